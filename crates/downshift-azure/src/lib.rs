@@ -1,0 +1,1 @@
+//! The Azure adapter of downshift.

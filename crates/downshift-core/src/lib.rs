@@ -1,0 +1,1 @@
+//! The model, diagnosis and planner of downshift, free of I/O.

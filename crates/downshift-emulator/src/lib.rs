@@ -1,0 +1,1 @@
+//! An emulator of Azure Resource Manager and Entra, for the lab.
