@@ -1,1 +1,5 @@
-//! The model, diagnosis and planner of downshift, free of I/O.
+//! The model, diagnosis and planner of downshift.
+//!
+//! Nothing here does I/O, is async or reads the clock: time is an argument.
+
+pub mod azure;
