@@ -1,0 +1,189 @@
+//! Deleting, and following the operation to its end.
+
+use std::time::Duration;
+
+use downshift_core::azure::ArmId;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep, timeout};
+use url::Url;
+
+use super::error::ErrorBody;
+use super::quota::Verb;
+use super::transport::{Answer, Request};
+use super::{Arm, ArmError, ErrorKind, Lookup, absence, versions};
+
+const FORCED_TYPES: &str =
+    "Microsoft.Compute/virtualMachines,Microsoft.Compute/virtualMachineScaleSets";
+const GROUP_DEADLINE: Duration = Duration::from_secs(2 * 3600);
+const RESOURCE_DEADLINE: Duration = Duration::from_secs(30 * 60);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+/// Reads can lag behind a deletion, so one look at an idle resource does not show that it stopped.
+const IDLE_LOOKS: u32 = 3;
+
+#[derive(Deserialize)]
+struct OperationStatus {
+    status: String,
+    error: Option<ErrorBody>,
+}
+
+enum Progress {
+    Running(Answer),
+    Ended(Result<(), ArmError>),
+    /// Says nothing about the operation itself.
+    Unreadable,
+}
+
+impl Arm {
+    /// Deletes a resource or a group, and waits. `Ok` means that the operation ended or that there
+    /// was nothing to delete; only [`Arm::get`] proves absence.
+    pub async fn delete(&self, id: &ArmId, if_match: Option<&str>) -> Result<(), ArmError> {
+        let deadline = if id.is_group() {
+            GROUP_DEADLINE
+        } else {
+            RESOURCE_DEADLINE
+        };
+        timeout(deadline, Box::pin(self.delete_when_free(id, if_match)))
+            .await
+            .unwrap_or_else(|_| {
+                let minutes = deadline.as_secs() / 60;
+                let message = format!("the deletion has not ended after {minutes} minutes");
+                Err(ArmError::new(ErrorKind::Transient, "Timeout", message))
+            })
+    }
+
+    async fn delete_when_free(&self, id: &ArmId, if_match: Option<&str>) -> Result<(), ArmError> {
+        let mut url = self
+            .0
+            .transport
+            .url(id.segments(), &self.version(id).await?);
+        if id.is_group() {
+            url.query_pairs_mut()
+                .append_pair("forceDeletionTypes", FORCED_TYPES);
+        } else if id.is_a(versions::VM) {
+            url.query_pairs_mut().append_pair("forceDeletion", "true");
+        }
+        let request = Request {
+            if_match,
+            ..Request::about(id, Verb::Delete, url)
+        };
+        let started = Instant::now();
+        loop {
+            let result = match self.0.transport.send(&request).await {
+                Ok(answer) if answer.status == 202 => self.follow(id, answer).await,
+                Ok(_) => Ok(()),
+                Err(error) if absence(id, &error).is_some() => Ok(()),
+                Err(error) if id.is_group() && error.kind() == ErrorKind::GroupBeingDeleted => {
+                    self.watch(id).await
+                }
+                Err(error) => Err(error),
+            };
+            let Err(error) = &result else { return result };
+            let pause = pause(error.retry_after(), started);
+            if started.elapsed() + pause > patience(error) {
+                return result;
+            }
+            sleep(pause).await;
+        }
+    }
+
+    async fn follow(&self, id: &ArmId, mut answer: Answer) -> Result<(), ArmError> {
+        let started = Instant::now();
+        let status_url = answer.link("azure-asyncoperation");
+        let mut location = None;
+        loop {
+            location = answer.link("location").or(location);
+            sleep(pause(answer.retry_after(), started)).await;
+            let progress = match (&status_url, &location) {
+                (Some(url), _) => read_status(self.poll(id, url).await),
+                (None, Some(url)) => read_location(self.poll(id, url).await),
+                (None, None) => Progress::Unreadable,
+            };
+            match progress {
+                Progress::Running(next) => answer = next,
+                Progress::Ended(result) => return result,
+                Progress::Unreadable => return self.watch(id).await,
+            }
+        }
+    }
+
+    async fn poll(&self, id: &ArmId, url: &Url) -> Result<Answer, ArmError> {
+        self.0
+            .transport
+            .send(&Request::about(id, Verb::Poll, url.clone()))
+            .await
+    }
+
+    /// Follows a deletion by reading the resource itself, until it is gone or no longer deleting.
+    pub(crate) async fn watch(&self, id: &ArmId) -> Result<(), ArmError> {
+        let started = Instant::now();
+        let mut idle_looks = 0;
+        while let Lookup::Found(resource) = self.get(id).await? {
+            idle_looks = if resource.is_deleting() {
+                0
+            } else {
+                idle_looks + 1
+            };
+            if idle_looks == IDLE_LOOKS {
+                let (kind, code) = if id.is_group() {
+                    (ErrorKind::InUse, "DeletionRolledBack")
+                } else {
+                    (ErrorKind::Transient, "DeletionUnconfirmed")
+                };
+                let message = format!("{} still exists and is not being deleted", id.name());
+                return Err(ArmError::new(kind, code, message));
+            }
+            sleep(pause(None, started)).await;
+        }
+        Ok(())
+    }
+}
+
+/// `Azure-AsyncOperation` answers 200 even for a failure; only `status` tells.
+fn read_status(polled: Result<Answer, ArmError>) -> Progress {
+    let Ok(answer) = polled else {
+        return Progress::Unreadable;
+    };
+    let Ok(operation) = answer.json::<OperationStatus>() else {
+        return Progress::Unreadable;
+    };
+    match (operation.status.to_lowercase().as_str(), operation.error) {
+        ("succeeded", _) => Progress::Ended(Ok(())),
+        ("failed" | "canceled", Some(body)) => match ArmError::from_body(answer.status, body) {
+            // Someone else may have got there first.
+            error if error.code().ends_with("NotFound") => Progress::Unreadable,
+            error => Progress::Ended(Err(error)),
+        },
+        ("failed" | "canceled", None) => Progress::Unreadable,
+        _ => Progress::Running(answer),
+    }
+}
+
+/// `Location` answers 202 until it gives what a synchronous call would have.
+fn read_location(polled: Result<Answer, ArmError>) -> Progress {
+    match polled {
+        Ok(answer) if answer.status == 202 => Progress::Running(answer),
+        Ok(_) => Progress::Ended(Ok(())),
+        Err(error) if matches!(error.status, Some(400 | 409 | 412)) => Progress::Ended(Err(error)),
+        Err(_) => Progress::Unreadable,
+    }
+}
+
+/// Reads are the scarce quota: unless told otherwise, look less often the longer it takes.
+fn pause(retry_after: Option<Duration>, started: Instant) -> Duration {
+    match retry_after {
+        Some(told) => told.max(SHORTEST_PAUSE),
+        None => (started.elapsed() / 4).clamp(Duration::from_secs(1), Duration::from_secs(15)),
+    }
+}
+
+/// How long a refusal may take to clear by itself.
+fn patience(error: &ArmError) -> Duration {
+    Duration::from_secs(match error.code() {
+        // A NIC stays reserved for 180 s after its VM has gone.
+        "NicReservedForAnotherVm" => 210,
+        "RetryableErrorDueToAnotherOperation" | "AnotherOperationInProgress" => 120,
+        // A private zone may refuse for a moment after its last link has gone.
+        "CannotDeleteResource" => 5,
+        _ => 0,
+    })
+}

@@ -1,0 +1,118 @@
+//! A thin Azure Resource Manager client: read, list, delete.
+//!
+//! Every future here may be dropped at any await. A deletion that Azure has accepted carries on.
+
+mod delete;
+mod error;
+mod limiter;
+mod list;
+mod quota;
+mod resource;
+mod token;
+mod transport;
+mod versions;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use downshift_core::azure::ArmId;
+use serde::Deserialize;
+
+use self::error::Absent;
+pub(crate) use self::error::root_cause;
+pub use self::error::{ArmError, ErrorKind};
+pub use self::list::{Lock, RecordSet, RoleAssignment};
+use self::quota::Verb;
+pub use self::resource::{ArmResource, Lookup};
+pub use self::transport::CallCount;
+use self::transport::{Request, Transport};
+use crate::setup::{Credentials, Endpoints, SetupError};
+
+/// Clones share the token, the connections and the rate limits, so make one for each cloud.
+#[derive(Clone)]
+pub struct Arm(Arc<Shared>);
+
+struct Shared {
+    transport: Transport,
+    /// Versions that were looked up, by provider and then by type.
+    versions: tokio::sync::Mutex<HashMap<String, HashMap<String, String>>>,
+}
+
+impl Arm {
+    pub fn new(credentials: &Credentials, endpoints: &Endpoints) -> Result<Self, SetupError> {
+        Ok(Self(Arc::new(Shared {
+            transport: Transport::new(credentials, endpoints)?,
+            versions: Default::default(),
+        })))
+    }
+
+    /// Signs in and reads the subscription, so that bad credentials show before anything changes.
+    pub async fn check_access(&self, subscription: &str) -> Result<(), ArmError> {
+        #[derive(Deserialize)]
+        struct Subscription {
+            #[serde(rename = "subscriptionId")]
+            _id: String,
+        }
+        let path = ["subscriptions", checked_subscription(subscription)?];
+        let url = self.0.transport.url(path, versions::SUBSCRIPTIONS);
+        let request = Request::in_subscription(subscription, Verb::Get, url);
+        self.0
+            .transport
+            .send(&request)
+            .await?
+            .json::<Subscription>()?;
+        Ok(())
+    }
+
+    pub async fn get(&self, id: &ArmId) -> Result<Lookup, ArmError> {
+        let url = self
+            .0
+            .transport
+            .url(id.segments(), &self.version(id).await?);
+        match self
+            .0
+            .transport
+            .send(&Request::about(id, Verb::Get, url))
+            .await
+        {
+            Ok(answer) => match answer.json::<ArmResource>()? {
+                resource if resource.id == *id => Ok(Lookup::Found(resource)),
+                other => Err(ArmError::malformed(format!(
+                    "asked for {id}, got {}",
+                    other.id
+                ))),
+            },
+            Err(error) => absence(id, &error).ok_or(error),
+        }
+    }
+
+    pub fn calls(&self) -> Vec<CallCount> {
+        self.0.transport.calls()
+    }
+}
+
+impl fmt::Debug for Arm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Arm").finish_non_exhaustive()
+    }
+}
+
+/// What an error on a resource's own id proves.
+fn absence(id: &ArmId, error: &ArmError) -> Option<Lookup> {
+    match error.absent()? {
+        Absent::Group => Some(Lookup::GroupNotFound),
+        Absent::Resource | Absent::AtProvider => (!id.is_group()).then_some(Lookup::NotFound),
+    }
+}
+
+fn checked_subscription(subscription: &str) -> Result<&str, ArmError> {
+    match ArmId::group(subscription, "any") {
+        Ok(_) => Ok(subscription),
+        Err(error) => Err(ArmError::new(
+            ErrorKind::WrongSubscription,
+            "InvalidSubscriptionId",
+            error.to_string(),
+        )),
+    }
+}

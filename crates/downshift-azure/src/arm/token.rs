@@ -1,0 +1,227 @@
+//! Access tokens: cached, fetched one at a time, and not asked for again straight after a refusal.
+
+use std::error::Error as _;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use azure_core::cloud::CustomConfiguration;
+use azure_core::credentials::{Secret, TokenCredential};
+use azure_core::error::ErrorKind as SdkErrorKind;
+use azure_core::http::{ClientOptions, RetryOptions, Transport};
+use azure_identity::{
+    AzureCliCredential, AzureCliCredentialOptions, ClientAssertionCredentialOptions,
+    ClientSecretCredential, ClientSecretCredentialOptions, ManagedIdentityCredential,
+    ManagedIdentityCredentialOptions, UserAssignedId, WorkloadIdentityCredential,
+    WorkloadIdentityCredentialOptions,
+};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::{ArmError, ErrorKind, root_cause};
+use crate::setup::{Endpoints, Identity, SetupError};
+
+const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(300);
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_OUTAGE: Duration = Duration::from_millis(500);
+
+const REFUSALS: [(&str, &str); 6] = [
+    (
+        "AADSTS7000215",
+        "the client secret is wrong; use the secret's value, not its id",
+    ),
+    (
+        "AADSTS7000222",
+        "the client secret has expired; create a new one",
+    ),
+    (
+        "AADSTS700016",
+        "the tenant has no such application; check the client and tenant ids",
+    ),
+    (
+        "AADSTS700027",
+        "the federated token's signature is not valid; check its issuer",
+    ),
+    (
+        "AADSTS700213",
+        "no federated credential matches this service account; add one",
+    ),
+    (
+        "AADSTS90002",
+        "there is no such tenant; check the tenant id and the cloud",
+    ),
+];
+
+pub(super) struct Tokens {
+    identity: Identity,
+    options: ClientOptions,
+    scope: String,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    token: Option<Token>,
+    failure: Option<(Instant, ArmError)>,
+}
+
+/// Wall-clock times, which keep running while a laptop sleeps.
+struct Token {
+    secret: Secret,
+    renew_at: SystemTime,
+    expires_at: SystemTime,
+}
+
+impl Tokens {
+    pub fn new(
+        identity: &Identity,
+        endpoints: &Endpoints,
+        http: &reqwest::Client,
+    ) -> Result<Self, SetupError> {
+        let mut cloud = CustomConfiguration::default();
+        cloud.authority_host = endpoints.authority.to_string();
+        let tokens = Self {
+            identity: identity.clone(),
+            options: ClientOptions {
+                cloud: Some(Arc::new(cloud.into())),
+                transport: Some(Transport::new(Arc::new(http.clone()))),
+                // The SDK would obey any Retry-After, however long.
+                retry: RetryOptions::none(),
+                ..ClientOptions::default()
+            },
+            scope: format!("{}/.default", endpoints.audience),
+            state: Mutex::default(),
+        };
+        match tokens.credential() {
+            Ok(_) => Ok(tokens),
+            Err(error) => Err(SetupError::new(
+                format!(
+                    "the Azure credentials cannot be used: {}",
+                    tokens.failure(&error).message()
+                ),
+                "correct the credentials file or the AZURE_* variables",
+            )),
+        }
+    }
+
+    pub async fn get(&self) -> Result<Secret, ArmError> {
+        let mut state = self.state.lock().await;
+        let valid = |state: &State, until: fn(&Token) -> SystemTime| {
+            let token = state.token.as_ref()?;
+            (SystemTime::now() < until(token)).then(|| token.secret.clone())
+        };
+        if let Some(secret) = valid(&state, |token| token.renew_at) {
+            return Ok(secret);
+        }
+        let error = match &state.failure {
+            Some((until, error)) if Instant::now() < *until => error.clone(),
+            _ => match self.fetch().await {
+                Ok(token) => return Ok(state.token.insert(token).secret.clone()),
+                Err(error) => {
+                    let pause = match error.kind() {
+                        ErrorKind::Transient => PAUSE_AFTER_OUTAGE,
+                        _ => PAUSE_AFTER_REFUSAL,
+                    };
+                    state.failure = Some((Instant::now() + pause, error.clone()));
+                    error
+                }
+            },
+        };
+        valid(&state, |token| token.expires_at).ok_or(error)
+    }
+
+    /// Drops `rejected`, unless another task has replaced it already.
+    pub async fn discard(&self, rejected: &Secret) {
+        let mut state = self.state.lock().await;
+        state.token.take_if(|token| token.secret == *rejected);
+    }
+
+    async fn fetch(&self) -> Result<Token, ArmError> {
+        let granted = async { self.credential()?.get_token(&[&self.scope], None).await }
+            .await
+            .map_err(|error| self.failure(&error))?;
+        if granted.token.secret().is_empty() {
+            return Err(ArmError::new(
+                ErrorKind::Unauthenticated,
+                "SignInFailed",
+                "the authority's answer holds no token; check AZURE_AUTHORITY_HOST",
+            ));
+        }
+        let expires_at = SystemTime::from(granted.expires_on);
+        let life = expires_at
+            .duration_since(SystemTime::now())
+            .unwrap_or_default();
+        Ok(Token {
+            secret: granted.token,
+            renew_at: expires_at - RENEW_BEFORE_EXPIRY.min(life / 2),
+            expires_at,
+        })
+    }
+
+    /// Built anew for each fetch: the SDK's own cache would serve a rejected token again, and keep
+    /// a federated token after its file has been rotated.
+    fn credential(&self) -> azure_core::Result<Arc<dyn TokenCredential>> {
+        let client_options = self.options.clone();
+        Ok(match self.identity.clone() {
+            Identity::ClientSecret {
+                tenant,
+                client,
+                secret,
+            } => {
+                let options = ClientSecretCredentialOptions { client_options };
+                ClientSecretCredential::new(&tenant, client, secret, Some(options))?
+            }
+            Identity::Workload {
+                tenant,
+                client,
+                token_file,
+            } => WorkloadIdentityCredential::new(Some(WorkloadIdentityCredentialOptions {
+                credential_options: ClientAssertionCredentialOptions { client_options },
+                client_id: Some(client),
+                tenant_id: Some(tenant),
+                token_file_path: Some(token_file),
+            }))?,
+            Identity::Managed { client } => {
+                ManagedIdentityCredential::new(Some(ManagedIdentityCredentialOptions {
+                    user_assigned_id: client.map(UserAssignedId::ClientId),
+                    client_options,
+                }))?
+            }
+            Identity::AzureCli { tenant } => {
+                AzureCliCredential::new(Some(AzureCliCredentialOptions {
+                    tenant_id: tenant,
+                    ..AzureCliCredentialOptions::default()
+                }))?
+            }
+        })
+    }
+
+    fn failure(&self, error: &azure_core::Error) -> ArmError {
+        let mut text = error.to_string();
+        if let Identity::ClientSecret { secret, .. } = &self.identity {
+            text = text.replace(secret.secret(), "***");
+        }
+        // The SDK loses the status of most refusals, and keeps only their text.
+        let code = text
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .find(|word| word.starts_with("AADSTS"));
+        if let Some((code, advice)) = REFUSALS.iter().find(|(known, _)| Some(*known) == code) {
+            return ArmError::new(ErrorKind::Unauthenticated, code, advice);
+        }
+        let mut summary = text.lines().next().unwrap_or_default().to_owned();
+        let inner = error.source().and_then(|source| source.downcast_ref());
+        let kind = match inner.unwrap_or(error).kind() {
+            SdkErrorKind::Connection | SdkErrorKind::Io => {
+                summary = format!("cannot reach the authority: {}", root_cause(error));
+                ErrorKind::Transient
+            }
+            SdkErrorKind::HttpResponse { status, .. }
+                if matches!(u16::from(*status), 408 | 429 | 500..) =>
+            {
+                ErrorKind::Transient
+            }
+            SdkErrorKind::DataConversion if code.is_none() => ErrorKind::Transient,
+            _ => ErrorKind::Unauthenticated,
+        };
+        ArmError::new(kind, code.unwrap_or("SignInFailed"), summary)
+    }
+}
