@@ -1,0 +1,126 @@
+//! Roles, deny assignments and locks.
+
+use serde_json::{Value, json};
+
+use crate::errors::scope_locked;
+use crate::id::{self, key};
+use crate::message::Request;
+use crate::world::World;
+use crate::{ArmError, Kind, Principal, Reply};
+
+/// Azure's built-in roles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Owner,
+    /// Deletes anything but role assignments and locks.
+    Contributor,
+    Reader,
+    /// Reads everything; deletes only role assignments and locks.
+    UserAccessAdministrator,
+}
+
+impl Role {
+    pub(crate) fn definition_id(self) -> &'static str {
+        match self {
+            Role::Owner => "8e3af657-a8ff-443c-a75c-2fe8c4bcb635",
+            Role::Contributor => "b24988ac-6180-42a0-ab88-20f7382dd24c",
+            Role::Reader => "acdd72a7-3385-48ef-bd42-f606fba81ae7",
+            Role::UserAccessAdministrator => "18d7d88d-d35e-4fb5-a5c3-7773c20a72d9",
+        }
+    }
+
+    fn permissions(self) -> Value {
+        let (actions, not_actions): (&[&str], &[&str]) = match self {
+            Role::Owner => (&["*"], &[]),
+            Role::Contributor => (
+                &["*"],
+                &[
+                    "Microsoft.Authorization/*/Delete",
+                    "Microsoft.Authorization/*/Write",
+                ],
+            ),
+            Role::Reader => (&["*/read"], &[]),
+            Role::UserAccessAdministrator => (&["*/read", "Microsoft.Authorization/*"], &[]),
+        };
+        json!({"actions": actions, "notActions": not_actions, "dataActions": [], "notDataActions": []})
+    }
+
+    fn may_change(self, kind: Kind) -> bool {
+        match self {
+            Role::Owner => true,
+            Role::Contributor => !kind.is_extension(),
+            Role::Reader => false,
+            Role::UserAccessAdministrator => kind.is_extension(),
+        }
+    }
+}
+
+/// One caller's roles, each with its scope's key.
+pub(crate) struct Grants(Vec<(String, Role)>);
+
+impl Grants {
+    pub fn of(caller: &Principal, world: &World) -> Self {
+        Grants(
+            world
+                .users(caller.object_id())
+                .filter_map(|held| Some((key(id::scope(&held.spec.id)), held.spec.role?)))
+                .collect(),
+        )
+    }
+
+    fn roles_at(&self, target: &str) -> impl Iterator<Item = Role> {
+        self.0
+            .iter()
+            .filter(move |(scope, _)| id::within(target, scope))
+            .map(|(_, role)| *role)
+    }
+
+    pub fn may_read(&self, target: &str) -> bool {
+        self.roles_at(target).next().is_some()
+    }
+
+    pub fn may_read_part_of(&self, target: &str) -> bool {
+        self.0.iter().any(|(scope, _)| id::overlaps(scope, target))
+    }
+
+    pub fn may_change(&self, target: &str, kind: Kind) -> bool {
+        self.roles_at(target).any(|role| role.may_change(kind))
+    }
+
+    pub fn permissions(&self, target: &str) -> Vec<Value> {
+        self.roles_at(target).map(Role::permissions).collect()
+    }
+}
+
+impl World {
+    pub(crate) fn check_deny_assignments(
+        &self,
+        request: &Request,
+        caller: &Principal,
+    ) -> Result<(), Reply> {
+        let mut denials = self.guards_over(&request.key, Kind::DenyAssignment);
+        if denials.any(|deny| {
+            !deny
+                .spec
+                .uses
+                .iter()
+                .any(|exempt| exempt == caller.object_id())
+        }) {
+            return Err(ArmError::DenyAssignmentAuthorizationFailed.reply(&request.path));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_locks(&self, path: &str) -> Result<(), Reply> {
+        let target = key(path);
+        let locked: Vec<&str> = self
+            .guards_over(&target, Kind::Lock)
+            .map(|lock| id::scope(&lock.spec.id))
+            .collect();
+        if locked.is_empty() || Kind::of(path) == Kind::Lock {
+            Ok(())
+        } else {
+            Err(scope_locked(path, &locked))
+        }
+    }
+}
