@@ -20,13 +20,14 @@ pub enum Role {
 }
 
 impl Role {
-    pub(crate) fn definition_id(self) -> &'static str {
-        match self {
+    pub(crate) fn definition_id(self, subscription: &str) -> String {
+        let name = match self {
             Role::Owner => "8e3af657-a8ff-443c-a75c-2fe8c4bcb635",
             Role::Contributor => "b24988ac-6180-42a0-ab88-20f7382dd24c",
             Role::Reader => "acdd72a7-3385-48ef-bd42-f606fba81ae7",
             Role::UserAccessAdministrator => "18d7d88d-d35e-4fb5-a5c3-7773c20a72d9",
-        }
+        };
+        format!("{subscription}/providers/Microsoft.Authorization/roleDefinitions/{name}")
     }
 
     fn permissions(self) -> Value {

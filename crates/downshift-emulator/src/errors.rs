@@ -64,31 +64,92 @@ impl ArmError {
             _ => Reply::error(status, &self.code(), &message),
         };
         match self {
-            ResourceNotFound => gateway(404, format!("The Resource '{}/{name}' under resource group '{group}' was not found.", id::type_of(path))),
+            ResourceNotFound => gateway(
+                404,
+                format!(
+                    "The Resource '{}/{name}' under resource group '{group}' was not found.",
+                    id::type_of(path)
+                ),
+            ),
             NotFound => provider(404, format!("Resource {path} not found.")),
-            ResourceGroupNotFound => gateway(404, format!("Resource group '{group}' could not be found.")),
-            ParentResourceNotFound => gateway(404, format!("The parent resource '{}' could not be found.", id::top_level(path).unwrap_or(path))),
-            SubscriptionNotFound => gateway(404, format!("The subscription '{subscription}' could not be found.")),
-            HtmlNotFound => Reply::text(404, "text/html", "<html><body><h1>404 Not Found</h1></body></html>"),
+            ResourceGroupNotFound => {
+                gateway(404, format!("Resource group '{group}' could not be found."))
+            }
+            ParentResourceNotFound => gateway(
+                404,
+                format!(
+                    "The parent resource '{}' could not be found.",
+                    id::top_level(path).unwrap_or(path)
+                ),
+            ),
+            SubscriptionNotFound => gateway(
+                404,
+                format!("The subscription '{subscription}' could not be found."),
+            ),
+            HtmlNotFound => Reply::text(
+                404,
+                "text/html",
+                "<html><body><h1>404 Not Found</h1></body></html>",
+            ),
             EmptyNotFound => Reply::empty(404),
-            UnknownNotFound => Reply::error(404, "NoHttpResourceFound", &format!("Nothing is served at '{path}'.")),
-            InvalidSubscriptionId => gateway(400, format!("The subscription identifier '{subscription}' is malformed.")),
-            InvalidAuthenticationTokenTenant => gateway(401, "The access token is from a tenant other than the subscription's.".into()),
+            UnknownNotFound => Reply::error(
+                404,
+                "NoHttpResourceFound",
+                &format!("Nothing is served at '{path}'."),
+            ),
+            InvalidSubscriptionId => gateway(
+                400,
+                format!("The subscription identifier '{subscription}' is malformed."),
+            ),
+            InvalidAuthenticationTokenTenant => gateway(
+                401,
+                "The access token is from a tenant other than the subscription's.".into(),
+            ),
             ExpiredAuthenticationToken => gateway(401, "The access token has expired.".into()),
-            AuthorizationFailed => gateway(403, format!("The client does not have authorization to perform this action over scope '{path}' or the scope is invalid.")),
-            DenyAssignmentAuthorizationFailed => gateway(403, format!("A deny assignment forbids this action on scope '{path}'.")),
+            AuthorizationFailed => gateway(
+                403,
+                format!("The client does not have authorization over scope '{path}'."),
+            ),
+            DenyAssignmentAuthorizationFailed => gateway(
+                403,
+                format!("A deny assignment forbids this action on scope '{path}'."),
+            ),
             ScopeLocked => scope_locked(path, &[id::group(path).unwrap_or(path)]),
-            ResourceGroupBeingDeleted => gateway(409, format!("The resource group '{group}' is being deleted.")),
+            ResourceGroupBeingDeleted => gateway(
+                409,
+                format!("The resource group '{group}' is being deleted."),
+            ),
             ResourceGroupDeletionBlocked => deletion_blocked(group, &[]),
-            NicInUse => provider(400, format!("Network interface {path} is used by a virtual machine.")),
-            NicReservedForAnotherVm => provider(400, format!("Network interface {path} is reserved for another virtual machine for 180 seconds.")),
+            NicInUse => provider(
+                400,
+                format!("Network interface {path} is used by a virtual machine."),
+            ),
+            NicReservedForAnotherVm => provider(
+                400,
+                format!("Network interface {name} is reserved for another VM for 180 seconds."),
+            ),
             InUseSubnetCannotBeDeleted => provider(400, format!("A subnet of {path} is in use.")),
             OperationNotAllowed => provider(409, format!("Disk {name} is attached to a VM.")),
-            CannotDeleteResource => provider(409, format!("Resource {name} still has nested resources.")),
-            PreconditionFailed => provider(412, format!("The etag of {name} does not match If-Match.")),
-            ReadOnlyDisabledSubscription => gateway(409, format!("The subscription '{subscription}' is disabled and therefore read only.")),
-            SubscriptionRequestsThrottled(seconds) => gateway(429, format!("Too many requests for subscription '{subscription}'. Try again after {seconds} seconds.")).with_retry_after(Some(seconds)),
-            ResourceRequestsThrottled(seconds) => provider(429, format!("Too many requests for '{}'. Try again after {seconds} seconds.", id::type_of(path))).with_retry_after(Some(seconds)),
+            CannotDeleteResource => {
+                provider(409, format!("Resource {name} still has nested resources."))
+            }
+            PreconditionFailed => {
+                provider(412, format!("The etag of {name} does not match If-Match."))
+            }
+            ReadOnlyDisabledSubscription => gateway(
+                409,
+                format!("The subscription '{subscription}' is disabled and therefore read only."),
+            ),
+            SubscriptionRequestsThrottled(seconds) => gateway(
+                429,
+                format!("Too many requests for subscription '{subscription}'."),
+            )
+            .with_retry_after(Some(seconds)),
+            ResourceRequestsThrottled(seconds) => provider(
+                429,
+                format!("Too many requests for '{}'.", id::type_of(path)),
+            )
+            .with_retry_after(Some(seconds)),
             ComputeThrottled(seconds) => {
                 let body = json!({
                     "code": "OperationNotAllowed",
@@ -97,7 +158,10 @@ impl ArmError {
                 });
                 Reply::json(429, &body).with_retry_after(Some(seconds))
             }
-            RetryableErrorDueToAnotherOperation(seconds) => provider(429, format!("Another operation on {path} is in progress.")).with_retry_after(Some(seconds)),
+            RetryableErrorDueToAnotherOperation(seconds) => {
+                provider(429, format!("Another operation on {path} is in progress."))
+                    .with_retry_after(Some(seconds))
+            }
             Transient(status) => {
                 let code = match status {
                     408 => "RequestTimeout",
@@ -106,7 +170,11 @@ impl ArmError {
                     504 => "GatewayTimeout",
                     _ => "InternalServerError",
                 };
-                Reply::error(status, code, "The request could not be completed. Try again later.")
+                Reply::error(
+                    status,
+                    code,
+                    "The request could not be completed. Try again later.",
+                )
             }
         }
     }
@@ -134,7 +202,7 @@ pub(crate) fn deletion_blocked(group: &str, survivors: &[(String, Reply)]) -> Re
         .map(|(id, refusal)| json!({"code": refusal.code(), "target": id, "message": refusal.body}))
         .collect();
     let message = format!(
-        "Deletion of resource group '{group}' failed as some resources could not be deleted. Its provisioning state will be rolled back."
+        "Deletion of resource group '{group}' failed as some resources could not be deleted."
     );
     Reply::json(
         409,

@@ -13,6 +13,7 @@ pub struct When {
     method: Option<Method>,
     fragments: Vec<String>,
     ending: String,
+    only_polls: bool,
     client_id: Option<String>,
     page: Option<usize>,
     skip: usize,
@@ -42,7 +43,10 @@ impl When {
 
     /// A poll of any long-running operation.
     pub fn poll() -> Self {
-        When::get(POLL)
+        When {
+            only_polls: true,
+            ..When::any()
+        }
     }
 
     pub fn method(mut self, method: Method) -> Self {
@@ -94,13 +98,11 @@ impl When {
         self.method
             .as_ref()
             .is_none_or(|method| *method == request.method)
-            && self.fragments.iter().all(|fragment| {
-                if fragment == POLL {
-                    is_poll
-                } else {
-                    request.key.contains(fragment)
-                }
-            })
+            && self
+                .fragments
+                .iter()
+                .all(|fragment| request.key.contains(fragment))
+            && (is_poll || !self.only_polls)
             && request.key.ends_with(&self.ending)
             && self
                 .client_id
@@ -109,9 +111,6 @@ impl When {
             && self.page.is_none_or(|page| page == request.cursor().0)
     }
 }
-
-/// Stands for the several shapes of polling path.
-const POLL: &str = "{poll}";
 
 /// What goes wrong. All matching rules apply, except that of those that replace or withhold
 /// the reply only the earliest does; the others do not count the request.

@@ -130,7 +130,12 @@ impl World {
         }
 
         let is_hidden = |key: &str| {
-            call.faults.iter().any(|fault| matches!(fault, Fault::Hide(hidden) if hidden.iter().any(|entry| entry.eq_ignore_ascii_case(key) || entry.eq_ignore_ascii_case(id::name(key)))))
+            let names_it = |entry: &String| {
+                entry.eq_ignore_ascii_case(key) || entry.eq_ignore_ascii_case(id::name(key))
+            };
+            call.faults
+                .iter()
+                .any(|fault| matches!(fault, Fault::Hide(hidden) if hidden.iter().any(names_it)))
         };
         let stale = call
             .faults

@@ -95,7 +95,12 @@ impl World {
         }
         Ok(Reply::json(
             200,
-            &json!({"id": format!("{}/providers/{namespace}", self.scope), "namespace": namespace, "registrationState": "Registered", "resourceTypes": types}),
+            &json!({
+                "id": format!("{}/providers/{namespace}", self.scope),
+                "namespace": namespace,
+                "registrationState": "Registered",
+                "resourceTypes": types,
+            }),
         ))
     }
 }

@@ -60,11 +60,8 @@ impl World {
             let global = matches!(spec.kind, Kind::DnsZone | Kind::PrivateDnsZone);
             body["location"] = if global { "global" } else { REGION }.into();
         }
-        if !spec.tags.is_empty() {
-            let is_record = matches!(spec.kind, Kind::Record | Kind::PrivateRecord);
-            if !is_record {
-                body["tags"] = json!(spec.tags);
-            }
+        if !spec.tags.is_empty() && !matches!(spec.kind, Kind::Record | Kind::PrivateRecord) {
+            body["tags"] = json!(spec.tags);
         }
         let vm = || {
             self.users(&key(&spec.id))
@@ -119,7 +116,9 @@ impl World {
                 "hardwareProfile": {"vmSize": "Standard_D4s_v3"},
                 "availabilitySet": self.first_used(spec, Kind::AvailabilitySet),
                 "storageProfile": self.storage_profile(spec),
-                "networkProfile": {"networkInterfaces": spec.used(Kind::Nic).map(|nic| self.reference(nic)).collect::<Value>()},
+                "networkProfile": {
+                    "networkInterfaces": spec.used(Kind::Nic).map(|nic| self.reference(nic)).collect::<Value>(),
+                },
             }),
             Kind::Disk => json!({
                 "uniqueId": stored.uid,
@@ -141,25 +140,33 @@ impl World {
                 json!({"fqdn": fqdn, "targetResource": {}, "metadata": (!spec.tags.is_empty()).then_some(&spec.tags)})
             }
             Kind::DnsZone => {
-                json!({"zoneType": "Public", "maxNumberOfRecordSets": 10_000, "numberOfRecordSets": self.children(&key(&spec.id), Kind::Record).count()})
+                json!({
+                    "zoneType": "Public",
+                    "maxNumberOfRecordSets": 10_000,
+                    "numberOfRecordSets": self.children(&key(&spec.id), Kind::Record).count(),
+                })
             }
             Kind::PrivateDnsZone => {
                 json!({"numberOfVirtualNetworkLinks": self.children(&key(&spec.id), Kind::VnetLink).count()})
             }
             Kind::VnetLink => {
-                json!({"virtualNetwork": self.first_used(spec, Kind::Vnet), "registrationEnabled": false, "virtualNetworkLinkState": "Completed"})
+                json!({
+                    "virtualNetwork": self.first_used(spec, Kind::Vnet),
+                    "registrationEnabled": false,
+                    "virtualNetworkLinkState": "Completed",
+                })
             }
             Kind::RoleAssignment => json!({
                 "scope": self.spell(id::scope(&spec.id)),
                 "principalId": spec.uses.first(),
                 "principalType": "ServicePrincipal",
-                "roleDefinitionId": spec.role.map(|role| format!("{}/providers/Microsoft.Authorization/roleDefinitions/{}", self.scope, role.definition_id())),
+                "roleDefinitionId": spec.role.map(|role| role.definition_id(&self.scope)),
             }),
             Kind::DenyAssignment => json!({
                 "scope": self.spell(id::scope(&spec.id)),
                 "permissions": [{"actions": ["*"], "notActions": ["*/read"]}],
                 "principals": [{"id": uuid::Uuid::nil().to_string(), "type": "SystemDefined"}],
-                "excludePrincipals": spec.uses.iter().map(|id| json!({"id": id, "type": "ServicePrincipal"})).collect::<Value>(),
+                "excludePrincipals": spec.uses.iter().map(|id| json!({"id": id})).collect::<Value>(),
             }),
             kind if kind.is_network() => {
                 let mut properties = self.network_properties(spec);
@@ -171,8 +178,15 @@ impl World {
     }
 
     fn storage_profile(&self, vm: &Resource) -> Value {
-        let attached = |disk: &str| json!({"name": id::name(disk), "managedDisk": self.reference(disk), "deleteOption": "Detach"});
-        let os_disk = vm.os_disk.as_deref().map_or_else(|| json!({"name": format!("{}_OSDisk", vm.name()), "diffDiskSettings": {"option": "Local"}}), attached);
+        let attached = |disk: &str| {
+            json!({
+                "name": id::name(disk),
+                "managedDisk": self.reference(disk),
+                "deleteOption": "Detach",
+            })
+        };
+        let ephemeral = || json!({"name": format!("{}_OSDisk", vm.name()), "diffDiskSettings": {"option": "Local"}});
+        let os_disk = vm.os_disk.as_deref().map_or_else(ephemeral, attached);
         let data_disks = vm
             .used(Kind::Disk)
             .filter(|disk| vm.os_disk.as_deref() != Some(disk))
@@ -187,7 +201,13 @@ impl World {
 
     fn network_properties(&self, spec: &Resource) -> Value {
         let subnet = self.first_used(spec, Kind::Subnet);
-        let part = |collection: &str, name: &str, properties: Value| json!({"name": name, "id": self.spell(&format!("{}/{collection}/{name}", spec.id)), "properties": properties});
+        let part = |collection: &str, name: &str, properties: Value| {
+            json!({
+                "name": name,
+                "id": self.spell(&format!("{}/{collection}/{name}", spec.id)),
+                "properties": properties,
+            })
+        };
         let parts_of_balancers = |suffix: &str| {
             spec.used(Kind::LoadBalancer)
                 .map(|balancer| self.reference(&format!("{balancer}/{suffix}")))
@@ -225,10 +245,16 @@ impl World {
             }
             Kind::Vnet => json!({"subnets": self.rendered_children(spec, Kind::Subnet)}),
             Kind::Subnet => {
-                json!({"networkSecurityGroup": self.first_used(spec, Kind::Nsg), "ipConfigurations": self.ip_configurations_using(spec)})
+                json!({
+                    "networkSecurityGroup": self.first_used(spec, Kind::Nsg),
+                    "ipConfigurations": self.ip_configurations_using(spec),
+                })
             }
             Kind::Nsg => {
-                json!({"subnets": self.references_from_users(spec, Kind::Subnet), "networkInterfaces": self.references_from_users(spec, Kind::Nic)})
+                json!({
+                    "subnets": self.references_from_users(spec, Kind::Subnet),
+                    "networkInterfaces": self.references_from_users(spec, Kind::Nic),
+                })
             }
             Kind::PrivateEndpoint => {
                 let connections = spec.used(Kind::PrivateLinkService).map(|service| {
@@ -246,7 +272,10 @@ impl World {
                 "privateEndpointConnections": self.rendered_children(spec, Kind::EndpointConnection),
             }),
             _ => {
-                json!({"privateEndpoint": self.first_used(spec, Kind::PrivateEndpoint), "privateLinkServiceConnectionState": {"status": "Approved"}})
+                json!({
+                    "privateEndpoint": self.first_used(spec, Kind::PrivateEndpoint),
+                    "privateLinkServiceConnectionState": {"status": "Approved"},
+                })
             }
         }
     }

@@ -135,7 +135,15 @@ impl Resource {
                 "SOA",
                 "SOARecord",
                 "soaRecord",
-                json!({"host": "ns1.dns.example.", "email": "hostmaster.dns.example", "serialNumber": 1, "refreshTime": 3600, "retryTime": 300, "expireTime": 2419200, "minimumTTL": 300}),
+                json!({
+                    "host": "ns1.dns.example.",
+                    "email": "hostmaster.dns.example",
+                    "serialNumber": 1,
+                    "refreshTime": 3600,
+                    "retryTime": 300,
+                    "expireTime": 2419200,
+                    "minimumTTL": 300,
+                }),
             ),
         };
         let set = Resource::with_id(format!("{zone_id}/{record_type}/{name}"));

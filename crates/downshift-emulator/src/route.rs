@@ -112,7 +112,13 @@ impl World {
             Route::Subscription => {
                 // A role anywhere in it makes it visible, so this proves no right to read all of it.
                 call.require(call.grants.may_read_part_of(&self.scope))?;
-                let body = json!({"id": self.scope, "subscriptionId": id::name(&self.scope), "tenantId": call.caller.tenant_id(), "displayName": "Emulated", "state": self.settings.state});
+                let body = json!({
+                    "id": self.scope,
+                    "subscriptionId": id::name(&self.scope),
+                    "tenantId": call.caller.tenant_id(),
+                    "displayName": "Emulated",
+                    "state": self.settings.state,
+                });
                 Ok(Reply::json(200, &body))
             }
         }

@@ -134,7 +134,13 @@ impl Subscription {
 
     /// The text of a file for `--azure-creds`.
     pub fn credentials_json(&self, principal: &Principal) -> String {
-        json!({"subscriptionId": self.id(), "tenantId": principal.tenant_id(), "clientId": principal.client_id(), "clientSecret": principal.secret()}).to_string()
+        json!({
+            "subscriptionId": self.id(),
+            "tenantId": principal.tenant_id(),
+            "clientId": principal.client_id(),
+            "clientSecret": principal.secret(),
+        })
+        .to_string()
     }
 
     /// Makes requests as `principal` without HTTP.
