@@ -3,3 +3,8 @@
 //! Nothing here does I/O, is async or reads the clock: time is an argument.
 
 pub mod azure;
+pub mod finalizer;
+pub mod model;
+pub mod proof;
+pub mod resource;
+pub mod text;

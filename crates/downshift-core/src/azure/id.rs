@@ -37,7 +37,7 @@ fn checked(segment: &str) -> Result<&str, BadArmId> {
 }
 
 impl ArmId {
-    fn unchecked(text: String) -> Self {
+    pub(super) fn unchecked(text: String) -> Self {
         Self {
             folded: text.to_lowercase().into(),
             text: text.into(),

@@ -1,0 +1,233 @@
+//! What `create cluster azure` made around a cluster, and so what `destroy` removes.
+
+use uuid::Uuid;
+
+use super::{ArmId, search, types};
+use crate::model::{AzureSite, Identity};
+use crate::proof::Owner;
+use crate::resource::{INFRASTRUCTURE, Resource, Role};
+
+/// The choices that the user makes for `destroy`.
+#[derive(Debug, Clone, Default)]
+pub struct Teardown {
+    /// The group that `--resource-group-name` names.
+    pub named_group: Option<String>,
+    pub preserve_group: bool,
+    pub dns_zone_group: Option<String>,
+}
+
+pub struct DerivedGroups {
+    pub main: ArmId,
+    pub vnet: ArmId,
+    pub nsg: ArmId,
+}
+
+impl DerivedGroups {
+    pub fn new(subscription: &str, name: &str, infra_id: &str) -> Option<Self> {
+        if infra_id.is_empty() {
+            return None;
+        }
+        let group = |infix| ArmId::group(subscription, &format!("{name}{infix}-{infra_id}")).ok();
+        Some(Self {
+            main: group("")?,
+            vnet: group("-vnet")?,
+            nsg: group("-nsg")?,
+        })
+    }
+
+    pub fn of(cluster: &Identity) -> Option<Self> {
+        let subscription = cluster.azure.as_ref()?.group.subscription();
+        Self::new(subscription, &cluster.name.name, &cluster.infra_id)
+    }
+
+    pub fn contains(&self, group: &ArmId) -> bool {
+        [&self.main, &self.vnet, &self.nsg].contains(&group)
+    }
+}
+
+const NSG_COMPONENTS: &[&str] = &["cpo", "cloud-provider", "azure-file"];
+const VNET_COMPONENTS: &[&str] = &[
+    "cpo",
+    "cloud-provider",
+    "azure-file",
+    "ingress",
+    "capz",
+    "cncc",
+];
+const MAIN_ONLY_COMPONENTS: &[&str] = &[
+    "azure-disk",
+    "ciro",
+    "ciroWI",
+    "azure-diskWI",
+    "azure-fileWI",
+];
+
+/// The assignment that gives a component its role on a group. The hash minds the group's case.
+pub fn role_assignment(infra_id: &str, component: &str, scope: &ArmId) -> ArmId {
+    let scope_text = format!(
+        "/subscriptions/{}/resourceGroups/{}",
+        scope.subscription(),
+        scope.group_name()
+    );
+    let seed = format!("{infra_id}-{component}-{scope_text}");
+    let name = Uuid::new_v5(&Uuid::NAMESPACE_DNS, seed.as_bytes());
+    ArmId::unchecked(format!(
+        "{scope_text}/providers/{}/{name}",
+        types::ROLE_ASSIGNMENT
+    ))
+}
+
+/// What `create cluster` puts in the cluster's group. None of it is tagged, so the exact name is
+/// all there is to go by.
+pub fn named_resources(cluster: &Identity) -> Vec<(ArmId, Role)> {
+    let (Some(site), false) = (&cluster.azure, cluster.infra_id.is_empty()) else {
+        return Vec::new();
+    };
+    let (name, infra, domain) = (&cluster.name.name, &cluster.infra_id, &cluster.base_domain);
+    let named = [
+        (types::LOAD_BALANCER, infra.clone()),
+        (types::PUBLIC_IP, infra.clone()),
+        (types::VNET, format!("{name}-{infra}")),
+        (types::SECURITY_GROUP, format!("{name}-{infra}-nsg")),
+    ];
+    let id =
+        |(kind, name): (_, String)| Some((site.group.resource(kind, &name).ok()?, Role::Named));
+    let mut parts: Vec<_> = named.into_iter().filter_map(id).collect();
+    for zone in [
+        format!("{name}.{domain}"),
+        format!("{name}-azurecluster.{domain}"),
+    ] {
+        if let Ok(zone) = site.group.resource(types::PRIVATE_ZONE, &zone) {
+            let link = zone.child(types::ZONE_LINKS, &format!("{name}-{infra}"));
+            parts.extend(link.map(|link| (link, Role::PrivateZoneLink)));
+            parts.push((zone, Role::PrivateZone));
+        }
+    }
+    parts
+}
+
+pub(super) fn part(cluster: &Identity, id: ArmId, role: Role) -> Resource {
+    Resource {
+        id: id.into(),
+        role,
+        holder: INFRASTRUCTURE.to_owned(),
+        since: cluster.created,
+        found_through: None,
+    }
+}
+
+fn group_of(site: &AzureSite, kind: &str) -> Option<ArmId> {
+    site.network
+        .iter()
+        .find(|id| id.is_a(kind))
+        .map(ArmId::group_id)
+}
+
+/// Everything that destroying the cluster sets out to delete, besides what finalizers guard.
+pub fn infrastructure(owner: &Owner, teardown: &Teardown) -> Vec<Resource> {
+    let cluster = owner.cluster();
+    let (Some(site), Some(derived)) = (&cluster.azure, DerivedGroups::of(cluster)) else {
+        return Vec::new();
+    };
+    let is_named = |name: &String| name.to_lowercase() == site.group.group_name().to_lowercase();
+    let main_role = match site.group == derived.main {
+        _ if teardown.preserve_group => None,
+        true => Some(Role::DerivedGroup),
+        false => teardown
+            .named_group
+            .iter()
+            .any(is_named)
+            .then_some(Role::NamedGroup),
+    };
+    let vnet = group_of(site, types::VNET).unwrap_or_else(|| derived.vnet.clone());
+    let nsg = group_of(site, types::SECURITY_GROUP).unwrap_or_else(|| derived.nsg.clone());
+
+    let mut parts = Vec::from_iter(main_role.map(|role| (site.group.clone(), role)));
+    for group in [&vnet, &nsg] {
+        if *group != site.group && [&derived.vnet, &derived.nsg].contains(&group) {
+            parts.push((group.clone(), Role::DerivedGroup));
+        }
+    }
+    parts.retain(|(group, _)| owner.neighbour_using(group).is_none());
+    let doomed: Vec<_> = parts.iter().map(|(group, _)| group.clone()).collect();
+
+    if !doomed.contains(&site.group) {
+        parts.extend(named_resources(cluster));
+        parts.extend(search(cluster, Role::MachineSearch).map(|id| (id, Role::MachineSearch)));
+    }
+
+    let dns = teardown.dns_zone_group.as_ref();
+    let dns = dns.and_then(|name| ArmId::group(site.group.subscription(), name).ok());
+    let scopes = [
+        (Some(&site.group), VNET_COMPONENTS),
+        (Some(&site.group), MAIN_ONLY_COMPONENTS),
+        (Some(&vnet), VNET_COMPONENTS),
+        (Some(&nsg), NSG_COMPONENTS),
+        (dns.as_ref(), &["ingress"]),
+    ];
+    for (scope, components) in scopes {
+        // An assignment on a doomed group goes with it.
+        let Some(scope) = scope.filter(|scope| !doomed.contains(scope)) else {
+            continue;
+        };
+        for component in components {
+            let assignment = (
+                role_assignment(&cluster.infra_id, component, scope),
+                Role::RoleAssignment,
+            );
+            if !parts.contains(&assignment) {
+                parts.push(assignment);
+            }
+        }
+    }
+    parts
+        .into_iter()
+        .map(|(id, role)| part(cluster, id, role))
+        .collect()
+}
+
+/// A resource goes after those of a lower order, which may pin it.
+pub fn teardown_order(cluster: &Identity, resource: &Resource) -> u8 {
+    let Some(id) = resource.id.azure().filter(|_| !resource.role.is_search()) else {
+        return 0;
+    };
+    let is = |kinds: &[&str]| kinds.iter().any(|kind| id.is_a(kind));
+    match DerivedGroups::of(cluster) {
+        Some(derived) if *id == derived.nsg => 10,
+        Some(derived) if *id == derived.vnet => 9,
+        _ if id.is_group() => 8,
+        _ if is(&[types::SECURITY_GROUP]) => 7,
+        _ if is(&[types::VNET]) => 6,
+        _ if is(&[types::PUBLIC_IP, types::PRIVATE_LINK_SERVICE]) => 5,
+        _ if is(&[types::LOAD_BALANCER]) => 4,
+        _ if is(&[types::VM]) || resource.role == Role::PrivateZoneLink => 2,
+        _ => 3,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn role_assignments_have_the_names_that_creation_gave_them() {
+        let name = |component, group| {
+            let scope = ArmId::group("00000000-0000-0000-0000-000000000000", group).unwrap();
+            role_assignment("demo-x7k2p", component, &scope)
+                .name()
+                .to_owned()
+        };
+        assert_eq!(
+            name("capz", "demo-demo-x7k2p"),
+            "f9fc9d7e-45c9-56b2-920e-0823dbd91d4f"
+        );
+        assert_eq!(
+            name("capz", "demo-vnet-demo-x7k2p"),
+            "33279c52-89c9-5762-bb86-17a991387dd0"
+        );
+        assert_eq!(
+            name("ingress", "os4-common"),
+            "b3bb2f4f-acb8-52d6-b7cf-80b581da3d48"
+        );
+    }
+}

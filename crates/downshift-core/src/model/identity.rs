@@ -1,0 +1,187 @@
+//! Who a cluster is. This outlives its HostedCluster, in the ledger.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::azure::ArmId;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ClusterName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ClusterName {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
+    }
+
+    /// Reads `namespace/name`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (namespace, name) = text.split_once('/')?;
+        (!namespace.is_empty() && !name.is_empty()).then(|| Self::new(namespace, name))
+    }
+
+    /// Not reversible: `a-b/c` and `a/b-c` share one.
+    pub fn control_plane_namespace(&self) -> String {
+        format!("{}-{}", self.namespace, self.name.replace('.', "-"))
+    }
+}
+
+impl fmt::Display for ClusterName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "&'static str")]
+pub enum Platform {
+    Azure,
+    Aws,
+    Gcp,
+    OpenStack,
+    KubeVirt,
+    Agent,
+    PowerVs,
+    IbmCloud,
+    None,
+    Unknown,
+}
+
+impl Platform {
+    const NAMES: [(Self, &'static str); 9] = [
+        (Self::Azure, "Azure"),
+        (Self::Aws, "AWS"),
+        (Self::Gcp, "GCP"),
+        (Self::OpenStack, "OpenStack"),
+        (Self::KubeVirt, "KubeVirt"),
+        (Self::Agent, "Agent"),
+        (Self::PowerVs, "PowerVS"),
+        (Self::IbmCloud, "IBMCloud"),
+        (Self::None, "None"),
+    ];
+
+    /// Reads `spec.platform.type`.
+    pub fn named(text: &str) -> Self {
+        let row = Self::NAMES.iter().find(|(_, name)| *name == text);
+        row.map_or(Self::Unknown, |(platform, _)| *platform)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        let row = Self::NAMES.iter().find(|(platform, _)| *platform == self);
+        row.map_or("Unknown", |(_, name)| name)
+    }
+}
+
+impl From<String> for Platform {
+    fn from(text: String) -> Self {
+        Self::named(&text)
+    }
+}
+
+impl From<Platform> for &'static str {
+    fn from(platform: Platform) -> Self {
+        platform.as_str()
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    #[serde(flatten)]
+    pub name: ClusterName,
+    /// The HostedCluster's; unknown if it was gone before anyone looked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    #[serde(rename = "infraID")]
+    pub infra_id: String,
+    #[serde(
+        rename = "clusterID",
+        default,
+        skip_serializing_if = "String::is_empty"
+    )]
+    pub cluster_id: String,
+    pub platform: Platform,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub base_domain: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_domain_prefix: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub azure: Option<AzureSite>,
+}
+
+impl Identity {
+    /// A cluster of which only the name is known.
+    pub fn named(name: ClusterName) -> Self {
+        Self {
+            name,
+            uid: None,
+            infra_id: String::new(),
+            cluster_id: String::new(),
+            platform: Platform::Unknown,
+            created: None,
+            base_domain: String::new(),
+            base_domain_prefix: None,
+            azure: None,
+        }
+    }
+
+    /// Whether the cloud token is minted by the guest API server, and so dies with it.
+    pub fn token_needs_guest(&self) -> bool {
+        match self.platform {
+            Platform::Azure => !self
+                .azure
+                .as_ref()
+                .is_some_and(|site| site.managed_identity),
+            Platform::Aws | Platform::Gcp => true,
+            _ => false,
+        }
+    }
+}
+
+/// Where a cluster lives in Azure, by its HostedCluster's word.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AzureSite {
+    #[serde(default)]
+    pub cloud: String,
+    pub group: ArmId,
+    /// The VNet, subnet and security group that it uses.
+    #[serde(default)]
+    pub network: Vec<ArmId>,
+    #[serde(default)]
+    pub managed_identity: bool,
+    #[serde(default)]
+    pub private: bool,
+}
+
+impl AzureSite {
+    pub fn in_group(group: ArmId) -> Self {
+        Self {
+            cloud: String::new(),
+            group,
+            network: Vec::new(),
+            managed_identity: false,
+            private: false,
+        }
+    }
+
+    /// Whether the cluster would lose its home or its network if `id` were deleted.
+    pub fn depends_on(&self, id: &ArmId) -> bool {
+        self.group == *id || self.network.iter().any(|used| used.is_within(id))
+    }
+}

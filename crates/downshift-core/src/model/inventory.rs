@@ -1,0 +1,127 @@
+//! Everything that was read, and how far its silence can be trusted.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::{ClusterName, Kind, Layer, Object};
+
+/// What it means that an object of some kind is not in the inventory.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Coverage {
+    /// It does not exist: the kind was listed whole, or its CRD is not installed.
+    Complete,
+    /// Nothing, for this reason.
+    Partial(String),
+}
+
+/// The result of listing every kind in one namespace.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Census {
+    Complete,
+    /// Some kind could not be discovered or listed, for this reason.
+    Incomplete(String),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Inventory {
+    /// By [`Object::home`], each sorted by kind and name.
+    objects: BTreeMap<String, Vec<Arc<Object>>>,
+    coverage: HashMap<Kind, Coverage>,
+    coverage_in: HashMap<(Kind, String), Coverage>,
+    censuses: HashMap<String, Census>,
+}
+
+fn position(objects: &[Arc<Object>], kind: &Kind, name: &str) -> Result<usize, usize> {
+    objects.binary_search_by(|object| (&object.kind, object.name.as_str()).cmp(&(kind, name)))
+}
+
+fn of_layer(objects: &[Arc<Object>], layer: Layer) -> &[Arc<Object>] {
+    let start = objects.partition_point(|object| object.layer() < layer);
+    let end = objects.partition_point(|object| object.layer() <= layer);
+    &objects[start..end]
+}
+
+impl Inventory {
+    /// Adds an object, and returns the one that it replaces.
+    pub fn insert(&mut self, object: impl Into<Arc<Object>>) -> Option<Arc<Object>> {
+        let object = object.into();
+        let objects = self.objects.entry(object.home().to_owned()).or_default();
+        match position(objects, &object.kind, &object.name) {
+            Ok(at) => Some(std::mem::replace(&mut objects[at], object)),
+            Err(at) => {
+                objects.insert(at, object);
+                None
+            }
+        }
+    }
+
+    pub fn remove(&mut self, object: &Object) {
+        let Some(objects) = self.objects.get_mut(object.home()) else {
+            return;
+        };
+        if let Ok(at) = position(objects, &object.kind, &object.name) {
+            objects.remove(at);
+        }
+        if objects.is_empty() {
+            self.objects.remove(object.home());
+        }
+    }
+
+    /// For a Namespace, `home` is its own name.
+    pub fn get(&self, kind: &Kind, home: &str, name: &str) -> Option<&Arc<Object>> {
+        let objects = self.within(home);
+        objects.get(position(objects, kind, name).ok()?)
+    }
+
+    /// A namespace's objects, and the Namespace itself.
+    pub fn within(&self, home: &str) -> &[Arc<Object>] {
+        self.objects.get(home).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn layer(&self, home: &str, layer: Layer) -> &[Arc<Object>] {
+        of_layer(self.within(home), layer)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects.values().flatten()
+    }
+
+    pub fn all_of(&self, layer: Layer) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects
+            .values()
+            .flat_map(move |objects| of_layer(objects, layer))
+    }
+
+    pub fn hosted_cluster(&self, name: &ClusterName) -> Option<&Arc<Object>> {
+        self.get(&Kind::HOSTED_CLUSTER, &name.namespace, &name.name)
+    }
+
+    pub fn set_coverage(&mut self, kind: Kind, coverage: Coverage) {
+        self.coverage.insert(kind, coverage);
+    }
+
+    /// Sets one namespace's coverage apart from the kind's.
+    pub fn set_coverage_in(&mut self, kind: Kind, home: &str, coverage: Coverage) {
+        self.coverage_in.insert((kind, home.to_owned()), coverage);
+    }
+
+    /// Why an object of this kind might exist in `home` unseen. A kind never read is such a gap.
+    pub fn gap(&self, kind: &Kind, home: &str) -> Option<&str> {
+        let local = (!self.coverage_in.is_empty())
+            .then(|| self.coverage_in.get(&(kind.clone(), home.to_owned())))
+            .flatten();
+        match local.or_else(|| self.coverage.get(kind)) {
+            Some(Coverage::Complete) => None,
+            Some(Coverage::Partial(reason)) => Some(reason),
+            None => Some("it was not read"),
+        }
+    }
+
+    pub fn set_census(&mut self, namespace: &str, census: Census) {
+        self.censuses.insert(namespace.to_owned(), census);
+    }
+
+    pub fn census(&self, namespace: &str) -> Option<&Census> {
+        self.censuses.get(namespace)
+    }
+}

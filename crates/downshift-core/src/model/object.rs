@@ -1,0 +1,258 @@
+//! One Kubernetes object, reduced to what deletion depends on.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Identity, Kind, Layer};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Object {
+    pub kind: Kind,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub created: Option<Timestamp>,
+    pub deleting_since: Option<Timestamp>,
+    pub finalizers: Vec<Finalizer>,
+    /// All of a HostedCluster's, for selectors; of other kinds, those in [`super::names`].
+    pub labels: Vec<(String, String)>,
+    pub annotations: Vec<(String, String)>,
+    pub owners: Vec<OwnerRef>,
+    /// Both of Cluster API's styles. Of a machine that is not deleting, none.
+    pub conditions: Vec<Condition>,
+    pub spec: Spec,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finalizer {
+    pub name: String,
+    /// The field manager that added it; kept only for finalizers that downshift does not know.
+    pub manager: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OwnerRef {
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Condition {
+    pub kind: String,
+    /// `None` is `Unknown`.
+    pub status: Option<bool>,
+    pub reason: String,
+    pub message: String,
+    pub since: Option<Timestamp>,
+    pub observed_generation: Option<i64>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Spec {
+    None,
+    /// A HostedCluster or a HostedControlPlane.
+    Cluster(Box<ClusterSpec>),
+    NodePool {
+        cluster_name: String,
+    },
+    Namespace {
+        phase: String,
+        finalizers: Vec<String>,
+    },
+    CapiCluster {
+        paused: bool,
+    },
+    Machine(Box<MachineSpec>),
+    AzureMachine(Box<AzureMachineSpec>),
+    AzureCluster {
+        subscription: String,
+        group: String,
+    },
+    AzurePrivateLink(Box<PrivateLinkSpec>),
+    /// An object of a provider whose cloud downshift cannot ask, with the ids that it records.
+    Provider {
+        cloud_ids: Vec<String>,
+    },
+    Deployment(DeploymentSpec),
+    Pod {
+        gated: bool,
+        state: PodState,
+        since: Option<Timestamp>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ClusterSpec {
+    pub identity: Identity,
+    pub paused_until: Option<String>,
+    /// Field managers of the object itself.
+    pub managers: Vec<String>,
+    /// Field managers of the `HostedClusterDeleting` condition.
+    pub deleting_condition_managers: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct MachineSpec {
+    pub infrastructure: Option<OwnerRef>,
+    pub has_node: bool,
+    pub has_zone: bool,
+    /// Whether the drain, and the wait for volumes, end by themselves.
+    pub drain_times_out: bool,
+    pub detach_times_out: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AzureMachineSpec {
+    pub provider_id: Option<String>,
+    pub windows: bool,
+    pub network_interfaces: usize,
+    pub data_disk_suffixes: Vec<String>,
+    pub public_ip: bool,
+    pub operation_in_flight: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct PrivateLinkSpec {
+    pub subscription: String,
+    pub group: String,
+    pub service_id: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct DeploymentSpec {
+    pub replicas: i64,
+    pub available: i64,
+    /// Whether its pods start with the availability prober.
+    pub gated: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum PodState {
+    Ready,
+    /// The availability prober is running.
+    Probing,
+    /// With the kubelet's reason, such as `CrashLoopBackOff`.
+    Failing(String),
+    /// No container has started, as when a volume will not mount.
+    NotStarted,
+    Starting,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectRef {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectRef {
+    pub fn new(kind: &Kind, namespace: &str, name: &str) -> Self {
+        Self {
+            kind: kind.to_string(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+fn lookup<'a>(pairs: &'a [(String, String)], key: &str) -> Option<&'a str> {
+    pairs
+        .iter()
+        .find(|(k, _)| k == key)
+        .map(|(_, value)| value.as_str())
+}
+
+impl Object {
+    pub fn layer(&self) -> Layer {
+        self.kind.layer
+    }
+
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef::new(&self.kind, &self.namespace, &self.name)
+    }
+
+    /// The namespace that it is in or, for a Namespace, that it is.
+    pub fn home(&self) -> &str {
+        match self.layer() {
+            Layer::Namespace => &self.name,
+            _ => &self.namespace,
+        }
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deleting_since.is_some()
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers
+            .iter()
+            .any(|finalizer| finalizer.name == name)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        lookup(&self.labels, key)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        lookup(&self.annotations, key)
+    }
+
+    pub fn owner(&self, kind: &str) -> Option<&str> {
+        let owner = self.owners.iter().find(|owner| owner.kind == kind);
+        owner.map(|owner| owner.name.as_str())
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.kind == kind)
+    }
+
+    /// The condition, if it has this status.
+    pub fn condition_is(&self, kind: &str, status: bool) -> Option<&Condition> {
+        self.condition(kind)
+            .filter(|condition| condition.status == Some(status))
+    }
+
+    pub fn cluster_spec(&self) -> Option<&ClusterSpec> {
+        match &self.spec {
+            Spec::Cluster(spec) => Some(spec),
+            _ => None,
+        }
+    }
+
+    pub fn identity(&self) -> Option<&Identity> {
+        self.cluster_spec().map(|spec| &spec.identity)
+    }
+
+    pub fn machine_spec(&self) -> Option<&MachineSpec> {
+        match &self.spec {
+            Spec::Machine(spec) => Some(spec),
+            _ => None,
+        }
+    }
+
+    pub fn deployment_spec(&self) -> Option<DeploymentSpec> {
+        match self.spec {
+            Spec::Deployment(spec) => Some(spec),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Evidence, as types: what it takes to delete a resource, and to call one absent.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::azure::ArmId;
+use crate::model::{Identity, Inventory, Kind, Layer};
+use crate::resource::{CloudId, Resource};
+
+/// A cluster, with the other HostedClusters that could claim the same resources.
+#[derive(Debug, Clone)]
+pub struct Owner {
+    cluster: Identity,
+    neighbours: Vec<Identity>,
+}
+
+impl Owner {
+    /// `Err` with the reason if not every HostedCluster could be read: then nothing can be proved.
+    pub fn among(cluster: &Identity, inventory: &Inventory) -> Result<Self, String> {
+        if let Some(gap) = inventory.gap(&Kind::HOSTED_CLUSTER, "") {
+            return Err(format!("the other HostedClusters could not be read: {gap}"));
+        }
+        let everyone = inventory
+            .all_of(Layer::HostedCluster)
+            .filter_map(|object| object.identity());
+        Ok(Self::new(cluster, everyone))
+    }
+
+    /// `everyone` must be every HostedCluster that exists.
+    pub fn new<'a>(cluster: &Identity, everyone: impl IntoIterator<Item = &'a Identity>) -> Self {
+        let neighbours = everyone
+            .into_iter()
+            .filter(|other| other.uid != cluster.uid);
+        Self {
+            cluster: cluster.clone(),
+            neighbours: neighbours
+                .filter(|other| could_contest(cluster, other))
+                .cloned()
+                .collect(),
+        }
+    }
+
+    pub fn cluster(&self) -> &Identity {
+        &self.cluster
+    }
+
+    pub fn neighbours(&self) -> &[Identity] {
+        &self.neighbours
+    }
+
+    /// Another HostedCluster with the same infraID, whose resources would carry the same tags.
+    pub fn twin(&self) -> Option<&Identity> {
+        let infra_id = &self.cluster.infra_id;
+        self.neighbours
+            .iter()
+            .find(|other| other.infra_id.eq_ignore_ascii_case(infra_id))
+    }
+
+    pub fn neighbour_using(&self, id: &ArmId) -> Option<&Identity> {
+        let uses = |other: &&Identity| other.azure.as_ref().is_some_and(|site| site.depends_on(id));
+        self.neighbours.iter().find(uses)
+    }
+
+    /// The last step of every proof, after an adapter has checked what is particular to the
+    /// resource.
+    pub fn vouch(&self, resource: &Resource, etag: Option<String>) -> Result<Ownership, String> {
+        if self.cluster.infra_id.is_empty() {
+            return Err("the cluster has no infraID to prove ownership by".to_owned());
+        }
+        if let Some(twin) = self.twin() {
+            return Err(format!("HostedCluster {} has the same infraID", twin.name));
+        }
+        Ok(Ownership {
+            resource: resource.clone(),
+            etag,
+        })
+    }
+}
+
+/// A cheap filter, so that an owner in a large fleet carries few neighbours.
+fn could_contest(cluster: &Identity, other: &Identity) -> bool {
+    let shares_group = || {
+        let (ours, theirs) = (cluster.azure.as_ref()?, other.azure.as_ref()?);
+        let derived = crate::azure::DerivedGroups::of(cluster).map(|d| [d.main, d.vnet, d.nsg]);
+        let used = ours
+            .network
+            .iter()
+            .chain([&ours.group])
+            .map(ArmId::group_id);
+        Some(
+            used.chain(derived.into_iter().flatten())
+                .any(|group| theirs.depends_on(&group)),
+        )
+    };
+    other.infra_id.eq_ignore_ascii_case(&cluster.infra_id)
+        || other.name.name == cluster.name.name
+        || (!other.cluster_id.is_empty() && other.cluster_id == cluster.cluster_id)
+        || shares_group().unwrap_or(false)
+}
+
+/// Leave to delete one resource, as it was when it was read. Adapters delete nothing without it.
+#[derive(Debug)]
+pub struct Ownership {
+    resource: Resource,
+    etag: Option<String>,
+}
+
+impl Ownership {
+    pub fn resource(&self) -> &Resource {
+        &self.resource
+    }
+
+    pub fn etag(&self) -> Option<&str> {
+        self.etag.as_deref()
+    }
+}
+
+/// What one look at the cloud showed.
+#[derive(Debug)]
+pub enum Sighting {
+    /// The cloud's own word that there is no such resource.
+    NotFound,
+    /// With the parts of it whose names could not be derived.
+    Ours(Ownership, Vec<Resource>),
+    /// The answer to a search.
+    Listed(Vec<Resource>),
+    /// Someone is deleting it already.
+    Going,
+    /// Other machines of the cluster still use it.
+    Shared,
+    /// It is rightly not this cluster's to delete.
+    Kept(String),
+    /// It exists, and may be the cluster's, but may not be deleted.
+    Refused(String),
+    Unknown(String),
+}
+
+/// Proof that a resource does not exist.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Absence(());
+
+impl Absence {
+    /// The cloud replicates lazily, so for this long one not-found is not enough.
+    const YOUNG_FOR: SignedDuration = SignedDuration::from_mins(10);
+    pub const SECOND_LOOK_AFTER: SignedDuration = SignedDuration::from_secs(1);
+
+    /// Judges an unbroken run of not-founds by the times of its first and its last.
+    pub fn from_not_founds(resource: &Resource, first: Timestamp, last: Timestamp) -> Option<Self> {
+        let is_old = resource
+            .since
+            .is_some_and(|since| last.duration_since(since) >= Self::YOUNG_FOR);
+        (is_old || last.duration_since(first) >= Self::SECOND_LOOK_AFTER).then_some(Self(()))
+    }
+
+    /// For a forecast, which acts on nothing.
+    pub(crate) fn assumed() -> Self {
+        Self(())
+    }
+}
+
+/// What came of looking at a resource, or of trying to delete it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    Absent(Absence),
+    /// A search whose results are all in the ledger.
+    Searched,
+    Kept(String),
+    /// The last machine to use it removes it.
+    Shared,
+    /// Proved to be the cluster's, and only looked at.
+    Deletable,
+    Present(String),
+    Unknown(String),
+}
+
+impl Verdict {
+    /// Whether nothing is left to do about the resource.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Absent(_) | Self::Searched | Self::Kept(_))
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        match self {
+            Self::Present(reason) | Self::Unknown(reason) => Some(reason),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Finding {
+    verdict: Verdict,
+    attempts: u32,
+    retry_at: Timestamp,
+}
+
+/// What this run has learnt from the cloud. The ledger is never taken in its place: anyone with
+/// access to its namespace can edit it.
+#[derive(Debug, Clone, Default)]
+pub struct Findings(BTreeMap<CloudId, Finding>);
+
+impl Findings {
+    const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(5);
+    const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(5);
+
+    pub fn looked(&mut self, id: CloudId, verdict: Verdict) {
+        let blank = Finding {
+            verdict: verdict.clone(),
+            attempts: 0,
+            retry_at: Timestamp::MIN,
+        };
+        self.0.entry(id).or_insert(blank).verdict = verdict;
+    }
+
+    /// Records an attempt to delete, and backs off before the next.
+    pub fn tried(&mut self, id: CloudId, verdict: Verdict, now: Timestamp) {
+        let attempts = self.0.get(&id).map_or(0, |finding| finding.attempts);
+        let wait = (Self::FIRST_RETRY * (1 << attempts.min(10))).min(Self::LONGEST_RETRY);
+        let finding = Finding {
+            verdict,
+            attempts: attempts.saturating_add(1),
+            retry_at: now.saturating_add(wait).unwrap_or(now),
+        };
+        self.0.insert(id, finding);
+    }
+
+    /// A resource's verdict; if its group is absent, that.
+    pub fn verdict(&self, id: &CloudId) -> Option<&Verdict> {
+        let of = |id: &CloudId| self.0.get(id).map(|finding| &finding.verdict);
+        let container = id.container().and_then(|container| of(&container));
+        container
+            .filter(|verdict| matches!(verdict, Verdict::Absent(_)))
+            .or_else(|| of(id))
+    }
+
+    pub fn is_final(&self, id: &CloudId) -> bool {
+        self.verdict(id).is_some_and(Verdict::is_final)
+    }
+
+    pub fn was_tried(&self, id: &CloudId) -> bool {
+        self.0.get(id).is_some_and(|finding| finding.attempts > 0)
+    }
+
+    /// Whether it is unresolved and not backing off.
+    pub fn is_due(&self, id: &CloudId, now: Timestamp) -> bool {
+        !self.is_final(id) && self.0.get(id).is_none_or(|finding| finding.retry_at <= now)
+    }
+
+    /// Gives everything unresolved one more try, at once.
+    pub fn forgive(&mut self) {
+        for finding in self.0.values_mut() {
+            (finding.attempts, finding.retry_at) = (0, Timestamp::MIN);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Cloud resources, and the grounds on which a cluster claims each.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::azure::ArmId;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum CloudId {
+    Azure(ArmId),
+    /// An id that no adapter can look up, or a description where an object records no id.
+    Opaque(String),
+}
+
+impl CloudId {
+    pub fn azure(&self) -> Option<&ArmId> {
+        match self {
+            Self::Azure(id) => Some(id),
+            Self::Opaque(_) => None,
+        }
+    }
+
+    /// The container whose absence proves this resource's: its resource group.
+    pub fn container(&self) -> Option<Self> {
+        self.azure()
+            .filter(|id| !id.is_group())
+            .map(|id| Self::Azure(id.group_id()))
+    }
+}
+
+impl From<ArmId> for CloudId {
+    fn from(id: ArmId) -> Self {
+        Self::Azure(id)
+    }
+}
+
+impl fmt::Display for CloudId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Azure(id) => id.fmt(f),
+            Self::Opaque(id) => f.write_str(id),
+        }
+    }
+}
+
+/// What a resource is to its cluster. This selects the proof of ownership that deleting it takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Role {
+    /// Stands for whatever carries the provider's ownership tag in the cluster's group.
+    MachineSearch,
+    /// Stands for whatever the guest made there.
+    GuestSearch,
+    Vm,
+    /// A disk named after its machine object.
+    Disk,
+    /// A disk named only by a field that could have been edited.
+    ClaimedDisk,
+    /// A disk seen as the OS disk of a VM that was proved to be the cluster's.
+    VmDisk,
+    Nic,
+    PublicIp,
+    AvailabilitySet,
+    /// A load balancer, volume or storage account of the guest's.
+    Guest,
+    /// Something that `create cluster` names after the cluster.
+    Named,
+    PrivateEndpoint,
+    PrivateZoneLink,
+    PrivateZone,
+    PrivateLinkService,
+    RoleAssignment,
+    /// A group with one of the names that `create cluster` derives.
+    DerivedGroup,
+    /// A group that the user named for deletion.
+    NamedGroup,
+    /// A group that a sweep found without an owner.
+    SweptGroup,
+    Unverifiable,
+}
+
+impl Role {
+    pub fn is_search(self) -> bool {
+        matches!(self, Self::MachineSearch | Self::GuestSearch)
+    }
+
+    pub fn is_group(self) -> bool {
+        matches!(
+            self,
+            Self::DerivedGroup | Self::NamedGroup | Self::SweptGroup
+        )
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Resource {
+    pub id: CloudId,
+    pub role: Role,
+    /// The object that guards it, such as `AzureMachine workers-0`, or [`INFRASTRUCTURE`].
+    pub holder: String,
+    /// When the holder was created. A young resource can be missing from one read of the cloud.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// The search or the VM through which it was found, if its name could not be derived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_through: Option<CloudId>,
+}
+
+/// The holder of what `create cluster` made, which only `destroy` and `deprovision` remove.
+pub const INFRASTRUCTURE: &str = "infrastructure";
+
+impl Resource {
+    /// Another resource that looking at this one brought to light.
+    pub fn reveals(&self, id: impl Into<CloudId>, role: Role) -> Self {
+        Self {
+            id: id.into(),
+            role,
+            found_through: Some(self.id.clone()),
+            ..self.clone()
+        }
+    }
+
+    pub fn is_infrastructure(&self) -> bool {
+        self.holder == INFRASTRUCTURE
+    }
+
+    /// A few words for a progress line.
+    pub fn label(&self) -> String {
+        let name = self
+            .id
+            .azure()
+            .map_or_else(|| self.id.to_string(), |id| id.name().to_owned());
+        let noun = match self.role {
+            Role::MachineSearch => return "any other machine with the cluster's tag".to_owned(),
+            Role::GuestSearch => return "the guest's load balancers and volumes".to_owned(),
+            Role::Vm => "VM",
+            Role::Disk | Role::ClaimedDisk | Role::VmDisk => "disk",
+            Role::Nic => "NIC",
+            Role::PublicIp => "public IP",
+            Role::AvailabilitySet => "availability set",
+            Role::PrivateEndpoint => "private endpoint",
+            Role::PrivateZoneLink => "VNet link",
+            Role::PrivateZone => "private zone",
+            Role::PrivateLinkService => "private link service",
+            Role::RoleAssignment => "role assignment",
+            Role::DerivedGroup | Role::NamedGroup | Role::SweptGroup => "group",
+            Role::Guest | Role::Named => {
+                let kind = self.id.azure().and_then(|id| id.segments().nth(6));
+                return format!("{}/{name}", kind.unwrap_or_default());
+            }
+            Role::Unverifiable => return name,
+        };
+        format!("{noun} {name}")
+    }
+}
