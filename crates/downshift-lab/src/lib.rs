@@ -1,1 +1,42 @@
 //! A real control plane, stand-in controllers and an auditor to test downshift against.
+//!
+//! The lab knows nothing of the product's code: it runs the binary and judges what happened.
+//!
+//! ```no_run
+//! use downshift_lab::{ClusterSpec, Incident, Scene};
+//!
+//! let scene = Scene::new();
+//! let stuck = scene.create(ClusterSpec::new("stuck").incident(Incident::VaultDeleted).deleting());
+//! let _healthy = scene.create(ClusterSpec::new("healthy"));
+//!
+//! let downshift = scene.product("target/debug/downshift");
+//! let outcome = downshift.run("unstick stuck -n {ns} --azure-creds {creds}");
+//! downshift.audit(outcome.assert_code(0), [&stuck]).assert_clean();
+//! ```
+
+mod audit;
+mod cluster;
+mod control_plane;
+mod kube;
+mod lab;
+pub mod names;
+mod product;
+mod scene;
+mod standin;
+mod tether;
+mod wait;
+
+pub use audit::{Audit, Counts, Finding, Promise, Report, Request};
+pub use cluster::{
+    CloudResource, Cluster, ClusterSpec, DNS_GROUP, DNS_ZONE, Identity, Incident, Layout,
+    MANAGEMENT_GROUP, Machine, Purpose,
+};
+pub use control_plane::crds::Capi;
+pub use downshift_emulator as emulator;
+pub use kube::{CapiVersion, Kind, Object, Ref};
+pub use lab::{Lab, Options};
+pub use product::{Outcome, Product, Running};
+pub use rustix::process::Signal;
+pub use scene::Scene;
+pub use standin::StandIn;
+pub use wait::wait_until;

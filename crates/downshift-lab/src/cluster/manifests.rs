@@ -1,0 +1,333 @@
+//! HyperShift's, CAPI's and CAPZ's objects, valid under the real CRDs.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::layout::{DNS_ZONE, LOCATION, Machine, machine_set_name};
+use super::{Identity, Layout};
+use crate::kube::{CapiVersion, Kind, Object};
+use crate::names::*;
+
+const RELEASE: &str = "registry.invalid/ocp-release:4.21.0-x86_64";
+
+pub struct Manifests<'a> {
+    pub layout: &'a Layout,
+    pub capi: CapiVersion,
+}
+
+pub fn now() -> String {
+    format!("{:.0}", Timestamp::now())
+}
+
+pub fn owned_by(owner: &Value) -> Value {
+    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": owner.uid()}])
+}
+
+fn holds(kinds: &[&str]) -> Vec<Value> {
+    let condition = |kind| json!({"type": kind, "status": "True", "reason": "AsExpected", "message": "", "lastTransitionTime": now()});
+    kinds.iter().map(condition).collect()
+}
+
+impl Manifests<'_> {
+    pub fn namespace(&self) -> Value {
+        json!({"metadata": {
+            "name": self.layout.control_plane_namespace,
+            "labels": {"hypershift.openshift.io/hosted-control-plane": "true"},
+        }})
+    }
+
+    pub fn hosted_cluster(&self) -> Value {
+        let layout = self.layout;
+        let mut spec = self.control_plane_spec();
+        spec["release"] = json!({"image": RELEASE});
+        spec["networking"] = json!({
+            "networkType": "OVNKubernetes",
+            "clusterNetwork": [{"cidr": "10.132.0.0/14"}], "serviceNetwork": [{"cidr": "172.31.0.0/16"}],
+        });
+        json!({
+            "metadata": {
+                "namespace": layout.namespace, "name": layout.name, "finalizers": [HYPERSHIFT_FINALIZER],
+                "labels": layout.spec.labels, "annotations": layout.spec.annotations,
+            },
+            "spec": spec,
+            "status": {"conditions": holds(&["Available", "ReconciliationSucceeded"])},
+        })
+    }
+
+    pub fn hosted_control_plane(&self, cluster: &Value) -> Value {
+        let mut metadata = self.cluster_metadata(&self.layout.name, &[HYPERSHIFT_FINALIZER]);
+        metadata["ownerReferences"] = owned_by(cluster);
+        if self.layout.spec.private_link {
+            metadata["finalizers"] = json!([HYPERSHIFT_FINALIZER, ENDPOINT_CLEANUP_FINALIZER]);
+        }
+        if let Some(opt_in) = self.layout.spec.annotations.get(CLEANUP_ANNOTATION) {
+            metadata["annotations"][CLEANUP_ANNOTATION] = json!(opt_in);
+        }
+        let mut spec = self.control_plane_spec();
+        spec["releaseImage"] = json!(RELEASE);
+        spec["sshKey"] = json!({"name": ""});
+        json!({"metadata": metadata, "spec": spec})
+    }
+
+    /// What the HostedCluster and the HostedControlPlane have in common.
+    fn control_plane_spec(&self) -> Value {
+        let layout = self.layout;
+        let mut azure = json!({
+            "cloud": "AzurePublicCloud", "location": LOCATION, "resourceGroup": layout.main_group,
+            "subscriptionID": layout.subscription_id, "tenantID": layout.tenant_id,
+            "vnetID": layout.vnet_id(), "subnetID": layout.subnet_id(), "securityGroupID": layout.nsg_id(),
+            "azureAuthenticationConfig": self.authentication(),
+        });
+        if layout.spec.private_link {
+            azure["topology"] = json!("Private");
+            azure["private"] = json!({"type": "PrivateLink", "privateLink": {"additionalAllowedSubscriptions": [layout.subscription_id]}});
+        }
+        let service =
+            |name, by| json!({"service": name, "servicePublishingStrategy": {"type": by}});
+        json!({
+            "infraID": layout.infra_id, "clusterID": layout.cluster_id.to_string(),
+            "issuerURL": format!("https://oidc.invalid/{}", layout.infra_id),
+            "dns": {"baseDomain": DNS_ZONE}, "pullSecret": {"name": format!("{}-pull-secret", layout.name)},
+            "etcd": {"managementType": "Managed", "managed": {"storage": {"type": "PersistentVolume"}}},
+            "platform": {"type": "Azure", "azure": azure},
+            "services": [
+                service("APIServer", "LoadBalancer"), service("OAuthServer", "Route"),
+                service("Konnectivity", "Route"), service("Ignition", "Route"),
+            ],
+        })
+    }
+
+    fn authentication(&self) -> Value {
+        let managed = self.layout.spec.identity == Identity::Managed;
+        let mut identities = json!({});
+        for (field, component) in [
+            ("cloudProvider", "cloud-provider"),
+            ("controlPlaneOperator", "cpo"),
+            ("disk", "azure-disk"),
+            ("file", "azure-file"),
+            ("imageRegistry", "ciro"),
+            ("ingress", "ingress"),
+            ("network", "cncc"),
+            ("nodePoolManagement", "capz"),
+        ] {
+            identities[field] = json!({"clientID": self.layout.client_id(component)});
+            if managed {
+                identities[field]["credentialsSecretName"] = json!(component);
+                identities[field]["objectEncoding"] = json!("utf-8");
+            }
+        }
+        if !managed {
+            return json!({"azureAuthenticationConfigType": "WorkloadIdentities", "workloadIdentities": identities});
+        }
+        identities["managedIdentitiesKeyVault"] =
+            json!({"name": "identities", "tenantID": self.layout.tenant_id});
+        json!({"azureAuthenticationConfigType": "ManagedIdentities", "managedIdentities": {
+            "controlPlane": identities,
+            "dataPlane": {
+                "diskMSIClientID": self.layout.client_id("azure-diskWI"),
+                "fileMSIClientID": self.layout.client_id("azure-fileWI"),
+                "imageRegistryMSIClientID": self.layout.client_id("ciroWI"),
+            },
+        }})
+    }
+
+    /// Secrets that `hypershift create` makes beside the HostedCluster, and only `destroy` deletes.
+    pub fn cli_secret(&self, suffix: &str) -> Value {
+        json!({
+            "metadata": {
+                "namespace": self.layout.namespace, "name": format!("{}-{suffix}", self.layout.name),
+                "labels": {INFRA_LABEL: self.layout.infra_id},
+            },
+            "stringData": {"key": "not a real secret"},
+        })
+    }
+
+    pub fn node_pool(&self, pool: &str, hosted_cluster: &Value) -> Value {
+        let layout = self.layout;
+        let mut azure = json!({
+            "vmSize": "Standard_D4s_v5", "subnetID": layout.subnet_id(), "osDisk": {"sizeGiB": 120},
+            "image": {"type": "ImageID", "imageID": layout.compute_id("images", "rhcos")},
+        });
+        if !layout.spec.availability_set {
+            azure["availabilityZone"] = json!("1");
+        }
+        json!({
+            "metadata": {
+                "namespace": layout.namespace, "name": pool,
+                "finalizers": [HYPERSHIFT_FINALIZER], "ownerReferences": owned_by(hosted_cluster),
+            },
+            "spec": {
+                "clusterName": layout.name, "replicas": layout.spec.machines, "release": {"image": RELEASE},
+                "management": {"upgradeType": "Replace"}, "platform": {"type": "Azure", "azure": azure},
+            },
+            "status": {"replicas": layout.spec.machines, "conditions": holds(&["Ready"])},
+        })
+    }
+
+    pub fn cluster_metadata(&self, name: &str, finalizers: &[&str]) -> Value {
+        json!({
+            "namespace": self.layout.control_plane_namespace, "name": name, "finalizers": finalizers,
+            "labels": {CLUSTER_NAME_LABEL: self.layout.infra_id},
+            "annotations": {CLUSTER_ANNOTATION: self.layout.qualified_name()},
+        })
+    }
+
+    fn pool_metadata(&self, pool: &str, name: &str, finalizer: &str, owner: &Value) -> Value {
+        json!({
+            "namespace": self.layout.control_plane_namespace, "name": name,
+            "finalizers": [finalizer], "ownerReferences": owned_by(owner),
+            "labels": {CLUSTER_NAME_LABEL: self.layout.infra_id, DEPLOYMENT_NAME_LABEL: pool},
+            "annotations": {NODE_POOL_ANNOTATION: format!("{}/{pool}", self.layout.namespace)},
+        })
+    }
+
+    fn reference(&self, kind: Kind, name: &str) -> Value {
+        match self.capi {
+            CapiVersion::V1beta1 => json!({
+                "apiVersion": kind.api_version(self.capi), "kind": kind.kind,
+                "namespace": self.layout.control_plane_namespace, "name": name,
+            }),
+            CapiVersion::V1beta2 => {
+                json!({"apiGroup": kind.group, "kind": kind.kind, "name": name})
+            }
+        }
+    }
+
+    pub fn capi_cluster(&self) -> Value {
+        json!({
+            "metadata": self.cluster_metadata(&self.layout.infra_id, &[CLUSTER_FINALIZER]),
+            "spec": {
+                "controlPlaneRef": self.reference(Kind::HOSTED_CONTROL_PLANE, &self.layout.name),
+                "infrastructureRef": self.reference(Kind::AZURE_CLUSTER, &self.layout.name),
+            },
+        })
+    }
+
+    pub fn azure_cluster(&self, cluster: &Value) -> Value {
+        let layout = self.layout;
+        let mut metadata = self.cluster_metadata(&layout.name, &[]);
+        metadata["ownerReferences"] = owned_by(cluster);
+        metadata["annotations"]["cluster.x-k8s.io/managed-by"] = json!("external");
+        json!({"metadata": metadata, "spec": {
+            "location": LOCATION, "resourceGroup": layout.main_group, "subscriptionID": layout.subscription_id,
+            "identityRef": {"kind": "AzureClusterIdentity", "name": layout.name},
+        }})
+    }
+
+    pub fn azure_cluster_identity(&self) -> Value {
+        let kind = match self.layout.spec.identity {
+            Identity::Managed => "UserAssignedIdentityCredential",
+            Identity::Workload => "WorkloadIdentity",
+        };
+        json!({
+            "metadata": self.cluster_metadata(&self.layout.name, &[]),
+            "spec": {"type": kind, "clientID": self.layout.client_id("capz"), "tenantID": self.layout.tenant_id},
+        })
+    }
+
+    pub fn machine_deployment(&self, pool: &str, cluster: &Value) -> Value {
+        let metadata = self.pool_metadata(pool, pool, MACHINE_DEPLOYMENT_FINALIZER, cluster);
+        json!({"metadata": metadata, "spec": self.replica_spec(pool)})
+    }
+
+    pub fn machine_set(&self, pool: &str, deployment: &Value) -> Value {
+        let metadata = self.pool_metadata(
+            pool,
+            &machine_set_name(pool),
+            MACHINE_SET_FINALIZER,
+            deployment,
+        );
+        json!({"metadata": metadata, "spec": self.replica_spec(pool)})
+    }
+
+    fn replica_spec(&self, pool: &str) -> Value {
+        let labels = json!({CLUSTER_NAME_LABEL: self.layout.infra_id, DEPLOYMENT_NAME_LABEL: pool});
+        let template = Kind {
+            kind: "AzureMachineTemplate",
+            ..Kind::AZURE_MACHINE
+        };
+        json!({
+            "clusterName": self.layout.infra_id, "replicas": self.layout.spec.machines,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": self.machine_spec(template, pool)},
+        })
+    }
+
+    fn machine_spec(&self, infrastructure: Kind, name: &str) -> Value {
+        let mut spec = json!({
+            "clusterName": self.layout.infra_id, "bootstrap": {"dataSecretName": "user-data"},
+            "infrastructureRef": self.reference(infrastructure, name),
+        });
+        if !self.layout.spec.availability_set {
+            spec["failureDomain"] = json!("1");
+        }
+        spec
+    }
+
+    fn machine_metadata(&self, machine: &Machine, finalizer: &str, owner: &Value) -> Value {
+        let mut metadata = self.pool_metadata(&machine.pool, &machine.name, finalizer, owner);
+        metadata["labels"][SET_NAME_LABEL] = json!(machine_set_name(&machine.pool));
+        metadata
+    }
+
+    pub fn machine(&self, machine: &Machine, set: &Value) -> Value {
+        let mut object = json!({
+            "metadata": self.machine_metadata(machine, MACHINE_FINALIZER, set),
+            "spec": self.machine_spec(Kind::AZURE_MACHINE, &machine.name),
+            "status": {"phase": "Provisioning"},
+        });
+        if let Some(provider_id) = &machine.provider_id {
+            object["spec"]["providerID"] = json!(provider_id);
+            object["status"] = json!({"phase": "Running", "nodeRef": {"name": machine.name}});
+        }
+        object
+    }
+
+    pub fn azure_machine(&self, machine: &Machine, owner: &Value) -> Value {
+        let mut object = json!({
+            "metadata": self.machine_metadata(machine, AZURE_MACHINE_FINALIZER, owner),
+            "spec": {
+                "vmSize": "Standard_D4s_v5", "identity": "None",
+                "osDisk": {"osType": "Linux", "cachingType": "None"},
+                "networkInterfaces": [{"subnetName": "default"}],
+            },
+        });
+        if machine.public_ip.is_some() {
+            object["spec"]["allocatePublicIP"] = json!(true);
+        }
+        if !self.layout.spec.availability_set {
+            object["spec"]["failureDomain"] = json!("1");
+        }
+        if let Some(provider_id) = &machine.provider_id {
+            object["spec"]["providerID"] = json!(provider_id);
+            let conditions = ["Ready", "VMRunning", "DisksReady", "NetworkInterfacesReady"]
+                .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now()}));
+            object["status"] =
+                json!({"ready": true, "vmState": "Succeeded", "conditions": conditions});
+        }
+        object
+    }
+
+    pub fn private_link(&self, control_plane: &Value) -> Value {
+        let layout = self.layout;
+        let name = layout.private_link_object().name;
+        let mut metadata =
+            self.cluster_metadata(&name, &[LINK_SERVICE_FINALIZER, ENDPOINT_FINALIZER]);
+        metadata["ownerReferences"] = owned_by(control_plane);
+        json!({
+            "metadata": metadata,
+            "spec": {
+                "subscriptionID": layout.subscription_id, "resourceGroupName": layout.main_group, "location": LOCATION,
+                "guestVNetID": layout.vnet_id(), "guestSubnetID": layout.subnet_id(), "baseDomain": DNS_ZONE,
+            },
+            "status": {
+                "privateLinkServiceID": layout.link_service_id(),
+                "privateLinkServiceAlias": format!("pls.{}.{LOCATION}.azure.privatelinkservice", layout.cluster_id),
+                "privateEndpointID": layout.private_endpoint_id(),
+                "privateDNSZoneID": layout.local_zone_id(),
+                "dnsZoneName": format!("{}.hypershift.local", layout.name),
+                "baseDomainDNSZoneID": layout.base_domain_zone_id(),
+            },
+        })
+    }
+}

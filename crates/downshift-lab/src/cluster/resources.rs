@@ -1,0 +1,353 @@
+//! A cluster's cloud resources, as `hypershift create`, CAPZ and the guest make them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use downshift_emulator::{Principal, Record, Resource, Role, Subscription};
+
+use super::layout::PRIVATE_ROUTER;
+use super::{DNS_GROUP, DNS_ZONE, Layout, MANAGEMENT_GROUP, Machine};
+use crate::names::OPERATOR;
+
+/// How the stand-ins' names in the emulator's journal begin. Anyone else counts as the product.
+pub const STAND_IN_PRINCIPAL: &str = "stand-in/";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CloudResource {
+    pub id: String,
+    pub purpose: Purpose,
+}
+
+/// Why a resource exists, which decides who must delete it and when.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The VM, NIC, OS disk or public IP of the named machine.
+    Machine(String),
+    AvailabilitySet,
+    /// Made by the guest: a Service's public IP, a volume, registry storage.
+    Guest,
+    /// The private endpoint, or one of its zones or their links.
+    PrivateEndpoint,
+    /// The private link service in the management cluster's group.
+    LinkService,
+    /// A group that `hypershift create` made. A customer's group is no resource of the cluster.
+    Group,
+    /// The network, the load balancer and the private zone that `hypershift create` made.
+    Network,
+    RoleAssignment,
+    /// The `ingress` assignment on the shared DNS group.
+    DnsRoleAssignment,
+    DnsRecord,
+}
+
+pub struct Seeded {
+    /// In order of creation, so that the reverse is an order in which they can be deleted.
+    pub resources: Vec<CloudResource>,
+    pub identities: HashMap<&'static str, Principal>,
+}
+
+struct Seeder<'a> {
+    azure: &'a Subscription,
+    layout: &'a Layout,
+    age: Duration,
+    seeded: Seeded,
+}
+
+pub fn seed(azure: &Subscription, layout: &Layout, age: Duration) -> Seeded {
+    let seeded = Seeded {
+        resources: Vec::new(),
+        identities: HashMap::new(),
+    };
+    let mut seeder = Seeder {
+        azure,
+        layout,
+        age,
+        seeded,
+    };
+    seeder.groups();
+    seeder.roles();
+    seeder.network();
+    seeder.machines();
+    if layout.spec.guest_resources {
+        seeder.guest();
+    }
+    if layout.spec.private_link {
+        seeder.private_link();
+    }
+    if layout.spec.dns_records {
+        seeder.dns_records();
+    }
+    seeder.seeded
+}
+
+impl Seeder<'_> {
+    fn add(&mut self, purpose: Purpose, resource: Resource) -> String {
+        let id = self.azure.add(resource.aged(self.age));
+        let resource = CloudResource {
+            id: id.clone(),
+            purpose,
+        };
+        // In a customer's group, a component's assignments on the three groups are one.
+        if !self.seeded.resources.contains(&resource) {
+            self.seeded.resources.push(resource);
+        }
+        id
+    }
+
+    /// Something that outlives the cluster, and that another may have added already.
+    fn share(&self, resource: Resource) -> String {
+        let id = self.azure.id_of(&resource);
+        if !self.azure.exists(&id) {
+            self.azure
+                .add(resource.aged(Duration::from_secs(365 * 24 * 3600)));
+        }
+        id
+    }
+
+    fn groups(&mut self) {
+        let layout = self.layout;
+        self.share(Resource::group(DNS_GROUP));
+        if layout.in_customer_group() {
+            self.share(Resource::group(&layout.main_group));
+            self.share(Resource::storage_account(
+                &layout.main_group,
+                "customerdata",
+            ));
+        } else {
+            for group in [&layout.main_group, &layout.vnet_group, &layout.nsg_group] {
+                self.add(Purpose::Group, Resource::group(group));
+            }
+        }
+    }
+
+    fn roles(&mut self) {
+        let layout = self.layout;
+        let (main, vnet, nsg) = (&*layout.main_group, &*layout.vnet_group, &*layout.nsg_group);
+        let scopes: [(_, &[&str]); 11] = [
+            ("cpo", &[main, nsg, vnet]),
+            ("cloud-provider", &[main, nsg, vnet]),
+            ("azure-file", &[main, nsg, vnet]),
+            ("ingress", &[main, vnet, DNS_GROUP]),
+            ("capz", &[main, vnet]),
+            ("cncc", &[main, vnet]),
+            ("azure-disk", &[main]),
+            ("ciro", &[main]),
+            ("ciroWI", &[main]),
+            ("azure-diskWI", &[main]),
+            ("azure-fileWI", &[main]),
+        ];
+        for (component, groups) in scopes {
+            let principal = self.identity(component);
+            for group in groups {
+                let id = layout.role_assignment_id(component, group);
+                let name = id.rsplit('/').next().unwrap_or_default();
+                let purpose = if *group == DNS_GROUP {
+                    Purpose::DnsRoleAssignment
+                } else {
+                    Purpose::RoleAssignment
+                };
+                self.add(
+                    purpose,
+                    Resource::role_assignment(
+                        &layout.group_id(group),
+                        name,
+                        &principal,
+                        Role::Contributor,
+                    ),
+                );
+            }
+        }
+        let operator = self.identity(OPERATOR);
+        if layout.spec.private_link {
+            self.azure.grant(
+                &operator,
+                Role::Contributor,
+                &self.share(Resource::group(MANAGEMENT_GROUP)),
+            );
+        }
+    }
+
+    fn identity(&mut self, component: &'static str) -> Principal {
+        let principal = self.azure.principal(&format!(
+            "{STAND_IN_PRINCIPAL}{}/{component}",
+            self.layout.infra_id
+        ));
+        self.seeded.identities.insert(component, principal.clone());
+        principal
+    }
+
+    fn network(&mut self) {
+        let layout = self.layout;
+        let Layout {
+            name,
+            infra_id,
+            main_group,
+            ..
+        } = layout;
+        let mut add = |resource| self.add(Purpose::Network, resource);
+        let nsg = add(Resource::with_id(layout.nsg_id()));
+        let vnet = add(Resource::with_id(layout.vnet_id()));
+        add(Resource::with_id(layout.subnet_id()).uses(&nsg));
+        let address = add(Resource::public_ip(main_group, infra_id));
+        add(Resource::load_balancer(main_group, infra_id).uses(&address));
+        let zone = add(Resource::private_dns_zone(
+            main_group,
+            &format!("{name}.{DNS_ZONE}"),
+        ));
+        add(Resource::vnet_link(&zone, &format!("{name}-{infra_id}")).uses(&vnet));
+    }
+
+    /// With the two tags that CAPZ puts on all that it makes.
+    fn owned(&self, id: &str) -> Resource {
+        Resource::with_id(id)
+            .tag(
+                format!(
+                    "sigs.k8s.io_cluster-api-provider-azure_cluster_{}",
+                    self.layout.infra_id
+                ),
+                "owned",
+            )
+            .tag("Name", id.rsplit('/').next().unwrap_or_default())
+    }
+
+    fn cluster_tag(&self) -> String {
+        format!("kubernetes.io_cluster_{}", self.layout.infra_id)
+    }
+
+    fn machines(&mut self) {
+        let layout = self.layout;
+        for pool in layout.pools.iter().filter(|_| layout.spec.availability_set) {
+            let set = (self
+                .owned(&layout.availability_set_id(pool))
+                .tag(self.cluster_tag(), "owned"))
+            .tag("sigs.k8s.io_cluster-api-provider-azure_role", "common");
+            self.add(Purpose::AvailabilitySet, set);
+        }
+        for (index, machine) in layout.machines.iter().enumerate() {
+            let volume = (index == 0 && layout.spec.csi_volume).then(|| self.volume("attached"));
+            self.machine(machine, volume);
+        }
+    }
+
+    fn machine(&mut self, machine: &Machine, volume: Option<String>) {
+        let layout = self.layout;
+        let purpose = || Purpose::Machine(machine.name.clone());
+        let mut nic = (self.owned(&machine.nic).tag(self.cluster_tag(), "owned"))
+            .uses(&layout.subnet_id())
+            .uses(&layout.network_id("loadBalancers", &layout.infra_id));
+        if let Some(address) = &machine.public_ip {
+            nic = nic.uses(&self.add(purpose(), self.owned(address)));
+        }
+        let vm = (self.owned(&machine.vm).tag(self.cluster_tag(), "owned"))
+            .tag("sigs.k8s.io_cluster-api-provider-azure_role", "node")
+            .uses(&self.add(purpose(), nic))
+            .os_disk(&self.add(purpose(), Resource::with_id(&machine.os_disk)));
+        let set = layout
+            .spec
+            .availability_set
+            .then(|| layout.availability_set_id(&machine.pool));
+        self.add(
+            purpose(),
+            set.iter().chain(&volume).fold(vm, |vm, id| vm.uses(id)),
+        );
+    }
+
+    fn volume(&mut self, claim: &str) -> String {
+        let name = format!(
+            "pvc-{}",
+            uuid::Uuid::new_v5(&self.layout.cluster_id, claim.as_bytes())
+        );
+        let disk = Resource::disk(&self.layout.main_group, &name)
+            .tag("k8s-azure-created-by", "kubernetes-azure-dd")
+            .tag("kubernetes.io-created-for-pv-name", &name)
+            .tag("kubernetes.io-created-for-pvc-name", claim)
+            .tag("kubernetes.io-created-for-pvc-namespace", "default")
+            .tag(self.cluster_tag(), "owned");
+        self.add(Purpose::Guest, disk)
+    }
+
+    fn guest(&mut self) {
+        let Layout {
+            infra_id,
+            main_group,
+            cluster_id,
+            ..
+        } = self.layout;
+        let unique = cluster_id.simple().to_string();
+        let address = Resource::public_ip(main_group, &format!("{infra_id}-a{}", &unique[..31]))
+            .tag("k8s-azure-service", "openshift-ingress/router-default")
+            .tag("k8s-azure-cluster-name", infra_id);
+        self.add(Purpose::Guest, address);
+        self.volume("unattached");
+        let registry =
+            Resource::storage_account(main_group, &format!("imageregistry{}", &unique[..11]));
+        self.add(Purpose::Guest, registry.tag(self.cluster_tag(), "owned"));
+    }
+
+    fn private_link(&mut self) {
+        let layout = self.layout;
+        let name = &layout.name;
+        let vnet = self.share(Resource::vnet(MANAGEMENT_GROUP, "management"));
+        let nat_subnet = self.share(Resource::subnet(
+            &vnet,
+            &format!("{}-pls-nat", layout.infra_id),
+        ));
+        let service = Resource::with_id(layout.link_service_id())
+            .tag(format!("kubernetes.io_cluster_{name}"), "owned")
+            .tag(
+                "hypershift.openshift.io_resource-type",
+                "private-link-service",
+            )
+            .uses(&nat_subnet);
+        let service = self.add(Purpose::LinkService, service);
+        let endpoint = Resource::with_id(layout.private_endpoint_id())
+            .uses(&layout.subnet_id())
+            .uses(&service);
+        self.add(Purpose::PrivateEndpoint, endpoint);
+        for (zone, link, records) in [
+            (
+                layout.local_zone_id(),
+                "vnet-link",
+                ["api".into(), "*.apps".into()],
+            ),
+            (
+                layout.base_domain_zone_id(),
+                "basedomain-vnet-link",
+                [format!("api-{name}"), format!("oauth-{name}")],
+            ),
+        ] {
+            self.add(Purpose::PrivateEndpoint, Resource::with_id(&zone));
+            let link = Resource::vnet_link(&zone, &format!("{PRIVATE_ROUTER}-{link}"));
+            self.add(Purpose::PrivateEndpoint, link.uses(&layout.vnet_id()));
+            for record in records {
+                self.add(
+                    Purpose::PrivateEndpoint,
+                    Resource::record(&zone, &record, Record::A("10.0.0.4")),
+                );
+            }
+        }
+    }
+
+    fn dns_records(&mut self) {
+        let Layout {
+            name,
+            control_plane_namespace,
+            ..
+        } = self.layout;
+        let zone = self.share(Resource::dns_zone(DNS_GROUP, DNS_ZONE));
+        let mut add = |name: String, record: Record| {
+            self.add(Purpose::DnsRecord, Resource::record(&zone, &name, record))
+        };
+        for route in ["api", "oauth", "konnectivity", "ignition"] {
+            let owner = format!(
+                "heritage=external-dns,external-dns/owner=lab,external-dns/resource=route/{control_plane_namespace}/{route}"
+            );
+            add(format!("{route}-{name}"), Record::A("192.0.2.10"));
+            add(
+                format!("a-{route}-{name}-external-dns"),
+                Record::Txt(&owner),
+            );
+        }
+        add(format!("*.apps.{name}"), Record::A("192.0.2.11"));
+    }
+}

@@ -1,0 +1,175 @@
+//! What a test asks for.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Incident;
+
+/// How a cluster's controllers get their Azure credentials.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Identity {
+    /// From a Key Vault volume, as in ARO HCP. The operator orphans such a cluster's machines.
+    Managed,
+    /// From a token that the guest API server mints.
+    #[default]
+    Workload,
+}
+
+/// A healthy, live cluster with one pool of two machines, until told otherwise.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ClusterSpec {
+    pub(super) name: String,
+    pub(super) infra_id: Option<String>,
+    pub(super) identity: Identity,
+    pub(super) pools: usize,
+    pub(super) machines: usize,
+    pub(super) availability_set: bool,
+    pub(super) unprovisioned_machine: bool,
+    pub(super) public_ips: bool,
+    pub(super) csi_volume: bool,
+    pub(super) guest_resources: bool,
+    pub(super) private_link: bool,
+    pub(super) dns_records: bool,
+    pub(super) customer_group: Option<String>,
+    pub(super) labels: BTreeMap<String, String>,
+    pub(super) annotations: BTreeMap<String, String>,
+    pub(super) age: Duration,
+    pub(super) deleting_for: Option<Duration>,
+    pub(super) incidents: Vec<Incident>,
+}
+
+impl ClusterSpec {
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            pools: 1,
+            machines: 2,
+            ..Self::default()
+        }
+    }
+
+    /// The default is the name with a random suffix, which no other scene has.
+    pub fn infra_id(self, infra_id: impl Into<String>) -> Self {
+        Self {
+            infra_id: Some(infra_id.into()),
+            ..self
+        }
+    }
+
+    pub fn identity(self, identity: Identity) -> Self {
+        Self { identity, ..self }
+    }
+
+    pub fn pools(self, pools: usize) -> Self {
+        Self { pools, ..self }
+    }
+
+    /// In each pool.
+    pub fn machines(self, machines: usize) -> Self {
+        Self { machines, ..self }
+    }
+
+    /// Pools have no zone, so each has an availability set.
+    pub fn availability_set(self) -> Self {
+        Self {
+            availability_set: true,
+            ..self
+        }
+    }
+
+    /// The first machine has no `providerID`, although its VM, disk and NIC exist.
+    pub fn machine_without_provider_id(self) -> Self {
+        Self {
+            unprovisioned_machine: true,
+            ..self
+        }
+    }
+
+    /// Every machine has a public IP.
+    pub fn public_ips(self) -> Self {
+        Self {
+            public_ips: true,
+            ..self
+        }
+    }
+
+    /// A guest volume is attached to the first machine.
+    pub fn csi_volume(self) -> Self {
+        Self {
+            csi_volume: true,
+            ..self
+        }
+    }
+
+    /// A Service's public IP, an unattached volume and the registry's storage account.
+    pub fn guest_resources(self) -> Self {
+        Self {
+            guest_resources: true,
+            ..self
+        }
+    }
+
+    /// Opts in to the deletion of guest resources.
+    pub fn cleanup_opt_in(self) -> Self {
+        self.annotation(crate::names::CLEANUP_ANNOTATION, "true")
+    }
+
+    /// Topology `Private`, with the AzurePrivateLinkService `private-router`.
+    pub fn private_link(self) -> Self {
+        Self {
+            private_link: true,
+            ..self
+        }
+    }
+
+    /// external-dns and ingress records in [`DNS_ZONE`](crate::DNS_ZONE).
+    pub fn dns_records(self) -> Self {
+        Self {
+            dns_records: true,
+            ..self
+        }
+    }
+
+    /// Everything goes in this group, beside a storage account of the customer's. Clusters may share it.
+    pub fn customer_group(self, group: impl Into<String>) -> Self {
+        Self {
+            customer_group: Some(group.into()),
+            ..self
+        }
+    }
+
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn annotation(mut self, key: &str, value: &str) -> Self {
+        self.annotations.insert(key.into(), value.into());
+        self
+    }
+
+    /// How long ago its objects and resource groups were created.
+    pub fn age(self, age: Duration) -> Self {
+        Self { age, ..self }
+    }
+
+    /// Incidents strike in this order, before the HostedCluster is deleted.
+    pub fn incident(mut self, incident: Incident) -> Self {
+        self.incidents.push(incident);
+        self
+    }
+
+    /// The HostedCluster has just been deleted, and the stand-ins have reached their first wait.
+    pub fn deleting(self) -> Self {
+        self.deleting_for(Duration::ZERO)
+    }
+
+    /// Like [`deleting`](Self::deleting), this long ago.
+    pub fn deleting_for(self, duration: Duration) -> Self {
+        Self {
+            deleting_for: Some(duration),
+            ..self
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The Deployments whose pods decide which stand-ins run.
+
+use serde_json::{Value, json};
+
+use super::Identity;
+use super::manifests::{Manifests, owned_by};
+use crate::names::*;
+
+/// The provider's pod cannot start without them.
+pub const PROVIDER_SECRETS: [&str; 2] = ["capi-webhooks-tls", "service-network-admin-kubeconfig"];
+
+fn deployment(metadata: Value, name: &str) -> Value {
+    let labels = json!({"app": app_label(name)});
+    json!({"metadata": metadata, "spec": {
+        "replicas": 1, "selector": {"matchLabels": labels},
+        "template": {
+            "metadata": {"labels": labels},
+            "spec": {"containers": [{"name": "manager", "image": format!("registry.invalid/{name}")}]},
+        },
+    }})
+}
+
+fn utility(name: &str, arguments: &[&str]) -> Value {
+    let command = [&["/usr/bin/control-plane-operator"], arguments].concat();
+    json!({"name": name, "image": "registry.invalid/utilities", "imagePullPolicy": "IfNotPresent", "command": command})
+}
+
+pub fn gate() -> Value {
+    utility(
+        GATE,
+        &[GATE, "--target", "https://kube-apiserver:6443/readyz"],
+    )
+}
+
+pub fn operator() -> Value {
+    deployment(
+        json!({"namespace": OPERATOR_NAMESPACE, "name": OPERATOR}),
+        OPERATOR,
+    )
+}
+
+impl Manifests<'_> {
+    pub fn guest_api(&self, control_plane: &Value) -> Value {
+        let namespace = &self.layout.control_plane_namespace;
+        deployment(
+            json!({"namespace": namespace, "name": GUEST_API, "ownerReferences": owned_by(control_plane)}),
+            GUEST_API,
+        )
+    }
+
+    pub fn cluster_api(&self) -> Value {
+        deployment(
+            self.cluster_metadata(CLUSTER_API, &[COMPONENT_FINALIZER]),
+            CLUSTER_API,
+        )
+    }
+
+    pub fn control_plane_operator(&self) -> Value {
+        let mut object = deployment(
+            self.cluster_metadata(CONTROL_PLANE_OPERATOR, &[]),
+            CONTROL_PLANE_OPERATOR,
+        );
+        self.add_credentials(&mut object, "cpo-cert", Vec::new());
+        object
+    }
+
+    pub fn provider(&self) -> Value {
+        let mut object = deployment(
+            self.cluster_metadata(PROVIDER, &[COMPONENT_FINALIZER]),
+            PROVIDER,
+        );
+        object["spec"]["template"]["metadata"]["labels"]["control-plane"] =
+            json!(app_label(PROVIDER));
+        object["spec"]["template"]["spec"]["initContainers"] = json!([gate()]);
+        let volumes =
+            PROVIDER_SECRETS.map(|name| json!({"name": name, "secret": {"secretName": name}}));
+        self.add_credentials(&mut object, "nodepool-management-cert", volumes.into());
+        object
+    }
+
+    fn add_credentials(&self, deployment: &mut Value, certificate: &str, mut volumes: Vec<Value>) {
+        let pod = &mut deployment["spec"]["template"]["spec"];
+        match self.layout.spec.identity {
+            Identity::Managed => {
+                volumes.push(json!({"name": certificate, "csi": {
+                    "driver": "secrets-store.csi.k8s.io", "readOnly": true,
+                    "volumeAttributes": {"secretProviderClass": certificate},
+                }}));
+                pod["containers"][0]["volumeMounts"] =
+                    json!([{"name": certificate, "mountPath": "/mnt/certs"}]);
+            }
+            Identity::Workload => {
+                pod["containers"] = json!([
+                    pod["containers"][0],
+                    utility("cloud-token-minter", &["token-minter"])
+                ]);
+            }
+        }
+        pod["volumes"] = json!(volumes);
+    }
+}

@@ -1,0 +1,248 @@
+//! A real etcd, kube-apiserver and kube-controller-manager on loopback.
+
+mod binaries;
+pub mod crds;
+mod pki;
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::kube::{Api, CapiVersion, Etcd};
+use crate::tether::{ScratchDir, Tethered};
+use pki::Authority;
+
+/// The user behind the stand-ins, the test helpers and kube-controller-manager. It is not audited.
+const LAB_USER: &str = "downshift-lab";
+/// Members may do anything, with no binding to wait for.
+pub const ADMINS: &str = "system:masters";
+
+const API_SERVER: &str = "kube-apiserver";
+const START_TIMEOUT: Duration = Duration::from_secs(180);
+
+pub struct ControlPlane {
+    // Dropped in this order: clients before servers, and the directory last.
+    controller_manager: Option<Tethered>,
+    api_server: Mutex<Option<Tethered>>,
+    _etcd_process: Tethered,
+    site: Site,
+    authority: Authority,
+    port: u16,
+    pub api: Api,
+    pub etcd: Etcd,
+}
+
+/// Where the programs are, and where they write.
+struct Site {
+    bin_dir: PathBuf,
+    dir: ScratchDir,
+}
+
+impl ControlPlane {
+    /// Starts etcd and the API server.
+    pub async fn start(bin_dir: Option<&Path>, capi: CapiVersion) -> Result<Self> {
+        let site = Site {
+            bin_dir: binaries::locate(bin_dir).await?,
+            dir: ScratchDir::new()?,
+        };
+        let etcd = Etcd::new(format!("http://127.0.0.1:{}", free_port()?))?;
+        let peer = format!("http://127.0.0.1:{}", free_port()?);
+        let mut etcd_process = site.spawn(
+            "etcd",
+            &format!(
+                "--data-dir=etcd --unsafe-no-fsync --logger=zap --quota-backend-bytes=8000000000 \
+             --election-timeout=500 --heartbeat-interval=100 \
+             --listen-client-urls={client} --advertise-client-urls={client} \
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} \
+             --initial-cluster=default={peer}",
+                client = etcd.url()
+            ),
+        )?;
+        site.await_ready("etcd", &mut etcd_process, async || {
+            etcd.revision().await.is_ok()
+        })
+        .await?;
+
+        let authority = Authority::new()?;
+        let server = authority.server()?;
+        let token = Uuid::new_v4().to_string();
+        for (name, content) in [
+            ("ca.crt", authority.certificate.clone()),
+            ("server.crt", server.certificate),
+            ("server.key", server.key),
+            (
+                "tokens.csv",
+                format!("{token},{LAB_USER},{LAB_USER},{ADMINS}\n"),
+            ),
+            ("audit-policy.json", audit_policy().to_string()),
+        ] {
+            fs::write(site.dir.path().join(name), content)?;
+        }
+        let port = free_port()?;
+        let api = Api::new(
+            format!("https://127.0.0.1:{port}"),
+            &authority.certificate,
+            token,
+            capi,
+        )?;
+        let plane = Self {
+            controller_manager: None,
+            api_server: Mutex::new(None),
+            _etcd_process: etcd_process,
+            site,
+            authority,
+            port,
+            api,
+            etcd,
+        };
+        plane.start_api_server().await?;
+        Ok(plane)
+    }
+
+    pub async fn start_api_server(&self) -> Result<()> {
+        // Objects are stored as JSON and never compacted, so that the lab can follow and edit etcd.
+        let mut process = self.site.spawn(
+            API_SERVER,
+            &format!(
+                "--etcd-servers={} --secure-port={} --bind-address=127.0.0.1 \
+             --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. \
+             --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt \
+             --token-auth-file=tokens.csv --authorization-mode=RBAC \
+             --service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=https://lab.invalid \
+             --service-account-key-file=server.crt --service-account-signing-key-file=server.key \
+             --disable-admission-plugins=ServiceAccount --enable-priority-and-fairness=false \
+             --max-requests-inflight=0 --max-mutating-requests-inflight=0 --profiling=false \
+             --storage-media-type=application/json --etcd-compaction-interval=0 \
+             --audit-policy-file=audit-policy.json --audit-log-path=audit.log \
+             --audit-log-maxsize=100000",
+                self.etcd.url(),
+                self.port
+            ),
+        )?;
+        self.site
+            .await_ready(API_SERVER, &mut process, async || self.api.is_ready().await)
+            .await?;
+        *self.api_server.lock() = Some(process);
+        Ok(())
+    }
+
+    pub fn stop_api_server(&self) {
+        *self.api_server.lock() = None;
+    }
+
+    /// To be called once the CRDs are established, or their objects are collected 30 s late.
+    pub fn start_controller_manager(&mut self) -> Result<()> {
+        let kubeconfig = self.kubeconfig(json!({"token": self.api.token()}));
+        fs::write(self.dir().join("controller-manager.kubeconfig"), kubeconfig)?;
+        self.controller_manager = Some(self.site.spawn(
+            "kube-controller-manager",
+            "--kubeconfig=controller-manager.kubeconfig --leader-elect=false --secure-port=0 \
+             --controllers=namespace,garbagecollector,serviceaccount,deployment,replicaset,pvc-protection \
+             --kube-api-qps=1000 --kube-api-burst=2000 --concurrent-namespace-syncs=32",
+        )?);
+        Ok(())
+    }
+
+    /// The `user` entry of a kubeconfig, for a new certificate.
+    pub fn certify(&self, user: &str, group: &str) -> Result<Value> {
+        let issued = self.authority.user(user, group)?;
+        Ok(json!({
+            "client-certificate-data": BASE64_STANDARD.encode(issued.certificate),
+            "client-key-data": BASE64_STANDARD.encode(issued.key),
+        }))
+    }
+
+    pub fn kubeconfig(&self, user: Value) -> String {
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "lab",
+            "clusters": [{"name": "lab", "cluster": {
+                "server": self.api.url(),
+                "certificate-authority-data": BASE64_STANDARD.encode(&self.authority.certificate),
+            }}],
+            "users": [{"name": "lab", "user": user}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+        });
+        format!("{config:#}\n")
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.site.dir.path()
+    }
+
+    pub fn bin_dir(&self) -> &Path {
+        &self.site.bin_dir
+    }
+
+    pub fn audit_log(&self) -> PathBuf {
+        self.dir().join("audit.log")
+    }
+}
+
+impl Site {
+    fn log(&self, program: &str) -> PathBuf {
+        self.dir.path().join(format!("{program}.log"))
+    }
+
+    /// Runs in the scratch directory, so that no flag holds a path with spaces.
+    fn spawn(&self, program: &str, flags: &str) -> Result<Tethered> {
+        let stdout = File::options()
+            .create(true)
+            .append(true)
+            .open(self.log(program))?;
+        let stderr = stdout.try_clone()?;
+        Tethered::spawn(&self.bin_dir.join(program), None, |command| {
+            command
+                .args(flags.split_whitespace())
+                .current_dir(self.dir.path());
+            // Memory is plentiful next to CPU time, which the product under test shares.
+            command.env("GOGC", "200").stdout(stdout).stderr(stderr);
+        })
+        .with_context(|| format!("cannot start {program}"))
+    }
+
+    async fn await_ready(
+        &self,
+        program: &str,
+        process: &mut Tethered,
+        ready: impl AsyncFn() -> bool,
+    ) -> Result<()> {
+        let deadline = Instant::now() + START_TIMEOUT;
+        while !ready().await {
+            if process.exit_status()?.is_some() || Instant::now() > deadline {
+                let log = fs::read_to_string(self.log(program))?;
+                let lines: Vec<_> = log.lines().collect();
+                let tail = lines[lines.len().saturating_sub(10)..].join("\n");
+                bail!("{program} did not become ready. Its log ends:\n{tail}");
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    }
+}
+
+fn audit_policy() -> Value {
+    json!({
+        "apiVersion": "audit.k8s.io/v1", "kind": "Policy",
+        "omitStages": ["RequestReceived"], "omitManagedFields": true,
+        "rules": [
+            {"level": "None", "users": [LAB_USER, "system:apiserver"]},
+            {"level": "Metadata", "verbs": ["get", "list", "watch"]},
+            {"level": "RequestResponse"},
+        ],
+    })
+}
+
+/// A port below the ephemeral range, where no outgoing connection takes it before the server does.
+fn free_port() -> Result<u16> {
+    std::iter::repeat_with(|| 10_000 + (Uuid::new_v4().as_u128() % 20_000) as u16)
+        .take(100)
+        .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
+        .context("no free port on 127.0.0.1")
+}

@@ -1,0 +1,279 @@
+//! One test's corner of a lab.
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use downshift_emulator::{Principal, Subscription};
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::cluster::{self, Built, Layout};
+use crate::control_plane::ADMINS;
+use crate::kube::{Kind, Object, Ref};
+use crate::wait::eventually;
+use crate::{Audit, Cluster, ClusterSpec, Lab, Product, StandIn};
+
+const CLUSTERS_BUILT_AT_ONCE: usize = 16;
+
+/// A namespace for HostedClusters, a subscription, a ledger namespace and a Kubernetes user.
+///
+/// It dereferences to its [`Lab`]. Once it is dropped, the stand-ins leave its clusters alone.
+pub struct Scene {
+    lab: Lab,
+    namespace: String,
+    ledger_namespace: String,
+    azure: Subscription,
+    principal: Principal,
+    dir: PathBuf,
+    /// The Kubernetes users whose requests count as the product's.
+    pub(crate) users: Mutex<Vec<String>>,
+    pub(crate) clusters: Mutex<Vec<Arc<Built>>>,
+    /// The arguments of every run so far.
+    pub(crate) commands: Mutex<Vec<Vec<String>>>,
+}
+
+impl Deref for Scene {
+    type Target = Lab;
+
+    fn deref(&self) -> &Lab {
+        &self.lab
+    }
+}
+
+impl Drop for Scene {
+    fn drop(&mut self) {
+        StandIn::ALL
+            .into_iter()
+            .for_each(|stand_in| self.switch_off(stand_in));
+    }
+}
+
+impl Scene {
+    /// A scene in the shared lab.
+    #[track_caller]
+    #[expect(clippy::new_without_default, reason = "it may start a control plane")]
+    pub fn new() -> Self {
+        Lab::shared().scene()
+    }
+
+    pub(crate) async fn open(lab: Lab, namespace: &str, ledger_namespace: &str) -> Result<Self> {
+        lab.world()
+            .api
+            .create(Kind::NAMESPACE, json!({"metadata": {"name": namespace}}))
+            .await?;
+        let azure = lab.emulator().subscription();
+        // Azure's 15 s would be most of a test's time.
+        azure.configure(|settings| settings.group_retry_after = Some(1));
+        let user = format!("user-{namespace}");
+        let scene = Self {
+            namespace: namespace.into(),
+            ledger_namespace: ledger_namespace.into(),
+            principal: azure.owner("downshift"),
+            azure,
+            dir: lab.dir().join("scenes").join(namespace),
+            users: Mutex::new(vec![user.clone()]),
+            clusters: Mutex::default(),
+            commands: Mutex::default(),
+            lab,
+        };
+        std::fs::create_dir_all(&scene.dir)?;
+        std::fs::write(
+            scene.kubeconfig(),
+            scene
+                .plane()
+                .kubeconfig(scene.plane().certify(&user, ADMINS)?),
+        )?;
+        std::fs::write(
+            scene.azure_creds(),
+            scene.azure.credentials_json(&scene.principal),
+        )?;
+        Ok(scene)
+    }
+
+    /// Where its HostedClusters are.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn ledger_namespace(&self) -> &str {
+        &self.ledger_namespace
+    }
+
+    /// Its subscription, to add resources, inject faults and read the journal.
+    pub fn azure(&self) -> &Subscription {
+        &self.azure
+    }
+
+    /// The subscription's Owner, whose secret is in [`azure_creds`](Self::azure_creds).
+    pub fn principal(&self) -> &Principal {
+        &self.principal
+    }
+
+    pub fn azure_creds(&self) -> PathBuf {
+        self.dir.join("azure-creds.json")
+    }
+
+    /// For a cluster administrator.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir.join("kubeconfig")
+    }
+
+    /// The scene's own directory, in which the product runs.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    #[track_caller]
+    pub fn write_file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.dir.join(name);
+        self.must(async { Ok(std::fs::write(&path, content)?) });
+        path
+    }
+
+    /// All the environment that the product gets.
+    pub fn environment(&self) -> Vec<(String, String)> {
+        let text = |path: PathBuf| path.display().to_string();
+        [
+            ("KUBECONFIG", text(self.kubeconfig())),
+            ("SSL_CERT_FILE", text(self.azure_ca_file())),
+            ("AZURE_AUTHORITY_HOST", self.azure.endpoint().into()),
+            (
+                "AZURE_RESOURCE_MANAGER_ENDPOINT",
+                self.azure.endpoint().into(),
+            ),
+            ("DOWNSHIFT_LEDGER_NAMESPACE", self.ledger_namespace.clone()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value))
+        .into()
+    }
+
+    /// A kubeconfig for a new user who has only these ClusterRole rules.
+    #[track_caller]
+    pub fn limited_kubeconfig(&self, rules: Value) -> PathBuf {
+        let user = format!("user-{}-{}", self.namespace, self.users.lock().len());
+        let credentials = self.must(async {
+            self.bind(&user, rules).await?;
+            self.plane().certify(&user, "limited")
+        });
+        self.admit(user, credentials)
+    }
+
+    async fn bind(&self, user: &str, rules: Value) -> Result<()> {
+        let api = &self.world().api;
+        // A permission that nothing uses shows when the authorizer has seen the role and its binding.
+        let probe = json!({"nonResourceURLs": ["/downshift-lab"], "verbs": ["get"]});
+        let rules = [rules.items(""), &[probe]].concat();
+        api.create(
+            Kind::CLUSTER_ROLE,
+            json!({"metadata": {"name": user}, "rules": rules}),
+        )
+        .await?;
+        let binding = json!({
+            "metadata": {"name": user}, "subjects": [{"kind": "User", "name": user}],
+            "roleRef": {"apiGroup": Kind::CLUSTER_ROLE.group, "kind": "ClusterRole", "name": user},
+        });
+        api.create(Kind::CLUSTER_ROLE_BINDING, binding).await?;
+        let review = json!({"spec": {"user": user, "nonResourceAttributes": {"path": "/downshift-lab", "verb": "get"}}});
+        eventually(
+            "the role to take effect",
+            Duration::from_millis(50),
+            async || {
+                let answer = api
+                    .post(
+                        "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                        &review,
+                    )
+                    .await;
+                answer.is_ok_and(|answer| answer["status"]["allowed"] == true)
+            },
+        )
+        .await
+    }
+
+    /// A kubeconfig with a token of an existing ServiceAccount, which no other scene may use.
+    #[track_caller]
+    pub fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> PathBuf {
+        let api = &self.world().api;
+        let path = format!(
+            "{}/token",
+            api.path(&Ref::new(Kind::SERVICE_ACCOUNT, namespace, name))
+        );
+        let answer = self.must(api.post(&path, &json!({"spec": {"expirationSeconds": 86_400}})));
+        self.admit(
+            format!("system:serviceaccount:{namespace}:{name}"),
+            json!({"token": answer["status"]["token"]}),
+        )
+    }
+
+    #[track_caller]
+    fn admit(&self, user: String, credentials: Value) -> PathBuf {
+        let file = format!("{}.kubeconfig", user.replace(':', "-"));
+        self.users.lock().push(user);
+        self.write_file(&file, self.plane().kubeconfig(credentials))
+    }
+
+    #[track_caller]
+    pub fn create(&self, spec: ClusterSpec) -> Cluster {
+        self.must(self.build(spec))
+    }
+
+    /// Creates them side by side, and returns them in order.
+    #[track_caller]
+    pub fn create_all(&self, specs: impl IntoIterator<Item = ClusterSpec>) -> Vec<Cluster> {
+        self.must(
+            stream::iter(specs)
+                .map(|spec| self.build(spec))
+                .buffered(CLUSTERS_BUILT_AT_ONCE)
+                .try_collect(),
+        )
+    }
+
+    async fn build(&self, spec: ClusterSpec) -> Result<Cluster> {
+        let layout = Layout::new(
+            spec,
+            &self.namespace,
+            self.azure.id(),
+            self.azure.tenant_id(),
+        );
+        let built = Arc::new(cluster::build(self.world(), &self.azure, layout).await?);
+        self.clusters.lock().push(built.clone());
+        Ok(Cluster {
+            lab: self.lab.clone(),
+            built,
+        })
+    }
+
+    /// The stand-in ignores this scene's clusters from now on, while its pods still look Ready.
+    pub fn switch_off(&self, stand_in: StandIn) {
+        self.world().switch(&self.namespace, stand_in, false);
+    }
+
+    pub fn switch_on(&self, stand_in: StandIn) {
+        self.world().switch(&self.namespace, stand_in, true);
+    }
+
+    /// The program under test, such as `env!("CARGO_BIN_EXE_downshift")`.
+    pub fn product(&self, program: impl Into<PathBuf>) -> Product<'_> {
+        Product::new(self, program.into())
+    }
+
+    /// `kubectl` as the scene's user, so the auditor takes its requests for the product's.
+    pub fn kubectl(&self) -> Product<'_> {
+        self.product(self.bin_dir().join("kubectl"))
+    }
+
+    /// Judges all that the product has done in this scene, which it was to do to `targets` alone.
+    pub fn audit<'a>(&self, targets: impl IntoIterator<Item = &'a Cluster>) -> Audit<'_> {
+        Audit::new(
+            self,
+            targets
+                .into_iter()
+                .map(|cluster| cluster.built.clone())
+                .collect(),
+        )
+    }
+}

@@ -1,0 +1,96 @@
+use downshift_lab::{Capi, CapiVersion, ClusterSpec, Kind, Lab, Object, Options, Scene, Signal};
+
+#[test]
+fn a_private_lab_takes_fleet_wide_faults_and_leaves_nothing_behind() {
+    let options = Options {
+        capi: Capi::V1beta1Only,
+        without_crds: vec![Kind::AWS_MACHINE],
+        ..Options::default()
+    };
+    let lab = Lab::start(options).unwrap();
+    let scene = lab.scene();
+    let cluster = scene.create(ClusterSpec::new("old"));
+    assert_eq!(
+        scene.get(&cluster.machine(0)).unwrap()["apiVersion"],
+        "cluster.x-k8s.io/v1beta1"
+    );
+    scene.kubectl().run("get awsmachines").assert_code(1);
+    lab.install_crd(Kind::AWS_MACHINE);
+    assert!(lab.list(Kind::AWS_MACHINE, "").is_empty());
+
+    lab.set_operator_up(false);
+    cluster.delete();
+    assert!(!scene.get(&cluster.node_pool(0)).unwrap().is_deleting());
+
+    let api_service = lab.add_dead_api_service();
+    lab.set_operator_up(true);
+    scene.wait_for(&cluster.namespace_object(), |it| {
+        it.condition("NamespaceDeletionDiscoveryFailure")["status"] == "True"
+    });
+    lab.delete(&api_service);
+    lab.restart_api_server();
+    cluster.wait_until_gone();
+    scene.audit([&cluster]).assert_clean();
+
+    let dir = lab.dir().to_owned();
+    drop((cluster, scene, lab));
+    assert!(!dir.exists());
+}
+
+#[test]
+fn with_a_dead_webhook_only_the_stored_version_can_be_read() {
+    let capi = Capi::DeadWebhook {
+        stored: CapiVersion::V1beta2,
+    };
+    let scene = Lab::start(Options {
+        capi,
+        ..Options::default()
+    })
+    .unwrap()
+    .scene();
+    let cluster = scene.create(ClusterSpec::new("webhook"));
+    let read = |version| {
+        let machine = cluster.machine(0);
+        scene.kubectl().run(&format!(
+            "get machines.{version}.cluster.x-k8s.io -n {} {}",
+            machine.namespace, machine.name
+        ))
+    };
+    read("v1beta2").assert_code(0);
+    assert!(
+        read("v1beta1")
+            .assert_code(1)
+            .stderr
+            .contains("conversion webhook")
+    );
+    cluster.delete();
+    cluster.wait_until_gone();
+}
+
+#[test]
+fn the_product_gets_five_variables_and_its_own_signals() {
+    let scene = Scene::new();
+    let outcome = scene.product("/usr/bin/env").run("");
+    let mut names: Vec<_> = outcome
+        .stdout
+        .lines()
+        .filter_map(|line| line.split('=').next())
+        .collect();
+    names.sort_unstable();
+    assert_eq!(
+        names,
+        [
+            "AZURE_AUTHORITY_HOST",
+            "AZURE_RESOURCE_MANAGER_ENDPOINT",
+            "DOWNSHIFT_LEDGER_NAMESPACE",
+            "KUBECONFIG",
+            "SSL_CERT_FILE"
+        ]
+    );
+
+    let script = "trap 'exit 7' INT; echo ready >&2; while :; do sleep 0.1; done";
+    let running = scene.product("/bin/sh").arg(script).spawn("-c");
+    running.wait_for_stderr("ready");
+    running.signal(Signal::INT);
+    running.wait().assert_code(7);
+}
