@@ -1,1 +1,3 @@
 //! The Kubernetes adapter of downshift.
+
+pub mod dump;
