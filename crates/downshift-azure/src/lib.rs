@@ -2,8 +2,7 @@
 
 mod arm;
 mod setup;
+pub mod sweep;
 
-pub use arm::{
-    Arm, ArmError, ArmResource, CallCount, ErrorKind, Lock, Lookup, RecordSet, RoleAssignment,
-};
+pub use arm::{Arm, ArmError, ArmResource, CallCount, ErrorKind, Lock, Lookup, RoleAssignment};
 pub use setup::{AuthMethod, Credentials, Endpoints, SetupError};

@@ -7,4 +7,5 @@ pub mod finalizer;
 pub mod model;
 pub mod proof;
 pub mod resource;
+pub mod sweep;
 pub mod text;

@@ -51,6 +51,16 @@ impl Arm {
             })
     }
 
+    /// [`Arm::delete`], where `Ok` means that a read has then proved absence.
+    pub async fn delete_and_confirm(
+        &self,
+        id: &ArmId,
+        if_match: Option<&str>,
+    ) -> Result<(), ArmError> {
+        self.delete(id, if_match).await?;
+        self.watch(id).await
+    }
+
     async fn delete_when_free(&self, id: &ArmId, if_match: Option<&str>) -> Result<(), ArmError> {
         let mut url = self
             .0

@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 
 use downshift_core::azure::ArmId;
+use downshift_core::sweep::Record;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -29,18 +30,6 @@ pub struct RoleAssignment {
     pub id: ArmId,
     pub principal_id: String,
     pub role_definition_id: String,
-}
-
-/// A DNS record set, without its addresses.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct RecordSet {
-    /// Relative to the zone; `@` is the apex.
-    pub name: String,
-    /// In upper case, such as `CNAME`.
-    pub record_type: String,
-    pub etag: Option<String>,
-    /// The values of a TXT record set.
-    pub text: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +75,7 @@ struct TxtRecord {
     value: Vec<String>,
 }
 
-impl From<WireRecordSet> for RecordSet {
+impl From<WireRecordSet> for Record {
     fn from(wire: WireRecordSet) -> Self {
         let values = wire.properties.txt_records.into_iter().flatten();
         Self {
@@ -186,7 +175,7 @@ impl Arm {
     }
 
     /// A public zone's record sets. Only one page is held in full at a time. `None`: no such zone.
-    pub async fn list_record_sets(&self, zone: &ArmId) -> Result<Option<Vec<RecordSet>>, ArmError> {
+    pub async fn list_record_sets(&self, zone: &ArmId) -> Result<Option<Vec<Record>>, ArmError> {
         let url = self
             .0
             .transport

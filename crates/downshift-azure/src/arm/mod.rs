@@ -22,7 +22,7 @@ use serde::Deserialize;
 use self::error::Absent;
 pub(crate) use self::error::root_cause;
 pub use self::error::{ArmError, ErrorKind};
-pub use self::list::{Lock, RecordSet, RoleAssignment};
+pub use self::list::{Lock, RoleAssignment};
 use self::quota::Verb;
 pub use self::resource::{ArmResource, Lookup};
 pub use self::transport::CallCount;

@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 use azure_core::cloud::CustomConfiguration;
 use azure_core::credentials::{Secret, TokenCredential};
 use azure_core::error::ErrorKind as SdkErrorKind;
-use azure_core::http::{ClientOptions, RetryOptions, Transport};
+use azure_core::http::policies::{Policy, PolicyResult};
+use azure_core::http::{ClientOptions, Context, Request, RetryOptions, Transport};
 use azure_identity::{
     AzureCliCredential, AzureCliCredentialOptions, ClientAssertionCredentialOptions,
     ClientSecretCredential, ClientSecretCredentialOptions, ManagedIdentityCredential,
@@ -86,6 +87,7 @@ impl Tokens {
                 transport: Some(Transport::new(Arc::new(http.clone()))),
                 // The SDK would obey any Retry-After, however long.
                 retry: RetryOptions::none(),
+                per_call_policies: vec![Arc::new(KeepStatus)],
                 ..ClientOptions::default()
             },
             scope: format!("{}/.default", endpoints.audience),
@@ -200,7 +202,6 @@ impl Tokens {
         if let Identity::ClientSecret { secret, .. } = &self.identity {
             text = text.replace(secret.secret(), "***");
         }
-        // The SDK loses the status of most refusals, and keeps only their text.
         let code = text
             .split(|c: char| !c.is_ascii_alphanumeric())
             .find(|word| word.starts_with("AADSTS"));
@@ -219,9 +220,44 @@ impl Tokens {
             {
                 ErrorKind::Transient
             }
-            SdkErrorKind::DataConversion if code.is_none() => ErrorKind::Transient,
             _ => ErrorKind::Unauthenticated,
         };
         ArmError::new(kind, code.unwrap_or("SignInFailed"), summary)
+    }
+}
+
+/// Reads the authority's errors before the SDK does. Its parser fails on the line breaks that Entra
+/// puts in them, and then drops the status that tells an outage from a refusal.
+#[derive(Debug)]
+struct KeepStatus;
+
+#[async_trait::async_trait]
+impl Policy for KeepStatus {
+    async fn send(
+        &self,
+        context: &Context,
+        request: &mut Request,
+        next: &[Arc<dyn Policy>],
+    ) -> PolicyResult {
+        // A pipeline always ends in its transport.
+        let response = next[0].send(context, request, &next[1..]).await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body = response.into_body().collect().await?;
+        let body: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+        let description = body["error_description"]
+            .as_str()
+            .unwrap_or("no reason given");
+        let kind = SdkErrorKind::HttpResponse {
+            status,
+            error_code: None,
+            raw_response: None,
+        };
+        Err(azure_core::Error::with_message(
+            kind,
+            format!("HTTP {status}: {description}"),
+        ))
     }
 }

@@ -1,0 +1,224 @@
+//! Deletes DNS records: those of dead clusters in general, or those of one destroyed cluster.
+//!
+//! Records are always read before their owners. A cluster created in between then has no record in
+//! our list, or has rewritten it and so changed its etag.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use downshift_core::azure::ArmId;
+use downshift_core::sweep::{Host, Keep, Owner, Patterns, Record, RecordOwners, hosts};
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, sleep_until};
+
+use super::report::Log;
+use super::survey::Survey;
+use super::{Fleet, Item, Outcome, Phase, Progress, Stop, Sweep};
+use crate::{Arm, ErrorKind};
+
+/// A zone allows this many deletions a minute. Working in such rounds lets the owners be read just
+/// before each, instead of before a wait for the quota.
+const RECORDS_PER_ROUND: usize = 200;
+const ROUND_PAUSE: Duration = Duration::from_secs(58);
+const PARALLEL_HOSTS: usize = 32;
+
+struct Zone<'a> {
+    id: &'a ArmId,
+    hosts: VecDeque<Host>,
+}
+
+pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> Result<(), String> {
+    let Sweep {
+        arm,
+        settings,
+        surveyor,
+        ..
+    } = sweep;
+    let patterns = &settings.patterns;
+    let (mut zones, unread) =
+        read_zones(arm, &settings.zones, |host| host.is_candidate(patterns)).await;
+    let mut survey = surveyor.survey().await?;
+    spare_owned(&mut zones, patterns, &survey, log);
+    for_each_record(&zones, |item| log.queue(item));
+
+    let mut next_round = Instant::now();
+    while zones.iter().any(|zone| !zone.hosts.is_empty()) {
+        let mut round: Vec<_> = zones.iter_mut().map(Zone::take_round).collect();
+        let hosts = round.iter().flat_map(|zone| &zone.hosts);
+        let likely_groups = hosts
+            .flat_map(|host| host.likely_groups(patterns))
+            .collect();
+        surveyor.confirm_absent(&survey, likely_groups).await?;
+        if settings.dry_run {
+            // The first round's reads have tested the list; a full zone's would take many minutes.
+            zones.append(&mut round);
+            for_each_record(&zones, |item| log.settle(item, Outcome::WouldDelete));
+            break;
+        }
+        sleep_until(next_round).await;
+        if surveyor.is_stale(&survey) {
+            survey = surveyor.survey().await?;
+        }
+        spare_owned(&mut round, patterns, &survey, log);
+        if let Some(first_done) = delete_hosts(arm, round, log).await {
+            next_round = first_done + ROUND_PAUSE;
+        }
+    }
+    unread
+}
+
+/// Removes the records named exactly after a cluster that has been destroyed.
+///
+/// `clusters` lists every HostedCluster, and must not start reading until it is awaited. If it still
+/// holds one of this name the records stay, except that a dry run looks past `destroyed` itself.
+pub async fn remove_cluster_records(
+    arm: &Arm,
+    zones: &[ArmId],
+    destroyed: &Owner,
+    clusters: impl Future<Output = Result<Vec<Owner>, String>>,
+    dry_run: bool,
+    stop: &Stop,
+) -> Phase {
+    let notify = |_: Progress<'_>| {};
+    let log = Log::new(&notify);
+    if zones.is_empty() {
+        return log.skip("no --dns-zone was given");
+    }
+    let work = async {
+        let (mut zones, unread) =
+            read_zones(arm, zones, |host| host.is_derived_from(destroyed)).await;
+        let mut clusters =
+            (clusters.await).map_err(|error| format!("cannot list the HostedClusters: {error}"))?;
+        let is_itself = |other: &Owner| {
+            (&other.namespace, &other.name, &other.infra_id)
+                == (&destroyed.namespace, &destroyed.name, &destroyed.infra_id)
+        };
+        clusters.retain(|cluster| !(dry_run && is_itself(cluster)));
+        let no_patterns = Patterns::default();
+        let owners = RecordOwners::new(&no_patterns, &clusters, []);
+        spare(&mut zones, &log, |host| owners.keep_after(destroyed, host));
+        if dry_run {
+            for_each_record(&zones, |item| log.settle(item, Outcome::WouldDelete));
+        } else {
+            for_each_record(&zones, |item| log.queue(item));
+            delete_hosts(arm, zones, &log).await;
+        }
+        unread
+    };
+    let ending = stop.run(work).await;
+    log.finish(ending)
+}
+
+impl Zone<'_> {
+    fn take_round(&mut self) -> Self {
+        let mut records = 0;
+        let fitting = self.hosts.iter().take_while(|host| {
+            records += host.records.len();
+            records <= RECORDS_PER_ROUND
+        });
+        let count = fitting.count().max(1).min(self.hosts.len());
+        Self {
+            id: self.id,
+            hosts: self.hosts.drain(..count).collect(),
+        }
+    }
+}
+
+/// The zones that could be read, and the error if one could not. One zone does not hold up another.
+async fn read_zones<'a>(
+    arm: &Arm,
+    ids: &'a [ArmId],
+    is_candidate: impl Fn(&Host) -> bool,
+) -> (Vec<Zone<'a>>, Result<(), String>) {
+    let (mut zones, mut errors) = (Vec::new(), Vec::new());
+    for id in BTreeSet::from_iter(ids) {
+        match arm.list_record_sets(id).await {
+            Ok(Some(records)) => {
+                let hosts = hosts(records).into_iter().filter(&is_candidate).collect();
+                zones.push(Zone { id, hosts });
+            }
+            Ok(None) => errors.push(format!("zone {} does not exist", id.name())),
+            Err(error) => errors.push(format!("cannot list zone {}: {error}", id.name())),
+        }
+    }
+    (
+        zones,
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(errors.join("; "))
+        },
+    )
+}
+
+fn spare_owned(zones: &mut [Zone<'_>], patterns: &Patterns, survey: &Survey, log: &Log<'_>) {
+    let owners = RecordOwners::new(patterns, &survey.clusters, survey.groups.keys());
+    spare(zones, log, |host| owners.keep(host));
+}
+
+fn spare(zones: &mut [Zone<'_>], log: &Log<'_>, keep: impl Fn(&Host) -> Option<Keep>) {
+    for zone in zones {
+        zone.hosts.retain(|host| {
+            let Some(reason) = keep(host) else {
+                return true;
+            };
+            for record in &host.records {
+                log.settle(Item::record(zone.id, record), reason.clone().into());
+            }
+            false
+        });
+    }
+}
+
+fn for_each_record(zones: &[Zone<'_>], visit: impl Fn(Item)) {
+    for zone in zones {
+        for record in zone.hosts.iter().flat_map(|host| &host.records) {
+            visit(Item::record(zone.id, record));
+        }
+    }
+}
+
+/// Returns when the first host was done, which is about when the zone's minute began.
+async fn delete_hosts(arm: &Arm, zones: Vec<Zone<'_>>, log: &Log<'_>) -> Option<Instant> {
+    let mut deletions = Vec::new();
+    for zone in zones {
+        deletions.extend(
+            zone.hosts
+                .into_iter()
+                .map(|host| delete_host(arm, zone.id, host, log)),
+        );
+    }
+    let times: Vec<_> = stream::iter(deletions)
+        .buffer_unordered(PARALLEL_HOSTS)
+        .collect()
+        .await;
+    times.into_iter().min()
+}
+
+async fn delete_host(arm: &Arm, zone: &ArmId, host: Host, log: &Log<'_>) -> Instant {
+    let mut outcome = Outcome::Deleted;
+    for record in &host.records {
+        // An ownership record stays with an address that did not go.
+        if outcome == Outcome::Deleted {
+            log.start(Item::record(zone, record));
+            outcome = delete_record(arm, zone, record).await;
+        }
+        log.settle(Item::record(zone, record), outcome.clone());
+    }
+    Instant::now()
+}
+
+async fn delete_record(arm: &Arm, zone: &ArmId, record: &Record) -> Outcome {
+    let id = match zone.child(&record.record_type, &record.name) {
+        Ok(id) => id,
+        Err(error) => return Outcome::left(error),
+    };
+    let Some(etag) = record.etag.as_deref().filter(|etag| !etag.is_empty()) else {
+        return Outcome::left("Azure gave no etag, so it cannot be deleted safely");
+    };
+    match arm.delete_and_confirm(&id, Some(etag)).await {
+        Ok(()) => Outcome::Deleted,
+        Err(error) if error.kind() == ErrorKind::Changed => Keep::Rewritten.into(),
+        Err(error) => Outcome::left(error),
+    }
+}

@@ -1,0 +1,398 @@
+//! Deletes orphaned groups, each as soon as those before it are gone.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
+
+use downshift_core::azure::ArmId;
+use downshift_core::sweep::{Group, GroupRules, Keep, Verdict, plan_groups};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::group::{Attempt, attempt, inspect};
+use super::report::Log;
+use super::roles::IngressRoles;
+use super::survey::{PARALLEL_READS, Survey};
+use super::{Fleet, Item, ItemKind, Outcome, Sweep};
+use crate::{ArmResource, ErrorKind};
+
+/// More would spend the whole read quota on polling.
+const MAX_RUNNING: usize = 200;
+/// Deletions that end this close together share one ledger write.
+const BATCH_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Waiting,
+    Running,
+    /// Something uses it. Worth one more try if more groups have gone than had at its start.
+    Pinned {
+        gone_before: usize,
+    },
+    Failed,
+}
+
+struct Doomed {
+    after: BTreeSet<ArmId>,
+    created: Option<Timestamp>,
+    stage: Stage,
+    retried: bool,
+    /// Its role assignments; set once they and the group are in the ledger.
+    recorded: Option<Vec<ArmId>>,
+}
+
+struct Run<'r, 'a, F> {
+    sweep: &'r mut Sweep<'a, F>,
+    log: &'r Log<'r>,
+    doomed: BTreeMap<ArmId, Doomed>,
+    /// A group once kept stays kept for this run.
+    kept: BTreeMap<ArmId, Keep>,
+    /// What each group's locks and manager had to say.
+    inspected: BTreeMap<ArmId, Option<Keep>>,
+    gone: usize,
+    roles: IngressRoles,
+    infra_ids_in_use: HashSet<String>,
+    /// Spawned, so that they keep their place in the rate limit while we read and write.
+    running: JoinSet<Attempt>,
+    to_close: Vec<ArmId>,
+}
+
+pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> Result<(), String> {
+    let mut run = Run {
+        sweep,
+        log,
+        doomed: BTreeMap::new(),
+        kept: BTreeMap::new(),
+        inspected: BTreeMap::new(),
+        gone: 0,
+        roles: IngressRoles::default(),
+        infra_ids_in_use: HashSet::new(),
+        running: JoinSet::new(),
+        to_close: Vec::new(),
+    };
+    let survey = run.plan().await?;
+    run.read_roles().await;
+    if run.sweep.settings.dry_run {
+        run.pretend();
+        return Ok(());
+    }
+    let result = run.delete_all(survey).await;
+    // After a failure nothing new starts, but what Azure has accepted is seen through.
+    while !run.running.is_empty() {
+        run.collect().await;
+    }
+    run.spare_untried();
+    result.and(run.close_intents().await)
+}
+
+impl<F: Fleet> Run<'_, '_, F> {
+    async fn plan(&mut self) -> Result<Survey, String> {
+        let mut survey = self.sweep.surveyor.survey().await?;
+        loop {
+            let verdicts = self.judge(&survey);
+            let (mut unchecked, mut relatives) = (Vec::new(), Vec::new());
+            for (id, verdict) in &verdicts {
+                if let Verdict::Delete { unless_present, .. } = verdict {
+                    relatives.extend(unless_present.iter().cloned());
+                    if !self.inspected.contains_key(id) {
+                        unchecked.extend(survey.groups.get(id).cloned());
+                    }
+                }
+            }
+            self.sweep
+                .surveyor
+                .confirm_absent(&survey, relatives)
+                .await?;
+            if unchecked.is_empty() {
+                self.adopt(&survey, verdicts);
+                return Ok(survey);
+            }
+            let arm = self.sweep.arm;
+            let inspections = stream::iter(unchecked)
+                .map(|group| async move { (group.id.clone(), inspect(arm, &group).await) })
+                .buffer_unordered(PARALLEL_READS);
+            let findings: Vec<_> = inspections.collect().await;
+            self.inspected.extend(findings);
+            if self.sweep.surveyor.is_stale(&survey) {
+                survey = self.sweep.surveyor.survey().await?;
+            }
+        }
+    }
+
+    fn judge(&self, survey: &Survey) -> BTreeMap<ArmId, Verdict> {
+        let settings = self.sweep.settings;
+        let describe = |group: &ArmResource| Group {
+            id: group.id.clone(),
+            created: group.created,
+            obstacle: (group.tag("DO-NOT-DELETE").map(|_| Keep::Protected))
+                .or_else(|| self.kept.get(&group.id).cloned())
+                .or_else(|| self.inspected.get(&group.id)?.clone()),
+        };
+        let rules = GroupRules {
+            patterns: &settings.patterns,
+            cutoff: settings.cutoff,
+            keep: &settings.keep_groups,
+            dns_groups: &settings.dns_groups(),
+        };
+        let groups: Vec<_> = survey.groups.values().map(describe).collect();
+        plan_groups(&rules, &groups, &survey.clusters)
+    }
+
+    fn adopt(&mut self, survey: &Survey, verdicts: BTreeMap<ArmId, Verdict>) {
+        let is_running = |doomed: &Doomed| doomed.stage == Stage::Running;
+        // The survey has proved absent whatever dropped out of it.
+        let vanished = self
+            .doomed
+            .iter()
+            .filter(|(id, doomed)| !is_running(doomed) && !verdicts.contains_key(id));
+        for id in vanished.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.mark_gone(&id);
+        }
+        for (id, verdict) in verdicts {
+            match verdict {
+                _ if self.kept.contains_key(&id)
+                    || self.doomed.get(&id).is_some_and(is_running) => {}
+                Verdict::Keep(reason) => self.spare(&id, reason),
+                Verdict::Delete { after, .. } => {
+                    self.log.queue(Item::resource(&id));
+                    let new = Doomed {
+                        after: BTreeSet::new(),
+                        created: survey.groups.get(&id).and_then(|group| group.created),
+                        stage: Stage::Waiting,
+                        retried: false,
+                        recorded: None,
+                    };
+                    self.doomed.entry(id).or_insert(new).after = after;
+                }
+            }
+        }
+        let survivors = survey
+            .groups
+            .keys()
+            .filter(|id| !self.doomed.contains_key(id));
+        self.infra_ids_in_use = survivors
+            .flat_map(|id| Group::infra_ids(id.group_name()))
+            .map(str::to_lowercase)
+            .collect();
+    }
+
+    async fn read_roles(&mut self) {
+        let dns_group = self.sweep.settings.dns_zone_group.as_ref();
+        let Some(dns_group) = dns_group.filter(|_| !self.doomed.is_empty()) else {
+            return;
+        };
+        match IngressRoles::read(self.sweep.arm, dns_group).await {
+            Ok(roles) => self.roles = roles,
+            Err(error) => {
+                let item = Item {
+                    kind: ItemKind::RoleAssignment,
+                    id: format!("{dns_group}/providers/Microsoft.Authorization/roleAssignments"),
+                    name: format!("role assignments on {}", dns_group.name()),
+                    ..Item::resource(dns_group)
+                };
+                self.log.settle(item, Outcome::left(error));
+            }
+        }
+    }
+
+    fn pretend(&mut self) {
+        let groups: Vec<_> = self.doomed.keys().cloned().collect();
+        for group in &groups {
+            for id in self
+                .roles
+                .claim(group, &self.infra_ids_in_use)
+                .iter()
+                .chain([group])
+            {
+                self.log.settle(Item::resource(id), Outcome::WouldDelete);
+            }
+        }
+        self.sweep.surveyor.assume_gone(&[], &groups);
+    }
+
+    async fn delete_all(&mut self, mut survey: Survey) -> Result<(), String> {
+        loop {
+            if self.running.len() < MAX_RUNNING && !self.ready().is_empty() {
+                if self.sweep.surveyor.is_stale(&survey) {
+                    survey = self.plan().await?;
+                }
+                self.launch().await?;
+            }
+            if !self.running.is_empty() {
+                self.collect().await;
+            } else if !self.requeue_pinned() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn ready(&self) -> Vec<ArmId> {
+        let is_ready =
+            |doomed: &Doomed| doomed.stage == Stage::Waiting && self.blocker(doomed).is_none();
+        self.doomed
+            .iter()
+            .filter(|(_, doomed)| is_ready(doomed))
+            .map(|(id, _)| id.clone())
+            .collect()
+    }
+
+    /// A group leaves `doomed` only by being kept or by being confirmed gone.
+    fn blocker<'d>(&self, doomed: &'d Doomed) -> Option<&'d ArmId> {
+        doomed
+            .after
+            .iter()
+            .find(|id| self.doomed.contains_key(id) || self.kept.contains_key(id))
+    }
+
+    /// The ledger gets only groups that are free to go, since whatever is in it may be deleted later.
+    async fn launch(&mut self) -> Result<(), String> {
+        let ready = self.ready();
+        let mut intents = Vec::new();
+        for id in ready.iter().filter(|id| self.doomed[id].recorded.is_none()) {
+            intents.push((id, self.roles.claim(id, &self.infra_ids_in_use)));
+        }
+        let ids: Vec<_> = intents
+            .iter()
+            .flat_map(|(id, roles)| roles.iter().chain([*id]))
+            .cloned()
+            .collect();
+        if !ids.is_empty() {
+            let written = self.sweep.fleet.record_intent(&ids).await;
+            written.map_err(|error| format!("cannot write the ledger: {error}"))?;
+        }
+        for (id, roles) in intents {
+            self.doomed
+                .entry(id.clone())
+                .and_modify(|doomed| doomed.recorded = Some(roles));
+        }
+        for id in ready.into_iter().take(MAX_RUNNING - self.running.len()) {
+            let Some(doomed) = self.doomed.get_mut(&id) else {
+                continue;
+            };
+            doomed.stage = Stage::Running;
+            let roles = doomed.recorded.replace(Vec::new()).unwrap_or_default();
+            roles
+                .iter()
+                .chain([&id])
+                .for_each(|id| self.log.start(Item::resource(id)));
+            self.running.spawn(attempt(
+                self.sweep.arm.clone(),
+                id,
+                doomed.created,
+                roles,
+                self.gone,
+            ));
+        }
+        Ok(())
+    }
+
+    async fn collect(&mut self) {
+        let mut next = self.running.join_next().await;
+        if !self.running.is_empty() {
+            sleep(BATCH_PAUSE).await;
+        }
+        while let Some(joined) = next {
+            // A task that died leaves its group reported as begun and not confirmed.
+            if let Ok(attempt) = joined {
+                self.note(attempt);
+            }
+            next = self.running.try_join_next();
+        }
+        // What could not be closed now goes with the next batch.
+        self.close_intents().await.ok();
+    }
+
+    fn note(&mut self, attempt: Attempt) {
+        for (role, result) in attempt.roles {
+            let item = Item::resource(&role);
+            self.to_close.extend(result.is_ok().then_some(role));
+            self.log.settle(
+                item,
+                result.map_or_else(Outcome::left, |()| Outcome::Deleted),
+            );
+        }
+        let Attempt {
+            group, gone_before, ..
+        } = attempt;
+        match attempt.result {
+            Ok(()) => self.mark_gone(&group),
+            Err(error) if error.kind() == ErrorKind::Locked => {
+                self.spare(
+                    &group,
+                    Keep::Locked {
+                        lock: error.to_string(),
+                    },
+                );
+            }
+            Err(error) => {
+                self.log
+                    .settle(Item::resource(&group), Outcome::left(&error));
+                self.doomed.entry(group).and_modify(|doomed| {
+                    doomed.stage = match error.kind() {
+                        ErrorKind::InUse if !doomed.retried => Stage::Pinned { gone_before },
+                        _ => Stage::Failed,
+                    };
+                });
+            }
+        }
+    }
+
+    /// Names show only the usual order. A NIC in any other group can pin a subnet too.
+    fn requeue_pinned(&mut self) -> bool {
+        let mut requeued = false;
+        for doomed in self.doomed.values_mut() {
+            if matches!(doomed.stage, Stage::Pinned { gone_before } if gone_before < self.gone) {
+                (doomed.stage, doomed.retried, requeued) = (Stage::Waiting, true, true);
+            }
+        }
+        requeued
+    }
+
+    fn mark_gone(&mut self, id: &ArmId) {
+        self.gone += 1;
+        self.log.settle(Item::resource(id), Outcome::Deleted);
+        if let Some(doomed) = self.doomed.remove(id) {
+            self.sweep.surveyor.proved_gone(id, doomed.created);
+            self.to_close.extend(doomed.recorded.map(|_| id.clone()));
+        }
+    }
+
+    fn spare(&mut self, id: &ArmId, reason: Keep) {
+        self.log.settle(Item::resource(id), reason.clone().into());
+        self.kept.insert(id.clone(), reason);
+        if let Some(roles) = self.doomed.remove(id).and_then(|doomed| doomed.recorded) {
+            self.to_close.extend(roles.into_iter().chain([id.clone()]));
+        }
+    }
+
+    /// Accounts for the groups that never had their turn.
+    fn spare_untried(&mut self) {
+        let untried = self
+            .doomed
+            .iter()
+            .filter(|(_, d)| d.stage == Stage::Waiting && !d.retried);
+        let reasons: Vec<_> = untried
+            .map(|(id, doomed)| {
+                let error = "the phase failed before its turn".into();
+                (
+                    id.clone(),
+                    self.blocker(doomed)
+                        .map_or(Keep::Unverified { error }, Keep::behind),
+                )
+            })
+            .collect();
+        for (id, reason) in reasons {
+            self.spare(&id, reason);
+        }
+    }
+
+    async fn close_intents(&mut self) -> Result<(), String> {
+        if !self.to_close.is_empty() {
+            let closed = self.sweep.fleet.close_intent(&self.to_close).await;
+            closed.map_err(|error| format!("cannot close entries in the ledger: {error}"))?;
+            self.to_close.clear();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! The Azure crate against the emulator, over HTTPS.
+
+mod cloud;
+mod deleting;
+mod reading;
+mod setup;
+mod signing_in;
+mod sweep_dns;
+mod sweep_evidence;
+mod sweep_groups;
+mod sweep_world;

@@ -1,0 +1,217 @@
+//! Which resource groups go, and in what order.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+
+use super::ties::Ties;
+use super::{Keep, Owner, Patterns};
+use crate::azure::ArmId;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Group {
+    pub id: ArmId,
+    pub created: Option<Timestamp>,
+    /// A reason to keep it that only Azure can tell: a tag, a lock, a managing resource.
+    pub obstacle: Option<Keep>,
+}
+
+#[derive(Debug, Clone)]
+pub struct GroupRules<'a> {
+    pub patterns: &'a Patterns,
+    /// Only groups created before this go.
+    pub cutoff: Timestamp,
+    pub keep: &'a [String],
+    pub dns_groups: &'a [ArmId],
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    Delete {
+        /// Groups of this plan that must be confirmed gone first.
+        after: BTreeSet<ArmId>,
+        /// Groups that are not in the list and would keep this one. Lists can be short, so each
+        /// must be proved absent.
+        unless_present: BTreeSet<String>,
+    },
+    Keep(Keep),
+}
+
+impl Keep {
+    /// Why a group stays when one that had to go before it does.
+    pub fn behind(survivor: &ArmId) -> Self {
+        let group = survivor.group_name().to_owned();
+        if is_management(&group) {
+            Self::ManagementGroupSurvives { group }
+        } else {
+            Self::NeededByGroup { group }
+        }
+    }
+}
+
+/// A verdict for each group that matches a pattern. `groups` are all those of one subscription.
+pub fn plan_groups(
+    rules: &GroupRules<'_>,
+    groups: &[Group],
+    clusters: &[Owner],
+) -> BTreeMap<ArmId, Verdict> {
+    let names: Vec<_> = groups
+        .iter()
+        .map(|g| g.id.group_name().to_lowercase())
+        .collect();
+    let index: HashMap<_, _> = names.iter().map(String::as_str).zip(0..).collect();
+    let users = Users::new(rules.patterns, clusters);
+    let management = names
+        .iter()
+        .map(String::as_str)
+        .zip(0..)
+        .filter(|(name, _)| is_management(name));
+    let management = Ties::new(rules.patterns, management);
+
+    let mut plan = BTreeMap::new();
+    // For each doomed group, those whose survival would keep it.
+    let mut doomed = BTreeMap::<usize, BTreeSet<usize>>::new();
+    for (at, (group, name)) in groups.iter().zip(&names).enumerate() {
+        if !rules.patterns.matches_group(name) {
+            continue;
+        }
+        let verdict = match reason_to_keep(rules, group, name, &users) {
+            Some(reason) => Verdict::Keep(reason),
+            None => {
+                let kin = predecessors(name);
+                let mut after: BTreeSet<_> = kin
+                    .iter()
+                    .filter_map(|name| index.get(name.as_str()).copied())
+                    .collect();
+                let managers: BTreeSet<_> = management.of(name).collect();
+                doomed.insert(at, &after | &managers);
+                // A guest is dead only once its management cluster is; the latter's own groups
+                // keep each other, but must not wait for each other.
+                if !is_management(name) {
+                    after.extend(managers);
+                }
+                Verdict::Delete {
+                    after: after.into_iter().map(|at| groups[at].id.clone()).collect(),
+                    unless_present: (kin.into_iter())
+                        .chain(rules.patterns.management_groups(name))
+                        .filter(|name| !index.contains_key(name.as_str()))
+                        .collect(),
+                }
+            }
+        };
+        plan.insert(group.id.clone(), verdict);
+    }
+
+    loop {
+        let survivor =
+            |keepers: &BTreeSet<usize>| keepers.iter().copied().find(|at| !doomed.contains_key(at));
+        let spared: Vec<_> = doomed
+            .iter()
+            .filter_map(|(at, keepers)| Some((*at, survivor(keepers)?)))
+            .collect();
+        if spared.is_empty() {
+            return plan;
+        }
+        for (at, survivor) in spared {
+            doomed.remove(&at);
+            plan.insert(
+                groups[at].id.clone(),
+                Verdict::Keep(Keep::behind(&groups[survivor].id)),
+            );
+        }
+    }
+}
+
+fn reason_to_keep(
+    rules: &GroupRules<'_>,
+    group: &Group,
+    name: &str,
+    users: &Users<'_>,
+) -> Option<Keep> {
+    if rules.keep.iter().any(|kept| kept.to_lowercase() == name) {
+        return Some(Keep::KeepListed);
+    }
+    if rules.dns_groups.contains(&group.id) {
+        return Some(Keep::HoldsDnsZone);
+    }
+    let by_age = match group.created {
+        Some(created) if created < rules.cutoff => None,
+        Some(created) => Some(Keep::TooYoung { created }),
+        None => Some(Keep::UnknownAge),
+    };
+    users
+        .claim(name)
+        .or_else(|| group.obstacle.clone())
+        .or(by_age)
+}
+
+/// The clusters, indexed by what ties a group to them. Subscriptions are not compared: a spec that
+/// names the wrong one is no evidence that a group is unused.
+struct Users<'a> {
+    clusters: &'a [Owner],
+    by_group: HashMap<String, &'a Owner>,
+    by_infra_id: HashMap<String, &'a Owner>,
+    ties: Ties<'a>,
+}
+
+impl<'a> Users<'a> {
+    fn new(patterns: &'a Patterns, clusters: &'a [Owner]) -> Self {
+        let referred = |cluster: &'a Owner| {
+            cluster
+                .groups
+                .iter()
+                .map(move |id| (id.group_name().to_lowercase(), cluster))
+        };
+        Self {
+            clusters,
+            by_group: clusters.iter().flat_map(referred).collect(),
+            by_infra_id: clusters
+                .iter()
+                .map(|c| (c.infra_id.to_lowercase(), c))
+                .collect(),
+            ties: Ties::of_clusters(patterns, clusters),
+        }
+    }
+
+    fn claim(&self, name: &str) -> Option<Keep> {
+        let derived = || Group::infra_ids(name).find_map(|infra_id| self.by_infra_id.get(infra_id));
+        if let Some(user) = self.by_group.get(name).or_else(derived) {
+            return Some(Keep::UsedByCluster {
+                cluster: user.label(),
+            });
+        }
+        let cluster = self.clusters[self.ties.of(name).next()?].label();
+        Some(Keep::SharesKeyWithCluster { cluster })
+    }
+}
+
+impl Group {
+    /// Each infraID that a group of this name could derive from: derived names end in `-{infraID}`.
+    pub fn infra_ids(name: &str) -> impl Iterator<Item = &str> {
+        let tails = name.match_indices('-').map(|(at, _)| &name[at + 1..]);
+        [name]
+            .into_iter()
+            .chain(tails)
+            .filter(|tail| !tail.is_empty())
+    }
+}
+
+fn is_management(name: &str) -> bool {
+    name.split('-')
+        .any(|word| word.eq_ignore_ascii_case("mgmt"))
+}
+
+/// The same cluster's groups that go first: NICs pin the subnet, and the subnet pins the NSG.
+fn predecessors(name: &str) -> Vec<String> {
+    let words: Vec<_> = name.split('-').collect();
+    let mut names = Vec::new();
+    for (at, word) in words.iter().enumerate().skip(1) {
+        let with = |middle: &[&str]| [&words[..at], middle, &words[at + 1..]].concat().join("-");
+        match *word {
+            "vnet" => names.push(with(&[])),
+            "nsg" => names.extend([with(&[]), with(&["vnet"])]),
+            _ => {}
+        }
+    }
+    names
+}

@@ -1,0 +1,56 @@
+//! Which resource groups and DNS records have lost their cluster.
+//!
+//! A name only makes something a candidate. Any doubt about its owner keeps it, with a reason.
+
+mod groups;
+mod keep;
+mod patterns;
+mod records;
+#[cfg(test)]
+mod tests;
+mod ties;
+
+pub use groups::{Group, GroupRules, Verdict, plan_groups};
+pub use keep::Keep;
+pub use patterns::{BadPattern, Patterns, Preset};
+pub use records::{Host, Record, RecordOwners, hosts};
+
+use crate::azure::ArmId;
+
+/// A HostedCluster, as far as a sweep cares. One that is being deleted protects as much as any
+/// other: it may be a migrated cluster's old copy, and its controllers still need its groups.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Owner {
+    pub namespace: String,
+    pub name: String,
+    pub infra_id: String,
+    pub control_plane_namespace: String,
+    /// `spec.dns.baseDomainPrefix`, if it is set.
+    pub dns_prefix: Option<String>,
+    /// `None` on another platform.
+    pub subscription: Option<String>,
+    /// The main, VNet and NSG groups that its spec refers to.
+    pub groups: Vec<ArmId>,
+    pub deleting: bool,
+}
+
+impl Owner {
+    pub fn is_in(&self, subscription: &str) -> bool {
+        let own = self.subscription.as_deref();
+        own.is_some_and(|own| own.eq_ignore_ascii_case(subscription))
+    }
+
+    fn label(&self) -> String {
+        let state = if self.deleting { " (deleting)" } else { "" };
+        format!("{}/{}{state}", self.namespace, self.name)
+    }
+
+    fn dns_name(&self) -> &str {
+        self.dns_prefix.as_deref().unwrap_or(&self.name)
+    }
+
+    /// The names in which its key may stand.
+    fn names(&self) -> [&str; 3] {
+        [&self.name, &self.infra_id, self.dns_name()]
+    }
+}
