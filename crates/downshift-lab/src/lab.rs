@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use crate::cluster::workloads;
 use crate::control_plane::ControlPlane;
 use crate::control_plane::crds::{self, Capi};
-use crate::kube::{Kind, Object, Ref};
+use crate::kube::{Kind, Mirror, Object, Ref};
 use crate::names::{OPERATOR, OPERATOR_NAMESPACE};
 use crate::standin::World;
 use crate::wait::{eventually, until};
@@ -244,17 +244,18 @@ impl Lab {
         self.must(self.world().etcd.rewrite(target, edit));
     }
 
-    /// Waits until the object exists and satisfies `ready`. Its `managedFields` are left out.
+    /// Waits until the object exists and satisfies `ready`. Its `managedFields` may be left out.
     #[track_caller]
     pub fn wait_for(&self, target: &Ref, ready: impl Fn(&Value) -> bool) -> Value {
         self.must(self.world().mirror.catch_up());
         let mut found = None;
         wait_until(&format!("{target} to be as expected"), || {
-            found = self
-                .world()
-                .mirror
-                .find(target)
-                .filter(|object| ready(object));
+            let current = if Mirror::covers(target.kind) {
+                self.world().mirror.find(target)
+            } else {
+                self.get(target).map(Arc::new)
+            };
+            found = current.filter(|object| ready(object));
             found.is_some()
         });
         Arc::unwrap_or_clone(found.unwrap_or_default())

@@ -75,10 +75,14 @@ impl Mirror {
         }
     }
 
+    pub fn covers(kind: Kind) -> bool {
+        Kind::known().any(|known| known == kind) && !IGNORED.contains(&kind)
+    }
+
     /// Never returns. `notify` gets each changed object, or its last state if it has gone.
     pub async fn run(&self, notify: impl Fn(Kind, &Value)) {
         let prefixes: Vec<_> = Kind::known()
-            .filter(|kind| !IGNORED.contains(kind))
+            .filter(|kind| Self::covers(*kind))
             .map(|kind| (kind.key_prefix(), kind))
             .collect();
         loop {

@@ -1,4 +1,11 @@
-use downshift_lab::{Capi, CapiVersion, ClusterSpec, Kind, Lab, Object, Options, Scene, Signal};
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use downshift_lab::{
+    Capi, CapiVersion, ClusterSpec, Kind, Lab, Object, Options, Scene, Signal, wait_until,
+};
 
 #[test]
 fn a_private_lab_takes_fleet_wide_faults_and_leaves_nothing_behind() {
@@ -93,4 +100,35 @@ fn the_product_gets_five_variables_and_its_own_signals() {
     running.wait_for_stderr("ready");
     running.signal(Signal::INT);
     running.wait().assert_code(7);
+}
+
+#[test]
+fn nothing_outlives_a_lab_that_is_killed() {
+    let mut lab = Command::new(env!("CARGO_BIN_EXE_downshift-lab"))
+        .args(["up", "empty"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    // Kept open, so that the lab dies of the signal and not of a closed pipe.
+    let mut exports = BufReader::new(lab.stdout.take().unwrap()).lines();
+    let first = exports.next().expect("the lab came up").unwrap();
+    let kubeconfig = Path::new(first.split('\'').nth(1).unwrap());
+    let dir = kubeconfig.ancestors().nth(3).unwrap();
+    let processes_in_dir = || {
+        let directories = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| fs::read_link(entry.ok()?.path().join("cwd")).ok());
+        // A removed directory's link ends in " (deleted)".
+        directories
+            .filter(|cwd| cwd.to_string_lossy().starts_with(&*dir.to_string_lossy()))
+            .count()
+    };
+    let before = processes_in_dir();
+    lab.kill().unwrap();
+    lab.wait().unwrap();
+    assert_eq!(before, 6, "three servers, each with its watchdog");
+    wait_until("the servers and their files to go", || {
+        processes_in_dir() == 0 && !dir.exists()
+    });
 }

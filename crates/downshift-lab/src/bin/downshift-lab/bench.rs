@@ -1,0 +1,68 @@
+//! Benchmarks. Each is one variant of `Benchmark` and one function.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use downshift_lab::Outcome;
+
+use crate::fleet;
+use crate::setup::Setup;
+
+#[derive(clap::Subcommand)]
+pub enum Benchmark {
+    /// Clear a deadlocked fleet, where a VM takes 2 s to delete, a disk or NIC 1 s and a group 3 s
+    Fleet(FleetArgs),
+}
+
+#[derive(clap::Args)]
+pub struct FleetArgs {
+    /// How many clusters are stuck
+    #[arg(long, default_value_t = fleet::STUCK)]
+    clusters: usize,
+    /// Seconds of Retry-After on a group's deletion. Azure, whose groups take minutes, sends 15
+    #[arg(long, default_value_t = 1, value_name = "SECONDS")]
+    group_retry_after: u32,
+}
+
+pub fn run(setup: &Setup, benchmark: &Benchmark) -> Result<()> {
+    if cfg!(debug_assertions) {
+        eprintln!("lab: this is a debug build; use --release for figures worth keeping");
+    }
+    match benchmark {
+        Benchmark::Fleet(args) => clear_fleet(setup, args),
+    }
+}
+
+fn clear_fleet(setup: &Setup, args: &FleetArgs) -> Result<()> {
+    let program = setup.built_product()?;
+    let scene = setup.scene()?;
+    let stuck = fleet::create(&scene, args.clusters);
+    // The quotas are Azure's by default.
+    scene.azure().configure(|settings| {
+        settings.latency.vm = Duration::from_secs(2);
+        settings.latency.disk = Duration::from_secs(1);
+        settings.latency.network = Duration::from_secs(1);
+        settings.latency.group = Duration::from_secs(3);
+        settings.group_retry_after = Some(args.group_retry_after);
+    });
+
+    eprintln!("lab: running downshift");
+    let downshift = scene.product(program).timeout(Duration::from_hours(1));
+    let outcome = downshift.run(&format!(
+        "{} --cluster-grace-period 20s --force",
+        fleet::deprovision()
+    ));
+    let report = downshift.audit(&outcome, &stuck);
+    print!("{report}");
+    print_costs(&outcome);
+    fleet::require_cleared(&outcome, &report).inspect_err(|_| eprint!("{outcome}"))
+}
+
+fn print_costs(outcome: &Outcome) {
+    println!("Wall time: {:.1} s", outcome.wall_time.as_secs_f64());
+    println!("CPU time: {:.2} s", outcome.cpu_time.as_secs_f64());
+    println!(
+        "Peak RSS: {:.1} MiB",
+        outcome.peak_memory as f64 / f64::from(1 << 20)
+    );
+}

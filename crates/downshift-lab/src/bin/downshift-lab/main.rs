@@ -1,0 +1,53 @@
+//! Runs the lab by hand: a scenario to explore, the demo, and the benchmarks.
+
+mod bench;
+mod demo;
+mod fleet;
+mod setup;
+mod up;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+/// A real control plane, stand-in controllers and an Azure emulator, all on loopback
+#[derive(Parser)]
+struct Cli {
+    #[command(flatten)]
+    setup: setup::Setup,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Leave a scenario running, to try downshift and kubectl by hand
+    Up(up::Args),
+    /// Run `downshift deprovision azure` on 27 stuck and 3 healthy clusters, and audit it
+    Demo,
+    /// Measure downshift
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
+}
+
+fn main() -> ExitCode {
+    let Cli { setup, command } = Cli::parse();
+    let filter = EnvFilter::from_env("DOWNSHIFT_LAB_LOG");
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .init();
+    let ended = match command {
+        Command::Up(args) => up::run(&setup, &args),
+        Command::Demo => demo::run(&setup),
+        Command::Bench(benchmark) => bench::run(&setup, &benchmark),
+    };
+    match ended {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
