@@ -3,9 +3,14 @@
 //! Nothing here does I/O, is async or reads the clock: time is an argument.
 
 pub mod azure;
+pub mod diagnosis;
 pub mod finalizer;
+pub mod guarded;
+pub mod ledger;
 pub mod model;
+pub mod plan;
 pub mod proof;
 pub mod resource;
 pub mod sweep;
 pub mod text;
+pub mod view;

@@ -1,0 +1,142 @@
+//! Whether a controller can act, judged by its Deployment and pods.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::finalizer::Controller;
+use crate::model::{Kind, Layer, Object, PodState, Spec, names};
+use crate::view::View;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Health {
+    /// Not something that was read.
+    Unknown,
+    Running,
+    Starting,
+    /// Its pod exists, and no container of it has started.
+    NotStarted,
+    /// Held in the availability prober by a dead guest API.
+    Gated,
+    Failing(String),
+    ScaledToZero,
+    Missing,
+    DiedWithNamespace,
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unknown => "not seen",
+            Self::Running => "running",
+            Self::Starting => "not ready",
+            Self::NotStarted => "unable to start its pod",
+            Self::Gated => "held in its availability-prober init container",
+            Self::Failing(reason) => return write!(f, "in {reason}"),
+            Self::ScaledToZero => "scaled to zero",
+            Self::Missing => "missing",
+            Self::DiedWithNamespace => "dead with its terminating namespace",
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Fitness<'a> {
+    pub health: Health,
+    pub deployment: Option<&'a Arc<Object>>,
+    /// Since when it has been so, where a pod or a repair dates it.
+    pub since: Option<Timestamp>,
+}
+
+/// The HostedCluster's `Available` freezes when deletion starts, so only the Deployment can tell.
+pub fn guest_api_is_dead(view: &View) -> bool {
+    match view.find(Layer::Deployment, names::GUEST_API.name) {
+        Some(deployment) => deployment
+            .deployment_spec()
+            .is_some_and(|spec| spec.available == 0),
+        None => view.sees_all(Layer::Deployment),
+    }
+}
+
+pub fn fitness_of<'a>(view: &View<'a>, controller: Controller) -> Fitness<'a> {
+    let known = |health, deployment| Fitness {
+        health,
+        deployment,
+        since: None,
+    };
+    let Some(workload) = controller.workload() else {
+        return known(Health::Unknown, None);
+    };
+    let is_operator = controller == Controller::Operator;
+    let home = if is_operator {
+        names::OPERATOR_NAMESPACE
+    } else {
+        &view.namespace_name
+    };
+    let deployment = view.inventory.get(&Kind::DEPLOYMENT, home, workload.name);
+    let spec = deployment.and_then(|deployment| deployment.deployment_spec());
+    if spec.is_some_and(|spec| spec.replicas == 0) {
+        return known(Health::ScaledToZero, deployment);
+    }
+    if !is_operator
+        && view
+            .namespace()
+            .is_some_and(|namespace| namespace.is_deleting())
+    {
+        return known(Health::DiedWithNamespace, deployment);
+    }
+    let (Some(object), Some(spec)) = (deployment, spec) else {
+        // The operator can be installed in any namespace.
+        let missing = !is_operator && view.sees_all(Layer::Deployment);
+        return known(
+            if missing {
+                Health::Missing
+            } else {
+                Health::Unknown
+            },
+            None,
+        );
+    };
+
+    let gate_holds = guest_api_is_dead(view);
+    let judge = |pod: &Arc<Object>| {
+        let Spec::Pod {
+            gated,
+            state,
+            since,
+        } = &pod.spec
+        else {
+            return None;
+        };
+        // After a lift the gated pod stays until its successor is ready.
+        let superseded = *gated && !spec.gated && *state != PodState::Ready;
+        if pod.label("app") != Some(workload.app) || pod.is_deleting() || superseded {
+            return None;
+        }
+        let (rank, health) = match state {
+            PodState::Ready => (0, Health::Running),
+            PodState::Probing if gate_holds => (2, Health::Gated),
+            PodState::Probing | PodState::Starting => (1, Health::Starting),
+            PodState::NotStarted => (3, Health::NotStarted),
+            PodState::Failing(reason) => (4, Health::Failing(reason.clone())),
+        };
+        Some((rank, health, *since))
+    };
+    let pods = view.inventory.layer(home, Layer::Pod).iter();
+    let (health, since) = match pods.filter_map(judge).min_by_key(|(rank, ..)| *rank) {
+        Some((_, health, since)) => (health, since),
+        None if spec.available > 0 => (Health::Running, None),
+        None if object.is_deleting() => (Health::Missing, None),
+        None if spec.gated && gate_holds => (Health::Gated, None),
+        None => (Health::Starting, None),
+    };
+    let lifted = object
+        .annotation(names::GATE_LIFTED_AT)
+        .and_then(|at| at.parse().ok());
+    Fitness {
+        health,
+        deployment,
+        since: since.max(lifted),
+    }
+}

@@ -1,0 +1,130 @@
+//! The phase of a deletion, in the words of the `HostedClusterDeleting` condition.
+
+use serde::Serialize;
+
+use crate::model::{Layer, Object, Spec};
+use crate::text;
+use crate::view::View;
+
+const DETAILS_LIMIT: usize = 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub enum Phase {
+    AsExpected,
+    WaitingForNodePoolDeletion,
+    #[serde(rename = "WaitingForCAPIClusterDeletion")]
+    WaitingForCapiClusterDeletion,
+    WaitingForEndpointServiceDeletion,
+    WaitingForPrivateConnectDeletion,
+    WaitingForControlPlaneDeletion,
+    WaitingForNamespaceDeletion,
+    DeletionCompleted,
+}
+
+impl Phase {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::AsExpected => "AsExpected",
+            Self::WaitingForNodePoolDeletion => "WaitingForNodePoolDeletion",
+            Self::WaitingForCapiClusterDeletion => "WaitingForCAPIClusterDeletion",
+            Self::WaitingForEndpointServiceDeletion => "WaitingForEndpointServiceDeletion",
+            Self::WaitingForPrivateConnectDeletion => "WaitingForPrivateConnectDeletion",
+            Self::WaitingForControlPlaneDeletion => "WaitingForControlPlaneDeletion",
+            Self::WaitingForNamespaceDeletion => "WaitingForNamespaceDeletion",
+            Self::DeletionCompleted => "DeletionCompleted",
+        }
+    }
+}
+
+/// What a terminating namespace says still holds it.
+pub(super) fn namespace_details(namespace: &Object) -> String {
+    const BLOCKING: [&str; 3] = [
+        "NamespaceContentRemaining",
+        "NamespaceFinalizersRemaining",
+        "NamespaceDeletionContentFailure",
+    ];
+    let conditions = namespace.conditions.iter();
+    let blocking =
+        conditions.filter(|c| c.status == Some(true) && BLOCKING.contains(&c.kind.as_str()));
+    let details: Vec<_> = blocking
+        .map(|c| format!("{}: {}", c.kind, c.message))
+        .collect();
+    text::cut(&details.join("; "), DETAILS_LIMIT).into_owned()
+}
+
+pub fn phase(view: &View) -> (Phase, String) {
+    let namespace = &view.namespace_name;
+    let has_service = |kind| {
+        view.layer(Layer::PlatformService)
+            .iter()
+            .any(|o| o.kind.name == kind)
+    };
+    if view.is_live() {
+        return (
+            Phase::AsExpected,
+            "HostedCluster is not being deleted".to_owned(),
+        );
+    }
+    if !view.node_pools.is_empty() {
+        let names: Vec<_> = view
+            .node_pools
+            .iter()
+            .map(|pool| pool.name.as_str())
+            .collect();
+        let message = format!(
+            "Waiting for {} NodePool(s) to be deleted: {}",
+            names.len(),
+            names.join(", ")
+        );
+        return (Phase::WaitingForNodePoolDeletion, message);
+    }
+    if let Some(cluster) = view.capi_cluster() {
+        let message = format!(
+            "Waiting for CAPI cluster {namespace}/{} to be deleted",
+            cluster.name
+        );
+        return (Phase::WaitingForCapiClusterDeletion, message);
+    }
+    if has_service("AWSEndpointService") {
+        let message = format!("Waiting for AWS endpoint services in {namespace} to be deleted");
+        return (Phase::WaitingForEndpointServiceDeletion, message);
+    }
+    if has_service("GCPPrivateServiceConnect") {
+        let message = format!(
+            "Waiting for GCP Private Service Connect resources in {namespace} to be deleted"
+        );
+        return (Phase::WaitingForPrivateConnectDeletion, message);
+    }
+    if let Some(control_plane) = view.control_plane() {
+        let message = format!(
+            "Waiting for HostedControlPlane {namespace}/{} to be deleted",
+            control_plane.name
+        );
+        return (Phase::WaitingForControlPlaneDeletion, message);
+    }
+    if view.keeps_namespace {
+        return (
+            Phase::DeletionCompleted,
+            "Deletion completed (namespace deletion skipped)".to_owned(),
+        );
+    }
+    let mut message = format!("Waiting for namespace {namespace} to be deleted");
+    match view.namespace() {
+        Some(object) => {
+            if let Spec::Namespace { phase, .. } = &object.spec {
+                message += &format!(" (phase: {phase})");
+            }
+            let details = namespace_details(object);
+            if !details.is_empty() {
+                message += &format!(": {details}");
+            }
+        }
+        None if !view.contents.is_empty() => {}
+        // The operator drops its finalizer only after the namespace.
+        None if view.sees_all(Layer::Namespace) || !view.operator_in_charge() => {
+            return (Phase::DeletionCompleted, "Deletion completed".to_owned());
+        }
+        None => {}
+    }
+    (Phase::WaitingForNamespaceDeletion, message)
+}

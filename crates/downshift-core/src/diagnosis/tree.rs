@@ -1,0 +1,381 @@
+//! The chain of objects that a deletion waits on, and what each end of it waits for.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::finalizer::{self, Controller, Row};
+use crate::model::{Finalizer, Layer, Object, Spec, names};
+use crate::view::{View, WORKER_LAYERS};
+
+type Shared<'a> = &'a Arc<Object>;
+
+#[derive(Debug, Clone)]
+pub struct Node<'a> {
+    pub object: Shared<'a>,
+    /// What could happen to this object now. Empty while it only waits for others.
+    pub obstacles: Vec<Obstacle<'a>>,
+    pub children: Vec<Node<'a>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Obstacle<'a> {
+    /// Its turn has come, and the controller of `parent` has not deleted it.
+    NotDeleted {
+        by: Controller,
+        parent: Option<Shared<'a>>,
+    },
+    Finalizer(&'static Row),
+    Foreign(&'a Finalizer),
+    /// A deletion hook, by its annotation.
+    Hook(&'a str),
+    NodeStep(NodeStep),
+    /// A namespace's `spec.finalizers`.
+    Emptying,
+    /// No finalizer, and still there: a pod that its kubelet has not stopped.
+    Lingering,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NodeStep {
+    Drain,
+    VolumeDetach,
+    DeleteNode,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Blocker<'a> {
+    pub object: Shared<'a>,
+    pub obstacle: Obstacle<'a>,
+}
+
+impl Blocker<'_> {
+    /// Who is to act; `None` for a third party.
+    pub fn controller(&self) -> Option<Controller> {
+        match self.obstacle {
+            Obstacle::NotDeleted { by, .. } => Some(by),
+            Obstacle::Finalizer(row) => Some(row.controller),
+            Obstacle::NodeStep(_) => Some(Controller::ClusterApi),
+            Obstacle::Emptying | Obstacle::Lingering => Some(Controller::Kubernetes),
+            Obstacle::Foreign(_) | Obstacle::Hook(_) => None,
+        }
+    }
+
+    /// What is awaited, as in "waiting for ...".
+    pub fn awaited(&self) -> String {
+        let object = self.object;
+        match self.obstacle {
+            Obstacle::NotDeleted { by, .. } => format!("{by} to delete {object}"),
+            Obstacle::Finalizer(row) => format!("{} to release {object}", row.controller),
+            Obstacle::Foreign(finalizer) => format!("finalizer {} on {object}", finalizer.name),
+            Obstacle::Hook(hook) => format!("hook {hook} on {object}"),
+            Obstacle::NodeStep(NodeStep::Drain) => format!("the drain of {object}"),
+            Obstacle::NodeStep(NodeStep::VolumeDetach) => {
+                format!("volumes to detach from {object}")
+            }
+            Obstacle::NodeStep(NodeStep::DeleteNode) => {
+                format!("the Node of {object} to be deleted")
+            }
+            Obstacle::Emptying => format!("{object} to be emptied"),
+            Obstacle::Lingering => format!("{object} to stop"),
+        }
+    }
+}
+
+/// The trees of a cluster's deletion: one under the HostedCluster, or what is left without it.
+/// For a live cluster, those of its deleting NodePools.
+pub fn trees<'a>(view: &View<'a>) -> Vec<Node<'a>> {
+    let top = view
+        .hosted_cluster
+        .or(view.capi_cluster())
+        .or(view.control_plane());
+    let whole_cluster = view.is_gone() || top.is_some_and(|object| object.is_deleting());
+    let builder = Builder {
+        view,
+        whole_cluster,
+    };
+    match view.hosted_cluster {
+        _ if !whole_cluster => view
+            .node_pools
+            .iter()
+            .filter_map(|pool| builder.node(pool, None))
+            .collect(),
+        Some(object) => Vec::from_iter(builder.node(object, None)),
+        None => builder.under_hosted_cluster(view.is_gone()),
+    }
+}
+
+/// The ends of the chain, leaves first.
+pub fn blockers<'a>(trees: &[Node<'a>]) -> Vec<Blocker<'a>> {
+    let mut found = Vec::new();
+    for node in trees {
+        found.extend(blockers(&node.children));
+        found.extend(node.obstacles.iter().map(|&obstacle| Blocker {
+            object: node.object,
+            obstacle,
+        }));
+    }
+    found
+}
+
+struct Builder<'v, 'a> {
+    view: &'v View<'a>,
+    /// If not, only some NodePools are going, and their machines hang under them.
+    whole_cluster: bool,
+}
+
+impl<'a> Builder<'_, 'a> {
+    /// `due` is the obstacle if the object should be deleting by now and is not.
+    fn node(&self, object: Shared<'a>, due: Option<Obstacle<'a>>) -> Option<Node<'a>> {
+        let node = |obstacles, children| {
+            Some(Node {
+                object,
+                obstacles,
+                children,
+            })
+        };
+        if !object.is_deleting() {
+            let children = self.children(object);
+            return if due.is_none() && children.is_empty() {
+                None
+            } else {
+                node(Vec::from_iter(due), children)
+            };
+        }
+        let before_children = self.machine_steps(object);
+        if !before_children.is_empty() {
+            return node(before_children, Vec::new());
+        }
+        let children = self.children(object);
+        let waits = !children.is_empty()
+            || (object.layer() == Layer::NodePool && self.has_workers_of(object));
+        node(
+            if waits {
+                Vec::new()
+            } else {
+                finalizers(object)
+            },
+            children,
+        )
+    }
+
+    fn nodes(
+        &self,
+        objects: impl IntoIterator<Item = Shared<'a>>,
+        by: Controller,
+        parent: Option<Shared<'a>>,
+        due: bool,
+    ) -> Vec<Node<'a>> {
+        let due = due.then_some(Obstacle::NotDeleted { by, parent });
+        objects
+            .into_iter()
+            .filter_map(|object| self.node(object, due))
+            .collect()
+    }
+
+    fn children(&self, object: Shared<'a>) -> Vec<Node<'a>> {
+        let view = self.view;
+        let due = object.is_deleting();
+        let by = |controller, objects: Vec<_>| self.nodes(objects, controller, Some(object), due);
+        let owned = |layer| {
+            let is_owned = |child: &Shared| child.owner(&object.kind.name) == Some(&object.name);
+            view.layer(layer).iter().filter(is_owned).collect()
+        };
+        match object.layer() {
+            Layer::HostedCluster => self.under_hosted_cluster(due),
+            Layer::NodePool if !self.whole_cluster => {
+                let tops = self.top_workers().into_iter();
+                by(
+                    Controller::Operator,
+                    tops.filter(|top| in_pool(top, object)).collect(),
+                )
+            }
+            Layer::CapiCluster => {
+                let stages = [Layer::ControlPlane, Layer::ProviderCluster]
+                    .map(|l| view.layer(l).iter().collect());
+                by(
+                    Controller::ClusterApi,
+                    first_stage([self.top_workers()].into_iter().chain(stages)),
+                )
+            }
+            Layer::MachineDeployment => by(Controller::ClusterApi, owned(Layer::MachineSet)),
+            Layer::MachineSet => by(Controller::ClusterApi, owned(Layer::Machine)),
+            Layer::Machine => by(
+                Controller::ClusterApi,
+                Vec::from_iter(self.provider_machine(object)),
+            ),
+            Layer::ProviderMachine => by(Controller::Provider, owned(Layer::PlatformService)),
+            Layer::ControlPlane => self.nodes(
+                view.layer(Layer::PrivateLink),
+                Controller::Kubernetes,
+                None,
+                false,
+            ),
+            Layer::Namespace if due => {
+                let counted = view.inventory.census(&object.name).is_some();
+                let holds_it = |o: &Shared| {
+                    o.layer() != Layer::Namespace && (counted || !o.finalizers.is_empty())
+                };
+                by(
+                    Controller::Kubernetes,
+                    view.contents.iter().filter(holds_it).collect(),
+                )
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The operator deletes the NodePools without waiting for them, and takes the rest in turn.
+    fn under_hosted_cluster(&self, due: bool) -> Vec<Node<'a>> {
+        let view = self.view;
+        let layer = |layer| Vec::from_iter(view.layer(layer));
+        let namespace = view
+            .namespace()
+            .filter(|o| o.is_deleting() || !view.keeps_namespace);
+        let stages = [
+            (layer(Layer::CapiCluster), Controller::Operator),
+            (self.top_workers(), Controller::ClusterApi),
+            (layer(Layer::PlatformService), Controller::Operator),
+            (layer(Layer::ControlPlane), Controller::Operator),
+            (layer(Layer::PrivateLink), Controller::Kubernetes),
+            (layer(Layer::ProviderCluster), Controller::Kubernetes),
+            (Vec::from_iter(namespace), Controller::Operator),
+        ];
+        let parent = view.hosted_cluster;
+        let mut children = self.nodes(
+            view.node_pools.iter().copied(),
+            Controller::Operator,
+            parent,
+            due,
+        );
+        if let Some((stage, by)) = stages.into_iter().find(|(stage, _)| !stage.is_empty()) {
+            children.extend(self.nodes(stage, by, parent, due));
+        }
+        children
+    }
+
+    fn provider_machine(&self, machine: &Object) -> Option<Shared<'a>> {
+        let reference = machine.machine_spec()?.infrastructure.as_ref()?;
+        self.view
+            .find(Layer::ProviderMachine, &reference.name)
+            .filter(|o| o.kind.name == reference.kind)
+    }
+
+    /// The MachineDeployments, and every lower object that has lost its parent.
+    fn top_workers(&self) -> Vec<Shared<'a>> {
+        let view = self.view;
+        let machines = view.layer(Layer::Machine).iter();
+        let referred: HashSet<_> = machines
+            .filter_map(|m| self.provider_machine(m))
+            .map(|o| &o.name)
+            .collect();
+        let has = |object: Shared, kind, layer| {
+            object
+                .owner(kind)
+                .and_then(|name| view.find(layer, name))
+                .is_some()
+        };
+        let is_top = |object: &Shared| match object.layer() {
+            Layer::MachineSet => !has(object, "MachineDeployment", Layer::MachineDeployment),
+            Layer::Machine => !has(object, "MachineSet", Layer::MachineSet),
+            Layer::ProviderMachine => !referred.contains(&object.name),
+            _ => true,
+        };
+        WORKER_LAYERS
+            .iter()
+            .flat_map(|layer| view.layer(*layer))
+            .filter(is_top)
+            .collect()
+    }
+
+    fn has_workers_of(&self, pool: &Object) -> bool {
+        WORKER_LAYERS
+            .iter()
+            .flat_map(|layer| self.view.layer(*layer))
+            .any(|worker| in_pool(worker, pool))
+    }
+
+    /// What Cluster API waits for before it deletes a Machine's provider machine.
+    fn machine_steps(&self, machine: Shared<'a>) -> Vec<Obstacle<'a>> {
+        let Some(spec) = machine.machine_spec() else {
+            return Vec::new();
+        };
+        let hooks = |prefix: &str| {
+            let keys = machine.annotations.iter().map(|(key, _)| key.as_str());
+            keys.filter(|key| key.starts_with(prefix))
+                .map(Obstacle::Hook)
+                .collect::<Vec<_>>()
+        };
+        let going = [self.view.capi_cluster(), self.view.control_plane()]
+            .into_iter()
+            .flatten()
+            .any(|o| o.is_deleting());
+        let orphaned = self.view.capi_cluster().is_none() && self.view.sees_all(Layer::CapiCluster);
+        if going || orphaned {
+            return hooks(names::PRE_TERMINATE_HOOK);
+        }
+        let pre_drain = if spec.has_node {
+            hooks(names::PRE_DRAIN_HOOK)
+        } else {
+            Vec::new()
+        };
+        let step = Vec::from_iter(node_step(machine).map(Obstacle::NodeStep));
+        first_stage([pre_drain, step, hooks(names::PRE_TERMINATE_HOOK)])
+    }
+}
+
+fn first_stage<T>(stages: impl IntoIterator<Item = Vec<T>>) -> Vec<T> {
+    stages
+        .into_iter()
+        .find(|stage| !stage.is_empty())
+        .unwrap_or_default()
+}
+
+fn in_pool(worker: &Object, pool: &Object) -> bool {
+    let named = worker
+        .annotation(names::NODE_POOL)
+        .and_then(|name| name.split_once('/'));
+    named == Some((&pool.namespace, &pool.name))
+}
+
+fn node_step(machine: &Object) -> Option<NodeStep> {
+    let reason = machine
+        .condition_is("Deleting", true)
+        .map(|condition| condition.reason.as_str());
+    let at = |new, old, skip| {
+        let old_style = reason.is_none() && machine.condition_is(old, false).is_some();
+        (reason == Some(new) || old_style) && machine.annotation(skip).is_none()
+    };
+    if at("DrainingNode", "DrainingSucceeded", names::SKIP_DRAIN) {
+        Some(NodeStep::Drain)
+    } else if at(
+        "WaitingForVolumeDetach",
+        "VolumeDetachSucceeded",
+        names::SKIP_VOLUME_DETACH,
+    ) {
+        Some(NodeStep::VolumeDetach)
+    } else {
+        (reason == Some("DeletingNode")).then_some(NodeStep::DeleteNode)
+    }
+}
+
+/// The finalizers whose turn has come, on an object that waits for nothing else.
+fn finalizers<'a>(object: Shared<'a>) -> Vec<Obstacle<'a>> {
+    if matches!(&object.spec, Spec::Namespace { finalizers, .. } if !finalizers.is_empty()) {
+        return vec![Obstacle::Emptying];
+    }
+    if object.finalizers.is_empty() {
+        return vec![Obstacle::Lingering];
+    }
+    let row = |finalizer: &Finalizer| finalizer::row(&object.kind, &finalizer.name);
+    let turn = object
+        .finalizers
+        .iter()
+        .filter_map(row)
+        .map(|row| row.turn)
+        .min();
+    let obstacle = |finalizer: &'a Finalizer| match row(finalizer) {
+        Some(row) => (Some(row.turn) == turn).then_some(Obstacle::Finalizer(row)),
+        None => Some(Obstacle::Foreign(finalizer)),
+    };
+    object.finalizers.iter().filter_map(obstacle).collect()
+}

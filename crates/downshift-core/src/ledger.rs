@@ -1,0 +1,258 @@
+//! The ledger: what outlives a cluster. One record for each deletion.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::azure::{self, ArmId};
+use crate::guarded::{all_guarded, machine_search};
+use crate::model::{Identity, Layer, Object, names};
+use crate::proof::{Findings, Verdict};
+use crate::resource::{CloudId, Resource, Role};
+use crate::text;
+use crate::view::View;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Keeps a record of many failures within a ConfigMap's size.
+const REASON_LIMIT: usize = 240;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    format_version: u32,
+    pub cluster: Identity,
+    pub deleting_since: Timestamp,
+    /// The cluster showed signs of a migration, so none of its resources is a leak.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_namespace: bool,
+    /// Set from the start of a `destroy` to its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub destroy: Option<DestroyIntent>,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DestroyIntent {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dns_zones: Vec<ArmId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub resource: Resource,
+    pub state: EntryState,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EntryState {
+    Unverified,
+    Present,
+    Closed,
+}
+
+impl Entry {
+    pub fn is_open(&self) -> bool {
+        self.state != EntryState::Closed
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadRecord {
+    #[error(
+        "it has format version {0}, and this downshift reads {FORMAT_VERSION}; use a newer one"
+    )]
+    Newer(u32),
+    #[error("it is not a ledger record: {0}")]
+    Malformed(#[from] serde_json::Error),
+}
+
+/// Names a deletion. A cluster re-created under the same name gets a record of its own.
+pub fn record_key(cluster: &Identity) -> Uuid {
+    let incarnation = cluster.uid.as_ref().unwrap_or(&cluster.infra_id);
+    Uuid::new_v5(
+        &Uuid::NAMESPACE_URL,
+        format!("{}/{incarnation}", cluster.name).as_bytes(),
+    )
+}
+
+impl Record {
+    pub fn open(cluster: Identity, deleting_since: Timestamp) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            cluster,
+            deleting_since,
+            held: false,
+            keeps_namespace: false,
+            destroy: None,
+            entries: Vec::new(),
+        }
+    }
+
+    pub fn decode(json: &str) -> Result<Self, BadRecord> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Header {
+            format_version: u32,
+        }
+        match serde_json::from_str::<Header>(json)?.format_version {
+            newer if newer > FORMAT_VERSION => Err(BadRecord::Newer(newer)),
+            _ => Ok(serde_json::from_str(json)?),
+        }
+    }
+
+    pub fn open_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.is_open())
+    }
+
+    /// Opens an entry for each resource that has none.
+    pub fn add(&mut self, resources: impl IntoIterator<Item = Resource>) {
+        let mut known: HashSet<_> = self
+            .entries
+            .iter()
+            .map(|entry| entry.resource.id.clone())
+            .collect();
+        for resource in resources
+            .into_iter()
+            .filter(|resource| known.insert(resource.id.clone()))
+        {
+            self.entries.push(Entry {
+                resource,
+                state: EntryState::Unverified,
+                reason: String::new(),
+            });
+        }
+    }
+
+    /// Takes in what the cluster's objects guard now.
+    ///
+    /// What no adapter can verify is left out until a finalizer is forced: it could never be closed,
+    /// and every healthy deletion would end as a leak.
+    pub fn observe(&mut self, view: &View, can_ask_cloud: bool) {
+        if view.hosted_cluster.is_some() {
+            self.cluster = view.cluster.clone();
+            self.keeps_namespace = view.keeps_namespace;
+        }
+        self.add(
+            all_guarded(view)
+                .into_iter()
+                .filter(|r| r.role != Role::Unverifiable),
+        );
+        // A migrated cluster's new copy carries the same tags, so searching by tag needs to have
+        // seen that the provider was not scaled down.
+        let provider = view.find(Layer::Deployment, names::PROVIDER.name);
+        if can_ask_cloud
+            && view.hosted_cluster.is_some()
+            && provider.is_some()
+            && self.destroy.is_none()
+        {
+            self.add(machine_search(view));
+        }
+    }
+
+    /// Makes `infrastructure` all that this destroy sets out to delete, in place of an earlier one's.
+    pub fn set_out_to_destroy(&mut self, infrastructure: Vec<Resource>, intent: DestroyIntent) {
+        let wanted = |id: &CloudId| infrastructure.iter().any(|resource| resource.id == *id);
+        self.entries.retain(|Entry { resource, .. }| {
+            !resource.is_infrastructure()
+                || resource.found_through.is_some()
+                || wanted(&resource.id)
+        });
+        self.add(infrastructure);
+        self.destroy = Some(intent);
+    }
+
+    pub fn apply(&mut self, findings: &Findings) {
+        for entry in &mut self.entries {
+            let (state, reason) = match findings.verdict(&entry.resource.id) {
+                None => continue,
+                Some(Verdict::Absent(_) | Verdict::Searched) => (EntryState::Closed, ""),
+                Some(Verdict::Kept(reason)) => (EntryState::Closed, reason.as_str()),
+                Some(Verdict::Shared) => (EntryState::Present, "other machines still use it"),
+                Some(Verdict::Deletable) => (EntryState::Present, "it has not been deleted yet"),
+                Some(Verdict::Present(reason)) => (EntryState::Present, reason.as_str()),
+                // Not knowing now does not undo what another run has proved.
+                Some(Verdict::Unknown(_)) if !entry.is_open() => continue,
+                Some(Verdict::Unknown(reason)) => (EntryState::Unverified, reason.as_str()),
+            };
+            (entry.state, entry.reason) = (state, text::cut(reason, REASON_LIMIT).into_owned());
+        }
+    }
+
+    /// Closes what a controller says that it deleted. Only for a run that cannot ask the cloud.
+    pub fn take_word_of(&mut self, object: &Object) {
+        let holder = object.to_string();
+        let guest_is_clean = object
+            .condition_is("CloudResourcesDestroyed", true)
+            .is_some();
+        for entry in self.entries.iter_mut().filter(|entry| entry.is_open()) {
+            let reported = match entry.resource.role {
+                Role::GuestSearch => guest_is_clean,
+                role => entry.resource.holder == holder && azure::reported_deleted(object, role),
+            };
+            if reported {
+                entry.state = EntryState::Closed;
+                entry.reason = "its controller reported the deletion".to_owned();
+            }
+        }
+    }
+
+    /// `resources`, and every entry that was found through them.
+    pub fn with_discoveries(&self, mut resources: Vec<Resource>) -> Vec<Resource> {
+        let found = self
+            .entries
+            .iter()
+            .filter(|entry| entry.resource.found_through.is_some());
+        // A discovery is always recorded after what led to it, so one pass is enough.
+        for Entry { resource, .. } in found {
+            let has = |id| resources.iter().any(|known| known.id == *id);
+            if resource.found_through.as_ref().is_some_and(has) && !has(&resource.id) {
+                resources.push(resource.clone());
+            }
+        }
+        resources
+    }
+
+    /// The open entries that no object guards any more.
+    pub fn leaks(&self, view: &View) -> Vec<&Entry> {
+        if self.held {
+            return Vec::new();
+        }
+        let guarded = self.with_discoveries(all_guarded(view));
+        let guarded: HashSet<_> = guarded.iter().map(|resource| &resource.id).collect();
+        let is_leak = |Entry { resource, .. }: &&Entry| match resource.role {
+            _ if resource.is_infrastructure() => view.hosted_cluster.is_none(),
+            Role::MachineSearch => !view.has_workers() && view.capi_cluster().is_none(),
+            _ => !guarded.contains(&resource.id),
+        };
+        self.open_entries().filter(is_leak).collect()
+    }
+}
+
+/// A record as the ledger's storage has confirmed it. No finalizer is forced without one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Receipt(Record);
+
+impl Receipt {
+    /// For the storage to call on a record that it has just read or written.
+    pub fn for_stored(record: Record) -> Self {
+        Self(record)
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.0
+    }
+
+    pub fn covers(&self, resources: &[Resource]) -> bool {
+        let has = |resource: &Resource| self.0.entries.iter().any(|e| e.resource.id == resource.id);
+        resources.iter().all(has)
+    }
+}

@@ -1,0 +1,112 @@
+//! What the executor can be asked to do.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::finalizer::{Guard, Row};
+use crate::ledger::Receipt;
+use crate::model::{Census, Layer, Object};
+use crate::proof::{Findings, Verdict};
+use crate::resource::Resource;
+use crate::view::View;
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    /// A change to one object, on condition that it is still as it was read.
+    Write(Arc<Object>, Change),
+    /// Brings back a namespace that was finalized over its content, so that the content can go.
+    RecreateNamespace(String),
+    /// Read every kind in the control-plane namespace, and plan again.
+    Census,
+    /// Ask the cloud, and change nothing.
+    Look(Vec<Resource>),
+    /// Prove, delete and confirm these, in dependency order.
+    Settle(Vec<Resource>),
+    /// Write these in the ledger.
+    Record(Vec<Resource>),
+    Chore(Chore),
+}
+
+#[derive(Debug, Clone)]
+pub enum Change {
+    Delete,
+    /// Delete without waiting for a kubelet.
+    DeleteNow,
+    Release(Release),
+    /// Clears a namespace's `spec.finalizers`, but for those named.
+    FinalizeNamespace(Emptiness, Vec<String>),
+    Annotate(Vec<(&'static str, &'static str)>),
+    RemoveAnnotation(String),
+    AddFinalizer(&'static str),
+    UnpauseCluster,
+    LiftGate(Timestamp),
+    ScaleUp,
+    /// Lets Cluster API give up on deleting a Machine's Node.
+    LimitNodeDeletion,
+}
+
+/// Clean-up that no finalizer of the tree tracks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Chore {
+    /// The roles and bindings that the operator keeps for the cluster outside its namespace.
+    OperatorLeftovers,
+    CliSecrets,
+    DnsRecords,
+}
+
+/// Leave to remove one finalizer. It cannot be built for a finalizer that guards a cloud resource
+/// without either the cloud's proof or the ledger's receipt.
+#[derive(Debug, Clone)]
+pub struct Release {
+    finalizer: String,
+}
+
+impl Release {
+    /// `guarded` is all that the finalizer guards, which may be nothing but the order of deletion.
+    pub(super) fn proved(row: &Row, guarded: &[Resource], findings: &Findings) -> Option<Self> {
+        let cleared = guarded
+            .iter()
+            .all(|resource| is_cleared(resource, findings));
+        (cleared && row.guard != Guard::Theirs).then(|| Self {
+            finalizer: row.name.to_owned(),
+        })
+    }
+
+    /// For the user's opt-in.
+    pub(super) fn ledgered(
+        finalizer: &str,
+        guarded: &[Resource],
+        receipt: &Receipt,
+    ) -> Option<Self> {
+        receipt.covers(guarded).then(|| Self {
+            finalizer: finalizer.to_owned(),
+        })
+    }
+
+    pub fn finalizer(&self) -> &str {
+        &self.finalizer
+    }
+}
+
+/// Whether the resource need hold its finalizer no longer.
+pub(super) fn is_cleared(resource: &Resource, findings: &Findings) -> bool {
+    findings
+        .verdict(&resource.id)
+        .is_some_and(|verdict| verdict.is_final() || *verdict == Verdict::Shared)
+}
+
+/// Proof that every kind was listed in a namespace, and nothing was found.
+#[derive(Debug, Clone)]
+pub struct Emptiness(());
+
+impl Emptiness {
+    pub(super) fn of(view: &View) -> Option<Self> {
+        let counted = view.inventory.census(&view.namespace_name) == Some(&Census::Complete);
+        let empty = view
+            .contents
+            .iter()
+            .all(|object| object.layer() == Layer::Namespace);
+        (counted && empty).then_some(Self(()))
+    }
+}

@@ -1,0 +1,223 @@
+//! The work that no object in the tree asks for: leaks, infrastructure, and the end of a destroy.
+
+use std::collections::BTreeMap;
+
+use super::action::is_cleared;
+use super::finish::{doomed_home, look_at_home, settle_step};
+use super::{Action, Change, Chore, Plan, Release, Rung, Situation, Step};
+use crate::diagnosis;
+use crate::finalizer;
+use crate::model::{Kind, Layer, ObjectRef};
+use crate::resource::{Resource, Role};
+use crate::view::View;
+
+pub(super) fn cluster_ref(view: &View) -> ObjectRef {
+    let name = &view.cluster.name;
+    ObjectRef::new(&Kind::HOSTED_CLUSTER, &name.namespace, &name.name)
+}
+
+/// Whether the Kubernetes side is finished, but for the destroy command's own finalizer.
+pub fn is_torn_down(view: &View) -> bool {
+    match diagnosis::trees(view).as_slice() {
+        [] => view.is_gone(),
+        [root] if root.object.layer() == Layer::HostedCluster && root.children.is_empty() => root
+            .object
+            .finalizers
+            .iter()
+            .all(|held| held.name == finalizer::DESTROY),
+        _ => false,
+    }
+}
+
+/// Splits resources into chains that can be settled side by side.
+pub fn leaks_by_holder<'r>(
+    resources: impl IntoIterator<Item = &'r Resource>,
+) -> Vec<Vec<Resource>> {
+    let mut chains: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for resource in resources {
+        let key = (&resource.holder, resource.role == Role::RoleAssignment);
+        chains.entry(key).or_default().push(resource.clone());
+    }
+    chains.into_values().collect()
+}
+
+fn infrastructure<'s>(situation: &Situation<'s, '_>) -> impl Iterator<Item = &'s Resource> {
+    let entries = situation
+        .receipt
+        .into_iter()
+        .flat_map(|receipt| &receipt.record().entries);
+    entries
+        .map(|entry| &entry.resource)
+        .filter(|resource| resource.is_infrastructure())
+}
+
+/// Steps for the ledger's entries that have a resource which `may_try` lets through.
+fn settle_entries(situation: &Situation, may_try: impl Fn(&Resource) -> bool) -> Vec<Step> {
+    let Situation {
+        view,
+        findings,
+        policy,
+        ..
+    } = situation;
+    let Some(receipt) = situation.receipt else {
+        return Vec::new();
+    };
+    if situation.no_cloud.is_some() || policy.ceiling < Rung::Finish || view.is_live() {
+        return Vec::new();
+    }
+    let steps = |resources: Vec<&Resource>| -> Vec<Step> {
+        let open = resources
+            .into_iter()
+            .filter(|r| r.role != Role::Unverifiable && !findings.is_final(&r.id));
+        let chains = leaks_by_holder(open)
+            .into_iter()
+            .filter(|chain| chain.iter().any(&may_try));
+        chains
+            .map(|chain| settle_step(cluster_ref(view), chain))
+            .collect()
+    };
+
+    let doomed = doomed_home(situation).map(|home| home.id);
+    let leaks = receipt
+        .record()
+        .leaks(view)
+        .into_iter()
+        .map(|entry| &entry.resource);
+    let goes_with_group =
+        |resource: &Resource| doomed.is_some() && resource.id.container() == doomed;
+    let leak_steps = steps(
+        leaks
+            .filter(|r| !r.is_infrastructure() && !goes_with_group(r))
+            .collect(),
+    );
+    if !leak_steps.is_empty() {
+        return look_at_home(situation).map_or(leak_steps, |look| vec![look]);
+    }
+    let in_use = view.has_workers()
+        || [Layer::CapiCluster, Layer::ControlPlane, Layer::PrivateLink]
+            .iter()
+            .any(|layer| !view.layer(*layer).is_empty());
+    if policy.destroy.is_none() || in_use {
+        return Vec::new();
+    }
+    steps(infrastructure(situation).collect())
+}
+
+/// What can be settled while objects remain: machines that the operator orphaned, and
+/// infrastructure that nothing uses any more.
+pub(super) fn settle_as_we_go(situation: &Situation) -> Vec<Step> {
+    settle_entries(situation, |resource| {
+        situation.findings.is_due(&resource.id, situation.clock.now)
+    })
+}
+
+pub(super) fn last_steps(situation: &Situation) -> Plan {
+    let Situation {
+        view,
+        findings,
+        policy,
+        ..
+    } = situation;
+    let awaits_force =
+        view.hosted_cluster.is_some() && situation.force_at().is_some() && !situation.is_forcing();
+    let steps = settle_entries(situation, |resource| match awaits_force {
+        true => findings.is_due(&resource.id, situation.clock.now),
+        false => !findings.was_tried(&resource.id),
+    });
+    if !steps.is_empty() {
+        return Plan::Steps(steps);
+    }
+    if policy.destroy.is_none() {
+        return match view.hosted_cluster {
+            None => Plan::Done,
+            Some(_) => Plan::Halt(format!(
+                "only {} is left, which guards the infrastructure; run `downshift destroy cluster` to finish",
+                finalizer::DESTROY
+            )),
+        };
+    }
+    let intent = situation
+        .receipt
+        .and_then(|receipt| receipt.record().destroy.as_ref());
+    let chores = [
+        (
+            Chore::DnsRecords,
+            "delete the cluster's DNS records",
+            intent.is_some_and(|i| !i.dns_zones.is_empty()),
+        ),
+        (
+            Chore::CliSecrets,
+            "delete the Secrets that `create cluster` made",
+            true,
+        ),
+    ];
+    let pending = chores
+        .into_iter()
+        .find(|(chore, _, wanted)| *wanted && !situation.chores_done.contains(chore));
+    if let Some((chore, summary, _)) = pending {
+        let step = Step::new(
+            Rung::Finish,
+            cluster_ref(view),
+            summary.to_owned(),
+            Some(Action::Chore(chore)),
+        );
+        return Plan::Steps(vec![step]);
+    }
+    release_destroy_finalizer(situation)
+}
+
+fn release_destroy_finalizer(situation: &Situation) -> Plan {
+    let Situation { view, findings, .. } = situation;
+    let Some(cluster) = view.hosted_cluster else {
+        return Plan::Done;
+    };
+    let guarded: Vec<_> = infrastructure(situation).cloned().collect();
+    let release = |rung, verb, release| {
+        let summary = format!("{verb} {cluster} from {}", finalizer::DESTROY);
+        Plan::Steps(vec![Step::write(
+            rung,
+            cluster,
+            summary,
+            Change::Release(release),
+        )])
+    };
+    let row = finalizer::row(&cluster.kind, finalizer::DESTROY);
+    if let Some(proved) = row.and_then(|row| Release::proved(row, &guarded, findings)) {
+        return release(Rung::Finish, "release", proved);
+    }
+    let receipt = situation.receipt.filter(|_| situation.is_forcing());
+    if let Some(ledgered) =
+        receipt.and_then(|receipt| Release::ledgered(finalizer::DESTROY, &guarded, receipt))
+    {
+        return release(Rung::Force, "force", ledgered);
+    }
+    let mut remaining = guarded
+        .iter()
+        .filter(|resource| !is_cleared(resource, findings));
+    let why = remaining.next().map_or_else(String::new, |resource| {
+        let problem = findings
+            .verdict(&resource.id)
+            .and_then(|verdict| verdict.problem());
+        format!(
+            "{}: {}",
+            resource.label(),
+            problem
+                .or(situation.no_cloud)
+                .unwrap_or("it is still there")
+        )
+    });
+    match situation.force_at() {
+        None => Plan::Halt(format!(
+            "{why}; fix that and run again, or pass --force to leave it in the ledger"
+        )),
+        Some(at) => {
+            let summary = format!("wait for the grace period to end at {at:.0}");
+            let step = Step::new(Rung::Wait, cluster.reference(), summary, None);
+            Plan::Steps(vec![Step {
+                passed_over: vec![(Rung::Finish, why)],
+                blocked: true,
+                ..step
+            }])
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The Finish rung: do a controller's work in its place.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+
+use super::action::is_cleared;
+use super::ladder::Attempt;
+use super::{Action, Change, Chore, Emptiness, Release, Rung, Situation, Step};
+use crate::azure;
+use crate::diagnosis::{self, Blocker, Obstacle};
+use crate::finalizer::{Guard, Row};
+use crate::guarded::guarded_by;
+use crate::model::{Census, Layer, Object, Spec, names};
+use crate::proof::Verdict;
+use crate::resource::{Resource, Role};
+
+/// Until API servers have all seen that a namespace is terminating they still admit content to it.
+/// Its controller waits five seconds for that, and then deserves a first try.
+const NAMESPACE_SETTLES: SignedDuration = SignedDuration::from_secs(10);
+
+pub(super) fn finish(situation: &Situation, blocker: &Blocker) -> Attempt {
+    if situation.view.is_live() {
+        return Err("the cluster is not being deleted".to_owned());
+    }
+    match blocker.obstacle {
+        Obstacle::NotDeleted { .. } => delete(situation, blocker.object),
+        Obstacle::Finalizer(row) => release(situation, blocker.object, row),
+        Obstacle::Emptying => finalize_namespace(situation, blocker.object, Rung::Finish),
+        Obstacle::Foreign(_) | Obstacle::Hook(_) => {
+            Err("only its owner knows what it guards".to_owned())
+        }
+        Obstacle::NodeStep(_) => Err("skipping a drain needs --skip-drain".to_owned()),
+        Obstacle::Lingering => Err("only its kubelet can stop it".to_owned()),
+    }
+}
+
+fn delete(situation: &Situation, object: &Arc<Object>) -> Attempt {
+    let view = situation.view;
+    if object.layer() == Layer::CapiCluster && !situation.policy.skip_drain {
+        let blockers = diagnosis::blockers(&diagnosis::trees(view));
+        if blockers
+            .iter()
+            .any(|blocker| matches!(blocker.obstacle, Obstacle::NodeStep(_)))
+        {
+            return Err("deleting it would skip a drain, which needs --skip-drain".to_owned());
+        }
+    }
+    // The operator passes the opt-in on before it deletes anything.
+    let key = names::CLEANUP_CLOUD_RESOURCES;
+    let uninformed = view
+        .control_plane()
+        .filter(|control_plane| control_plane.annotation(key) != Some("true"));
+    if let Some(control_plane) = uninformed.filter(|_| view.opted_in_to_guest_cleanup()) {
+        let summary = format!("pass the clean-up opt-in on to {control_plane}");
+        return Ok(Step::write(
+            Rung::Finish,
+            control_plane,
+            summary,
+            Change::Annotate(vec![(key, "true")]),
+        ));
+    }
+    Ok(Step::write(
+        Rung::Finish,
+        object,
+        format!("delete {object}"),
+        Change::Delete,
+    ))
+}
+
+/// What the finalizer guards by its object's word, and what the cloud has shown to hang on that.
+pub(super) fn guarded(situation: &Situation, object: &Object, row: &Row) -> Vec<Resource> {
+    let resources = guarded_by(situation.view, object, row);
+    match situation.receipt {
+        Some(receipt) => receipt.record().with_discoveries(resources),
+        None => resources,
+    }
+}
+
+fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
+    let view = situation.view;
+    if row.guard == Guard::Theirs {
+        return Err(format!("only {} can judge it", row.controller));
+    }
+    let guarded = guarded(situation, object, row);
+    let Some(release) = Release::proved(row, &guarded, situation.findings) else {
+        return settle(situation, object, guarded);
+    };
+    match object.layer() {
+        // Left behind, these would wait for a control-plane operator that goes with the namespace.
+        Layer::ControlPlane if row.guard == Guard::AzurePrivateEndpoints => {
+            if let Some(link) = view.layer(Layer::PrivateLink).first() {
+                return delete(situation, link);
+            }
+        }
+        Layer::HostedCluster if object.annotation(names::DESTROY_GRACE_PERIOD).is_some() => {
+            return Err(format!(
+                "{} asks for it to be kept a while",
+                names::DESTROY_GRACE_PERIOD
+            ));
+        }
+        Layer::HostedCluster if !situation.chores_done.contains(&Chore::OperatorLeftovers) => {
+            let summary = "delete the operator's roles and bindings for the cluster".to_owned();
+            return Ok(Step::new(
+                Rung::Finish,
+                object.reference(),
+                summary,
+                Some(Action::Chore(Chore::OperatorLeftovers)),
+            ));
+        }
+        _ => {}
+    }
+    Ok(Step::write(
+        Rung::Finish,
+        object,
+        format!("release {object} from {}", row.name),
+        Change::Release(release),
+    ))
+}
+
+/// The next move towards proving `guarded` absent.
+fn settle(situation: &Situation, object: &Object, guarded: Vec<Resource>) -> Attempt {
+    let Situation {
+        findings, clock, ..
+    } = situation;
+    if let Some(resource) = guarded
+        .iter()
+        .find(|resource| resource.role == Role::Unverifiable)
+    {
+        return Err(format!("downshift cannot check {}", resource.id));
+    }
+    if let Some(why) = situation.no_cloud {
+        return Err(why.to_owned());
+    }
+    if let Some(look) = look_at_home(situation) {
+        return Ok(look);
+    }
+    let step = |resources| Ok(settle_step(object.reference(), resources));
+    let blocking: Vec<_> = guarded
+        .iter()
+        .filter(|resource| !is_cleared(resource, findings))
+        .collect();
+    // One delete and one confirmation of the group stand for those of everything in it.
+    if let Some(home) = doomed_home(situation).filter(|_| machines_are_all_due(situation))
+        && blocking
+            .iter()
+            .any(|resource| resource.id.container().as_ref() == Some(&home.id))
+    {
+        return step(vec![home]);
+    }
+    let may_try = |resource: &&Resource| match situation.is_forcing() {
+        true => !findings.was_tried(&resource.id),
+        false => findings.is_due(&resource.id, clock.now),
+    };
+    if blocking.iter().any(may_try) {
+        return step(
+            guarded
+                .into_iter()
+                .filter(|resource| !findings.is_final(&resource.id))
+                .collect(),
+        );
+    }
+    let problem = |resource: &&Resource| {
+        let problem = findings.verdict(&resource.id)?.problem()?;
+        Some(format!("{}: {problem}", resource.label()))
+    };
+    Err(blocking
+        .iter()
+        .find_map(problem)
+        .unwrap_or_else(|| "its resources are still there".to_owned()))
+}
+
+pub(super) fn settle_step(object: crate::model::ObjectRef, resources: Vec<Resource>) -> Step {
+    const NAMED: usize = 4;
+    let mut labels: Vec<_> = resources.iter().take(NAMED).map(Resource::label).collect();
+    if resources.len() > NAMED {
+        labels.push(format!("{} more", resources.len() - NAMED));
+    }
+    Step::new(
+        Rung::Finish,
+        object,
+        format!("delete {}", labels.join(", ")),
+        Some(Action::Settle(resources)),
+    )
+}
+
+/// If the cluster's group is gone, that one answer settles everything in it.
+pub(super) fn look_at_home(situation: &Situation) -> Option<Step> {
+    let view = situation.view;
+    let home =
+        azure::home(view.cluster).filter(|home| situation.findings.verdict(&home.id).is_none())?;
+    let summary = format!("look up {}", home.label());
+    Some(Step::new(
+        Rung::Finish,
+        super::closing::cluster_ref(view),
+        summary,
+        Some(Action::Look(vec![home])),
+    ))
+}
+
+/// The cluster's group, if this run is to delete it and has not failed to.
+pub(super) fn doomed_home(situation: &Situation) -> Option<Resource> {
+    situation.policy.destroy?;
+    let home = azure::home(situation.view.cluster)?;
+    let findings = situation.findings;
+    let entries = &situation.receipt?.record().entries;
+    let entry = entries.iter().find(|entry| entry.resource.id == home.id)?;
+    let hopeful = matches!(findings.verdict(&home.id), None | Some(Verdict::Deletable));
+    (hopeful && !findings.was_tried(&home.id)).then(|| entry.resource.clone())
+}
+
+/// Whether no hook, drain or pause still stands between any machine and its deletion.
+fn machines_are_all_due(situation: &Situation) -> bool {
+    let view = situation.view;
+    let has_hook = |machine: &Arc<Object>| {
+        machine
+            .annotations
+            .iter()
+            .any(|(key, _)| key.starts_with(names::PRE_TERMINATE_HOOK))
+    };
+    !view.layer(Layer::Machine).iter().any(has_hook)
+        && view
+            .capi_cluster()
+            .is_none_or(|cluster| cluster.is_deleting())
+}
+
+pub(super) fn finalize_namespace(
+    situation: &Situation,
+    namespace: &Arc<Object>,
+    rung: Rung,
+) -> Attempt {
+    let view = situation.view;
+    let age = namespace
+        .deleting_since
+        .map(|since| situation.clock.now.duration_since(since));
+    if age.is_none_or(|age| age < NAMESPACE_SETTLES) {
+        return Err("it has only just begun to terminate".to_owned());
+    }
+    let emptiness = match view.inventory.census(&namespace.name) {
+        None => {
+            let summary = format!("list what is left in {namespace}");
+            return Ok(Step::new(
+                rung,
+                namespace.reference(),
+                summary,
+                Some(Action::Census),
+            ));
+        }
+        Some(Census::Incomplete(why)) => return Err(format!("it cannot be verified empty: {why}")),
+        Some(Census::Complete) => Emptiness::of(view).ok_or("it is not empty")?,
+    };
+    let Spec::Namespace { finalizers, .. } = &namespace.spec else {
+        return Err("its finalizers are unknown".to_owned());
+    };
+    let theirs: Vec<_> = finalizers
+        .iter()
+        .filter(|name| *name != "kubernetes")
+        .cloned()
+        .collect();
+    let summary = format!("finalize the empty {namespace}");
+    let step = |kept| {
+        Step::write(
+            rung,
+            namespace,
+            summary,
+            Change::FinalizeNamespace(emptiness, kept),
+        )
+    };
+    match rung {
+        Rung::Force => Ok(Step {
+            third_party: (!theirs.is_empty()).then(|| theirs.join(", ")),
+            ..step(Vec::new())
+        }),
+        _ if theirs.len() == finalizers.len() => {
+            Err(format!("{} is a third party's", theirs.join(", ")))
+        }
+        _ => Ok(step(theirs)),
+    }
+}

@@ -1,0 +1,271 @@
+//! Plays a plan through on a copy of the inventory, for a dry run.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Action, Change, Plan, Situation, Step, plan};
+use crate::diagnosis::{self, Blocker, Obstacle};
+use crate::guarded::guarded_by;
+use crate::ledger::{Entry, Receipt};
+use crate::model::{Census, Finalizer, Inventory, Layer, Object, Spec};
+use crate::proof::{Absence, Findings, Verdict};
+use crate::resource::{Resource, Role};
+use crate::view::View;
+
+/// Far more than the depth of the tree; only a plan that goes in circles gets here.
+const MOST_ROUNDS: usize = 200;
+
+#[derive(Debug, Clone)]
+pub struct Forecast {
+    pub steps: Vec<Step>,
+    /// Why the run would stop short of the end.
+    pub stops_at: Option<String>,
+    /// What would be left in the cloud if the cluster were forced past everything that blocks it.
+    pub left_by_force: Vec<Entry>,
+}
+
+/// Assumes that healthy controllers do their work, and that what `start.findings` calls deletable
+/// can be deleted.
+pub fn forecast(start: &Situation) -> Forecast {
+    let mut world = World {
+        inventory: start.view.inventory.clone(),
+        receipt: start.receipt.cloned(),
+        findings: start.findings.clone(),
+        now: start.clock.now,
+    };
+    let (mut steps, mut chores_done) = (Vec::new(), BTreeSet::new());
+    let mut stops_at = Some("the plan does not come to an end".to_owned());
+    for _ in 0..MOST_ROUNDS {
+        let before = world.clone();
+        let mut view = View::new(&before.inventory, start.view.cluster);
+        view.keeps_namespace = start.view.keeps_namespace;
+        let situation = Situation {
+            view: &view,
+            policy: start.policy,
+            clock: diagnosis::Clock {
+                now: before.now,
+                ..start.clock
+            },
+            receipt: before.receipt.as_ref(),
+            findings: &before.findings,
+            no_cloud: start.no_cloud,
+            chores_done: &chores_done,
+        };
+        let round = match plan(&situation) {
+            Plan::Steps(round) => round,
+            Plan::Done => {
+                stops_at = None;
+                break;
+            }
+            Plan::Halt(why) => {
+                stops_at = Some(why);
+                break;
+            }
+        };
+        let force_at = situation.force_at().filter(|at| *at > before.now);
+        let (blocked, moving): (Vec<_>, Vec<_>) = round.into_iter().partition(|step| step.blocked);
+        if moving.is_empty() {
+            stops_at = blocked.first().map(Step::explained);
+            steps.extend(blocked);
+            match force_at {
+                Some(at) => world.now = at,
+                None => break,
+            }
+        }
+        let blockers = diagnosis::blockers(&diagnosis::trees(&view));
+        for step in &moving {
+            match &step.action {
+                Some(Action::Chore(chore)) => drop(chores_done.insert(*chore)),
+                Some(action) => world.act(&view, action),
+                None => {
+                    let awaited = blockers
+                        .iter()
+                        .filter(|blocker| blocker.object.reference() == step.object);
+                    awaited.for_each(|blocker| world.let_controller_act(&view, blocker));
+                }
+            }
+        }
+        steps.extend(moving);
+    }
+    Forecast {
+        steps,
+        stops_at,
+        left_by_force: world.left(start),
+    }
+}
+
+#[derive(Clone)]
+struct World {
+    inventory: Inventory,
+    receipt: Option<Receipt>,
+    findings: Findings,
+    now: Timestamp,
+}
+
+impl World {
+    fn edit(&mut self, object: &Object, edit: impl FnOnce(&mut Object)) {
+        let Some(current) = self
+            .inventory
+            .get(&object.kind, object.home(), &object.name)
+        else {
+            return;
+        };
+        let mut edited = Object::clone(current);
+        edit(&mut edited);
+        let emptying =
+            matches!(&edited.spec, Spec::Namespace { finalizers, .. } if !finalizers.is_empty());
+        if edited.is_deleting() && edited.finalizers.is_empty() && !emptying {
+            self.inventory.remove(&edited);
+        } else {
+            self.inventory.insert(edited);
+        }
+    }
+
+    fn record(&mut self, resources: &[Resource]) {
+        self.receipt = self.receipt.take().map(|receipt| {
+            let mut record = receipt.record().clone();
+            record.add(resources.iter().cloned());
+            Receipt::for_stored(record)
+        });
+    }
+
+    fn settle(&mut self, resource: &Resource) {
+        let verdict = match self.findings.verdict(&resource.id) {
+            None | Some(Verdict::Deletable | Verdict::Shared) => {
+                Verdict::Absent(Absence::assumed())
+            }
+            Some(other) => other.clone(),
+        };
+        self.findings
+            .tried(resource.id.clone(), verdict, Timestamp::MAX);
+    }
+
+    fn act(&mut self, view: &View, action: &Action) {
+        match action {
+            Action::Write(object, change) => self.change(view, object, change),
+            Action::Settle(resources) => {
+                resources.iter().for_each(|resource| self.settle(resource))
+            }
+            Action::Look(resources) => {
+                resources.iter().for_each(|resource| {
+                    self.findings
+                        .looked(resource.id.clone(), Verdict::Deletable)
+                });
+            }
+            Action::Record(resources) => self.record(resources),
+            Action::Census => self
+                .inventory
+                .set_census(&view.namespace_name, Census::Complete),
+            Action::RecreateNamespace(name) => {
+                let labels =
+                    serde_json::json!({ crate::model::names::CONTROL_PLANE_NAMESPACE: "true" });
+                let namespace = serde_json::json!({
+                    "metadata": { "name": name, "labels": labels },
+                    "spec": { "finalizers": ["kubernetes"] },
+                });
+                if let Some(namespace) = Object::of_kind(crate::model::Kind::NAMESPACE, &namespace)
+                {
+                    self.inventory.insert(namespace);
+                }
+            }
+            Action::Chore(_) => {}
+        }
+    }
+
+    fn change(&mut self, view: &View, object: &Arc<Object>, change: &Change) {
+        let now = self.now;
+        if matches!(change, Change::LiftGate(_) | Change::ScaleUp) {
+            view.layer(Layer::Pod)
+                .iter()
+                .for_each(|pod| self.inventory.remove(pod));
+        }
+        self.edit(object, |object| match (change, &mut object.spec) {
+            (Change::Delete | Change::DeleteNow, _) => object.deleting_since = Some(now),
+            (Change::Release(release), _) => object
+                .finalizers
+                .retain(|held| held.name != release.finalizer()),
+            (Change::FinalizeNamespace(_, kept), Spec::Namespace { finalizers, .. }) => {
+                finalizers.clone_from(kept)
+            }
+            (Change::Annotate(pairs), _) => {
+                object
+                    .annotations
+                    .retain(|(key, _)| pairs.iter().all(|(new, _)| new != key));
+                object.annotations.extend(
+                    pairs
+                        .iter()
+                        .map(|(key, value)| (key.to_string(), value.to_string())),
+                );
+            }
+            (Change::RemoveAnnotation(removed), _) => {
+                object.annotations.retain(|(key, _)| key != removed)
+            }
+            (Change::AddFinalizer(name), _) => object.finalizers.push(Finalizer {
+                name: name.to_string(),
+                manager: None,
+            }),
+            (Change::UnpauseCluster, Spec::CapiCluster { paused }) => *paused = false,
+            (Change::LiftGate(_) | Change::ScaleUp, Spec::Deployment(spec)) => {
+                (spec.replicas, spec.available, spec.gated) = (1, 1, false);
+                object.annotations.push((
+                    crate::model::names::GATE_LIFTED_AT.to_owned(),
+                    now.to_string(),
+                ));
+            }
+            _ => object.conditions.clear(),
+        });
+    }
+
+    fn let_controller_act(&mut self, view: &View, blocker: &Blocker) {
+        let object = blocker.object;
+        let drop_finalizer = |world: &mut Self, name: &str| {
+            world.edit(object, |o| o.finalizers.retain(|f| f.name != name))
+        };
+        match blocker.obstacle {
+            Obstacle::NotDeleted { .. } | Obstacle::Lingering => {
+                self.change(view, object, &Change::Delete)
+            }
+            Obstacle::Finalizer(row) => {
+                for resource in guarded_by(view, object, row) {
+                    self.findings
+                        .looked(resource.id, Verdict::Absent(Absence::assumed()));
+                }
+                drop_finalizer(self, row.name);
+            }
+            Obstacle::Foreign(finalizer) => drop_finalizer(self, &finalizer.name),
+            Obstacle::Hook(hook) => {
+                self.change(view, object, &Change::RemoveAnnotation(hook.to_owned()))
+            }
+            Obstacle::NodeStep(_) => self.edit(object, |machine| machine.conditions.clear()),
+            Obstacle::Emptying => view
+                .contents
+                .iter()
+                .for_each(|content| self.inventory.remove(content)),
+        }
+    }
+
+    fn left(mut self, start: &Situation) -> Vec<Entry> {
+        let view = View::new(&self.inventory, start.view.cluster);
+        let still_guarded = crate::guarded::all_guarded(&view);
+        self.record(&still_guarded);
+        let Some(mut record) = self
+            .receipt
+            .as_ref()
+            .map(|receipt| receipt.record().clone())
+        else {
+            return Vec::new();
+        };
+        if start.no_cloud.is_none() {
+            let verifiable = record
+                .entries
+                .iter()
+                .filter(|entry| entry.resource.role != Role::Unverifiable);
+            verifiable.for_each(|entry| self.settle(&entry.resource));
+        }
+        record.apply(&self.findings);
+        record.entries.retain(Entry::is_open);
+        record.entries
+    }
+}

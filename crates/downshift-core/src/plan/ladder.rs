@@ -1,0 +1,289 @@
+//! The ladder: each blocker gets the lowest rung that can work.
+
+use super::finish::{self, doomed_home, guarded, look_at_home};
+use super::{Action, Change, Release, Rung, Situation, Step};
+use crate::diagnosis::{Blocker, Cause, CauseCode, Health, Judge, NodeStep, Obstacle, Standing};
+use crate::finalizer::Controller;
+use crate::model::{Layer, Spec, names};
+use crate::proof::Verdict;
+use crate::{azure, text};
+
+/// A step, or the reason why this rung has none.
+pub(super) type Attempt = Result<Step, String>;
+
+pub(super) fn climb(situation: &Situation, judge: &Judge, blocker: &Blocker) -> Step {
+    let standing = judge.standing(blocker);
+    let forcing = situation.is_forcing();
+    let wait = |why: &str| {
+        let summary = format!("wait for {}{why}", blocker.awaited());
+        Step::new(Rung::Wait, blocker.object.reference(), summary, None)
+    };
+    let why_not_wait = match &standing {
+        Standing::Stuck(cause) => cause.detail.clone(),
+        Standing::Slow => format!("no progress for {}", text::age(situation.clock.stall_after)),
+        _ if forcing => "the grace period is over".to_owned(),
+        Standing::Deliberate(why) => return wait(&format!(": {why}")),
+        Standing::Moving => return wait(""),
+    };
+
+    let mut passed_over = vec![(Rung::Wait, why_not_wait)];
+    // Once the grace period is over a repaired controller would not be waited for.
+    let rungs = match forcing {
+        true => [Rung::Finish, Rung::Repair, Rung::Force],
+        false => [Rung::Repair, Rung::Finish, Rung::Force],
+    };
+    for rung in rungs {
+        let attempt = match rung {
+            Rung::Force => force(situation, judge, blocker, &standing),
+            _ if rung > situation.policy.ceiling => Err("it is turned off".to_owned()),
+            Rung::Finish => finish::finish(situation, blocker),
+            _ => match standing.cause() {
+                Some(cause) => repair(situation, judge, blocker, cause),
+                None => Err("no fault is known that could be undone".to_owned()),
+            },
+        };
+        match attempt {
+            Ok(step) => {
+                return Step {
+                    passed_over,
+                    ..step
+                };
+            }
+            Err(why) => passed_over.push((rung, why)),
+        }
+    }
+    let blocked = matches!(standing, Standing::Stuck(_) | Standing::Slow);
+    Step {
+        passed_over,
+        blocked,
+        ..wait("")
+    }
+}
+
+fn repair(situation: &Situation, judge: &Judge, blocker: &Blocker, cause: &Cause) -> Attempt {
+    let view = situation.view;
+    let step = |object, summary, change| Ok(Step::write(Rung::Repair, object, summary, change));
+    let nothing = || Err("nothing that can be undone holds it".to_owned());
+    match (cause.code, blocker.obstacle) {
+        (_, Obstacle::NodeStep(_)) if !situation.policy.skip_drain => {
+            Err("skipping a drain needs --skip-drain".to_owned())
+        }
+        (_, Obstacle::NodeStep(node_step)) => Ok(skip(Rung::Repair, blocker, node_step)),
+        (CauseCode::Paused, _) => match view
+            .objects()
+            .find(|object| object.reference() == cause.object)
+        {
+            Some(object) if object.spec == (Spec::CapiCluster { paused: true }) => {
+                if view.is_live() {
+                    return Err(
+                        "the whole cluster is paused, and it is not being deleted".to_owned()
+                    );
+                }
+                step(object, format!("unpause {object}"), Change::UnpauseCluster)
+            }
+            Some(object) => step(
+                object,
+                format!("unpause {object}"),
+                Change::RemoveAnnotation(names::PAUSED.to_owned()),
+            ),
+            None => nothing(),
+        },
+        _ if view.is_live() => Err("the cluster is not being deleted".to_owned()),
+        (CauseCode::ProviderGated, _) => lift_gate(situation, judge),
+        (CauseCode::HookPending, Obstacle::Hook(hook)) if hook.ends_with("/agentmachine") => {
+            lift_gate(situation, judge)
+        }
+        (CauseCode::OperatorError, _) if cause.detail.contains("grace") => {
+            let key = names::DESTROY_GRACE_PERIOD;
+            match view
+                .hosted_cluster
+                .filter(|cluster| cluster.annotation(key).is_some())
+            {
+                Some(cluster) => step(
+                    cluster,
+                    format!("remove the unreadable {key}"),
+                    Change::RemoveAnnotation(key.to_owned()),
+                ),
+                None => nothing(),
+            }
+        }
+        // A run gets this far with a controller at zero only under --override-hold.
+        (CauseCode::ControllerDown, _) => {
+            let fitness = blocker
+                .controller()
+                .filter(|by| *by != Controller::Operator)
+                .map(|by| judge.fitness(by));
+            let scaled_down = fitness.filter(|fitness| fitness.health == Health::ScaledToZero);
+            match scaled_down.and_then(|fitness| fitness.deployment) {
+                Some(deployment) if deployment.is_deleting() || is_terminating(situation) => {
+                    Err(format!("{deployment} is being deleted"))
+                }
+                Some(deployment) => step(
+                    deployment,
+                    format!("scale {deployment} back up"),
+                    Change::ScaleUp,
+                ),
+                None => nothing(),
+            }
+        }
+        _ => nothing(),
+    }
+}
+
+fn is_terminating(situation: &Situation) -> bool {
+    situation
+        .view
+        .namespace()
+        .is_some_and(|namespace| namespace.is_deleting())
+}
+
+fn lift_gate(situation: &Situation, judge: &Judge) -> Attempt {
+    let view = situation.view;
+    let provider = judge.fitness(Controller::Provider);
+    let Some(deployment) = provider
+        .deployment
+        .filter(|_| provider.health == Health::Gated)
+    else {
+        return Err("the provider is not gated".to_owned());
+    };
+    if view.cluster.token_needs_guest() {
+        return Err(
+            "past the gate the provider would have no cloud token, which the guest API mints"
+                .to_owned(),
+        );
+    }
+    if deployment.is_deleting() || is_terminating(situation) {
+        return Err(format!("{deployment} is being deleted"));
+    }
+    if situation.no_cloud.is_none() && situation.policy.ceiling >= Rung::Finish {
+        if let Some(look) = look_at_home(situation) {
+            return Ok(Step {
+                rung: Rung::Repair,
+                ..look
+            });
+        }
+        let home = azure::home(view.cluster);
+        if matches!(
+            home.and_then(|home| situation.findings.verdict(&home.id)),
+            Some(Verdict::Absent(_))
+        ) {
+            return Err("the resource group is gone, and the provider's role with it".to_owned());
+        }
+        if doomed_home(situation).is_some() {
+            return Err("the resource group is to be deleted anyway".to_owned());
+        }
+    }
+    let summary = format!("lift the availability-prober gate from {deployment}");
+    Ok(Step::write(
+        Rung::Repair,
+        deployment,
+        summary,
+        Change::LiftGate(situation.clock.now),
+    ))
+}
+
+fn skip(rung: Rung, blocker: &Blocker, node_step: NodeStep) -> Step {
+    let change = match node_step {
+        NodeStep::DeleteNode => Change::LimitNodeDeletion,
+        _ => Change::Annotate(vec![
+            (names::SKIP_DRAIN, ""),
+            (names::SKIP_VOLUME_DETACH, ""),
+        ]),
+    };
+    Step::write(
+        rung,
+        blocker.object,
+        format!("stop waiting for {}", blocker.awaited()),
+        change,
+    )
+}
+
+fn may_force(
+    situation: &Situation,
+    judge: &Judge,
+    blocker: &Blocker,
+    standing: &Standing,
+) -> Result<(), String> {
+    let Situation { policy, clock, .. } = situation;
+    let had_chance_for = |duration| {
+        judge
+            .chance_since(blocker)
+            .is_none_or(|since| clock.now.duration_since(since) >= duration)
+    };
+    let provider_gave_out = blocker.object.layer() == Layer::ProviderMachine
+        && blocker.controller() == Some(Controller::Provider)
+        && standing.cause().is_some_and(|cause| {
+            use CauseCode::*;
+            matches!(
+                cause.code,
+                CloudDeleteFailing | ProviderGated | ProviderCannotAuthenticate | ControllerDown
+            )
+        });
+    if provider_gave_out
+        && !situation.view.is_live()
+        && policy.orphan_after.is_some_and(had_chance_for)
+    {
+        return Ok(());
+    }
+    match situation.force_at() {
+        None => Err("it needs --force".to_owned()),
+        Some(at) if at > clock.now => Err(format!("the grace period ends at {at:.0}")),
+        // A controller that has only just been asked, or only just been repaired, leaks nothing.
+        Some(_)
+            if *standing == Standing::Moving
+                && !had_chance_for(clock.stall_after.min(policy.grace)) =>
+        {
+            Err("its controller has only just been asked".to_owned())
+        }
+        Some(_) => Ok(()),
+    }
+}
+
+fn force(situation: &Situation, judge: &Judge, blocker: &Blocker, standing: &Standing) -> Attempt {
+    may_force(situation, judge, blocker, standing)?;
+    let receipt = situation
+        .receipt
+        .ok_or("nothing is forced without the ledger")?;
+    let object = blocker.object;
+    let step = |summary, change| Step::write(Rung::Force, object, summary, change);
+    let strip =
+        |finalizer: &str, guarded: Vec<_>| match Release::ledgered(finalizer, &guarded, receipt) {
+            Some(release) => step(
+                format!("strip {finalizer} from {object}"),
+                Change::Release(release),
+            ),
+            None => {
+                let summary = format!("record what {object} guards in the ledger");
+                Step::new(
+                    Rung::Force,
+                    object.reference(),
+                    summary,
+                    Some(Action::Record(guarded)),
+                )
+            }
+        };
+    let theirs = |name: &str, step| Step {
+        third_party: Some(name.to_owned()),
+        ..step
+    };
+    match blocker.obstacle {
+        Obstacle::Finalizer(row) => Ok(strip(row.name, guarded(situation, object, row))),
+        Obstacle::Foreign(finalizer) => {
+            Ok(theirs(&finalizer.name, strip(&finalizer.name, Vec::new())))
+        }
+        Obstacle::Hook(hook) => Ok(theirs(
+            hook,
+            step(
+                format!("remove hook {hook} from {object}"),
+                Change::RemoveAnnotation(hook.to_owned()),
+            ),
+        )),
+        Obstacle::NodeStep(node_step) => Ok(skip(Rung::Force, blocker, node_step)),
+        Obstacle::NotDeleted { .. } => Ok(step(format!("delete {object}"), Change::Delete)),
+        Obstacle::Lingering => Ok(step(
+            format!("delete {object} without waiting for its kubelet"),
+            Change::DeleteNow,
+        )),
+        Obstacle::Emptying => finish::finalize_namespace(situation, object, Rung::Force),
+    }
+}

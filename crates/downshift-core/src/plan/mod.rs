@@ -1,0 +1,243 @@
+//! Decides what to do next for one cluster. The executor makes one attempt and asks again.
+
+mod action;
+mod closing;
+mod finish;
+mod forecast;
+mod ladder;
+mod refusal;
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+pub use action::{Action, Change, Chore, Emptiness, Release};
+pub use closing::{is_torn_down, leaks_by_holder};
+pub use forecast::{Forecast, forecast};
+pub use refusal::{Refusal, refusal};
+
+use crate::diagnosis::{self, Clock, Judge, Obstacle};
+use crate::finalizer::{self, Controller};
+use crate::ledger::Receipt;
+use crate::model::{Kind, ObjectRef, names};
+use crate::proof::Findings;
+use crate::view::View;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub enum Rung {
+    Wait,
+    Repair,
+    Finish,
+    Force,
+}
+
+impl fmt::Display for Rung {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// What the user allows.
+#[derive(Debug, Clone)]
+pub struct Policy {
+    /// The highest rung.
+    pub ceiling: Rung,
+    /// How long a cluster must have been deleting before it is forced.
+    pub grace: SignedDuration,
+    pub override_hold: bool,
+    pub skip_drain: bool,
+    /// Releases a machine that neither its provider nor downshift can delete, after this long.
+    pub orphan_after: Option<SignedDuration>,
+    /// Set for the commands that start a deletion and remove infrastructure.
+    pub destroy: Option<Destroy>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Destroy {
+    pub guest_cleanup: bool,
+    /// Whether there is infrastructure for the destroy finalizer to guard.
+    pub finalizer: bool,
+}
+
+/// Everything that a plan is made from.
+#[derive(Clone, Copy)]
+pub struct Situation<'s, 'a> {
+    pub view: &'s View<'a>,
+    pub policy: &'s Policy,
+    pub clock: Clock,
+    /// `None` only for a live cluster, of which only NodePools are going.
+    pub receipt: Option<&'s Receipt>,
+    pub findings: &'s Findings,
+    /// Why the cluster's cloud cannot be asked, if it cannot.
+    pub no_cloud: Option<&'s str>,
+    pub chores_done: &'s BTreeSet<Chore>,
+}
+
+impl Situation<'_, '_> {
+    /// When Force may begin, if it is allowed at all.
+    pub fn force_at(&self) -> Option<Timestamp> {
+        let since = match self.view.hosted_cluster {
+            Some(hosted_cluster) => hosted_cluster.deleting_since?,
+            None => self.receipt?.record().deleting_since,
+        };
+        let at = since.saturating_add(self.policy.grace).ok()?;
+        (self.policy.ceiling == Rung::Force).then_some(at)
+    }
+
+    fn is_forcing(&self) -> bool {
+        self.force_at().is_some_and(|at| at <= self.clock.now)
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    pub rung: Rung,
+    pub object: ObjectRef,
+    pub summary: String,
+    /// Why each other rung was passed over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed_over: Vec<(Rung, String)>,
+    /// A third party's finalizer or hook that this step removes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub third_party: Option<String>,
+    /// For a wait: whether nothing that is allowed will end it.
+    pub blocked: bool,
+    #[serde(skip)]
+    pub action: Option<Action>,
+}
+
+impl Step {
+    fn new(rung: Rung, object: ObjectRef, summary: String, action: Option<Action>) -> Self {
+        Self {
+            rung,
+            object,
+            summary,
+            passed_over: Vec::new(),
+            third_party: None,
+            blocked: false,
+            action,
+        }
+    }
+
+    fn write(
+        rung: Rung,
+        object: &std::sync::Arc<crate::model::Object>,
+        summary: String,
+        change: Change,
+    ) -> Self {
+        Self::new(
+            rung,
+            object.reference(),
+            summary,
+            Some(Action::Write(object.clone(), change)),
+        )
+    }
+
+    /// The summary, with the reason that the highest rung tried gave.
+    pub fn explained(&self) -> String {
+        let reason = self
+            .passed_over
+            .iter()
+            .find(|(rung, _)| *rung == Rung::Finish)
+            .or(self.passed_over.last());
+        match reason {
+            Some((_, reason)) => format!("{} ({reason})", self.summary),
+            None => self.summary.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Plan {
+    Steps(Vec<Step>),
+    /// No object is left, and everything in the ledger has had its try.
+    Done,
+    /// Waiting longer would change nothing, for this reason.
+    Halt(String),
+}
+
+impl Plan {
+    /// Whether there is more to do than wait.
+    pub fn calls_for_action(&self) -> bool {
+        match self {
+            Self::Steps(steps) => steps.iter().any(|step| step.action.is_some()),
+            Self::Done | Self::Halt(_) => true,
+        }
+    }
+}
+
+/// Plans one round for a cluster for which [`refusal`] found nothing.
+pub fn plan(situation: &Situation) -> Plan {
+    let view = situation.view;
+    if let Some(step) = opening(situation) {
+        return Plan::Steps(vec![step]);
+    }
+    if is_torn_down(view) {
+        return closing::last_steps(situation);
+    }
+    let judge = Judge::new(view, situation.clock);
+    let blockers = diagnosis::blockers(&diagnosis::trees(view));
+    let is_destroys = |blocker: &&diagnosis::Blocker| matches!(blocker.obstacle, Obstacle::Finalizer(row) if row.controller == Controller::DestroyCommand);
+    let climbed = blockers.iter().filter(|blocker| !is_destroys(blocker));
+    let mut steps: Vec<_> = climbed
+        .map(|blocker| ladder::climb(situation, &judge, blocker))
+        .collect();
+    if view.is_live() && steps.is_empty() {
+        return Plan::Done;
+    }
+    steps.extend(closing::settle_as_we_go(situation));
+    Plan::Steps(without_repeats(steps))
+}
+
+/// What comes before the ladder: starting a destroy, and giving stranded objects a namespace.
+fn opening(situation: &Situation) -> Option<Step> {
+    let view = situation.view;
+    if diagnosis::is_stranded(view) && !view.is_live() && situation.policy.ceiling >= Rung::Repair {
+        let namespace = ObjectRef::new(&Kind::NAMESPACE, "", &view.namespace_name);
+        let summary =
+            format!("re-create {namespace}, so that what is stranded in it can be removed");
+        let action = Action::RecreateNamespace(view.namespace_name.clone());
+        return Some(Step::new(Rung::Repair, namespace, summary, Some(action)));
+    }
+    let (destroy, cluster) = (situation.policy.destroy?, view.hosted_cluster?);
+    let (summary, change) = if destroy.guest_cleanup
+        && cluster.annotation(names::CLEANUP_CLOUD_RESOURCES) != Some("true")
+    {
+        let opt_in = vec![(names::CLEANUP_CLOUD_RESOURCES, "true")];
+        (
+            "opt in to the clean-up of the guest's resources".to_owned(),
+            Change::Annotate(opt_in),
+        )
+    } else if cluster.is_deleting() {
+        return None;
+    } else if destroy.finalizer && !cluster.has_finalizer(finalizer::DESTROY) {
+        (
+            format!("add {}", finalizer::DESTROY),
+            Change::AddFinalizer(finalizer::DESTROY),
+        )
+    } else {
+        (format!("delete {cluster}"), Change::Delete)
+    };
+    Some(Step::write(Rung::Finish, cluster, summary, change))
+}
+
+/// Many blockers share one remedy, and an object takes one guarded write in a round.
+fn without_repeats(mut steps: Vec<Step>) -> Vec<Step> {
+    let (mut written, mut asked) = (HashSet::new(), HashSet::new());
+    steps.retain(|step| match &step.action {
+        Some(Action::Write(object, _)) => {
+            written.insert((object.kind.clone(), object.name.clone()))
+        }
+        Some(Action::Look(resources) | Action::Settle(resources)) => asked.insert(
+            resources
+                .iter()
+                .map(|resource| resource.id.clone())
+                .collect::<Vec<_>>(),
+        ),
+        _ => true,
+    });
+    steps
+}

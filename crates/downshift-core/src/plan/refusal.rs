@@ -1,0 +1,64 @@
+//! Reasons to leave a whole cluster alone.
+
+use jiff::Timestamp;
+
+use super::Policy;
+use crate::ledger::Record;
+use crate::model::{ClusterName, Layer, names};
+use crate::view::View;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("it is marked {}=true; remove the mark to delete it", names::PROTECT)]
+    Protected,
+    #[error(
+        "it looks like the old copy of a migrated cluster ({0}), whose machines are in use; \
+         if it is not, pass --override-hold"
+    )]
+    Held(String),
+    #[error("it is not being deleted; `downshift destroy cluster` starts a deletion")]
+    NotDeleting,
+    #[error("its control-plane namespace is also that of {0}; sort the two out by hand")]
+    SharedNamespace(ClusterName),
+    #[error("cannot read its {kind} objects: {why}")]
+    Unreadable { kind: String, why: String },
+}
+
+/// `record` is the ledger's, which remembers a hold after its signs have gone with the namespace.
+pub fn refusal(
+    view: &View,
+    policy: &Policy,
+    record: Option<&Record>,
+    now: Timestamp,
+) -> Option<Refusal> {
+    if view.is_protected() {
+        return Some(Refusal::Protected);
+    }
+    if let Some(rival) = &view.rival {
+        return Some(Refusal::SharedNamespace(rival.clone()));
+    }
+    if let Some((kind, why)) = view.gaps().next() {
+        return Some(Refusal::Unreadable {
+            kind: kind.to_string(),
+            why: why.to_owned(),
+        });
+    }
+    if view.is_live()
+        && policy.destroy.is_none()
+        && !view.node_pools.iter().any(|pool| pool.is_deleting())
+    {
+        return Some(Refusal::NotDeleting);
+    }
+    if policy.override_hold {
+        return None;
+    }
+    let signs: Vec<_> = view.holds(now).into_iter().map(|hold| hold.sign).collect();
+    if !signs.is_empty() {
+        return Some(Refusal::Held(signs.join(", ")));
+    }
+    // Only a provider seen scaled up shows that the hold was lifted rather than swept away.
+    let lifted = view.hosted_cluster.is_some()
+        && view.find(Layer::Deployment, names::PROVIDER.name).is_some();
+    (record.is_some_and(|record| record.held) && !lifted)
+        .then(|| Refusal::Held("as the ledger recorded".to_owned()))
+}

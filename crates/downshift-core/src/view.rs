@@ -1,0 +1,401 @@
+//! One cluster's share of an inventory. Whatever is not in its view is a bystander.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::azure::ArmId;
+use crate::finalizer;
+use crate::model::{
+    AzureSite, ClusterName, Identity, Inventory, Kind, Layer, Object, Platform, Spec, names,
+};
+
+#[derive(Debug, Clone)]
+pub struct View<'a> {
+    pub cluster: &'a Identity,
+    pub inventory: &'a Inventory,
+    pub namespace_name: String,
+    pub hosted_cluster: Option<&'a Arc<Object>>,
+    pub node_pools: Vec<&'a Arc<Object>>,
+    /// The control-plane namespace and what is in it; nothing if that is someone else's.
+    pub contents: &'a [Arc<Object>],
+    /// Another cluster with a claim on the same control-plane namespace.
+    pub rival: Option<ClusterName>,
+    /// Whether the cluster asked for its namespace to outlive it.
+    pub keeps_namespace: bool,
+}
+
+/// A sign that this is the old copy of a migrated cluster, whose machines live on.
+#[derive(Debug, Clone)]
+pub struct Hold<'a> {
+    pub object: &'a Arc<Object>,
+    pub sign: String,
+    pub is_pause: bool,
+}
+
+fn annotated_cluster(object: &Object) -> Option<ClusterName> {
+    ClusterName::parse(object.annotation(names::CLUSTER)?)
+}
+
+fn other_claimant(
+    inventory: &Inventory,
+    ours: &ClusterName,
+    namespace: &str,
+) -> Option<ClusterName> {
+    let claims = |(at, _)| {
+        let (theirs, name) = (&namespace[..at], &namespace[at + 1..]);
+        let dashed = |c| if c == '.' { '-' } else { c };
+        let collides = |other: &&Arc<Object>| {
+            other.name.len() == name.len()
+                && other.name.chars().map(dashed).eq(name.chars())
+                && (other.namespace != ours.namespace || other.name != ours.name)
+        };
+        let other = inventory
+            .layer(theirs, Layer::HostedCluster)
+            .iter()
+            .find(collides)?;
+        Some(ClusterName::new(&other.namespace, &other.name))
+    };
+    namespace.match_indices('-').find_map(claims).or_else(|| {
+        let annotated = inventory
+            .within(namespace)
+            .iter()
+            .filter_map(|o| annotated_cluster(o));
+        annotated.into_iter().find(|other| other != ours)
+    })
+}
+
+impl<'a> View<'a> {
+    pub fn new(inventory: &'a Inventory, cluster: &'a Identity) -> Self {
+        let namespace_name = cluster.name.control_plane_namespace();
+        let mut view = Self {
+            cluster,
+            inventory,
+            hosted_cluster: None,
+            node_pools: Vec::new(),
+            contents: &[],
+            rival: None,
+            keeps_namespace: false,
+            namespace_name,
+        };
+        if let Some(found) = inventory.hosted_cluster(&cluster.name) {
+            if cluster.uid.as_ref() != Some(&found.uid) {
+                // Re-created: everything under the name is now the new cluster's.
+                return view;
+            }
+            view.hosted_cluster = Some(found);
+            view.cluster = found.identity().unwrap_or(cluster);
+            view.keeps_namespace = found.annotation(names::SKIP_NAMESPACE_DELETION) == Some("true");
+        }
+        view.node_pools = view.find_node_pools();
+        view.claim_namespace();
+        view
+    }
+
+    fn find_node_pools(&self) -> Vec<&'a Arc<Object>> {
+        let name = &self.cluster.name;
+        let is_ours = |pool: &&Arc<Object>| {
+            matches!(&pool.spec, Spec::NodePool { cluster_name } if *cluster_name == name.name)
+                // A pool that nothing has adopted may be waiting for the next cluster of this name.
+                && (!self.is_gone() || pool.is_deleting() || pool.owner("HostedCluster").is_some())
+        };
+        self.inventory
+            .layer(&name.namespace, Layer::NodePool)
+            .iter()
+            .filter(is_ours)
+            .collect()
+    }
+
+    fn claim_namespace(&mut self) {
+        let name = &self.cluster.name;
+        let contents = self.inventory.within(&self.namespace_name);
+        let annotated = contents
+            .iter()
+            .any(|o| annotated_cluster(o).as_ref() == Some(name));
+        let rival = other_claimant(self.inventory, name, &self.namespace_name);
+        // `openshift`/`monitoring` maps to `openshift-monitoring`: the name alone proves nothing.
+        let is_control_plane = |object: &Arc<Object>| match object.layer() {
+            Layer::Namespace => object.label(names::CONTROL_PLANE_NAMESPACE) == Some("true"),
+            _ => object.annotation(names::NODE_POOL).is_some(),
+        };
+        let houses_clusters = contents.iter().any(|o| o.layer() == Layer::HostedCluster);
+        let plausible = rival.is_none() && contents.iter().any(is_control_plane);
+        let unverifiable = rival.is_none()
+            && self
+                .inventory
+                .gap(&Kind::NAMESPACE, &self.namespace_name)
+                .is_some();
+        if !houses_clusters && (annotated || plausible || unverifiable) {
+            self.contents = contents;
+        }
+        self.rival = rival.filter(|_| annotated || self.hosted_cluster.is_some());
+    }
+
+    pub fn layer(&self, layer: Layer) -> &'a [Arc<Object>] {
+        match self.contents {
+            [] => &[],
+            _ => self.inventory.layer(&self.namespace_name, layer),
+        }
+    }
+
+    pub fn find(&self, layer: Layer, name: &str) -> Option<&'a Arc<Object>> {
+        let objects = self.layer(layer);
+        let sorted = objects.binary_search_by(|object| object.name.as_str().cmp(name));
+        // Sorted by name only within a kind, and a layer may hold several.
+        sorted
+            .ok()
+            .map(|at| &objects[at])
+            .or_else(|| objects.iter().find(|o| o.name == name))
+    }
+
+    pub fn namespace(&self) -> Option<&'a Arc<Object>> {
+        self.layer(Layer::Namespace).first()
+    }
+
+    pub fn capi_cluster(&self) -> Option<&'a Arc<Object>> {
+        self.layer(Layer::CapiCluster).first()
+    }
+
+    pub fn control_plane(&self) -> Option<&'a Arc<Object>> {
+        self.layer(Layer::ControlPlane).first()
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &'a Arc<Object>> + '_ {
+        let outside = self
+            .hosted_cluster
+            .into_iter()
+            .chain(self.node_pools.iter().copied());
+        outside.chain(self.contents)
+    }
+
+    /// The cluster's kinds that could not be read whole, each with the reason.
+    pub fn gaps(&self) -> impl Iterator<Item = (&'static Kind, &'a str)> + '_ {
+        Kind::of_platform(self.cluster.platform).filter_map(|kind| {
+            let home = match kind.layer {
+                Layer::HostedCluster | Layer::NodePool => &self.cluster.name.namespace,
+                _ => &self.namespace_name,
+            };
+            Some((kind, self.inventory.gap(kind, home)?))
+        })
+    }
+
+    /// Whether an object of this layer that is not in view is known not to exist.
+    pub fn sees_all(&self, layer: Layer) -> bool {
+        self.gaps().all(|(kind, _)| kind.layer != layer)
+    }
+
+    /// Whether the HostedCluster is known to be gone.
+    pub fn is_gone(&self) -> bool {
+        self.hosted_cluster.is_none() && self.sees_all(Layer::HostedCluster)
+    }
+
+    /// When the deletion began, by the HostedCluster or else by what is left of the cluster.
+    pub fn deleting_since(&self) -> Option<Timestamp> {
+        if let Some(hosted_cluster) = self.hosted_cluster {
+            return hosted_cluster.deleting_since;
+        }
+        let tops = [self.namespace(), self.capi_cluster(), self.control_plane()]
+            .into_iter()
+            .flatten();
+        tops.chain(self.node_pools.iter().copied())
+            .filter_map(|o| o.deleting_since)
+            .min()
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.is_gone() && self.deleting_since().is_none()
+    }
+
+    pub fn is_protected(&self) -> bool {
+        let marks = |o: &Arc<Object>| {
+            [o.label(names::PROTECT), o.annotation(names::PROTECT)]
+                .into_iter()
+                .flatten()
+                .any(|value| value.eq_ignore_ascii_case("true"))
+        };
+        self.hosted_cluster.is_some_and(marks)
+    }
+
+    /// Whether the operator will go on with this deletion if it can.
+    pub fn operator_in_charge(&self) -> bool {
+        match self.hosted_cluster {
+            Some(hosted_cluster) => hosted_cluster.has_finalizer(finalizer::HYPERSHIFT),
+            None => !self.is_gone(),
+        }
+    }
+
+    pub fn opted_in_to_guest_cleanup(&self) -> bool {
+        let opted_in =
+            |o: &Arc<Object>| o.annotation(names::CLEANUP_CLOUD_RESOURCES) == Some("true");
+        self.hosted_cluster
+            .into_iter()
+            .chain(self.control_plane())
+            .any(opted_in)
+    }
+
+    /// The Deployments that a migration scales down.
+    pub fn controllers(&self) -> impl Iterator<Item = &'a Arc<Object>> + '_ {
+        let workloads = [
+            names::PROVIDER,
+            names::CLUSTER_API,
+            names::CONTROL_PLANE_OPERATOR,
+        ];
+        workloads
+            .into_iter()
+            .filter_map(|workload| self.find(Layer::Deployment, workload.name))
+    }
+
+    pub fn holds(&self, now: Timestamp) -> Vec<Hold<'a>> {
+        let mut holds = Vec::new();
+        let mut hold = |object, sign: String, is_pause| {
+            holds.push(Hold {
+                object,
+                sign,
+                is_pause,
+            })
+        };
+        // The control plane's copy of these goes stale once the operator stops copying.
+        if let Some(object) = self.hosted_cluster.or(self.control_plane()) {
+            let until = object
+                .cluster_spec()
+                .and_then(|spec| spec.paused_until.as_deref());
+            let is_over = |until: &str| {
+                until.eq_ignore_ascii_case("false")
+                    || until.parse().is_ok_and(|end: Timestamp| end <= now)
+            };
+            if let Some(until) = until.filter(|until| !is_over(until)) {
+                hold(object, format!("spec.pausedUntil is {until}"), true);
+            }
+            if object
+                .annotation(names::DISABLE_MACHINE_MANAGEMENT)
+                .is_some()
+            {
+                hold(
+                    object,
+                    format!("it is annotated {}", names::DISABLE_MACHINE_MANAGEMENT),
+                    false,
+                );
+            }
+        }
+        for deployment in self.controllers() {
+            if deployment
+                .deployment_spec()
+                .is_some_and(|spec| spec.replicas == 0)
+            {
+                hold(
+                    deployment,
+                    format!("{} is scaled to zero", deployment.name),
+                    false,
+                );
+            }
+        }
+        holds
+    }
+
+    /// Whether any machine, or anything that could make one, remains.
+    pub fn has_workers(&self) -> bool {
+        WORKER_LAYERS
+            .iter()
+            .any(|layer| !self.layer(*layer).is_empty())
+    }
+}
+
+pub(crate) const WORKER_LAYERS: [Layer; 4] = [
+    Layer::MachineDeployment,
+    Layer::MachineSet,
+    Layer::Machine,
+    Layer::ProviderMachine,
+];
+
+/// Every cluster that the inventory shows, by its HostedCluster or by what is left of it.
+pub fn clusters(inventory: &Inventory) -> Vec<Identity> {
+    let mut found = BTreeMap::new();
+    for identity in inventory
+        .all_of(Layer::HostedCluster)
+        .filter_map(|object| object.identity())
+    {
+        found.insert(identity.name.clone(), identity.clone());
+    }
+    for name in inventory
+        .all()
+        .filter_map(|object| cluster_named_by(inventory, object))
+    {
+        found
+            .entry(name)
+            .or_insert_with_key(|name| leftover(inventory, name));
+    }
+    found.into_values().collect()
+}
+
+fn cluster_named_by(inventory: &Inventory, object: &Object) -> Option<ClusterName> {
+    if let Spec::NodePool { cluster_name } = &object.spec {
+        let unseen = inventory
+            .gap(&Kind::HOSTED_CLUSTER, &object.namespace)
+            .is_some();
+        return (object.is_deleting() || unseen)
+            .then(|| ClusterName::new(&object.namespace, cluster_name));
+    }
+    let through_pool = || {
+        let (namespace, _) = object.annotation(names::NODE_POOL)?.split_once('/')?;
+        let name = ClusterName::new(
+            namespace,
+            object
+                .namespace
+                .strip_prefix(namespace)?
+                .strip_prefix('-')?,
+        );
+        other_claimant(inventory, &name, &object.namespace)
+            .is_none()
+            .then_some(name)
+    };
+    let is_orphan = object.layer() == Layer::ProviderMachine
+        && inventory
+            .layer(&object.namespace, Layer::CapiCluster)
+            .is_empty();
+    let name = annotated_cluster(object).or_else(|| is_orphan.then(through_pool).flatten())?;
+    (name.control_plane_namespace() == object.namespace).then_some(name)
+}
+
+/// What the objects in its namespace say of a cluster whose HostedCluster is not there.
+pub fn leftover(inventory: &Inventory, name: &ClusterName) -> Identity {
+    let mut identity = Identity::named(name.clone());
+    let view = View::new(inventory, &identity);
+    if let Some(stated) = view.control_plane().and_then(|object| object.identity()) {
+        return Identity {
+            name: name.clone(),
+            ..stated.clone()
+        };
+    }
+    let contents = view.contents;
+    let labelled = contents
+        .iter()
+        .find_map(|object| object.label(names::CAPI_CLUSTER_NAME));
+    let infra_id = view
+        .capi_cluster()
+        .map(|object| object.name.as_str())
+        .or(labelled);
+    identity.infra_id = infra_id.unwrap_or_default().to_owned();
+    identity.platform = contents
+        .iter()
+        .find_map(|o| o.kind.platform)
+        .unwrap_or(Platform::Unknown);
+    let group = contents.iter().find_map(|object| match &object.spec {
+        Spec::AzureCluster {
+            subscription,
+            group,
+        } => ArmId::group(subscription, group).ok(),
+        _ => None,
+    });
+    let machines_group = || {
+        contents.iter().find_map(|object| match &object.spec {
+            Spec::AzureMachine(spec) => {
+                let id = spec.provider_id.as_ref()?.strip_prefix("azure://")?;
+                Some(id.parse::<ArmId>().ok()?.group_id())
+            }
+            _ => None,
+        })
+    };
+    identity.azure = group.or_else(machines_group).map(AzureSite::in_group);
+    identity
+}
