@@ -115,20 +115,21 @@ impl Record {
 
     /// Opens an entry for each resource that has none.
     pub fn add(&mut self, resources: impl IntoIterator<Item = Resource>) {
-        let mut known: HashSet<_> = self
-            .entries
-            .iter()
-            .map(|entry| entry.resource.id.clone())
-            .collect();
-        for resource in resources
-            .into_iter()
-            .filter(|resource| known.insert(resource.id.clone()))
-        {
-            self.entries.push(Entry {
-                resource,
-                state: EntryState::Unverified,
-                reason: String::new(),
-            });
+        let ids = self.entries.iter().map(|entry| entry.resource.id.clone());
+        let mut known: HashSet<_> = ids.collect();
+        for resource in resources {
+            if known.insert(resource.id.clone()) {
+                self.entries.push(Entry {
+                    resource,
+                    state: EntryState::Unverified,
+                    reason: String::new(),
+                });
+            } else if resource.role == Role::VmDisk {
+                // The VM that proves the claim is about to be deleted.
+                self.entries
+                    .iter_mut()
+                    .for_each(|entry| entry.resource.strengthen(&resource));
+            }
         }
     }
 
@@ -213,10 +214,13 @@ impl Record {
             .filter(|entry| entry.resource.found_through.is_some());
         // A discovery is always recorded after what led to it, so one pass is enough.
         for Entry { resource, .. } in found {
-            let has = |id| resources.iter().any(|known| known.id == *id);
+            let has = |id: &CloudId| resources.iter().any(|known| known.id == *id);
             if resource.found_through.as_ref().is_some_and(has) && !has(&resource.id) {
                 resources.push(resource.clone());
             }
+            resources
+                .iter_mut()
+                .for_each(|known| known.strengthen(resource));
         }
         resources
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::azure::ArmId;
-use crate::model::{Identity, Inventory, Kind, Layer};
+use crate::model::Identity;
 use crate::resource::{CloudId, Resource};
 
 /// A cluster, with the other HostedClusters that could claim the same resources.
@@ -16,17 +16,6 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// `Err` with the reason if not every HostedCluster could be read: then nothing can be proved.
-    pub fn among(cluster: &Identity, inventory: &Inventory) -> Result<Self, String> {
-        if let Some(gap) = inventory.gap(&Kind::HOSTED_CLUSTER, "") {
-            return Err(format!("the other HostedClusters could not be read: {gap}"));
-        }
-        let everyone = inventory
-            .all_of(Layer::HostedCluster)
-            .filter_map(|object| object.identity());
-        Ok(Self::new(cluster, everyone))
-    }
-
     /// `everyone` must be every HostedCluster that exists.
     pub fn new<'a>(cluster: &Identity, everyone: impl IntoIterator<Item = &'a Identity>) -> Self {
         let neighbours = everyone
@@ -151,6 +140,11 @@ impl Absence {
             .since
             .is_some_and(|since| last.duration_since(since) >= Self::YOUNG_FOR);
         (is_old || last.duration_since(first) >= Self::SECOND_LOOK_AFTER).then_some(Self(()))
+    }
+
+    /// For a delete that the cloud carries out before it answers.
+    pub fn from_completed_delete(_deleted: Ownership) -> Self {
+        Self(())
     }
 
     /// For a forecast, which acts on nothing.

@@ -123,6 +123,13 @@ impl Resource {
         }
     }
 
+    /// Takes over `seen` if it proves what this only claims.
+    pub fn strengthen(&mut self, seen: &Self) {
+        if (self.role, seen.role) == (Role::ClaimedDisk, Role::VmDisk) && self.id == seen.id {
+            self.clone_from(seen);
+        }
+    }
+
     pub fn is_infrastructure(&self) -> bool {
         self.holder == INFRASTRUCTURE
     }

@@ -308,6 +308,30 @@ pub(crate) const WORKER_LAYERS: [Layer; 4] = [
     Layer::ProviderMachine,
 ];
 
+/// The part of a fleet's inventory that one cluster's view can touch.
+pub fn excerpt(fleet: &Inventory, name: &ClusterName) -> Inventory {
+    let namespace = name.control_plane_namespace();
+    let rival = other_claimant(fleet, name, &namespace);
+    let clusters = [Some(name), rival.as_ref()].into_iter().flatten();
+    let is_ours = |pool: &&Arc<Object>| matches!(&pool.spec, Spec::NodePool { cluster_name } if *cluster_name == name.name);
+    let objects = clusters
+        .filter_map(|name| fleet.hosted_cluster(name))
+        .chain(
+            fleet
+                .layer(&name.namespace, Layer::NodePool)
+                .iter()
+                .filter(is_ours),
+        )
+        .chain(fleet.within(&namespace))
+        .chain(fleet.layer(names::OPERATOR_NAMESPACE, Layer::Deployment))
+        .chain(fleet.layer(names::OPERATOR_NAMESPACE, Layer::Pod));
+    let mut excerpt = fleet.without_objects();
+    for object in objects {
+        excerpt.insert(object.clone());
+    }
+    excerpt
+}
+
 /// Every cluster that the inventory shows, by its HostedCluster or by what is left of it.
 pub fn clusters(inventory: &Inventory) -> Vec<Identity> {
     let mut found = BTreeMap::new();
@@ -359,8 +383,9 @@ fn cluster_named_by(inventory: &Inventory, object: &Object) -> Option<ClusterNam
 
 /// What the objects in its namespace say of a cluster whose HostedCluster is not there.
 pub fn leftover(inventory: &Inventory, name: &ClusterName) -> Identity {
-    let mut identity = Identity::named(name.clone());
-    let view = View::new(inventory, &identity);
+    let named = Identity::named(name.clone());
+    let view = View::new(inventory, &named);
+    let mut identity = named.clone();
     if let Some(stated) = view.control_plane().and_then(|object| object.identity()) {
         return Identity {
             name: name.clone(),

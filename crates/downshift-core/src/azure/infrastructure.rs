@@ -77,6 +77,11 @@ pub fn role_assignment(infra_id: &str, component: &str, scope: &ArmId) -> ArmId 
     ))
 }
 
+pub fn is_own_role_assignment(cluster: &Identity, id: &ArmId) -> bool {
+    let mut components = VNET_COMPONENTS.iter().chain(MAIN_ONLY_COMPONENTS);
+    components.any(|component| role_assignment(&cluster.infra_id, component, &id.group_id()) == *id)
+}
+
 /// What `create cluster` puts in the cluster's group. None of it is tagged, so the exact name is
 /// all there is to go by.
 pub fn named_resources(cluster: &Identity) -> Vec<(ArmId, Role)> {

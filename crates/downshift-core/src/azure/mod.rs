@@ -7,7 +7,8 @@ mod private_link;
 
 pub use id::{ArmId, BadArmId};
 pub use infrastructure::{
-    DerivedGroups, Teardown, infrastructure, named_resources, role_assignment, teardown_order,
+    DerivedGroups, Teardown, infrastructure, is_own_role_assignment, named_resources,
+    role_assignment, teardown_order,
 };
 pub(crate) use machine::{machine_resources, reported_deleted};
 pub use private_link::{is_own_service_name, private_dns};
@@ -50,7 +51,7 @@ pub(crate) fn search(cluster: &Identity, role: Role) -> Option<ArmId> {
 }
 
 /// The cluster's own group, to be looked at.
-pub(crate) fn home(cluster: &Identity) -> Option<Resource> {
+pub fn home(cluster: &Identity) -> Option<Resource> {
     let group = cluster.azure.as_ref()?.group.clone();
     Some(infrastructure::part(cluster, group, Role::DerivedGroup))
 }

@@ -55,6 +55,15 @@ impl Inventory {
         }
     }
 
+    pub(crate) fn without_objects(&self) -> Self {
+        Self {
+            objects: BTreeMap::new(),
+            coverage: self.coverage.clone(),
+            coverage_in: self.coverage_in.clone(),
+            censuses: self.censuses.clone(),
+        }
+    }
+
     pub fn remove(&mut self, object: &Object) {
         let Some(objects) = self.objects.get_mut(object.home()) else {
             return;

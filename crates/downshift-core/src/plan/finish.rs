@@ -189,6 +189,7 @@ pub(super) fn look_at_home(situation: &Situation) -> Option<Step> {
     let view = situation.view;
     let home =
         azure::home(view.cluster).filter(|home| situation.findings.verdict(&home.id).is_none())?;
+    let home = doomed_home(situation).unwrap_or(home);
     let summary = format!("look up {}", home.label());
     Some(Step::new(
         Rung::Finish,
