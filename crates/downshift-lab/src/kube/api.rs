@@ -2,13 +2,31 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use reqwest::{Certificate, Method, StatusCode, header};
 use serde_json::{Value, json};
 
 use super::{CapiVersion, Kind, Object, Ref};
 
 const JSON: &str = "application/json";
+
+/// An error reply.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    status: StatusCode,
+    message: String,
+}
+
+impl Refusal {
+    /// Whether the request itself was at fault, so that repeating it cannot help.
+    pub fn is_invalid(&self) -> bool {
+        matches!(
+            self.status,
+            StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY
+        )
+    }
+}
 
 #[derive(Clone)]
 pub struct Api {
@@ -190,7 +208,8 @@ impl Api {
             status if status.is_success() => Ok(Some(response.json().await?)),
             status => {
                 let failure: Value = response.json().await.unwrap_or_default();
-                bail!("{method} {path}: {status}: {}", failure.text("/message"))
+                let message = format!("{method} {path}: {status}: {}", failure.text("/message"));
+                Err(Refusal { status, message }.into())
             }
         }
     }

@@ -6,7 +6,7 @@ mod kind;
 mod mirror;
 mod object;
 
-pub use api::Api;
+pub use api::{Api, Refusal};
 pub use etcd::Etcd;
 pub use kind::{CapiVersion, Kind, Ref};
 pub use mirror::{Mirror, Record};

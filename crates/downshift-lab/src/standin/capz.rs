@@ -39,7 +39,7 @@ pub async fn reconcile(world: &World, namespace: &str, name: &str) -> Result<Nex
     if let Some(rest) = world.resting(&machine) {
         return Ok(Next::After(rest));
     }
-    let attempt = vec![progress("VMRunning", "Deleting", "")];
+    let attempt = vec![progress("VMRunning", "Deleting", "virtualmachine deleting")];
     let saved = machine.items("/status/longRunningOperationStates");
     report(world, &machine, attempt, saved.first().cloned()).await?;
 

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Next, Work, World, reconcile};
+use crate::kube::Refusal;
 
 #[derive(Default)]
 pub(super) struct Queue(Mutex<HashMap<Work, Slot>>);
@@ -59,6 +60,10 @@ impl Queue {
                 },
             );
             let next = reconcile(world, &work).await.unwrap_or_else(|error| {
+                if error.downcast_ref().is_some_and(Refusal::is_invalid) {
+                    // A fault of the lab's own, which would otherwise pass for a deadlock.
+                    eprintln!("lab: a stand-in made an invalid request: {error:#}");
+                }
                 tracing::debug!("{work:?}: {error:#}");
                 Next::BackOff
             });
