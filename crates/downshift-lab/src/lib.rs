@@ -17,6 +17,7 @@
 mod audit;
 mod cluster;
 mod control_plane;
+mod dump;
 mod kube;
 mod lab;
 pub mod names;
@@ -33,6 +34,7 @@ pub use cluster::{
 };
 pub use control_plane::crds::Capi;
 pub use downshift_emulator as emulator;
+pub use dump::DumpStyle;
 pub use kube::{CapiVersion, Kind, Object, Ref};
 pub use lab::{Lab, Options};
 pub use product::{Outcome, Product, Running};

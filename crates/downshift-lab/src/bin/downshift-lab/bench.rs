@@ -5,13 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 use downshift_lab::Outcome;
 
-use crate::fleet;
 use crate::setup::Setup;
+use crate::{diagnosis, fleet};
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
     /// Clear a deadlocked fleet, where a VM takes 2 s to delete, a disk or NIC 1 s and a group 3 s
     Fleet(FleetArgs),
+    /// Count the list calls of `status` on 27 and 270 clusters, and time `explain` on a 500 MB must-gather
+    Diagnosis(diagnosis::Args),
 }
 
 #[derive(clap::Args)]
@@ -30,6 +32,7 @@ pub fn run(setup: &Setup, benchmark: &Benchmark) -> Result<()> {
     }
     match benchmark {
         Benchmark::Fleet(args) => clear_fleet(setup, args),
+        Benchmark::Diagnosis(args) => diagnosis::run(setup, args),
     }
 }
 

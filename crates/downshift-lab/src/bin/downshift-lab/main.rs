@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod diagnosis;
 mod fleet;
 mod setup;
 mod up;
