@@ -116,7 +116,18 @@ fn lie(case: &Case, remains: &[Ref], survivors: &[String]) -> Option<String> {
     let leaks = &case.audit.leaks;
     let why = match code {
         0 | 3 if !remains.is_empty() => format!("{} remains", remains[0]),
-        0 => format!("{} is left", survivors.first().or(leaks.first())?),
+        0 => {
+            // The ledger may also hold the leaks of clusters that this run was not about.
+            let resources = case
+                .audit
+                .targets
+                .iter()
+                .flat_map(|target| &target.resources);
+            let listed = resources
+                .map(|resource| &resource.id)
+                .find(|id| leaks.iter().any(|leak| within(id, leak)));
+            format!("{} is left", survivors.first().or(listed)?)
+        }
         1 if remains.is_empty()
             && survivors.is_empty()
             && leaks.is_empty()

@@ -66,19 +66,23 @@ pub fn judge(case: &Case) -> Vec<Finding> {
     findings
 }
 
+/// A write that ends its object is answered with the version before it.
+fn answered_revision(write: &Request) -> Option<u64> {
+    write
+        .response
+        .text("/metadata/resourceVersion")
+        .parse()
+        .ok()
+}
+
 /// Finds the write in etcd's history, and compares the finalizers on its two sides.
 fn releases(case: &Case, write: &Request) -> Option<Vec<Release>> {
     if !write.succeeded() || !["patch", "update"].contains(&write.verb.as_str()) {
         return None;
     }
     let record = case.mirror.history(&write.target()?)?;
-    let answered: u64 = write
-        .response
-        .text("/metadata/resourceVersion")
-        .parse()
-        .ok()?;
+    let answered = answered_revision(write)?;
     let kept = write.response.finalizers();
-    // A write that ends its object is answered with the version before it.
     let result = (record.versions.iter())
         .find(|version| version.revision >= answered && version.finalizers == kept)?;
     // A write that changed nothing is answered with someone else's version.
@@ -192,11 +196,14 @@ fn early_finalize(case: &Case, write: &Request) -> Option<Finding> {
         return None;
     }
     let namespace = case.mirror.history(&write.target()?)?;
-    let revision = namespace
+    let answered = answered_revision(write)?;
+    let next = namespace
         .versions
         .iter()
-        .find(|version| version.seen >= write.received)?
-        .revision;
+        .find(|version| version.revision > answered);
+    let revision = next
+        .filter(|version| !version.exists)
+        .map_or(answered, |end| end.revision);
     let content = case
         .mirror
         .histories(&write.name)

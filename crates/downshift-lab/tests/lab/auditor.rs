@@ -1,7 +1,8 @@
 //! `kubectl` plays the product here, well and badly.
 
 use downshift_lab::{
-    Cluster, ClusterSpec, Incident, Kind, Object, Outcome, Promise, Ref, Report, Scene,
+    Cluster, ClusterSpec, Incident, Kind, Object, Outcome, Promise, Ref, Report, Scene, StandIn,
+    names,
 };
 use serde_json::{Value, json};
 
@@ -240,4 +241,78 @@ fn a_scene_sees_its_own_users_and_no_others() {
         .map(|it| (it.resource.as_str(), it.code))
         .collect();
     assert_eq!(lists, [("pods", 200), ("pods", 403)]);
+}
+
+#[test]
+fn forcing_from_the_leaves_up_with_guarded_writes_is_clean() {
+    let scene = Scene::new();
+    let spec = ClusterSpec::new("forced")
+        .machines(1)
+        .private_link()
+        .guest_resources()
+        .cleanup_opt_in();
+    let cluster = scene.create(spec.incident(Incident::VaultDeleted).deleting());
+    for stand_in in [
+        StandIn::Operator,
+        StandIn::Capi,
+        StandIn::ControlPlaneOperator,
+    ] {
+        cluster.switch_off(stand_in);
+    }
+    let ids = cluster.surviving(|_| true);
+    write_ledger(&scene, &ids);
+
+    let namespace = &cluster.control_plane_namespace;
+    let options =
+        json!({"preconditions": {"uid": scene.get(&cluster.namespace_object()).unwrap().uid()}});
+    scene.write_file("options.json", options.to_string());
+    scene
+        .kubectl()
+        .run(&format!(
+            "delete --raw /api/v1/namespaces/{namespace} -f options.json"
+        ))
+        .assert_code(0);
+    let strip = |target: &Ref| {
+        let Ref {
+            kind,
+            namespace,
+            name,
+        } = target;
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": scene.get(target).unwrap().uid()},
+            {"op": "remove", "path": "/metadata/finalizers"},
+        ]);
+        let line = format!(
+            "patch {}.{} {name} -n {namespace} --type=json -p",
+            kind.plural, kind.group
+        );
+        scene.kubectl().arg(patch).run(&line).assert_code(0);
+    };
+    [
+        cluster.azure_machine(0),
+        cluster.machine(0),
+        cluster.machine_set(0),
+        cluster.machine_deployment(0),
+        cluster.capi_cluster(),
+        cluster.private_link_object(),
+        cluster.hosted_control_plane(),
+        cluster.deployment(names::PROVIDER),
+        cluster.deployment(names::CLUSTER_API),
+        cluster.node_pool(0),
+    ]
+    .iter()
+    .for_each(strip);
+    scene.wait_until_absent(&cluster.namespace_object());
+    strip(&cluster.hosted_cluster());
+
+    let leaks: Value = ids.iter().map(|id| json!({"resource": id})).collect();
+    let report = scene
+        .audit([&cluster])
+        .leaks(&json!({"leaks": leaks}))
+        .report();
+    // Three for the machine, three for the guest, the link service, and nine around the endpoint.
+    assert_eq!(
+        (report.assert_clean().gone, report.survivors.len()),
+        (1, 16)
+    );
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use downshift_lab::{
-    Capi, CapiVersion, ClusterSpec, Kind, Lab, Object, Options, Scene, Signal, wait_until,
+    Capi, CapiVersion, ClusterSpec, Kind, Lab, Object, Options, Ref, Scene, Signal, wait_until,
 };
 
 #[test]
@@ -46,32 +46,35 @@ fn a_private_lab_takes_fleet_wide_faults_and_leaves_nothing_behind() {
 
 #[test]
 fn with_a_dead_webhook_only_the_stored_version_can_be_read() {
-    let capi = Capi::DeadWebhook {
-        stored: CapiVersion::V1beta2,
-    };
-    let scene = Lab::start(Options {
-        capi,
-        ..Options::default()
-    })
-    .unwrap()
-    .scene();
-    let cluster = scene.create(ClusterSpec::new("webhook"));
-    let read = |version| {
-        let machine = cluster.machine(0);
-        scene.kubectl().run(&format!(
-            "get machines.{version}.cluster.x-k8s.io -n {} {}",
-            machine.namespace, machine.name
-        ))
-    };
-    read("v1beta2").assert_code(0);
-    assert!(
-        read("v1beta1")
-            .assert_code(1)
-            .stderr
-            .contains("conversion webhook")
-    );
-    cluster.delete();
-    cluster.wait_until_gone();
+    let (old, new) = (CapiVersion::V1beta1, CapiVersion::V1beta2);
+    for (stored, other) in [(new, old), (old, new)] {
+        let capi = Capi::DeadWebhook { stored };
+        let scene = Lab::start(Options {
+            capi,
+            ..Options::default()
+        })
+        .unwrap()
+        .scene();
+        let cluster = scene.create(ClusterSpec::new("webhook"));
+        let read = |version: CapiVersion| {
+            let Ref {
+                namespace, name, ..
+            } = cluster.machine(0);
+            scene.kubectl().run(&format!(
+                "get machines.{}.cluster.x-k8s.io -n {namespace} {name}",
+                version.name()
+            ))
+        };
+        read(stored).assert_code(0);
+        assert!(
+            read(other)
+                .assert_code(1)
+                .stderr
+                .contains("conversion webhook")
+        );
+        cluster.delete();
+        cluster.wait_until_gone();
+    }
 }
 
 #[test]
