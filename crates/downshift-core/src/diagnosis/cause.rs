@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{ObjectRef, Platform};
+use crate::model::{ObjectRef, Platform, names};
 use crate::view::View;
 
 /// In the order in which causes are listed: those that explain others first.
@@ -48,6 +48,9 @@ pub struct Cause {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
     pub next_step: String,
+    /// The command that `next_step` ends with, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     /// Since when the blocked object has been deleting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
@@ -55,77 +58,147 @@ pub struct Cause {
     pub blocks: usize,
 }
 
-/// The `unstick` command for this cluster.
-pub(super) fn unstick(view: &View, flags: &str) -> String {
-    let name = &view.cluster.name;
-    format!(
-        "downshift unstick {} -n {}{flags}",
-        name.name, name.namespace
-    )
+impl Cause {
+    pub(super) fn new(
+        view: &View,
+        code: CauseCode,
+        object: ObjectRef,
+        detail: String,
+        since: Option<Timestamp>,
+    ) -> Self {
+        let (advice, command) = remedy(view, code, &object);
+        Self {
+            code,
+            object,
+            detail,
+            evidence: None,
+            next_step: match &command {
+                Some(command) => format!("{advice}: {command}"),
+                None => advice,
+            },
+            command,
+            since,
+            blocks: 1,
+        }
+    }
+
+    /// The next step without its command.
+    pub fn advice(&self) -> &str {
+        let command = self.command.as_deref().unwrap_or_default();
+        let advice = self.next_step.strip_suffix(command);
+        advice.unwrap_or_default().trim_end_matches([':', ' '])
+    }
 }
 
-pub(super) fn next_step(view: &View, code: CauseCode) -> String {
-    let name = &view.cluster.name;
-    let credentials = match view.cluster.platform {
-        Platform::Azure => " --azure-creds FILE",
-        _ => "",
+/// Advice, and the command that follows it.
+fn remedy(view: &View, code: CauseCode, object: &ObjectRef) -> (String, Option<String>) {
+    use CauseCode::*;
+    let (name, platform) = (&view.cluster.name, view.cluster.platform);
+    let is_azure = platform == Platform::Azure;
+    let credentials = if is_azure { " --azure-creds FILE" } else { "" };
+    let unstick = |flags: &str| {
+        let (name, namespace) = (&name.name, &name.namespace);
+        Some(format!("downshift unstick {name} -n {namespace}{flags}"))
     };
-    let run = unstick(view, credentials);
-    let force = unstick(view, &format!("{credentials} --force"));
-    match code {
-        CauseCode::ProviderGated if !view.cluster.token_needs_guest() => {
-            format!("Lift the gate, so that the provider deletes the machines: {run}")
-        }
-        CauseCode::ProviderGated | CauseCode::ProviderCannotAuthenticate => {
-            format!("Delete the machines with other credentials: {run}")
-        }
-        CauseCode::CloudDeleteFailing => {
-            format!("Fix the provider's access or remove the lock, or use other credentials: {run}")
-        }
-        CauseCode::ControllerDown => format!("Restore the controller, or do its work: {run}"),
-        CauseCode::Paused => format!("Unless a backup or restore is running, unpause it: {run}"),
-        CauseCode::DrainBlocked | CauseCode::VolumeDetachBlocked => {
-            format!(
-                "Clear what blocks it in the guest, or skip it: {}",
-                unstick(view, " --skip-drain")
-            )
-        }
-        CauseCode::HookPending => format!("Revive the hook's controller. To go past it: {force}"),
-        CauseCode::OwnerGone => format!("Finish the deletion from the leaves up: {run}"),
-        CauseCode::GuestCleanupBlocked => {
-            format!("Delete the guest's resources with other credentials: {run}")
-        }
-        CauseCode::PrivateLinkBlocked => {
-            format!("Delete the private link's resources with other credentials: {run}")
-        }
-        CauseCode::NamespaceContentRemaining => {
-            format!(
-                "Fix what holds the content; never clear the namespace's finalizer by hand. To strip the content: {force}"
-            )
-        }
-        CauseCode::ApiServiceDown => {
-            "Repair the service, or remove its APIService; find it with: kubectl get apiservices"
-                .to_owned()
-        }
-        CauseCode::OperatorError => format!("Fix what the operator reports, or: {run}"),
-        CauseCode::DestroyInterrupted => format!(
-            "Run the destroy again: downshift destroy cluster {} --name {} --namespace {}{}",
-            view.cluster.platform.as_str().to_lowercase(),
-            name.name,
-            name.namespace,
-            if credentials.is_empty() {
-                ""
-            } else {
-                " --azure-creds FILE --dns-zone-rg-name GROUP"
-            },
+    let run = || unstick(credentials);
+    let force = || unstick(&format!("{credentials} --force"));
+    let (advice, command) = match code {
+        ApiServiceDown if object.kind == "HostedCluster" => (
+            "Repair the HyperShift operator and its certificate: it serves the conversion webhook",
+            None,
         ),
-        CauseCode::ForeignFinalizer => {
-            format!("Revive the controller that owns it. To remove it anyway: {force}")
-        }
-        CauseCode::Held => format!(
-            "If the cluster was migrated, do nothing: its machines are in use. If it was not: {}",
-            unstick(view, &format!("{credentials} --override-hold"))
+        ApiServiceDown => (
+            "Repair the service, or remove its APIService, which is not Available in",
+            Some("kubectl get apiservices".to_owned()),
         ),
-        CauseCode::Unexplained => format!("Read the controller's log, or do its work: {run}"),
+        _ if view.is_protected() => {
+            let advice = format!(
+                "downshift will not touch it while it is marked {}",
+                names::PROTECT
+            );
+            return (advice, None);
+        }
+        Paused => (
+            "Unless a backup or restore is running, unpause it",
+            unstick(""),
+        ),
+        DrainBlocked | VolumeDetachBlocked => (
+            "Clear what blocks it in the guest or, if its workloads can bear it, skip the wait",
+            unstick(" --skip-drain"),
+        ),
+        _ if view.is_live() => (
+            "Fix that by hand: in a cluster that is not being deleted, downshift does not",
+            None,
+        ),
+        ProviderGated if !view.cluster.token_needs_guest() => (
+            "Lift the gate, so that the provider deletes the machines",
+            run(),
+        ),
+        ProviderGated
+        | ProviderCannotAuthenticate
+        | CloudDeleteFailing
+        | GuestCleanupBlocked
+        | PrivateLinkBlocked
+            if !is_azure =>
+        {
+            let advice = format!(
+                "downshift cannot ask {platform}. Delete the resources there yourself, then release their finalizers"
+            );
+            return (advice, force());
+        }
+        ProviderGated => (
+            "Past the gate the provider would have no cloud token, so delete the machines with other credentials",
+            run(),
+        ),
+        ProviderCannotAuthenticate => ("Delete the machines with other credentials", run()),
+        CloudDeleteFailing => (
+            "Fix the provider's access or remove the lock, or use other credentials",
+            run(),
+        ),
+        ControllerDown => ("Restore the controller, or do its work", run()),
+        HookPending => (
+            "Revive the hook's controller. Only once its work is done or not needed, go past it",
+            force(),
+        ),
+        OwnerGone => ("Finish the deletion from the leaves up", run()),
+        GuestCleanupBlocked => ("Delete the guest's resources with other credentials", run()),
+        PrivateLinkBlocked => (
+            "Delete the private link's resources with other credentials",
+            run(),
+        ),
+        NamespaceContentRemaining => (
+            "Fix what holds the content, and never clear the namespace's finalizer by hand. To strip the content",
+            force(),
+        ),
+        OperatorError => ("Fix what the operator reports, or do its work", run()),
+        DestroyInterrupted => (
+            "If none is running, run the destroy again",
+            Some(destroy(view)),
+        ),
+        ForeignFinalizer => (
+            "Revive the controller that owns it. To remove it anyway",
+            force(),
+        ),
+        Held => (
+            "If the cluster was migrated, do nothing: its machines are in use. If it was not",
+            unstick(&format!("{credentials} --override-hold")),
+        ),
+        Unexplained => ("Read the controller's log, or do its work", run()),
+    };
+    (advice.to_owned(), command)
+}
+
+fn destroy(view: &View) -> String {
+    let name = &view.cluster.name;
+    let target = format!("--name {} --namespace {}", name.name, name.namespace);
+    match view.cluster.platform {
+        Platform::Azure => format!(
+            "downshift destroy cluster azure {target} --azure-creds FILE --dns-zone-rg-name GROUP"
+        ),
+        // Only upstream's command can remove the infrastructure of another platform.
+        other => format!(
+            "hypershift destroy cluster {} {target}",
+            other.as_str().to_lowercase()
+        ),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::Clock;
 use crate::finalizer::Controller;
 use crate::model::{Kind, Layer, Object, PodState, Spec, names};
 use crate::view::View;
@@ -41,6 +42,23 @@ impl fmt::Display for Health {
     }
 }
 
+impl Health {
+    /// For a column of a table.
+    pub(super) fn brief(&self) -> Option<&str> {
+        Some(match self {
+            Self::Unknown => return None,
+            Self::Running => "running",
+            Self::Starting => "not ready",
+            Self::NotStarted => "cannot start",
+            Self::Gated => "gated",
+            Self::Failing(reason) => reason,
+            Self::ScaledToZero => "scaled to zero",
+            Self::Missing => "missing",
+            Self::DiedWithNamespace => "terminated",
+        })
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Fitness<'a> {
     pub health: Health,
@@ -59,7 +77,7 @@ pub fn guest_api_is_dead(view: &View) -> bool {
     }
 }
 
-pub fn fitness_of<'a>(view: &View<'a>, controller: Controller) -> Fitness<'a> {
+pub fn fitness_of<'a>(view: &View<'a>, controller: Controller, clock: &Clock) -> Fitness<'a> {
     let known = |health, deployment| Fitness {
         health,
         deployment,
@@ -86,20 +104,20 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller) -> Fitness<'a> {
     {
         return known(Health::DiedWithNamespace, deployment);
     }
-    let (Some(object), Some(spec)) = (deployment, spec) else {
-        // The operator can be installed in any namespace.
-        let missing = !is_operator && view.sees_all(Layer::Deployment);
-        return known(
-            if missing {
-                Health::Missing
-            } else {
-                Health::Unknown
-            },
-            None,
-        );
-    };
+    // The operator can be installed in any namespace.
+    if spec.is_none() && !is_operator && view.sees_all(Layer::Deployment) {
+        return known(Health::Missing, None);
+    }
 
     let gate_holds = guest_api_is_dead(view);
+    // With the guest API server's Deployment out of view, a prober that does not end tells the same.
+    let guest_api_is_unseen = view
+        .find(Layer::Deployment, names::GUEST_API.name)
+        .is_none();
+    let has_probed_in_vain = |since: &Option<Timestamp>| {
+        let waited = since.map(|since| clock.now.duration_since(since));
+        guest_api_is_unseen && waited.is_some_and(|waited| waited >= clock.stall_after)
+    };
     let judge = |pod: &Arc<Object>| {
         let Spec::Pod {
             gated,
@@ -110,13 +128,14 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller) -> Fitness<'a> {
             return None;
         };
         // After a lift the gated pod stays until its successor is ready.
-        let superseded = *gated && !spec.gated && *state != PodState::Ready;
+        let superseded =
+            *gated && spec.is_some_and(|spec| !spec.gated) && *state != PodState::Ready;
         if pod.label("app") != Some(workload.app) || pod.is_deleting() || superseded {
             return None;
         }
         let (rank, health) = match state {
             PodState::Ready => (0, Health::Running),
-            PodState::Probing if gate_holds => (2, Health::Gated),
+            PodState::Probing if gate_holds || has_probed_in_vain(since) => (2, Health::Gated),
             PodState::Probing | PodState::Starting => (1, Health::Starting),
             PodState::NotStarted => (3, Health::NotStarted),
             PodState::Failing(reason) => (4, Health::Failing(reason.clone())),
@@ -124,15 +143,17 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller) -> Fitness<'a> {
         Some((rank, health, *since))
     };
     let pods = view.inventory.layer(home, Layer::Pod).iter();
-    let (health, since) = match pods.filter_map(judge).min_by_key(|(rank, ..)| *rank) {
-        Some((_, health, since)) => (health, since),
-        None if spec.available > 0 => (Health::Running, None),
-        None if object.is_deleting() => (Health::Missing, None),
-        None if spec.gated && gate_holds => (Health::Gated, None),
-        None => (Health::Starting, None),
+    let best = pods.filter_map(judge).min_by_key(|(rank, ..)| *rank);
+    let (health, since) = match (best, spec) {
+        (Some((_, health, since)), _) => (health, since),
+        (None, None) => (Health::Unknown, None),
+        (None, Some(spec)) if spec.available > 0 => (Health::Running, None),
+        _ if deployment.is_some_and(|object| object.is_deleting()) => (Health::Missing, None),
+        (None, Some(spec)) if spec.gated && gate_holds => (Health::Gated, None),
+        (None, Some(_)) => (Health::Starting, None),
     };
-    let lifted = object
-        .annotation(names::GATE_LIFTED_AT)
+    let lifted = deployment
+        .and_then(|object| object.annotation(names::GATE_LIFTED_AT))
         .and_then(|at| at.parse().ok());
     Fitness {
         health,

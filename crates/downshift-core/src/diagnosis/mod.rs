@@ -1,20 +1,26 @@
 //! Says where a deletion stands, and why if it is stuck.
 
 mod cause;
+mod chain;
+mod gaps;
 mod health;
 mod judge;
 mod phase;
 mod progress;
 mod tree;
+mod warning;
 
 use serde::Serialize;
 
 pub use cause::{Cause, CauseCode};
+pub use chain::{CloudAnswer, CloudState, Debt, Link, LinkState, chain};
+pub use gaps::UNLISTED;
 pub use health::{Fitness, Health, guest_api_is_dead};
 pub use judge::{Judge, Standing};
 pub use phase::{Phase, phase};
 pub use progress::{Clock, Watch};
 pub use tree::{Blocker, Node, NodeStep, Obstacle, blockers, trees};
+pub use warning::{Warning, WarningCode};
 
 use crate::model::{Kind, Layer, ObjectRef};
 use crate::view::View;
@@ -33,83 +39,106 @@ pub struct Diagnosis {
     pub message: String,
     /// Root causes first. A live cluster has those of its deleting NodePools.
     pub causes: Vec<Cause>,
+    pub warnings: Vec<Warning>,
     pub gaps: Vec<String>,
 }
 
 pub fn diagnose(view: &View, clock: Clock) -> Diagnosis {
     let (phase, message) = phase(view);
-    let causes = causes(view, clock);
+    let mut causes = faults(view, clock);
+    let state = match causes.as_slice() {
+        _ if view.is_live() => State::Live,
+        [] => State::Deleting,
+        _ => State::Stuck,
+    };
+    let is_failing = causes
+        .iter()
+        .any(|it| it.code == CauseCode::CloudDeleteFailing);
+    if state != State::Live {
+        add_hold(view, clock, &mut causes);
+    }
     Diagnosis {
-        state: match causes.as_slice() {
-            _ if view.is_live() => State::Live,
-            [] => State::Deleting,
-            _ => State::Stuck,
-        },
+        state,
         phase,
         message,
         causes,
-        gaps: view
-            .gaps()
-            .map(|(kind, why)| format!("{kind}: {why}"))
-            .collect(),
+        warnings: warning::warnings(view, is_failing),
+        gaps: gaps::gaps(view),
     }
 }
 
-fn causes(view: &View, clock: Clock) -> Vec<Cause> {
+fn faults(view: &View, clock: Clock) -> Vec<Cause> {
     let judge = Judge::new(view, clock);
-    let blockers = blockers(&trees(view));
-    let standings: Vec<_> = blockers
-        .iter()
-        .map(|blocker| judge.standing(blocker))
+    let judged = |blocker: Blocker| judge.standing(&blocker).cause().cloned();
+    let mut found: Vec<_> = blockers(&trees(view))
+        .into_iter()
+        .filter_map(judged)
         .collect();
-    let of_cluster = |code, object, detail| Cause {
-        code,
-        object,
-        detail,
-        evidence: None,
-        next_step: cause::next_step(view, code),
-        since: view.deleting_since(),
-        blocks: 1,
+    // Whoever cannot list the namespace's content knows only this of the same fault.
+    let is_inside = |cause: &Cause| {
+        cause.code == CauseCode::ForeignFinalizer && cause.object.namespace == view.namespace_name
     };
-
-    let mut causes: Vec<Cause> = Vec::new();
-    if is_stranded(view) {
-        let namespace = ObjectRef::new(&Kind::NAMESPACE, "", &view.namespace_name);
-        let detail = format!("Objects remain in {namespace}, which no longer exists");
-        causes.push(of_cluster(CauseCode::OwnerGone, namespace, detail));
+    let terminating = view.namespace().filter(|object| object.is_deleting());
+    if let Some(object) = terminating.filter(|_| found.iter().any(is_inside)) {
+        let obstacle = Obstacle::Emptying;
+        found.extend(judged(Blocker { object, obstacle }));
     }
-    let mut found: Vec<_> = standings.iter().filter_map(Standing::cause).collect();
+    // With objects out of view, a stall that is explained elsewhere may be no more than its echo.
+    let is_explained = |cause: &Cause| cause.code != CauseCode::Unexplained;
+    if view.gaps().next().is_some() && found.iter().any(is_explained) {
+        found.retain(is_explained);
+    }
     found.sort_by_key(|cause| cause.code);
-    for cause in found {
-        match causes
-            .iter_mut()
-            .find(|like| like.code == cause.code && like.object.kind == cause.object.kind)
-        {
-            Some(like) if like.object.kind != "Deployment" || like.object == cause.object => {
-                like.blocks += 1
-            }
-            _ => causes.push(cause.clone()),
-        }
-    }
 
-    let holds = view.holds(clock.now);
-    if let Some(first) = holds
-        .first()
-        .filter(|_| !view.is_live() && !causes.is_empty())
-    {
-        let signs: Vec<_> = holds.iter().map(|hold| hold.sign.as_str()).collect();
-        let detail = format!(
-            "This looks like the old copy of a migrated cluster: {}",
-            signs.join(", ")
-        );
-        let held = of_cluster(CauseCode::Held, first.object.reference(), detail);
-        for cause in &mut causes {
-            cause.next_step.clone_from(&held.next_step);
+    let mut causes = Vec::from_iter(stranding(view));
+    for cause in found {
+        match causes.iter_mut().find(|like| are_alike(like, &cause)) {
+            Some(like) => like.blocks += 1,
+            None => causes.push(cause),
         }
-        // A pause is asked for in so many words; the other signs are also plain faults.
-        causes.insert(if first.is_pause { 0 } else { causes.len() }, held);
     }
     causes
+}
+
+/// Whether two causes differ in no more than the name of a blocked object.
+fn are_alike(one: &Cause, other: &Cause) -> bool {
+    let gist = |cause: &Cause| cause.detail.replace(&cause.object.to_string(), "");
+    one.code == other.code && one.object.kind == other.object.kind && gist(one) == gist(other)
+}
+
+fn stranding(view: &View) -> Option<Cause> {
+    is_stranded(view).then(|| {
+        let namespace = ObjectRef::new(&Kind::NAMESPACE, "", &view.namespace_name);
+        let detail = format!("Objects remain in {namespace}, which no longer exists");
+        Cause::new(
+            view,
+            CauseCode::OwnerGone,
+            namespace,
+            detail,
+            view.deleting_since(),
+        )
+    })
+}
+
+/// A hold binds downshift and not the operator, so it is listed even while the deletion moves.
+fn add_hold(view: &View, clock: Clock, causes: &mut Vec<Cause>) {
+    let holds = view.holds(clock.now);
+    let Some(first) = holds.first() else {
+        return;
+    };
+    let signs: Vec<_> = holds.iter().map(|hold| hold.sign.as_str()).collect();
+    let detail = format!(
+        "This looks like the old copy of a migrated cluster: {}",
+        signs.join(", ")
+    );
+    let object = first.object.reference();
+    let held = Cause::new(view, CauseCode::Held, object, detail, view.deleting_since());
+    for cause in causes.iter_mut() {
+        cause.next_step.clone_from(&held.next_step);
+        cause.command.clone_from(&held.command);
+    }
+    // A pause is asked for in so many words; the other signs are also plain faults.
+    causes.insert(if first.is_pause { 0 } else { causes.len() }, held);
 }
 
 /// Whether objects remain in a namespace that was finalized over them.

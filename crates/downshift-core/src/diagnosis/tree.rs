@@ -231,6 +231,10 @@ impl<'a> Builder<'_, 'a> {
         let namespace = view
             .namespace()
             .filter(|o| o.is_deleting() || !view.keeps_namespace);
+        // A dump may have what holds the namespace and not the Namespace itself.
+        let is_held = |o: &Shared| o.is_deleting() && !o.finalizers.is_empty();
+        let is_unseen = view.namespace().is_none() && !view.sees_all(Layer::Namespace);
+        let held_content = view.contents.iter().filter(|o| is_unseen && is_held(o));
         let stages = [
             (layer(Layer::CapiCluster), Controller::Operator),
             (self.top_workers(), Controller::ClusterApi),
@@ -239,6 +243,7 @@ impl<'a> Builder<'_, 'a> {
             (layer(Layer::PrivateLink), Controller::Kubernetes),
             (layer(Layer::ProviderCluster), Controller::Kubernetes),
             (Vec::from_iter(namespace), Controller::Operator),
+            (held_content.collect(), Controller::Kubernetes),
         ];
         let parent = view.hosted_cluster;
         let mut children = self.nodes(

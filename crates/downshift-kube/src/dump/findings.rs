@@ -10,6 +10,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
+use downshift_core::diagnosis::UNLISTED;
 use downshift_core::model::{Coverage, Inventory, KINDS, Kind, Layer, Platform};
 use downshift_core::text::{count, printable};
 use jiff::Timestamp;
@@ -190,8 +191,7 @@ impl Findings {
 
     fn set_coverage(&self, inventory: &mut Inventory) {
         for kind in &KINDS {
-            let reason = "the dump does not list them all".to_owned();
-            inventory.set_coverage(kind.clone(), Coverage::Partial(reason));
+            inventory.set_coverage(kind.clone(), Coverage::Partial(UNLISTED.to_owned()));
         }
         let clusters = inventory.all_of(Layer::HostedCluster);
         let control_planes: BTreeSet<_> = clusters

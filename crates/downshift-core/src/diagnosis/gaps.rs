@@ -1,0 +1,53 @@
+//! Names what a diagnosis had to do without.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Kind, Layer};
+use crate::view::View;
+
+/// The reason for a dump's partial coverage of a kind, where nothing in it is damaged.
+pub const UNLISTED: &str = "the dump does not list them all";
+
+pub(super) fn gaps(view: &View) -> Vec<String> {
+    let is_public = view
+        .cluster
+        .azure
+        .as_ref()
+        .is_some_and(|site| !site.private);
+    let is_shown = |kind: &Kind| view.objects().any(|object| object.kind == *kind);
+    let (mut gaps, mut missing) = (Vec::new(), Vec::new());
+    let mut unreadable: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (kind, why) in view.gaps() {
+        match kind.layer {
+            _ if why != UNLISTED => unreadable.entry(why).or_default().push(&*kind.name),
+            _ if is_shown(kind) => {}
+            Layer::PrivateLink if is_public => {}
+            Layer::HostedCluster => {
+                gaps.push(format!("the dump has no {kind} {}", view.cluster.name))
+            }
+            Layer::NodePool => {
+                gaps.push(format!("the dump has no {kind} of {}", view.cluster.name))
+            }
+            Layer::Namespace => {
+                gaps.push(format!("the dump has no {kind} {}", view.namespace_name))
+            }
+            _ => missing.push(&*kind.name),
+        }
+    }
+    if !missing.is_empty() {
+        let (kinds, namespace) = (either(&missing), &view.namespace_name);
+        gaps.push(format!("the dump has no {kinds} in {namespace}"));
+    }
+    let unreadable = unreadable.into_iter();
+    gaps.extend(
+        unreadable.map(|(why, kinds)| format!("cannot see every {}: {why}", either(&kinds))),
+    );
+    gaps
+}
+
+fn either(words: &[&str]) -> String {
+    match words {
+        [others @ .., last] if !others.is_empty() => format!("{} or {last}", others.join(", ")),
+        _ => words.concat(),
+    }
+}

@@ -1,0 +1,71 @@
+//! The control plane: the guest's clean-up, and private links.
+
+use jiff::SignedDuration;
+
+use super::{CLOUD_WORK, Judge, Standing, with_evidence};
+use crate::diagnosis::warning::is_tolerated;
+use crate::diagnosis::{Blocker, CauseCode, guest_api_is_dead};
+use crate::finalizer::Row;
+use crate::model::Layer;
+
+/// The control-plane operator gives up on the guest's clean-up by itself after ten minutes, and
+/// looks once a minute.
+const GUEST_CLEANUP: SignedDuration = SignedDuration::from_mins(11);
+
+impl Judge<'_, '_> {
+    pub(super) fn guest_cleanup(&self, blocker: &Blocker) -> Standing {
+        let control_plane = blocker.object;
+        let code = CauseCode::GuestCleanupBlocked;
+        let security_group = control_plane.condition_is("AWSDefaultSecurityGroupDeleted", false);
+        if let Some(failure) = security_group.filter(|failure| !is_tolerated(failure)) {
+            let detail = "The default security group cannot be deleted".to_owned();
+            return with_evidence(self.timed(blocker, 1, code, detail), Some(&failure.message));
+        }
+        if !self.view.opted_in_to_guest_cleanup() {
+            return self.unexplained(blocker, 1);
+        }
+        if guest_api_is_dead(self.view) {
+            let detail = "The guest's load balancers and volumes cannot be cleaned up: its API server is dead";
+            return self.stuck(blocker, code, detail.to_owned());
+        }
+        let cleanup = control_plane.condition("CloudResourcesDestroyed");
+        match cleanup.or(control_plane.condition_is("CVOScaledDown", true)) {
+            Some(started) if self.elapsed(started.since) < GUEST_CLEANUP => Standing::Moving,
+            Some(_) => {
+                let detail = "The guest's clean-up has outlasted its own timeout".to_owned();
+                with_evidence(
+                    self.stuck(blocker, code, detail),
+                    cleanup.map(|c| &c.message),
+                )
+            }
+            None => {
+                let detail = "The guest's clean-up has not begun: cluster-version-operator has not scaled down";
+                self.timed(blocker, 1, code, detail.to_owned())
+            }
+        }
+    }
+
+    pub(super) fn private_link(&self, blocker: &Blocker, row: &Row, held: String) -> Standing {
+        let stuck = |why| {
+            self.stuck(
+                blocker,
+                CauseCode::PrivateLinkBlocked,
+                format!("{held}, and {why}"),
+            )
+        };
+        if blocker.object.layer() == Layer::ControlPlane {
+            if self.view.layer(Layer::PrivateLink).is_empty()
+                && self.view.sees_all(Layer::PrivateLink)
+            {
+                return stuck("no AzurePrivateLinkService is left to drive its clean-up");
+            }
+            if self.lacks_token() {
+                return stuck(
+                    "control-plane-operator gets its cloud token from the dead guest API server",
+                );
+            }
+        }
+        let detail = format!("{held}, which {} has not released", row.controller);
+        self.timed(blocker, CLOUD_WORK, CauseCode::PrivateLinkBlocked, detail)
+    }
+}

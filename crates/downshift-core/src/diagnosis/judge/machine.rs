@@ -1,0 +1,115 @@
+//! Machines: their hooks, their Nodes and their cloud resources.
+
+use jiff::SignedDuration;
+
+use super::{Judge, Standing, UNDATED, in_flight, with_evidence};
+use crate::diagnosis::{Blocker, CauseCode, Health, NodeStep, guest_api_is_dead};
+use crate::finalizer::Controller;
+use crate::model::Spec;
+
+/// One failed call may be throttling, and a provider retries within this time.
+const RETRY_WINDOW: SignedDuration = SignedDuration::from_secs(15);
+
+impl Judge<'_, '_> {
+    pub(super) fn hook(&self, blocker: &Blocker, hook: &str) -> Standing {
+        let detail = format!("{} waits for the hook {hook}", blocker.object);
+        let provider = self.fitness(Controller::Provider).health;
+        if hook.ends_with("/agentmachine") && provider == Health::Gated {
+            return self.stuck(
+                blocker,
+                CauseCode::HookPending,
+                format!("{detail}, whose controller is {provider}"),
+            );
+        }
+        self.timed(blocker, 1, CauseCode::HookPending, detail)
+    }
+
+    pub(super) fn node_step(&self, blocker: &Blocker, step: NodeStep) -> Standing {
+        let spec = blocker.object.machine_spec();
+        let (code, times_out) = match step {
+            NodeStep::Drain => (
+                CauseCode::DrainBlocked,
+                spec.is_some_and(|s| s.drain_times_out),
+            ),
+            NodeStep::VolumeDetach => (
+                CauseCode::VolumeDetachBlocked,
+                spec.is_some_and(|s| s.detach_times_out),
+            ),
+            NodeStep::DeleteNode => (CauseCode::DrainBlocked, false),
+        };
+        let detail = format!(
+            "cluster-api is waiting for {}, with no timeout",
+            blocker.awaited()
+        );
+        let standing = match () {
+            () if times_out => {
+                return Standing::Deliberate("its timeout has not run out".to_owned());
+            }
+            () if guest_api_is_dead(self.view) => self.stuck(
+                blocker,
+                code,
+                format!("{detail} and a dead guest API server"),
+            ),
+            () => self.timed(blocker, 1, code, detail),
+        };
+        with_evidence(
+            standing,
+            blocker.object.condition("Deleting").map(|c| &c.message),
+        )
+    }
+
+    pub(super) fn provider_machine(&self, blocker: &Blocker) -> Standing {
+        let machine = blocker.object;
+        let chance = self.chance_since(blocker);
+        let failure = machine
+            .conditions
+            .iter()
+            .find(|c| c.reason == "DeletionFailed");
+        let deleting = machine.conditions.iter().find(|c| c.reason == "Deleting");
+        // Each retry first resets the reason to Deleting. That reading has no operation behind it,
+        // and is dated later than the first attempt.
+        let restarted = deleting
+            .and_then(|c| c.since)
+            .zip(chance)
+            .is_some_and(|(at, chance)| {
+                at.duration_since(chance) > RETRY_WINDOW / 3
+                    && !machine.conditions.iter().any(|c| c.reason == "Deleted")
+            });
+        let retrying = matches!(machine.spec, Spec::AzureMachine(_))
+            && deleting.is_some()
+            && !self.provider_busy
+            && (restarted || self.stalled(blocker, 1));
+        let failing = (failure.is_some() || retrying)
+            && self.elapsed(chance) >= RETRY_WINDOW.min(self.clock.stall_after);
+        let working = in_flight(machine) && failure.is_none() && !self.stalled(blocker, UNDATED);
+
+        if self.lacks_token() && !working {
+            let detail =
+                "capi-provider gets its cloud token from the guest API server, which is dead"
+                    .to_owned();
+            let provider = self.deployment_of(Controller::Provider);
+            return self.stuck_on(
+                blocker,
+                provider,
+                CauseCode::ProviderCannotAuthenticate,
+                detail,
+            );
+        }
+        if failing {
+            let detail =
+                format!("capi-provider keeps failing to delete the cloud resources of {machine}");
+            return with_evidence(
+                self.stuck(blocker, CauseCode::CloudDeleteFailing, detail),
+                failure.map(|c| &c.message),
+            );
+        }
+        self.unexplained(
+            blocker,
+            if working || deleting.is_some() || self.provider_busy {
+                UNDATED
+            } else {
+                1
+            },
+        )
+    }
+}

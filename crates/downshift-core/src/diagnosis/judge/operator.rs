@@ -1,0 +1,106 @@
+//! The HyperShift operator's own steps.
+
+use jiff::SignedDuration;
+
+use super::{Judge, Standing, UNDATED};
+use crate::diagnosis::{Blocker, CauseCode, Health};
+use crate::finalizer::{Controller, Row};
+use crate::model::{Condition, Layer, Object, names};
+
+/// Three of the operator's polls.
+const OPERATOR_POLLS: SignedDuration = SignedDuration::from_secs(15);
+
+impl Judge<'_, '_> {
+    pub(super) fn operator_error(&self, blocker: &Blocker) -> Option<Standing> {
+        let cluster = self
+            .view
+            .hosted_cluster
+            .filter(|object| object.is_deleting())?;
+        let is_current = |c: &&Condition| {
+            c.observed_generation
+                .is_none_or(|seen| seen >= cluster.generation)
+        };
+        let error = cluster
+            .condition_is("ReconciliationSucceeded", false)
+            .filter(is_current)?;
+        let names = |word| error.message.to_lowercase().contains(word);
+        let code = match () {
+            () if names("conversion") => CauseCode::ApiServiceDown,
+            () if names("grace-period") || names("grace period") || names("oidc") => {
+                CauseCode::OperatorError
+            }
+            // Anything else may be a passing conflict.
+            () if self.stalled(blocker, 1) => CauseCode::OperatorError,
+            () => return None,
+        };
+        let detail = format!("The operator fails on every pass: {}", error.message);
+        Some(self.stuck_on(blocker, cluster.reference(), code, detail))
+    }
+
+    pub(super) fn kept_for_inspection(&self, object: &Object, by: Controller) -> Option<Standing> {
+        object.condition_is("HostedClusterDestroyed", true)?;
+        let period = object.annotation(names::DESTROY_GRACE_PERIOD)?;
+        let can_end = matches!(self.fitness(by).health, Health::Running | Health::Unknown);
+        (by == Controller::Operator && can_end)
+            .then(|| Standing::Deliberate(format!("it is kept for inspection for {period}")))
+    }
+
+    pub(super) fn operator(&self, blocker: &Blocker, row: Option<&Row>) -> Standing {
+        let (view, object) = (self.view, blocker.object);
+        let annotated = |key| {
+            view.hosted_cluster
+                .and_then(|cluster| cluster.annotation(key))
+        };
+        match (object.layer(), row) {
+            (Layer::Deployment, Some(row))
+                if annotated(names::DISABLE_MACHINE_MANAGEMENT).is_some() =>
+            {
+                let detail = format!(
+                    "{object} keeps {}, which the operator leaves alone once machine management is off",
+                    row.name
+                );
+                return self.stuck(blocker, CauseCode::NamespaceContentRemaining, detail);
+            }
+            (Layer::NodePool, Some(_))
+                if self.fitness(Controller::Operator).health == Health::Running
+                    || view.is_gone() =>
+            {
+                return self.timed(
+                    blocker,
+                    1,
+                    CauseCode::OwnerGone,
+                    format!("{object} has outlived its machines"),
+                );
+            }
+            _ => {}
+        }
+        // Between one object going and the operator's next poll, the objects look as they would if
+        // it had died. Only its first step is dated, by the HostedCluster.
+        let is_first_step =
+            row.is_none() && matches!(object.layer(), Layer::NodePool | Layer::CapiCluster);
+        let watched = self
+            .clock
+            .watch
+            .map(|watch| self.clock.now.duration_since(watch.started()));
+        let is_dated = is_first_step || watched.is_some_and(|watched| watched >= OPERATOR_POLLS);
+        if self.stalled(blocker, if is_dated { 1 } else { UNDATED }) {
+            let scope =
+                annotated(names::SCOPE).map(|scope| format!(", or its scope excludes {scope}"));
+            let detail = format!(
+                "The HyperShift operator has stopped working on this cluster: it is down{}",
+                scope.unwrap_or_else(|| " or stalled".to_owned())
+            );
+            return self.stuck_on(
+                blocker,
+                self.deployment_of(Controller::Operator),
+                CauseCode::ControllerDown,
+                detail,
+            );
+        }
+        if self.stalled(blocker, 1) {
+            Standing::Slow
+        } else {
+            Standing::Moving
+        }
+    }
+}

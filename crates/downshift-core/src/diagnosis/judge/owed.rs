@@ -1,0 +1,225 @@
+//! Work that a known controller owes: can it act at all, and if so, whose rules apply?
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+
+use super::{CLOUD_WORK, Judge, Standing, UNDATED};
+use crate::diagnosis::{Blocker, CauseCode, Fitness, Health, Obstacle, guest_api_is_dead};
+use crate::finalizer::{self, Controller, Guard, Row};
+use crate::model::{Layer, Object, Platform, Spec, names};
+
+impl<'a> Judge<'_, 'a> {
+    /// `actor` is the object whose reconciliation would do what is owed.
+    pub(super) fn owed(
+        &self,
+        blocker: &Blocker,
+        by: Controller,
+        actor: Option<&Arc<Object>>,
+        row: Option<&Row>,
+    ) -> Standing {
+        let object = blocker.object;
+        if let Some(standing) = (by == Controller::Operator)
+            .then(|| self.operator_error(blocker))
+            .flatten()
+        {
+            return standing;
+        }
+        if let Some(standing) = self.kept_for_inspection(object, by) {
+            return standing;
+        }
+        if self.rests_on_absence(blocker, by) {
+            return self.half_seen(blocker, by, row);
+        }
+        if let Some(owner) = self.missing_owner(object, by, row) {
+            let detail = format!("{object} has lost its {owner}, and without it {by} will not act");
+            return self.stuck(blocker, CauseCode::OwnerGone, detail);
+        }
+        if let Some(standing) = self.cannot_run(blocker, by, row) {
+            return standing;
+        }
+        if let Some(paused) = actor.and_then(|actor| self.pause_over(actor, by)) {
+            let detail = format!("{paused} is paused, which stops its deletion too");
+            return self.stuck_on(blocker, paused.reference(), CauseCode::Paused, detail);
+        }
+        let held = format!(
+            "{object} is held by {}",
+            row.map_or("nothing", |row| row.name)
+        );
+        match (by, object.layer(), row) {
+            (Controller::DestroyCommand, ..) => {
+                let detail = format!(
+                    "Only {} is left: a destroy died, or is still deleting the infrastructure",
+                    finalizer::DESTROY
+                );
+                self.timed(blocker, 1, CauseCode::DestroyInterrupted, detail)
+            }
+            (Controller::Provider, Layer::ProviderMachine, Some(_)) => {
+                self.provider_machine(blocker)
+            }
+            (Controller::Karpenter, ..) => {
+                self.timed(blocker, CLOUD_WORK, CauseCode::GuestCleanupBlocked, held)
+            }
+            (_, _, Some(row)) if row.guard == Guard::GuestResources => self.guest_cleanup(blocker),
+            (_, _, Some(row)) if is_private_link(object, row) => {
+                self.private_link(blocker, row, held)
+            }
+            (Controller::Operator, ..) => self.operator(blocker, row),
+            (Controller::Kubernetes, _, Some(_)) => {
+                self.timed(blocker, 1, CauseCode::NamespaceContentRemaining, held)
+            }
+            _ => self.unexplained(blocker, 1),
+        }
+    }
+
+    /// Whether the blocker is due only because something that may well exist was not seen.
+    fn rests_on_absence(&self, blocker: &Blocker, by: Controller) -> bool {
+        let all = [
+            Layer::ProviderMachine,
+            Layer::Machine,
+            Layer::CapiCluster,
+            Layer::ControlPlane,
+        ];
+        let below: &[Layer] = match (blocker.object.layer(), blocker.obstacle) {
+            (Layer::HostedCluster, _) if by == Controller::Operator => {
+                return !all
+                    .iter()
+                    .chain([&Layer::Namespace])
+                    .all(|layer| self.view.sees_all(*layer));
+            }
+            (Layer::Namespace, _) => &all,
+            (Layer::ControlPlane, Obstacle::NotDeleted { .. }) => &all[..2],
+            (_, Obstacle::NotDeleted { .. }) => &[],
+            (Layer::Machine, _) => &all[..1],
+            (
+                Layer::NodePool | Layer::CapiCluster | Layer::MachineDeployment | Layer::MachineSet,
+                _,
+            ) => &all[1..2],
+            _ => &[],
+        };
+        !below.iter().all(|layer| self.view.sees_all(*layer))
+    }
+
+    /// Judges by the controllers alone, since what the blocker really waits for is not in view.
+    fn half_seen(&self, blocker: &Blocker, by: Controller, row: Option<&Row>) -> Standing {
+        let object = blocker.object;
+        let says_it_waits = object
+            .condition("Deleting")
+            .is_some_and(|condition| condition.reason == "WaitingForInfrastructureDeletion");
+        let awaits_provider =
+            object.layer() == Layer::Machine && (says_it_waits || self.stalled(blocker, 1));
+        let suspects = [Some(by), awaits_provider.then_some(Controller::Provider)];
+        let mut suspects = suspects.into_iter().flatten();
+        let down = suspects.find_map(|suspect| self.cannot_run(blocker, suspect, row));
+        down.unwrap_or_else(|| {
+            let detail =
+                format!("Nothing in view has moved, and {object} may wait for what is not");
+            self.timed(blocker, UNDATED, CauseCode::Unexplained, detail)
+        })
+    }
+
+    /// Controllers look upwards first, and do nothing for an object whose owner is gone.
+    fn missing_owner(
+        &self,
+        object: &Object,
+        by: Controller,
+        row: Option<&Row>,
+    ) -> Option<&'static str> {
+        let view = self.view;
+        let lacks = |layer| view.layer(layer).is_empty() && view.sees_all(layer);
+        let lacks_machine = || {
+            let machine = object
+                .owner("Machine")
+                .and_then(|name| view.find(Layer::Machine, name));
+            object.owner("Machine").is_some() && machine.is_none() && view.sees_all(Layer::Machine)
+        };
+        let has_own_controller = row.is_some() && object.layer() != Layer::Deployment;
+        match (by, object.layer()) {
+            (Controller::Operator, _) if !view.operator_in_charge() && !has_own_controller => {
+                Some("HostedCluster")
+            }
+            (Controller::ClusterApi, _) | (Controller::Provider, Layer::ProviderMachine)
+                if lacks(Layer::CapiCluster) =>
+            {
+                Some("Cluster")
+            }
+            (Controller::Provider, Layer::ProviderMachine) if lacks_machine() => Some("Machine"),
+            (Controller::Provider, Layer::ProviderMachine) if lacks(Layer::ProviderCluster) => {
+                Some("infrastructure cluster")
+            }
+            _ => None,
+        }
+    }
+
+    fn cannot_run(&self, blocker: &Blocker, by: Controller, row: Option<&Row>) -> Option<Standing> {
+        let object = blocker.object;
+        let Fitness { health, since, .. } = self.fitness(by);
+        let waited = self.elapsed(since).min(if since.is_some() {
+            SignedDuration::MAX
+        } else {
+            self.quiet
+        });
+        let stuck =
+            |code, detail| Some(self.stuck_on(blocker, self.deployment_of(by), code, detail));
+        match health {
+            Health::Unknown | Health::Running => None,
+            Health::Starting | Health::NotStarted if waited < self.clock.stall_after => None,
+            Health::Gated => stuck(
+                CauseCode::ProviderGated,
+                format!("{by} is {health}, waiting for a dead guest API server"),
+            ),
+            Health::NotStarted if by == Controller::Provider && self.has_managed_identity() => {
+                stuck(
+                    CauseCode::ProviderCannotAuthenticate,
+                    format!(
+                        "{by} is {health}, as when its credential cannot be mounted from Key Vault"
+                    ),
+                )
+            }
+            Health::DiedWithNamespace
+                if matches!(object.layer(), Layer::PrivateLink | Layer::PlatformService) =>
+            {
+                let code = match row {
+                    Some(row) if is_private_link(object, row) => CauseCode::PrivateLinkBlocked,
+                    _ => CauseCode::NamespaceContentRemaining,
+                };
+                Some(self.stuck(
+                    blocker,
+                    code,
+                    format!("{object} holds the namespace, and {by} is {health}"),
+                ))
+            }
+            _ => stuck(CauseCode::ControllerDown, format!("{by} is {health}")),
+        }
+    }
+
+    fn has_managed_identity(&self) -> bool {
+        self.view.cluster.platform == Platform::Azure && !self.view.cluster.token_needs_guest()
+    }
+
+    pub(super) fn lacks_token(&self) -> bool {
+        self.view.cluster.token_needs_guest() && guest_api_is_dead(self.view)
+    }
+
+    /// The object whose pause keeps `by` from acting on `actor`.
+    pub fn pause_over<'o>(&self, actor: &'o Arc<Object>, by: Controller) -> Option<&'o Arc<Object>>
+    where
+        'a: 'o,
+    {
+        if !matches!(by, Controller::ClusterApi | Controller::Provider) {
+            return None;
+        }
+        let cluster = self
+            .view
+            .capi_cluster()
+            .filter(|o| o.spec == Spec::CapiCluster { paused: true });
+        cluster.or(actor.annotation(names::PAUSED).map(|_| actor))
+    }
+}
+
+fn is_private_link(object: &Object, row: &Row) -> bool {
+    row.guard == Guard::AzurePrivateEndpoints
+        || object.layer() == Layer::PrivateLink
+        || (object.layer() == Layer::PlatformService
+            && matches!(object.kind.platform, Some(Platform::Aws | Platform::Gcp)))
+}
