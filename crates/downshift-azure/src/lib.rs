@@ -1,8 +1,10 @@
 //! The Azure adapter of downshift.
 
+mod adapter;
 mod arm;
 mod setup;
 pub mod sweep;
 
+pub use adapter::Azure;
 pub use arm::{Arm, ArmError, ArmResource, CallCount, ErrorKind, Lock, Lookup, RoleAssignment};
 pub use setup::{AuthMethod, Credentials, Endpoints, SetupError};

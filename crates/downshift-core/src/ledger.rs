@@ -109,6 +109,21 @@ impl Record {
         }
     }
 
+    pub fn is_of(&self, cluster: &Identity) -> bool {
+        record_key(&self.cluster) == record_key(cluster)
+    }
+
+    /// Whether it holds groups that a sweep found, and so belongs to no known cluster.
+    pub fn is_of_a_sweep(&self) -> bool {
+        self.entries
+            .iter()
+            .any(|entry| entry.resource.role == Role::SweptGroup)
+    }
+
+    pub fn entry(&self, id: &CloudId) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.resource.id == *id)
+    }
+
     pub fn open_entries(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.is_open())
     }

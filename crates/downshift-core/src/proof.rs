@@ -125,6 +125,17 @@ pub enum Sighting {
     Unknown(String),
 }
 
+/// What came of asking the cloud to delete a resource.
+#[derive(Debug)]
+pub enum Removal {
+    /// The operation ended. That is not yet proof.
+    Requested,
+    Done(Absence),
+    /// It is no longer as it was read.
+    Changed,
+    Failed(String),
+}
+
 /// Proof that a resource does not exist.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Absence(());
@@ -230,6 +241,10 @@ impl Findings {
 
     pub fn is_final(&self, id: &CloudId) -> bool {
         self.verdict(id).is_some_and(Verdict::is_final)
+    }
+
+    pub fn is_deletable(&self, id: &CloudId) -> bool {
+        self.verdict(id) == Some(&Verdict::Deletable)
     }
 
     pub fn was_tried(&self, id: &CloudId) -> bool {

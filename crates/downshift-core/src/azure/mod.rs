@@ -21,6 +21,7 @@ use crate::resource::{Resource, Role};
 pub mod types {
     pub const VM: &str = "Microsoft.Compute/virtualMachines";
     pub const DISK: &str = "Microsoft.Compute/disks";
+    pub const SNAPSHOT: &str = "Microsoft.Compute/snapshots";
     pub const AVAILABILITY_SET: &str = "Microsoft.Compute/availabilitySets";
     pub const NIC: &str = "Microsoft.Network/networkInterfaces";
     pub const PUBLIC_IP: &str = "Microsoft.Network/publicIPAddresses";

@@ -204,8 +204,7 @@ pub(super) fn doomed_home(situation: &Situation) -> Option<Resource> {
     situation.policy.destroy?;
     let home = azure::home(situation.view.cluster)?;
     let findings = situation.findings;
-    let entries = &situation.receipt?.record().entries;
-    let entry = entries.iter().find(|entry| entry.resource.id == home.id)?;
+    let entry = situation.receipt?.record().entry(&home.id)?;
     let hopeful = matches!(findings.verdict(&home.id), None | Some(Verdict::Deletable));
     (hopeful && !findings.was_tried(&home.id)).then(|| entry.resource.clone())
 }

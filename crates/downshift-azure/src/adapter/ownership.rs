@@ -1,0 +1,387 @@
+//! Proofs of ownership. An id comes from a spec or from the ledger, so it is only a claim; what
+//! counts is what Azure says about the resource.
+
+use downshift_core::azure::{self, ArmId, DerivedGroups, types};
+use downshift_core::model::Identity;
+use downshift_core::proof::{Owner, Sighting};
+use downshift_core::resource::{Resource, Role};
+use serde_json::Value;
+
+use crate::ArmResource;
+
+const PROVIDER_TAG: &str = "sigs.k8s.io_cluster-api-provider-azure_cluster_";
+const CSI_TAG: &str = "k8s-azure-created-by";
+const SERVICE_TAG: &str = "k8s-azure-service";
+const SERVICE_CLUSTER_TAG: &str = "k8s-azure-cluster-name";
+/// The SOA, `api-*` and `oauth-*`.
+const BASE_DOMAIN_RECORDS: u64 = 3;
+
+pub(super) fn id_in(reference: &Value) -> Option<ArmId> {
+    reference["id"].as_str()?.parse().ok()
+}
+
+pub(super) fn has_owner_tag(cluster: &Identity, found: &ArmResource) -> bool {
+    found.tag(&format!("{PROVIDER_TAG}{}", cluster.infra_id)) == Some("owned")
+}
+
+fn has_any_provider_tag(found: &ArmResource) -> bool {
+    found
+        .tags
+        .keys()
+        .any(|key| key.to_lowercase().starts_with(PROVIDER_TAG))
+}
+
+/// Whose a resource is, by the tags that a guest's controllers put on what they make.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum GuestMark {
+    Ours,
+    /// Some guest's, and it does not say whose.
+    Anonymous,
+    None,
+}
+
+pub(super) fn guest_mark(cluster: &Identity, found: &ArmResource) -> GuestMark {
+    let kinds = [
+        types::DISK,
+        types::PUBLIC_IP,
+        types::LOAD_BALANCER,
+        types::STORAGE_ACCOUNT,
+        types::SNAPSHOT,
+    ];
+    if !kinds.iter().any(|kind| found.id.is_a(kind)) || has_any_provider_tag(found) {
+        return GuestMark::None;
+    }
+    let infra_id = &cluster.infra_id;
+    let owned = |separator| {
+        found.tag(&format!("kubernetes.io_cluster{separator}{infra_id}")) == Some("owned")
+    };
+    let service_of = found.tag(SERVICE_CLUSTER_TAG);
+    if owned('_')
+        || owned('.')
+        || service_of.is_some_and(|name| name.eq_ignore_ascii_case(infra_id))
+    {
+        return GuestMark::Ours;
+    }
+    let names_a_cluster = service_of.is_some()
+        || found
+            .tags
+            .keys()
+            .any(|key| key.to_lowercase().starts_with("kubernetes.io_cluster"));
+    match found.tag(CSI_TAG).or(found.tag(SERVICE_TAG)) {
+        Some(_) if !names_a_cluster => GuestMark::Anonymous,
+        _ => GuestMark::None,
+    }
+}
+
+/// The load balancers that the guest's cloud provider puts its Services on.
+pub(super) fn is_service_load_balancer(cluster: &Identity, id: &ArmId) -> bool {
+    let is_named = |suffix| {
+        id.name()
+            .eq_ignore_ascii_case(&format!("{}{suffix}", cluster.infra_id))
+    };
+    id.is_a(types::LOAD_BALANCER) && (is_named("") || is_named("-internal"))
+}
+
+/// `Err` is what was seen in place of a proof.
+type Proof<T = ()> = Result<T, Box<Sighting>>;
+
+fn require(holds: bool, otherwise: &str) -> Proof {
+    if holds {
+        Ok(())
+    } else {
+        Err(Sighting::Refused(otherwise.to_owned()).into())
+    }
+}
+
+fn keep(why: String) -> Proof {
+    Err(Sighting::Kept(why).into())
+}
+
+pub(super) struct Claim<'c> {
+    pub owner: &'c Owner,
+    pub resource: &'c Resource,
+    pub found: &'c ArmResource,
+    /// A private zone's links.
+    pub links: &'c [ArmResource],
+}
+
+impl Claim<'_> {
+    /// On success, the parts of the resource that must be recorded before it goes.
+    pub fn prove(&self) -> Proof<Vec<Resource>> {
+        match self.resource.role {
+            Role::Vm => return self.vm(),
+            Role::Nic => self.tagged(types::NIC),
+            Role::PublicIp => self.tagged(types::PUBLIC_IP),
+            Role::AvailabilitySet => self.availability_set(),
+            Role::Disk | Role::ClaimedDisk | Role::VmDisk => self.disk(),
+            Role::Guest => self.guest(),
+            Role::Named => self.named(),
+            Role::PrivateEndpoint => self.private_endpoint(),
+            Role::PrivateZoneLink | Role::PrivateZone => self.private_dns(),
+            Role::PrivateLinkService => self.private_link_service(),
+            Role::DerivedGroup | Role::NamedGroup => self.group(),
+            Role::SweptGroup => require(false, "only a sweep can tell that it has no owner"),
+            Role::MachineSearch | Role::GuestSearch | Role::RoleAssignment | Role::Unverifiable => {
+                require(false, "nothing proves it to be the cluster's")
+            }
+        }?;
+        Ok(Vec::new())
+    }
+
+    fn cluster(&self) -> &Identity {
+        self.owner.cluster()
+    }
+
+    fn id(&self) -> &ArmId {
+        &self.found.id
+    }
+
+    fn home(&self) -> Option<&ArmId> {
+        self.cluster().azure.as_ref().map(|site| &site.group)
+    }
+
+    fn at_home(&self) -> Proof {
+        require(
+            self.home() == Some(&self.id().group_id()),
+            "it is outside the HostedCluster's own group",
+        )
+    }
+
+    fn of_type(&self, kind: &str) -> Proof {
+        require(
+            self.id().is_a(kind),
+            "it is not the kind of resource that it is recorded as",
+        )
+    }
+
+    fn housemate(&self) -> Option<&Identity> {
+        self.owner.neighbour_using(self.home()?)
+    }
+
+    /// Whether the group was made for this cluster and no other uses it.
+    fn has_own_group(&self) -> bool {
+        let derived = DerivedGroups::of(self.cluster());
+        self.housemate().is_none()
+            && derived.is_some_and(|derived| self.home() == Some(&derived.main))
+    }
+
+    fn tagged(&self, kind: &str) -> Proof {
+        self.of_type(kind)?;
+        self.at_home()?;
+        require(
+            has_owner_tag(self.cluster(), self.found),
+            "it lacks the cluster's ownership tag",
+        )
+    }
+
+    fn vm(&self) -> Proof<Vec<Resource>> {
+        self.tagged(types::VM)?;
+        let storage = &self.found.properties["storageProfile"];
+        let own_prefix = format!("{}_", self.id().name()).to_lowercase();
+        let takes_a_volume = storage["dataDisks"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|disk| {
+                let is_own = id_in(&disk["managedDisk"])
+                    .is_some_and(|id| id.name().to_lowercase().starts_with(&own_prefix));
+                disk["deleteOption"] == "Delete" && !is_own
+            });
+        require(
+            !takes_a_volume,
+            "an attached volume is set to be deleted with it; detach that first",
+        )?;
+        let os_disk = id_in(&storage["osDisk"]["managedDisk"]);
+        Ok(Vec::from_iter(
+            os_disk.map(|id| self.resource.reveals(id, Role::VmDisk)),
+        ))
+    }
+
+    fn availability_set(&self) -> Proof {
+        self.tagged(types::AVAILABILITY_SET)?;
+        match self.found.properties["virtualMachines"].as_array() {
+            Some(members) if !members.is_empty() => Err(Sighting::Shared.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn unattached(&self) -> Proof {
+        match &self.found.managed_by {
+            Some(vm) => require(
+                false,
+                &format!(
+                    "it is attached to {}",
+                    vm.rsplit('/').next().unwrap_or_default()
+                ),
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn disk(&self) -> Proof {
+        self.of_type(types::DISK)?;
+        self.unattached()?;
+        if self.resource.role == Role::VmDisk {
+            let subscription = self.home().map_or("", ArmId::subscription);
+            return require(
+                self.id().subscription().eq_ignore_ascii_case(subscription),
+                "it is in another subscription",
+            );
+        }
+        self.at_home()?;
+        require(
+            self.found.tag(CSI_TAG).is_none(),
+            "it is a volume of the guest's",
+        )?;
+        let tagged = has_owner_tag(self.cluster(), self.found);
+        require(
+            tagged || !has_any_provider_tag(self.found),
+            "it carries another cluster's ownership tag",
+        )?;
+        require(
+            tagged || self.resource.role == Role::Disk,
+            "only an editable field names it",
+        )
+    }
+
+    fn guest(&self) -> Proof {
+        self.at_home()?;
+        self.unattached()?;
+        match guest_mark(self.cluster(), self.found) {
+            GuestMark::Ours => Ok(()),
+            GuestMark::Anonymous if self.has_own_group() => Ok(()),
+            GuestMark::Anonymous => keep(
+                "its tags do not say which cluster made it, and the group is not this one's alone"
+                    .to_owned(),
+            ),
+            GuestMark::None => require(
+                is_service_load_balancer(self.cluster(), self.id()),
+                "it lacks the guest's tags",
+            ),
+        }
+    }
+
+    fn unused_by_others(&self) -> Proof {
+        match self.owner.neighbour_using(self.id()) {
+            Some(other) => keep(format!("HostedCluster {} uses it", other.name)),
+            None => Ok(()),
+        }
+    }
+
+    fn is_derived(&self, id: &ArmId) -> bool {
+        let derived = azure::named_resources(self.cluster())
+            .into_iter()
+            .chain(azure::private_dns(self.cluster()));
+        derived.into_iter().any(|(derived, _)| derived == *id)
+    }
+
+    fn named(&self) -> Proof {
+        require(
+            self.is_derived(self.id()),
+            "its name is not derived from the cluster's",
+        )?;
+        self.unused_by_others()
+    }
+
+    /// Every cluster calls its endpoints the same, so only the service behind one tells whose it is.
+    fn private_endpoint(&self) -> Proof {
+        self.of_type(types::PRIVATE_ENDPOINT)?;
+        self.at_home()?;
+        let lists = [
+            "privateLinkServiceConnections",
+            "manualPrivateLinkServiceConnections",
+        ];
+        let connections = lists
+            .into_iter()
+            .filter_map(|list| self.found.properties[list].as_array())
+            .flatten();
+        let services: Vec<_> = connections
+            .filter_map(|c| c["properties"]["privateLinkServiceId"].as_str())
+            .collect();
+        // A service is named by its id, or by an alias that begins with its name.
+        let is_ours = |service: &&str| {
+            let name = service
+                .rsplit('/')
+                .next()
+                .and_then(|last| last.split('.').next());
+            azure::is_own_service_name(self.cluster(), name.unwrap_or_default())
+        };
+        if services.iter().any(is_ours) || self.has_own_group() {
+            return Ok(());
+        }
+        require(
+            !services.is_empty(),
+            "nothing shows which cluster it serves",
+        )?;
+        keep("it leads to another cluster's private link service".to_owned())
+    }
+
+    fn private_dns(&self) -> Proof {
+        require(
+            self.is_derived(self.id()),
+            "its name is not derived from the cluster's",
+        )?;
+        let cluster = self.cluster();
+        let is_base_domain = self
+            .id()
+            .segments()
+            .nth(7)
+            .is_some_and(|zone| zone.eq_ignore_ascii_case(&cluster.base_domain));
+        let shares_zone = |other: &&Identity| {
+            let same_group = other
+                .azure
+                .as_ref()
+                .is_some_and(|site| Some(&site.group) == self.home());
+            same_group && (is_base_domain || other.name.name == cluster.name.name)
+        };
+        if let Some(other) = self.owner.neighbours().iter().find(shares_zone) {
+            return keep(format!("HostedCluster {} shares the zone", other.name));
+        }
+        if self.links.iter().any(|link| !self.is_derived(&link.id)) {
+            return keep("another network is linked to it".to_owned());
+        }
+        let records = self.found.properties["numberOfRecordSets"]
+            .as_u64()
+            .unwrap_or_default();
+        if is_base_domain && records > BASE_DOMAIN_RECORDS && !self.has_own_group() {
+            return keep("it holds records that are not the cluster's".to_owned());
+        }
+        Ok(())
+    }
+
+    fn private_link_service(&self) -> Proof {
+        let cluster = self.cluster();
+        self.of_type(types::PRIVATE_LINK_SERVICE)?;
+        require(
+            azure::is_own_service_name(cluster, self.id().name()),
+            "its name is not derived from the clusterID",
+        )?;
+        let tag = format!("kubernetes.io_cluster_{}", cluster.name.name);
+        require(
+            self.found.tag(&tag) == Some("owned"),
+            "it lacks the cluster's ownership tag",
+        )?;
+        let contested = self
+            .owner
+            .neighbours()
+            .iter()
+            .any(|other| other.cluster_id == cluster.cluster_id);
+        require(!contested, "another HostedCluster has the same clusterID")
+    }
+
+    fn group(&self) -> Proof {
+        let is_ours = match self.resource.role {
+            Role::NamedGroup => self.home() == Some(self.id()),
+            _ => {
+                DerivedGroups::of(self.cluster()).is_some_and(|derived| derived.contains(self.id()))
+            }
+        };
+        require(is_ours, "it was not made for the cluster")?;
+        // A twin makes this a leak to look into, rather than a group that is rightly shared.
+        if self.owner.twin().is_none() {
+            self.unused_by_others()
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Objects of a cluster that lie outside its control-plane namespace.
+
+use downshift_core::model::{ClusterName, Identity, Kind, names};
+use kube::core::Selector;
+
+use crate::read::Source;
+use crate::{Kube, KubeError};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const LABEL_VALUE_LIMIT: usize = 63;
+
+fn is_label_value(value: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    (1..=LABEL_VALUE_LIMIT).contains(&value.len()) && value.chars().all(is_allowed)
+}
+
+impl Kube {
+    async fn delete_labelled(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        labels: &[(&str, &str)],
+    ) -> Result<(), KubeError> {
+        // No object can carry such a label, and in a selector it could mean something else.
+        if !labels.iter().all(|(_, value)| is_label_value(value)) {
+            return Ok(());
+        }
+        let selector: Selector = labels
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect();
+        let source = Source {
+            labels: Some(selector.to_string()),
+            metadata_only: true,
+            ..Source::whole(kind)
+        };
+        for object in self.list(&source, namespace).await?.objects {
+            self.delete(&object, None).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the Secrets that `create cluster` made. They are read as metadata only.
+    pub async fn delete_cli_secrets(&self, cluster: &Identity) -> Result<(), KubeError> {
+        let labels = [(names::AUTO_CREATED_FOR_INFRA, cluster.infra_id.as_str())];
+        self.delete_labelled(&Kind::new("", "Secret"), &cluster.name.namespace, &labels)
+            .await
+    }
+
+    /// Deletes what the operator would have deleted before it dropped its finalizer.
+    pub async fn delete_operator_leftovers(&self, cluster: &ClusterName) -> Result<(), KubeError> {
+        self.discover_groups(|group| group == RBAC).await?;
+        let rbac = |kind| Kind::new(RBAC, kind);
+        let owner = [
+            (
+                "hypershift.openshift.io/owner.namespace",
+                cluster.namespace.as_str(),
+            ),
+            ("hypershift.openshift.io/owner.name", cluster.name.as_str()),
+        ];
+        for kind in ["ClusterRoleBinding", "ClusterRole"] {
+            self.delete_labelled(&rbac(kind), "", &owner).await?;
+        }
+
+        let home = cluster.control_plane_namespace();
+        let mut named = vec![
+            (
+                rbac("ClusterRoleBinding"),
+                "",
+                format!("hypershift-cluster-api-{home}"),
+            ),
+            (
+                Kind::new("", "ConfigMap"),
+                "openshift-config-managed",
+                format!("hc-{}-{}", cluster.namespace, cluster.name),
+            ),
+        ];
+        for namespace in ["openshift-ingress", "openshift-ingress-operator"] {
+            named.extend(["RoleBinding", "Role"].map(|kind| {
+                (
+                    rbac(kind),
+                    namespace,
+                    format!("control-plane-operator-{home}"),
+                )
+            }));
+        }
+        for (kind, namespace, name) in named {
+            if let Some(object) = self.get(&kind, namespace, &name).await? {
+                self.delete(&object, None).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! The connection to a management cluster.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use downshift_core::model::Kind;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+use serde::de::DeserializeOwned;
+
+use crate::KubeError;
+use crate::catalog::Catalog;
+
+pub(crate) const FIELD_MANAGER: &str = "downshift";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Which cluster to talk to. By default that of `$KUBECONFIG`, `~/.kube/config` or the pod.
+#[derive(Debug, Clone, Default)]
+pub struct Target {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Kube {
+    pub(crate) client: Client,
+    pub(crate) catalog: Arc<Catalog>,
+    server: Arc<str>,
+}
+
+async fn config(target: &Target) -> Result<Config, KubeconfigError> {
+    let kubeconfig = match &target.kubeconfig {
+        Some(path) => Kubeconfig::read_from(path)?,
+        None => {
+            let asked_for = target.context.is_some() || std::env::var_os("KUBECONFIG").is_some();
+            match Kubeconfig::read() {
+                Err(error) if !asked_for => return Config::incluster().map_err(|_| error),
+                read => read?,
+            }
+        }
+    };
+    let options = KubeConfigOptions {
+        context: target.context.clone(),
+        ..Default::default()
+    };
+    Config::from_custom_kubeconfig(kubeconfig, &options).await
+}
+
+impl Kube {
+    /// Connects, and discovers which of the kinds that deletion involves are installed.
+    pub async fn connect(target: &Target) -> Result<Self, KubeError> {
+        let unusable = |why: String| {
+            KubeError::Setup(format!(
+                "cannot use the kubeconfig: {why}; check --kubeconfig and --context"
+            ))
+        };
+        let mut config = config(target).await.map_err(|error| match error {
+            // The parser quotes the lines around the fault, which may hold a token.
+            KubeconfigError::Parse(_) => unusable("it is not a valid kubeconfig file".to_owned()),
+            other => unusable(other.to_string()),
+        })?;
+        // A dead conversion webhook answers 429 for ever; the reader tries another version instead.
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let url = &config.cluster_url;
+        let port = url
+            .port()
+            .map(|port| format!(":{port}"))
+            .unwrap_or_default();
+        let server = format!("{}{port}", url.host().unwrap_or_default());
+        let kube = Self {
+            client: Client::try_from(config)
+                .map_err(|error| unusable(KubeError::from(error).to_string()))?,
+            catalog: Arc::default(),
+            server: server.into(),
+        };
+        kube.discover().await.map_err(|error| match error {
+            KubeError::Setup(_) | KubeError::Forbidden(_) => error,
+            _ => KubeError::Setup(format!(
+                "cannot reach a Kubernetes API server at {}: {error}; check --kubeconfig and --context",
+                kube.server
+            )),
+        })?;
+        Ok(kube)
+    }
+
+    /// On the wrong cluster everything looks deleted already.
+    pub fn require_hypershift(&self) -> Result<(), KubeError> {
+        match self.catalog.locate(&Kind::HOSTED_CLUSTER)? {
+            Some(_) => Ok(()),
+            None => Err(KubeError::Setup(format!(
+                "{} does not serve HostedClusters; point --kubeconfig or --context at the management cluster",
+                self.server
+            ))),
+        }
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub(crate) async fn send<T: DeserializeOwned>(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<T, KubeError> {
+        // `Client::request` logs a body that it cannot parse, and a body may hold a secret.
+        let text = timed(self.client.request_text(request)).await?;
+        serde_json::from_str(&text).map_err(|error| {
+            KubeError::Transient(format!(
+                "the API server's answer is malformed at line {}",
+                error.line()
+            ))
+        })
+    }
+}
+
+pub(crate) async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {
+    match tokio::time::timeout(REQUEST_TIMEOUT, call).await {
+        Ok(answer) => Ok(answer?),
+        Err(_) => Err(KubeError::Transient(
+            "the API server did not answer in time".to_owned(),
+        )),
+    }
+}

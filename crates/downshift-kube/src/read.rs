@@ -1,0 +1,335 @@
+//! Lists and gets, straight from the API server.
+
+use std::time::Duration;
+
+use downshift_core::model::{
+    Census, ClusterName, Coverage, Identity, Inventory, KINDS, Kind, Layer, Object, names,
+};
+use downshift_core::view;
+use futures::future::{join_all, try_join_all};
+use futures::{StreamExt, stream};
+use kube::api::{GetParams, ListParams};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::catalog::Location;
+use crate::{Kube, KubeError};
+
+/// A HostedCluster is some 16 KB, so a page stays near 4 MB.
+const PAGE_SIZE: u32 = 250;
+const READ_ATTEMPTS: u32 = 3;
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+const PARALLEL_LISTS: usize = 8;
+
+/// One list that feeds the inventory: a kind, or the part of it that matters.
+#[derive(Debug, Clone)]
+pub(crate) struct Source {
+    pub kind: Kind,
+    /// Set to read only the objects of this name.
+    pub name: Option<&'static str>,
+    pub labels: Option<String>,
+    pub metadata_only: bool,
+}
+
+impl Source {
+    pub fn whole(kind: &Kind) -> Self {
+        Self {
+            kind: kind.clone(),
+            name: None,
+            labels: None,
+            metadata_only: false,
+        }
+    }
+
+    pub fn of(kind: &Kind) -> Vec<Self> {
+        let workloads = names::WORKLOADS.iter();
+        match kind.layer {
+            Layer::Deployment => workloads
+                .map(|w| Self {
+                    name: Some(w.name),
+                    ..Self::whole(kind)
+                })
+                .collect(),
+            Layer::Pod => {
+                // The guest API is judged by its Deployment, and its pods are large.
+                let apps: Vec<_> = workloads
+                    .filter(|w| **w != names::GUEST_API)
+                    .map(|w| w.app)
+                    .collect();
+                vec![Self {
+                    labels: Some(format!("app in ({})", apps.join(","))),
+                    ..Self::whole(kind)
+                }]
+            }
+            _ => vec![Self::whole(kind)],
+        }
+    }
+
+    pub fn all() -> Vec<Self> {
+        KINDS.iter().flat_map(Self::of).collect()
+    }
+
+    pub fn fields(&self) -> Option<String> {
+        self.name.map(|name| format!("metadata.name={name}"))
+    }
+
+    pub fn feeds(&self, object: &Object) -> bool {
+        object.kind == self.kind && self.name.is_none_or(|name| name == object.name)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Listed {
+    pub objects: Vec<Object>,
+    /// Where a watch carries on: the API version, and the resourceVersion. `None` if not installed.
+    pub resume: Option<(String, String)>,
+}
+
+#[derive(Deserialize)]
+struct ListPage {
+    #[serde(default)]
+    metadata: Value,
+    /// Parsed one at a time: a page as a tree would be ten times its size.
+    items: Option<Vec<Box<RawValue>>>,
+}
+
+impl Kube {
+    async fn list_version(
+        &self,
+        location: &Location,
+        version: &str,
+        source: &Source,
+        namespace: &str,
+    ) -> Result<Listed, KubeError> {
+        let mut params = ListParams {
+            label_selector: source.labels.clone(),
+            field_selector: source.fields(),
+            limit: Some(PAGE_SIZE),
+            ..Default::default()
+        };
+        let (collection, mut objects) = (location.at(version, namespace), Vec::new());
+        loop {
+            let request = match source.metadata_only {
+                true => collection.list_metadata(&params)?,
+                false => collection.list(&params)?,
+            };
+            let page: ListPage = self.send(request).await?;
+            for item in page.items.into_iter().flatten() {
+                // Nested past the parser's limit. Leaving it out would pass for its absence.
+                let unreadable =
+                    || KubeError::Rejected(format!("one {} cannot be parsed", source.kind));
+                let value = serde_json::from_str(item.get()).map_err(|_| unreadable())?;
+                objects.push(Object::of_kind(source.kind.clone(), &value).ok_or_else(unreadable)?);
+            }
+            params.continue_token = page.metadata["continue"]
+                .as_str()
+                .filter(|token| !token.is_empty())
+                .map(str::to_owned);
+            if params.continue_token.is_none() {
+                let resource_version = page.metadata["resourceVersion"]
+                    .as_str()
+                    .unwrap_or_default();
+                return Ok(Listed {
+                    objects,
+                    resume: Some((version.to_owned(), resource_version.to_owned())),
+                });
+            }
+        }
+    }
+
+    /// Lists through whichever version of the kind works. An empty namespace means all of them.
+    pub(crate) async fn list(&self, source: &Source, namespace: &str) -> Result<Listed, KubeError> {
+        let Some(location) = self.catalog.locate(&source.kind)? else {
+            return Ok(Listed::default());
+        };
+        let mut failure = KubeError::NotFound(format!("{} is not served", source.kind));
+        for attempt in 0..READ_ATTEMPTS {
+            tokio::time::sleep(RETRY_AFTER * attempt).await;
+            for (index, version) in location.versions() {
+                match self
+                    .list_version(&location, version, source, namespace)
+                    .await
+                {
+                    Ok(listed) => {
+                        location.worked(index);
+                        return Ok(listed);
+                    }
+                    Err(error @ (KubeError::Transient(_) | KubeError::NotFound(_))) => {
+                        failure = error
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    pub(crate) async fn get(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Object>, KubeError> {
+        let Some(location) = self.catalog.locate(kind)? else {
+            return Ok(None);
+        };
+        let request = location
+            .within(namespace)
+            .get(name, &GetParams::default())?;
+        match self.send::<Value>(request).await {
+            Ok(value) => Ok(Object::of_kind(kind.clone(), &value)),
+            // A restarting API server answers 404 for a whole CRD; only this names the object.
+            Err(KubeError::NotFound(message)) if message.contains(&format!("\"{name}\"")) => {
+                Ok(None)
+            }
+            Err(KubeError::NotFound(message)) => Err(KubeError::Transient(message)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Every HostedCluster, or those that a label selector matches, as of now.
+    pub async fn hosted_clusters(&self, selector: Option<&str>) -> Result<Vec<Object>, KubeError> {
+        self.require_hypershift()?;
+        let source = Source {
+            labels: selector.map(str::to_owned),
+            ..Source::whole(&Kind::HOSTED_CLUSTER)
+        };
+        Ok(self.list(&source, "").await?.objects)
+    }
+
+    /// The whole fleet, by one list for each source. A list that fails is a gap, not an error.
+    pub async fn snapshot(&self) -> Inventory {
+        let mut inventory = Inventory::default();
+        KINDS
+            .iter()
+            .for_each(|kind| inventory.set_coverage(kind.clone(), Coverage::Complete));
+        // Parents first: content that is read after its namespace has gone is really stranded.
+        let (parents, children): (Vec<_>, Vec<_>) = Source::all().into_iter().partition(|source| {
+            matches!(source.kind.layer, Layer::HostedCluster | Layer::Namespace)
+        });
+        for wave in [parents, children] {
+            let list = |source: Source| async move { (self.list(&source, "").await, source) };
+            let mut lists = stream::iter(wave)
+                .map(list)
+                .buffer_unordered(PARALLEL_LISTS);
+            while let Some((listed, source)) = lists.next().await {
+                match listed {
+                    Ok(listed) => listed
+                        .objects
+                        .into_iter()
+                        .for_each(|object| drop(inventory.insert(object))),
+                    Err(error) => {
+                        inventory.set_coverage(source.kind, Coverage::Partial(error.to_string()))
+                    }
+                }
+            }
+        }
+        inventory
+    }
+
+    /// Reads one cluster afresh, over `known`, its excerpt of a watched inventory. A watch may lag,
+    /// so nothing is written on its word alone.
+    pub async fn reread(
+        &self,
+        known: &Inventory,
+        cluster: &Identity,
+    ) -> Result<Inventory, KubeError> {
+        let ClusterName { namespace, name } = &cluster.name;
+        let home = cluster.name.control_plane_namespace();
+        let mut fresh = view::excerpt(known, &cluster.name);
+        let stale: Vec<_> = fresh
+            .within(&home)
+            .iter()
+            .chain(fresh.hosted_cluster(&cluster.name))
+            .cloned()
+            .collect();
+        let pools = fresh.layer(namespace, Layer::NodePool).to_vec();
+        stale
+            .iter()
+            .chain(&pools)
+            .for_each(|object| fresh.remove(object));
+
+        // Parents first: a parent seen deleting can have no children that the later read misses.
+        let parents = [
+            (&Kind::HOSTED_CLUSTER, namespace.as_str(), name),
+            (&Kind::NAMESPACE, "", &home),
+        ];
+        let parents = parents.into_iter().chain(
+            pools
+                .iter()
+                .map(|pool| (&pool.kind, namespace.as_str(), &pool.name)),
+        );
+        let parents =
+            try_join_all(parents.map(|(kind, namespace, name)| self.get(kind, namespace, name)))
+                .await?;
+
+        let inside = |kind: &&Kind| {
+            !matches!(
+                kind.layer,
+                Layer::HostedCluster | Layer::NodePool | Layer::Namespace
+            )
+        };
+        let sources: Vec<_> = Kind::of_platform(cluster.platform)
+            .filter(inside)
+            .flat_map(Source::of)
+            .collect();
+        let children = try_join_all(sources.iter().map(|source| self.list(source, &home))).await?;
+
+        for object in parents
+            .into_iter()
+            .flatten()
+            .chain(children.into_iter().flat_map(|listed| listed.objects))
+        {
+            fresh.insert(object);
+        }
+        for source in sources {
+            fresh.set_coverage(source.kind, Coverage::Complete);
+        }
+        Ok(fresh)
+    }
+
+    /// Adds everything else that is in a namespace, of any kind, and says whether that is all.
+    pub async fn census(&self, inventory: &mut Inventory, namespace: &str) {
+        let discovery = self.discover_groups(|_| true).await;
+        let (locations, mut failures) = self.catalog.all();
+        failures.extend(discovery.err().map(|error| error.to_string()));
+        // The same Events are served under two groups.
+        let counts = |location: &Location| {
+            location.namespaced && location.deletable && location.kind.group != "events.k8s.io"
+        };
+        let sources: Vec<_> = locations
+            .iter()
+            .filter(|location| counts(location))
+            .map(|location| Source {
+                metadata_only: true,
+                ..Source::whole(&location.kind)
+            })
+            .collect();
+        for batch in sources.chunks(PARALLEL_LISTS) {
+            let lists = join_all(batch.iter().map(|source| self.list(source, namespace))).await;
+            for (source, listed) in batch.iter().zip(lists) {
+                let objects = listed.map(|listed| listed.objects).unwrap_or_else(|error| {
+                    failures.push(format!("{}: {error}", source.kind));
+                    Vec::new()
+                });
+                for object in objects {
+                    if inventory
+                        .get(&object.kind, namespace, &object.name)
+                        .is_none()
+                    {
+                        inventory.insert(object);
+                    }
+                }
+            }
+        }
+        failures.sort();
+        inventory.set_census(
+            namespace,
+            failures
+                .into_iter()
+                .next()
+                .map_or(Census::Complete, Census::Incomplete),
+        );
+    }
+}

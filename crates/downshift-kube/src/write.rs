@@ -1,0 +1,162 @@
+//! Writes. Each is conditional on the object being the one that the plan was made from.
+
+use downshift_core::model::{Kind, Layer, Object, names};
+use downshift_core::plan::Change;
+use kube::api::{
+    DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
+};
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use crate::client::FIELD_MANAGER;
+use crate::{Kube, KubeError};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Written {
+    Applied,
+    /// The object had changed or gone, and nothing was written.
+    Stale,
+}
+
+pub(crate) fn post_params() -> PostParams {
+    PostParams {
+        field_manager: Some(FIELD_MANAGER.to_owned()),
+        ..Default::default()
+    }
+}
+
+fn outcome(answer: Result<IgnoredAny, KubeError>) -> Result<Written, KubeError> {
+    match answer {
+        Ok(_) => Ok(Written::Applied),
+        Err(KubeError::Conflict(_) | KubeError::NotFound(_)) => Ok(Written::Stale),
+        Err(error) => Err(error),
+    }
+}
+
+impl Kube {
+    pub async fn write(&self, object: &Object, change: &Change) -> Result<Written, KubeError> {
+        let location = self.catalog.require(&object.kind)?;
+        let finalizers = || object.finalizers.iter().map(|held| held.name.as_str());
+        let mut patch = match change {
+            Change::Delete => return self.delete(object, None).await,
+            Change::DeleteNow => return self.delete(object, Some(0)).await,
+            Change::FinalizeNamespace(_verified, kept) => return self.finalize(object, kept).await,
+            Change::Release(release) => {
+                let kept: Vec<_> = finalizers()
+                    .filter(|name| *name != release.finalizer())
+                    .collect();
+                json!({ "metadata": { "finalizers": kept } })
+            }
+            Change::AddFinalizer(name) => {
+                json!({ "metadata": { "finalizers": finalizers().chain([*name]).collect::<Vec<_>>() } })
+            }
+            Change::Annotate(pairs) => {
+                let annotations: Map<_, _> = pairs
+                    .iter()
+                    .map(|(key, value)| (key.to_string(), json!(value)))
+                    .collect();
+                json!({ "metadata": { "annotations": annotations } })
+            }
+            Change::RemoveAnnotation(key) => {
+                json!({ "metadata": { "annotations": { key: null } } })
+            }
+            Change::UnpauseCluster => json!({ "spec": { "paused": false } }),
+            Change::ScaleUp => json!({ "spec": { "replicas": 1 } }),
+            Change::LiftGate(at) => json!({
+                "metadata": { "annotations": { names::GATE_LIFTED_AT: format!("{at:.0}") } },
+                "spec": { "template": { "spec": { "initContainers": [{ "name": names::PROBER, "$patch": "delete" }] } } },
+            }),
+            Change::LimitNodeDeletion if location.version() == "v1beta1" => {
+                json!({ "spec": { "nodeDeletionTimeout": "10s" } })
+            }
+            Change::LimitNodeDeletion => {
+                json!({ "spec": { "deletion": { "nodeDeletionTimeoutSeconds": 10 } } })
+            }
+        };
+        patch["metadata"]["uid"] = json!(object.uid);
+        patch["metadata"]["resourceVersion"] = json!(object.resource_version);
+        let patch = match change {
+            Change::LiftGate(_) => Patch::Strategic(patch),
+            _ => Patch::Merge(patch),
+        };
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            ..Default::default()
+        };
+        outcome(
+            self.send(
+                location
+                    .within(&object.namespace)
+                    .patch(&object.name, &params, &patch)?,
+            )
+            .await,
+        )
+    }
+
+    pub(crate) async fn delete(
+        &self,
+        object: &Object,
+        grace_period_seconds: Option<u32>,
+    ) -> Result<Written, KubeError> {
+        let params = DeleteParams {
+            grace_period_seconds,
+            propagation_policy: Some(PropagationPolicy::Background),
+            preconditions: Some(Preconditions {
+                uid: Some(object.uid.clone()),
+                // A HostedCluster may have been protected or paused since it was read.
+                resource_version: (object.layer() == Layer::HostedCluster)
+                    .then(|| object.resource_version.clone()),
+            }),
+            ..Default::default()
+        };
+        let collection = self
+            .catalog
+            .require(&object.kind)?
+            .within(&object.namespace);
+        outcome(self.send(collection.delete(&object.name, &params)?).await)
+    }
+
+    /// The subresource replaces the metadata too, so it needs the whole object.
+    async fn finalize(&self, namespace: &Object, kept: &[String]) -> Result<Written, KubeError> {
+        let collection = self.catalog.require(&Kind::NAMESPACE)?.within("");
+        let mut whole = match self
+            .send::<Value>(collection.get(&namespace.name, &GetParams::default())?)
+            .await
+        {
+            Ok(whole) if whole["metadata"]["uid"] == namespace.uid && whole["spec"].is_object() => {
+                whole
+            }
+            Ok(_) | Err(KubeError::NotFound(_)) => return Ok(Written::Stale),
+            Err(error) => return Err(error),
+        };
+        whole["spec"]["finalizers"] = json!(kept);
+        let body = whole.to_string().into_bytes();
+        outcome(
+            self.send(collection.replace_subresource(
+                "finalize",
+                &namespace.name,
+                &post_params(),
+                body,
+            )?)
+            .await,
+        )
+    }
+
+    pub(crate) async fn create_namespace(
+        &self,
+        name: &str,
+        labels: Value,
+    ) -> Result<Written, KubeError> {
+        let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name, "labels": labels } });
+        let collection = self.catalog.require(&Kind::NAMESPACE)?.within("");
+        outcome(
+            self.send(collection.create(&post_params(), namespace.to_string().into_bytes())?)
+                .await,
+        )
+    }
+
+    pub async fn recreate_control_plane_namespace(&self, name: &str) -> Result<Written, KubeError> {
+        self.create_namespace(name, json!({ names::CONTROL_PLANE_NAMESPACE: "true" }))
+            .await
+    }
+}

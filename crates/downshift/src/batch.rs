@@ -1,0 +1,265 @@
+//! What `unstick`, `destroy` and `deprovision` share: check everything first, then run all at once.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use downshift_core::ledger::Record;
+use downshift_core::model::{Identity, Kind, Layer};
+use downshift_core::plan::{self, Refusal};
+use downshift_core::view::View;
+use downshift_kube::Permission;
+use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{ConsentArgs, Format, LadderArgs, LedgerArgs};
+use crate::engine::{Clouds, Ending, Engine, Job, Outcome, Preview};
+use crate::exit::{Exit, Failure, Result};
+use crate::ui::{self, Progress};
+
+/// Starts the watches, and reads the ledger's records.
+pub async fn start(
+    kube: downshift_kube::Kube,
+    ledger: &LedgerArgs,
+    clouds: Clouds,
+    ladder: &LadderArgs,
+) -> Result<(Arc<Engine>, Vec<Record>)> {
+    let engine = Engine::start(
+        kube,
+        &ledger.ledger_namespace,
+        clouds,
+        ladder.concurrency.get().into(),
+    )
+    .await;
+    if let Some(why) = engine.fleet.inventory().gap(&Kind::HOSTED_CLUSTER, "") {
+        return Err(Failure::bad_input(format_args!(
+            "cannot list HostedClusters: {why}"
+        )));
+    }
+    let listing = engine.ledger.list().await?;
+    listing
+        .unreadable
+        .iter()
+        .for_each(|line| ui::note(format_args!("warning: {line}")));
+    Ok((Arc::new(engine), listing.records))
+}
+
+/// Fires on Ctrl-C or SIGTERM. A second signal ends the process at once, which is safe too.
+pub fn stop_on_signal() -> Result<CancellationToken> {
+    let listen = |kind| {
+        signal(kind)
+            .map_err(|error| Failure::failed(format_args!("cannot listen for signals: {error}")))
+    };
+    let (mut interrupt, mut terminate) = (
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+    );
+    let stop = CancellationToken::new();
+    let trigger = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            if trigger.is_cancelled() {
+                std::process::exit(Exit::Failed.code().into());
+            }
+            trigger.cancel();
+        }
+    });
+    Ok(stop)
+}
+
+pub struct Batch {
+    pub engine: Arc<Engine>,
+    jobs: Vec<Job>,
+    /// Clusters that are left alone, each with the reason.
+    skipped: Vec<(Identity, String)>,
+}
+
+/// Whether the user named the clusters. A named cluster that cannot be worked on is a mistake; one
+/// among many is skipped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Chosen {
+    ByName,
+    InBulk,
+}
+
+impl Batch {
+    /// Finds every reason not to start, and changes nothing.
+    pub async fn check(
+        engine: Arc<Engine>,
+        jobs: Vec<Job>,
+        records: &[Record],
+        chosen: Chosen,
+    ) -> Result<Self> {
+        let mut batch = Self {
+            engine,
+            jobs: Vec::new(),
+            skipped: Vec::new(),
+        };
+        let mut mistakes = Vec::new();
+        for job in jobs {
+            let name = &job.cluster.name;
+            let inventory = batch.engine.excerpt(name);
+            let record = records.iter().find(|record| record.is_of(&job.cluster));
+            let refusal = plan::refusal(
+                &View::new(&inventory, &job.cluster),
+                &job.policy,
+                record,
+                Timestamp::now(),
+            );
+            let no_cloud = batch.engine.clouds.of(&job.cluster).err();
+            let mistake = no_cloud.as_ref().filter(|why| why.is_mistake());
+            mistakes.extend(mistake.map(|why| format!("{name}: {why}")));
+            // Without its cloud the ladder still has its lower rungs, and a teardown has nothing.
+            let stopper = no_cloud.as_ref().filter(|why| {
+                job.teardown.is_some() || (why.is_mistake() && chosen == Chosen::ByName)
+            });
+            let is_fatal =
+                chosen == Chosen::ByName || matches!(refusal, Some(Refusal::Unreadable { .. }));
+            match refusal
+                .map(|why| why.to_string())
+                .or(stopper.map(ToString::to_string))
+            {
+                Some(why) if is_fatal => {
+                    return Err(Failure::bad_input(format_args!("{name}: {why}")));
+                }
+                Some(why) => batch.skip(job.cluster, why),
+                None => batch.jobs.push(job),
+            }
+        }
+
+        let mut checked = HashSet::new();
+        for Job { cluster, .. } in &batch.jobs {
+            let site = cluster
+                .azure
+                .as_ref()
+                .map(|site| (&site.cloud, site.group.subscription()));
+            if let Some(cloud) = batch
+                .engine
+                .clouds
+                .of(cluster)
+                .ok()
+                .filter(|_| checked.insert(site))
+            {
+                cloud
+                    .check_credentials(cluster)
+                    .await
+                    .map_err(Failure::bad_input)?;
+            }
+        }
+        match mistakes.first() {
+            Some(mistake) if checked.is_empty() => Err(Failure::bad_input(mistake)),
+            _ => Ok(batch),
+        }
+    }
+
+    pub fn skip(&mut self, cluster: Identity, why: String) {
+        self.skipped.push((cluster, why));
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    /// So that a missing permission shows before the first VM is deleted, not after.
+    pub async fn require_permissions(&self) -> Result<()> {
+        let mut needed = BTreeSet::new();
+        let mut need = |verbs: &[&'static str], kind: &Kind, namespace: &str| {
+            needed.extend(verbs.iter().map(|verb| Permission {
+                verb,
+                kind: kind.clone(),
+                namespace: namespace.to_owned(),
+            }));
+        };
+        for Job {
+            cluster, policy, ..
+        } in &self.jobs
+        {
+            need(
+                &["create", "update", "delete"],
+                &Kind::new("", "ConfigMap"),
+                self.engine.ledger.namespace(),
+            );
+            for kind in Kind::of_platform(cluster.platform) {
+                match kind.layer {
+                    Layer::HostedCluster => need(&["patch"], kind, &cluster.name.namespace),
+                    Layer::NodePool => need(&["patch", "delete"], kind, &cluster.name.namespace),
+                    Layer::Pod => {}
+                    Layer::Namespace => need(&["delete"], kind, ""),
+                    Layer::Deployment => need(&["patch"], kind, ""),
+                    _ => need(&["patch", "delete"], kind, ""),
+                }
+            }
+            if policy.destroy.is_some() {
+                need(&["delete"], &Kind::HOSTED_CLUSTER, &cluster.name.namespace);
+                need(
+                    &["list", "delete"],
+                    &Kind::new("", "Secret"),
+                    &cluster.name.namespace,
+                );
+            }
+        }
+        Ok(self.engine.kube.require_permissions(needed).await?)
+    }
+
+    pub async fn preview(&self) -> Result<Vec<Preview>> {
+        let mut previews =
+            try_join_all(self.jobs.iter().map(|job| self.engine.preview(job))).await?;
+        previews.extend(
+            self.skipped
+                .iter()
+                .map(|(cluster, why)| Preview::skipped(cluster, Some(why.clone()))),
+        );
+        Ok(previews)
+    }
+
+    /// Each cluster has a task of its own, so that none holds up another.
+    pub async fn run(&self, stop: &CancellationToken) -> Vec<Outcome> {
+        let progress = Arc::new(Progress::new(self.jobs.len()));
+        let tasks = self.jobs.iter().cloned().map(|job| {
+            let (engine, progress, stop) = (self.engine.clone(), progress.clone(), stop.clone());
+            tokio::spawn(async move { engine.run(&job, &*progress, &stop).await })
+        });
+        let ended = join_all(tasks).await.into_iter().zip(&self.jobs);
+        let ran = ended.map(|(ended, job)| {
+            ended.unwrap_or_else(|error| {
+                Outcome::new(&job.cluster, Ending::Failed, error.to_string())
+            })
+        });
+        let skipped = self
+            .skipped
+            .iter()
+            .map(|(cluster, why)| Outcome::new(cluster, Ending::Skipped, why.clone()));
+        ran.chain(skipped).collect()
+    }
+
+    /// The rest of a command whose only work is its clusters.
+    pub async fn see_through(
+        &self,
+        consent: &ConsentArgs,
+        chosen: Chosen,
+        format: Format,
+    ) -> Result {
+        if consent.dry_run {
+            ui::print_plans(&self.preview().await?, format)?;
+            return Ok(Exit::Done);
+        }
+        self.require_permissions().await?;
+        if chosen == Chosen::InBulk && !self.is_idle() && ui::must_ask(consent) {
+            ui::confirm(&ui::plans_text(&self.preview().await?))?;
+        }
+        let outcomes = self.run(&stop_on_signal()?).await;
+        let exit = exit_of(&outcomes);
+        ui::print_summary(&outcomes, exit, format)?;
+        Ok(exit)
+    }
+}
+
+pub fn exit_of(outcomes: &[Outcome]) -> Exit {
+    outcomes
+        .iter()
+        .map(|outcome| outcome.result.exit())
+        .max()
+        .unwrap_or(Exit::Done)
+}

@@ -1,0 +1,244 @@
+use clap::{ArgAction, Subcommand};
+use downshift_core::azure::{ArmId, DerivedGroups, Teardown};
+use downshift_core::ledger::{DestroyIntent, Record};
+use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
+use downshift_core::plan::{Destroy, Policy};
+use downshift_core::view;
+use jiff::SignedDuration;
+
+use crate::args::{
+    CloudArgs, ConsentArgs, DEFAULT_GRACE, KubeArgs, LadderArgs, OutputArgs, kubernetes_name,
+};
+use crate::batch::{self, Batch, Chosen};
+use crate::engine::{Engine, Job, TeardownJob};
+use crate::exit::{Failure, Result};
+use crate::{time, ui};
+
+/// Private link resources take longer to go.
+const PRIVATE_GRACE: SignedDuration = SignedDuration::from_mins(20);
+
+/// Delete a cluster and its infrastructure
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Replaces `hypershift destroy cluster`
+    Cluster {
+        #[command(flatten)]
+        common: Common,
+        #[command(subcommand)]
+        platform: On,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum On {
+    Azure(AzureArgs),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Common {
+    /// The HostedCluster's name [required]
+    #[arg(long, global = true, value_parser = kubernetes_name)]
+    name: Option<String>,
+    /// The HostedCluster's namespace
+    #[arg(short, long, global = true, default_value = "clusters", value_parser = kubernetes_name)]
+    namespace: String,
+    /// Finds the infrastructure of a HostedCluster that is already gone; the HostedCluster's own wins
+    #[arg(long, global = true, value_name = "ID", value_parser = kubernetes_name)]
+    infra_id: Option<String>,
+    /// Also delete the load balancers and volumes that the guest made
+    #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", value_name = "BOOL", value_parser = time::switch, action = ArgAction::Set)]
+    destroy_cloud_resources: bool,
+    #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    ladder: LadderArgs,
+    #[command(flatten)]
+    kube: KubeArgs,
+}
+
+/// Delete a cluster on Azure, its resource groups, role assignments and generated Secrets
+#[derive(Debug, clap::Args)]
+pub struct AzureArgs {
+    /// The resource group of the public DNS zone, on which the cluster has a role
+    #[arg(long, value_name = "GROUP", value_parser = group_name)]
+    dns_zone_rg_name: String,
+    /// Delete this group whole although it was not made for the cluster [default: NAME-INFRA_ID]
+    #[arg(long, value_name = "GROUP", value_parser = group_name)]
+    resource_group_name: Option<String>,
+    /// Keep the cluster's main group, and delete only the cluster's resources in it
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = time::switch, action = ArgAction::Set, hide_default_value = true)]
+    preserve_resource_group: bool,
+    /// Accepted as upstream does; deleting needs no location
+    #[arg(long, default_value = "eastus")]
+    location: String,
+    /// The Azure cloud of a HostedCluster that is already gone
+    #[arg(long, value_name = "NAME", default_value = "AzurePublicCloud")]
+    cloud: String,
+    #[command(flatten)]
+    credentials: CloudArgs,
+}
+
+pub fn group_name(text: &str) -> std::result::Result<String, String> {
+    ArmId::group("any", text)
+        .map(|_| text.to_owned())
+        .map_err(|error| error.to_string())
+}
+
+/// A job that deletes an Azure cluster and what `create cluster` made for it.
+pub fn azure_job(
+    cluster: Identity,
+    ladder: &LadderArgs,
+    guest_cleanup: bool,
+    teardown: TeardownJob,
+) -> Job {
+    let mut policy = Policy {
+        destroy: Some(Destroy {
+            guest_cleanup,
+            finalizer: true,
+        }),
+        ..ladder.policy()
+    };
+    if policy.grace == DEFAULT_GRACE && cluster.azure.as_ref().is_some_and(|site| site.private) {
+        policy.grace = PRIVATE_GRACE;
+    }
+    Job {
+        cluster,
+        policy,
+        stall_after: ladder.stall.stall_after,
+        gives_up: true,
+        teardown: Some(teardown),
+    }
+}
+
+/// The cluster by its HostedCluster, or else by the ledger, or else by what is left in its namespace.
+fn find(
+    engine: &Engine,
+    records: &[Record],
+    name: &ClusterName,
+    infra_id: Option<&str>,
+) -> Vec<Identity> {
+    let inventory = engine.excerpt(name);
+    if let Some(cluster) = inventory
+        .hosted_cluster(name)
+        .and_then(|object| object.identity())
+    {
+        return vec![cluster.clone()];
+    }
+    let is_meant = |cluster: &Identity| {
+        cluster.name == *name && infra_id.is_none_or(|id| id == cluster.infra_id)
+    };
+    let recorded: Vec<_> = records
+        .iter()
+        .map(|record| record.cluster.clone())
+        .filter(is_meant)
+        .collect();
+    match recorded.as_slice() {
+        [] => view::clusters(&inventory)
+            .into_iter()
+            .filter(|cluster| is_meant(cluster) && !cluster.infra_id.is_empty())
+            .collect(),
+        _ => recorded,
+    }
+}
+
+impl AzureArgs {
+    /// A cluster of which only the flags tell.
+    fn described(
+        &self,
+        name: ClusterName,
+        infra_id: &str,
+        subscription: Option<&str>,
+    ) -> Result<Identity> {
+        let subscription = subscription.ok_or_else(|| {
+            Failure::bad_input(format_args!(
+                "{name} is gone, so its subscription is unknown; set AZURE_SUBSCRIPTION_ID"
+            ))
+        })?;
+        let group = match &self.resource_group_name {
+            Some(group) => ArmId::group(subscription, group).ok(),
+            None => {
+                DerivedGroups::new(subscription, &name.name, infra_id).map(|derived| derived.main)
+            }
+        };
+        Ok(Identity {
+            infra_id: infra_id.to_owned(),
+            platform: Platform::Azure,
+            azure: group.map(|group| AzureSite {
+                cloud: self.cloud.clone(),
+                ..AzureSite::in_group(group)
+            }),
+            ..Identity::named(name)
+        })
+    }
+
+    fn check(&self, cluster: &Identity) -> Result<()> {
+        let name = &cluster.name;
+        if cluster.platform != Platform::Azure {
+            let platform = cluster.platform;
+            return Err(Failure::bad_input(format_args!(
+                "{name} is on platform {platform}, not Azure; use that platform's destroy command"
+            )));
+        }
+        let own = cluster.azure.as_ref().map(|site| site.group.group_name());
+        match own.zip(self.resource_group_name.as_deref()) {
+            Some((own, named)) if own.to_lowercase() != named.to_lowercase() => {
+                Err(Failure::bad_input(format_args!(
+                    "{name} lives in resource group {own}, not {named}; correct --resource-group-name or leave it out"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub async fn run(
+    Command::Cluster {
+        common,
+        platform: On::Azure(azure),
+    }: Command,
+) -> Result {
+    let name = common
+        .name
+        .as_deref()
+        .ok_or_else(|| Failure::bad_input("--name is required: which HostedCluster?"))?;
+    let name = ClusterName::new(&common.namespace, name);
+    let clouds = azure.credentials.load_for_azure()?;
+    let kube = common.kube.connect().await?;
+    let (engine, records) = batch::start(kube, &common.kube.ledger, clouds, &common.ladder).await?;
+
+    let mut clusters = find(&engine, &records, &name, common.infra_id.as_deref());
+    match (clusters.as_slice(), &common.infra_id) {
+        ([], Some(infra_id)) => {
+            clusters.push(azure.described(name, infra_id, engine.clouds.azure_subscription())?)
+        }
+        ([], None) => ui::note(format_args!(
+            "{name}: no such HostedCluster, and nothing of it in the ledger; if its infrastructure remains, pass --infra-id"
+        )),
+        _ => {}
+    }
+    let mut jobs = Vec::new();
+    for cluster in clusters {
+        azure.check(&cluster)?;
+        let teardown = TeardownJob {
+            choices: Teardown {
+                named_group: azure.resource_group_name.clone(),
+                preserve_group: azure.preserve_resource_group,
+                dns_zone_group: Some(azure.dns_zone_rg_name.clone()),
+            },
+            intent: DestroyIntent::default(),
+            yields_to_earlier: false,
+        };
+        jobs.push(azure_job(
+            cluster,
+            &common.ladder,
+            common.destroy_cloud_resources,
+            teardown,
+        ));
+    }
+    let batch = Batch::check(engine, jobs, &records, Chosen::ByName).await?;
+    batch
+        .see_through(&common.consent, Chosen::ByName, common.output.output)
+        .await
+}

@@ -1,0 +1,121 @@
+use downshift_core::ledger::Record;
+use downshift_core::model::{Identity, Inventory};
+use downshift_core::view::{self, View};
+
+use crate::args::{
+    CloudArgs, ConsentArgs, KubeArgs, LadderArgs, OutputArgs, ScopeArgs, kubernetes_name,
+    require_one_namespace,
+};
+use crate::batch::{self, Batch, Chosen};
+use crate::engine::Job;
+use crate::exit::Result;
+use crate::ui;
+
+/// Finish the deletion of clusters that are already deleting
+///
+/// Each blocker gets the lowest rung that can work: wait, repair the controller, do its work, or
+/// with --force strip its finalizer. This never starts a deletion and never deletes a resource group.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The HostedClusters to finish
+    #[arg(value_name = "NAME", required_unless_present_any = ["all", "selector"], value_parser = kubernetes_name)]
+    names: Vec<String>,
+    /// Every cluster that is deleting
+    #[arg(long, conflicts_with = "names")]
+    all: bool,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    ladder: LadderArgs,
+    #[command(flatten)]
+    cloud: CloudArgs,
+    #[command(flatten)]
+    kube: KubeArgs,
+}
+
+/// How a cluster came to be known.
+#[derive(PartialEq)]
+enum Known {
+    Live,
+    Deleting,
+    /// Only by objects that outlived it, which others could have edited, or be restoring.
+    ByLeftovers,
+}
+
+fn known_clusters(inventory: &Inventory, records: &[Record]) -> Vec<(Identity, Known)> {
+    let mut known = Vec::new();
+    for cluster in view::clusters(inventory) {
+        match View::new(inventory, &cluster).hosted_cluster {
+            Some(object) if object.is_deleting() => known.push((cluster, Known::Deleting)),
+            Some(_) => known.push((cluster, Known::Live)),
+            None if records
+                .iter()
+                .any(|record| record.cluster.name == cluster.name) => {}
+            None => known.push((cluster, Known::ByLeftovers)),
+        }
+    }
+    let outlived = records.iter().filter(|record| {
+        View::new(inventory, &record.cluster).is_gone() && !record.is_of_a_sweep()
+    });
+    known.extend(outlived.map(|record| (record.cluster.clone(), Known::Deleting)));
+    known
+}
+
+pub async fn run(args: Args) -> Result {
+    let clouds = args.cloud.load()?;
+    let kube = args.kube.connect().await?;
+    let scope = args.scope.resolve(&kube, None).await?;
+    let (engine, records) = batch::start(kube, &args.kube.ledger, clouds, &args.ladder).await?;
+    let mut known = known_clusters(&engine.fleet.inventory(), &records);
+    known.retain(|(cluster, _)| scope.includes(&cluster.name));
+
+    let chosen = if args.names.is_empty() {
+        Chosen::InBulk
+    } else {
+        Chosen::ByName
+    };
+    for name in &args.names {
+        let found: Vec<_> = known
+            .iter()
+            .map(|(cluster, _)| &cluster.name)
+            .filter(|found| found.name == *name)
+            .collect();
+        if found.is_empty() {
+            ui::note(format_args!(
+                "{name}: no such HostedCluster, and nothing is left of one"
+            ));
+        }
+        require_one_namespace(name, found)?;
+    }
+    let wanted = known.into_iter().filter(|(cluster, known)| match chosen {
+        Chosen::ByName => args.names.contains(&cluster.name.name),
+        Chosen::InBulk => *known != Known::Live,
+    });
+    let (unproved, wanted): (Vec<_>, Vec<_>) =
+        wanted.partition(|(_, known)| chosen == Chosen::InBulk && *known == Known::ByLeftovers);
+
+    let job = |(cluster, _)| Job {
+        cluster,
+        policy: args.ladder.policy(),
+        stall_after: args.ladder.stall.stall_after,
+        gives_up: true,
+        teardown: None,
+    };
+    let mut batch = Batch::check(
+        engine,
+        wanted.into_iter().map(job).collect(),
+        &records,
+        chosen,
+    )
+    .await?;
+    for (cluster, _) in unproved {
+        batch.skip(cluster, "its HostedCluster went before downshift saw it deleting; name it to remove what is left".to_owned());
+    }
+    batch
+        .see_through(&args.consent, chosen, args.output.output)
+        .await
+}

@@ -1,0 +1,159 @@
+//! Carries out one round of steps, side by side.
+
+use downshift_core::ledger::Receipt;
+use downshift_core::plan::{Action, Chore, Step};
+use downshift_core::resource::Resource;
+use downshift_kube::{KubeError, Written};
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+
+use super::outcome::{Event, Stripped};
+use super::run::Run;
+use super::settle::{Intent, Settler};
+
+const PARALLEL_WRITES: usize = 8;
+/// Even past its deadline a run gives the cloud this long to answer, so that it can say what is wrong.
+const LEAST_CLOUD_TIME: SignedDuration = SignedDuration::from_secs(10);
+
+fn in_cloud(step: &Step) -> Option<(&[Resource], Intent)> {
+    match step.action.as_ref()? {
+        Action::Look(resources) => Some((resources, Intent::Look)),
+        Action::Settle(resources) => Some((resources, Intent::Delete)),
+        _ => None,
+    }
+}
+
+impl Run<'_> {
+    /// Returns whether anything came of it.
+    pub(super) async fn execute(&mut self, steps: Vec<Step>) -> Result<bool, KubeError> {
+        let started = Timestamp::now();
+        let receipt = self.page.receipt().await;
+        let (cloud_steps, kube_steps): (Vec<_>, Vec<_>) = steps
+            .iter()
+            .filter(|step| step.action.is_some())
+            .partition(|step| in_cloud(step).is_some());
+        let deletes_group = |(resources, intent): (&[Resource], Intent)| {
+            intent == Intent::Delete && resources.iter().any(|resource| resource.role.is_group())
+        };
+        let on_groups = cloud_steps
+            .iter()
+            .filter_map(|step| in_cloud(step))
+            .any(deletes_group);
+
+        let writes = async {
+            let _slot = self.engine.slots.acquire().await;
+            let writes: Vec<_> = kube_steps
+                .iter()
+                .map(|step| self.write(step, receipt.as_ref()))
+                .collect();
+            stream::iter(writes)
+                .buffer_unordered(PARALLEL_WRITES)
+                .collect::<Vec<_>>()
+                .await
+        };
+        let cloud = async {
+            let work = join_all(
+                cloud_steps
+                    .iter()
+                    .map(|step| self.ask_cloud(step, receipt.as_ref())),
+            );
+            let policy = &self.job.policy;
+            if on_groups
+                || self.torn_down
+                || !self.job.gives_up
+                || policy.ceiling == downshift_core::plan::Rung::Force
+            {
+                work.await;
+                return true;
+            }
+            let allowed = self.deadline.duration_since(started).max(LEAST_CLOUD_TIME);
+            tokio::time::timeout(allowed.unsigned_abs(), work)
+                .await
+                .is_ok()
+        };
+        let (written, in_time) = tokio::join!(writes, cloud);
+        if on_groups {
+            self.deadline += Timestamp::now().duration_since(started);
+        }
+        let written: Vec<_> = written.into_iter().collect::<Result<_, _>>()?;
+        Ok(in_time && (!cloud_steps.is_empty() || written.contains(&Written::Applied)))
+    }
+
+    fn note_action(&self, step: &Step) {
+        self.report(Event::Acted(step));
+        let mut outcome = self.outcome.lock();
+        outcome.rung = outcome.rung.max(step.rung);
+        let stripped = step.third_party.clone().map(|finalizer| Stripped {
+            object: step.object.clone(),
+            finalizer,
+        });
+        outcome.third_party_finalizers.extend(stripped);
+    }
+
+    async fn ask_cloud(&self, step: &Step, receipt: Option<&Receipt>) {
+        let (Some(cloud), Some((resources, intent))) = (&self.cloud, in_cloud(step)) else {
+            return;
+        };
+        if intent == Intent::Delete {
+            self.report(Event::Acted(step));
+        }
+        let on_deleted = |resource: &Resource| {
+            self.report(Event::Deleted(resource));
+            let mut outcome = self.outcome.lock();
+            outcome.rung = outcome.rung.max(step.rung);
+            outcome.deleted.push(resource.id.clone());
+        };
+        let settler = Settler {
+            engine: self.engine,
+            cloud,
+            cluster: &self.cluster,
+            findings: &self.findings,
+            ledger: receipt.map(|receipt| (&self.page, receipt.record())),
+            on_deleted: &on_deleted,
+        };
+        settler.settle(resources.to_vec(), intent).await;
+    }
+
+    async fn write(&self, step: &Step, receipt: Option<&Receipt>) -> Result<Written, KubeError> {
+        let kube = &self.engine.kube;
+        let written = match (&step.action, receipt) {
+            (Some(Action::Write(object, change)), _) => kube.write(object, change).await?,
+            (Some(Action::RecreateNamespace(name)), _) => {
+                kube.recreate_control_plane_namespace(name).await?
+            }
+            (Some(Action::Record(resources)), Some(receipt)) => {
+                self.page
+                    .update(receipt.record(), |record| {
+                        record.add(resources.iter().cloned())
+                    })
+                    .await?;
+                return Ok(Written::Applied);
+            }
+            (Some(Action::Chore(chore)), _) => {
+                self.chore(*chore).await?;
+                self.chores_done.lock().insert(*chore);
+                self.report(Event::Acted(step));
+                return Ok(Written::Applied);
+            }
+            _ => Written::Stale,
+        };
+        if written == Written::Applied {
+            self.note_action(step);
+        }
+        Ok(written)
+    }
+
+    async fn chore(&self, chore: Chore) -> Result<(), KubeError> {
+        let kube = &self.engine.kube;
+        match chore {
+            Chore::OperatorLeftovers => kube.delete_operator_leftovers(&self.cluster.name).await,
+            // They are labelled by infraID alone, so a twin's would look the same.
+            Chore::CliSecrets if self.engine.owner(&self.cluster).await?.twin().is_some() => Ok(()),
+            Chore::CliSecrets => kube.delete_cli_secrets(&self.cluster).await,
+            Chore::DnsRecords => Err(KubeError::Rejected(
+                "its DNS records are not deleted by this command".to_owned(),
+            )),
+        }
+    }
+}

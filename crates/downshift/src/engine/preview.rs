@@ -1,0 +1,152 @@
+//! The loop, stopped after the plan. It reads the cloud and writes nothing anywhere.
+
+use std::collections::BTreeSet;
+
+use downshift_core::azure;
+use downshift_core::diagnosis::{self, Cause, Clock};
+use downshift_core::ledger::{Receipt, Record};
+use downshift_core::model::ClusterName;
+use downshift_core::plan::{self, Situation, Step};
+use downshift_core::proof::Findings;
+use downshift_core::view::View;
+use downshift_kube::KubeError;
+use futures::future::join_all;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::settle::{Intent, Settler};
+use super::{Engine, Job, Leak};
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    #[serde(flatten)]
+    pub cluster: ClusterName,
+    #[serde(rename = "infraID")]
+    pub infra_id: String,
+    /// Why the cluster would be left alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<String>,
+    pub causes: Vec<Cause>,
+    pub steps: Vec<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stops_at: Option<String>,
+    pub left_by_force: Vec<Leak>,
+}
+
+impl Preview {
+    pub fn skipped(cluster: &downshift_core::model::Identity, why: Option<String>) -> Self {
+        Self {
+            cluster: cluster.name.clone(),
+            infra_id: cluster.infra_id.clone(),
+            skipped: why,
+            causes: Vec::new(),
+            steps: Vec::new(),
+            stops_at: None,
+            left_by_force: Vec::new(),
+        }
+    }
+}
+
+impl Engine {
+    pub async fn preview(&self, job: &Job) -> Result<Preview, KubeError> {
+        let now = Timestamp::now();
+        let mut inventory = self.excerpt(&job.cluster.name);
+        let page = self.ledger.page(&job.cluster);
+        let slot = self.slots.acquire().await;
+        page.reload().await?;
+        let terminating = View::new(&inventory, &job.cluster)
+            .namespace()
+            .filter(|o| o.is_deleting())
+            .cloned();
+        if let Some(namespace) = terminating {
+            self.kube.census(&mut inventory, &namespace.name).await;
+        }
+        drop(slot);
+
+        let stored = page.receipt().await.map(|receipt| receipt.record().clone());
+        let mut view = View::new(&inventory, &job.cluster);
+        view.keeps_namespace |= stored.as_ref().is_some_and(|record| record.keeps_namespace);
+        if let Some(refusal) = plan::refusal(&view, &job.policy, stored.as_ref(), now) {
+            return Ok(Preview::skipped(&job.cluster, Some(refusal.to_string())));
+        }
+        let cloud = self.clouds.of(&job.cluster);
+        let mut record = stored.unwrap_or_else(|| {
+            Record::open(job.cluster.clone(), view.deleting_since().unwrap_or(now))
+        });
+        record.held = false;
+        if let Some(teardown) = job
+            .teardown
+            .as_ref()
+            .filter(|teardown| record.destroy.is_none() || !teardown.yields_to_earlier)
+        {
+            let infrastructure =
+                azure::infrastructure(&self.owner(&job.cluster).await?, &teardown.choices);
+            record.set_out_to_destroy(infrastructure, teardown.intent.clone());
+        }
+        record.observe(&view, cloud.is_ok());
+
+        let findings = Mutex::new(Findings::default());
+        if let Ok(cloud) = &cloud {
+            let settler = Settler {
+                engine: self,
+                cloud,
+                cluster: &job.cluster,
+                findings: &findings,
+                ledger: None,
+                on_deleted: &|_| {},
+            };
+            let home = azure::home(&job.cluster).map(|home| {
+                record
+                    .entry(&home.id)
+                    .map_or(home, |entry| entry.resource.clone())
+            });
+            settler
+                .settle(Vec::from_iter(home.clone()), Intent::Look)
+                .await;
+            // What goes with a doomed group need not be read one by one.
+            let doomed = home
+                .map(|home| home.id)
+                .filter(|id| record.entry(id).is_some() && findings.lock().is_deletable(id));
+            let resources = record.entries.iter().map(|entry| &entry.resource);
+            let chains = plan::leaks_by_holder(
+                resources.filter(|r| doomed.is_none() || r.id.container() != doomed),
+            );
+            let discovered = join_all(
+                chains
+                    .into_iter()
+                    .map(|chain| settler.settle(chain, Intent::Look)),
+            )
+            .await;
+            record.add(discovered.into_iter().flatten());
+        }
+
+        let clock = Clock {
+            now,
+            stall_after: job.stall_after,
+            watch: None,
+        };
+        let no_cloud = cloud.err().map(|why| why.to_string());
+        let forecast = plan::forecast(&Situation {
+            view: &view,
+            policy: &job.policy,
+            clock,
+            receipt: Some(&Receipt::for_stored(record)),
+            findings: &findings.into_inner(),
+            no_cloud: no_cloud.as_deref(),
+            chores_done: &BTreeSet::new(),
+        });
+        Ok(Preview {
+            causes: diagnosis::diagnose(&view, clock).causes,
+            steps: forecast.steps,
+            stops_at: forecast.stops_at,
+            left_by_force: forecast
+                .left_by_force
+                .iter()
+                .map(|entry| Leak::of(&job.cluster.name, entry))
+                .collect(),
+            ..Preview::skipped(&job.cluster, None)
+        })
+    }
+}

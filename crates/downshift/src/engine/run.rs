@@ -1,0 +1,479 @@
+//! One cluster's run, from the first read to its ending.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use downshift_core::azure;
+use downshift_core::diagnosis::{self, Clock, Watch};
+use downshift_core::ledger::{Receipt, Record};
+use downshift_core::model::{Identity, Inventory, Object};
+use downshift_core::plan::{self, Action, Chore, Plan, Refusal, Situation, Step};
+use downshift_core::proof::{Findings, Verdict};
+use downshift_core::resource::Resource;
+use downshift_core::text;
+use downshift_core::view::View;
+use downshift_kube::{KubeError, Listener, Page};
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::clouds::Cloud;
+use super::outcome::{Ending, Event, Kept, Leak, Outcome, PhaseStart, Reporter};
+use super::{Engine, Job};
+
+/// Plans depend on the time as well as on objects, so they are made at least this often.
+const TICK: Duration = Duration::from_secs(1);
+/// Lets a burst of changes land before planning on it.
+const SETTLE_DOWN: Duration = Duration::from_millis(50);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+const LAST_WRITE: Duration = Duration::from_secs(5);
+/// How long an API server may be away once only the cloud's clean-up is left.
+const OUTAGE: SignedDuration = SignedDuration::from_mins(2);
+
+pub(super) struct Run<'e> {
+    pub engine: &'e Engine,
+    pub job: &'e Job,
+    pub reporter: &'e dyn Reporter,
+    /// As of the latest read: an infraID can be filled in after the job was made.
+    pub cluster: Identity,
+    pub cloud: Option<Cloud>,
+    pub page: Page,
+    pub findings: Mutex<Findings>,
+    pub chores_done: Mutex<BTreeSet<Chore>>,
+    pub outcome: Mutex<Outcome>,
+    /// When a run without `--force` stops waiting for the Kubernetes objects.
+    pub deadline: Timestamp,
+    pub torn_down: bool,
+    no_cloud: Option<String>,
+    listener: Arc<Listener>,
+    departed: Vec<Object>,
+    watch: Option<Watch>,
+    infrastructure: Option<Vec<Resource>>,
+    intent_recorded: bool,
+    pools_only: bool,
+    force_at: Option<Timestamp>,
+    last_action: Timestamp,
+    waiting_for: String,
+}
+
+enum Next {
+    Act(Vec<Step>),
+    Wait,
+    /// The watches call for action; a fresh read decides.
+    Reread {
+        census: bool,
+    },
+    End(Ending, String),
+}
+
+impl Engine {
+    /// Runs until the cluster is gone, nothing more can be done, or `stop` fires.
+    pub async fn run(
+        &self,
+        job: &Job,
+        reporter: &dyn Reporter,
+        stop: &CancellationToken,
+    ) -> Outcome {
+        let mut run = Run::new(self, job, reporter);
+        let ended = stop.run_until_cancelled(run.go_round()).await;
+        let (ending, detail) =
+            ended.unwrap_or_else(|| (Ending::Interrupted, run.waiting_for.clone()));
+        let outcome = run.conclude(ending, detail).await;
+        reporter.report(&run.cluster, Event::Ended(&outcome));
+        outcome
+    }
+}
+
+impl<'e> Run<'e> {
+    fn new(engine: &'e Engine, job: &'e Job, reporter: &'e dyn Reporter) -> Self {
+        let now = Timestamp::now();
+        let cloud = engine.clouds.of(&job.cluster);
+        Self {
+            engine,
+            job,
+            reporter,
+            cluster: job.cluster.clone(),
+            no_cloud: cloud.as_ref().err().map(ToString::to_string),
+            cloud: cloud.ok(),
+            page: engine.ledger.page(&job.cluster),
+            findings: Mutex::default(),
+            chores_done: Mutex::default(),
+            outcome: Mutex::new(Outcome::new(
+                &job.cluster,
+                Ending::Interrupted,
+                String::new(),
+            )),
+            deadline: now + job.policy.grace,
+            torn_down: false,
+            listener: engine.fleet.listen(Some(&job.cluster.name)),
+            departed: Vec::new(),
+            watch: None,
+            infrastructure: None,
+            intent_recorded: false,
+            pools_only: false,
+            force_at: None,
+            last_action: now,
+            waiting_for: "it had not been read yet".to_owned(),
+        }
+    }
+
+    pub fn report(&self, event: Event) {
+        self.reporter.report(&self.cluster, event);
+    }
+
+    async fn go_round(&mut self) -> (Ending, String) {
+        let mut next = Next::Reread { census: false };
+        // Rounds in a row that read afresh and achieved nothing.
+        let mut fruitless = 0;
+        loop {
+            let result = match next {
+                Next::End(ending, detail) => return (ending, detail),
+                Next::Reread { census } => {
+                    fruitless += 1;
+                    self.reread(census).await
+                }
+                Next::Act(steps) => match self.execute(steps).await {
+                    Ok(true) => {
+                        (fruitless, self.last_action) = (0, Timestamp::now());
+                        sleep(SETTLE_DOWN).await;
+                        self.consider(self.engine.excerpt(&self.cluster.name), false)
+                            .await
+                    }
+                    other => other.map(|_| Next::Wait),
+                },
+                Next::Wait if self.is_out_of_time() => {
+                    return (Ending::Blocked, self.waiting_for.clone());
+                }
+                Next::Wait => {
+                    let backoff = (TICK * (1 << fruitless.min(5)) / 2).clamp(TICK, LONGEST_BACKOFF);
+                    if timeout(backoff, self.listener.changed()).await.is_ok() {
+                        sleep(SETTLE_DOWN * (1 << fruitless.min(5))).await;
+                    }
+                    let next = self
+                        .consider(self.engine.excerpt(&self.cluster.name), false)
+                        .await;
+                    if matches!(next, Ok(Next::Wait)) {
+                        fruitless = 0;
+                    }
+                    next
+                }
+            };
+            next = match result {
+                Ok(next) => next,
+                Err(error) if error.is_transient() => {
+                    self.waiting_for = error.to_string();
+                    self.report(Event::Trouble(&self.waiting_for));
+                    Next::Wait
+                }
+                Err(error) => Next::End(Ending::Failed, error.to_string()),
+            };
+        }
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        let moved = self
+            .watch
+            .and_then(|watch| watch.last_change())
+            .unwrap_or(Timestamp::MIN)
+            .max(self.last_action);
+        let deadline = match self.force_at {
+            // Force gives a controller up to `stall_after`, and the namespace a moment to settle.
+            Some(at) => {
+                at.max(moved)
+                    + self.job.stall_after.min(self.job.policy.grace)
+                    + SignedDuration::from_secs(30)
+            }
+            None if self.torn_down => moved + OUTAGE,
+            None => self.deadline,
+        };
+        self.job.gives_up && Timestamp::now() >= deadline
+    }
+
+    async fn reread(&mut self, census: bool) -> Result<Next, KubeError> {
+        let engine = self.engine;
+        let slot = engine.slots.acquire().await;
+        let known = engine.excerpt(&self.cluster.name);
+        let (mut fresh, ()) = tokio::try_join!(
+            engine.kube.reread(&known, &self.cluster),
+            self.page.reload()
+        )?;
+        if census {
+            engine
+                .kube
+                .census(&mut fresh, &self.cluster.name.control_plane_namespace())
+                .await;
+        }
+        drop(slot);
+        self.consider(fresh, true).await
+    }
+
+    /// Plans on `inventory`, and only on a `fresh` one decides anything.
+    async fn consider(&mut self, inventory: Inventory, fresh: bool) -> Result<Next, KubeError> {
+        let (job, now) = (self.job, Timestamp::now());
+        let stored = self.page.receipt().await;
+        let record = stored.as_ref().map(Receipt::record);
+        let identity = self.cluster.clone();
+        let mut view = View::new(&inventory, &identity);
+        view.keeps_namespace |=
+            view.hosted_cluster.is_none() && record.is_some_and(|record| record.keeps_namespace);
+        self.cluster = view.cluster.clone();
+
+        if let Some(refusal) = plan::refusal(&view, &job.policy, record, now) {
+            return self.refuse(refusal, record, fresh).await;
+        }
+        let watch = self.watch.get_or_insert_with(|| Watch::start(&view, now));
+        watch.observe(&view, now);
+        let clock = Clock {
+            now,
+            stall_after: job.stall_after,
+            watch: self.watch,
+        };
+        self.note_progress(&view, clock);
+
+        self.pools_only = view.is_live() && job.policy.destroy.is_none();
+        let has_nothing_to_record =
+            view.objects().next().is_none() && record.is_none() && job.teardown.is_none();
+        let receipt = match self.pools_only || has_nothing_to_record {
+            true => None,
+            // Another run may have finished and removed the record; a lagging watch must not revive it.
+            false if record.is_none() && !fresh => return Ok(Next::Reread { census: false }),
+            false => Some(self.write_ledger(&view, now).await?),
+        };
+        if fresh && !self.torn_down && plan::is_torn_down(&view) {
+            self.torn_down = true;
+            self.findings.lock().forgive();
+        }
+
+        let (findings, chores_done) = (self.findings.lock(), self.chores_done.lock());
+        let situation = Situation {
+            view: &view,
+            policy: &job.policy,
+            clock,
+            receipt: receipt.as_ref(),
+            findings: &findings,
+            no_cloud: self.no_cloud.as_deref(),
+            chores_done: &chores_done,
+        };
+        self.force_at = situation.force_at();
+        let plan = plan::plan(&situation);
+        drop((findings, chores_done));
+        Ok(self.follow(plan, fresh))
+    }
+
+    fn follow(&mut self, plan: Plan, fresh: bool) -> Next {
+        let wants_census = |steps: &[Step]| {
+            steps
+                .iter()
+                .any(|step| matches!(step.action, Some(Action::Census)))
+        };
+        let acts = plan.calls_for_action();
+        match plan {
+            Plan::Steps(steps) if wants_census(&steps) => Next::Reread { census: true },
+            _ if acts && !fresh => Next::Reread { census: false },
+            Plan::Steps(steps) if acts => {
+                let doing = steps.iter().find(|step| step.action.is_some());
+                self.waiting_for = doing
+                    .map(|step| format!("about to {}", step.summary))
+                    .unwrap_or_default();
+                Next::Act(steps)
+            }
+            Plan::Steps(steps) => {
+                self.note_wait(&steps);
+                Next::Wait
+            }
+            Plan::Done if self.pools_only => Next::End(Ending::NodePoolsGone, String::new()),
+            Plan::Done => Next::End(Ending::Gone, String::new()),
+            Plan::Halt(why) => Next::End(Ending::Blocked, why),
+        }
+    }
+
+    async fn refuse(
+        &mut self,
+        refusal: Refusal,
+        record: Option<&Record>,
+        fresh: bool,
+    ) -> Result<Next, KubeError> {
+        match refusal {
+            Refusal::Unreadable { .. } if fresh => {
+                return Err(KubeError::Transient(refusal.to_string()));
+            }
+            _ if !fresh => return Ok(Next::Reread { census: false }),
+            Refusal::NotDeleting if self.pools_only => {
+                return Ok(Next::End(Ending::NodePoolsGone, String::new()));
+            }
+            Refusal::Held(_) => {
+                if let Some(record) = record {
+                    self.page
+                        .update(record, |record| record.held = true)
+                        .await?;
+                }
+            }
+            _ => {}
+        }
+        // Left alone from the start is as asked; stopped half-way is not done.
+        let ending = if self.watch.is_none() {
+            Ending::Skipped
+        } else {
+            Ending::Blocked
+        };
+        Ok(Next::End(ending, refusal.to_string()))
+    }
+
+    /// Intent first: nothing is changed for a cluster until its record says what it has in the cloud.
+    async fn write_ledger(
+        &mut self,
+        view: &View<'_>,
+        now: Timestamp,
+    ) -> Result<Receipt, KubeError> {
+        let teardown = self.job.teardown.as_ref();
+        if let Some(teardown) = teardown.filter(|_| self.infrastructure.is_none()) {
+            let owner = self.engine.owner(view.cluster).await?;
+            self.infrastructure = Some(azure::infrastructure(&owner, &teardown.choices));
+        }
+        let asks_cloud = self.cloud.is_some();
+        self.departed
+            .extend(self.listener.departed().into_iter().filter(|_| !asks_cloud));
+        let findings = self.findings.lock().clone();
+        let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
+        let edit = |record: &mut Record| {
+            record.held = false;
+            if let Some((teardown, infrastructure)) = teardown.zip(self.infrastructure.as_ref()) {
+                let overrules = !self.intent_recorded && !teardown.yields_to_earlier;
+                if record.destroy.is_none() || overrules {
+                    record.set_out_to_destroy(infrastructure.clone(), teardown.intent.clone());
+                }
+            }
+            record.observe(view, asks_cloud);
+            record.apply(&findings);
+            if !asks_cloud {
+                let present = view.objects().map(AsRef::as_ref);
+                present
+                    .chain(&self.departed)
+                    .for_each(|object| record.take_word_of(object));
+            }
+        };
+        let receipt = self.page.update(&blank, edit).await?;
+        self.departed.clear();
+        self.intent_recorded = true;
+        Ok(receipt)
+    }
+
+    fn note_progress(&self, view: &View, clock: Clock) {
+        let diagnosis = diagnosis::diagnose(view, clock);
+        let mut outcome = self.outcome.lock();
+        for cause in diagnosis.causes {
+            if outcome.causes.iter().all(|known| known.code != cause.code) {
+                outcome.causes.push(cause);
+            }
+        }
+        if !view.is_live()
+            && outcome
+                .phases
+                .last()
+                .is_none_or(|last| last.phase != diagnosis.phase)
+        {
+            outcome.phases.push(PhaseStart {
+                phase: diagnosis.phase,
+                at: clock.now,
+            });
+            if diagnosis.phase != diagnosis::Phase::DeletionCompleted {
+                self.report(Event::Phase(&diagnosis.message));
+            }
+        }
+    }
+
+    fn note_wait(&mut self, steps: &[Step]) {
+        let Some(first) = steps.iter().find(|step| step.blocked).or(steps.first()) else {
+            return;
+        };
+        let mut line = first.explained().replacen("wait for", "waiting for", 1);
+        if steps.len() > 1 {
+            line += &format!(", and {}", text::count(steps.len() - 1, "other"));
+        }
+        if line != self.waiting_for {
+            self.report(Event::Waiting(&line));
+            self.waiting_for = line;
+        }
+    }
+
+    /// Writes what was learnt, and lets the ledger decide between gone and leaked.
+    async fn conclude(&self, ending: Ending, detail: String) -> Outcome {
+        let findings = self.findings.lock().clone();
+        let finished = ending == Ending::Gone;
+        let last_write = async {
+            let Some(receipt) = self
+                .page
+                .receipt()
+                .await
+                .filter(|_| ending != Ending::Skipped)
+            else {
+                return Ok(None);
+            };
+            let edit = |record: &mut Record| {
+                record.apply(&findings);
+                if finished && self.job.teardown.is_some() {
+                    record.destroy = None;
+                }
+                if let Some(why) = self.no_cloud.as_ref().filter(|_| finished) {
+                    let unexplained = record
+                        .entries
+                        .iter_mut()
+                        .filter(|entry| entry.is_open() && entry.reason.is_empty());
+                    unexplained.for_each(|entry| entry.reason.clone_from(why));
+                }
+            };
+            let receipt = self.page.update(receipt.record(), edit).await?;
+            if finished {
+                self.page.discard_if_spent().await?;
+            }
+            Ok(Some(receipt))
+        };
+        let written = timeout(LAST_WRITE, last_write).await;
+        let written = written.unwrap_or_else(|_| {
+            Err(KubeError::Transient(
+                "the API server did not answer in time".to_owned(),
+            ))
+        });
+        let receipt = match &written {
+            Ok(receipt) => receipt.clone(),
+            Err(_) => self.page.receipt().await,
+        };
+
+        let mut outcome = self.outcome.lock().clone();
+        (outcome.result, outcome.detail, outcome.ended) = (ending, detail, Timestamp::now());
+        for entry in receipt
+            .iter()
+            .map(Receipt::record)
+            .filter(|record| !record.held)
+            .flat_map(|record| &record.entries)
+        {
+            if entry.is_open() {
+                outcome.left.push(Leak::of(&self.cluster.name, entry));
+            } else if let Some(Verdict::Kept(reason)) = findings.verdict(&entry.resource.id) {
+                outcome.kept.push(Kept {
+                    resource: entry.resource.id.clone(),
+                    reason: reason.clone(),
+                });
+            }
+        }
+        match written {
+            Err(error) if finished => {
+                (outcome.result, outcome.detail) = (
+                    Ending::Failed,
+                    format!("cannot close its record in the ledger: {error}"),
+                );
+            }
+            _ if finished && !outcome.left.is_empty() => {
+                outcome.result = Ending::Leaked;
+                outcome.detail = format!(
+                    "{} in the ledger",
+                    text::count(outcome.left.len(), "cloud resource")
+                );
+            }
+            _ => {}
+        }
+        outcome
+    }
+}

@@ -1,0 +1,143 @@
+//! Durations and cut-off times as users write them.
+
+use jiff::{SignedDuration, Timestamp, Zoned};
+
+/// Keeps sums of times and durations far from overflow.
+const LONGEST: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
+
+/// A Go duration that is not negative.
+pub fn duration(text: &str) -> Result<SignedDuration, String> {
+    let text = text.trim();
+    let parsed = text
+        .parse::<kube::core::Duration>()
+        .ok()
+        .filter(|parsed| !text.is_empty() && !parsed.is_negative());
+    let parsed =
+        parsed.and_then(|parsed| SignedDuration::try_from(std::time::Duration::from(parsed)).ok());
+    let usable = parsed.filter(|parsed| *parsed <= LONGEST);
+    usable.ok_or_else(|| "write a duration such as 90s, 20m or 1h30m".to_owned())
+}
+
+/// A Go duration or a bare number of seconds, above zero.
+pub fn budget(text: &str) -> Result<SignedDuration, String> {
+    let seconds = text
+        .trim()
+        .parse::<u32>()
+        .map(|seconds| SignedDuration::from_secs(seconds.into()));
+    let budget = seconds
+        .or_else(|_| duration(text))
+        .ok()
+        .filter(SignedDuration::is_positive);
+    budget.ok_or_else(|| "write a time above zero, such as 4h, or 14400 for seconds".to_owned())
+}
+
+/// The moment before which a thing is stale: `4h`, or a GNU date expression such as `4 hours ago`.
+pub fn cutoff(text: &str, now: &Zoned) -> Result<Timestamp, String> {
+    const HOW: &str = "write an age such as \"4h\" or \"4 hours ago\"";
+    let text = text.trim().to_lowercase();
+    let cutoff = match duration(text.strip_suffix(" ago").unwrap_or(&text)) {
+        _ if text.is_empty() => return Err(format!("it is empty; {HOW}")),
+        Ok(age) => now.timestamp().checked_sub(age).ok(),
+        Err(_) => {
+            let parsed = parse_datetime::parse_datetime_at_date(now.clone(), &text).ok();
+            let parsed = parsed
+                .and_then(|parsed| parsed.into_zoned())
+                .map(|zoned| zoned.timestamp());
+            // GNU date reads `4` and `4d` as a time of day, which is in the past for most of it.
+            let looks_back = ["ago", "yesterday", "last ", "-"]
+                .iter()
+                .any(|word| text.contains(word));
+            parsed.filter(|parsed| looks_back || *parsed >= now.timestamp())
+        }
+    };
+    match cutoff {
+        None => Err(format!("it is not an age; {HOW}")),
+        Some(cutoff) if cutoff.as_second() >= now.timestamp().as_second() => Err(format!(
+            "it is zero or points into the future, so everything would be stale; {HOW}"
+        )),
+        Some(cutoff) => Ok(cutoff),
+    }
+}
+
+/// A switch set through the environment.
+pub fn switch(text: &str) -> Result<bool, String> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "1" | "yes" | "y" | "on" => Ok(true),
+        "false" | "0" | "no" | "n" | "off" | "" => Ok(false),
+        _ => Err("write true or false".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn age(text: &str) -> Result<i64, String> {
+        let now: Zoned = "2026-06-15T12:00:00.5+00:00[UTC]".parse().unwrap();
+        cutoff(text, &now).map(|cutoff| (now.timestamp().as_second() - cutoff.as_second()) / 60)
+    }
+
+    #[test]
+    fn every_spelling_of_an_age_means_the_same() {
+        for text in [
+            "4h",
+            "240m",
+            "3h60m",
+            "4 hours ago",
+            "4 Hours Ago",
+            " 4h\r\n",
+            "4h ago",
+            "-4 hours",
+            "240 minutes ago",
+        ] {
+            assert_eq!(age(text), Ok(240), "{text:?}");
+        }
+        assert_eq!(age("yesterday"), Ok(24 * 60));
+        assert_eq!(age("2026-06-15 10:00"), Ok(120));
+    }
+
+    #[test]
+    fn an_age_that_would_make_everything_stale_is_refused() {
+        let refused = [
+            "",
+            " ",
+            "0",
+            "0s",
+            "0 hours ago",
+            "now",
+            "4 hours",
+            "tomorrow",
+            "-4h",
+            "1 day 4 hours ago",
+            "4",
+            "4d",
+            "0400",
+            "soon",
+            "-",
+        ];
+        for text in refused {
+            assert!(age(text).is_err(), "{text:?} gave {:?}", age(text));
+        }
+    }
+
+    #[test]
+    fn a_bare_budget_is_seconds() {
+        assert_eq!(budget("14400"), budget("4h"));
+        assert!(budget("0").is_err() && budget("-1").is_err() && budget("").is_err());
+    }
+
+    #[test]
+    fn absurd_durations_are_refused() {
+        for text in [
+            "",
+            "10",
+            "-1s",
+            "1d",
+            "99999999999999999999999h",
+            "NaNs",
+            "1e400s",
+        ] {
+            assert!(duration(text).is_err(), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What people and scripts read. Results go to stdout, and everything else to stderr.
+
+mod plans;
+mod progress;
+mod summary;
+
+use std::fmt::Display;
+use std::io::{self, BufRead, IsTerminal, Write};
+
+use downshift_core::text::printable;
+use serde::Serialize;
+
+pub use plans::{plans_text, print_plans};
+pub use progress::Progress;
+pub use summary::print_summary;
+
+use crate::args::{ConsentArgs, Format};
+use crate::exit::{Failure, Result};
+
+/// One line on stderr.
+pub fn note(line: impl Display) {
+    // With stderr gone there is nowhere to say so, and the work must go on.
+    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+}
+
+/// Text for a terminal. Whatever a line quotes from a cluster or a cloud stays text.
+#[derive(Debug, Default)]
+pub struct Text(String);
+
+impl Text {
+    pub fn line(&mut self, line: impl Display) {
+        self.0 += &printable(&line.to_string());
+        self.0.push('\n');
+    }
+
+    /// Columns in kubectl's manner.
+    pub fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+        let mut table = comfy_table::Table::new();
+        table
+            .load_style(comfy_table::presets::NOTHING)
+            .set_header(header);
+        table.add_rows(rows.into_iter().map(|row| {
+            row.iter()
+                .map(|cell| printable(cell).into_owned())
+                .collect::<Vec<_>>()
+        }));
+        table
+            .column_iter_mut()
+            .for_each(|column| _ = column.set_padding((0, 3)));
+        table.lines().for_each(|line| self.line(line.trim_end()));
+    }
+}
+
+/// Writes a result to stdout. A closed pipe is not an error.
+pub fn print(format: Format, value: &impl Serialize, text: impl FnOnce() -> Text) -> Result<()> {
+    let output = match format {
+        Format::Text => text().0,
+        Format::Json => serde_json::to_string_pretty(value).map_err(Failure::failed)? + "\n",
+        Format::Yaml => serde_saphyr::to_string(value).map_err(Failure::failed)?,
+    };
+    match io::stdout().write_all(output.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::failed(
+            format_args!("cannot write the result: {error}"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub fn must_ask(consent: &ConsentArgs) -> bool {
+    !consent.yes && io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Shows the plan, and fails unless the user says yes.
+pub fn confirm(plan: &Text) -> Result<()> {
+    let mut answer = String::new();
+    let asked = write!(io::stderr(), "{}\nGo ahead? [y/N] ", plan.0)
+        .and_then(|()| io::stdin().lock().read_line(&mut answer));
+    match asked.is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        true => Ok(()),
+        false => Err(Failure::failed("stopped at your word; nothing was changed")),
+    }
+}

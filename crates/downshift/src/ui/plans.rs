@@ -1,0 +1,100 @@
+//! A dry run's plans.
+
+use downshift_core::plan::{Action, Rung, Step};
+use serde::Serialize;
+
+use super::summary::list_leaks;
+use super::{Text, print};
+use crate::args::Format;
+use crate::engine::Preview;
+use crate::exit::Result;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Plans<'a> {
+    dry_run: bool,
+    clusters: &'a [Preview],
+}
+
+pub fn print_plans(previews: &[Preview], format: Format) -> Result<()> {
+    print(
+        format,
+        &Plans {
+            dry_run: true,
+            clusters: previews,
+        },
+        || {
+            let mut text = plans_text(previews);
+            text.line("This was a dry run: nothing was changed.");
+            text
+        },
+    )
+}
+
+/// The same thing done to siblings. Steps in the cloud are never folded: each names what it deletes.
+fn alike(a: &Step, b: &Step) -> bool {
+    let in_general = |step: &Step| step.summary.replace(&step.object.name, "");
+    !matches!(a.action, Some(Action::Settle(_)))
+        && a.rung == b.rung
+        && in_general(a) == in_general(b)
+}
+
+fn steps(text: &mut Text, steps: &[Step]) {
+    let mut explained: &[(Rung, String)] = &[];
+    for like in steps.chunk_by(alike) {
+        let [step, others @ ..] = like else { continue };
+        let more = if others.is_empty() {
+            String::new()
+        } else {
+            format!(", and {} more", others.len())
+        };
+        text.line(format_args!(
+            "  {:<7} {}{more}",
+            step.rung.to_string(),
+            step.summary
+        ));
+        if !step.passed_over.is_empty() && step.passed_over != explained {
+            step.passed_over
+                .iter()
+                .for_each(|(rung, why)| text.line(format_args!("            not {rung}: {why}")));
+            explained = &step.passed_over;
+        }
+    }
+}
+
+pub fn plans_text(previews: &[Preview]) -> Text {
+    let mut text = Text::default();
+    if previews.is_empty() {
+        text.line("No cluster needs anything done.");
+    }
+    for preview in previews {
+        if let Some(why) = &preview.skipped {
+            text.line(format_args!(
+                "{} would be left alone: {why}",
+                preview.cluster
+            ));
+            continue;
+        }
+        let cause = preview
+            .causes
+            .first()
+            .map(|cause| format!(" ({})", cause.code));
+        text.line(format_args!(
+            "{}{}",
+            preview.cluster,
+            cause.unwrap_or_default()
+        ));
+        steps(&mut text, &preview.steps);
+        if let Some(why) = &preview.stops_at {
+            text.line(format_args!("  It would stop here: {why}"));
+        }
+        if preview.left_by_force.is_empty() {
+            text.line("  Nothing would be left in the cloud, even by --force.");
+        } else {
+            text.line("  Forcing would leave these behind, in the ledger:");
+            list_leaks(&mut text, &preview.left_by_force);
+        }
+        text.line("");
+    }
+    text
+}

@@ -1,0 +1,130 @@
+//! The closing summary: what was verified, and what remains.
+
+use std::collections::BTreeMap;
+
+use downshift_core::text::{age, count};
+use serde::Serialize;
+
+use super::{Text, print};
+use crate::args::Format;
+use crate::engine::{Ending, Leak, Outcome};
+use crate::exit::{Exit, Result};
+
+/// The ledger has the rest.
+const LEAKS_SHOWN: usize = 12;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary<'a> {
+    clusters: &'a [Outcome],
+    exit_code: u8,
+}
+
+pub fn print_summary(outcomes: &[Outcome], exit: Exit, format: Format) -> Result<()> {
+    let summary = Summary {
+        clusters: outcomes,
+        exit_code: exit.code(),
+    };
+    print(format, &summary, || summary_text(outcomes))
+}
+
+pub(super) fn list_leaks(text: &mut Text, leaks: &[Leak]) {
+    for leak in leaks.iter().take(LEAKS_SHOWN) {
+        text.line(format_args!(
+            "    {:?}: {} ({})",
+            leak.state, leak.resource, leak.reason
+        ));
+    }
+    if leaks.len() > LEAKS_SHOWN {
+        text.line(format_args!("    and {} more", leaks.len() - LEAKS_SHOWN));
+    }
+}
+
+fn row(outcome: &Outcome) -> Vec<String> {
+    let ran = outcome.result != Ending::Skipped;
+    let if_ran = |cell: String| if ran { cell } else { "-".to_owned() };
+    vec![
+        outcome.cluster.to_string(),
+        outcome.result.words().to_owned(),
+        outcome
+            .causes
+            .first()
+            .map_or_else(|| "-".to_owned(), |cause| cause.code.to_string()),
+        if_ran(outcome.rung.to_string()),
+        if_ran(outcome.deleted.len().to_string()),
+        if_ran(outcome.left.len().to_string()),
+        if_ran(age(outcome.ended.duration_since(outcome.started))),
+    ]
+}
+
+fn remarks(text: &mut Text, outcome: &Outcome) {
+    if outcome.detail.is_empty()
+        && outcome.kept.is_empty()
+        && outcome.third_party_finalizers.is_empty()
+    {
+        return;
+    }
+    text.line("");
+    let separator = if outcome.detail.is_empty() { "" } else { ": " };
+    text.line(format_args!(
+        "{} is {}{separator}{}",
+        outcome.cluster,
+        outcome.result.words(),
+        outcome.detail
+    ));
+    for stripped in &outcome.third_party_finalizers {
+        text.line(format_args!(
+            "  Removed a third party's {} from {}",
+            stripped.finalizer, stripped.object
+        ));
+    }
+    for kept in &outcome.kept {
+        text.line(format_args!("  Kept {}: {}", kept.resource, kept.reason));
+    }
+    match (outcome.result, outcome.causes.last()) {
+        (Ending::Leaked, _) => list_leaks(text, &outcome.left),
+        (Ending::Blocked, Some(cause)) => {
+            text.line(format_args!("  {}: {}", cause.code, cause.detail))
+        }
+        _ => {}
+    }
+}
+
+fn summary_text(outcomes: &[Outcome]) -> Text {
+    let mut text = Text::default();
+    if outcomes.is_empty() {
+        text.line("No cluster needs anything done.");
+        return text;
+    }
+    text.table(
+        &[
+            "CLUSTER", "RESULT", "CAUSE", "RUNG", "DELETED", "OPEN", "TOOK",
+        ],
+        outcomes.iter().map(row),
+    );
+    outcomes
+        .iter()
+        .for_each(|outcome| remarks(&mut text, outcome));
+
+    let mut tally = BTreeMap::<_, usize>::new();
+    outcomes
+        .iter()
+        .for_each(|outcome| *tally.entry(outcome.result).or_default() += 1);
+    let tally_words: Vec<_> = tally
+        .iter()
+        .map(|(ending, n)| format!("{n} {}", ending.words()))
+        .collect();
+    text.line("");
+    text.line(format_args!(
+        "{}: {}.",
+        count(outcomes.len(), "cluster"),
+        tally_words.join(", ")
+    ));
+    if tally.contains_key(&Ending::Leaked) {
+        text.line("Cloud resources remain, or could not be checked. See `downshift leaks list`.");
+    }
+    if tally.keys().any(|ending| ending.exit() == Exit::Failed) {
+        text.line("Running the same command again resumes.");
+    }
+    text
+}

@@ -1,0 +1,9 @@
+//! The real binary against a real control plane, judged by the lab's auditor.
+
+use downshift_lab::{Product, Scene};
+
+mod unstick;
+
+fn downshift(scene: &Scene) -> Product<'_> {
+    scene.product(env!("CARGO_BIN_EXE_downshift"))
+}
