@@ -20,7 +20,7 @@ use crate::resource::{Resource, Role};
 const NAMESPACE_SETTLES: SignedDuration = SignedDuration::from_secs(10);
 
 pub(super) fn finish(situation: &Situation, blocker: &Blocker) -> Attempt {
-    if situation.view.is_live() {
+    if situation.view.is_live() && !matches!(blocker.obstacle, Obstacle::NodeStep(_)) {
         return Err("the cluster is not being deleted".to_owned());
     }
     match blocker.obstacle {

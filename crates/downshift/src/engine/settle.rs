@@ -6,7 +6,7 @@ use std::time::Duration;
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::proof::{Absence, Findings, Removal, Sighting, Verdict};
-use downshift_core::resource::Resource;
+use downshift_core::resource::{Resource, Role};
 use downshift_kube::Page;
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -97,6 +97,12 @@ impl Settler<'_> {
         ) {
             (Ok(Verdict::Deletable), Some(first)) => {
                 Verdict::Present(format!("{first} must go first"))
+            }
+            // A look leaves the VM in place, and so its own disk attached.
+            (Ok(Verdict::Present(_)), None)
+                if intent == Intent::Look && resource.role == Role::VmDisk =>
+            {
+                Verdict::Deletable
             }
             (Ok(verdict), _) => verdict,
             (Err(error), _) => Verdict::Unknown(error.to_string()),
