@@ -157,7 +157,7 @@ enum AzureAuth {
 pub struct CloudArgs {
     /// A YAML or JSON file with subscriptionId, tenantId, clientId and clientSecret [default: the AZURE_* variables]
     #[arg(long, value_name = "FILE", env = "AZURE_CREDENTIALS_FILE")]
-    azure_creds: Option<PathBuf>,
+    pub azure_creds: Option<PathBuf>,
     /// How to sign in to Azure
     #[arg(long, value_name = "METHOD", value_enum, default_value = "auto")]
     azure_auth: AzureAuth,

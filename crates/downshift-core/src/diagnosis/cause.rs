@@ -67,6 +67,9 @@ impl Cause {
         since: Option<Timestamp>,
     ) -> Self {
         let (advice, command) = remedy(view, code, &object);
+        // People paste the command into a shell, and a file can put anything in a name.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-./".contains(c);
+        let command = command.filter(|_| view.cluster.name.to_string().chars().all(is_plain));
         Self {
             code,
             object,
@@ -146,11 +149,9 @@ fn remedy(view: &View, code: CauseCode, object: &ObjectRef) -> (String, Option<S
             );
             return (advice, force());
         }
-        ProviderGated => (
-            "Past the gate the provider would have no cloud token, so delete the machines with other credentials",
-            run(),
-        ),
-        ProviderCannotAuthenticate => ("Delete the machines with other credentials", run()),
+        ProviderGated | ProviderCannotAuthenticate => {
+            ("Delete the machines with other credentials", run())
+        }
         CloudDeleteFailing => (
             "Fix the provider's access or remove the lock, or use other credentials",
             run(),

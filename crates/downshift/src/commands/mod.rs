@@ -2,7 +2,10 @@
 
 mod deprovision;
 mod destroy;
+mod explain;
 mod leaks;
+mod reading;
+mod status;
 mod unstick;
 
 use clap::{Parser, Subcommand};
@@ -25,6 +28,8 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Status(status::Args),
+    Explain(explain::Args),
     Unstick(unstick::Args),
     #[command(subcommand)]
     Destroy(destroy::Command),
@@ -37,6 +42,8 @@ enum Command {
 impl Cli {
     pub async fn run(self) -> Result {
         match self.command {
+            Command::Status(args) => status::run(args).await,
+            Command::Explain(args) => explain::run(args).await,
             Command::Unstick(args) => unstick::run(args).await,
             Command::Destroy(command) => destroy::run(command).await,
             Command::Deprovision(command) => deprovision::run(command).await,

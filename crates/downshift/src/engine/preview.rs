@@ -33,6 +33,9 @@ pub struct Preview {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stops_at: Option<String>,
     pub left_by_force: Vec<Leak>,
+    /// What the cloud said.
+    #[serde(skip)]
+    pub findings: Findings,
 }
 
 impl Preview {
@@ -45,6 +48,7 @@ impl Preview {
             steps: Vec::new(),
             stops_at: None,
             left_by_force: Vec::new(),
+            findings: Findings::default(),
         }
     }
 }
@@ -127,13 +131,14 @@ impl Engine {
             stall_after: job.stall_after,
             watch: None,
         };
+        let findings = findings.into_inner();
         let no_cloud = cloud.err().map(|why| why.to_string());
         let forecast = plan::forecast(&Situation {
             view: &view,
             policy: &job.policy,
             clock,
             receipt: Some(&Receipt::for_stored(record)),
-            findings: &findings.into_inner(),
+            findings: &findings,
             no_cloud: no_cloud.as_deref(),
             chores_done: &BTreeSet::new(),
         });
@@ -146,6 +151,7 @@ impl Engine {
                 .iter()
                 .map(|entry| Leak::of(&job.cluster.name, entry))
                 .collect(),
+            findings,
             ..Preview::skipped(&job.cluster, None)
         })
     }

@@ -2,6 +2,7 @@
 
 use downshift_lab::{Product, Scene};
 
+mod diagnosis;
 mod unstick;
 
 fn downshift(scene: &Scene) -> Product<'_> {

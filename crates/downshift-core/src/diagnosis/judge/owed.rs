@@ -5,7 +5,9 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use super::{CLOUD_WORK, Judge, Standing, UNDATED};
-use crate::diagnosis::{Blocker, CauseCode, Fitness, Health, Obstacle, guest_api_is_dead};
+use crate::diagnosis::{
+    Blocker, CauseCode, Fitness, Health, Obstacle, guest_api_is_dead, is_stranded,
+};
 use crate::finalizer::{self, Controller, Guard, Row};
 use crate::model::{Layer, Object, Platform, Spec, names};
 
@@ -28,19 +30,20 @@ impl<'a> Judge<'_, 'a> {
         if let Some(standing) = self.kept_for_inspection(object, by) {
             return standing;
         }
+        let paused = || {
+            let paused = self.pause_over(actor?, by)?;
+            let detail = format!("{paused} is paused, which stops its deletion too");
+            Some(self.stuck_on(blocker, paused.reference(), CauseCode::Paused, detail))
+        };
         if self.rests_on_absence(blocker, by) {
-            return self.half_seen(blocker, by, row);
+            return paused().unwrap_or_else(|| self.half_seen(blocker, by, row));
         }
         if let Some(owner) = self.missing_owner(object, by, row) {
             let detail = format!("{object} has lost its {owner}, and without it {by} will not act");
             return self.stuck(blocker, CauseCode::OwnerGone, detail);
         }
-        if let Some(standing) = self.cannot_run(blocker, by, row) {
+        if let Some(standing) = self.cannot_run(blocker, by, row).or_else(paused) {
             return standing;
-        }
-        if let Some(paused) = actor.and_then(|actor| self.pause_over(actor, by)) {
-            let detail = format!("{paused} is paused, which stops its deletion too");
-            return self.stuck_on(blocker, paused.reference(), CauseCode::Paused, detail);
         }
         let held = format!(
             "{object} is held by {}",
@@ -133,6 +136,9 @@ impl<'a> Judge<'_, 'a> {
                 .and_then(|name| view.find(Layer::Machine, name));
             object.owner("Machine").is_some() && machine.is_none() && view.sees_all(Layer::Machine)
         };
+        // The infrastructure cluster has no finalizer, so it is the first to go with a namespace.
+        // The dead controllers are then the cause.
+        let is_swept = is_stranded(view) || view.namespace().is_some_and(|it| it.is_deleting());
         let has_own_controller = row.is_some() && object.layer() != Layer::Deployment;
         match (by, object.layer()) {
             (Controller::Operator, _) if !view.operator_in_charge() && !has_own_controller => {
@@ -144,7 +150,9 @@ impl<'a> Judge<'_, 'a> {
                 Some("Cluster")
             }
             (Controller::Provider, Layer::ProviderMachine) if lacks_machine() => Some("Machine"),
-            (Controller::Provider, Layer::ProviderMachine) if lacks(Layer::ProviderCluster) => {
+            (Controller::Provider, Layer::ProviderMachine)
+                if lacks(Layer::ProviderCluster) && !is_swept =>
+            {
                 Some("infrastructure cluster")
             }
             _ => None,

@@ -1,0 +1,112 @@
+//! What `unstick` would do about a blocked cluster, and what is at stake in the cloud.
+
+use std::collections::BTreeSet;
+
+use downshift_core::diagnosis::Clock;
+use downshift_core::guarded::all_guarded;
+use downshift_core::ledger::{Receipt, Record};
+use downshift_core::model::Platform;
+use downshift_core::plan::{self, Action, Policy, Refusal, Rung, Situation, Step};
+use downshift_core::proof::Findings;
+use downshift_core::resource::{Resource, Role};
+use downshift_core::text::count;
+use downshift_core::view::View;
+use serde::Serialize;
+
+use crate::args::DEFAULT_GRACE;
+
+pub const PLAIN_UNSTICK: Policy = Policy {
+    ceiling: Rung::Finish,
+    grace: DEFAULT_GRACE,
+    override_hold: false,
+    skip_drain: false,
+    orphan_after: None,
+    destroy: None,
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outlook {
+    /// Why `unstick` would leave the cluster alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+    /// Its first step that is more than a look or a short wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Step>,
+    /// What the finalizers guard, and removing them by hand would leak.
+    pub at_stake: Vec<Resource>,
+    /// What even a run with credentials could not delete, and `--force` would put in the ledger.
+    pub left_by_force: Vec<Resource>,
+}
+
+impl Outlook {
+    /// Assumes that the run is given credentials, as the next step asks.
+    pub fn new(view: &View, clock: Clock, findings: &Findings) -> Self {
+        let platform = view.cluster.platform;
+        let no_cloud =
+            (platform != Platform::Azure).then(|| format!("downshift cannot ask {platform}"));
+        let since = view.deleting_since().unwrap_or(clock.now);
+        let mut record = Record::open(view.cluster.clone(), since);
+        record.observe(view, no_cloud.is_none());
+        let receipt = Receipt::for_stored(record);
+        let forecast = plan::forecast(&Situation {
+            view,
+            policy: &PLAIN_UNSTICK,
+            clock,
+            receipt: (!view.is_live()).then_some(&receipt),
+            findings,
+            no_cloud: no_cloud.as_deref(),
+            chores_done: &BTreeSet::new(),
+        });
+        // The run would read the cluster for itself, so the gaps of a dump are not its own.
+        let refusal = plan::refusal(view, &PLAIN_UNSTICK, None, clock.now);
+        let refusal = refusal.filter(|it| !matches!(it, Refusal::Unreadable { .. }));
+        let is_telling = |step: &Step| match step.action {
+            None => step.blocked,
+            Some(Action::Look(_) | Action::Census | Action::Record(_)) => false,
+            Some(_) => true,
+        };
+        let is_left_alone = refusal.is_some() || !view.holds(clock.now).is_empty();
+        let still_there = |mut resources: Vec<Resource>| {
+            let mut seen = BTreeSet::new();
+            resources.retain(|it| {
+                !view.is_live() && !findings.is_final(&it.id) && seen.insert(it.id.clone())
+            });
+            resources
+        };
+        let left = forecast.left_by_force.into_iter();
+        Self {
+            refusal: refusal.map(|why| why.to_string()),
+            step: forecast
+                .steps
+                .into_iter()
+                .find(is_telling)
+                .filter(|_| !is_left_alone),
+            at_stake: still_there(all_guarded(view)),
+            left_by_force: still_there(left.map(|entry| entry.resource).collect()),
+        }
+    }
+}
+
+/// Such as `2 VMs, 2 disks, 2 NICs`.
+pub fn tally<'r>(resources: impl IntoIterator<Item = &'r Resource>) -> String {
+    const MOST_NAMED: usize = 3;
+    const NOUNS: [&str; 5] = ["VM", "disk", "NIC", "public IP", "availability set"];
+    let (mut counts, mut others) = ([0; NOUNS.len()], Vec::new());
+    for resource in resources {
+        match resource.role {
+            Role::Vm => counts[0] += 1,
+            Role::Disk | Role::ClaimedDisk | Role::VmDisk => counts[1] += 1,
+            Role::Nic => counts[2] += 1,
+            Role::PublicIp => counts[3] += 1,
+            Role::AvailabilitySet => counts[4] += 1,
+            _ => others.push(resource.label()),
+        }
+    }
+    let unnamed = others.len().saturating_sub(MOST_NAMED);
+    others.truncate(MOST_NAMED);
+    let counted = counts.into_iter().zip(NOUNS).filter(|(n, _)| *n > 0);
+    let parts = counted.map(|(n, noun)| count(n, noun)).chain(others);
+    let more = (unnamed > 0).then(|| format!("{unnamed} more"));
+    Vec::from_iter(parts.chain(more)).join(", ")
+}

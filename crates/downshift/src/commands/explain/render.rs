@@ -1,0 +1,196 @@
+//! An explanation for people: the root cause first, and the command to run last.
+
+use std::path::Path;
+
+use downshift_core::diagnosis::{Cause, CauseCode, State};
+use downshift_core::plan::{Action, Rung};
+use downshift_core::text::{count, cut};
+
+use super::outlook::{Outlook, tally};
+use super::{Explanation, tree};
+use crate::commands::reading::{Page, Reading, span, state_span};
+
+/// The JSON has all of it.
+const LONGEST_QUOTE: usize = 400;
+
+pub fn page(explanations: &[Explanation], reading: &Reading, credentials: Option<&Path>) -> Page {
+    let mut page = Page::new();
+    let (idle, shown): (Vec<_>, Vec<_>) = explanations.iter().partition(|it| {
+        let is_live = it.report.diagnosis.state == State::Live;
+        is_live && it.chain.is_empty() && explanations.len() > 1
+    });
+    for (index, explanation) in shown.iter().enumerate() {
+        if index > 0 {
+            page.blank();
+            page.line([span("─".repeat(page.width().min(80))).dim()]);
+        }
+        cluster(&mut page, explanation, reading, credentials);
+    }
+    if shown.is_empty() {
+        page.line([span(match idle.len() {
+            0 => "No HostedCluster was found.".to_owned(),
+            live => format!("All {live} clusters are live: nothing is being deleted."),
+        })]);
+        for gap in &reading.gaps {
+            page.labelled(span("Gap").dim(), gap);
+        }
+    }
+    page
+}
+
+fn cluster(page: &mut Page, it: &Explanation, reading: &Reading, credentials: Option<&Path>) {
+    let diagnosis = &it.report.diagnosis;
+    headline(page, it);
+    if diagnosis.state != State::Live {
+        let time = it.report.time_deleting(reading.now);
+        let facts = [
+            Some(diagnosis.phase.as_str().to_owned()),
+            time.map(|time| format!("deleting for {time}")),
+            it.report
+                .leftover
+                .then(|| "its HostedCluster is gone".to_owned()),
+            reading.is_dump.then(|| format!("as of {:.0}", reading.now)),
+        ];
+        let facts: Vec<_> = facts.into_iter().flatten().collect();
+        page.paragraph([], "", &facts.join(", "));
+    }
+    if !it.chain.is_empty() {
+        page.blank();
+        tree::draw(page, &it.chain, reading.now);
+        page.blank();
+    }
+
+    let quote = |text| cut(text, LONGEST_QUOTE);
+    for (index, cause) in diagnosis.causes.iter().enumerate() {
+        if index > 0 {
+            page.labelled(
+                span("Also").red(),
+                &format!("{}: {}.", cause.code, sentence(cause)),
+            );
+        }
+        if let Some(evidence) = &cause.evidence {
+            page.labelled(span("Evidence").bold(), &quote(evidence));
+        }
+    }
+    for warning in &diagnosis.warnings {
+        let prose = format!("{}. {}.", quote(&warning.detail), warning.next_step);
+        page.labelled(span("Warning").yellow(), &prose);
+    }
+    for gap in &diagnosis.gaps {
+        page.labelled(span("Gap").dim(), gap);
+    }
+    match diagnosis.causes.first().zip(it.outlook.as_ref()) {
+        Some((cause, outlook)) => next_step(page, cause, outlook, credentials),
+        None if it.chain.is_empty() => {}
+        None => page.labelled(
+            span("Next").bold(),
+            "Wait: nothing in view is at fault or has stalled.",
+        ),
+    }
+}
+
+fn sentence(cause: &Cause) -> String {
+    let detail = cut(&cause.detail, LONGEST_QUOTE);
+    let detail = detail.trim_end_matches('.');
+    // A Deployment is named as the culprit; any other object is one of those that are blocked.
+    match cause.blocks - 1 {
+        others if others == 0 || !detail.contains(&cause.object.to_string()) => detail.to_owned(),
+        others => format!("{detail} (and {} alike)", count(others, "other")),
+    }
+}
+
+fn headline(page: &mut Page, it: &Explanation) {
+    let diagnosis = &it.report.diagnosis;
+    let cause = diagnosis.causes.first();
+    let verdict = match (diagnosis.state, cause) {
+        (State::Stuck, _) => "is stuck",
+        (State::Deleting, _) => "is deleting",
+        (State::Live, Some(_)) => "is live, with a stuck NodePool",
+        (State::Live, None) => "is live",
+    };
+    let prose = match (cause, diagnosis.state) {
+        (Some(cause), _) => format!("({}): {}.", cause.code, sentence(cause)),
+        (None, State::Live) if it.chain.is_empty() => "and is not being deleted.".to_owned(),
+        (None, State::Live) => "and a NodePool of it is being deleted.".to_owned(),
+        (None, _) => format!(
+            "and no cause holds it. {}.",
+            cut(&diagnosis.message, LONGEST_QUOTE)
+        ),
+    };
+    let state = state_span(diagnosis.state, verdict);
+    let lead = [span(&it.report.name).bold(), span(" "), state, span(" ")];
+    page.paragraph(lead, "", &prose);
+}
+
+fn next_step(page: &mut Page, cause: &Cause, outlook: &Outlook, credentials: Option<&Path>) {
+    let command = cause.command.as_deref().unwrap_or_default();
+    let is_unstick = command.starts_with("downshift unstick");
+    if let Some(why) = outlook
+        .refusal
+        .as_ref()
+        .filter(|_| cause.code != CauseCode::Held)
+    {
+        page.labelled(span("Rung").bold(), &format!("None, because {why}."));
+    }
+    if let Some(step) = outlook.step.as_ref().filter(|_| is_unstick) {
+        let summary = match step.action {
+            Some(Action::Settle(_)) => "delete in the cloud, confirm, then release the finalizer",
+            _ => &step.summary,
+        };
+        page.labelled(span("Rung").bold(), &format!("{}: {summary}.", step.rung));
+        // The headline has said why waiting will not do.
+        for (rung, why) in step
+            .passed_over
+            .iter()
+            .filter(|(rung, _)| *rung != Rung::Wait)
+        {
+            page.labelled(span(""), &format!("Not {rung}: {why}."));
+        }
+    }
+    let ending = if command.is_empty() { '.' } else { ':' };
+    page.labelled(span("Next").bold(), &format!("{}{ending}", cause.advice()));
+    if !command.is_empty() {
+        let file = credentials.map_or("FILE".to_owned(), shell_word);
+        let command = command.replace("--azure-creds FILE", &format!("--azure-creds {file}"));
+        page.line([span(" ".repeat(9)), span(command).green().bold()]);
+    }
+    if is_unstick {
+        page.labelled(
+            span("Leaves").bold(),
+            &leaves(cause, outlook, command.ends_with("--force")),
+        );
+    }
+}
+
+fn shell_word(path: &Path) -> String {
+    let text = path.display().to_string();
+    match text
+        .chars()
+        .all(|c| c.is_alphanumeric() || "/._-".contains(c))
+    {
+        true => text,
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
+fn leaves(cause: &Cause, outlook: &Outlook, is_forced: bool) -> String {
+    let (at_stake, left) = (tally(&outlook.at_stake), tally(&outlook.left_by_force));
+    let theirs = matches!(
+        cause.code,
+        CauseCode::ForeignFinalizer | CauseCode::HookPending
+    );
+    match (is_forced, left.is_empty()) {
+        (true, false) => format!("Recorded in the ledger, and not deleted: {left}."),
+        (true, true) if theirs => {
+            "Whatever the third party was to clean up, which downshift cannot know.".to_owned()
+        }
+        (true, true) => "Whatever the stripped finalizers guard; --dry-run lists them.".to_owned(),
+        (false, false) => format!(
+            "Nothing unrecorded: it cannot delete {left}, and releases no finalizer over them."
+        ),
+        (false, true) if at_stake.is_empty() => {
+            "Nothing: no finalizer that is left guards a cloud resource.".to_owned()
+        }
+        (false, true) => format!("Nothing. Removing the finalizers by hand could leak {at_stake}."),
+    }
+}

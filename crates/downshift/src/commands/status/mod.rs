@@ -1,0 +1,52 @@
+mod table;
+mod watch;
+
+use downshift_core::view::View;
+
+use super::reading::{Choice, Page, ReadArgs, Reading, Report, Reports, show};
+use crate::exit::{Exit, Result};
+use table::Table;
+
+/// Show each cluster's state, phase, time deleting and root cause
+///
+/// What is left of a cluster whose HostedCluster is gone is listed under its name. This changes nothing.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Go on printing each cluster that changes; with a NAME, until it is gone
+    #[arg(short, long, conflicts_with = "from")]
+    watch: bool,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+pub async fn run(Args { watch, read: args }: Args) -> Result {
+    let choice = Choice::new(&args)?;
+    let reading = match &args.from {
+        Some(path) => Reading::dumped(path)?,
+        None if watch => return watch::run(&args, &choice).await,
+        None => Reading::live(args.kube.connect().await?.snapshot().await),
+    };
+    let clock = reading.clock(&args.stall);
+    let report = |cluster| {
+        Report::new(
+            &View::new(&reading.inventory, cluster),
+            clock,
+            &reading.gaps,
+        )
+    };
+    let clusters = choice.resolve(&reading)?;
+    let reports: Vec<_> = clusters.iter().map(report).collect();
+    let result = Reports {
+        clusters: &reports,
+        as_of: reading.now,
+        gaps: &reading.gaps,
+    };
+    show(args.output.output, &result, || {
+        let mut page = Page::new();
+        let rows = reports.iter().map(|it| table::row(it, reading.now));
+        Table::new(args.scope.namespace.is_none()).add(&mut page, rows.collect());
+        table::sum_up(&mut page, &reports, &reading.gaps);
+        page
+    })?;
+    Ok(Exit::Done)
+}

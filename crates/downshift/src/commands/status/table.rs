@@ -1,0 +1,168 @@
+//! The fleet as a table, and what its clusters have in common.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use downshift_core::diagnosis::{Phase, State};
+use downshift_core::model::ClusterName;
+use downshift_core::text::count;
+use jiff::Timestamp;
+
+use crate::commands::reading::{Page, Report, Span, span, state_span};
+
+const HEADER: [&str; 6] = ["NAMESPACE", "NAME", "STATE", "PHASE", "DELETING", "CAUSE"];
+const GUTTER: usize = 3;
+const MOST_NAMED: usize = 5;
+
+pub type Row = [Span; HEADER.len()];
+
+/// Columns only ever widen, so that rows added later line up.
+pub struct Table {
+    widths: [usize; HEADER.len()],
+    shows_namespace: bool,
+    has_header: bool,
+}
+
+impl Table {
+    pub fn new(shows_namespace: bool) -> Self {
+        Self {
+            widths: Default::default(),
+            shows_namespace,
+            has_header: false,
+        }
+    }
+
+    /// Makes room at once for any state and phase to come.
+    pub fn roomy(mut self) -> Self {
+        self.widths[2] = "Deleting".len();
+        self.widths[3] = Phase::WaitingForEndpointServiceDeletion.as_str().len();
+        self
+    }
+
+    pub fn add(&mut self, page: &mut Page, mut rows: Vec<Row>) {
+        if !rows.is_empty() && !std::mem::replace(&mut self.has_header, true) {
+            rows.insert(0, HEADER.map(|title| span(title).bold()));
+        }
+        for (cell, index) in rows.iter().flat_map(|row| row.iter().zip(0..)) {
+            self.widths[index] = self.widths[index].max(cell.width());
+        }
+        for row in rows {
+            let cells = row.into_iter().zip(self.widths);
+            let shown = cells.skip(usize::from(!self.shows_namespace));
+            page.line(shown.flat_map(|(cell, width)| [cell.clone(), cell.filler(width + GUTTER)]));
+        }
+    }
+}
+
+fn none() -> Span {
+    span("-").dim()
+}
+
+pub fn row(report: &Report, now: Timestamp) -> Row {
+    let diagnosis = &report.diagnosis;
+    let phase = Some(diagnosis.phase).filter(|phase| *phase != Phase::AsExpected);
+    [
+        span(&report.name.namespace),
+        span(&report.name.name),
+        state_span(diagnosis.state, format_args!("{:?}", diagnosis.state)),
+        phase.map_or_else(none, |phase| span(phase.as_str())),
+        report.time_deleting(now).map_or_else(none, span),
+        diagnosis
+            .causes
+            .first()
+            .map_or_else(none, |cause| span(cause.code)),
+    ]
+}
+
+pub fn gone_row(cluster: &ClusterName) -> Row {
+    let (namespace, name) = (span(&cluster.namespace), span(&cluster.name));
+    [
+        namespace,
+        name,
+        span("Gone").green(),
+        none(),
+        none(),
+        none(),
+    ]
+}
+
+fn names(reports: &[&Report]) -> String {
+    let named = reports.iter().take(MOST_NAMED);
+    let named = Vec::from_iter(named.map(|report| report.name.name.as_str())).join(", ");
+    match reports.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+/// The largest group first.
+fn grouped<'r, K: Ord, I: IntoIterator<Item = K>>(
+    reports: &'r [Report],
+    keys: impl Fn(&'r Report) -> I,
+) -> Vec<(K, Vec<&'r Report>)> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for report in reports {
+        for key in keys(report) {
+            groups.entry(key).or_default().push(report);
+        }
+    }
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|(_, members)| Reverse(members.len()));
+    groups
+}
+
+pub fn sum_up(page: &mut Page, reports: &[Report], shared_gaps: &[String]) {
+    if reports.is_empty() {
+        page.line([span("No HostedCluster was found.")]);
+    }
+    let causes = grouped(reports, |it| {
+        it.diagnosis.causes.first().map(|cause| cause.code)
+    });
+    let warnings = grouped(reports, |report| {
+        let is_going = report.diagnosis.state != State::Live;
+        let warnings = report.diagnosis.warnings.iter().filter(move |_| is_going);
+        warnings.map(|warning| warning.code)
+    });
+    let leftovers: Vec<_> = reports.iter().filter(|report| report.leftover).collect();
+    let gaps = reports.iter().flat_map(|report| &report.diagnosis.gaps);
+    let gaps: BTreeSet<_> = gaps.chain(shared_gaps).collect();
+    if causes.is_empty() && warnings.is_empty() && leftovers.is_empty() && gaps.is_empty() {
+        return;
+    }
+
+    page.blank();
+    for (code, members) in &causes {
+        let details = members.iter().filter_map(|it| it.diagnosis.causes.first());
+        let mut details = details.map(|cause| cause.detail.as_str());
+        let detail = details.next().unwrap_or_default();
+        let example = match details.all(|other| other == detail) {
+            true => String::new(),
+            false => format!("In {}: ", members[0].name.name),
+        };
+        let who = format!("{}: {}", count(members.len(), "cluster"), names(members));
+        page.paragraph([span(code).red().bold(), span(", ")], "  ", &who);
+        page.paragraph([span("  ")], "  ", &format!("{example}{detail}."));
+    }
+    if !leftovers.is_empty() {
+        let prose = format!(
+            "The HostedCluster is gone, and objects remain: {}",
+            names(&leftovers)
+        );
+        page.labelled(span("Leftover").yellow(), &prose);
+    }
+    for (code, members) in &warnings {
+        page.labelled(
+            span("Warning").yellow(),
+            &format!("{code}: {}", names(members)),
+        );
+    }
+    for gap in gaps {
+        page.labelled(span("Gap").dim(), gap);
+    }
+    if !causes.is_empty() {
+        page.blank();
+        page.line([span(
+            "For the chain of blockers and the next step: downshift explain NAME",
+        )]);
+    }
+}

@@ -1,0 +1,97 @@
+//! `status --watch`: prints a cluster again whenever its diagnosis changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use downshift_core::diagnosis::{Clock, Watch};
+use downshift_core::model::ClusterName;
+use downshift_core::view::View;
+use downshift_kube::Fleet;
+
+use super::table::{self, Table};
+use crate::args::Format;
+use crate::commands::reading::{Choice, Page, ReadArgs, Reading, Report, Reports, emit, span};
+use crate::exit::{Exit, Failure, Result};
+
+/// Time alone can make a cluster stuck.
+const TICK: Duration = Duration::from_secs(2);
+/// Lets the watches of all kinds catch up with each other, and bounds the work in a busy fleet.
+const PAUSE: Duration = Duration::from_millis(300);
+
+/// Whether a row is worth printing again. A controller's latest words do not make it so.
+fn has_changed(old: &Report, new: &Report, format: Format) -> bool {
+    let (old, new) = (&old.diagnosis, &new.diagnosis);
+    let [old_causes, new_causes] =
+        [old, new].map(|it| Vec::from_iter(it.causes.iter().map(|cause| cause.code)));
+    let in_table =
+        (old.state, old.phase, old_causes.first()) != (new.state, new.phase, new_causes.first());
+    let in_full = old_causes != new_causes
+        || (&old.message, &old.warnings, &old.gaps) != (&new.message, &new.warnings, &new.gaps);
+    in_table || (in_full && format != Format::Text)
+}
+
+pub async fn run(args: &ReadArgs, choice: &Choice<'_>) -> Result {
+    let fleet = Fleet::watch(&args.kube.connect().await?).await;
+    let listener = fleet.listen(None);
+    let read = || Reading::live(fleet.inventory().clone());
+    choice.resolve(&read())?;
+
+    let format = args.output.output;
+    let mut table = Table::new(args.scope.namespace.is_none()).roomy();
+    let mut before: BTreeMap<ClusterName, (Report, Watch)> = BTreeMap::new();
+    let (mut told_gaps, mut is_first) = (BTreeSet::new(), true);
+    loop {
+        let reading = read();
+        let (mut current, mut rows) = (BTreeMap::new(), Vec::new());
+        for cluster in choice.among(&reading.inventory) {
+            let view = View::new(&reading.inventory, &cluster);
+            let old = before.remove(&cluster.name);
+            let mut watch = old
+                .as_ref()
+                .map_or_else(|| Watch::start(&view, reading.now), |old| old.1);
+            watch.observe(&view, reading.now);
+            let clock = Clock {
+                watch: Some(watch),
+                ..reading.clock(&args.stall)
+            };
+            let report = Report::new(&view, clock, &[]);
+            if old.is_none_or(|(old, _)| has_changed(&old, &report, format)) {
+                rows.push(table::row(&report, reading.now));
+            }
+            current.insert(report.name.clone(), (report, watch));
+        }
+        rows.extend(before.keys().map(table::gone_row));
+        before = current;
+
+        let reports: Vec<_> = before.values().map(|(report, _)| report).collect();
+        let result = Reports {
+            clusters: &reports,
+            as_of: reading.now,
+            gaps: &[],
+        };
+        let text = match format {
+            Format::Text => {
+                let mut page = Page::new();
+                table.add(&mut page, rows);
+                let gaps = reports.iter().flat_map(|report| &report.diagnosis.gaps);
+                let gaps: BTreeSet<_> = gaps.cloned().collect();
+                for gap in gaps.difference(&told_gaps) {
+                    page.labelled(span("Gap").dim(), gap);
+                }
+                told_gaps = gaps;
+                page.into_text()
+            }
+            _ if rows.is_empty() && !is_first => String::new(),
+            Format::Json => serde_json::to_string(&result).map_err(Failure::failed)? + "\n",
+            Format::Yaml => {
+                "---\n".to_owned() + &serde_saphyr::to_string(&result).map_err(Failure::failed)?
+            }
+        };
+        if !emit(&text)? || (args.name.is_some() && before.is_empty()) {
+            return Ok(Exit::Done);
+        }
+        is_first = false;
+        let _ = tokio::time::timeout(TICK, listener.changed()).await;
+        tokio::time::sleep(PAUSE).await;
+    }
+}
