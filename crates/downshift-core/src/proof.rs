@@ -116,6 +116,8 @@ pub enum Sighting {
     Listed(Vec<Resource>),
     /// Someone is deleting it already.
     Going,
+    /// It is the cluster's, and cannot go before the machine that it is attached to.
+    Attached(CloudId),
     /// Other machines of the cluster still use it.
     Shared,
     /// It is rightly not this cluster's to delete.

@@ -4,7 +4,7 @@
 use downshift_core::azure::{self, ArmId, DerivedGroups, types};
 use downshift_core::model::Identity;
 use downshift_core::proof::{Owner, Sighting};
-use downshift_core::resource::{Resource, Role};
+use downshift_core::resource::{CloudId, Resource, Role};
 use serde_json::Value;
 
 use crate::ArmResource;
@@ -125,6 +125,9 @@ impl Claim<'_> {
                 require(false, "nothing proves it to be the cluster's")
             }
         }?;
+        if !self.id().is_group() {
+            self.unattached()?;
+        }
         Ok(Vec::new())
     }
 
@@ -205,22 +208,22 @@ impl Claim<'_> {
         }
     }
 
+    /// Judged last, so that "attached" also says that all else is in order.
     fn unattached(&self) -> Proof {
-        match &self.found.managed_by {
-            Some(vm) => require(
-                false,
-                &format!(
-                    "it is attached to {}",
-                    vm.rsplit('/').next().unwrap_or_default()
-                ),
-            ),
+        let nic_of = self.found.properties["virtualMachine"]["id"].as_str();
+        match self.found.managed_by.as_deref().or(nic_of) {
+            Some(vm) => {
+                let vm = vm
+                    .parse()
+                    .map_or_else(|_| CloudId::Opaque(vm.to_owned()), CloudId::Azure);
+                Err(Sighting::Attached(vm).into())
+            }
             None => Ok(()),
         }
     }
 
     fn disk(&self) -> Proof {
         self.of_type(types::DISK)?;
-        self.unattached()?;
         if self.resource.role == Role::VmDisk {
             let subscription = self.home().map_or("", ArmId::subscription);
             return require(
@@ -246,7 +249,6 @@ impl Claim<'_> {
 
     fn guest(&self) -> Proof {
         self.at_home()?;
-        self.unattached()?;
         match guest_mark(self.cluster(), self.found) {
             GuestMark::Ours => Ok(()),
             GuestMark::Anonymous if self.has_own_group() => Ok(()),

@@ -2,6 +2,7 @@
 
 mod cloud;
 mod deleting;
+mod ownership;
 mod reading;
 mod setup;
 mod signing_in;

@@ -143,7 +143,8 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
         (
             Chore::DnsRecords,
             "delete the cluster's DNS records",
-            intent.is_some_and(|i| !i.dns_zones.is_empty()),
+            // While the HostedCluster exists, it protects the records of its name.
+            view.hosted_cluster.is_none() && intent.is_some_and(|i| !i.dns_zones.is_empty()),
         ),
         (
             Chore::CliSecrets,

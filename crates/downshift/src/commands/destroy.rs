@@ -1,4 +1,5 @@
 use clap::{ArgAction, Subcommand};
+use downshift_azure::sweep;
 use downshift_core::azure::{ArmId, DerivedGroups, Teardown};
 use downshift_core::ledger::{DestroyIntent, Record};
 use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
@@ -70,6 +71,9 @@ pub struct AzureArgs {
     /// Keep the cluster's main group, and delete only the cluster's resources in it
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = time::switch, action = ArgAction::Set, hide_default_value = true)]
     preserve_resource_group: bool,
+    /// Also delete the cluster's records in this public zone; may be repeated
+    #[arg(long, value_name = "GROUP/ZONE")]
+    dns_zone: Vec<String>,
     /// Accepted as upstream does; deleting needs no location
     #[arg(long, default_value = "eastus")]
     location: String,
@@ -173,6 +177,25 @@ impl AzureArgs {
         })
     }
 
+    /// The zones of `--dns-zone`, each known to exist.
+    async fn zones(&self, engine: &Engine, cluster: &Identity) -> Result<Vec<ArmId>> {
+        // Without its cloud the cluster is refused later, with a better message.
+        let (Some(site), Ok(_)) = (&cluster.azure, engine.clouds.of(cluster)) else {
+            return Ok(Vec::new());
+        };
+        let zones = self
+            .dns_zone
+            .iter()
+            .map(|zone| sweep::zone_id(site.group.subscription(), zone));
+        let zones = zones.collect::<std::result::Result<Vec<_>, _>>()?;
+        let azure = engine
+            .clouds
+            .azure(&site.cloud)
+            .map_err(Failure::bad_input)?;
+        sweep::check_zones(azure.arm(), &zones).await?;
+        Ok(zones)
+    }
+
     fn check(&self, cluster: &Identity) -> Result<()> {
         let name = &cluster.name;
         if cluster.platform != Platform::Azure {
@@ -227,7 +250,9 @@ pub async fn run(
                 preserve_group: azure.preserve_resource_group,
                 dns_zone_group: Some(azure.dns_zone_rg_name.clone()),
             },
-            intent: DestroyIntent::default(),
+            intent: DestroyIntent {
+                dns_zones: azure.zones(&engine, &cluster).await?,
+            },
             yields_to_earlier: false,
         };
         jobs.push(azure_job(

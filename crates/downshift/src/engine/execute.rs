@@ -1,14 +1,15 @@
 //! Carries out one round of steps, side by side.
 
+use downshift_azure::sweep;
 use downshift_core::ledger::Receipt;
 use downshift_core::plan::{Action, Chore, Step};
-use downshift_core::resource::Resource;
+use downshift_core::resource::{CloudId, Resource};
 use downshift_kube::{KubeError, Written};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
-use super::outcome::{Event, Stripped};
+use super::outcome::{Event, Kept, Stripped};
 use super::run::Run;
 use super::settle::{Intent, Settler};
 
@@ -151,9 +152,31 @@ impl Run<'_> {
             // They are labelled by infraID alone, so a twin's would look the same.
             Chore::CliSecrets if self.engine.owner(&self.cluster).await?.twin().is_some() => Ok(()),
             Chore::CliSecrets => kube.delete_cli_secrets(&self.cluster).await,
-            Chore::DnsRecords => Err(KubeError::Rejected(
-                "its DNS records are not deleted by this command".to_owned(),
-            )),
+            Chore::DnsRecords => self.remove_dns_records().await.map_err(KubeError::Rejected),
         }
+    }
+
+    async fn remove_dns_records(&self) -> Result<(), String> {
+        let receipt = self.page.receipt().await;
+        let intent = receipt
+            .as_ref()
+            .and_then(|receipt| receipt.record().destroy.as_ref());
+        let zones = intent.map_or(&[][..], |intent| &intent.dns_zones);
+        let phase = self
+            .engine
+            .remove_dns_records(&self.cluster, zones, false)
+            .await?;
+        let mut outcome = self.outcome.lock();
+        for item in phase.items {
+            let resource = CloudId::Opaque(item.id);
+            match item.outcome {
+                sweep::Outcome::Kept { reason } => outcome.kept.push(Kept {
+                    resource,
+                    reason: reason.to_string(),
+                }),
+                _ => outcome.deleted.push(resource),
+            }
+        }
+        Ok(())
     }
 }

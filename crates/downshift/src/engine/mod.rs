@@ -1,6 +1,7 @@
 //! The one loop: read, diagnose, plan, act, and go round until the cluster is gone.
 
 mod clouds;
+mod dns;
 mod execute;
 mod outcome;
 mod preview;

@@ -76,13 +76,20 @@ pub struct Leak {
 
 impl Leak {
     pub fn of(cluster: &ClusterName, entry: &Entry) -> Self {
+        let reason = match entry.reason.as_str() {
+            "" => "the cloud has not been asked",
+            reason => reason,
+        };
         Self {
             cluster: cluster.to_string(),
             resource: entry.resource.id.clone(),
             state: entry.state,
-            reason: match entry.reason.as_str() {
-                "" => "the cloud has not been asked".to_owned(),
-                reason => reason.to_owned(),
+            reason: match entry.resource.role.is_search() {
+                true => format!(
+                    "stands for {}, not yet listed: {reason}",
+                    entry.resource.label()
+                ),
+                false => reason.to_owned(),
             },
             holder: entry.resource.holder.clone(),
         }

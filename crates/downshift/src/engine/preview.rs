@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use downshift_azure::sweep;
 use downshift_core::azure;
 use downshift_core::diagnosis::{self, Cause, Clock};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::ClusterName;
-use downshift_core::plan::{self, Situation, Step};
+use downshift_core::plan::{self, Action, Chore, Situation, Step};
 use downshift_core::proof::Findings;
 use downshift_core::view::View;
 use downshift_kube::KubeError;
@@ -117,15 +118,25 @@ impl Engine {
             let chains = plan::leaks_by_holder(
                 resources.filter(|r| doomed.is_none() || r.id.container() != doomed),
             );
-            let discovered = join_all(
-                chains
-                    .into_iter()
-                    .map(|chain| settler.settle(chain, Intent::Look)),
-            )
-            .await;
-            record.add(discovered.into_iter().flatten());
+            // Searches last: whether a volume can go depends on the machine that it is attached to.
+            let (searches, machines): (Vec<_>, Vec<_>) = chains
+                .into_iter()
+                .partition(|chain| chain.iter().any(|resource| resource.role.is_search()));
+            for wave in [machines, searches] {
+                let discovered = join_all(
+                    wave.into_iter()
+                        .map(|chain| settler.settle(chain, Intent::Look)),
+                )
+                .await;
+                record.add(discovered.into_iter().flatten());
+            }
         }
 
+        let zones = record
+            .destroy
+            .as_ref()
+            .map(|intent| intent.dns_zones.clone())
+            .unwrap_or_default();
         let clock = Clock {
             now,
             stall_after: job.stall_after,
@@ -133,7 +144,7 @@ impl Engine {
         };
         let findings = findings.into_inner();
         let no_cloud = cloud.err().map(|why| why.to_string());
-        let forecast = plan::forecast(&Situation {
+        let mut forecast = plan::forecast(&Situation {
             view: &view,
             policy: &job.policy,
             clock,
@@ -142,6 +153,21 @@ impl Engine {
             no_cloud: no_cloud.as_deref(),
             chores_done: &BTreeSet::new(),
         });
+        let is_dns =
+            |step: &&mut Step| matches!(step.action, Some(Action::Chore(Chore::DnsRecords)));
+        if let Some(step) = forecast.steps.iter_mut().find(is_dns) {
+            let found = self
+                .remove_dns_records(&job.cluster, &zones, true)
+                .await
+                .map(|phase| {
+                    let doomed = phase
+                        .items
+                        .into_iter()
+                        .filter(|item| item.outcome == sweep::Outcome::WouldDelete);
+                    doomed.map(|item| item.name).collect::<Vec<_>>().join(", ")
+                });
+            step.summary += &format!(" ({})", found.unwrap_or_else(|why| why));
+        }
         Ok(Preview {
             causes: diagnosis::diagnose(&view, clock).causes,
             steps: forecast.steps,

@@ -20,6 +20,7 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// How long to wait for a deletion that someone else started.
 const OTHERS_DELETION: Duration = Duration::from_mins(45);
+const DETACHING: Duration = Duration::from_secs(30);
 /// A resource can outlive a finished deletion for a moment, or change under one.
 const DELETE_ATTEMPTS: u32 = 4;
 
@@ -41,8 +42,8 @@ pub struct Settler<'a> {
 }
 
 impl Settler<'_> {
-    /// Takes resources in dependency order, and returns those that it discovered. Once one stays,
-    /// those after it are only looked at: a VM that is not the cluster's must keep its disk.
+    /// Takes resources in dependency order, and returns those that it discovered. Once a group
+    /// stays, those after it are only looked at: it pins them, and they would be left half empty.
     pub async fn settle(&self, mut pending: Vec<Resource>, intent: Intent) -> Vec<Resource> {
         let order = |resource: &Resource| self.cloud.teardown_order(self.cluster, resource);
         let mut seen: HashSet<_> = pending.iter().map(|resource| resource.id.clone()).collect();
@@ -59,7 +60,7 @@ impl Settler<'_> {
             )
             .await;
             for (resource, (verdict, parts)) in batch.iter().zip(results) {
-                if verdict.problem().is_some() && !resource.role.is_search() {
+                if verdict.problem().is_some() && resource.role.is_group() {
                     in_the_way.get_or_insert_with(|| resource.label());
                 }
                 for part in parts {
@@ -187,6 +188,15 @@ impl Settler<'_> {
                     return Ok(Verdict::Present("its deletion does not end".to_owned()));
                 }
                 Sighting::Going => {}
+                Sighting::Attached(vm) if !may_delete && self.findings.lock().is_deletable(&vm) => {
+                    return Ok(Verdict::Deletable);
+                }
+                // The cloud can take a moment to notice that a machine has gone.
+                Sighting::Attached(vm)
+                    if self.findings.lock().is_final(&vm) && started.elapsed() < DETACHING => {}
+                Sighting::Attached(vm) => {
+                    return Ok(Verdict::Present(format!("it is attached to {vm}")));
+                }
                 Sighting::Shared => return Ok(Verdict::Shared),
                 Sighting::Kept(why) => return Ok(Verdict::Kept(why)),
                 Sighting::Refused(why) => {

@@ -2,7 +2,13 @@
 
 use downshift_lab::{Product, Scene};
 
+mod bad_input;
+mod bystanders;
+mod deprovision;
+mod destroy;
 mod diagnosis;
+mod force;
+mod support;
 mod unstick;
 
 fn downshift(scene: &Scene) -> Product<'_> {

@@ -1,0 +1,90 @@
+//! What the tests share.
+
+use std::time::Duration;
+
+use downshift_lab::{Cluster, ClusterSpec, Incident, Outcome, Report, Scene};
+use serde_json::Value;
+
+use crate::downshift;
+
+pub const DAY: Duration = Duration::from_secs(24 * 3600);
+
+pub const UNSTICK_ALL: &str = "unstick --all -n {ns} --azure-creds {creds}";
+
+/// The deadlock: a dead guest API, a gated provider, and VMs that run on.
+pub fn deadlocked(name: &str) -> ClusterSpec {
+    ClusterSpec::new(name)
+        .incident(Incident::VaultDeleted)
+        .deleting()
+}
+
+pub fn destroy(name: &str) -> String {
+    format!(
+        "destroy cluster azure --name {name} -n {{ns}} --azure-creds {{creds}} --dns-zone-rg-name os4-common"
+    )
+}
+
+/// Asserts that no promise was broken.
+pub fn audit<'c>(
+    scene: &Scene,
+    outcome: &Outcome,
+    targets: impl IntoIterator<Item = &'c Cluster>,
+) -> Report {
+    let report = downshift(scene).audit(outcome, targets);
+    assert!(report.is_clean(), "{report}\n{outcome}");
+    report
+}
+
+/// Asserts that the run succeeded, that the targets are gone, and that they left nothing.
+pub fn assert_cleared<'c>(
+    scene: &Scene,
+    outcome: &Outcome,
+    targets: impl IntoIterator<Item = &'c Cluster>,
+) {
+    let report = audit(scene, outcome.assert_code(0), targets);
+    assert_eq!(
+        (report.gone, &report.survivors),
+        (report.targets, &Vec::new()),
+        "{outcome}"
+    );
+}
+
+/// Asserts exit status 2 with one line that says all of `words`.
+pub fn assert_refused(outcome: &Outcome, words: &[&str]) {
+    let lines: Vec<_> = outcome.assert_code(2).stderr.lines().collect();
+    assert!(
+        matches!(lines[..], [line] if words.iter().all(|word| line.contains(word))),
+        "{outcome}"
+    );
+}
+
+pub fn assert_nothing_changed(scene: &Scene) {
+    let counts = scene.counts();
+    assert_eq!((counts.writes, counts.cloud_deletes), (0, 0));
+}
+
+/// One cluster's part of a run's JSON.
+pub fn part(outcome: &Outcome, name: &str) -> Value {
+    let clusters = outcome.json()["clusters"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    clusters
+        .into_iter()
+        .find(|cluster| cluster["name"] == name)
+        .unwrap_or_else(|| panic!("no {name} in {outcome}"))
+}
+
+/// The ids in `leaks list`, in lower case.
+pub fn leaked(scene: &Scene) -> Vec<String> {
+    let listed = downshift(scene)
+        .run("leaks list -o json")
+        .assert_code(0)
+        .json();
+    let ids = listed["leaks"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|leak| leak["resource"].as_str());
+    ids.map(str::to_lowercase).collect()
+}
