@@ -6,6 +6,8 @@ mod finish;
 mod forecast;
 mod ladder;
 mod refusal;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
