@@ -51,9 +51,7 @@ pub fn diagnose(view: &View, clock: Clock) -> Diagnosis {
         [] => State::Deleting,
         _ => State::Stuck,
     };
-    let is_failing = causes
-        .iter()
-        .any(|it| it.code == CauseCode::CloudDeleteFailing);
+
     if state != State::Live {
         add_hold(view, clock, &mut causes);
     }
@@ -61,8 +59,8 @@ pub fn diagnose(view: &View, clock: Clock) -> Diagnosis {
         state,
         phase,
         message,
+        warnings: warning::warnings(view, &causes),
         causes,
-        warnings: warning::warnings(view, is_failing),
         gaps: gaps::gaps(view),
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::cause::{Cause, CauseCode};
 use super::health::guest_api_is_dead;
 use crate::finalizer;
 use crate::model::{Condition, Layer, Object, ObjectRef, Platform, Spec, names};
@@ -62,14 +63,15 @@ impl Warning {
     }
 }
 
-/// `is_failing` is whether the provider's deletes have been judged to fail.
-pub(super) fn warnings(view: &View, is_failing: bool) -> Vec<Warning> {
-    if view.is_live() {
+pub(super) fn warnings(view: &View, causes: &[Cause]) -> Vec<Warning> {
+    let has = |code| causes.iter().any(|cause| cause.code == code);
+    // What a migrated cluster's old copy leaves is in use, and nobody must be told to delete it.
+    if view.is_live() || has(CauseCode::Held) {
         return Vec::from_iter(recreated(view));
     }
     let checks = [
         recreated(view),
-        azure_machines(view).filter(|_| is_failing),
+        azure_machines(view).filter(|_| has(CauseCode::CloudDeleteFailing)),
         aws_machines(view),
         karpenter(view),
         endpoints(view),

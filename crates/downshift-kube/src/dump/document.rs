@@ -12,6 +12,8 @@ use serde_saphyr::{DuplicateKeyPolicy, Error as YamlError, NonFiniteFloatPolicy}
 
 use super::{MAX_FILE_BYTES, MAX_NESTING};
 
+const LINE_BREAKS: [char; 2] = ['\n', '\r'];
+
 /// Why a file, or a part of it, was not read. Parsers' own messages quote the text, so they stay out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Flaw {
@@ -83,7 +85,7 @@ fn parse_yaml(text: &str) -> Contents {
     let mut lines_before = 0;
     for document in yaml_documents(text) {
         let is_preamble = |line: &str| line.trim().is_empty() || line.starts_with(['#', '%']);
-        if !document.lines().all(is_preamble) {
+        if !document.split(LINE_BREAKS).all(is_preamble) {
             match serde_saphyr::from_str_with_options(document, yaml_options(document.len())) {
                 Ok(Some(Document(more))) => contents.absorb(more),
                 Ok(None) => {}
@@ -110,7 +112,8 @@ fn yaml_documents(text: &str) -> impl Iterator<Item = &str> {
             .next()
             .is_none_or(char::is_whitespace)
     };
-    let markers = text.match_indices("\n---").map(|(at, _)| at + 1);
+    let dashes = text.match_indices("---").map(|(at, _)| at);
+    let markers = dashes.filter(|at| text[..*at].ends_with(LINE_BREAKS));
     let ends = markers.filter(is_marker).chain([text.len()]);
     ends.scan(0, |start, end| {
         Some(&text[std::mem::replace(start, end)..end])

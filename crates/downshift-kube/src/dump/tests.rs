@@ -258,7 +258,8 @@ fn every_way_of_saving_objects_gives_the_same() {
     let mut unnamed = machine("a");
     unnamed.as_object_mut().unwrap().remove("kind");
     let raw = json!({"apiVersion": CAPI, "items": [unnamed], "kind": "MachineList"});
-    let forms: [Vec<u8>; 9] = [
+    let forms: [Vec<u8>; 10] = [
+        documents.replace('\n', "\r").into(),
         format!("\u{feff}{}", documents.replace('\n', "\r\n")).into(),
         utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         gzip(documents.as_bytes()),

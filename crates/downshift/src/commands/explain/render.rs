@@ -135,7 +135,7 @@ fn next_step(page: &mut Page, cause: &Cause, outlook: &Outlook, credentials: Opt
     if let Some(step) = outlook.step.as_ref().filter(|_| is_unstick) {
         let summary = match step.action {
             Some(Action::Settle(_)) => "delete in the cloud, confirm, then release the finalizer",
-            _ => &step.summary,
+            _ => step.summary.trim_start_matches("wait "),
         };
         page.labelled(span("Rung").bold(), &format!("{}: {summary}.", step.rung));
         // The headline has said why waiting will not do.
@@ -154,7 +154,12 @@ fn next_step(page: &mut Page, cause: &Cause, outlook: &Outlook, credentials: Opt
         let command = command.replace("--azure-creds FILE", &format!("--azure-creds {file}"));
         page.line([span(" ".repeat(9)), span(command).green().bold()]);
     }
-    if is_unstick {
+    if command.ends_with("--override-hold") {
+        let at_stake = Some(tally(&outlook.at_stake)).filter(|it| !it.is_empty());
+        let at_stake = at_stake.unwrap_or_else(|| "what is left of the cluster".to_owned());
+        let prose = format!("This deletes {at_stake}, even if a new copy is using them.");
+        page.labelled(span("Beware").red().bold(), &prose);
+    } else if is_unstick {
         page.labelled(
             span("Leaves").bold(),
             &leaves(cause, outlook, command.ends_with("--force")),

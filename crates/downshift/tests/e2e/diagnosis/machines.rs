@@ -204,6 +204,11 @@ fn a_migrated_clusters_old_copy_is_held() {
     let case = stuck(Identity::Workload, Incident::Migrated);
     let report = case.has_causes(&["Held", "ControllerDown"]);
     assert_says(report.text("/causes/0/detail"), "spec.pausedUntil");
+    assert_eq!(report["warnings"], json!([]));
+    assert_says(
+        &case.run("explain demo -n {ns}").stdout,
+        "This deletes 1 VM, 1 disk, 1 NIC, even if",
+    );
     case.is_left_alone(&case.cluster.hosted_cluster());
     assert_eq!(case.scene.counts().cloud_deletes, 0);
 }
