@@ -3,8 +3,10 @@
 mod args;
 mod batch;
 mod commands;
+mod controller;
 mod engine;
 mod exit;
+mod prober;
 mod time;
 mod ui;
 

@@ -1,9 +1,11 @@
 //! The command line: one file for each command.
 
+mod controller;
 mod deprovision;
 mod destroy;
 mod explain;
 mod leaks;
+mod prober;
 mod reading;
 mod status;
 mod unstick;
@@ -37,6 +39,8 @@ enum Command {
     Deprovision(deprovision::Command),
     #[command(subcommand)]
     Leaks(leaks::Command),
+    Controller(controller::Args),
+    AvailabilityProber(prober::Args),
 }
 
 impl Cli {
@@ -48,6 +52,8 @@ impl Cli {
             Command::Destroy(command) => destroy::run(command).await,
             Command::Deprovision(command) => deprovision::run(command).await,
             Command::Leaks(command) => leaks::run(command).await,
+            Command::Controller(args) => controller::run(args).await,
+            Command::AvailabilityProber(args) => prober::run(args).await,
         }
     }
 }

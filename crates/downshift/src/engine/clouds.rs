@@ -52,6 +52,13 @@ impl Clouds {
         }
     }
 
+    /// Every request so far, with the name of its cloud.
+    pub fn calls(&self) -> Vec<(&'static str, downshift_azure::CallCount)> {
+        let made = self.azure.lock();
+        let calls = made.values().flat_map(|azure| azure.arm().calls());
+        calls.map(|calls| ("azure", calls)).collect()
+    }
+
     pub fn has_azure(&self) -> bool {
         self.azure_credentials.is_some()
     }

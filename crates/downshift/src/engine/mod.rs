@@ -7,6 +7,7 @@ mod outcome;
 mod preview;
 mod run;
 mod settle;
+mod verify;
 
 use std::sync::Arc;
 use std::time::Duration;

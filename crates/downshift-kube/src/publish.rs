@@ -1,0 +1,173 @@
+//! What the controller tells through the API: conditions and Events on HostedClusters.
+
+use downshift_core::model::{Condition, Identity, Kind, Object};
+use downshift_core::text;
+use jiff::Timestamp;
+use kube::api::{GetParams, Patch, PatchParams};
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use crate::client::FIELD_MANAGER;
+use crate::write::post_params;
+use crate::{Kube, KubeError, Written};
+
+/// The HostedCluster CRD refuses a longer message.
+const CONDITION_MESSAGE_LIMIT: usize = 32_768;
+const EVENT_MESSAGE_LIMIT: usize = 1024;
+/// Leaves room for a suffix in the 253 bytes of a name.
+const EVENT_STEM_LIMIT: usize = 200;
+/// Stands for whoever wrote an object whose managed fields were lost.
+const NOBODY: &str = "before-first-apply";
+
+/// Who has written a HostedCluster's `HostedClusterDeleting` condition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Authorship {
+    /// downshift alone, or nobody yet.
+    Ours,
+    /// Another writer has taken over some of what downshift wrote.
+    Mixed,
+    Theirs,
+}
+
+impl Authorship {
+    pub const CONDITION: &str = "HostedClusterDeleting";
+
+    pub fn of(hosted_cluster: &Object) -> Self {
+        let managers = hosted_cluster.cluster_spec().into_iter();
+        let mut managers = managers.flat_map(|spec| &spec.deleting_condition_managers);
+        let has_ours = managers.clone().any(|name| name == FIELD_MANAGER);
+        match managers.any(|name| name != FIELD_MANAGER && name != NOBODY) {
+            false => Self::Ours,
+            true if has_ours => Self::Mixed,
+            true => Self::Theirs,
+        }
+    }
+}
+
+/// An Event about a HostedCluster, which may have gone. Two with one key make one Event.
+#[derive(Debug, Clone)]
+pub struct Notice {
+    pub cluster: Identity,
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+    pub at: Timestamp,
+    /// Ends its name, and so tells it from the cluster's other Events.
+    pub key: String,
+}
+
+/// The message as the API server will hold it.
+pub fn condition_message(message: &str) -> String {
+    text::cut(message, CONDITION_MESSAGE_LIMIT).into_owned()
+}
+
+fn encode(condition: &Condition) -> Value {
+    json!({
+        "type": condition.kind,
+        "status": match condition.status {
+            Some(true) => "True",
+            Some(false) => "False",
+            None => "Unknown",
+        },
+        "reason": condition.reason,
+        "message": condition.message,
+        "observedGeneration": condition.observed_generation,
+        "lastTransitionTime": format!("{:.0}", condition.since.unwrap_or_else(Timestamp::now)),
+    })
+}
+
+/// What of the condition no other writer owns. An update takes over only the fields that it changes,
+/// so an apply that left out the rest would delete the other writer's condition.
+fn unshared_part(whole: &Value) -> Option<Value> {
+    let item = format!(r#"k:{{"type":"{}"}}"#, Authorship::CONDITION);
+    let entries = whole["metadata"]["managedFields"].as_array()?;
+    let is_theirs = |field: &str| {
+        let mut others = entries.iter().filter(|it| it["manager"] != FIELD_MANAGER);
+        others.any(|it| !it["fieldsV1"]["f:status"]["f:conditions"][&item][field].is_null())
+    };
+    let conditions = whole["status"]["conditions"].as_array()?;
+    let condition = conditions
+        .iter()
+        .find(|it| it["type"] == Authorship::CONDITION)?;
+    let fields = condition.as_object()?.clone().into_iter();
+    let unshared: Map<_, _> = fields
+        .filter(|(name, _)| name == "type" || !is_theirs(&format!("f:{name}")))
+        .collect();
+    (!is_theirs(".")).then(|| unshared.into())
+}
+
+impl Kube {
+    /// Makes these all the conditions that downshift holds on a HostedCluster, if that is still as it
+    /// was read. An apply to the status never creates an object.
+    pub async fn apply_conditions(
+        &self,
+        hosted_cluster: &Object,
+        conditions: &[Condition],
+    ) -> Result<Written, KubeError> {
+        let Object {
+            kind,
+            namespace,
+            name,
+            ..
+        } = hosted_cluster;
+        let location = self.catalog.require(kind)?;
+        let collection = location.within(namespace);
+        let applied = async {
+            let mut conditions: Vec<_> = conditions.iter().map(encode).collect();
+            if Authorship::of(hosted_cluster) == Authorship::Mixed {
+                let request = collection.get(name, &GetParams::default())?;
+                conditions.extend(unshared_part(&self.send(request).await?));
+            }
+            let object = json!({
+                "apiVersion": format!("{}/{}", kind.group, location.version()),
+                "kind": kind.name,
+                "metadata": {
+                    "namespace": namespace, "name": name,
+                    "uid": hosted_cluster.uid, "resourceVersion": hosted_cluster.resource_version,
+                },
+                "status": { "conditions": conditions },
+            });
+            let params = PatchParams::apply(FIELD_MANAGER).force();
+            let patch = Patch::Apply(object);
+            let request = collection.patch_subresource("status", name, &params, &patch)?;
+            self.send::<IgnoredAny>(request).await
+        };
+        match applied.await {
+            Ok(_) => Ok(Written::Applied),
+            Err(KubeError::Conflict(_) | KubeError::NotFound(_)) => Ok(Written::Stale),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// `Stale` if it had been posted already.
+    pub async fn post_event(&self, notice: &Notice) -> Result<Written, KubeError> {
+        let (cluster, kind) = (&notice.cluster.name, Kind::HOSTED_CLUSTER);
+        let stem = &cluster.name[..cluster.name.floor_char_boundary(EVENT_STEM_LIMIT)];
+        let stem = stem.trim_end_matches(['.', '-']);
+        let name = format!("{stem}.{}", notice.key);
+        let at = format!("{:.0}", notice.at);
+        let event = json!({
+            "apiVersion": "v1", "kind": "Event",
+            "metadata": { "namespace": cluster.namespace, "name": name },
+            "involvedObject": {
+                "apiVersion": format!("{}/{}", kind.group, self.catalog.require(&kind)?.version()),
+                "kind": kind.name,
+                "namespace": cluster.namespace, "name": cluster.name, "uid": notice.cluster.uid,
+            },
+            "type": if notice.is_warning { "Warning" } else { "Normal" },
+            "reason": notice.reason,
+            "message": text::cut(&text::printable(&notice.message), EVENT_MESSAGE_LIMIT),
+            "source": { "component": FIELD_MANAGER },
+            "firstTimestamp": at, "lastTimestamp": at, "count": 1,
+        });
+        let events = self.catalog.require(&Kind::new("", "Event"))?;
+        let request = events
+            .within(&cluster.namespace)
+            .create(&post_params(), event.to_string().into_bytes())?;
+        match self.send::<IgnoredAny>(request).await {
+            Ok(_) => Ok(Written::Applied),
+            Err(KubeError::Conflict(_)) => Ok(Written::Stale),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+use std::path::PathBuf;
+
+use clap::{ArgAction, ValueEnum};
+use jiff::SignedDuration;
+use url::Url;
+
+use crate::args::kubernetes_name;
+use crate::controller::LogArgs;
+use crate::exit::{Exit, Failure, Result};
+use crate::prober::{Api, Check, Gate, LabelledPods, Release};
+use crate::{batch, time};
+
+/// Wait for a guest API server, with a deadline and a release on deletion
+///
+/// A drop-in for HyperShift's init container of the same name: it asks once a second until the target
+/// answers 2XX and every further check passes.
+#[derive(Debug, clap::Args)]
+#[command(args_override_self = true)]
+pub struct Args {
+    /// The URL to probe. Its certificate is not checked
+    #[arg(long, value_name = "URL", value_parser = http_url)]
+    target: Url,
+    /// The guest's kubeconfig, which the next four flags need
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Wait until this API is served; may be repeated
+    #[arg(long, value_name = "GROUP,VERSION,KIND")]
+    required_api: Vec<Api>,
+    /// Wait until the Infrastructure `cluster` has its name
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = time::switch, action = ArgAction::Set, hide_default_value = true)]
+    wait_for_infrastructure_resource: bool,
+    /// Wait until these pods have gone, or have been terminating for ten minutes
+    #[arg(long, value_name = "NAMESPACE/LABEL=VALUE")]
+    wait_for_labeled_pods_gone: Option<LabelledPods>,
+    /// Wait until this ClusterRoleBinding exists
+    #[arg(long, value_name = "NAME")]
+    wait_for_cluster_rolebinding: Option<String>,
+
+    /// Stop waiting after this long; 0s waits for ever
+    #[arg(long, value_name = "DURATION", env = "DOWNSHIFT_PROBER_TIMEOUT", default_value = "0s", value_parser = time::duration)]
+    timeout: SignedDuration,
+    /// What a timeout does
+    #[arg(
+        long,
+        value_name = "WHAT",
+        env = "DOWNSHIFT_PROBER_ON_TIMEOUT",
+        value_enum,
+        default_value = "fail"
+    )]
+    on_timeout: OnTimeout,
+    /// Open the gate once the namespace's CAPI Cluster or HostedControlPlane is deleting
+    #[arg(long, env = "DOWNSHIFT_PROBER_RELEASE_ON_DELETION", num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = time::switch, action = ArgAction::Set, hide_default_value = true)]
+    release_on_deletion: bool,
+    /// The management cluster's kubeconfig, for --release-on-deletion [default: the pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    management_kubeconfig: Option<PathBuf>,
+    /// The control-plane namespace, for --release-on-deletion [default: the pod's, or the context's]
+    #[arg(short, long, value_parser = kubernetes_name)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum OnTimeout {
+    /// Exit 1, so that the kubelet starts the prober again
+    Fail,
+    /// Exit 0, so that the pod starts
+    Proceed,
+}
+
+fn http_url(text: &str) -> std::result::Result<Url, String> {
+    let url = Url::parse(text).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| "write a URL such as https://kube-apiserver:6443/readyz".to_owned())
+}
+
+impl Args {
+    fn checks(&self) -> Vec<Check> {
+        let binding = self.wait_for_cluster_rolebinding.clone();
+        let others = [
+            (self.wait_for_infrastructure_resource).then_some(Check::Infrastructure),
+            self.wait_for_labeled_pods_gone.clone().map(Check::PodsGone),
+            (binding.filter(|name| !name.is_empty())).map(Check::ClusterRoleBinding),
+        ];
+        let apis = self.required_api.iter().cloned().map(Check::Served);
+        apis.chain(others.into_iter().flatten()).collect()
+    }
+}
+
+pub async fn run(args: Args) -> Result {
+    // As a container's first process it would otherwise ignore SIGTERM.
+    let stop = batch::stop_on_signal()?;
+    args.logs.start();
+    let kubeconfig = args.kubeconfig.as_deref();
+    let gate = Gate::new(args.target.clone(), kubeconfig, args.checks()).await?;
+    let release = match args.release_on_deletion {
+        true => Release::new(args.management_kubeconfig.as_deref(), args.namespace).await?,
+        false => None,
+    };
+    let released = async {
+        match &release {
+            Some(release) => release.wait().await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        () = gate.wait() => tracing::info!("every check has passed"),
+        object = released => tracing::info!("{object} is being deleted; opening the gate"),
+        () = tokio::time::sleep(args.timeout.unsigned_abs()), if args.timeout.is_positive() => {
+            let late = format!("not available after {:#}: {}", args.timeout, gate.obstacle());
+            match args.on_timeout {
+                OnTimeout::Fail => return Err(Failure::failed(late)),
+                OnTimeout::Proceed => tracing::warn!("{late}; opening the gate"),
+            }
+        }
+        () = stop.cancelled() => return Err(Failure::failed("stopped by a signal")),
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,131 @@
+//! One attempt at a cluster's duty.
+
+use std::sync::Arc;
+
+use downshift_core::diagnosis::{self, Phase};
+use downshift_core::ledger::{Receipt, Record};
+use downshift_core::model::Identity;
+use downshift_core::plan::{Policy, Rung};
+use downshift_core::text;
+use downshift_core::view::View;
+use downshift_kube::{KubeError, Page};
+use jiff::Timestamp;
+
+use super::Term;
+use super::duty::{Duty, duty};
+use super::journal::Journal;
+use crate::engine::{Ending, Job};
+
+pub struct Attempt {
+    pub term: Term,
+    pub cluster: Identity,
+    pub duty: Duty,
+    pub may_orphan: bool,
+    pub journal: Arc<Journal>,
+}
+
+/// When the same duty is worth another attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Retry {
+    Never,
+    /// After a backoff.
+    Later,
+    /// After a backoff, which a change to the cluster cuts short.
+    OnChange,
+}
+
+impl Attempt {
+    pub async fn make(self) -> Retry {
+        self.carry_out().await.unwrap_or_else(|error| {
+            self.term.controller.metrics.count_run(Ending::Failed);
+            let why = error.to_string();
+            self.journal.warn_once(&self.cluster, "RemedyFailed", &why);
+            Retry::Later
+        })
+    }
+
+    async fn carry_out(&self) -> Result<Retry, KubeError> {
+        let engine = &self.term.controller.engine;
+        let page = engine.ledger.page(&self.cluster);
+        page.reload().await?;
+        let receipt = page.receipt().await;
+        let record = receipt.as_ref().map(Receipt::record);
+        let inventory = engine.excerpt(&self.cluster.name);
+        let (view, now) = (View::new(&inventory, &self.cluster), Timestamp::now());
+        record.inspect(|record| self.announce_if_completed(view.clone(), record));
+        match &self.duty {
+            Duty::RememberHold(signs) => {
+                let blank =
+                    Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
+                page.update(&blank, |record| record.held = true).await?;
+                let message = format!("It looks like the old copy of a migrated cluster: {signs}");
+                self.journal.warn_once(&self.cluster, "LeftAlone", &message);
+            }
+            Duty::Shield => {
+                if let Some(record) = record {
+                    page.update(record, |record| record.held = true).await?;
+                }
+            }
+            // The supervisor's copy of the record may be half a minute old.
+            wanted if duty(&view, record, now) != *wanted => return Ok(Retry::OnChange),
+            Duty::ForgetHold if view.gaps().next().is_some() => return Ok(Retry::Later),
+            Duty::ForgetHold => page.discard_if_spent().await?,
+            Duty::Climb => return self.climb(&page).await,
+            Duty::HandsOff => {}
+        }
+        Ok(Retry::Never)
+    }
+
+    /// For a cluster that went while nobody was leading. A record in which a run has explained a leak
+    /// may be older than the Event that keeps it from being announced twice.
+    fn announce_if_completed(&self, mut view: View, record: &Record) {
+        view.keeps_namespace = record.keeps_namespace;
+        let (phase, message) = diagnosis::phase(&view);
+        let is_fresh = record.open_entries().all(|entry| entry.reason.is_empty());
+        let is_gone = view.is_gone() && view.gaps().next().is_none();
+        if is_gone && is_fresh && phase == Phase::DeletionCompleted && record.cluster.uid.is_some()
+        {
+            self.journal
+                .completed(&self.cluster, &message, record.deleting_since);
+        }
+    }
+
+    async fn climb(&self, page: &Page) -> Result<Retry, KubeError> {
+        let controller = &self.term.controller;
+        let (engine, settings) = (&controller.engine, &controller.settings);
+        let job = Job {
+            cluster: self.cluster.clone(),
+            policy: Policy {
+                orphan_after: settings.policy.orphan_after.filter(|_| self.may_orphan),
+                ..settings.policy.clone()
+            },
+            stall_after: settings.stall_after,
+            gives_up: false,
+            teardown: None,
+        };
+        let outcome = engine.run(&job, &*self.journal, &self.term.stop).await;
+        let (mut ending, mut left) = (outcome.result, outcome.left.len());
+        // Below Finish the loop never asks the cloud, and every deletion would end as a leak.
+        if ending == Ending::Leaked && job.policy.ceiling < Rung::Finish {
+            left = engine.verify_leaks(page).await?;
+            ending = if left == 0 { Ending::Gone } else { ending };
+        }
+        let (cluster, detail) = (&self.cluster, outcome.detail.as_str());
+        match ending {
+            Ending::Failed => return Err(KubeError::Rejected(outcome.detail)),
+            Ending::Leaked => {
+                let count = text::count(left, "cloud resource");
+                let message = format!("The ledger holds {count} of it; see `downshift leaks list`");
+                self.journal.warn_once(cluster, "ResourcesLeaked", &message);
+            }
+            Ending::Skipped => self.journal.warn_once(cluster, "LeftAlone", detail),
+            Ending::Gone => tracing::info!(cluster = %cluster.name, "gone, and nothing is left"),
+            _ => tracing::info!(cluster = %cluster.name, detail, "{}", ending.words()),
+        }
+        controller.metrics.count_run(ending);
+        Ok(match ending {
+            Ending::Skipped | Ending::Blocked => Retry::OnChange,
+            _ => Retry::Later,
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! What the controller owes one cluster, if anything.
+
+use downshift_core::ledger::Record;
+use downshift_core::model::{Layer, names};
+use downshift_core::view::View;
+use jiff::{SignedDuration, Timestamp};
+
+/// How long after its deletion began an operator may still have been creating a cluster's objects.
+const LAST_CREATION: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Duty {
+    /// Run the loop.
+    Climb,
+    /// Write in the ledger that it is held, with these signs, before they go with its namespace.
+    RememberHold(String),
+    /// It is protected: keep what the ledger already has of it from becoming leaks.
+    Shield,
+    /// It was held and has gone: drop its record.
+    ForgetHold,
+    /// Nothing, and what is under way must stop.
+    HandsOff,
+}
+
+/// For a cluster that is deleting, or whose HostedCluster is gone and which has a `record`.
+pub fn duty(view: &View, record: Option<&Record>, now: Timestamp) -> Duty {
+    let was_held = record.is_some_and(|record| record.held);
+    if view.hosted_cluster.is_none() {
+        match record {
+            None => return Duty::HandsOff,
+            Some(record) if record.is_of_a_sweep() || has_successor(view, record) => {
+                return Duty::HandsOff;
+            }
+            Some(_) if was_held && view.objects().next().is_none() => return Duty::ForgetHold,
+            Some(_) if was_held => return Duty::HandsOff,
+            Some(_) => {}
+        }
+    }
+    let signs: Vec<_> = view.holds(now).into_iter().map(|hold| hold.sign).collect();
+    if view.is_live() {
+        Duty::HandsOff
+    } else if !signs.is_empty() {
+        Duty::RememberHold(signs.join(", "))
+    } else if view.is_protected() {
+        Duty::Shield
+    } else if was_held && !is_intact(view) {
+        Duty::HandsOff
+    } else {
+        Duty::Climb
+    }
+}
+
+/// A restore brings a control plane back before its HostedCluster. That is not the record's to remove.
+fn has_successor(view: &View, record: &Record) -> bool {
+    let tops = [Layer::NodePool, Layer::CapiCluster, Layer::ControlPlane];
+    let is_newer =
+        |created: Timestamp| created.duration_since(record.deleting_since) > LAST_CREATION;
+    view.objects()
+        .any(|object| tops.contains(&object.layer()) && object.created.is_some_and(is_newer))
+}
+
+/// Whether a sign of a hold that is no longer there was removed by someone, not swept away.
+fn is_intact(view: &View) -> bool {
+    let needed = [
+        names::PROVIDER,
+        names::CLUSTER_API,
+        names::CONTROL_PLANE_OPERATOR,
+    ];
+    view.namespace().is_some_and(|it| !it.is_deleting())
+        && view.controllers().count() == needed.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use downshift_core::model::{Coverage, Identity, Inventory, KINDS, Object};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const DELETED: &str = "2026-01-02T00:00:00Z";
+
+    fn hosted_cluster() -> Value {
+        json!({
+            "apiVersion": "hypershift.openshift.io/v1beta1", "kind": "HostedCluster",
+            "metadata": {"namespace": "clusters", "name": "demo", "uid": "1", "deletionTimestamp": DELETED},
+        })
+    }
+
+    fn namespace(deleted: Option<&str>) -> Value {
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {
+            "name": "clusters-demo", "labels": {names::CONTROL_PLANE_NAMESPACE: "true"}, "deletionTimestamp": deleted,
+        }})
+    }
+
+    fn deployment(name: &str, replicas: u8) -> Value {
+        let metadata = json!({"namespace": "clusters-demo", "name": name});
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas}})
+    }
+
+    fn control_plane(created: &str) -> Value {
+        json!({
+            "apiVersion": "hypershift.openshift.io/v1beta1", "kind": "HostedControlPlane",
+            "metadata": {"namespace": "clusters-demo", "name": "demo", "creationTimestamp": created},
+        })
+    }
+
+    /// `held` is what its record says, if it has one.
+    fn check(objects: &[Value], held: Option<bool>) -> Duty {
+        let parse = |object| Object::from_json(object).unwrap();
+        let mut inventory = Inventory::default();
+        for kind in &KINDS {
+            inventory.set_coverage(kind.clone(), Coverage::Complete);
+        }
+        for object in objects {
+            inventory.insert(parse(object));
+        }
+        let whole = hosted_cluster();
+        let cluster: Identity = parse(&whole).identity().unwrap().clone();
+        let since = DELETED.parse().unwrap();
+        let record = held.map(|held| {
+            let mut record = Record::open(cluster.clone(), since);
+            record.held = held;
+            record
+        });
+        duty(&View::new(&inventory, &cluster), record.as_ref(), since)
+    }
+
+    #[test]
+    fn leftovers_are_climbed_only_with_a_record_that_is_newer_than_they() {
+        let old = [namespace(None), control_plane("2026-01-01T00:00:00Z")];
+        let restored = [namespace(None), control_plane("2026-01-03T00:00:00Z")];
+        assert_eq!(check(&old, Some(false)), Duty::Climb);
+        assert_eq!(check(&old, None), Duty::HandsOff);
+        assert_eq!(check(&old, Some(true)), Duty::HandsOff);
+        assert_eq!(check(&restored, Some(false)), Duty::HandsOff);
+        assert_eq!(check(&[], Some(true)), Duty::ForgetHold);
+    }
+
+    #[test]
+    fn a_hold_ends_when_it_is_lifted_and_not_when_its_sign_is_swept_away() {
+        let with = |namespace, operator: Option<u8>| {
+            let operator = operator.map(|replicas| deployment("control-plane-operator", replicas));
+            let others = ["capi-provider", "cluster-api"].map(|name| deployment(name, 1));
+            let objects = [hosted_cluster(), namespace].into_iter();
+            check(
+                &Vec::from_iter(objects.chain(others).chain(operator)),
+                Some(true),
+            )
+        };
+        assert!(matches!(
+            with(namespace(None), Some(0)),
+            Duty::RememberHold(_)
+        ));
+        assert_eq!(with(namespace(None), Some(1)), Duty::Climb);
+        assert_eq!(with(namespace(None), None), Duty::HandsOff);
+        assert_eq!(with(namespace(Some(DELETED)), None), Duty::HandsOff);
+    }
+}

@@ -1,0 +1,42 @@
+//! Asks the cloud about a gone cluster's leaks, and deletes nothing.
+
+use downshift_core::plan::leaks_by_holder;
+use downshift_core::resource::Role;
+use downshift_kube::{KubeError, Page};
+use futures::future::join_all;
+use parking_lot::Mutex;
+
+use super::Engine;
+use super::settle::{Intent, Settler};
+
+impl Engine {
+    /// Closes the entries that the cloud proves absent, and returns how many stay open.
+    pub async fn verify_leaks(&self, page: &Page) -> Result<usize, KubeError> {
+        page.reload().await?;
+        let Some(receipt) = page.receipt().await else {
+            return Ok(0);
+        };
+        let record = receipt.record();
+        let Ok(cloud) = self.clouds.of(&record.cluster) else {
+            return Ok(record.open_entries().count());
+        };
+        let findings = Mutex::default();
+        let settler = Settler {
+            engine: self,
+            cloud: &cloud,
+            cluster: &record.cluster,
+            findings: &findings,
+            ledger: Some((page, record)),
+            on_deleted: &|_| {},
+        };
+        let open = record.open_entries().map(|entry| &entry.resource);
+        let open = open.filter(|it| it.role != Role::Unverifiable && !it.is_infrastructure());
+        let chains = leaks_by_holder(open).into_iter();
+        join_all(chains.map(|chain| settler.settle(chain, Intent::Look))).await;
+
+        let findings = findings.into_inner();
+        let receipt = page.update(record, |it| it.apply(&findings)).await?;
+        page.discard_if_spent().await?;
+        Ok(receipt.record().open_entries().count())
+    }
+}

@@ -1,0 +1,121 @@
+//! The availability prober: the gate that waits for a guest API server, and its release on deletion.
+
+mod checks;
+mod release;
+
+use std::path::Path;
+use std::time::Duration;
+
+use downshift_kube::KubeError;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+use parking_lot::Mutex;
+use url::Url;
+
+pub use self::checks::{Api, Check, LabelledPods};
+pub use self::release::Release;
+use crate::exit::{Failure, Result};
+
+/// Upstream's pace, and its patience with the target.
+const PAUSE: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Gate {
+    target: Url,
+    http: reqwest::Client,
+    guest: Option<(Client, Vec<Check>)>,
+    obstacle: Mutex<String>,
+}
+
+/// Reads a kubeconfig, and does not yet talk to its server, which need not be up.
+async fn client(path: &Path, flag: &str) -> Result<Client> {
+    let unusable = |why: String| {
+        Failure::bad_input(format_args!(
+            "cannot use the kubeconfig: {why}; check {flag}"
+        ))
+    };
+    let config = async {
+        let kubeconfig = Kubeconfig::read_from(path)?;
+        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await
+    };
+    let config = config.await.map_err(|error| match error {
+        // The parser quotes the lines around the fault, which may hold a token.
+        KubeconfigError::Parse(_) => unusable("it is not a valid kubeconfig file".to_owned()),
+        other => unusable(other.to_string()),
+    })?;
+    connect(config).map_err(|error| unusable(error.to_string()))
+}
+
+fn connect(mut config: Config) -> std::result::Result<Client, KubeError> {
+    // The next round is the retry.
+    config.default_retry = false;
+    Ok(Client::try_from(config)?)
+}
+
+async fn ask<T>(
+    request: impl Future<Output = kube::Result<T>>,
+) -> std::result::Result<T, KubeError> {
+    match tokio::time::timeout(REQUEST_TIMEOUT, request).await {
+        Ok(answer) => Ok(answer?),
+        Err(_) => Err(KubeError::Transient("no answer in time".to_owned())),
+    }
+}
+
+impl Gate {
+    pub async fn new(target: Url, kubeconfig: Option<&Path>, checks: Vec<Check>) -> Result<Self> {
+        let guest = match kubeconfig {
+            Some(path) => Some((client(path, "--kubeconfig").await?, checks)),
+            None if checks.is_empty() => None,
+            None => {
+                return Err(Failure::bad_input(
+                    "--required-api and the --wait-for flags ask the guest API server; pass its --kubeconfig",
+                ));
+            }
+        };
+        // The probe sends no credentials and reads only the status, so any certificate will do.
+        let http = reqwest::Client::builder()
+            .tls_danger_accept_invalid_certs(true)
+            .no_proxy()
+            .timeout(PROBE_TIMEOUT)
+            .build();
+        Ok(Self {
+            target,
+            http: http.map_err(Failure::failed)?,
+            guest,
+            obstacle: Mutex::new("the target has not answered".to_owned()),
+        })
+    }
+
+    /// What failed last.
+    pub fn obstacle(&self) -> String {
+        self.obstacle.lock().clone()
+    }
+
+    /// Returns once every check has passed in one round.
+    pub async fn wait(&self) {
+        while let Err(why) = self.round().await {
+            if std::mem::replace(&mut *self.obstacle.lock(), why.clone()) != why {
+                tracing::info!("waiting: {why}");
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    async fn round(&self) -> std::result::Result<(), String> {
+        let answer = self.http.get(self.target.clone()).send().await;
+        let answer = answer.map_err(|error| {
+            let error = anyhow::Error::new(error.without_url());
+            format!("cannot reach the target: {}", error.root_cause())
+        })?;
+        if !answer.status().is_success() {
+            return Err(format!("the target answers {}", answer.status()));
+        }
+        if let Some((client, checks)) = &self.guest {
+            for check in checks {
+                check.run(client).await?;
+            }
+        }
+        Ok(())
+    }
+}
