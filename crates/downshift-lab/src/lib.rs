@@ -17,7 +17,9 @@
 mod audit;
 mod cluster;
 mod control_plane;
+mod crowd;
 mod dump;
+mod install;
 mod kube;
 mod lab;
 pub mod names;

@@ -4,10 +4,15 @@ use downshift_lab::{Product, Scene};
 
 mod bad_input;
 mod bystanders;
+mod controller;
+mod controller_faults;
+mod controller_harness;
+mod controller_remedies;
 mod deprovision;
 mod destroy;
 mod diagnosis;
 mod force;
+mod prober;
 mod support;
 mod unstick;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use downshift_lab::Outcome;
 
 use crate::setup::Setup;
-use crate::{diagnosis, fleet};
+use crate::{controller, diagnosis, fleet};
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
@@ -14,6 +14,8 @@ pub enum Benchmark {
     Fleet(FleetArgs),
     /// Count the list calls of `status` on 27 and 270 clusters, and time `explain` on a 500 MB must-gather
     Diagnosis(diagnosis::Args),
+    /// Measure the controller: idle writes, the delay in publishing a phase, and memory
+    Controller(controller::Args),
 }
 
 #[derive(clap::Args)]
@@ -33,6 +35,7 @@ pub fn run(setup: &Setup, benchmark: &Benchmark) -> Result<()> {
     match benchmark {
         Benchmark::Fleet(args) => clear_fleet(setup, args),
         Benchmark::Diagnosis(args) => diagnosis::run(setup, args),
+        Benchmark::Controller(args) => controller::run(setup, args),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Runs the lab by hand: a scenario to explore, the demo, and the benchmarks.
 
 mod bench;
+mod controller;
 mod demo;
 mod diagnosis;
 mod fleet;
