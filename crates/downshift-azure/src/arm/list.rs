@@ -107,6 +107,24 @@ impl Arm {
             .ok_or_else(|| ArmError::malformed("the list of groups was not found"))
     }
 
+    /// The subscription's top-level resources of one type, without properties.
+    pub async fn list_of_type(
+        &self,
+        subscription: &str,
+        resource_type: &'static str,
+    ) -> Result<Vec<ArmResource>, ArmError> {
+        let path = [
+            "subscriptions",
+            checked_subscription(subscription)?,
+            "resources",
+        ];
+        let query = format!("$expand=createdTime&$filter=resourceType eq '{resource_type}'");
+        let url = with_query(self.0.transport.url(path, versions::RESOURCES), &query);
+        self.collect(Request::in_subscription(subscription, Verb::List, url))
+            .await?
+            .ok_or_else(|| ArmError::malformed("the list of resources was not found"))
+    }
+
     /// A group's top-level resources, without properties. `None`: the group is proved gone.
     pub async fn list_resources(
         &self,

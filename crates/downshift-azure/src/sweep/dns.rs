@@ -89,11 +89,7 @@ pub async fn remove_cluster_records(
             read_zones(arm, zones, |host| host.is_derived_from(destroyed)).await;
         let mut clusters =
             (clusters.await).map_err(|error| format!("cannot list the HostedClusters: {error}"))?;
-        let is_itself = |other: &Owner| {
-            (&other.namespace, &other.name, &other.infra_id)
-                == (&destroyed.namespace, &destroyed.name, &destroyed.infra_id)
-        };
-        clusters.retain(|cluster| !(dry_run && is_itself(cluster)));
+        clusters.retain(|cluster| !(dry_run && cluster.is_same_cluster(destroyed)));
         let no_patterns = Patterns::default();
         let owners = RecordOwners::new(&no_patterns, &clusters, []);
         spare(&mut zones, &log, |host| owners.keep_after(destroyed, host));

@@ -12,12 +12,18 @@ use crate::{Arm, ArmError, ArmResource, Lookup};
 /// Reads of a group this young can alternate between found and missing.
 const YOUNG: SignedDuration = SignedDuration::from_mins(10);
 
-pub(super) struct Attempt {
-    pub group: ArmId,
-    /// How many groups had gone when it began.
-    pub gone_before: usize,
-    pub roles: Vec<(ArmId, Result<(), ArmError>)>,
-    pub result: Result<(), ArmError>,
+/// One step of a group's deletion that has ended.
+pub(super) enum Attempt {
+    Roles {
+        group: ArmId,
+        results: Vec<(ArmId, Result<(), ArmError>)>,
+    },
+    Group {
+        group: ArmId,
+        /// How many groups had gone when it began.
+        gone_before: usize,
+        result: Result<(), ArmError>,
+    },
 }
 
 /// What only further requests can tell about a group.
@@ -46,28 +52,31 @@ pub(super) async fn inspect(arm: &Arm, group: &ArmResource) -> Option<Keep> {
     }
 }
 
-/// Roles go first: once the group is gone, its name no longer leads to them.
-pub(super) async fn attempt(
+/// Roles go first: once the group is gone, its name no longer leads to them. They are a step of
+/// their own, so that they do not count as left for as long as the group takes.
+pub(super) async fn delete_roles(arm: Arm, group: ArmId, roles: Vec<ArmId>) -> Attempt {
+    let mut results = Vec::new();
+    for role in roles {
+        let result = arm.delete_and_confirm(&role, None).await;
+        results.push((role, result));
+    }
+    Attempt::Roles { group, results }
+}
+
+pub(super) async fn delete_group(
     arm: Arm,
     group: ArmId,
     created: Option<Timestamp>,
-    roles: Vec<ArmId>,
     gone_before: usize,
 ) -> Attempt {
-    let mut role_results = Vec::new();
-    for role in roles {
-        let result = arm.delete_and_confirm(&role, None).await;
-        role_results.push((role, result));
-    }
     let mut result = arm.delete_and_confirm(&group, None).await;
     if result.is_ok() && created.is_none_or(|at| Timestamp::now().duration_since(at) < YOUNG) {
         sleep(Duration::from_secs(1)).await;
         result = arm.watch(&group).await;
     }
-    Attempt {
+    Attempt::Group {
         group,
         gone_before,
-        roles: role_results,
         result,
     }
 }

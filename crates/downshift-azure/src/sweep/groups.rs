@@ -4,21 +4,21 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
-use downshift_core::sweep::{Group, GroupRules, Keep, Verdict, plan_groups};
+use downshift_core::sweep::{Group, Keep, Verdict, plan_groups};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::group::{Attempt, attempt, inspect};
+use super::group::{Attempt, delete_group, delete_roles, inspect};
 use super::report::Log;
 use super::roles::IngressRoles;
 use super::survey::{PARALLEL_READS, Survey};
-use super::{Fleet, Item, ItemKind, Outcome, Sweep};
-use crate::{ArmResource, ErrorKind};
+use super::{Fleet, Intent, Item, ItemKind, Outcome, PROTECTION_TAG, Sweep};
+use crate::{ArmError, ErrorKind};
 
-/// More would spend the whole read quota on polling.
-const MAX_RUNNING: usize = 200;
+/// Each is polled every 15 s, so this many take 20 of the 25 reads a second that Azure allows.
+const MAX_RUNNING: usize = 300;
 /// Deletions that end this close together share one ledger write.
 const BATCH_PAUSE: Duration = Duration::from_millis(200);
 
@@ -35,6 +35,8 @@ enum Stage {
 
 struct Doomed {
     after: BTreeSet<ArmId>,
+    /// How many groups had to go before it, at first.
+    depth: usize,
     created: Option<Timestamp>,
     stage: Stage,
     retried: bool,
@@ -122,21 +124,22 @@ impl<F: Fleet> Run<'_, '_, F> {
 
     fn judge(&self, survey: &Survey) -> BTreeMap<ArmId, Verdict> {
         let settings = self.sweep.settings;
-        let describe = |group: &ArmResource| Group {
+        let only = settings.only_groups.as_ref();
+        let unasked = |id| only.is_some_and(|only| !only.contains(id));
+        let groups = survey.groups.values().map(|group| Group {
             id: group.id.clone(),
             created: group.created,
-            obstacle: (group.tag("DO-NOT-DELETE").map(|_| Keep::Protected))
+            obstacle: (group.tag(PROTECTION_TAG).map(|_| Keep::Protected))
+                .or_else(|| unasked(&group.id).then_some(Keep::NotInLedger))
                 .or_else(|| self.kept.get(&group.id).cloned())
                 .or_else(|| self.inspected.get(&group.id)?.clone()),
-        };
-        let rules = GroupRules {
-            patterns: &settings.patterns,
-            cutoff: settings.cutoff,
-            keep: &settings.keep_groups,
-            dns_groups: &settings.dns_groups(),
-        };
-        let groups: Vec<_> = survey.groups.values().map(describe).collect();
-        plan_groups(&rules, &groups, &survey.clusters)
+        });
+        let groups: Vec<_> = groups.collect();
+        plan_groups(
+            &settings.rules(&settings.dns_groups()),
+            &groups,
+            &survey.clusters,
+        )
     }
 
     fn adopt(&mut self, survey: &Survey, verdicts: BTreeMap<ArmId, Verdict>) {
@@ -158,6 +161,7 @@ impl<F: Fleet> Run<'_, '_, F> {
                     self.log.queue(Item::resource(&id));
                     let new = Doomed {
                         after: BTreeSet::new(),
+                        depth: after.len(),
                         created: survey.groups.get(&id).and_then(|group| group.created),
                         stage: Stage::Waiting,
                         retried: false,
@@ -245,46 +249,53 @@ impl<F: Fleet> Run<'_, '_, F> {
             .find(|id| self.doomed.contains_key(id) || self.kept.contains_key(id))
     }
 
-    /// The ledger gets only groups that are free to go, since whatever is in it may be deleted later.
+    /// The ledger gets only the groups that start now, since whatever is in it counts as a leak.
     async fn launch(&mut self) -> Result<(), String> {
-        let ready = self.ready();
-        let mut intents = Vec::new();
-        for id in ready.iter().filter(|id| self.doomed[id].recorded.is_none()) {
-            intents.push((id, self.roles.claim(id, &self.infra_ids_in_use)));
-        }
-        let ids: Vec<_> = intents
-            .iter()
-            .flat_map(|(id, roles)| roles.iter().chain([*id]))
-            .cloned()
+        let mut ready = self.ready();
+        // Those that others wait for go first, so that the run does not end on one long chain.
+        ready.sort_by_key(|id| self.doomed[id].depth);
+        ready.truncate(MAX_RUNNING - self.running.len());
+        let intents: Vec<_> = (ready.iter())
+            .filter(|id| self.doomed[id].recorded.is_none())
+            .map(|id| Intent {
+                group: id.clone(),
+                roles: self.roles.claim(id, &self.infra_ids_in_use),
+            })
             .collect();
-        if !ids.is_empty() {
-            let written = self.sweep.fleet.record_intent(&ids).await;
+        if !intents.is_empty() {
+            let written = self.sweep.fleet.record_intent(&intents).await;
             written.map_err(|error| format!("cannot write the ledger: {error}"))?;
         }
-        for (id, roles) in intents {
+        for Intent { group, roles } in intents {
             self.doomed
-                .entry(id.clone())
+                .entry(group)
                 .and_modify(|doomed| doomed.recorded = Some(roles));
         }
-        for id in ready.into_iter().take(MAX_RUNNING - self.running.len()) {
+        for id in ready {
             let Some(doomed) = self.doomed.get_mut(&id) else {
                 continue;
             };
             doomed.stage = Stage::Running;
             let roles = doomed.recorded.replace(Vec::new()).unwrap_or_default();
-            roles
-                .iter()
-                .chain([&id])
-                .for_each(|id| self.log.start(Item::resource(id)));
-            self.running.spawn(attempt(
-                self.sweep.arm.clone(),
-                id,
-                doomed.created,
-                roles,
-                self.gone,
-            ));
+            if roles.is_empty() {
+                self.start(id);
+            } else {
+                roles
+                    .iter()
+                    .for_each(|id| self.log.start(Item::resource(id)));
+                self.running
+                    .spawn(delete_roles(self.sweep.arm.clone(), id, roles));
+            }
         }
         Ok(())
+    }
+
+    fn start(&mut self, group: ArmId) {
+        self.log.start(Item::resource(&group));
+        let created = self.doomed.get(&group).and_then(|doomed| doomed.created);
+        let arm = self.sweep.arm.clone();
+        self.running
+            .spawn(delete_group(arm, group, created, self.gone));
     }
 
     async fn collect(&mut self) {
@@ -304,18 +315,26 @@ impl<F: Fleet> Run<'_, '_, F> {
     }
 
     fn note(&mut self, attempt: Attempt) {
-        for (role, result) in attempt.roles {
-            let item = Item::resource(&role);
-            self.to_close.extend(result.is_ok().then_some(role));
-            self.log.settle(
-                item,
-                result.map_or_else(Outcome::left, |()| Outcome::Deleted),
-            );
+        match attempt {
+            Attempt::Roles { group, results } => {
+                for (role, result) in results {
+                    let item = Item::resource(&role);
+                    self.to_close.extend(result.is_ok().then_some(role));
+                    let outcome = result.map_or_else(Outcome::left, |()| Outcome::Deleted);
+                    self.log.settle(item, outcome);
+                }
+                self.start(group);
+            }
+            Attempt::Group {
+                group,
+                gone_before,
+                result,
+            } => self.note_group(group, gone_before, result),
         }
-        let Attempt {
-            group, gone_before, ..
-        } = attempt;
-        match attempt.result {
+    }
+
+    fn note_group(&mut self, group: ArmId, gone_before: usize, result: Result<(), ArmError>) {
+        match result {
             Ok(()) => self.mark_gone(&group),
             Err(error) if error.kind() == ErrorKind::Locked => {
                 self.spare(

@@ -8,12 +8,14 @@ mod group;
 mod groups;
 mod report;
 mod roles;
+mod services;
 mod survey;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
-use downshift_core::sweep::{Owner, Patterns};
+use downshift_core::sweep::{GroupRules, Owner, Patterns};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -24,6 +26,8 @@ pub use self::report::{Ending, Item, ItemKind, Outcome, Phase, Progress};
 use self::survey::Surveyor;
 use crate::{Arm, Lookup, SetupError};
 
+const PROTECTION_TAG: &str = "DO-NOT-DELETE";
+
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub subscription: String,
@@ -31,6 +35,8 @@ pub struct Settings {
     /// Only groups created before this go.
     pub cutoff: Timestamp,
     pub keep_groups: Vec<String>,
+    /// If set, nothing but these groups may go.
+    pub only_groups: Option<BTreeSet<ArmId>>,
     /// Where each cluster's ingress was given a role.
     pub dns_zone_group: Option<ArmId>,
     pub zones: Vec<ArmId>,
@@ -47,11 +53,21 @@ impl Settings {
             patterns,
             cutoff,
             keep_groups: Vec::new(),
+            only_groups: None,
             dns_zone_group: None,
             zones: Vec::new(),
             allow_no_clusters: false,
             dry_run: false,
             recheck_after: Duration::from_secs(10),
+        }
+    }
+
+    fn rules<'a>(&'a self, dns_groups: &'a [ArmId]) -> GroupRules<'a> {
+        GroupRules {
+            patterns: &self.patterns,
+            cutoff: self.cutoff,
+            keep: &self.keep_groups,
+            dns_groups,
         }
     }
 
@@ -64,13 +80,20 @@ impl Settings {
     }
 }
 
+/// A group that is about to be deleted, and the role assignments that go before it.
+#[derive(Debug, Clone)]
+pub struct Intent {
+    pub group: ArmId,
+    pub roles: Vec<ArmId>,
+}
+
 /// What a sweep needs from outside Azure. Errors are one line for the user.
 pub trait Fleet: Sync {
     /// Every HostedCluster of every namespace and context, read now. A partial answer is an error.
     fn clusters(&self) -> impl Future<Output = Result<Vec<Owner>, String>> + Send;
 
     /// Puts groups and role assignments into the ledger. None is deleted unless this succeeds.
-    fn record_intent(&self, ids: &[ArmId]) -> impl Future<Output = Result<(), String>> + Send;
+    fn record_intent(&self, intents: &[Intent]) -> impl Future<Output = Result<(), String>> + Send;
 
     /// Takes them out again: each is confirmed gone, or was spared after all.
     fn close_intent(&self, ids: &[ArmId]) -> impl Future<Output = Result<(), String>> + Send;
@@ -137,6 +160,7 @@ impl<'a, F: Fleet> Sweep<'a, F> {
         self.surveyor.assume_gone(clusters, groups);
     }
 
+    /// The groups, and then the private link services that their clusters left elsewhere.
     pub async fn groups(&mut self, stop: &Stop) -> Phase {
         let fleet = self.fleet;
         let notify = |progress: Progress<'_>| fleet.progress(progress);
@@ -144,7 +168,14 @@ impl<'a, F: Fleet> Sweep<'a, F> {
         if !self.settings.patterns.sweeps_groups() {
             return log.skip("no --group-pattern or --preset was given");
         }
-        let ending = stop.run(groups::sweep(self, &log)).await;
+        let work = async {
+            groups::sweep(self, &log).await?;
+            match self.settings.only_groups {
+                None => services::sweep(self, &log).await,
+                Some(_) => Ok(()),
+            }
+        };
+        let ending = stop.run(work).await;
         log.finish(ending)
     }
 

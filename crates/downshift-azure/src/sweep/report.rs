@@ -45,6 +45,7 @@ pub enum Ending {
 pub enum ItemKind {
     Group,
     RoleAssignment,
+    PrivateLinkService,
     Record,
 }
 

@@ -49,7 +49,7 @@ impl IngressRoles {
                     .iter()
                     .map(|scope| role_assignment(infra_id, "ingress", scope))
             })
-            .filter_map(|id| self.unclaimed.take(&id))
+            .filter(|id| self.unclaimed.remove(id))
             .collect()
     }
 }

@@ -98,7 +98,12 @@ impl<'a, F: Fleet> Surveyor<'a, F> {
         }
         let mut clusters = self.clusters().await?;
         let mut groups = self.credible_groups(&clusters).await?;
-        clusters.retain(|cluster| !self.assumed_clusters.contains(cluster));
+        // Each stands for one cluster: another context may hold its double.
+        for assumed in &self.assumed_clusters {
+            if let Some(at) = clusters.iter().position(|it| it.is_same_cluster(assumed)) {
+                clusters.remove(at);
+            }
+        }
         groups.retain(|id, _| !self.assumed_groups.contains(id));
         Ok(Survey {
             clusters,

@@ -9,4 +9,5 @@ mod signing_in;
 mod sweep_dns;
 mod sweep_evidence;
 mod sweep_groups;
+mod sweep_services;
 mod sweep_world;

@@ -38,7 +38,7 @@ async fn an_ownership_record_protects_and_a_missing_one_does_not() {
 }
 
 #[tokio::test]
-async fn a_cluster_created_while_the_records_are_read_keeps_them() {
+async fn hazard_a_cluster_created_while_the_records_are_read_keeps_them() {
     let world = World::new();
     let records = world.records(DEAD);
     let fleet = world.fleet.clone();
@@ -54,7 +54,7 @@ async fn a_cluster_created_while_the_records_are_read_keeps_them() {
 }
 
 #[tokio::test]
-async fn a_record_rewritten_since_the_listing_stays_with_its_ownership_record() {
+async fn hazard_a_record_rewritten_since_the_listing_stays_with_its_ownership_record() {
     let world = World::new();
     let [api, txt, wildcard] = world.records(DEAD);
     let (azure, id) = (world.cloud.azure.clone(), api.to_string());
@@ -73,7 +73,7 @@ async fn a_record_rewritten_since_the_listing_stays_with_its_ownership_record() 
 }
 
 #[tokio::test]
-async fn delegations_and_other_peoples_hex_names_are_reported_and_stay() {
+async fn hazard_delegations_and_other_peoples_hex_names_are_reported_and_stay() {
     let world = World::new();
     let delegation = world.cloud.add(Resource::record(
         world.zone.as_str(),
@@ -88,7 +88,7 @@ async fn delegations_and_other_peoples_hex_names_are_reported_and_stay() {
 }
 
 #[tokio::test]
-async fn a_child_zone_is_swept_even_if_its_parent_cannot_be_listed() {
+async fn hazard_a_child_zone_is_swept_even_if_its_parent_cannot_be_listed() {
     let mut world = World::new();
     let in_parent = world.records(DEAD);
     world.zone = world
@@ -112,7 +112,7 @@ async fn a_child_zone_is_swept_even_if_its_parent_cannot_be_listed() {
 }
 
 #[tokio::test]
-async fn a_failed_deletion_fails_the_phase() {
+async fn hazard_a_failed_deletion_fails_the_phase() {
     let world = World::new();
     let records = world.records(DEAD);
     world

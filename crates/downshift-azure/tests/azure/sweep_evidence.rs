@@ -24,7 +24,7 @@ fn hide(groups: &[downshift_core::azure::ArmId]) -> Fault {
 }
 
 #[tokio::test]
-async fn an_unreadable_list_of_clusters() {
+async fn hazard_an_unreadable_list_of_clusters_deletes_nothing() {
     for allow_no_clusters in [false, true] {
         let mut world = tempting();
         world.settings.allow_no_clusters = allow_no_clusters;
@@ -47,7 +47,7 @@ async fn no_cluster_of_this_subscription() {
 }
 
 #[tokio::test]
-async fn a_subscription_that_this_run_emptied_is_still_swept() {
+async fn hazard_a_subscription_that_this_run_emptied_is_still_swept() {
     let world = World::new();
     let mut sweep = world.prepare().await;
     let destroyed = world.fleet.0.lock().clusters.remove(0);
@@ -60,7 +60,7 @@ async fn a_subscription_that_this_run_emptied_is_still_swept() {
 }
 
 #[tokio::test]
-async fn a_list_of_groups_that_fails_on_any_page() {
+async fn hazard_a_list_of_groups_that_fails_on_any_page_fails_both_sweeps() {
     for page in [1, 3] {
         let world = tempting();
         world
@@ -78,7 +78,7 @@ async fn a_list_of_groups_that_fails_on_any_page() {
 }
 
 #[tokio::test]
-async fn a_list_that_lacks_a_known_group() {
+async fn hazard_a_partial_list_of_groups_is_not_believed() {
     for hides_zone_group in [false, true] {
         let world = tempting();
         let live = world.fleet.0.lock().clusters[0].groups[1].clone();

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::sweep_world::*;
 
-fn ingress_role(world: &World, infra_id: &str) -> ArmId {
+pub fn ingress_role(world: &World, infra_id: &str) -> ArmId {
     let group = world.zone.group_id();
     let name = role_assignment(infra_id, "ingress", &group);
     let ingress = world.cloud.azure.principal("ingress");
@@ -21,7 +21,7 @@ fn ingress_role(world: &World, infra_id: &str) -> ArmId {
 }
 
 #[tokio::test]
-async fn an_orphan_goes_in_dependency_order_with_its_role_and_records() {
+async fn hazard_an_orphan_goes_in_dependency_order_with_its_role_and_records() {
     let world = World::new();
     world
         .cloud
@@ -98,7 +98,7 @@ async fn only_a_dry_run_may_assume_that_a_cluster_is_gone() {
 }
 
 #[tokio::test]
-async fn name_and_age_are_not_enough() {
+async fn hazard_name_and_age_are_not_enough() {
     let mut world = World::new();
     let group = |n: u8| world.old_group(&format!("kms-000000000{n}-kms-000000000{n}"));
     let [
@@ -164,7 +164,7 @@ async fn name_and_age_are_not_enough() {
 }
 
 #[tokio::test]
-async fn groups_without_a_suffix_or_with_a_cut_hash_are_swept() {
+async fn hazard_groups_without_a_suffix_or_with_a_cut_hash_are_swept() {
     let world = World::new();
     let cut = world.orphan("external-oidc-ea334332a2", "external-oidc-ea33433-dx4l4");
     let bare = world.orphan(DEAD, DEAD);
@@ -208,7 +208,7 @@ async fn guests_stay_until_their_management_cluster_is_confirmed_gone() {
 }
 
 #[tokio::test]
-async fn a_deletion_that_rolls_back_or_lies_is_reported_and_keeps_the_records() {
+async fn hazard_a_deletion_that_rolls_back_or_lies_is_reported_and_keeps_the_records() {
     for fault in [
         Fault::OperationFails(ArmError::ResourceGroupDeletionBlocked),
         Fault::OperationLies,
@@ -336,4 +336,14 @@ async fn a_cluster_that_appears_midway_keeps_what_is_left() {
         Keep::UsedByCluster { .. }
     ));
     assert_eq!(world.cloud.deletes().len(), 1);
+}
+
+#[tokio::test]
+async fn hazard_a_group_of_unknown_age_is_kept_and_reported() {
+    let world = World::new();
+    let dead = world.orphan(DEAD, DEAD);
+    world.change(&dead.groups[0], |group| group.created(None));
+    let (groups, _) = world.sweep().await;
+    assert_eq!(reason(&groups, &dead.groups[0]), &Keep::UnknownAge);
+    assert!(world.cloud.deletes().is_empty());
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_azure::sweep::{Ending, Fleet, Outcome, Phase, Progress, Settings, Stop, Sweep};
+use downshift_azure::sweep::{
+    Ending, Fleet, Intent, Outcome, Phase, Progress, Settings, Stop, Sweep,
+};
 use downshift_core::azure::ArmId;
 use downshift_core::sweep::{Keep, Owner, Patterns, Preset};
 use downshift_emulator::{Record, Resource};
@@ -41,13 +43,14 @@ impl Fleet for TestFleet {
         }
     }
 
-    async fn record_intent(&self, ids: &[ArmId]) -> Result<(), String> {
+    async fn record_intent(&self, intents: &[Intent]) -> Result<(), String> {
         let mut state = self.0.lock();
         if state.ledger_is_down {
             return Err("forbidden".into());
         }
-        state.ledger.extend(ids.iter().cloned());
-        state.ever_in_ledger.extend(ids.iter().cloned());
+        let ids = (intents.iter()).flat_map(|intent| intent.roles.iter().chain([&intent.group]));
+        state.ledger.extend(ids.clone().cloned());
+        state.ever_in_ledger.extend(ids.cloned());
         Ok(())
     }
 

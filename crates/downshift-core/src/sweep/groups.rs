@@ -38,6 +38,14 @@ pub enum Verdict {
 }
 
 impl Keep {
+    pub(super) fn by_age(created: Option<Timestamp>, cutoff: Timestamp) -> Option<Self> {
+        match created {
+            Some(created) if created < cutoff => None,
+            Some(created) => Some(Self::TooYoung { created }),
+            None => Some(Self::UnknownAge),
+        }
+    }
+
     /// Why a group stays when one that had to go before it does.
     pub fn behind(survivor: &ArmId) -> Self {
         let group = survivor.group_name().to_owned();
@@ -134,15 +142,10 @@ fn reason_to_keep(
     if rules.dns_groups.contains(&group.id) {
         return Some(Keep::HoldsDnsZone);
     }
-    let by_age = match group.created {
-        Some(created) if created < rules.cutoff => None,
-        Some(created) => Some(Keep::TooYoung { created }),
-        None => Some(Keep::UnknownAge),
-    };
     users
         .claim(name)
         .or_else(|| group.obstacle.clone())
-        .or(by_age)
+        .or(Keep::by_age(group.created, rules.cutoff))
 }
 
 /// The clusters, indexed by what ties a group to them. Subscriptions are not compared: a spec that

@@ -52,6 +52,12 @@ pub enum Keep {
     NotAClusterRecord,
     /// It changed after it was listed, so someone is using it.
     Rewritten,
+    /// A private link service that an endpoint still uses.
+    Connected {
+        connection: String,
+    },
+    /// Only the ledger's groups were asked for.
+    NotInLedger,
 }
 
 impl fmt::Display for Keep {
@@ -83,6 +89,8 @@ impl fmt::Display for Keep {
             Self::ZoneStructure => write!(f, "apex, SOA and NS records are never deleted"),
             Self::NotAClusterRecord => write!(f, "not a record that a cluster writes"),
             Self::Rewritten => write!(f, "rewritten since it was listed"),
+            Self::Connected { connection } => write!(f, "in use by connection {connection:?}"),
+            Self::NotInLedger => write!(f, "no sweep has set out to delete it"),
         }
     }
 }

@@ -6,6 +6,7 @@ mod groups;
 mod keep;
 mod patterns;
 mod records;
+mod services;
 #[cfg(test)]
 mod tests;
 mod ties;
@@ -14,8 +15,10 @@ pub use groups::{Group, GroupRules, Verdict, plan_groups};
 pub use keep::Keep;
 pub use patterns::{BadPattern, Patterns, Preset};
 pub use records::{Host, Record, RecordOwners, hosts};
+pub use services::{LinkService, plan_services};
 
 use crate::azure::ArmId;
+use crate::model::Identity;
 
 /// A HostedCluster, as far as a sweep cares. One that is being deleted protects as much as any
 /// other: it may be a migrated cluster's old copy, and its controllers still need its groups.
@@ -35,6 +38,26 @@ pub struct Owner {
 }
 
 impl Owner {
+    pub fn of(cluster: &Identity) -> Self {
+        let site = cluster.azure.as_ref();
+        let used = (site.into_iter()).flat_map(|site| site.network.iter().chain([&site.group]));
+        Self {
+            namespace: cluster.name.namespace.clone(),
+            name: cluster.name.name.clone(),
+            infra_id: cluster.infra_id.clone(),
+            control_plane_namespace: cluster.name.control_plane_namespace(),
+            dns_prefix: cluster.base_domain_prefix.clone(),
+            subscription: site.map(|site| site.group.subscription().to_owned()),
+            groups: used.map(ArmId::group_id).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_same_cluster(&self, other: &Self) -> bool {
+        (&self.namespace, &self.name, &self.infra_id)
+            == (&other.namespace, &other.name, &other.infra_id)
+    }
+
     pub fn is_in(&self, subscription: &str) -> bool {
         let own = self.subscription.as_deref();
         own.is_some_and(|own| own.eq_ignore_ascii_case(subscription))

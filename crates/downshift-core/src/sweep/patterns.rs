@@ -92,6 +92,16 @@ impl Patterns {
         keys(&self.own_key, name).chain(keys(&self.preset_key, name))
     }
 
+    /// Whether the DNS sweep would find the records named after this cluster.
+    pub fn has_key(&self, name: &str) -> bool {
+        self.keys(name).next().is_some()
+    }
+
+    /// The groups whose names follow from a cluster's: its management cluster's, and its main one.
+    pub fn likely_groups<'a>(&'a self, cluster: &'a str) -> impl Iterator<Item = String> {
+        (self.management_groups(cluster)).chain([format!("{cluster}-{cluster}")])
+    }
+
     pub(super) fn has_own_key(&self, name: &str) -> bool {
         keys(&self.own_key, name).next().is_some()
     }

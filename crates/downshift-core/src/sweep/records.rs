@@ -123,7 +123,7 @@ pub fn hosts(records: Vec<Record>) -> Vec<Host> {
 
 impl Host {
     pub fn is_candidate(&self, patterns: &Patterns) -> bool {
-        patterns.keys(&self.name).next().is_some()
+        patterns.has_key(&self.name)
     }
 
     /// Whether this is exactly one of the names derived from the cluster's.

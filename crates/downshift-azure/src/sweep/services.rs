@@ -1,0 +1,126 @@
+//! Deletes the private link services of dead clusters, once their groups have gone.
+//!
+//! A service's tags name its cluster, so a later run finds it again without the ledger.
+
+use downshift_core::azure::{ArmId, types};
+use downshift_core::sweep::{Keep, LinkService, plan_services};
+
+use super::report::Log;
+use super::survey::Survey;
+use super::{Fleet, Item, ItemKind, Outcome, PROTECTION_TAG, Sweep};
+use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
+
+const KIND_TAG: &str = "hypershift.openshift.io_resource-type";
+const CLUSTER_TAG: &str = "kubernetes.io_cluster_";
+
+fn describe(found: &ArmResource) -> Option<LinkService> {
+    let mut owners = (found.tags.iter())
+        .filter(|(_, value)| *value == "owned")
+        .filter_map(|(key, _)| Some(key.to_lowercase().strip_prefix(CLUSTER_TAG)?.to_owned()));
+    let cluster = owners.next().filter(|_| owners.next().is_none())?;
+    let is_hypershifts = found.id.is_a(types::PRIVATE_LINK_SERVICE)
+        && found.tag(KIND_TAG) == Some("private-link-service");
+    is_hypershifts.then(|| LinkService {
+        id: found.id.clone(),
+        cluster,
+        created: found.created,
+    })
+}
+
+pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> Result<(), String> {
+    let (arm, settings) = (sweep.arm, sweep.settings);
+    // Read before their owners, as records are.
+    let listed = arm
+        .list_of_type(&settings.subscription, types::PRIVATE_LINK_SERVICE)
+        .await
+        .map_err(|error| format!("cannot list the private link services: {error}"))?;
+    let mut pending: Vec<_> = listed.iter().filter_map(describe).collect();
+    while !pending.is_empty() {
+        let survey = sweep.surveyor.survey().await?;
+        let groups: Vec<_> = survey.groups.keys().map(ArmId::group_name).collect();
+        let dns_groups = settings.dns_groups();
+        let rules = settings.rules(&dns_groups);
+        let mut plan = plan_services(&rules, pending, &groups, &survey.clusters).into_iter();
+        for (service, reason) in plan.by_ref() {
+            let item = Item {
+                kind: ItemKind::PrivateLinkService,
+                ..Item::resource(&service.id)
+            };
+            let outcome = match reason {
+                Some(reason) => reason.into(),
+                None => {
+                    let likely = settings.patterns.likely_groups(&service.cluster).collect();
+                    sweep.surveyor.confirm_absent(&survey, likely).await?;
+                    log.queue(item.clone());
+                    let start = || log.start(item.clone());
+                    let removed = remove(arm, &service, &survey, settings.dry_run, start).await;
+                    removed.unwrap_or_else(|error| match error.kind() {
+                        ErrorKind::Changed => Keep::Rewritten.into(),
+                        ErrorKind::Locked => Outcome::from(Keep::Locked {
+                            lock: error.to_string(),
+                        }),
+                        _ => Outcome::left(error),
+                    })
+                }
+            };
+            log.settle(item, outcome);
+            if sweep.surveyor.is_stale(&survey) {
+                break;
+            }
+        }
+        pending = plan.map(|(service, _)| service).collect();
+    }
+    Ok(())
+}
+
+async fn remove(
+    arm: &Arm,
+    service: &LinkService,
+    survey: &Survey,
+    dry_run: bool,
+    start: impl Fn(),
+) -> Result<Outcome, ArmError> {
+    let id = &service.id;
+    let Lookup::Found(home) = arm.get(&id.group_id()).await? else {
+        return Ok(Outcome::Deleted);
+    };
+    if home.tag(PROTECTION_TAG).is_some() {
+        return Ok(Keep::Protected.into());
+    }
+    let connections = arm.list_children(id, "privateEndpointConnections").await?;
+    let connections = connections.unwrap_or_default();
+    if let Some(live) = connections.iter().find(|it| is_live(it, survey, dry_run)) {
+        let connection = live.id.name().to_owned();
+        return Ok(Keep::Connected { connection }.into());
+    }
+    if dry_run {
+        return Ok(Outcome::WouldDelete);
+    }
+    start();
+    for connection in connections.iter().filter(|it| it.id.is_within(id)) {
+        arm.delete(&connection.id, connection.etag.as_deref())
+            .await?;
+    }
+    if let Lookup::Found(found) = arm.get(id).await? {
+        if describe(&found).is_none_or(|now| now.cluster != service.cluster) {
+            return Ok(Keep::Rewritten.into());
+        }
+        arm.delete_and_confirm(id, found.etag.as_deref()).await?;
+    }
+    Ok(Outcome::Deleted)
+}
+
+/// A connection outlives its endpoint, as `Disconnected`. A dry run has deleted no endpoint, so it
+/// looks past those in the groups that would be gone.
+fn is_live(connection: &ArmResource, survey: &Survey, dry_run: bool) -> bool {
+    let status = &connection.properties["privateLinkServiceConnectionState"]["status"];
+    let endpoint = connection.properties["privateEndpoint"]["id"].as_str();
+    let would_be_gone = endpoint
+        .and_then(|id| id.parse::<ArmId>().ok())
+        .is_some_and(|id| {
+            id.subscription()
+                .eq_ignore_ascii_case(connection.id.subscription())
+                && !survey.groups.contains_key(&id.group_id())
+        });
+    status != "Disconnected" && !(dry_run && would_be_gone)
+}
