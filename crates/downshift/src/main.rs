@@ -7,6 +7,7 @@ mod controller;
 mod engine;
 mod exit;
 mod prober;
+mod report;
 mod time;
 mod ui;
 

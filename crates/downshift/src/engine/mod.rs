@@ -3,10 +3,12 @@
 mod clouds;
 mod dns;
 mod execute;
+mod leaks;
 mod outcome;
 mod preview;
 mod run;
 mod settle;
+mod swept;
 mod verify;
 
 use std::sync::Arc;
@@ -24,8 +26,10 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
 pub use clouds::Clouds;
+pub use leaks::{Fate, Settled, Settling};
 pub use outcome::{Ending, Event, Leak, Outcome, Reporter};
 pub use preview::Preview;
+pub use swept::SweptPage;
 
 /// The other HostedClusters are listed afresh for every proof of ownership; proofs made within this
 /// time share one list.

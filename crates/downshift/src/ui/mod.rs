@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use plans::{plans_text, print_plans};
 pub use progress::Progress;
-pub use summary::print_summary;
+pub use summary::{print_summary, summary_text};
 
 use crate::args::{ConsentArgs, Format};
 use crate::exit::{Failure, Result};
@@ -31,6 +31,10 @@ impl Text {
     pub fn line(&mut self, line: impl Display) {
         self.0 += &printable(&line.to_string());
         self.0.push('\n');
+    }
+
+    pub fn append(&mut self, other: Text) {
+        self.0 += &other.0;
     }
 
     /// Columns in kubectl's manner.

@@ -90,7 +90,7 @@ fn remarks(text: &mut Text, outcome: &Outcome) {
     }
 }
 
-fn summary_text(outcomes: &[Outcome]) -> Text {
+pub fn summary_text(outcomes: &[Outcome]) -> Text {
     let mut text = Text::default();
     if outcomes.is_empty() {
         text.line("No cluster needs anything done.");

@@ -1,4 +1,3 @@
-use clap::Subcommand;
 use downshift_core::ledger::Record;
 use downshift_core::model::Inventory;
 use downshift_core::view::View;
@@ -10,15 +9,9 @@ use crate::engine::Leak;
 use crate::exit::{Exit, Result};
 use crate::ui::{self, Text};
 
-/// Work with the ledger of cloud resources that outlived their objects
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    /// Show the cloud resources that remain, or could not be checked
-    List(ListArgs),
-}
-
+/// Show the cloud resources that remain, or could not be checked
 #[derive(Debug, clap::Args)]
-pub struct ListArgs {
+pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
@@ -63,7 +56,7 @@ fn table(leaks: &[Leak]) -> Text {
     text
 }
 
-pub async fn run(Command::List(args): Command) -> Result {
+pub async fn run(args: Args) -> Result {
     let kube = args.kube.connect().await?;
     let scope = args.scope.resolve(&kube, None).await?;
     let stored = Ledger::new(&kube, &args.kube.ledger.ledger_namespace)

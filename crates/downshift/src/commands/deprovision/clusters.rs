@@ -1,0 +1,91 @@
+//! Chooses the clusters of the first phase.
+
+use std::sync::Arc;
+
+use downshift_azure::sweep::Settings;
+use downshift_core::azure::Teardown;
+use downshift_core::ledger::{DestroyIntent, Record};
+use downshift_core::model::{Identity, Inventory, Layer, Platform};
+use downshift_core::sweep::Patterns;
+use downshift_core::view::View;
+use jiff::Timestamp;
+
+use super::{Args, estate};
+use crate::batch::{Batch, Chosen};
+use crate::commands::destroy::azure_job;
+use crate::engine::{Engine, TeardownJob};
+use crate::exit::Result;
+
+/// The stale HostedClusters, and the destroys that were cut short after theirs had gone.
+pub fn stale(inventory: &Inventory, records: &[Record], cutoff: Timestamp) -> Vec<Identity> {
+    let clusters = inventory
+        .all_of(Layer::HostedCluster)
+        .filter_map(|object| object.identity());
+    let old = clusters.filter(|cluster| cluster.created.is_some_and(|created| created < cutoff));
+    let unfinished = records.iter().filter(|record| {
+        record.destroy.is_some() && View::new(inventory, &record.cluster).is_gone()
+    });
+    old.chain(unfinished.map(|record| &record.cluster))
+        .cloned()
+        .collect()
+}
+
+/// Why this command leaves a stale cluster alone.
+fn objection(cluster: &Identity, elsewhere: &[Identity]) -> Option<String> {
+    if cluster.platform != Platform::Azure {
+        return Some(format!("it is on platform {}, not Azure", cluster.platform));
+    }
+    let rival = estate::rival(cluster, elsewhere)?.name;
+    Some(format!(
+        "HostedCluster {rival} of another context has its infraID or uses its groups"
+    ))
+}
+
+/// The DNS sweep finds a record by its key. A cluster whose name has none takes its records along,
+/// unless a namesake in another context may own them.
+fn needs_own_dns_cleanup(cluster: &Identity, patterns: &Patterns, elsewhere: &[Identity]) -> bool {
+    let names = |it: &Identity| [Some(it.name.name.clone()), it.base_domain_prefix.clone()];
+    let ours = Vec::from_iter(names(cluster).into_iter().flatten());
+    let mut theirs = elsewhere.iter().flat_map(names).flatten();
+    !ours.iter().all(|name| patterns.has_key(name)) && !theirs.any(|name| ours.contains(&name))
+}
+
+/// `elsewhere` are the clusters of the other contexts.
+pub async fn batch(
+    args: &Args,
+    engine: Arc<Engine>,
+    stale: &[Identity],
+    records: &[Record],
+    elsewhere: &[Identity],
+    sweep: Option<&Settings>,
+) -> Result<Batch> {
+    // The credentials are no mistake if they fit any cluster, even a young one.
+    let credentials_fit = (engine.fleet.inventory().all_of(Layer::HostedCluster))
+        .filter_map(|object| object.identity())
+        .any(|cluster| cluster.platform == Platform::Azure && engine.clouds.of(cluster).is_ok());
+    let (mut jobs, mut left_alone) = (Vec::new(), Vec::new());
+    for cluster in stale {
+        let no_cloud = engine.clouds.of(cluster).err().filter(|_| credentials_fit);
+        if let Some(why) = objection(cluster, elsewhere).or(no_cloud.map(|why| why.to_string())) {
+            left_alone.push((cluster.clone(), why));
+            continue;
+        }
+        let dns_zones = sweep
+            .filter(|sweep| needs_own_dns_cleanup(cluster, &sweep.patterns, elsewhere))
+            .map_or_else(Vec::new, |sweep| sweep.zones.clone());
+        let teardown = TeardownJob {
+            choices: Teardown {
+                dns_zone_group: args.dns_zone_rg_name.clone(),
+                ..Teardown::default()
+            },
+            intent: DestroyIntent { dns_zones },
+            yields_to_earlier: true,
+        };
+        jobs.push(azure_job(cluster.clone(), &args.ladder, true, teardown));
+    }
+    let mut batch = Batch::check(engine, jobs, records, Chosen::InBulk).await?;
+    for (cluster, why) in left_alone {
+        batch.skip(cluster, why);
+    }
+    Ok(batch)
+}

@@ -1,0 +1,152 @@
+//! The management clusters that share a subscription. The first is worked on; all of them protect.
+
+use std::sync::Arc;
+
+use downshift_core::azure::DerivedGroups;
+use downshift_core::ledger::Record;
+use downshift_core::model::{Identity, Object};
+use downshift_core::{proof, sweep};
+use downshift_kube::{Kube, Ledger};
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+
+use super::flags::Contexts;
+use crate::args;
+use crate::engine::{Clouds, Engine};
+use crate::exit::{Failure, Result};
+
+struct Site {
+    /// Goes before an error; empty if there is only one context.
+    label: String,
+    kube: Kube,
+    ledger: Ledger,
+}
+
+pub struct Estate {
+    sites: Vec<Site>,
+    /// Never forgets within a run: this run may finish a destroy, which drops its record.
+    reserved: Mutex<Vec<Identity>>,
+}
+
+impl Site {
+    async fn clusters(&self) -> std::result::Result<Vec<Object>, String> {
+        let listed = self.kube.hosted_clusters(None).await;
+        listed.map_err(|error| format!("{}{error}", self.label))
+    }
+
+    /// An unreadable record may be a migrated cluster's, so it is an error.
+    async fn records(&self) -> std::result::Result<Vec<Record>, String> {
+        let listing = self.ledger.list().await;
+        let listing = listing.map_err(|error| format!("{}the ledger: {error}", self.label))?;
+        match listing.unreadable.first() {
+            Some(why) => Err(format!("{}{why}", self.label)),
+            None => Ok(listing.records),
+        }
+    }
+}
+
+/// Whether an unfinished destroy means to leave the cluster's main group standing.
+fn preserves_group(record: &Record) -> bool {
+    let home = record.cluster.azure.as_ref().map(|site| site.group.clone());
+    record.destroy.is_some() && home.is_some_and(|home| record.entry(&home.into()).is_none())
+}
+
+impl Estate {
+    pub async fn connect(contexts: &Contexts) -> Result<Self> {
+        let (first, others) = contexts.targets();
+        let is_alone = others.is_empty();
+        let sites = [first].into_iter().chain(others).map(|target| async move {
+            let label = match target.context.as_ref().filter(|_| !is_alone) {
+                Some(name) => format!("context {name}: "),
+                None => String::new(),
+            };
+            let kube = args::connect(&target).await;
+            let kube = kube.map_err(|why| Failure::bad_input(format_args!("{label}{why}")))?;
+            Ok::<_, Failure>(Site {
+                ledger: Ledger::new(&kube, &contexts.ledger.ledger_namespace),
+                label,
+                kube,
+            })
+        });
+        Ok(Self {
+            sites: try_join_all(sites).await?,
+            reserved: Mutex::default(),
+        })
+    }
+
+    pub fn kube(&self) -> &Kube {
+        &self.sites[0].kube
+    }
+
+    /// For a command that climbs no ladder.
+    pub async fn engine(&self, clouds: Clouds) -> Arc<Engine> {
+        const CONCURRENCY: usize = 16;
+        let Site { kube, ledger, .. } = &self.sites[0];
+        Arc::new(Engine::start(kube.clone(), ledger.namespace(), clouds, CONCURRENCY).await)
+    }
+
+    /// Notes the groups that `records` mean to keep.
+    pub fn reserve(&self, records: &[Record]) {
+        let mut reserved = self.reserved.lock();
+        for record in records.iter().filter(|it| it.held || preserves_group(it)) {
+            if !reserved.contains(&record.cluster) {
+                reserved.push(record.cluster.clone());
+            }
+        }
+    }
+
+    /// Everything that can own a group or a record, read now.
+    pub async fn owners(&self) -> std::result::Result<Vec<sweep::Owner>, String> {
+        // The clusters come first: one that goes in between has its record by then.
+        let objects = try_join_all(self.sites.iter().map(Site::clusters)).await?;
+        for records in try_join_all(self.sites.iter().map(Site::records)).await? {
+            self.reserve(&records);
+        }
+        let owner = |object: &Object| {
+            Some(sweep::Owner {
+                deleting: object.is_deleting(),
+                ..sweep::Owner::of(object.identity()?)
+            })
+        };
+        let reserved = self.reserved.lock();
+        // With no subscription, these do not pass for proof that the kubeconfig is the right one.
+        let recorded = reserved.iter().map(|cluster| sweep::Owner {
+            subscription: None,
+            deleting: true,
+            ..sweep::Owner::of(cluster)
+        });
+        Ok(objects
+            .iter()
+            .flatten()
+            .filter_map(owner)
+            .chain(recorded)
+            .collect())
+    }
+
+    /// The clusters that the first context's engine cannot see: the other contexts' HostedClusters,
+    /// and the migrated ones in their ledgers.
+    pub async fn elsewhere(&self) -> std::result::Result<Vec<Identity>, String> {
+        let others = &self.sites[1..];
+        let objects = try_join_all(others.iter().map(Site::clusters)).await?;
+        let records = try_join_all(others.iter().map(Site::records)).await?;
+        let held = records.iter().flatten().filter(|record| record.held);
+        let clusters = objects.iter().flatten().filter_map(Object::identity);
+        Ok(clusters
+            .chain(held.map(|record| &record.cluster))
+            .cloned()
+            .collect())
+    }
+}
+
+/// A cluster of another context that would lose something if `cluster` were destroyed.
+pub fn rival(cluster: &Identity, elsewhere: &[Identity]) -> Option<Identity> {
+    let owner = proof::Owner::new(cluster, elsewhere);
+    let groups = DerivedGroups::of(cluster).map(|groups| [groups.main, groups.vnet, groups.nsg]);
+    let user = || {
+        groups
+            .iter()
+            .flatten()
+            .find_map(|id| owner.neighbour_using(id))
+    };
+    owner.twin().or_else(user).cloned()
+}

@@ -1,0 +1,91 @@
+//! The flags that `deprovision` shares with `leaks settle`.
+
+use std::path::PathBuf;
+
+use downshift_core::sweep::{Patterns, Preset};
+use downshift_kube::Target;
+use jiff::{Timestamp, Zoned};
+
+use crate::args::LedgerArgs;
+use crate::commands::destroy::group_name;
+use crate::exit::{Failure, Result};
+use crate::time;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Management clusters")]
+pub struct Contexts {
+    /// The kubeconfig of the management clusters [default: $KUBECONFIG, ~/.kube/config, or the pod's]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to work on. Repeat it for each other management cluster that uses the subscription; those are only read
+    #[arg(long, value_name = "NAME")]
+    context: Vec<String>,
+    #[command(flatten)]
+    pub ledger: LedgerArgs,
+}
+
+impl Contexts {
+    /// The one to work on, and the others.
+    pub fn targets(&self) -> (Target, Vec<Target>) {
+        let target = |context: Option<&String>| Target {
+            kubeconfig: self.kubeconfig.clone(),
+            context: context.cloned(),
+        };
+        let others = self.context.iter().skip(1);
+        (
+            target(self.context.first()),
+            others.map(Some).map(target).collect(),
+        )
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "What is stale")]
+pub struct SweepArgs {
+    /// How old a cluster or a group must be, as `4h` or `4 hours ago`
+    #[arg(
+        long,
+        value_name = "AGE",
+        env = "CLUSTER_TTL",
+        allow_hyphen_values = true
+    )]
+    ttl: Option<String>,
+    /// The group and key patterns of a known CI system: hypershift-ci
+    #[arg(long, value_name = "NAME")]
+    preset: Option<Preset>,
+    /// The names of groups that go once they have no owner; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    group_pattern: Vec<String>,
+    /// The part of a name that ties a cluster, its groups and its DNS records together
+    #[arg(long, value_name = "REGEX")]
+    key_pattern: Option<String>,
+    /// A group that is never swept; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = group_name)]
+    pub keep_group: Vec<String>,
+    /// Sweep although no HostedCluster uses the subscription, which is also how a wrong kubeconfig looks
+    #[arg(long)]
+    pub allow_no_clusters: bool,
+    /// The Azure cloud to sweep [default: that of the subscription's HostedClusters, or AzurePublicCloud]
+    #[arg(long, value_name = "NAME")]
+    pub cloud: Option<String>,
+}
+
+impl SweepArgs {
+    pub fn cutoff(&self) -> Result<Timestamp> {
+        let ttl = self.ttl.as_deref().ok_or_else(|| {
+            Failure::bad_input("no time to live was given; pass --ttl 4h, or set CLUSTER_TTL")
+        })?;
+        time::cutoff(ttl, &Zoned::now()).map_err(|why| {
+            Failure::bad_input(format_args!("cannot use the time to live {ttl:?}: {why}"))
+        })
+    }
+
+    pub fn patterns(&self) -> Result<Patterns> {
+        Patterns::new(
+            self.preset,
+            &self.group_pattern,
+            self.key_pattern.as_deref(),
+        )
+        .map_err(Failure::bad_input)
+    }
+}

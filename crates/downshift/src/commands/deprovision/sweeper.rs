@@ -1,0 +1,184 @@
+//! Gives the sweeps their clusters, their ledger and a place for their progress.
+
+use downshift_azure::Azure;
+use downshift_azure::sweep::{
+    self, Ending, Fleet, Intent, Outcome, Progress, Settings, Stop, Sweep,
+};
+use downshift_core::azure::ArmId;
+use downshift_core::model::{Kind, Layer};
+use downshift_core::sweep::Owner;
+use downshift_kube::Permission;
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::estate::Estate;
+use super::flags::SweepArgs;
+use crate::engine::{Engine, SweptPage};
+use crate::exit::{Failure, Result};
+use crate::report::{Item, Phase, PhaseName};
+use crate::ui;
+
+const LAST_WRITE: std::time::Duration = std::time::Duration::from_secs(30);
+
+/// How long each phase may take, and the signal that ends them all.
+#[derive(Clone)]
+pub struct Limits {
+    pub budget: SignedDuration,
+    pub signal: CancellationToken,
+}
+
+impl Limits {
+    /// For a phase that starts now.
+    fn stop(&self) -> Stop {
+        Stop {
+            deadline: Instant::now() + self.budget.unsigned_abs(),
+            cancel: self.signal.clone(),
+        }
+    }
+
+    /// Runs a phase that winds itself up when its token fires.
+    pub async fn run<T>(&self, work: impl AsyncFnOnce(&CancellationToken) -> T) -> (T, Ending) {
+        let stop = self.signal.child_token();
+        let mut work = std::pin::pin!(work(&stop));
+        match timeout(self.budget.unsigned_abs(), &mut work).await {
+            Ok(result) if stop.is_cancelled() => (result, Ending::Cancelled),
+            Ok(result) => (result, Ending::Finished),
+            Err(_) => {
+                ui::note(format_args!(
+                    "the budget of {:#} is spent; stopping",
+                    self.budget
+                ));
+                stop.cancel();
+                (work.await, Ending::OutOfTime)
+            }
+        }
+    }
+}
+
+/// One line of progress about a cloud resource.
+pub fn note(item: &Item) {
+    let now = Timestamp::now().strftime("%H:%M:%S");
+    ui::note(format_args!(
+        "{now} {} {}",
+        item.outcome.words(),
+        item.line()
+    ));
+}
+
+pub async fn require_ledger_access(engine: &Engine) -> Result<()> {
+    let needed = ["create", "update", "delete"].map(|verb| Permission {
+        verb,
+        kind: Kind::new("", "ConfigMap"),
+        namespace: engine.ledger.namespace().to_owned(),
+    });
+    Ok(engine.kube.require_permissions(needed).await?)
+}
+
+pub struct Sweeper<'a> {
+    estate: &'a Estate,
+    azure: Azure,
+    page: SweptPage,
+    pub settings: Settings,
+}
+
+impl<'a> Sweeper<'a> {
+    /// Checks the flags and the credentials, and changes nothing.
+    pub async fn new(
+        estate: &'a Estate,
+        engine: &Engine,
+        args: &SweepArgs,
+        cutoff: Timestamp,
+    ) -> Result<Self> {
+        let subscription = engine.clouds.azure_subscription().ok_or_else(|| {
+            Failure::bad_input(
+                "there is no subscription to sweep; put subscriptionId in --azure-creds, or set AZURE_SUBSCRIPTION_ID",
+            )
+        })?;
+        let cloud_in_use = || {
+            let inventory = engine.fleet.inventory();
+            let mut sites = (inventory.all_of(Layer::HostedCluster))
+                .filter_map(|object| object.identity()?.azure.as_ref());
+            let site =
+                sites.find(|site| site.group.subscription().eq_ignore_ascii_case(subscription));
+            site.map(|site| site.cloud.clone())
+        };
+        let cloud = args.cloud.clone().or_else(cloud_in_use).unwrap_or_default();
+        let page =
+            SweptPage::new(&engine.ledger, &cloud, subscription).map_err(Failure::bad_input)?;
+        let adapter = engine
+            .clouds
+            .of(page.identity())
+            .map_err(Failure::bad_input)?;
+        let accepted = adapter.check_credentials(page.identity()).await;
+        accepted.map_err(Failure::bad_input)?;
+        Ok(Self {
+            estate,
+            azure: engine.clouds.azure(&cloud).map_err(Failure::bad_input)?,
+            page,
+            settings: Settings {
+                keep_groups: args.keep_group.clone(),
+                allow_no_clusters: args.allow_no_clusters,
+                ..Settings::new(subscription, args.patterns()?, cutoff)
+            },
+        })
+    }
+
+    /// Checks the zones and counts the clusters, so it comes before anything is deleted.
+    pub async fn prepare(&self) -> Result<Sweep<'_, Self>> {
+        Ok(Sweep::prepare(self.azure.arm(), &self.settings, self).await?)
+    }
+
+    pub async fn groups(&self, sweep: &mut Sweep<'_, Self>, limits: &Limits) -> Phase {
+        let mut phase = sweep.groups(&limits.stop()).await;
+        if !self.settings.dry_run && !phase.items.is_empty() {
+            let failure = match timeout(LAST_WRITE, self.page.conclude(&phase)).await {
+                Ok(written) => written.err().map(|error| error.to_string()),
+                Err(_) => Some("the API server did not answer in time".to_owned()),
+            };
+            if let Some(error) = failure.filter(|_| phase.ending == Ending::Finished) {
+                let why = format!("cannot write the ledger: {error}");
+                phase.ending = Ending::FailedClosed { why };
+            }
+        }
+        Phase::swept(PhaseName::Groups, limits.budget, phase)
+    }
+
+    pub async fn dns(&self, sweep: &mut Sweep<'_, Self>, limits: &Limits) -> Phase {
+        Phase::swept(
+            PhaseName::Dns,
+            limits.budget,
+            sweep.dns(&limits.stop()).await,
+        )
+    }
+}
+
+impl Fleet for Sweeper<'_> {
+    async fn clusters(&self) -> std::result::Result<Vec<Owner>, String> {
+        self.estate.owners().await
+    }
+
+    async fn record_intent(&self, intents: &[Intent]) -> std::result::Result<(), String> {
+        self.page.open(intents).await.map_err(|it| it.to_string())
+    }
+
+    async fn close_intent(&self, ids: &[ArmId]) -> std::result::Result<(), String> {
+        self.page.close(ids).await.map_err(|it| it.to_string())
+    }
+
+    fn progress(&self, progress: Progress<'_>) {
+        match progress {
+            // A group can take many minutes.
+            Progress::Started(item) if item.kind == sweep::ItemKind::Group => {
+                let now = Timestamp::now().strftime("%H:%M:%S");
+                ui::note(format_args!("{now} deleting group {}", item.name));
+            }
+            Progress::Settled(item)
+                if item.started.is_some() || item.outcome == Outcome::Deleted =>
+            {
+                note(&item.clone().into());
+            }
+            _ => {}
+        }
+    }
+}

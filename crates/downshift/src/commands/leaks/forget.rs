@@ -1,0 +1,203 @@
+use std::collections::HashSet;
+
+use downshift_core::ledger::{Entry, EntryState, Record};
+use downshift_core::model::{Inventory, Kind};
+use downshift_core::resource::CloudId;
+use downshift_core::text::count;
+use downshift_core::view::View;
+use downshift_kube::Ledger;
+use serde::Serialize;
+
+use crate::args::{self, ConsentArgs, KubeArgs, OutputArgs, kubernetes_name};
+use crate::engine::Leak;
+use crate::exit::{Exit, Failure, Result};
+use crate::ui::{self, Text};
+
+/// Drop leaks from the ledger. Nothing in the cloud is checked or deleted
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A resource id as `leaks list` shows it, or a cluster as NAME or NAMESPACE/NAME
+    #[arg(value_name = "RESOURCE|CLUSTER", required = true)]
+    targets: Vec<String>,
+    /// Only the records of clusters in this namespace
+    #[arg(short, long, value_parser = kubernetes_name)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    kube: KubeArgs,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    dry_run: bool,
+    forgotten: Vec<Leak>,
+    /// Migrated clusters whose groups and DNS records the ledger no longer protects.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unprotected: Vec<String>,
+}
+
+impl Summary {
+    fn text(&self) -> Text {
+        let mut text = Text::default();
+        let verb = if self.dry_run {
+            "Would forget"
+        } else {
+            "Forgot"
+        };
+        for leak in &self.forgotten {
+            text.line(format_args!("{verb} {} of {}", leak.resource, leak.cluster));
+        }
+        for cluster in &self.unprotected {
+            text.line(format_args!(
+                "{verb} that {cluster} was migrated, which kept its groups and DNS records from being swept"
+            ));
+        }
+        let entries = count(self.forgotten.len(), "resource");
+        text.line(format_args!(
+            "{verb} {entries}. Nothing in the cloud was changed."
+        ));
+        text
+    }
+}
+
+/// What is to be forgotten of one record.
+struct Choice<'a> {
+    record: &'a Record,
+    leaks: Vec<&'a Entry>,
+    is_gone: bool,
+    ids: HashSet<CloudId>,
+    /// The hold and the unfinished destroy go too.
+    whole: bool,
+}
+
+fn choose(choices: &mut [Choice<'_>], target: &str) -> Result<()> {
+    let is_named = |record: &Record| {
+        let name = &record.cluster.name;
+        name.name.eq_ignore_ascii_case(target) || name.to_string().eq_ignore_ascii_case(target)
+    };
+    let is_meant = |entry: &&Entry| {
+        (entry.resource.id.to_string()).eq_ignore_ascii_case(target.trim_end_matches('/'))
+    };
+    let named = choices.iter().map(|it| it.record).filter(|it| is_named(it));
+    args::require_one_namespace(target, named.map(|record| &record.cluster.name))?;
+
+    let (mut found, mut in_use) = (false, None);
+    for choice in choices {
+        let record = choice.record;
+        let meant: Vec<_> = match is_named(record) {
+            true if choice.is_gone => {
+                (choice.whole, found) = (true, true);
+                record.open_entries().collect()
+            }
+            true => choice.leaks.clone(),
+            false => choice.leaks.iter().copied().filter(is_meant).collect(),
+        };
+        if is_named(record) || record.open_entries().any(|entry| is_meant(&entry)) {
+            in_use = Some(record);
+        }
+        found |= !meant.is_empty();
+        (choice.ids).extend(meant.iter().map(|entry| entry.resource.id.clone()));
+    }
+    let why = match in_use {
+        _ if found => return Ok(()),
+        Some(Record {
+            cluster,
+            held: true,
+            ..
+        }) => format!(
+            "{target} is no leak: {0} looked migrated; once it is gone, `downshift leaks forget {0}` drops its record",
+            cluster.name
+        ),
+        Some(Record { cluster, .. }) => format!(
+            "{target} has nothing to forget yet: {} is still being deleted; see `downshift explain`",
+            cluster.name
+        ),
+        None => {
+            format!("the ledger has no resource or cluster {target:?}; see `downshift leaks list`")
+        }
+    };
+    Err(Failure::bad_input(why))
+}
+
+pub async fn run(args: Args) -> Result {
+    let kube = args.kube.connect().await?;
+    let ledger = Ledger::new(&kube, &args.kube.ledger.ledger_namespace);
+    let mut records = ledger.list().await?.records;
+    let namespace = args.namespace.as_ref();
+    records.retain(|it| namespace.is_none_or(|wanted| *wanted == it.cluster.name.namespace));
+    let inventory = match records.is_empty() {
+        true => Inventory::default(),
+        false => kube.snapshot().await,
+    };
+    if let Some(why) = inventory
+        .gap(&Kind::HOSTED_CLUSTER, "")
+        .filter(|_| !records.is_empty())
+    {
+        return Err(Failure::failed(format_args!(
+            "cannot list the HostedClusters: {why}"
+        )));
+    }
+    let mut choices = Vec::from_iter(records.iter().map(|record| {
+        let view = View::new(&inventory, &record.cluster);
+        Choice {
+            record,
+            leaks: record.leaks(&view),
+            is_gone: view.is_gone(),
+            ids: HashSet::new(),
+            whole: false,
+        }
+    }));
+    for target in &args.targets {
+        choose(&mut choices, target.trim())?;
+    }
+    choices.retain(|choice| choice.whole || !choice.ids.is_empty());
+
+    let mut summary = Summary {
+        dry_run: args.consent.dry_run,
+        forgotten: Vec::new(),
+        unprotected: Vec::new(),
+    };
+    for Choice {
+        record,
+        is_gone,
+        ids,
+        whole,
+        ..
+    } in choices
+    {
+        let name = &record.cluster.name;
+        let chosen = record
+            .open_entries()
+            .filter(|it| ids.contains(&it.resource.id));
+        (summary.forgotten).extend(chosen.map(|entry| Leak::of(name, entry)));
+        (summary.unprotected).extend((whole && record.held).then(|| name.to_string()));
+        if summary.dry_run {
+            continue;
+        }
+        // Closed rather than removed, so that a run in progress does not enter it again.
+        let edit = |record: &mut Record| {
+            for entry in record
+                .entries
+                .iter_mut()
+                .filter(|it| ids.contains(&it.resource.id))
+            {
+                (entry.state, entry.reason) = (EntryState::Closed, "forgotten".to_owned());
+            }
+            if whole {
+                (record.destroy, record.held) = (None, false);
+            }
+        };
+        let page = ledger.page(&record.cluster);
+        page.reload().await?;
+        page.update(record, edit).await?;
+        if is_gone {
+            page.discard_if_spent().await?;
+        }
+    }
+    ui::print(args.output.output, &summary, || summary.text())?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,190 @@
+use std::collections::{BTreeSet, HashSet};
+
+use downshift_core::ledger::Record;
+use downshift_core::resource::Role;
+use jiff::SignedDuration;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{self, CloudArgs, ConsentArgs, OutputArgs, ScopeArgs, kubernetes_name};
+use crate::commands::deprovision::estate::Estate;
+use crate::commands::deprovision::flags::{Contexts, SweepArgs};
+use crate::commands::deprovision::ledger;
+use crate::commands::deprovision::sweeper::{self, Limits, Sweeper};
+use crate::engine::Engine;
+use crate::exit::{Exit, Failure, Result};
+use crate::report::{Phase, Status};
+use crate::ui::{self, Text};
+use crate::{batch, time};
+
+/// Delete the leaks that can be proved again to be their cluster's, and close those that are gone
+///
+/// A group that a sweep left in the ledger is deleted only if --ttl and a pattern or preset are
+/// given, and the sweep's rules find it ownerless again.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Only the leaks of these clusters [default: all]
+    #[arg(value_name = "NAME", value_parser = kubernetes_name)]
+    names: Vec<String>,
+    /// How long it may take; a bare number is seconds
+    #[arg(long, value_name = "DURATION", default_value = "4h", value_parser = time::budget)]
+    budget: SignedDuration,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    sweep: SweepArgs,
+    #[command(flatten)]
+    cloud: CloudArgs,
+    #[command(flatten)]
+    contexts: Contexts,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    dry_run: bool,
+    exit_code: u8,
+    #[serde(flatten)]
+    phase: Phase,
+}
+
+impl Summary {
+    fn text(&self) -> Text {
+        let mut text = self.phase.text();
+        if self.dry_run {
+            text.line("This was a dry run: nothing was changed.");
+        } else if self.phase.with(Status::Left).next().is_some() {
+            text.line("What is left stays in the ledger. See `downshift leaks list`.");
+        }
+        text
+    }
+}
+
+struct Pass<'a> {
+    engine: &'a Engine,
+    estate: &'a Estate,
+    records: Vec<Record>,
+    sweeper: Option<Sweeper<'a>>,
+}
+
+impl Pass<'_> {
+    async fn run(&mut self, dry_run: bool, limits: &Limits) -> Result<Phase> {
+        let mut swept = None;
+        if let Some(sweeper) = &mut self.sweeper {
+            sweeper.settings.dry_run = dry_run;
+            let mut phase = sweeper.groups(&mut sweeper.prepare().await?, limits).await;
+            let asked = sweeper.settings.only_groups.iter().flatten();
+            let asked: HashSet<_> = asked.map(|id| id.as_str().to_lowercase()).collect();
+            (phase.items).retain(|item| asked.contains(&item.resource.to_lowercase()));
+            swept = Some(phase);
+        }
+        let is_wanted = |record: &Record| self.records.iter().any(|it| it.is_of(&record.cluster));
+        let mut phase = ledger::settle(self.engine, self.estate, is_wanted, dry_run, limits).await;
+        if let Some(swept) = swept {
+            let ids = swept.items.iter().map(|item| item.resource.to_lowercase());
+            let told: HashSet<_> = ids.collect();
+            (phase.items).retain(|item| !told.contains(&item.resource.to_lowercase()));
+            if swept.failure().is_some() {
+                phase.ending = swept.ending;
+            }
+            phase.started = swept.started;
+            phase.items.extend(swept.items);
+        }
+        Ok(phase)
+    }
+}
+
+/// Refuses credentials that can never work. A record whose cloud cannot be asked just stays open.
+async fn check_credentials(engine: &Engine, records: &[Record]) -> Result<()> {
+    let mut checked = HashSet::new();
+    for Record { cluster, .. } in records {
+        let subscription = cluster.azure.as_ref().map(|site| site.group.subscription());
+        if let Ok(cloud) = engine.clouds.of(cluster)
+            && checked.insert((cluster.platform, subscription))
+        {
+            let accepted = cloud.check_credentials(cluster).await;
+            accepted.map_err(Failure::bad_input)?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn run(args: Args) -> Result {
+    let cutoff = match args.sweep.patterns()?.sweeps_groups() {
+        true => Some(args.sweep.cutoff()?),
+        false => None,
+    };
+    let clouds = args.cloud.load()?;
+    let estate = Estate::connect(&args.contexts).await?;
+    let scope = args.scope.resolve(estate.kube(), None).await?;
+    let engine = estate.engine(clouds).await;
+
+    let mut records = engine.ledger.list().await?.records;
+    records.retain(|Record { cluster, .. }| {
+        scope.includes(&cluster.name)
+            && (args.names.is_empty() || args.names.contains(&cluster.name.name))
+    });
+    for name in &args.names {
+        let named = records.iter().map(|record| &record.cluster.name);
+        let named: Vec<_> = named.filter(|cluster| cluster.name == *name).collect();
+        if named.is_empty() {
+            ui::note(format_args!("the ledger has nothing of {name}"));
+        }
+        args::require_one_namespace(name, named)?;
+    }
+    for Record { cluster, .. } in records.iter().filter(|record| record.held) {
+        ui::note(format_args!(
+            "{} is left alone: it looked like the old copy of a migrated cluster",
+            cluster.name
+        ));
+    }
+    records.retain(|record| !record.held);
+    check_credentials(&engine, &records).await?;
+
+    let swept: BTreeSet<_> = (records.iter().flat_map(Record::open_entries))
+        .filter(|entry| entry.resource.role == Role::SweptGroup)
+        .filter_map(|entry| entry.resource.id.azure().cloned())
+        .collect();
+    let mut sweeper = None;
+    if let Some(cutoff) = cutoff.filter(|_| !swept.is_empty()) {
+        let made = sweeper.insert(Sweeper::new(&estate, &engine, &args.sweep, cutoff).await?);
+        made.settings.only_groups = Some(swept);
+    }
+    let mut pass = Pass {
+        engine: &engine,
+        estate: &estate,
+        records,
+        sweeper,
+    };
+    let limits = |signal| Limits {
+        budget: args.budget,
+        signal,
+    };
+    let dry_run = args.consent.dry_run;
+    if !dry_run && !pass.records.is_empty() {
+        sweeper::require_ledger_access(&engine).await?;
+        if ui::must_ask(&args.consent) {
+            let plan = pass.run(true, &limits(CancellationToken::new())).await?;
+            if plan.with(Status::WouldDelete).next().is_some() {
+                ui::confirm(&plan.text())?;
+            }
+        }
+    }
+    let phase = pass.run(dry_run, &limits(batch::stop_on_signal()?)).await?;
+    let exit = match phase.failure() {
+        Some(_) => Exit::Failed,
+        None if !dry_run && phase.with(Status::Left).next().is_some() => Exit::Leaked,
+        None => Exit::Done,
+    };
+    let summary = Summary {
+        dry_run,
+        exit_code: exit.code(),
+        phase,
+    };
+    ui::print(args.output.output, &summary, || summary.text())?;
+    Ok(exit)
+}

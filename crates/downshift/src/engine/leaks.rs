@@ -1,0 +1,357 @@
+//! Settles the leaks of one record of the ledger. The record only says where to look: each
+//! resource is proved again before it goes.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use downshift_core::azure;
+use downshift_core::guarded::all_guarded;
+use downshift_core::ledger::{Entry, EntryState, Record};
+use downshift_core::model::{Identity, Inventory};
+use downshift_core::plan::{self, Policy, Refusal, Rung};
+use downshift_core::proof::{Findings, Owner, Verdict};
+use downshift_core::resource::{CloudId, Resource, Role};
+use downshift_core::sweep::Group;
+use downshift_core::view::View;
+use downshift_kube::{KubeError, Page};
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::Engine;
+use super::clouds::Cloud;
+use super::settle::{Intent, Settler};
+
+const LAST_WRITE: Duration = Duration::from_secs(30);
+const PARALLEL_LOOKS: usize = 32;
+
+pub struct Settling<'a> {
+    pub dry_run: bool,
+    /// Clusters that are not among this management cluster's HostedClusters, and may claim the same
+    /// resources: those of other contexts, and the migrated ones of the ledger.
+    pub rivals: &'a [Identity],
+    pub stop: &'a CancellationToken,
+}
+
+pub struct Settled {
+    pub resource: Resource,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fate {
+    Deleted,
+    WouldDelete,
+    /// It had gone already, or it was a search and has been made.
+    Absent,
+    Kept(String),
+    /// Its entry stays open.
+    Left(String),
+}
+
+struct Work<'a> {
+    engine: &'a Engine,
+    cloud: Cloud,
+    record: &'a Record,
+    page: &'a Page,
+    how: &'a Settling<'a>,
+    findings: Mutex<Findings>,
+    deleted: Mutex<HashSet<CloudId>>,
+    discovered: Mutex<Vec<Resource>>,
+    /// Why a resource is only looked at.
+    withheld: Mutex<HashMap<CloudId, String>>,
+}
+
+fn all_as<'e>(entries: impl IntoIterator<Item = &'e Entry>, fate: &Fate) -> Vec<Settled> {
+    let settled = |entry: &Entry| Settled {
+        resource: entry.resource.clone(),
+        fate: fate.clone(),
+    };
+    entries.into_iter().map(settled).collect()
+}
+
+/// What stands in for a record that another run has discarded, so that its entries do not come back.
+pub(super) fn spent(record: &Record) -> Record {
+    let mut spent = record.clone();
+    spent.destroy = None;
+    for entry in &mut spent.entries {
+        entry.state = EntryState::Closed;
+    }
+    spent
+}
+
+impl Engine {
+    /// What became of each leak of `listed`. A record that must be left alone has none.
+    pub async fn settle_record(&self, listed: &Record, how: &Settling<'_>) -> Vec<Settled> {
+        let settled = self.try_to_settle(listed, how).await;
+        settled
+            .unwrap_or_else(|error| all_as(listed.open_entries(), &Fate::Left(error.to_string())))
+    }
+
+    async fn try_to_settle(
+        &self,
+        listed: &Record,
+        how: &Settling<'_>,
+    ) -> Result<Vec<Settled>, KubeError> {
+        let page = self.ledger.page(&listed.cluster);
+        let read = async {
+            let _slot = self.slots.acquire().await;
+            page.reload().await?;
+            match listed.is_of_a_sweep() {
+                true => Ok(Inventory::default()),
+                false => {
+                    let known = self.excerpt(&listed.cluster.name);
+                    self.kube.reread(&known, &listed.cluster).await
+                }
+            }
+        };
+        let stopped = || KubeError::Transient("the run ended before its turn".to_owned());
+        let inventory = (how.stop.run_until_cancelled(read).await).ok_or_else(stopped)??;
+        let Some(receipt) = page.receipt().await else {
+            return Ok(Vec::new());
+        };
+        let record = receipt.record();
+        let view = View::new(&inventory, &record.cluster);
+        let leaks = match record.is_of_a_sweep() {
+            true => record.open_entries().collect(),
+            false => match plan::refusal(&view, &CAUTIOUS, Some(record), Timestamp::now()) {
+                None => record.leaks(&view),
+                Some(why @ Refusal::Unreadable { .. }) => {
+                    return Err(KubeError::Transient(why.to_string()));
+                }
+                Some(why) => return Ok(all_as(record.leaks(&view), &Fate::Kept(why.to_string()))),
+            },
+        };
+        if leaks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let cloud = match self.clouds.of(&record.cluster) {
+            Ok(cloud) => cloud,
+            Err(why) => return Ok(all_as(leaks, &Fate::Left(why.to_string()))),
+        };
+        let work = Work {
+            engine: self,
+            cloud,
+            record,
+            page: &page,
+            how,
+            findings: Mutex::default(),
+            deleted: Mutex::default(),
+            discovered: Mutex::default(),
+            withheld: Mutex::default(),
+        };
+        let mut resources: Vec<_> = leaks.iter().map(|entry| entry.resource.clone()).collect();
+        let settle = async {
+            match record.is_of_a_sweep() {
+                true => work.settle_swept(&resources).await,
+                false => work.settle_cluster(&view, &resources).await?,
+            }
+            Ok::<_, KubeError>(())
+        };
+        how.stop.run_until_cancelled(settle).await.transpose()?;
+        if !how.dry_run {
+            let is_over = record.is_of_a_sweep() || view.is_gone();
+            timeout(LAST_WRITE, work.write(is_over))
+                .await
+                .map_err(|_| {
+                    KubeError::Transient("cannot write the ledger in time".to_owned())
+                })??;
+        }
+        let mut seen: HashSet<_> = resources.iter().map(|it| it.id.clone()).collect();
+        let discovered = work.discovered.lock().split_off(0).into_iter();
+        resources.extend(discovered.filter(|it| seen.insert(it.id.clone())));
+        Ok(work.fates(resources))
+    }
+}
+
+/// Goes past nothing.
+const CAUTIOUS: Policy = Policy {
+    ceiling: Rung::Finish,
+    grace: SignedDuration::ZERO,
+    override_hold: false,
+    skip_drain: false,
+    orphan_after: None,
+    destroy: None,
+};
+
+impl Work<'_> {
+    /// Deletes `chain` in order, unless there is an `objection`; then it is only looked at.
+    async fn settle(&self, owner: &Identity, chain: Vec<Resource>, objection: Option<String>) {
+        let deletes = objection.is_none() && !self.how.dry_run;
+        let settler = Settler {
+            engine: self.engine,
+            cloud: &self.cloud,
+            cluster: owner,
+            findings: &self.findings,
+            ledger: deletes.then_some((self.page, self.record)),
+            on_deleted: &|resource| _ = self.deleted.lock().insert(resource.id.clone()),
+        };
+        let intent = if deletes {
+            Intent::Delete
+        } else {
+            Intent::Look
+        };
+        let discovered = settler.settle(chain.clone(), intent).await;
+        if let Some(why) = objection {
+            let ids = chain.iter().chain(&discovered).map(|it| it.id.clone());
+            self.withheld.lock().extend(ids.map(|id| (id, why.clone())));
+        }
+        self.discovered.lock().extend(discovered);
+    }
+
+    async fn settle_cluster(&self, view: &View<'_>, leaks: &[Resource]) -> Result<(), KubeError> {
+        let cluster = &self.record.cluster;
+        let rivals = Owner::new(cluster, self.how.rivals);
+        let mut claimed = HashMap::new();
+        for neighbour in self.engine.owner(cluster).await?.neighbours() {
+            let inventory = self.engine.excerpt(&neighbour.name);
+            let guarded = all_guarded(&View::new(&inventory, neighbour));
+            claimed.extend(
+                guarded
+                    .into_iter()
+                    .map(|it| (it.id, neighbour.name.clone())),
+            );
+        }
+        let objection = |resource: &Resource| {
+            let user = || rivals.neighbour_using(resource.id.azure()?);
+            let rival = rivals.twin().or_else(user).map(|rival| &rival.name);
+            match rival.or(claimed.get(&resource.id)) {
+                Some(name) => Some(format!("HostedCluster {name} claims it")),
+                None => (resource.is_infrastructure() && view.has_workers())
+                    .then(|| "the cluster still has machines; run `downshift unstick`".to_owned()),
+            }
+        };
+        let settle_all = |resources: Vec<&Resource>| {
+            let chains = plan::leaks_by_holder(resources).into_iter();
+            join_all(chains.map(|chain| {
+                let objection = chain.iter().find_map(objection);
+                self.settle(cluster, chain, objection)
+            }))
+        };
+        let checkable = leaks.iter().filter(|it| it.role != Role::Unverifiable);
+        let (infrastructure, parts): (Vec<_>, Vec<_>) =
+            checkable.partition(|it| it.is_infrastructure());
+        settle_all(parts.clone()).await;
+        // What the machines share is free once the last of them has gone.
+        let is_shared =
+            |it: &&Resource| self.findings.lock().verdict(&it.id) == Some(&Verdict::Shared);
+        settle_all(parts.into_iter().filter(is_shared).collect()).await;
+        settle_all(infrastructure).await;
+        Ok(())
+    }
+
+    /// Only a sweep can tell that a group has no owner, so groups are only looked at here. A role
+    /// assignment goes once the group from whose name it derives is absent.
+    async fn settle_swept(&self, leaks: &[Resource]) {
+        let settle = |leak: Resource| async move {
+            let nobody = &self.record.cluster;
+            let group = (leak.found_through.as_ref())
+                .and_then(|id| self.record.entry(id))
+                .map_or(&leak, |entry| &entry.resource);
+            let unproved = "only a sweep can tell that it has no owner".to_owned();
+            self.settle(nobody, vec![group.clone()], Some(unproved))
+                .await;
+            let (Some(role), Some(group_id)) = (leak.id.azure(), group.id.azure()) else {
+                return;
+            };
+            let name = group_id.group_name().to_lowercase();
+            let owner = Group::infra_ids(&name)
+                .map(|infra_id| Identity {
+                    infra_id: infra_id.to_owned(),
+                    ..nobody.clone()
+                })
+                .find(|owner| azure::is_own_role_assignment(owner, role));
+            let Some(owner) = owner.filter(|_| leak.role == Role::RoleAssignment) else {
+                return;
+            };
+            let rivals = Owner::new(&owner, self.how.rivals);
+            let objection = match (self.findings.lock().verdict(&group.id), rivals.twin()) {
+                (_, Some(twin)) => Some(format!("HostedCluster {} claims it", twin.name)),
+                (Some(Verdict::Absent(_)), None) => None,
+                _ => Some(format!("group {name} must go first")),
+            };
+            self.settle(&owner, vec![leak.clone()], objection).await;
+        };
+        stream::iter(leaks.to_vec())
+            .for_each_concurrent(PARALLEL_LOOKS, settle)
+            .await;
+    }
+
+    async fn write(&self, is_over: bool) -> Result<(), KubeError> {
+        let findings = self.findings.lock().clone();
+        let withheld = self.withheld.lock().clone();
+        let edit = |record: &mut Record| {
+            let before = record.entries.clone();
+            record.apply(&findings);
+            let entries = record.entries.iter_mut().zip(before);
+            for (entry, before) in entries.filter(|(entry, _)| entry.is_open()) {
+                let id = &entry.resource.id;
+                if !before.is_open() {
+                    // Another run has proved it gone since we looked.
+                    *entry = before;
+                } else if entry.resource.role == Role::SweptGroup {
+                    // The sweep's own words say why the deletion failed.
+                    entry.reason = before.reason;
+                } else if let Some(why) = withheld.get(id).filter(|_| findings.is_deletable(id)) {
+                    entry.reason.clone_from(why);
+                }
+            }
+        };
+        self.page.update(&spent(self.record), edit).await?;
+        match is_over {
+            true => self.page.discard_if_spent().await,
+            false => Ok(()),
+        }
+    }
+
+    fn fates(&self, resources: Vec<Resource>) -> Vec<Settled> {
+        let (findings, withheld) = (self.findings.lock(), self.withheld.lock());
+        let deleted = self.deleted.lock();
+        let would_go = |id: &CloudId| {
+            self.how.dry_run && findings.is_deletable(id) && !withheld.contains_key(id)
+        };
+        // A dry run finds a disk still attached, and a set still in use.
+        let doomed_vms: HashSet<_> = (resources.iter())
+            .filter(|it| it.role == Role::Vm && would_go(&it.id))
+            .map(|it| it.holder.clone())
+            .collect();
+        let follows_its_vm = |it: &Resource| {
+            matches!(
+                it.role,
+                Role::Disk | Role::ClaimedDisk | Role::VmDisk | Role::AvailabilitySet
+            ) && doomed_vms.contains(&it.holder)
+        };
+        let fate = |resource: &Resource| {
+            let (id, group) = (&resource.id, resource.id.container());
+            match findings.verdict(id) {
+                _ if resource.role == Role::Unverifiable => Fate::Left(
+                    "downshift cannot check it; once it is gone, run `downshift leaks forget`"
+                        .to_owned(),
+                ),
+                Some(Verdict::Searched) => Fate::Absent,
+                Some(Verdict::Absent(_)) => {
+                    match deleted.contains(id) || group.is_some_and(|it| deleted.contains(&it)) {
+                        true => Fate::Deleted,
+                        false => Fate::Absent,
+                    }
+                }
+                Some(Verdict::Kept(why)) => Fate::Kept(why.clone()),
+                Some(Verdict::Unknown(why)) => Fate::Left(why.clone()),
+                Some(_) if withheld.contains_key(id) => Fate::Left(withheld[id].clone()),
+                _ if would_go(id) || group.as_ref().is_some_and(would_go) => Fate::WouldDelete,
+                Some(_) if follows_its_vm(resource) => Fate::WouldDelete,
+                Some(Verdict::Present(why)) => Fate::Left(why.clone()),
+                Some(Verdict::Shared) => Fate::Left("other machines still use it".to_owned()),
+                _ => Fate::Left("the run ended before it was confirmed gone".to_owned()),
+            }
+        };
+        let settled = |resource| Settled {
+            fate: fate(&resource),
+            resource,
+        };
+        resources.into_iter().map(settled).collect()
+    }
+}

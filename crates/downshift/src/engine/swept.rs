@@ -1,0 +1,140 @@
+//! The sweeps' record in the ledger: one for each subscription, shared by every run.
+//!
+//! It holds only what is being deleted or could not be. A subscription has at most 980 groups,
+//! which with a role assignment each fill half of a record.
+
+use std::collections::{HashMap, HashSet};
+
+use downshift_azure::sweep::{self, Intent};
+use downshift_core::azure::{ArmId, BadArmId};
+use downshift_core::ledger::{Entry, EntryState, Record};
+use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
+use downshift_core::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
+use downshift_core::text;
+use downshift_kube::{KubeError, Ledger, Page};
+use jiff::Timestamp;
+
+use super::leaks::spent;
+
+/// Stands where a cluster's record has its namespace and its group.
+const NAME: &str = "downshift-sweep";
+const REASON_LIMIT: usize = 240;
+
+pub struct SweptPage {
+    page: Page,
+    blank: Record,
+}
+
+impl SweptPage {
+    pub fn new(ledger: &Ledger, cloud: &str, subscription: &str) -> Result<Self, BadArmId> {
+        let subscription = subscription.to_lowercase();
+        // It has no infraID, so no proof of ownership can be made in its name.
+        let nobody = Identity {
+            platform: Platform::Azure,
+            azure: Some(AzureSite {
+                cloud: cloud.to_owned(),
+                ..AzureSite::in_group(ArmId::group(&subscription, NAME)?)
+            }),
+            ..Identity::named(ClusterName::new(NAME, &subscription))
+        };
+        Ok(Self {
+            page: ledger.page(&nobody),
+            blank: Record::open(nobody, Timestamp::now()),
+        })
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.blank.cluster
+    }
+
+    pub async fn open(&self, intents: &[Intent]) -> Result<(), KubeError> {
+        let resources = intents.iter().flat_map(|Intent { group, roles }| {
+            let group = Resource {
+                id: group.clone().into(),
+                role: Role::SweptGroup,
+                holder: INFRASTRUCTURE.to_owned(),
+                since: None,
+                found_through: None,
+            };
+            let roles =
+                (roles.iter()).map(|role| group.reveals(role.clone(), Role::RoleAssignment));
+            [vec![group.clone()], roles.collect()].concat()
+        });
+        let ids: HashSet<_> = resources.clone().map(|resource| resource.id).collect();
+        // Another run may have closed an entry that our copy still has.
+        self.page.reload().await?;
+        let edit = |record: &mut Record| {
+            let is_reopened = |entry: &Entry| ids.contains(&entry.resource.id);
+            record.entries.retain(|entry| !is_reopened(entry));
+            record.add(resources.clone());
+            for entry in record.entries.iter_mut().filter(|entry| is_reopened(entry)) {
+                entry.reason = "a sweep began to delete it".to_owned();
+            }
+            prune(record);
+        };
+        self.page.update(&self.blank, edit).await.map(drop)
+    }
+
+    pub async fn close(&self, ids: &[ArmId]) -> Result<(), KubeError> {
+        let ids: HashSet<CloudId> = ids.iter().cloned().map(Into::into).collect();
+        self.amend(|entry| {
+            if ids.contains(&entry.resource.id) {
+                entry.state = EntryState::Closed;
+            }
+        })
+        .await
+    }
+
+    /// Takes in a phase's results, which also cover what earlier runs entered. A group that is kept
+    /// after all is no leak, and nor is its cluster's role.
+    pub async fn conclude(&self, phase: &sweep::Phase) -> Result<(), KubeError> {
+        let items = (phase.items.iter()).filter_map(|item| Some((item.id.parse().ok()?, item)));
+        let items: HashMap<ArmId, _> = items.collect();
+        let item = |id: &CloudId| items.get(id.azure()?);
+        let is_kept = |id: &CloudId| {
+            item(id).is_some_and(|item| matches!(item.outcome, sweep::Outcome::Kept { .. }))
+        };
+        self.amend(|entry| {
+            let Resource {
+                id, found_through, ..
+            } = &entry.resource;
+            let failure = item(id).and_then(|item| match &item.outcome {
+                sweep::Outcome::Left { error } if item.ended.is_some() => Some(error),
+                _ => None,
+            });
+            if is_kept(id) || found_through.as_ref().is_some_and(is_kept) {
+                entry.state = EntryState::Closed;
+            } else if let Some(error) = failure {
+                entry.reason = text::cut(error, REASON_LIMIT).into_owned();
+            }
+        })
+        .await
+    }
+
+    /// Edits the open entries, if there is a record.
+    async fn amend(&self, edit: impl Fn(&mut Entry)) -> Result<(), KubeError> {
+        self.page.reload().await?;
+        let Some(receipt) = self.page.receipt().await else {
+            return Ok(());
+        };
+        let edit = |record: &mut Record| {
+            let open = record.entries.iter_mut().filter(|entry| entry.is_open());
+            open.for_each(&edit);
+            prune(record);
+        };
+        self.page.update(&spent(receipt.record()), edit).await?;
+        self.page.discard_if_spent().await
+    }
+}
+
+/// Drops the closed entries, except a group that an open role was found through. A record with
+/// nothing open is left whole, so that it still shows as a sweep's until it is discarded.
+fn prune(record: &mut Record) {
+    let needed: HashSet<_> = (record.open_entries())
+        .flat_map(|entry| (entry.resource.found_through.iter()).chain([&entry.resource.id]))
+        .cloned()
+        .collect();
+    if !needed.is_empty() {
+        (record.entries).retain(|entry| needed.contains(&entry.resource.id));
+    }
+}

@@ -1,0 +1,286 @@
+//! The report as one page, which loads nothing and runs no script.
+
+use std::collections::BTreeMap;
+
+use downshift_azure::sweep;
+use downshift_core::diagnosis::{self, Cause};
+use downshift_core::text::{age, printable};
+use jiff::{SignedDuration, Timestamp};
+use minijinja::{Environment, UndefinedBehavior, Value, context};
+
+use super::{Clusters, Item, Phase, PhaseName, Report, Status};
+use crate::engine::{Ending, Outcome, Preview};
+use crate::exit::Exit;
+
+/// Rows in one table. The JSON has them all.
+const ROWS: usize = 1000;
+const TICKS: i32 = 4;
+
+/// The template escapes markup; this keeps control characters from reordering what is shown.
+fn shown(text: impl ToString) -> String {
+    printable(&text.to_string()).into_owned()
+}
+
+fn each<T>(items: impl IntoIterator<Item = T>, value: impl FnMut(T) -> Value) -> Value {
+    items.into_iter().map(value).collect()
+}
+
+fn duration(took: SignedDuration) -> String {
+    match took.as_secs() {
+        ..10 => format!("{:.1}s", took.as_secs_f64().max(0.0)),
+        _ => age(took),
+    }
+}
+
+fn percent(part: f64, whole: f64) -> String {
+    format!("{:.2}", (100.0 * part / whole.max(0.001)).clamp(0.0, 100.0))
+}
+
+fn tone(exit: Exit) -> &'static str {
+    match exit {
+        Exit::Done => "good",
+        Exit::Leaked => "warn",
+        Exit::Failed | Exit::BadInput => "bad",
+    }
+}
+
+impl Report {
+    fn took(&self) -> SignedDuration {
+        self.ended.duration_since(self.started)
+    }
+
+    /// A stretch of the timeline, which spans the run.
+    fn bar(&self, from: Timestamp, to: Timestamp, class: &str, title: &str) -> Value {
+        let share = |part: SignedDuration| percent(part.as_secs_f64(), self.took().as_secs_f64());
+        context! {
+            left => share(from.duration_since(self.started)),
+            width => share(to.duration_since(from)),
+            class => class.to_owned(),
+            title => format!("{title}: {}", duration(to.duration_since(from))),
+        }
+    }
+
+    fn lane(&self, outcome: &Outcome) -> Value {
+        let ends = (outcome.phases.iter().skip(1).map(|next| next.at)).chain([outcome.ended]);
+        let stages = outcome.phases.iter().zip(ends).map(|(start, end)| {
+            let class = match start.phase {
+                diagnosis::Phase::AsExpected | diagnosis::Phase::WaitingForNodePoolDeletion => {
+                    "machines"
+                }
+                diagnosis::Phase::WaitingForNamespaceDeletion => "namespace",
+                diagnosis::Phase::DeletionCompleted => "cloud",
+                _ => "plane",
+            };
+            self.bar(start.at, end, class, start.phase.as_str())
+        });
+        let whole = self.bar(outcome.started, outcome.ended, "idle", "In all");
+        context! {
+            name => shown(&outcome.cluster),
+            bars => [whole].into_iter().chain(stages).collect::<Value>(),
+            result => outcome.result.words(),
+            tone => tone(outcome.result.exit()),
+            took => duration(outcome.ended.duration_since(outcome.started)),
+        }
+    }
+
+    fn phase(&self, phase: &Phase) -> Value {
+        let is_clusters = phase.name == PhaseName::Clusters;
+        let outcomes = if is_clusters { self.outcomes() } else { &[] };
+        let exit = match phase.failure() {
+            Some(_) => Exit::Failed,
+            None if phase.with(Status::Left).next().is_some() => Exit::Leaked,
+            None => crate::batch::exit_of(outcomes),
+        };
+        let skipped = matches!(phase.ending, sweep::Ending::Skipped { .. });
+        let tone = if skipped { "idle" } else { tone(exit) };
+        let ran = outcomes.iter().filter(|it| it.result != Ending::Skipped);
+        let budget = SignedDuration::try_from_secs_f64(phase.budget_seconds).unwrap_or_default();
+        context! {
+            name => phase.name.words(),
+            summary => shown(if is_clusters { self.tally(phase) } else { phase.summary() }),
+            tone, skipped, is_clusters,
+            took => duration(phase.took()),
+            budget => age(budget),
+            used => percent(phase.took().as_secs_f64(), phase.budget_seconds),
+            bar => self.bar(phase.started, phase.ended, tone, phase.name.words()),
+            lanes => each(ran, |outcome| self.lane(outcome)),
+            tables => Status::ALL.into_iter().filter_map(|it| table(phase, it)).collect::<Value>(),
+        }
+    }
+
+    fn outcomes(&self) -> &[Outcome] {
+        match &self.clusters {
+            Clusters::Ran(outcomes) => outcomes,
+            Clusters::Planned(_) => &[],
+        }
+    }
+
+    fn previews(&self) -> &[Preview] {
+        match &self.clusters {
+            Clusters::Ran(_) => &[],
+            Clusters::Planned(previews) => previews,
+        }
+    }
+
+    fn tally(&self, phase: &Phase) -> String {
+        let planned = self.previews().iter().map(|preview| match preview.skipped {
+            Some(_) => Ending::Skipped.words(),
+            None => "to destroy",
+        });
+        let mut counts = BTreeMap::<_, usize>::new();
+        for words in (self.outcomes().iter().map(|it| it.result.words())).chain(planned) {
+            *counts.entry(words).or_default() += 1;
+        }
+        let counts = counts
+            .iter()
+            .map(|(words, count)| format!("{count} {words}"));
+        match Vec::from_iter(counts.chain(phase.failure())).join(", ") {
+            tally if tally.is_empty() => "nothing to do".to_owned(),
+            tally => tally,
+        }
+    }
+
+    /// The commonest first, each with one cluster's words as an example.
+    fn causes(&self) -> Value {
+        let ran = self.outcomes().iter().map(|it| (&it.cluster, &it.causes));
+        let planned = self.previews().iter().map(|it| (&it.cluster, &it.causes));
+        let mut by_code = BTreeMap::<_, (&Cause, Vec<_>)>::new();
+        for (cluster, causes) in ran.chain(planned) {
+            for cause in causes {
+                let (_, clusters) = by_code
+                    .entry(cause.code.to_string())
+                    .or_insert((cause, Vec::new()));
+                if clusters.last() != Some(&cluster) {
+                    clusters.push(cluster);
+                }
+            }
+        }
+        let mut causes = Vec::from_iter(by_code);
+        causes.sort_by_key(|(_, (_, clusters))| std::cmp::Reverse(clusters.len()));
+        each(causes, |(code, (cause, clusters))| {
+            context! {
+                code,
+                count => clusters.len(),
+                example => shown(clusters[0]),
+                detail => shown(&cause.detail),
+            }
+        })
+    }
+}
+
+fn table(phase: &Phase, outcome: Status) -> Option<Value> {
+    let row = |item: &Item| {
+        let took = item.started.zip(item.ended);
+        context! {
+            name => shown(&item.name),
+            id => shown(&item.resource),
+            cluster => shown(item.cluster.as_deref().unwrap_or_default()),
+            code => item.code.clone().unwrap_or_default(),
+            reason => shown(&item.reason),
+            took => took.map(|(from, to)| duration(to.duration_since(from))).unwrap_or_default(),
+        }
+    };
+    let count = phase.with(outcome).count();
+    (count > 0).then(|| {
+        context! {
+            title => outcome.words(),
+            tone => match outcome {
+                Status::Left => "bad",
+                Status::Kept => "idle",
+                _ => "good",
+            },
+            open => outcome == Status::Left || count <= 12,
+            count,
+            more => count.saturating_sub(ROWS),
+            rows => each(phase.with(outcome).take(ROWS), row),
+        }
+    })
+}
+
+fn cluster(outcome: &Outcome) -> Value {
+    let stripped = (outcome.third_party_finalizers.iter()).map(|it| {
+        format!(
+            "Removed a third party's {} from {}",
+            it.finalizer, it.object
+        )
+    });
+    let lines = (outcome
+        .causes
+        .iter()
+        .map(|it| format!("{}: {}", it.code, it.detail)))
+    .chain(stripped)
+    .chain(
+        outcome
+            .left
+            .iter()
+            .map(|it| format!("Left {}: {}", it.resource, it.reason)),
+    )
+    .chain(
+        outcome
+            .kept
+            .iter()
+            .map(|it| format!("Kept {}: {}", it.resource, it.reason)),
+    )
+    .chain(outcome.deleted.iter().map(|id| format!("Deleted {id}")));
+    let skipped = outcome.result == Ending::Skipped;
+    let counts = format!(
+        "rung {}, {} deleted, {} kept, {} left",
+        outcome.rung,
+        outcome.deleted.len(),
+        outcome.kept.len(),
+        outcome.left.len()
+    );
+    context! {
+        name => shown(&outcome.cluster),
+        result => outcome.result.words(),
+        tone => if skipped { "idle" } else { tone(outcome.result.exit()) },
+        detail => shown(if outcome.detail.is_empty() { &counts } else { &outcome.detail }),
+        open => outcome.result.exit() != Exit::Done,
+        lines => each(lines.take(ROWS), |line| shown(line).into()),
+    }
+}
+
+fn plan(preview: &Preview) -> Value {
+    let steps = (preview.steps.iter()).map(|step| format!("{}: {}", step.rung, step.summary));
+    let (result, tone, detail) = match (&preview.skipped, &preview.stops_at) {
+        (Some(why), _) => (Ending::Skipped.words(), "idle", why.as_str()),
+        (_, Some(why)) => ("would stop", "warn", why.as_str()),
+        _ => ("to destroy", "good", ""),
+    };
+    context! {
+        name => shown(&preview.cluster),
+        result, tone,
+        detail => shown(detail),
+        open => false,
+        lines => each(steps.take(ROWS), |line| shown(line).into()),
+    }
+}
+
+pub(super) fn page(report: &Report) -> Result<String, minijinja::Error> {
+    let exits = [Exit::Done, Exit::Leaked];
+    let exit = exits
+        .into_iter()
+        .find(|exit| exit.code() == report.exit_code);
+    let mut outcomes = Vec::from_iter(report.outcomes());
+    outcomes.sort_by_key(|outcome| std::cmp::Reverse(outcome.result.exit()));
+    let clusters = (outcomes.into_iter().map(cluster)).chain(report.previews().iter().map(plan));
+    let time = |at: Timestamp| at.strftime("%F %T UTC").to_string();
+    let page = context! {
+        version => env!("CARGO_PKG_VERSION"),
+        dry_run => report.dry_run,
+        verdict => report.verdict(),
+        tone => tone(exit.unwrap_or(Exit::Failed)),
+        exit_code => report.exit_code,
+        started => time(report.started),
+        cutoff => time(report.cutoff),
+        took => duration(report.took()),
+        ticks => each(0..=TICKS, |tick| duration(report.took() * tick / TICKS).into()),
+        phases => each(&report.phases, |phase| report.phase(phase)),
+        causes => report.causes(),
+        clusters => clusters.collect::<Value>(),
+    };
+    let mut templates = Environment::new();
+    templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    // The name's ending turns escaping on.
+    templates.render_named_str("page.html", include_str!("page.html"), page)
+}

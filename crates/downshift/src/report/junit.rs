@@ -1,0 +1,97 @@
+//! The report as JUnit XML: a case for each phase, each cluster and each resource that was left.
+
+use downshift_azure::sweep;
+use downshift_core::text::printable;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite, XmlString};
+
+use super::{Clusters, Phase, PhaseName, Report, Status};
+use crate::engine::{Ending, Outcome, Preview};
+use crate::exit::Exit;
+
+/// XML 1.0 cannot hold control characters or these two, even escaped.
+fn xml(text: &str) -> XmlString {
+    printable(text)
+        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+        .into()
+}
+
+fn case(name: &str, mut status: TestCaseStatus, message: &str) -> TestCase {
+    status.set_message(xml(message));
+    let mut case = TestCase::new(xml(name), status);
+    case.set_classname("deprovision");
+    case
+}
+
+fn failure() -> TestCaseStatus {
+    TestCaseStatus::non_success(NonSuccessKind::Failure)
+}
+
+fn cluster(outcome: &Outcome) -> TestCase {
+    let status = match outcome.result {
+        Ending::Skipped => TestCaseStatus::skipped(),
+        ending if ending.exit() == Exit::Done => TestCaseStatus::success(),
+        _ => failure(),
+    };
+    let message = format!("{}: {}", outcome.result.words(), outcome.detail);
+    let mut case = case(&format!("cluster {}", outcome.cluster), status, &message);
+    let causes = (outcome.causes.iter()).map(|cause| format!("{}: {}", cause.code, cause.detail));
+    let left = (outcome.left.iter()).map(|leak| format!("Left {}: {}", leak.resource, leak.reason));
+    let lines: Vec<_> = causes
+        .chain(left)
+        .map(|line| xml(&line).into_string())
+        .collect();
+    case.set_system_out(lines.join("\n"))
+        .set_time(outcome.ended.duration_since(outcome.started).unsigned_abs());
+    case
+}
+
+fn planned(preview: &Preview) -> TestCase {
+    let why = preview.skipped.as_deref().unwrap_or("this was a dry run");
+    let name = format!("cluster {}", preview.cluster);
+    case(&name, TestCaseStatus::skipped(), why)
+}
+
+fn suite(report: &Report, phase: &Phase) -> TestSuite {
+    let (name, summary) = (phase.name.words(), phase.summary());
+    let status = match phase.ending {
+        sweep::Ending::Finished => TestCaseStatus::success(),
+        sweep::Ending::Skipped { .. } => TestCaseStatus::skipped(),
+        _ => failure(),
+    };
+    let mut whole = case(&format!("phase {name} runs to its end"), status, &summary);
+    whole.set_system_out(xml(&summary));
+    let mut suite = TestSuite::new(name);
+    suite
+        .set_time(phase.took().unsigned_abs())
+        .add_test_case(whole);
+    match (&report.clusters, phase.name) {
+        (Clusters::Ran(outcomes), PhaseName::Clusters) => {
+            suite.add_test_cases(outcomes.iter().map(cluster))
+        }
+        (Clusters::Planned(previews), PhaseName::Clusters) => {
+            suite.add_test_cases(previews.iter().map(planned))
+        }
+        // A phase that was cut short fails once, not once for each of thousands of records.
+        _ => suite.add_test_cases(
+            (phase.with(Status::Left))
+                .filter(|item| phase.failure().is_none() || item.started.is_some())
+                .map(|item| {
+                    let status = if report.dry_run {
+                        TestCaseStatus::skipped()
+                    } else {
+                        failure()
+                    };
+                    case(&item.resource, status, &item.line())
+                }),
+        ),
+    };
+    suite
+}
+
+pub(super) fn of(report: &Report) -> quick_junit::Report {
+    let mut junit = quick_junit::Report::new("downshift deprovision");
+    junit
+        .set_time(report.ended.duration_since(report.started).unsigned_abs())
+        .add_test_suites(report.phases.iter().map(|phase| suite(report, phase)));
+    junit
+}

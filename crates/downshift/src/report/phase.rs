@@ -1,0 +1,229 @@
+//! A phase and its cloud resources, in one shape for the sweeps and the ledger.
+
+use downshift_azure::sweep::{self, Ending, ItemKind};
+use downshift_core::model::ClusterName;
+use downshift_core::resource::Role;
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use crate::engine::{Fate, Settled};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum PhaseName {
+    Clusters,
+    Groups,
+    Ledger,
+    #[serde(rename = "DNS")]
+    Dns,
+}
+
+impl PhaseName {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Clusters => "Clusters",
+            Self::Groups => "Resource groups",
+            Self::Ledger => "Ledger",
+            Self::Dns => "DNS records",
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Phase {
+    pub name: PhaseName,
+    pub started: Timestamp,
+    pub ended: Timestamp,
+    pub budget_seconds: f64,
+    #[serde(flatten)]
+    pub ending: Ending,
+    pub items: Vec<Item>,
+}
+
+/// From what most needs a look to what least does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Status {
+    /// Should be gone, and is not known to be.
+    Left,
+    WouldDelete,
+    Deleted,
+    /// It had gone already.
+    Absent,
+    Kept,
+}
+
+impl Status {
+    pub const ALL: [Self; 5] = [
+        Self::Left,
+        Self::WouldDelete,
+        Self::Deleted,
+        Self::Absent,
+        Self::Kept,
+    ];
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Left => "left",
+            Self::WouldDelete => "to delete",
+            Self::Deleted => "deleted",
+            Self::Absent => "already gone",
+            Self::Kept => "kept",
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Item {
+    pub kind: &'static str,
+    /// The cloud's id.
+    pub resource: String,
+    pub name: String,
+    /// Whose record in the ledger has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    pub outcome: Status,
+    /// Names the rule by which a sweep kept it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Timestamp>,
+}
+
+impl From<sweep::Item> for Item {
+    fn from(item: sweep::Item) -> Self {
+        let (outcome, code, reason) = match item.outcome {
+            sweep::Outcome::Deleted => (Status::Deleted, None, String::new()),
+            sweep::Outcome::WouldDelete => (Status::WouldDelete, None, String::new()),
+            sweep::Outcome::Left { error } => (Status::Left, None, error),
+            sweep::Outcome::Kept { reason } => {
+                let tagged = serde_json::to_value(&reason).unwrap_or_default();
+                let code = tagged["code"].as_str().map(str::to_owned);
+                (Status::Kept, code, reason.to_string())
+            }
+        };
+        let (kind, noun) = match item.kind {
+            ItemKind::Group => ("Group", "group "),
+            ItemKind::RoleAssignment => ("RoleAssignment", "role assignment "),
+            ItemKind::PrivateLinkService => ("PrivateLinkService", "private link service "),
+            ItemKind::Record => ("Record", ""),
+        };
+        Self {
+            kind,
+            resource: item.id,
+            name: format!("{noun}{}", item.name),
+            cluster: None,
+            outcome,
+            code,
+            reason,
+            started: item.started,
+            ended: item.ended,
+        }
+    }
+}
+
+impl Item {
+    pub fn settled(cluster: &ClusterName, Settled { resource, fate }: Settled) -> Self {
+        let (outcome, reason) = match fate {
+            Fate::Deleted => (Status::Deleted, String::new()),
+            Fate::WouldDelete => (Status::WouldDelete, String::new()),
+            Fate::Absent => (Status::Absent, String::new()),
+            Fate::Kept(why) => (Status::Kept, why),
+            Fate::Left(why) => (Status::Left, why),
+        };
+        Self {
+            kind: match resource.role {
+                role if role.is_group() => "Group",
+                Role::RoleAssignment => "RoleAssignment",
+                _ => "Resource",
+            },
+            resource: resource.id.to_string(),
+            name: resource.label(),
+            cluster: Some(cluster.to_string()),
+            outcome,
+            code: None,
+            reason,
+            started: None,
+            ended: None,
+        }
+    }
+
+    /// Its name, its cluster and its reason, as far as it has them.
+    pub fn line(&self) -> String {
+        let of = self.cluster.as_ref().map(|name| format!(" of {name}"));
+        let separator = if self.reason.is_empty() { "" } else { ": " };
+        format!(
+            "{}{}{separator}{}",
+            self.name,
+            of.unwrap_or_default(),
+            self.reason
+        )
+    }
+}
+
+impl Phase {
+    /// One that ends now.
+    pub fn since(
+        started: Timestamp,
+        name: PhaseName,
+        budget: SignedDuration,
+        ending: Ending,
+    ) -> Self {
+        Self {
+            name,
+            started,
+            ended: Timestamp::now(),
+            budget_seconds: budget.as_secs_f64(),
+            ending,
+            items: Vec::new(),
+        }
+    }
+
+    pub fn swept(name: PhaseName, budget: SignedDuration, phase: sweep::Phase) -> Self {
+        Self {
+            ended: phase.ended,
+            items: phase.items.into_iter().map(Item::from).collect(),
+            ..Self::since(phase.started, name, budget, phase.ending)
+        }
+    }
+
+    pub fn took(&self) -> SignedDuration {
+        self.ended.duration_since(self.started)
+    }
+
+    pub fn with(&self, outcome: Status) -> impl Iterator<Item = &Item> {
+        self.items
+            .iter()
+            .filter(move |item| item.outcome == outcome)
+    }
+
+    /// Why it did not come to its end.
+    pub fn failure(&self) -> Option<String> {
+        match &self.ending {
+            Ending::Finished | Ending::Skipped { .. } => None,
+            Ending::FailedClosed { why } => Some(format!("stopped: {why}")),
+            Ending::OutOfTime => Some("ran out of time".to_owned()),
+            Ending::Cancelled => Some("interrupted".to_owned()),
+        }
+    }
+
+    /// Such as `3 deleted, 1 kept`.
+    pub fn summary(&self) -> String {
+        if let Ending::Skipped { why } = &self.ending {
+            return format!("skipped, as {why}");
+        }
+        let counts = Status::ALL.map(|outcome| (self.with(outcome).count(), outcome));
+        let parts: Vec<_> = (counts.iter().filter(|(count, _)| *count > 0))
+            .map(|(count, outcome)| format!("{count} {}", outcome.words()))
+            .chain(self.failure())
+            .collect();
+        match (parts.is_empty(), self.name) {
+            (true, PhaseName::Clusters) => "finished".to_owned(),
+            (true, _) => "nothing to do".to_owned(),
+            (false, _) => parts.join(", "),
+        }
+    }
+}
