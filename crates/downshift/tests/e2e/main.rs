@@ -12,8 +12,11 @@ mod deprovision;
 mod destroy;
 mod diagnosis;
 mod force;
+mod leaks;
 mod prober;
+mod report;
 mod support;
+mod sweep;
 mod unstick;
 
 fn downshift(scene: &Scene) -> Product<'_> {

@@ -16,6 +16,8 @@ pub enum Benchmark {
     Diagnosis(diagnosis::Args),
     /// Measure the controller: idle writes, the delay in publishing a phase, and memory
     Controller(controller::Args),
+    /// Decide on 1,000 groups and a full DNS zone, and delete at the rate that the quotas allow
+    Sweep(crate::sweep::Args),
 }
 
 #[derive(clap::Args)]
@@ -36,6 +38,7 @@ pub fn run(setup: &Setup, benchmark: &Benchmark) -> Result<()> {
         Benchmark::Fleet(args) => clear_fleet(setup, args),
         Benchmark::Diagnosis(args) => diagnosis::run(setup, args),
         Benchmark::Controller(args) => controller::run(setup, args),
+        Benchmark::Sweep(args) => crate::sweep::run(setup, args),
     }
 }
 

@@ -19,18 +19,26 @@ pub fn create(scene: &Scene, stuck: usize) -> Vec<Cluster> {
     clusters
 }
 
-/// Named in one of the three styles of HyperShift's CI, after a hash of the job.
-fn cluster(job: usize) -> ClusterSpec {
+/// The twenty hex digits after which a job names its clusters.
+fn hash(job: usize) -> String {
     let digest = Sha256::digest(format!("job-{job}"));
-    let hash: String = digest[..10]
+    digest[..10]
         .iter()
         .map(|byte| format!("{byte:02x}"))
-        .collect();
-    let key = &hash[..10];
+        .collect()
+}
+
+pub fn key(job: usize) -> String {
+    hash(job)[..10].to_owned()
+}
+
+/// Named in one of the three styles of HyperShift's CI.
+fn cluster(job: usize) -> ClusterSpec {
+    let key = key(job);
     let same_infra_id = |name: String| ClusterSpec::new(&name).infra_id(name);
     let spec = match job % 7 {
         3 => same_infra_id(format!("{key}-mgmt")),
-        5 => same_infra_id(hash),
+        5 => same_infra_id(hash(job)),
         _ => ClusterSpec::new(format!("{}-{key}", SUITES[job % SUITES.len()])),
     };
     let identity = if job.is_multiple_of(2) {
@@ -38,7 +46,11 @@ fn cluster(job: usize) -> ClusterSpec {
     } else {
         Identity::Managed
     };
-    spec.identity(identity).dns_records()
+    // With every cluster's records, the demo would wait a minute for the zone's quota.
+    match job % 3 {
+        1 => spec.identity(identity),
+        _ => spec.identity(identity).dns_records(),
+    }
 }
 
 fn stuck_cluster(job: usize) -> ClusterSpec {

@@ -6,6 +6,7 @@ mod demo;
 mod diagnosis;
 mod fleet;
 mod setup;
+mod sweep;
 mod up;
 
 use std::process::ExitCode;
@@ -26,8 +27,8 @@ struct Cli {
 enum Command {
     /// Leave a scenario running, to try downshift and kubectl by hand
     Up(up::Args),
-    /// Run `downshift deprovision azure` on 27 stuck and 3 healthy clusters, and audit it
-    Demo,
+    /// Run `downshift deprovision azure` on 27 stuck and 3 healthy clusters and some orphans, and audit it
+    Demo(demo::Args),
     /// Measure downshift
     #[command(subcommand)]
     Bench(bench::Benchmark),
@@ -42,7 +43,7 @@ fn main() -> ExitCode {
         .init();
     let ended = match command {
         Command::Up(args) => up::run(&setup, &args),
-        Command::Demo => demo::run(&setup),
+        Command::Demo(args) => demo::run(&setup, &args),
         Command::Bench(benchmark) => bench::run(&setup, &benchmark),
     };
     match ended {

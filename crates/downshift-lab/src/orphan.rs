@@ -1,0 +1,81 @@
+//! What a cluster leaves in Azure when its HostedCluster is deleted and nothing cleans up.
+
+use std::time::Duration;
+
+use downshift_emulator::{Record, Resource, Role};
+use uuid::Uuid;
+
+use crate::{DNS_GROUP, DNS_ZONE, Scene};
+
+/// Cloud ids.
+#[derive(Clone, Debug)]
+pub struct Orphan {
+    /// Main, VNet, NSG.
+    pub groups: [String; 3],
+    /// The API's address, its ownership record, the ingress wildcard.
+    pub records: [String; 3],
+    /// The `ingress` assignment on the DNS group.
+    pub role: String,
+}
+
+impl Orphan {
+    pub fn ids(&self) -> impl Iterator<Item = &String> {
+        self.groups.iter().chain(&self.records).chain([&self.role])
+    }
+}
+
+impl Scene {
+    /// The id of [`DNS_ZONE`], which is created if it is missing.
+    pub fn dns_zone(&self) -> String {
+        let zone = Resource::dns_zone(DNS_GROUP, DNS_ZONE);
+        match self.azure().id_of(&zone) {
+            id if self.azure().exists(&id) => id,
+            _ => self.azure().add(zone),
+        }
+    }
+
+    /// Its infraID is its name, as in HyperShift's end-to-end suites.
+    pub fn orphan(&self, name: &str, age: Duration) -> Orphan {
+        let (azure, records) = (self.azure(), self.orphan_records(name));
+        let scope = azure.group_id(DNS_GROUP);
+        let seed = format!("{name}-ingress-{scope}");
+        let role = Uuid::new_v5(&Uuid::NAMESPACE_DNS, seed.as_bytes()).to_string();
+        let ingress = azure.principal(&format!("{name}/ingress"));
+        Orphan {
+            groups: self.orphan_groups(name, age),
+            role: azure.add(Resource::role_assignment(
+                &scope,
+                &role,
+                &ingress,
+                Role::Contributor,
+            )),
+            records,
+        }
+    }
+
+    /// Three groups that can go only in order: a NIC pins the subnet, which pins the NSG.
+    pub fn orphan_groups(&self, name: &str, age: Duration) -> [String; 3] {
+        let azure = self.azure();
+        let names = ["", "vnet-", "nsg-"].map(|role| format!("{name}-{role}{name}"));
+        let groups = (names.each_ref()).map(|name| azure.add(Resource::group(name).aged(age)));
+        let nsg = azure.add(Resource::nsg(&names[2], name));
+        let vnet = azure.add(Resource::vnet(&names[1], name));
+        let subnet = azure.add(Resource::subnet(&vnet, "default").uses(&nsg));
+        azure.add(Resource::nic(&names[0], name).uses(&subnet));
+        groups
+    }
+
+    pub fn orphan_records(&self, name: &str) -> [String; 3] {
+        let zone = self.dns_zone();
+        let owner = format!(
+            "heritage=external-dns,external-dns/owner=lab,external-dns/resource=route/{}-{name}/api",
+            self.namespace()
+        );
+        [
+            (format!("api-{name}"), Record::A("192.0.2.10")),
+            (format!("a-api-{name}-external-dns"), Record::Txt(&owner)),
+            (format!("*.apps.{name}"), Record::A("192.0.2.11")),
+        ]
+        .map(|(name, record)| self.azure().add(Resource::record(&zone, &name, record)))
+    }
+}

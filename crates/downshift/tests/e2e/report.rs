@@ -1,0 +1,67 @@
+//! The files that `deprovision --report` writes.
+
+use downshift_lab::Scene;
+use downshift_lab::emulator::{ArmError, LockLevel, Record, Resource, When};
+
+use crate::downshift;
+use crate::support::*;
+use crate::sweep::SWEEP;
+
+#[test]
+fn the_reports_say_what_was_deleted_kept_and_left_and_hostile_text_stays_text() {
+    let scene = Scene::new();
+    let azure = scene.azure();
+    let names = [
+        "kms-f100000001",
+        "kms-f100000002",
+        "kms-f100000003",
+        "kms-f100000004",
+    ];
+    let [_dead, refused, managed, locked] = names.map(|name| scene.orphan(name, DAY));
+    azure.inject(
+        When::delete(&refused.groups[0]),
+        ArmError::DenyAssignmentAuthorizationFailed,
+    );
+    azure.rewrite(&managed.groups[0], |it| {
+        it.managed_by("</td><script>alert(1)</script>\u{1b}[2J")
+    });
+    azure.add(Resource::lock(
+        &locked.groups[0],
+        "under-review",
+        LockLevel::CanNotDelete,
+    ));
+    let hostile = "api-\"><img src=x>]]>&-f100000005";
+    let record = azure.add(Resource::record(
+        &scene.dns_zone(),
+        hostile,
+        Record::A("192.0.2.1"),
+    ));
+    azure.inject(When::delete(&record), ArmError::AuthorizationFailed);
+
+    let outcome = downshift(&scene).run(&format!("{SWEEP} --allow-no-clusters --report deep/down"));
+    let directory = scene.dir().join("deep/down");
+    let read = |name| std::fs::read_to_string(directory.join(name)).unwrap();
+    assert_eq!(read("deprovision.json"), outcome.assert_code(1).stdout);
+    assert_eq!(std::fs::read_dir(&directory).unwrap().count(), 3);
+
+    let (page, junit) = (read("deprovision.html"), read("junit_deprovision.xml"));
+    for words in [
+        "f100000001-nsg-kms",
+        "under-review",
+        "denyassignment",
+        "&lt;script&gt;",
+        "&lt;img",
+        "of a budget of 4h",
+    ] {
+        assert!(page.to_lowercase().contains(words), "no {words} in {page}");
+    }
+    for markup in ["<script", "<img", "<link", "href=", "\u{1b}"] {
+        assert!(
+            !page.contains(markup) && !junit.contains(markup),
+            "{markup}"
+        );
+    }
+    // The group, in its phase and in the ledger's, and the record.
+    assert_eq!(junit.matches("<failure").count(), 3, "{junit}");
+    assert_eq!(junit.matches("<testsuite ").count(), 4);
+}
