@@ -141,10 +141,13 @@ pub async fn run(Command::Azure(args): Command) -> Result {
     let estate = Estate::connect(&args.contexts).await?;
     let directory = args.report_directory()?;
 
-    // Every phase rests on these lists, so without them none can run.
+    // Every phase rests on these lists. To a sweep a failed one is missing evidence, not bad input.
+    let sweeps = patterns.sweeps_groups() || !args.dns_zone.is_empty();
     let listed = async {
-        let first = estate.kube().hosted_clusters(None).await;
-        first.map_err(|error| error.to_string())?;
+        if sweeps {
+            let first = estate.kube().hosted_clusters(None).await;
+            first.map_err(|error| error.to_string())?;
+        }
         estate.elsewhere().await
     };
     let elsewhere = match listed.await {
@@ -160,7 +163,7 @@ pub async fn run(Command::Azure(args): Command) -> Result {
     let (kube, ledger) = (estate.kube().clone(), &args.contexts.ledger);
     let (engine, records) = batch::start(kube, ledger, clouds, &args.ladder).await?;
     estate.reserve(&records);
-    let sweeper = match patterns.sweeps_groups() || !args.dns_zone.is_empty() {
+    let sweeper = match sweeps {
         true => Some(args.sweeper(&estate, &engine, cutoff).await?),
         false => None,
     };
