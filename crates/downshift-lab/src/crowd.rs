@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::kube::{Kind, Object, Ref};
+use crate::names::control_plane_namespace;
 use crate::wait::PATIENCE;
-use crate::{Cluster, Scene};
+use crate::{Cluster, Scene, StandIn};
 
 const COPIED_AT_ONCE: usize = 8;
 /// Lets the API server and the lab keep up with etcd.
@@ -36,9 +37,16 @@ const KINDS: [Kind; 14] = [
 
 impl Scene {
     /// Copies a live cluster's Kubernetes objects straight into etcd, once for each name. The copies
-    /// have nothing in the cloud. The model's name must occur in its objects only as its name.
+    /// have nothing in the cloud, and no stand-in acts on them. The model's name must occur in its
+    /// objects only as its name.
     #[track_caller]
     pub fn copy(&self, model: &Cluster, names: &[String]) {
+        for name in names {
+            let home = control_plane_namespace(self.namespace(), name);
+            for stand_in in StandIn::ALL {
+                self.world().switch(&home, stand_in, false);
+            }
+        }
         self.must(async {
             let objects = self.objects_of(model).await?;
             let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);

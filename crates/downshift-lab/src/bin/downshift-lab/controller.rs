@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use downshift_lab::{
-    ClusterSpec, Incident, Kind, Object, Product, Ref, Running, Scene, Signal, StandIn, wait_until,
+    ClusterSpec, Incident, Kind, Object, Product, Ref, Running, Scene, Signal, wait_until,
 };
 
 use crate::fleet;
@@ -141,8 +141,6 @@ impl<'a> Bench<'a> {
         let what = format!("{} clusters of {} machines", args.clusters, args.machines);
         eprintln!("lab: creating {what}");
         let model = scene.create(ClusterSpec::new(MODEL).machines(args.machines));
-        // Each change of phase is then the benchmark's own, and can be timed.
-        StandIn::ALL.into_iter().for_each(|it| scene.switch_off(it));
         let name = |index| format!("live-{index:04}");
         let names: Vec<_> = (1..args.clusters).map(name).collect();
         scene.copy(&model, &names);
