@@ -15,7 +15,7 @@ use super::report::Log;
 use super::roles::IngressRoles;
 use super::survey::{PARALLEL_READS, Survey};
 use super::{Fleet, Intent, Item, ItemKind, Outcome, PROTECTION_TAG, Sweep};
-use crate::{ArmError, ErrorKind};
+use crate::{ArmError, ArmResource, ErrorKind};
 
 /// Each is polled every 15 s, so this many take 20 of the 25 reads a second that Azure allows.
 const MAX_RUNNING: usize = 300;
@@ -219,6 +219,11 @@ impl<F: Fleet> Run<'_, '_, F> {
         loop {
             if self.running.len() < MAX_RUNNING && !self.ready().is_empty() {
                 if self.sweep.surveyor.is_stale(&survey) {
+                    let is_running = |group: &ArmResource| {
+                        (self.doomed.get(&group.id)).is_some_and(|it| it.stage == Stage::Running)
+                    };
+                    let running = survey.groups.into_values().filter(is_running);
+                    self.sweep.surveyor.presume_present(running);
                     survey = self.plan().await?;
                 }
                 self.launch().await?;

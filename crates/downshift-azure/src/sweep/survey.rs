@@ -37,6 +37,8 @@ pub(super) struct Surveyor<'a, F> {
     gone: BTreeMap<ArmId, Option<Timestamp>>,
     assumed_clusters: Vec<Owner>,
     assumed_groups: BTreeSet<ArmId>,
+    /// Groups that the next survey takes to exist, listed or not.
+    presumed: Vec<ArmResource>,
 }
 
 impl<'a, F: Fleet> Surveyor<'a, F> {
@@ -51,6 +53,7 @@ impl<'a, F: Fleet> Surveyor<'a, F> {
             gone: BTreeMap::new(),
             assumed_clusters: Vec::new(),
             assumed_groups: BTreeSet::new(),
+            presumed: Vec::new(),
         }
     }
 
@@ -77,6 +80,12 @@ impl<'a, F: Fleet> Surveyor<'a, F> {
         }
     }
 
+    /// For groups that we are deleting. Each is read when its deletion ends, and reading it here
+    /// too would hold up every other deletion.
+    pub fn presume_present(&mut self, groups: impl IntoIterator<Item = ArmResource>) {
+        self.presumed = groups.into_iter().collect();
+    }
+
     pub fn proved_gone(&mut self, group: &ArmId, created: Option<Timestamp>) {
         self.known.remove(group);
         self.gone.entry(group.clone()).or_insert(created);
@@ -87,6 +96,7 @@ impl<'a, F: Fleet> Surveyor<'a, F> {
     }
 
     pub async fn survey(&mut self) -> Result<Survey, String> {
+        let presumed = std::mem::take(&mut self.presumed);
         if let Some(objection) = &self.objection {
             return Err(objection.clone());
         }
@@ -97,7 +107,7 @@ impl<'a, F: Fleet> Surveyor<'a, F> {
             self.list().await?;
         }
         let mut clusters = self.clusters().await?;
-        let mut groups = self.credible_groups(&clusters).await?;
+        let mut groups = self.credible_groups(&clusters, &presumed).await?;
         // Each stands for one cluster: another context may hold its double.
         for assumed in &self.assumed_clusters {
             if let Some(at) = clusters.iter().position(|it| it.is_same_cluster(assumed)) {
@@ -155,6 +165,7 @@ impl<'a, F: Fleet> Surveyor<'a, F> {
     async fn credible_groups(
         &mut self,
         clusters: &[Owner],
+        presumed: &[ArmResource],
     ) -> Result<BTreeMap<ArmId, ArmResource>, String> {
         let settings = self.settings;
         let mut expected: BTreeSet<_> =
@@ -171,6 +182,11 @@ impl<'a, F: Fleet> Surveyor<'a, F> {
         loop {
             attempts += 1;
             let mut groups = self.list().await?;
+            for group in presumed {
+                groups
+                    .entry(group.id.clone())
+                    .or_insert_with(|| group.clone());
+            }
             let missing = expected
                 .iter()
                 .filter(|id| !groups.contains_key(id))
