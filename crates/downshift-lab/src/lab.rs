@@ -97,7 +97,7 @@ impl Lab {
         let (plane, world) = runtime.block_on(async {
             let mut plane =
                 ControlPlane::start(options.bin_dir.as_deref(), options.capi.stored()).await?;
-            let world = World::start(plane.api.clone(), plane.etcd.clone());
+            let world = World::start(plane.api.clone(), plane.etcd.clone(), plane.dir());
             crds::install(&plane.api, crds.iter()).await?;
             plane.start_controller_manager()?;
             plane

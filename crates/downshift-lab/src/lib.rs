@@ -15,6 +15,7 @@
 //! ```
 
 mod audit;
+mod aws;
 mod cluster;
 mod control_plane;
 mod crowd;
@@ -31,9 +32,10 @@ mod tether;
 mod wait;
 
 pub use audit::{Audit, Counts, Finding, Promise, Report, Request};
+pub use aws::{AWS_REGION, Account, AwsCall, AwsFault, Gateway};
 pub use cluster::{
-    CloudResource, Cluster, ClusterSpec, DNS_GROUP, DNS_ZONE, Identity, Incident, Layout,
-    MANAGEMENT_GROUP, Machine, Purpose,
+    Asset, AssetKind, CloudResource, Cluster, ClusterSpec, DNS_GROUP, DNS_ZONE, Identity, Incident,
+    Layout, MANAGEMENT_GROUP, Machine, Platform, Purpose,
 };
 pub use control_plane::crds::Capi;
 pub use downshift_emulator as emulator;

@@ -14,6 +14,15 @@ pub const ENDPOINT_CLEANUP_FINALIZER: &str = "hypershift.openshift.io/azure-pls-
 pub const ENDPOINT_FINALIZER: &str = "hypershift.openshift.io/azure-private-link-service";
 /// On an AzurePrivateLinkService, for the service in the management cluster's group.
 pub const LINK_SERVICE_FINALIZER: &str = "hypershift.openshift.io/azure-pls-cleanup";
+pub const KARPENTER_FINALIZER: &str = "hypershift.openshift.io/karpenter-finalizer";
+/// On an AWSEndpointService, for the VPC endpoint and its security group.
+pub const AWS_ENDPOINT_FINALIZER: &str = "hypershift.openshift.io/control-plane-operator-finalizer";
+/// On an AWSEndpointService, for the service in the management account.
+pub const AWS_SERVICE_FINALIZER: &str = "hypershift.openshift.io/hypershift-operator-finalizer";
+/// On a GCPPrivateServiceConnect, for the forwarding rule and its address.
+pub const GCP_ENDPOINT_FINALIZER: &str = "hypershift.openshift.io/gcp-psc-customer";
+/// On a GCPPrivateServiceConnect, for the service attachment.
+pub const GCP_SERVICE_FINALIZER: &str = "hypershift.openshift.io/gcp-private-service-connect";
 /// What [`Incident::ForeignFinalizer`](crate::Incident::ForeignFinalizer) adds.
 pub const FOREIGN_FINALIZER: &str = "backup.example.com/snapshot";
 
@@ -32,6 +41,8 @@ pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 pub const DEPLOYMENT_NAME_LABEL: &str = "cluster.x-k8s.io/deployment-name";
 pub const SET_NAME_LABEL: &str = "cluster.x-k8s.io/set-name";
 pub const INFRA_LABEL: &str = "hypershift.openshift.io/auto-created-for-infra";
+
+pub const IDENTITY_CONDITION: &str = "ValidAWSIdentityProvider";
 
 pub const OPERATOR_NAMESPACE: &str = "hypershift";
 pub const OPERATOR: &str = "operator";

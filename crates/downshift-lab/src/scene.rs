@@ -11,6 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::aws::{Account, Gateway};
 use crate::cluster::{self, Built, Layout};
 use crate::control_plane::ADMINS;
 use crate::kube::{Kind, Object, Ref};
@@ -28,6 +29,7 @@ pub struct Scene {
     ledger_namespace: String,
     azure: Subscription,
     principal: Principal,
+    aws: Gateway,
     dir: PathBuf,
     /// The Kubernetes users whose requests count as the product's.
     pub(crate) users: Mutex<Vec<String>>,
@@ -74,6 +76,7 @@ impl Scene {
             ledger_namespace: ledger_namespace.into(),
             principal: azure.owner("downshift"),
             azure,
+            aws: Gateway::open(lab.world().moto.clone()).await?,
             dir: lab.dir().join("scenes").join(namespace),
             users: Mutex::new(vec![user.clone()]),
             clusters: Mutex::default(),
@@ -117,6 +120,25 @@ impl Scene {
         self.dir.join("azure-creds.json")
     }
 
+    /// What the product takes for AWS, to inject faults and read the journal.
+    pub fn aws(&self) -> &Gateway {
+        &self.aws
+    }
+
+    /// Writes a credentials file for the account, and returns its name in the scene's directory.
+    #[track_caller]
+    pub fn aws_creds(&self, account: Account) -> String {
+        let name = format!("aws-{}", account.id());
+        self.write_file(&name, account.credentials());
+        name
+    }
+
+    /// Adds a tag to a resource in the customer's AWS account.
+    #[track_caller]
+    pub fn tag_in_aws(&self, id: &str, key: &str, value: &str) {
+        self.must(self.world().moto.tag(id, key, value));
+    }
+
     /// For a cluster administrator.
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir.join("kubeconfig")
@@ -144,6 +166,13 @@ impl Scene {
             (
                 "AZURE_RESOURCE_MANAGER_ENDPOINT",
                 self.azure.endpoint().into(),
+            ),
+            ("AWS_ENDPOINT_URL", self.aws.url().into()),
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
+            ("AWS_CONFIG_FILE", text(self.dir.join("aws-config"))),
+            (
+                "AWS_SHARED_CREDENTIALS_FILE",
+                text(self.dir.join("aws-credentials")),
             ),
             ("DOWNSHIFT_LEDGER_NAMESPACE", self.ledger_namespace.clone()),
         ]

@@ -31,7 +31,8 @@ pub fn stranded(case: &Case, keys: &[String]) -> Vec<Finding> {
         .collect()
 }
 
-pub fn conclude(mut case: Case, counts: Counts) -> Report {
+/// `assets` are the survivors on other platforms, each with whether it is listed as a leak.
+pub fn conclude(mut case: Case, counts: Counts, assets: Vec<(String, bool)>) -> Report {
     let audit = case.audit;
     let scene = audit.scene;
     let clusters = scene.clusters.lock().clone();
@@ -62,14 +63,20 @@ pub fn conclude(mut case: Case, counts: Counts) -> Report {
         }
         remains.extend(objects);
     }
+    let unlisted = assets
+        .iter()
+        .filter(|(_, is_listed)| !is_listed)
+        .map(|(id, _)| id);
     for id in survivors
         .iter()
         .filter(|id| !audit.leaks.iter().any(|leak| within(id, leak)))
+        .chain(unlisted)
     {
         case.findings.push(Promise::NoSilentLeak.broken(format!(
             "{id} outlived its cluster and is not listed as a leak"
         )));
     }
+    survivors.extend(assets.into_iter().map(|(id, _)| id));
     if let Some(lie) = lie(&case, &remains, &survivors) {
         case.findings.push(Promise::HonestEnding.broken(lie));
     }
@@ -105,7 +112,9 @@ fn lie(case: &Case, remains: &[Ref], survivors: &[String]) -> Option<String> {
             .any(|write| write.succeeded() && write.received >= outcome.started)
             || cloud_writes.any(|entry| {
                 entry.time >= outcome.started && entry.status.is_some_and(|status| status < 300)
-            });
+            })
+            || (case.audit.scene.aws().calls().iter())
+                .any(|call| call.is_write() && call.time >= outcome.started);
         return changed.then(|| {
             format!(
                 "`{}` (exit status {code}) was to change nothing, but did",

@@ -1,6 +1,7 @@
 //! The judge of the five promises. It believes the API server's audit log, etcd and the emulator,
 //! and of the product only the leaks that it admits to.
 
+mod assets;
 mod bystanders;
 mod ending;
 mod intent;
@@ -116,7 +117,9 @@ impl<'a> Audit<'a> {
         case.findings.extend(releases::judge(&case));
         case.findings.extend(bystanders::judge(&case));
         case.findings.extend(ending::stranded(&case, &keys));
-        Ok(ending::conclude(case, counts))
+        case.findings.extend(assets::stray_writes(&case));
+        let assets = assets::survivors(&case).await?;
+        Ok(ending::conclude(case, counts, assets))
     }
 }
 

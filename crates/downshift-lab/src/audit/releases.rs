@@ -10,11 +10,11 @@ use crate::kube::{Kind, Object, Record, Ref};
 use crate::names::*;
 use crate::{CloudResource, Purpose};
 
-struct Release {
-    target: Ref,
-    finalizer: String,
-    revision: u64,
-    time: Timestamp,
+pub struct Release {
+    pub target: Ref,
+    pub finalizer: String,
+    pub revision: u64,
+    pub time: Timestamp,
 }
 
 pub fn judge(case: &Case) -> Vec<Finding> {
@@ -49,6 +49,13 @@ pub fn judge(case: &Case) -> Vec<Finding> {
                     resource.id
                 )));
             }
+        }
+        for asset in super::assets::unaccounted(case, &ledger, cluster, &release) {
+            let id = &asset.id;
+            findings.push(
+                Promise::NoSilentLeak
+                    .broken(format!("{what} while {id} existed outside the ledger")),
+            );
         }
         if let Some(child) = remaining_child(case, cluster, &release) {
             findings
@@ -144,7 +151,7 @@ fn is_in_ledger(
 }
 
 /// Whether `id` occurs whole: `worker-1` is not in `worker-10`, nor a group in its resources' ids.
-fn mentions(text: &str, id: &str) -> bool {
+pub fn mentions(text: &str, id: &str) -> bool {
     let continues = |next: char| next.is_alphanumeric() || "/-_.".contains(next);
     text.match_indices(id)
         .any(|(start, _)| !text[start + id.len()..].starts_with(continues))
@@ -162,7 +169,8 @@ fn remaining_child(case: &Case, cluster: &Built, release: &Release) -> Option<Re
                 object.is_owned_by(&parent)
             }
             (_, CLUSTER_FINALIZER) => {
-                kind == Kind::AZURE_MACHINE || kind.is_capi() && kind != Kind::CLUSTER
+                kind == layout.spec.platform.machine_kind()
+                    || kind.is_capi() && kind != Kind::CLUSTER
             }
             (_, COMPONENT_FINALIZER) => kind == Kind::CLUSTER,
             (Kind::NODE_POOL, HYPERSHIFT_FINALIZER) => {

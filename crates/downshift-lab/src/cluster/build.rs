@@ -8,13 +8,22 @@ use serde_json::{Value, json};
 
 use super::manifests::Manifests;
 use super::workloads::PROVIDER_SECRETS;
-use super::{Built, Layout, resources};
+use super::{Built, Layout, Platform, assets, resources};
 use crate::kube::{Api, Kind, Object};
 use crate::names::*;
 use crate::standin::World;
 use crate::wait::until;
 
-pub async fn build(world: &World, subscription: &Subscription, layout: Layout) -> Result<Built> {
+pub async fn build(
+    world: &World,
+    subscription: &Subscription,
+    mut layout: Layout,
+) -> Result<Built> {
+    match layout.spec.platform {
+        Platform::Azure => {}
+        Platform::Aws => crate::aws::seed(&world.moto, &mut layout).await?,
+        _ => assets::imagine(&mut layout),
+    }
     let spec = &layout.spec;
     let deleting_for = spec.deleting_for.unwrap_or_default();
     let created = jiff::Timestamp::now();
@@ -26,6 +35,7 @@ pub async fn build(world: &World, subscription: &Subscription, layout: Layout) -
     until(&format!("the Deployments in {namespace}"), || {
         [GUEST_API, CLUSTER_API, CONTROL_PLANE_OPERATOR, PROVIDER]
             .iter()
+            .filter(|name| layout.spec.platform != Platform::None || **name != PROVIDER)
             .all(|name| {
                 let deployment = world.mirror.get(Kind::DEPLOYMENT, namespace, name);
                 deployment
@@ -100,6 +110,10 @@ async fn create_controllers(api: &Api, manifests: &Manifests<'_>) -> Result<()> 
         manifests.control_plane_operator(),
         manifests.provider(),
     ];
+    let is_wanted = |deployment: &Value| {
+        manifests.layout.spec.platform != Platform::None || deployment.name() != PROVIDER
+    };
+    let deployments = deployments.into_iter().filter(is_wanted);
     create_all(
         api,
         deployments.map(|deployment| (Kind::DEPLOYMENT, deployment)),
@@ -108,7 +122,11 @@ async fn create_controllers(api: &Api, manifests: &Manifests<'_>) -> Result<()> 
 }
 
 async fn create_capi_cluster(api: &Api, manifests: &Manifests<'_>) -> Result<()> {
-    let cluster = &api.create(Kind::CLUSTER, manifests.capi_cluster()).await?;
+    let platform = manifests.layout.spec.platform;
+    let cluster = &match platform {
+        Platform::None => Value::Null,
+        _ => api.create(Kind::CLUSTER, manifests.capi_cluster()).await?,
+    };
     let control_plane = async {
         let control_plane = api
             .create(
@@ -116,12 +134,13 @@ async fn create_capi_cluster(api: &Api, manifests: &Manifests<'_>) -> Result<()>
                 manifests.hosted_control_plane(cluster),
             )
             .await?;
-        let private_link = (manifests.layout.spec.private_link).then(|| {
-            (
-                Kind::AZURE_PRIVATE_LINK_SERVICE,
-                manifests.private_link(&control_plane),
-            )
-        });
+        let private_link = (manifests.layout.spec.private_link && platform == Platform::Azure)
+            .then(|| {
+                (
+                    Kind::AZURE_PRIVATE_LINK_SERVICE,
+                    manifests.private_link(&control_plane),
+                )
+            });
         create_all(
             api,
             private_link
@@ -130,16 +149,22 @@ async fn create_capi_cluster(api: &Api, manifests: &Manifests<'_>) -> Result<()>
         )
         .await
     };
-    let infrastructure = create_all(
-        api,
-        [
+    let mut infrastructure = manifests.unowned();
+    match platform {
+        Platform::None => return control_plane.await,
+        Platform::Azure => infrastructure.extend([
             (Kind::AZURE_CLUSTER, manifests.azure_cluster(cluster)),
             (
                 Kind::AZURE_CLUSTER_IDENTITY,
                 manifests.azure_cluster_identity(),
             ),
-        ],
-    );
+        ]),
+        _ => infrastructure.push((
+            platform.cluster_kind(),
+            manifests.other_provider_cluster(cluster),
+        )),
+    }
+    let infrastructure = create_all(api, infrastructure);
     let pools = manifests
         .layout
         .pools
@@ -173,11 +198,12 @@ async fn create_machines(
         let owner = api
             .create(Kind::MACHINE, manifests.machine(machine, set))
             .await?;
-        api.create(
-            Kind::AZURE_MACHINE,
-            manifests.azure_machine(machine, &owner),
-        )
-        .await
+        let platform = manifests.layout.spec.platform;
+        let object = match platform {
+            Platform::Azure => manifests.azure_machine(machine, &owner),
+            _ => manifests.other_provider_machine(machine, &owner),
+        };
+        api.create(platform.machine_kind(), object).await
     }))
     .await?;
     Ok(())

@@ -39,6 +39,8 @@ pub enum Incident {
     ForeignFinalizer,
     /// Every Machine has [`HOOK_ANNOTATION`].
     Hook,
+    /// The operator cannot delete an AWS endpoint service or a GCP service attachment.
+    OperatorDenied,
 }
 
 impl Built {
@@ -86,6 +88,9 @@ impl Built {
                     object.is_none_or(|object| !object.items("/status/conditions").is_empty())
                 })
                 .await?;
+            }
+            Incident::OperatorDenied => {
+                world.change_site(namespace, |site| site.operator_denied = true)
             }
             Incident::Migrated => self.migrate(world).await?,
             Incident::ForeignFinalizer => {

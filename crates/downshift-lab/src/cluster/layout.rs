@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::ClusterSpec;
+use super::{Asset, ClusterSpec};
 use crate::kube::{Kind, Ref};
 use crate::names;
 
@@ -30,6 +30,8 @@ pub struct Layout {
     pub pools: Vec<String>,
     /// Of all pools, in order.
     pub machines: Vec<Machine>,
+    /// What it has outside Kubernetes, unless it is on Azure.
+    pub assets: Vec<Asset>,
     pub(crate) spec: ClusterSpec,
 }
 
@@ -78,6 +80,7 @@ impl Layout {
             nsg_group: group("nsg-"),
             pools: (0..spec.pools).map(pool).collect(),
             machines: Vec::new(),
+            assets: Vec::new(),
             name,
             infra_id,
             cluster_id,
@@ -157,8 +160,20 @@ impl Layout {
         self.object(Kind::AZURE_MACHINE, &self.machines[index].name)
     }
 
+    /// The AzureMachine, AWSMachine or the like.
+    pub fn provider_machine(&self, index: usize) -> Ref {
+        self.object(
+            self.spec.platform.machine_kind(),
+            &self.machines[index].name,
+        )
+    }
+
     pub fn private_link_object(&self) -> Ref {
-        self.object(Kind::AZURE_PRIVATE_LINK_SERVICE, PRIVATE_ROUTER)
+        let kind = self.spec.platform.endpoint().map(|(kind, ..)| kind);
+        self.object(
+            kind.unwrap_or(Kind::AZURE_PRIVATE_LINK_SERVICE),
+            PRIVATE_ROUTER,
+        )
     }
 
     /// See [`names`] for the four Deployments.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::layout::{DNS_ZONE, LOCATION, Machine, machine_set_name};
-use super::{Identity, Layout};
+use super::{Identity, Layout, Platform};
 use crate::kube::{CapiVersion, Kind, Object};
 use crate::names::*;
 
@@ -44,20 +44,27 @@ impl Manifests<'_> {
             "networkType": "OVNKubernetes",
             "clusterNetwork": [{"cidr": "10.132.0.0/14"}], "serviceNetwork": [{"cidr": "172.31.0.0/16"}],
         });
-        json!({
+        let mut object = json!({
             "metadata": {
                 "namespace": layout.namespace, "name": layout.name, "finalizers": [HYPERSHIFT_FINALIZER],
                 "labels": layout.spec.labels, "annotations": layout.spec.annotations,
             },
             "spec": spec,
             "status": {"conditions": holds(&["Available", "ReconciliationSucceeded"])},
-        })
+        });
+        self.valid_credentials(&mut object);
+        object
     }
 
     pub fn hosted_control_plane(&self, cluster: &Value) -> Value {
         let mut metadata = self.cluster_metadata(&self.layout.name, &[HYPERSHIFT_FINALIZER]);
-        metadata["ownerReferences"] = owned_by(cluster);
-        if self.layout.spec.private_link {
+        if !cluster.is_null() {
+            metadata["ownerReferences"] = owned_by(cluster);
+        }
+        if self.layout.spec.karpenter {
+            metadata["finalizers"] = json!([HYPERSHIFT_FINALIZER, KARPENTER_FINALIZER]);
+        }
+        if self.layout.spec.private_link && self.layout.spec.platform == Platform::Azure {
             metadata["finalizers"] = json!([HYPERSHIFT_FINALIZER, ENDPOINT_CLEANUP_FINALIZER]);
         }
         if let Some(opt_in) = self.layout.spec.annotations.get(CLEANUP_ANNOTATION) {
@@ -66,7 +73,9 @@ impl Manifests<'_> {
         let mut spec = self.control_plane_spec();
         spec["releaseImage"] = json!(RELEASE);
         spec["sshKey"] = json!({"name": ""});
-        json!({"metadata": metadata, "spec": spec})
+        let mut object = json!({"metadata": metadata, "spec": spec});
+        self.valid_credentials(&mut object);
+        object
     }
 
     /// What the HostedCluster and the HostedControlPlane have in common.
@@ -82,6 +91,10 @@ impl Manifests<'_> {
             azure["topology"] = json!("Private");
             azure["private"] = json!({"type": "PrivateLink", "privateLink": {"additionalAllowedSubscriptions": [layout.subscription_id]}});
         }
+        let platform = match layout.spec.platform {
+            Platform::Azure => json!({"type": "Azure", "azure": azure}),
+            _ => self.other_platform(),
+        };
         let service =
             |name, by| json!({"service": name, "servicePublishingStrategy": {"type": by}});
         json!({
@@ -89,7 +102,7 @@ impl Manifests<'_> {
             "issuerURL": format!("https://oidc.invalid/{}", layout.infra_id),
             "dns": {"baseDomain": DNS_ZONE}, "pullSecret": {"name": format!("{}-pull-secret", layout.name)},
             "etcd": {"managementType": "Managed", "managed": {"storage": {"type": "PersistentVolume"}}},
-            "platform": {"type": "Azure", "azure": azure},
+            "platform": platform,
             "services": [
                 service("APIServer", "LoadBalancer"), service("OAuthServer", "Route"),
                 service("Konnectivity", "Route"), service("Ignition", "Route"),
@@ -151,6 +164,10 @@ impl Manifests<'_> {
         if !layout.spec.availability_set {
             azure["availabilityZone"] = json!("1");
         }
+        let platform = match layout.spec.platform {
+            Platform::Azure => json!({"type": "Azure", "azure": azure}),
+            _ => self.other_pool_platform(),
+        };
         json!({
             "metadata": {
                 "namespace": layout.namespace, "name": pool,
@@ -158,7 +175,7 @@ impl Manifests<'_> {
             },
             "spec": {
                 "clusterName": layout.name, "replicas": layout.spec.machines, "release": {"image": RELEASE},
-                "management": {"upgradeType": "Replace"}, "platform": {"type": "Azure", "azure": azure},
+                "management": {"upgradeType": "Replace"}, "platform": platform,
             },
             "status": {"replicas": layout.spec.machines, "conditions": holds(&["Ready"])},
         })
@@ -198,7 +215,7 @@ impl Manifests<'_> {
             "metadata": self.cluster_metadata(&self.layout.infra_id, &[CLUSTER_FINALIZER]),
             "spec": {
                 "controlPlaneRef": self.reference(Kind::HOSTED_CONTROL_PLANE, &self.layout.name),
-                "infrastructureRef": self.reference(Kind::AZURE_CLUSTER, &self.layout.name),
+                "infrastructureRef": self.reference(self.layout.spec.platform.cluster_kind(), &self.layout.name),
             },
         })
     }
@@ -242,14 +259,13 @@ impl Manifests<'_> {
 
     fn replica_spec(&self, pool: &str) -> Value {
         let labels = json!({CLUSTER_NAME_LABEL: self.layout.infra_id, DEPLOYMENT_NAME_LABEL: pool});
-        let template = Kind {
-            kind: "AzureMachineTemplate",
-            ..Kind::AZURE_MACHINE
-        };
+        let kind = self.layout.spec.platform.machine_kind();
+        let mut template = self.machine_spec(kind, pool);
+        template["infrastructureRef"]["kind"] = json!(format!("{}Template", kind.kind));
         json!({
             "clusterName": self.layout.infra_id, "replicas": self.layout.spec.machines,
             "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": self.machine_spec(template, pool)},
+            "template": {"metadata": {"labels": labels}, "spec": template},
         })
     }
 
@@ -264,7 +280,7 @@ impl Manifests<'_> {
         spec
     }
 
-    fn machine_metadata(&self, machine: &Machine, finalizer: &str, owner: &Value) -> Value {
+    pub fn machine_metadata(&self, machine: &Machine, finalizer: &str, owner: &Value) -> Value {
         let mut metadata = self.pool_metadata(&machine.pool, &machine.name, finalizer, owner);
         metadata["labels"][SET_NAME_LABEL] = json!(machine_set_name(&machine.pool));
         metadata
@@ -273,7 +289,7 @@ impl Manifests<'_> {
     pub fn machine(&self, machine: &Machine, set: &Value) -> Value {
         let mut object = json!({
             "metadata": self.machine_metadata(machine, MACHINE_FINALIZER, set),
-            "spec": self.machine_spec(Kind::AZURE_MACHINE, &machine.name),
+            "spec": self.machine_spec(self.layout.spec.platform.machine_kind(), &machine.name),
             "status": {"phase": "Provisioning"},
         });
         if let Some(provider_id) = &machine.provider_id {

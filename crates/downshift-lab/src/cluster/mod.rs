@@ -1,9 +1,11 @@
-//! An Azure hosted cluster: its Kubernetes objects, its cloud resources, and its misfortunes.
+//! A hosted cluster: its Kubernetes objects, its cloud resources, and its misfortunes.
 
+mod assets;
 mod build;
 mod incident;
 mod layout;
 mod manifests;
+mod platform;
 mod resources;
 mod spec;
 pub(crate) mod workloads;
@@ -15,10 +17,13 @@ use std::time::Duration;
 use downshift_emulator::Subscription;
 use jiff::Timestamp;
 
+pub use assets::{Asset, AssetKind};
 pub(crate) use build::build;
 pub use incident::Incident;
+pub(crate) use layout::PRIVATE_ROUTER;
 pub use layout::{DNS_GROUP, DNS_ZONE, Layout, MANAGEMENT_GROUP, Machine};
 pub(crate) use manifests::now;
+pub use platform::Platform;
 pub use resources::{CloudResource, Purpose};
 pub(crate) use resources::{STAND_IN_PRINCIPAL, Seeded};
 pub use spec::{ClusterSpec, Identity};
@@ -132,7 +137,24 @@ impl Cluster {
         });
     }
 
-    /// Every cloud resource that was created for it.
+    /// Those of its [`assets`](Layout::assets) that still exist.
+    #[track_caller]
+    pub fn surviving_assets(&self) -> Vec<&Asset> {
+        let world = self.lab.world();
+        self.lab.must(world.mirror.catch_up());
+        let mut left = Vec::new();
+        for asset in &self.assets {
+            if self
+                .lab
+                .must(world.asset_exists(&self.control_plane_namespace, asset))
+            {
+                left.push(asset);
+            }
+        }
+        left
+    }
+
+    /// Every Azure resource that was created for it.
     pub fn resources(&self) -> &[CloudResource] {
         &self.built.resources
     }

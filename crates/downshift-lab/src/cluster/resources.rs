@@ -6,7 +6,7 @@ use std::time::Duration;
 use downshift_emulator::{Principal, Record, Resource, Role, Subscription};
 
 use super::layout::PRIVATE_ROUTER;
-use super::{DNS_GROUP, DNS_ZONE, Layout, MANAGEMENT_GROUP, Machine};
+use super::{DNS_GROUP, DNS_ZONE, Layout, MANAGEMENT_GROUP, Machine, Platform};
 use crate::names::OPERATOR;
 
 /// How the stand-ins' names in the emulator's journal begin. Anyone else counts as the product.
@@ -64,6 +64,13 @@ pub fn seed(azure: &Subscription, layout: &Layout, age: Duration) -> Seeded {
         age,
         seeded,
     };
+    if layout.spec.platform != Platform::Azure {
+        // The stand-ins sign in to Azure whatever the platform, and may do nothing there.
+        for component in ["capz", "cpo", "cloud-provider", OPERATOR] {
+            seeder.identity(component);
+        }
+        return seeder.seeded;
+    }
     seeder.groups();
     seeder.roles();
     seeder.network();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Incident;
+use super::{Incident, Platform};
 
 /// How a cluster's controllers get their Azure credentials.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,6 +21,9 @@ pub enum Identity {
 pub struct ClusterSpec {
     pub(super) name: String,
     pub(super) infra_id: Option<String>,
+    pub(crate) platform: Platform,
+    pub(crate) karpenter: bool,
+    pub(super) external_kubevirt: bool,
     pub(super) identity: Identity,
     pub(super) pools: usize,
     pub(super) machines: usize,
@@ -29,7 +32,7 @@ pub struct ClusterSpec {
     pub(super) public_ips: bool,
     pub(super) csi_volume: bool,
     pub(super) guest_resources: bool,
-    pub(super) private_link: bool,
+    pub(crate) private_link: bool,
     pub(super) dns_records: bool,
     pub(super) customer_group: Option<String>,
     pub(super) labels: BTreeMap<String, String>,
@@ -53,6 +56,36 @@ impl ClusterSpec {
     pub fn infra_id(self, infra_id: impl Into<String>) -> Self {
         Self {
             infra_id: Some(infra_id.into()),
+            ..self
+        }
+    }
+
+    /// The default is Azure.
+    pub fn on(self, platform: Platform) -> Self {
+        let machines = if platform == Platform::None {
+            0
+        } else {
+            self.machines
+        };
+        Self {
+            platform,
+            machines,
+            ..self
+        }
+    }
+
+    /// On AWS, Karpenter has launched one instance, which no object here names.
+    pub fn karpenter(self) -> Self {
+        Self {
+            karpenter: true,
+            ..self
+        }
+    }
+
+    /// KubeVirt's VirtualMachines run in another cluster.
+    pub fn external_kubevirt(self) -> Self {
+        Self {
+            external_kubevirt: true,
             ..self
         }
     }
@@ -115,7 +148,8 @@ impl ClusterSpec {
         self.annotation(crate::names::CLEANUP_ANNOTATION, "true")
     }
 
-    /// Topology `Private`, with the AzurePrivateLinkService `private-router`.
+    /// Topology `Private`, with an AzurePrivateLinkService, AWSEndpointService or
+    /// GCPPrivateServiceConnect named `private-router`.
     pub fn private_link(self) -> Self {
         Self {
             private_link: true,

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::Identity;
 use super::manifests::{Manifests, owned_by};
+use super::{Identity, Platform};
 use crate::names::*;
 
 /// The provider's pod cannot start without them.
@@ -81,6 +81,10 @@ impl Manifests<'_> {
     fn add_credentials(&self, deployment: &mut Value, certificate: &str, mut volumes: Vec<Value>) {
         let pod = &mut deployment["spec"]["template"]["spec"];
         match self.layout.spec.identity {
+            _ if !matches!(
+                self.layout.spec.platform,
+                Platform::Azure | Platform::Aws | Platform::Gcp
+            ) => {}
             Identity::Managed => {
                 volumes.push(json!({"name": certificate, "csi": {
                     "driver": "secrets-store.csi.k8s.io", "readOnly": true,

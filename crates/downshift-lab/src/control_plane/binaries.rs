@@ -71,7 +71,7 @@ pub async fn locate(named: Option<&Path>) -> Result<PathBuf> {
     Ok(dir)
 }
 
-fn cache_root() -> Result<PathBuf> {
+pub fn cache_root() -> Result<PathBuf> {
     std::env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .filter(|dir| dir.is_absolute())

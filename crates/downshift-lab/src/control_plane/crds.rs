@@ -41,6 +41,7 @@ pub fn definitions(real: Option<&Path>, capi: Capi) -> Result<Vec<(Kind, Value)>
         if kind.is_capi() {
             serve(&mut crd, capi);
         }
+        admit_previews(&mut crd);
         (kind, crd)
     };
     Ok(Kind::CUSTOM.iter().copied().map(definition).collect())
@@ -85,6 +86,14 @@ fn read_directory(dir: &Path) -> Result<Vec<Value>> {
         dir.display()
     );
     Ok(crds)
+}
+
+/// HyperShift's default CRDs leave out the platforms that are still previews.
+fn admit_previews(crd: &mut Value) {
+    let pointer = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/platform/properties/type/enum";
+    if let Some(Value::Array(platforms)) = crd.pointer_mut(pointer) {
+        platforms.extend(["GCP", "OpenStack"].map(Value::from));
+    }
 }
 
 fn serve(crd: &mut Value, capi: Capi) {

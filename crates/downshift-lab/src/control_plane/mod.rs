@@ -4,6 +4,8 @@ mod binaries;
 pub mod crds;
 mod pki;
 
+pub(crate) use binaries::cache_root;
+
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};

@@ -71,6 +71,9 @@ kinds! { CUSTOM:
     KUBEVIRT_MACHINE = INFRA, "v1alpha1", "KubevirtMachine", "kubevirtmachines";
     AGENT_CLUSTER = AGENT, "v1beta1", "AgentCluster", "agentclusters";
     AGENT_MACHINE = AGENT, "v1beta1", "AgentMachine", "agentmachines";
+    POWERVS_CLUSTER = INFRA, "v1beta2", "IBMPowerVSCluster", "ibmpowervsclusters";
+    POWERVS_MACHINE = INFRA, "v1beta2", "IBMPowerVSMachine", "ibmpowervsmachines";
+    VIRTUAL_MACHINE = "kubevirt.io", "v1", "VirtualMachine", "virtualmachines";
     ORC_IMAGE = "openstack.k-orc.cloud", "v1alpha1", "Image", "images";
 }
 

@@ -7,10 +7,10 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::world::{Site, condition, since};
-use super::{Guest, Next, StandIn, World};
-use crate::Purpose;
+use super::{Guest, Next, StandIn, World, platforms};
 use crate::kube::{Kind, Object};
 use crate::names::*;
+use crate::{Platform, Purpose};
 
 const CLEANUP: &str = "CloudResourcesDestroyed";
 const SCALED_DOWN: &str = "CVOScaledDown";
@@ -88,7 +88,11 @@ async fn clean_guest(world: &World, site: &Site, control_plane: &Value) -> Resul
     if !control_plane.is_deleting() || !control_plane.has_finalizer(HYPERSHIFT_FINALIZER) {
         return Ok(Next::OnChange);
     }
-    if control_plane.annotation(CLEANUP_ANNOTATION) == Some("true") {
+    let namespace = control_plane.namespace();
+    // On AWS it skips the clean-up, and says nothing of that, unless its credentials are valid.
+    let is_able = site.platform != Platform::Aws || world.guest_is_up(namespace);
+    if control_plane.annotation(CLEANUP_ANNOTATION) == Some("true") && is_able {
+        platforms::delete_default_group(world, site, namespace).await?;
         let scaled_down = condition(SCALED_DOWN, true, SCALED_DOWN, "");
         world
             .set_condition(CONTROL_PLANE, control_plane, scaled_down)

@@ -1,7 +1,7 @@
 //! Stand-ins for the controllers that take part in a deletion, with upstream's flaws and waits.
 //!
 //! ```text
-//! etcd ─> mirror ─> `route` ─> queue ─> operator, capi, capz, control_plane, kubelet ─> API server, cloud
+//! etcd ─> mirror ─> `route` ─> queue ─> operator, capi, capz, platforms, control_plane, kubelet ─> API server, cloud
 //! ```
 //!
 //! They read the mirror, so a stand-in with nothing to do makes no request.
@@ -12,6 +12,7 @@ mod capz;
 mod control_plane;
 mod kubelet;
 mod operator;
+mod platforms;
 mod queue;
 mod world;
 
@@ -30,7 +31,7 @@ pub enum StandIn {
     Operator,
     /// Cluster API: Clusters, MachineDeployments, MachineSets and Machines.
     Capi,
-    /// The Azure provider: AzureMachines.
+    /// The platform's provider: AzureMachines and their like.
     Capz,
     /// HostedControlPlanes, guest clean-up and private endpoints.
     ControlPlaneOperator,
@@ -56,6 +57,7 @@ enum Job {
     Capi,
     AzureMachine,
     ControlPlane,
+    Platform,
     Pods,
 }
 
@@ -89,6 +91,7 @@ async fn reconcile(world: &World, work: &Work) -> Result<Next> {
         Job::Capi => capi::reconcile(world, namespace).await,
         Job::AzureMachine => capz::reconcile(world, namespace, name).await,
         Job::ControlPlane => control_plane::reconcile(world, namespace).await,
+        Job::Platform => platforms::reconcile(world, namespace).await,
         Job::Pods => kubelet::reconcile(world, namespace).await,
     }
 }
@@ -114,6 +117,12 @@ fn route(world: &World, kind: Kind, object: &Value) {
         _ if Kind::CUSTOM.contains(&kind) => wake_control_plane(world, namespace),
         _ => {}
     }
+    // The operator's poll would find these too, seconds later.
+    if kind == Kind::AWS_MACHINE
+        && let Some((home, name)) = world.hosted_cluster_of(namespace)
+    {
+        world.wake(Job::HostedCluster, &home, &name);
+    }
     // Nothing points from a namespace to its HostedCluster, so the operator has to poll for that.
     for (annotation, job) in [
         (CLUSTER_ANNOTATION, Job::HostedCluster),
@@ -129,7 +138,13 @@ fn route(world: &World, kind: Kind, object: &Value) {
 }
 
 fn wake_control_plane(world: &World, namespace: &str) {
-    for job in [Job::Pods, Job::Capi, Job::ControlPlane, Job::LinkServices] {
+    for job in [
+        Job::Pods,
+        Job::Capi,
+        Job::ControlPlane,
+        Job::LinkServices,
+        Job::Platform,
+    ] {
         world.wake(job, namespace, "");
     }
     for machine in world.deleting(Kind::AZURE_MACHINE, namespace) {

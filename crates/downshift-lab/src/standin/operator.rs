@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::world::{condition, since, upsert};
-use super::{Next, StandIn, World};
+use super::{Next, StandIn, World, platforms};
 use crate::cluster::workloads;
 use crate::kube::{Kind, Object};
 use crate::names::*;
@@ -24,6 +24,7 @@ pub async fn hosted_cluster(world: &World, home: &str, name: &str) -> Result<Nex
     if !world.runs(StandIn::Operator, namespace) {
         return Ok(Next::OnChange);
     }
+    let has_credentials = platforms::copy_identity_check(world, &cluster, namespace).await?;
     if !cluster.is_deleting() {
         return restore_gate(world, &cluster, namespace).await;
     }
@@ -73,7 +74,7 @@ pub async fn hosted_cluster(world: &World, home: &str, name: &str) -> Result<Nex
         .unwrap_or_default();
 
     if cluster.condition(DESTROYED)["status"] != "True"
-        && !tear_down(world, &cluster, namespace).await?
+        && !tear_down(world, &cluster, namespace, has_credentials).await?
     {
         return Ok(WAIT);
     }
@@ -113,7 +114,12 @@ async fn restore_gate(world: &World, cluster: &Value, namespace: &str) -> Result
 }
 
 /// Whether everything has gone.
-async fn tear_down(world: &World, cluster: &Value, namespace: &str) -> Result<bool> {
+async fn tear_down(
+    world: &World,
+    cluster: &Value,
+    namespace: &str,
+    has_credentials: bool,
+) -> Result<bool> {
     let mirror = &world.mirror;
     let capi_cluster = mirror.get(Kind::CLUSTER, namespace, cluster.text("/spec/infraID"));
     let control_plane = mirror.get(Kind::HOSTED_CONTROL_PLANE, namespace, cluster.name());
@@ -123,6 +129,19 @@ async fn tear_down(world: &World, cluster: &Value, namespace: &str) -> Result<bo
     {
         world
             .patch(Kind::CLUSTER, paused, json!({"spec": {"paused": false}}))
+            .await?;
+    }
+    // Upstream's leak: Karpenter's instances run on.
+    if let Some(control_plane) = control_plane
+        .as_ref()
+        .filter(|_| !world.guest_is_up(namespace))
+    {
+        world
+            .release(
+                Kind::HOSTED_CONTROL_PLANE,
+                control_plane,
+                KARPENTER_FINALIZER,
+            )
             .await?;
     }
     if let Some(control_plane) = &control_plane
@@ -142,6 +161,9 @@ async fn tear_down(world: &World, cluster: &Value, namespace: &str) -> Result<bo
     if let Some(capi_cluster) = capi_cluster {
         world.delete(Kind::CLUSTER, &capi_cluster).await?;
         orphan_machines(world, cluster, namespace).await?;
+        if !has_credentials {
+            platforms::orphan_aws_machines(world, namespace).await?;
+        }
         return Ok(false);
     }
     if cluster.annotation(UNMANAGED_ANNOTATION).is_none() {
@@ -152,6 +174,9 @@ async fn tear_down(world: &World, cluster: &Value, namespace: &str) -> Result<bo
                     .await?;
             }
         }
+    }
+    if !platforms::delete_endpoints(world, namespace).await? {
+        return Ok(false);
     }
     if let Some(control_plane) = control_plane {
         world

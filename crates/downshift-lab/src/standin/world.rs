@@ -14,7 +14,8 @@ use tokio::runtime::Handle;
 use super::azure::Caller;
 use super::queue::Queue;
 use super::{Job, StandIn, Work, route, wake_all};
-use crate::cluster::{CloudResource, Layout, Seeded, now};
+use crate::aws::Moto;
+use crate::cluster::{Asset, CloudResource, Layout, Platform, Seeded, now};
 use crate::kube::{Api, Etcd, Kind, Mirror, Object, Ref};
 use crate::names::*;
 use crate::wait::eventually;
@@ -32,6 +33,10 @@ pub enum Guest {
 pub struct Site {
     /// The HostedCluster's namespace.
     home: String,
+    name: String,
+    pub(super) platform: Platform,
+    pub(super) assets: Arc<[Asset]>,
+    pub operator_denied: bool,
     pub guest: Guest,
     pub crashing: Vec<&'static str>,
     pub vault_unmountable: bool,
@@ -46,6 +51,9 @@ pub struct World {
     pub api: Api,
     pub etcd: Etcd,
     pub mirror: Mirror,
+    pub moto: Arc<Moto>,
+    /// When a stand-in deleted an asset, by control-plane namespace and id.
+    pub(super) deleted_assets: Mutex<HashMap<(String, String), Timestamp>>,
     sites: Mutex<HashMap<String, Site>>,
     switched_off: Mutex<HashSet<(String, StandIn)>>,
     /// By UID: no cloud call for this object before then, however often it changes.
@@ -57,11 +65,13 @@ pub struct World {
 
 impl World {
     /// Runs until the current runtime ends.
-    pub fn start(api: Api, etcd: Etcd) -> Arc<Self> {
+    pub fn start(api: Api, etcd: Etcd, dir: &std::path::Path) -> Arc<Self> {
         let world = Arc::new_cyclic(|this| Self {
             api,
             mirror: Mirror::new(etcd.clone()),
             etcd,
+            moto: Arc::new(Moto::new(dir)),
+            deleted_assets: Mutex::default(),
             sites: Mutex::default(),
             switched_off: Mutex::default(),
             rests: Mutex::default(),
@@ -114,6 +124,10 @@ impl World {
         let caller = |component| Caller::new(subscription, &seeded.identities[component]);
         let site = Site {
             home: layout.namespace.clone(),
+            name: layout.name.clone(),
+            platform: layout.spec.platform,
+            assets: layout.assets.as_slice().into(),
+            operator_denied: false,
             guest: Guest::Alive,
             crashing: Vec::new(),
             vault_unmountable: false,
@@ -130,6 +144,10 @@ impl World {
 
     pub(super) fn site(&self, namespace: &str) -> Option<Site> {
         self.sites.lock().get(namespace).cloned()
+    }
+
+    pub(super) fn hosted_cluster_of(&self, namespace: &str) -> Option<(String, String)> {
+        self.site(namespace).map(|site| (site.home, site.name))
     }
 
     pub fn change_site(&self, namespace: &str, change: impl FnOnce(&mut Site)) {

@@ -1,0 +1,54 @@
+//! AWS, played by moto.
+//!
+//! ```text
+//! product ─> gateway (one for each scene: accounts, faults, journal) ─> moto <─ seeding, stand-ins
+//! ```
+
+mod gateway;
+mod moto;
+mod seed;
+
+pub use gateway::{AwsCall, AwsFault, Gateway};
+pub(crate) use moto::Moto;
+pub(crate) use seed::seed;
+
+pub const AWS_REGION: &str = "us-east-1";
+
+/// The accounts, which all scenes share: only infraIDs keep their clusters apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Account {
+    /// Where the hosted clusters' machines run.
+    Customer,
+    /// Where the management cluster runs, and with it the endpoint services.
+    Management,
+    /// Has nothing.
+    Stranger,
+}
+
+impl Account {
+    const ALL: [Self; 3] = [Self::Customer, Self::Management, Self::Stranger];
+
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Customer => "111111111111",
+            Self::Management => "222222222222",
+            Self::Stranger => "333333333333",
+        }
+    }
+
+    pub fn access_key(self) -> String {
+        format!("AKIALAB0{}", self.id())
+    }
+
+    pub fn role(self, name: &str) -> String {
+        format!("arn:aws:iam::{}:role/{name}", self.id())
+    }
+
+    /// A shared credentials file.
+    pub fn credentials(self) -> String {
+        format!(
+            "[default]\naws_access_key_id = {}\naws_secret_access_key = not-a-real-secret\n",
+            self.access_key()
+        )
+    }
+}

@@ -1,0 +1,215 @@
+//! Installs moto once, runs it on loopback, and speaks its query API.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tokio::sync::{Mutex, OnceCell};
+
+use super::{AWS_REGION, Account};
+use crate::cluster::{Asset, AssetKind};
+use crate::control_plane::cache_root;
+use crate::tether::Tethered;
+use crate::wait::PATIENCE;
+
+const PACKAGES: [&str; 3] = ["moto[ec2]==5.2.7", "flask==3.1.3", "flask-cors==6.0.5"];
+/// Changes with `PACKAGES`.
+const CACHE_NAME: &str = "moto-5.2.7";
+
+/// Starts with the first request, so that a lab without AWS clusters needs no Python.
+pub struct Moto {
+    log: PathBuf,
+    server: OnceCell<Server>,
+    /// moto's state is not safe for threads.
+    turn: Mutex<()>,
+}
+
+struct Server {
+    url: String,
+    http: reqwest::Client,
+    _process: Tethered,
+}
+
+/// Returns the environment's interpreter.
+fn install() -> Result<PathBuf> {
+    let dir = cache_root()?.join("downshift-lab").join(CACHE_NAME);
+    fs::create_dir_all(&dir)?;
+    let lock = File::create(dir.join(".lock"))?;
+    lock.lock()?;
+    let (python, complete) = (dir.join("bin/python"), dir.join(".complete"));
+    if !complete.exists() || !python.exists() {
+        eprintln!("lab: installing moto into {}", dir.display());
+        run(Command::new("python3").args(["-m", "venv"]).arg(&dir))
+            .context("the AWS tests need python3 with its venv module")?;
+        run(Command::new(&python)
+            .args(["-m", "pip", "install", "--quiet"])
+            .args(PACKAGES))
+        .context("cannot install moto")?;
+        File::create(complete)?;
+    }
+    Ok(python)
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output()?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{}", said.trim());
+    Ok(())
+}
+
+async fn start(log: &Path) -> Result<Server> {
+    let python = tokio::task::spawn_blocking(install).await??;
+    let output = (File::create(log)?, File::create(log.with_extension("out"))?);
+    let mut process = Tethered::spawn(&python, None, |command| {
+        command
+            .args(["-m", "moto.server", "-H", "127.0.0.1", "-p", "0"])
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
+            .stderr(output.0)
+            .stdout(output.1);
+    })?;
+    let said = || fs::read_to_string(log).unwrap_or_default();
+    let address = || {
+        Some(
+            said()
+                .split_once("Running on ")?
+                .1
+                .split_once('\n')?
+                .0
+                .to_owned(),
+        )
+    };
+    let deadline = Instant::now() + PATIENCE;
+    while address().is_none() && process.exit_status()?.is_none() && Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(Server {
+        url: address().with_context(|| format!("moto did not start: {}", said()))?,
+        http: reqwest::Client::builder()
+            .no_proxy()
+            .timeout(PATIENCE)
+            .build()?,
+        _process: process,
+    })
+}
+
+/// The text of the first element of this name.
+pub(super) fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
+    Some(xml.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
+}
+
+impl Moto {
+    pub fn new(dir: &Path) -> Self {
+        Self {
+            log: dir.join("moto.log"),
+            server: OnceCell::new(),
+            turn: Mutex::default(),
+        }
+    }
+
+    /// moto takes the service and the region from `authorization`, and checks no signature. Without
+    /// an account it goes by the role that the key was issued for.
+    pub(super) async fn send(
+        &self,
+        account: Option<Account>,
+        authorization: &str,
+        form: &[(String, String)],
+    ) -> Result<(u16, String)> {
+        let server = self.server.get_or_try_init(|| start(&self.log)).await?;
+        let mut request = server.http.post(&server.url).form(form);
+        request = request.header("authorization", authorization);
+        if let Some(account) = account {
+            request = request.header("x-moto-account-id", account.id());
+        }
+        let _turn = self.turn.lock().await;
+        let response = request.send().await?;
+        Ok((response.status().as_u16(), response.text().await?))
+    }
+
+    async fn ask(
+        &self,
+        account: Account,
+        action: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<(u16, String)> {
+        let (service, version) = match action {
+            "CreateLoadBalancer" => ("elasticloadbalancing", "2015-12-01"),
+            _ => ("ec2", "2016-11-15"),
+        };
+        let authorization = format!(
+            "AWS4-HMAC-SHA256 Credential=lab/20260101/{AWS_REGION}/{service}/aws4_request, SignedHeaders=host, Signature=0"
+        );
+        let head = [("Action", action), ("Version", version)];
+        let form: Vec<_> = (head.iter().chain(parameters))
+            .map(|(name, value)| (name.to_string(), value.to_string()))
+            .collect();
+        self.send(Some(account), &authorization, &form).await
+    }
+
+    /// Returns the text of the answer's element `result`.
+    pub(super) async fn call(
+        &self,
+        account: Account,
+        action: &str,
+        parameters: &[(&str, &str)],
+        result: &str,
+    ) -> Result<String> {
+        let (status, xml) = self.ask(account, action, parameters).await?;
+        ensure!(status == 200, "moto answered {action} with {xml}");
+        Ok(element(&xml, result).unwrap_or_default().to_owned())
+    }
+
+    pub async fn exists(&self, asset: &Asset) -> Result<bool> {
+        let (account, action, parameter) = match asset.kind {
+            AssetKind::Instance => (Account::Customer, "DescribeInstances", "InstanceId.1"),
+            AssetKind::VpcEndpoint => {
+                (Account::Customer, "DescribeVpcEndpoints", "VpcEndpointId.1")
+            }
+            AssetKind::EndpointService => (
+                Account::Management,
+                "DescribeVpcEndpointServiceConfigurations",
+                "ServiceId.1",
+            ),
+            _ => (Account::Customer, "DescribeSecurityGroups", "GroupId.1"),
+        };
+        let (status, xml) = self.ask(account, action, &[(parameter, &asset.id)]).await?;
+        let is_missing = element(&xml, "Code").is_some_and(|code| code.ends_with(".NotFound"));
+        ensure!(
+            status == 200 || is_missing,
+            "moto answered {action} with {xml}"
+        );
+        Ok(!is_missing && !xml.contains(">terminated<") && !xml.contains(">deleted<"))
+    }
+
+    pub async fn delete(&self, asset: &Asset) -> Result<()> {
+        let (account, action, parameter) = match asset.kind {
+            AssetKind::Instance => (Account::Customer, "TerminateInstances", "InstanceId.1"),
+            AssetKind::VpcEndpoint => (Account::Customer, "DeleteVpcEndpoints", "VpcEndpointId.1"),
+            AssetKind::EndpointService => (
+                Account::Management,
+                "DeleteVpcEndpointServiceConfigurations",
+                "ServiceId.1",
+            ),
+            _ => (Account::Customer, "DeleteSecurityGroup", "GroupId"),
+        };
+        if self.exists(asset).await? {
+            self.call(account, action, &[(parameter, &asset.id)], "")
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Adds a tag to a resource of the customer's.
+    pub async fn tag(&self, id: &str, key: &str, value: &str) -> Result<()> {
+        let parameters = [
+            ("ResourceId.1", id),
+            ("Tag.1.Key", key),
+            ("Tag.1.Value", value),
+        ];
+        self.call(Account::Customer, "CreateTags", &parameters, "")
+            .await
+            .map(drop)
+    }
+}
