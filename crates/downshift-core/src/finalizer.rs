@@ -62,6 +62,16 @@ pub enum Guard {
     /// Private endpoints, private DNS zones and their links.
     AzurePrivateEndpoints,
     AzurePrivateLinkService,
+    AwsInstance,
+    /// A VPC endpoint, its security group and its DNS records.
+    AwsEndpoint,
+    AwsEndpointService,
+    KarpenterInstances,
+    /// A forwarding rule, its address and its DNS records. Unverifiable.
+    GcpEndpoint,
+    /// Unverifiable.
+    GcpServiceAttachment,
+    VirtualMachine,
     /// What the guest made in the cloud, if the cluster opted in to its removal.
     GuestResources,
     /// What `create cluster` made: resource groups and role assignments.
@@ -109,7 +119,7 @@ static TABLE: &[Row] = {
         entry("HostedCluster", DESTROY, DestroyCommand, Infrastructure, 3),
         entry("NodePool", HYPERSHIFT, Operator, Ordering, 0),
         entry("HostedControlPlane", "hypershift.openshift.io/azure-pls-endpoint-cleanup", ControlPlaneOperator, AzurePrivateEndpoints, 0),
-        entry("HostedControlPlane", KARPENTER, Karpenter, Unverifiable("Karpenter's instances"), 0),
+        entry("HostedControlPlane", KARPENTER, Karpenter, KarpenterInstances, 0),
         entry("HostedControlPlane", HYPERSHIFT, ControlPlaneOperator, GuestResources, 1),
         entry("Deployment", COMPONENT, Operator, Ordering, 0),
         entry("Cluster", "cluster.cluster.x-k8s.io", ClusterApi, Ordering, 0),
@@ -122,15 +132,15 @@ static TABLE: &[Row] = {
         entry("AzurePrivateLinkService", "hypershift.openshift.io/azure-private-link-service", ControlPlaneOperator, AzurePrivateEndpoints, 0),
         entry("AzurePrivateLinkService", "hypershift.openshift.io/azure-pls-cleanup", Operator, AzurePrivateLinkService, 1),
 
-        entry("AWSMachine", "awsmachine.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("EC2 instance"), 0),
+        entry("AWSMachine", "awsmachine.infrastructure.cluster.x-k8s.io", Provider, AwsInstance, 0),
         entry("AWSCluster", "awscluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-        entry("AWSEndpointService", "hypershift.openshift.io/control-plane-operator-finalizer", ControlPlaneOperator, Unverifiable("VPC endpoint, security group and DNS records"), 0),
-        entry("AWSEndpointService", "hypershift.openshift.io/hypershift-operator-finalizer", Operator, Unverifiable("VPC endpoint service"), 1),
+        entry("AWSEndpointService", "hypershift.openshift.io/control-plane-operator-finalizer", ControlPlaneOperator, AwsEndpoint, 0),
+        entry("AWSEndpointService", "hypershift.openshift.io/hypershift-operator-finalizer", Operator, AwsEndpointService, 1),
 
         entry("GCPMachine", "gcpmachine.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("GCE instance"), 0),
         entry("GCPCluster", "gcpcluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-        entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-psc-customer", ControlPlaneOperator, Unverifiable("forwarding rule, address and DNS"), 0),
-        entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-private-service-connect", Operator, Unverifiable("service attachment"), 1),
+        entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-psc-customer", ControlPlaneOperator, GcpEndpoint, 0),
+        entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-private-service-connect", Operator, GcpServiceAttachment, 1),
 
         entry("OpenStackMachine", "openstackmachine.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("server"), 0),
         entry("OpenStackServer", "openstackserver.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("server, ports and volumes"), 0),
@@ -138,7 +148,7 @@ static TABLE: &[Row] = {
         entry("Image", "openstack.k-orc.cloud/image", Provider, Unverifiable("Glance image"), 0),
         entry("Secret", "openstack.k-orc.cloud/image", Operator, Ordering, 0),
 
-        entry("KubevirtMachine", "kubevirtmachine.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("VirtualMachine"), 0),
+        entry("KubevirtMachine", "kubevirtmachine.infrastructure.cluster.x-k8s.io", Provider, VirtualMachine, 0),
         entry("KubevirtCluster", "kubevirtcluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
         entry("AgentMachine", "agentmachine.agent-install.openshift.io/deprovision", Provider, Unverifiable("host binding"), 0),
         entry("AgentCluster", "agentclustercapi-provider.agent-install.openshift.io/deprovision", Provider, Unverifiable("ClusterDeployment"), 0),

@@ -1,10 +1,11 @@
 //! The cloud resources behind each finalizer.
 
-use crate::azure;
+use crate::aws::{self, AwsKind};
 use crate::finalizer::{self, Guard, Row};
 use crate::model::{Layer, Object, Platform, Spec};
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
+use crate::{azure, orphans};
 
 /// What releasing this finalizer could leak. Where that cannot be worked out, the answer is one
 /// unverifiable resource, never an empty list.
@@ -13,13 +14,17 @@ pub fn guarded_by(view: &View, object: &Object, row: &Row) -> Vec<Resource> {
     let unverifiable = |what: &str| {
         let ids = match &object.spec {
             Spec::Provider { cloud_ids } if !cloud_ids.is_empty() => cloud_ids.clone(),
+            Spec::KubeVirt {
+                provider_id: Some(id),
+                ..
+            } => vec![id.clone()],
             _ => vec![format!(
                 "{what} of {} {}/{}",
                 object.kind, object.namespace, object.name
             )],
         };
         ids.into_iter()
-            .map(|id| (CloudId::Opaque(id), Role::Unverifiable))
+            .map(|id| (CloudId::opaque(&id), Role::Unverifiable))
             .collect()
     };
     let in_azure = |parts: Option<Vec<(azure::ArmId, Role)>>, what| match parts {
@@ -28,6 +33,11 @@ pub fn guarded_by(view: &View, object: &Object, row: &Row) -> Vec<Resource> {
             .map(|(id, role)| (id.into(), role))
             .collect(),
         None => unverifiable(what),
+    };
+    let instances = || {
+        let search = aws::search(cluster, AwsKind::TaggedInstances)
+            .filter(|_| orphans::is_really_deleting(view));
+        search.map(|id| (id.into(), Role::InstanceSearch))
     };
     let parts: Vec<(CloudId, Role)> = match (row.guard, &object.spec) {
         (Guard::Ordering | Guard::Theirs | Guard::Infrastructure, _) => Vec::new(),
@@ -50,9 +60,28 @@ pub fn guarded_by(view: &View, object: &Object, row: &Row) -> Vec<Resource> {
         (Guard::AzurePrivateEndpoints, _) => {
             in_azure(azure::private_endpoints(cluster), "private endpoints")
         }
+        (Guard::AwsInstance | Guard::AwsEndpoint | Guard::AwsEndpointService, _) => {
+            aws::claimed(cluster, object, row.guard)
+        }
+        (Guard::KarpenterInstances, _) => instances().map_or_else(
+            || unverifiable("Karpenter's instances"),
+            |search| vec![search],
+        ),
+        (Guard::GcpEndpoint | Guard::GcpServiceAttachment, _) => private_connect(object, row.guard),
+        (Guard::VirtualMachine, _) if runs_machines_here(view, object) => {
+            let id = CloudId::of_virtual_machine(&object.namespace, &object.name);
+            vec![(id, Role::VirtualMachine)]
+        }
+        (Guard::VirtualMachine, _) => unverifiable("external VirtualMachine"),
+        (Guard::GuestResources, _) if cluster.platform != Platform::Azure => {
+            let guests = orphans::guest_resources(view).map(|it| (it.id, it.role));
+            // The default security group is part of the same clean-up.
+            guests.map_or_else(Vec::new, |guests| {
+                instances().into_iter().chain([guests]).collect()
+            })
+        }
         (Guard::GuestResources, _) => {
-            let has_cloud = !matches!(cluster.platform, Platform::None | Platform::Agent);
-            if !has_cloud || !view.opted_in_to_guest_cleanup() {
+            if !view.opted_in_to_guest_cleanup() {
                 return Vec::new();
             }
             let search = azure::search(cluster, Role::GuestSearch);
@@ -70,6 +99,39 @@ pub fn guarded_by(view: &View, object: &Object, row: &Row) -> Vec<Resource> {
         found_through: None,
     };
     parts.into_iter().map(resource).collect()
+}
+
+/// Whether the machine's VirtualMachine is beside it in the management cluster.
+fn runs_machines_here(view: &View, machine: &Object) -> bool {
+    let is_here = |object: &Object| {
+        matches!(
+            object.spec,
+            Spec::KubeVirt {
+                elsewhere: false,
+                ..
+            }
+        )
+    };
+    let mut clusters = view.layer(Layer::ProviderCluster).iter();
+    !view.cluster.external_infrastructure && is_here(machine) && clusters.all(|it| is_here(it))
+}
+
+/// One of the two sides of a GCPPrivateServiceConnect.
+fn private_connect(object: &Object, side: Guard) -> Vec<(CloudId, Role)> {
+    let recorded = |is_attachment: bool| match &object.spec {
+        Spec::Provider { cloud_ids } => cloud_ids
+            .iter()
+            .find(|id| id.contains('/') == is_attachment),
+        _ => None,
+    };
+    let of = format!("of {} {}/{}", object.kind, object.namespace, object.name);
+    let id = match (side, recorded(side == Guard::GcpServiceAttachment)) {
+        (Guard::GcpServiceAttachment, Some(uri)) => uri.clone(),
+        (Guard::GcpServiceAttachment, None) => format!("service attachment {of}"),
+        (_, Some(address)) => format!("forwarding rule, DNS and address {address} {of}"),
+        (_, None) => format!("forwarding rule, DNS and address {of}"),
+    };
+    vec![(CloudId::opaque(&id), Role::Unverifiable)]
 }
 
 /// What all the finalizers that are still in place guard.

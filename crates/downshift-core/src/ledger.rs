@@ -8,11 +8,11 @@ use uuid::Uuid;
 
 use crate::azure::{self, ArmId};
 use crate::guarded::{all_guarded, machine_search};
-use crate::model::{Identity, Layer, Object, names};
+use crate::model::{Identity, Layer, Object, Platform, names};
 use crate::proof::{Findings, Verdict};
 use crate::resource::{CloudId, Resource, Role};
-use crate::text;
 use crate::view::View;
+use crate::{aws, orphans, text};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -30,6 +30,9 @@ pub struct Record {
     pub held: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_namespace: bool,
+    /// On AWS, the control plane was seen, so no machine was dropped before anyone looked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub watched: bool,
     /// Set from the start of a `destroy` to its end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destroy: Option<DestroyIntent>,
@@ -63,6 +66,11 @@ impl Entry {
     pub fn is_open(&self) -> bool {
         self.state != EntryState::Closed
     }
+
+    fn close_on_report(&mut self) {
+        self.state = EntryState::Closed;
+        self.reason = "its controller reported the deletion".to_owned();
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -92,6 +100,7 @@ impl Record {
             deleting_since,
             held: false,
             keeps_namespace: false,
+            watched: false,
             destroy: None,
             entries: Vec::new(),
         }
@@ -157,6 +166,9 @@ impl Record {
             self.cluster = view.cluster.clone();
             self.keeps_namespace = view.keeps_namespace;
         }
+        if view.cluster.platform != Platform::Azure {
+            return self.observe_elsewhere(view, can_ask_cloud);
+        }
         self.add(
             all_guarded(view)
                 .into_iter()
@@ -171,6 +183,41 @@ impl Record {
             && self.destroy.is_none()
         {
             self.add(machine_search(view));
+        }
+    }
+
+    /// A VirtualMachine is left out too: it is in the namespace, which cannot go before it.
+    fn observe_elsewhere(&mut self, view: &View, can_ask_cloud: bool) {
+        let is_named = |resource: &Resource| {
+            resource.id.aws().is_some() && resource.role != Role::InstanceSearch
+        };
+        self.add(all_guarded(view).into_iter().filter(is_named));
+        self.add(orphans::abandoned(view));
+        self.watched |= view.cluster.platform == Platform::Aws && view.control_plane().is_some();
+        let has_search = self
+            .entries
+            .iter()
+            .any(|entry| entry.resource.role == Role::MachineSearch);
+        let searches = orphans::searches(view, can_ask_cloud, self.watched).into_iter();
+        self.add(searches.filter(|search| search.role.is_search() || !has_search));
+    }
+
+    /// Closes the guest's resources, where downshift cannot look for them, once its controllers say
+    /// that they deleted them all.
+    pub fn take_word_on_guest(&mut self, object: &Object) {
+        if object
+            .condition_is("CloudResourcesDestroyed", true)
+            .is_none()
+        {
+            return;
+        }
+        let id = orphans::guest_resources_id(&self.cluster);
+        for entry in self
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.resource.id == id)
+        {
+            entry.close_on_report();
         }
     }
 
@@ -212,11 +259,13 @@ impl Record {
         for entry in self.entries.iter_mut().filter(|entry| entry.is_open()) {
             let reported = match entry.resource.role {
                 Role::GuestSearch => guest_is_clean,
+                Role::Instance | Role::NameSearch => {
+                    entry.resource.holder == holder && aws::reported_deleted(object)
+                }
                 role => entry.resource.holder == holder && azure::reported_deleted(object, role),
             };
             if reported {
-                entry.state = EntryState::Closed;
-                entry.reason = "its controller reported the deletion".to_owned();
+                entry.close_on_report();
             }
         }
     }
@@ -249,6 +298,9 @@ impl Record {
         let guarded: HashSet<_> = guarded.iter().map(|resource| &resource.id).collect();
         let is_leak = |Entry { resource, .. }: &&Entry| match resource.role {
             _ if resource.is_infrastructure() => view.hosted_cluster.is_none(),
+            role @ (Role::MachineSearch | Role::InstanceSearch) if resource.id.aws().is_some() => {
+                orphans::search_is_due(view, role)
+            }
             Role::MachineSearch => !view.has_workers() && view.capi_cluster().is_none(),
             _ => !guarded.contains(&resource.id),
         };

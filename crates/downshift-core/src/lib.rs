@@ -2,12 +2,14 @@
 //!
 //! Nothing here does I/O, is async or reads the clock: time is an argument.
 
+pub mod aws;
 pub mod azure;
 pub mod diagnosis;
 pub mod finalizer;
 pub mod guarded;
 pub mod ledger;
 pub mod model;
+mod orphans;
 pub mod plan;
 pub mod proof;
 pub mod resource;

@@ -5,12 +5,14 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::aws::AwsId;
 use crate::azure::ArmId;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum CloudId {
     Azure(ArmId),
+    Aws(AwsId),
     /// An id that no adapter can look up, or a description where an object records no id.
     Opaque(String),
 }
@@ -19,8 +21,36 @@ impl CloudId {
     pub fn azure(&self) -> Option<&ArmId> {
         match self {
             Self::Azure(id) => Some(id),
-            Self::Opaque(_) => None,
+            _ => None,
         }
+    }
+
+    pub fn aws(&self) -> Option<&AwsId> {
+        match self {
+            Self::Aws(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// For what an object records and no adapter will look up. It is quoted if the ledger would read
+    /// it back as an id that one could.
+    pub(crate) fn opaque(text: &str) -> Self {
+        match AwsId::parse(text).is_some() || text.parse::<ArmId>().is_ok() {
+            true => Self::Opaque(format!("{text:?}")),
+            false => Self::Opaque(text.to_owned()),
+        }
+    }
+
+    /// The namespace and the name, if it is the id of a [`Role::VirtualMachine`].
+    pub fn virtual_machine(&self) -> Option<(&str, &str)> {
+        match self {
+            Self::Opaque(id) => id.strip_prefix("VirtualMachine ")?.split_once('/'),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn of_virtual_machine(namespace: &str, name: &str) -> Self {
+        Self::Opaque(format!("VirtualMachine {namespace}/{name}"))
     }
 
     /// The container whose absence proves this resource's: its resource group.
@@ -37,10 +67,17 @@ impl From<ArmId> for CloudId {
     }
 }
 
+impl From<AwsId> for CloudId {
+    fn from(id: AwsId) -> Self {
+        Self::Aws(id)
+    }
+}
+
 impl fmt::Display for CloudId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Azure(id) => id.fmt(f),
+            Self::Aws(id) => id.fmt(f),
             Self::Opaque(id) => f.write_str(id),
         }
     }
@@ -49,10 +86,20 @@ impl fmt::Display for CloudId {
 /// What a resource is to its cluster. This selects the proof of ownership that deleting it takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Role {
-    /// Stands for whatever carries the provider's ownership tag in the cluster's group.
+    /// Stands for whatever carries the provider's ownership tag in the cluster's group or account.
     MachineSearch,
     /// Stands for whatever the guest made there.
     GuestSearch,
+    /// Stands for the cluster's EC2 instances and their default security group.
+    InstanceSearch,
+    /// Stands for the instance of an AWSMachine that records no id.
+    NameSearch,
+    Instance,
+    VpcEndpoint,
+    SecurityGroup,
+    EndpointService,
+    /// KubeVirt's, in the management cluster.
+    VirtualMachine,
     Vm,
     /// A disk named after its machine object.
     Disk,
@@ -83,7 +130,10 @@ pub enum Role {
 
 impl Role {
     pub fn is_search(self) -> bool {
-        matches!(self, Self::MachineSearch | Self::GuestSearch)
+        matches!(
+            self,
+            Self::MachineSearch | Self::GuestSearch | Self::InstanceSearch | Self::NameSearch
+        )
     }
 
     pub fn is_group(self) -> bool {
@@ -136,11 +186,22 @@ impl Resource {
 
     /// A few words for a progress line.
     pub fn label(&self) -> String {
-        let name = self
-            .id
-            .azure()
-            .map_or_else(|| self.id.to_string(), |id| id.name().to_owned());
+        let name = match &self.id {
+            CloudId::Azure(id) => id.name().to_owned(),
+            CloudId::Aws(id) => id.name().to_owned(),
+            CloudId::Opaque(id) => id.clone(),
+        };
         let noun = match self.role {
+            Role::MachineSearch if self.id.aws().is_some() => {
+                return "any instance, endpoint or security group left with the cluster's tag"
+                    .to_owned();
+            }
+            Role::InstanceSearch => return "any other instance with the cluster's tag".to_owned(),
+            Role::NameSearch => "any instance named",
+            Role::Instance => "instance",
+            Role::VpcEndpoint => "VPC endpoint",
+            Role::SecurityGroup => "security group",
+            Role::EndpointService => "endpoint service",
             Role::MachineSearch => return "any other machine with the cluster's tag".to_owned(),
             Role::GuestSearch => return "the guest's load balancers and volumes".to_owned(),
             Role::Vm => "VM",
@@ -158,7 +219,7 @@ impl Resource {
                 let kind = self.id.azure().and_then(|id| id.segments().nth(6));
                 return format!("{}/{name}", kind.unwrap_or_default());
             }
-            Role::Unverifiable => return name,
+            Role::Unverifiable | Role::VirtualMachine => return name,
         };
         format!("{noun} {name}")
     }

@@ -188,6 +188,19 @@ impl Kube {
         }
     }
 
+    /// One object of a kind that is not watched, and so may not have been discovered.
+    pub async fn look_up(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Object>, KubeError> {
+        if !matches!(self.catalog.locate(kind), Ok(Some(_))) {
+            self.discover_groups(|group| group == kind.group).await?;
+        }
+        self.get(kind, namespace, name).await
+    }
+
     /// Every HostedCluster, or those that a label selector matches, as of now.
     pub async fn hosted_clusters(&self, selector: Option<&str>) -> Result<Vec<Object>, KubeError> {
         self.require_hypershift()?;

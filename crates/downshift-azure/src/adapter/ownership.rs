@@ -121,9 +121,17 @@ impl Claim<'_> {
             Role::PrivateLinkService => self.private_link_service(),
             Role::DerivedGroup | Role::NamedGroup => self.group(),
             Role::SweptGroup => require(false, "only a sweep can tell that it has no owner"),
-            Role::MachineSearch | Role::GuestSearch | Role::RoleAssignment | Role::Unverifiable => {
-                require(false, "nothing proves it to be the cluster's")
-            }
+            Role::MachineSearch
+            | Role::GuestSearch
+            | Role::RoleAssignment
+            | Role::Unverifiable
+            | Role::InstanceSearch
+            | Role::NameSearch
+            | Role::Instance
+            | Role::VpcEndpoint
+            | Role::SecurityGroup
+            | Role::EndpointService
+            | Role::VirtualMachine => require(false, "nothing proves it to be the cluster's"),
         }?;
         if !self.id().is_group() {
             self.unattached()?;

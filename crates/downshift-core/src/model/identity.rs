@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::aws::AwsSite;
 use crate::azure::ArmId;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -122,6 +123,11 @@ pub struct Identity {
     pub base_domain_prefix: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub azure: Option<AzureSite>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aws: Option<AwsSite>,
+    /// Whether KubeVirt runs its machines in some cluster other than the management cluster.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub external_infrastructure: bool,
 }
 
 impl Identity {
@@ -137,6 +143,8 @@ impl Identity {
             base_domain: String::new(),
             base_domain_prefix: None,
             azure: None,
+            aws: None,
+            external_infrastructure: false,
         }
     }
 

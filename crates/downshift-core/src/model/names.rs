@@ -8,6 +8,7 @@ pub const DISABLE_MACHINE_MANAGEMENT: &str = "hypershift.openshift.io/disable-ma
 pub const DESTROY_GRACE_PERIOD: &str = "hypershift.openshift.io/destroy-grace-period";
 pub const SKIP_NAMESPACE_DELETION: &str =
     "hypershift.openshift.io/skip-delete-hosted-controlplane-namespace";
+pub const DEBUG_DEPLOYMENTS: &str = "hypershift.openshift.io/debug-deployments";
 pub const SCOPE: &str = "hypershift.openshift.io/scope";
 pub const AUTO_CREATED_FOR_INFRA: &str = "hypershift.openshift.io/auto-created-for-infra";
 
@@ -61,7 +62,7 @@ pub const WORKLOADS: [Workload; 5] = [
 
 /// Whether a label or annotation is worth its memory.
 pub(super) fn is_kept(key: &str) -> bool {
-    const KEPT: [&str; 19] = [
+    const KEPT: [&str; 20] = [
         "app",
         CLUSTER,
         NODE_POOL,
@@ -70,6 +71,7 @@ pub(super) fn is_kept(key: &str) -> bool {
         DISABLE_MACHINE_MANAGEMENT,
         DESTROY_GRACE_PERIOD,
         SKIP_NAMESPACE_DELETION,
+        DEBUG_DEPLOYMENTS,
         SCOPE,
         AUTO_CREATED_FOR_INFRA,
         PAUSED,

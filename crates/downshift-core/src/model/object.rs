@@ -74,7 +74,13 @@ pub enum Spec {
         group: String,
     },
     AzurePrivateLink(Box<PrivateLinkSpec>),
-    /// An object of a provider whose cloud downshift cannot ask, with the ids that it records.
+    /// A KubevirtCluster or a KubevirtMachine.
+    KubeVirt {
+        /// Whether it puts VirtualMachines anywhere but in its own namespace.
+        elsewhere: bool,
+        provider_id: Option<String>,
+    },
+    /// Any other provider's object, with the ids that it records.
     Provider {
         cloud_ids: Vec<String>,
     },

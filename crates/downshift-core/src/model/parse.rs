@@ -10,6 +10,7 @@ use super::{
     Identity, Kind, Layer, MachineSpec, Object, OwnerRef, Platform, PodState, PrivateLinkSpec,
     Spec,
 };
+use crate::aws::AwsSite;
 use crate::azure::ArmId;
 use crate::finalizer;
 
@@ -188,18 +189,28 @@ fn spec(object: &Object, value: &Value) -> Spec {
             group: text(&spec["resourceGroupName"]),
             service_id: some_text(&status["privateLinkServiceID"]),
         })),
+        _ if object.kind.platform == Some(Platform::KubeVirt) => {
+            let namespace = some_text(&spec["virtualMachineTemplate"]["metadata"]["namespace"]);
+            Spec::KubeVirt {
+                provider_id: some_text(&spec["providerID"]),
+                elsewhere: spec["infraClusterSecretRef"].is_object()
+                    || namespace.is_some_and(|it| it != object.namespace),
+            }
+        }
         (Layer::ProviderMachine | Layer::PlatformService, _) => {
             let recorded = [
                 &spec["providerID"],
                 &status["endpointID"],
                 &status["securityGroupID"],
                 &status["endpointServiceName"],
+                &status["endpointIP"],
                 &status["serviceAttachmentURI"],
                 &status["instanceID"],
                 &status["id"],
             ];
+            let recorded = recorded.into_iter().chain(items(&status["dnsNames"]));
             Spec::Provider {
-                cloud_ids: recorded.into_iter().filter_map(some_text).collect(),
+                cloud_ids: recorded.filter_map(some_text).collect(),
             }
         }
         (Layer::Deployment, _) if spec.is_object() => Spec::Deployment(DeploymentSpec {
@@ -229,6 +240,8 @@ fn cluster(object: &Object, meta: &Value, spec: &Value) -> ClusterSpec {
             base_domain: text(&spec["dns"]["baseDomain"]),
             base_domain_prefix: spec["dns"]["baseDomainPrefix"].as_str().map(str::to_owned),
             azure: azure_site(&spec["platform"]["azure"]),
+            aws: aws_site(&spec["platform"]["aws"]),
+            external_infrastructure: spec["platform"]["kubevirt"]["credentials"].is_object(),
         },
         paused_until: match &spec["pausedUntil"] {
             Value::Bool(paused) => Some(paused.to_string()),
@@ -237,6 +250,14 @@ fn cluster(object: &Object, meta: &Value, spec: &Value) -> ClusterSpec {
         managers: managers(meta, |_| is_cluster).collect(),
         deleting_condition_managers: managers(meta, owns_deleting).collect(),
     }
+}
+
+fn aws_site(aws: &Value) -> Option<AwsSite> {
+    // These two launch the instances, and make the endpoints and the security groups.
+    let roles = ["nodePoolManagementARN", "controlPlaneOperatorARN"];
+    let roles = roles.map(|role| aws["rolesRef"][role].as_str().unwrap_or_default());
+    let shared_vpc_role = aws["sharedVPC"]["rolesRef"]["controlPlaneARN"].as_str();
+    AwsSite::new(aws["region"].as_str()?, &roles, shared_vpc_role)
 }
 
 fn azure_site(azure: &Value) -> Option<AzureSite> {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::action::is_cleared;
 use super::finish::{doomed_home, look_at_home, settle_step};
-use super::{Action, Change, Chore, Plan, Release, Rung, Situation, Step};
+use super::{Action, Change, Chore, Plan, Policy, Release, Rung, Situation, Step};
 use crate::diagnosis;
 use crate::finalizer;
-use crate::model::{Kind, Layer, ObjectRef};
+use crate::model::{Kind, Layer, ObjectRef, names};
 use crate::resource::{Resource, Role};
 use crate::view::View;
 
@@ -29,13 +29,28 @@ pub fn is_torn_down(view: &View) -> bool {
     }
 }
 
+/// Whether a destroy that holds no finalizer has nothing more to wait for: all is deleted but the
+/// HostedCluster, which the operator keeps a while because it was asked to.
+pub fn is_kept_for_inspection(view: &View, policy: &Policy) -> bool {
+    policy.destroy.is_some_and(|destroy| !destroy.finalizer)
+        && view.hosted_cluster.is_some_and(|cluster| {
+            cluster.is_deleting()
+                && cluster.annotation(names::DESTROY_GRACE_PERIOD).is_some()
+                && cluster
+                    .condition_is("HostedClusterDestroyed", true)
+                    .is_some()
+        })
+}
+
 /// Splits resources into chains that can be settled side by side.
 pub fn leaks_by_holder<'r>(
     resources: impl IntoIterator<Item = &'r Resource>,
 ) -> Vec<Vec<Resource>> {
     let mut chains: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for resource in resources {
-        let key = (&resource.holder, resource.role == Role::RoleAssignment);
+        // A security group serves all of a cluster's instances, so in AWS there is one chain.
+        let holder = resource.id.aws().is_none().then_some(&resource.holder);
+        let key = (holder, resource.role == Role::RoleAssignment);
         chains.entry(key).or_default().push(resource.clone());
     }
     chains.into_values().collect()
@@ -163,6 +178,9 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
             Some(Action::Chore(chore)),
         );
         return Plan::Steps(vec![step]);
+    }
+    if is_kept_for_inspection(view, policy) {
+        return Plan::Done;
     }
     release_destroy_finalizer(situation)
 }

@@ -119,7 +119,7 @@ fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
 }
 
 /// The next move towards proving `guarded` absent.
-fn settle(situation: &Situation, object: &Object, guarded: Vec<Resource>) -> Attempt {
+fn settle(situation: &Situation, object: &Object, mut guarded: Vec<Resource>) -> Attempt {
     let Situation {
         findings, clock, ..
     } = situation;
@@ -127,7 +127,16 @@ fn settle(situation: &Situation, object: &Object, guarded: Vec<Resource>) -> Att
         .iter()
         .find(|resource| resource.role == Role::Unverifiable)
     {
-        return Err(format!("downshift cannot check {}", resource.id));
+        let why = format!("downshift cannot check {}", resource.id);
+        // What can be checked in AWS may be all that keeps the controller from finishing.
+        guarded.retain(|resource| resource.id.aws().is_some());
+        return match guarded
+            .iter()
+            .all(|resource| is_cleared(resource, findings))
+        {
+            true => Err(why),
+            false => settle(situation, object, guarded),
+        };
     }
     if let Some(why) = situation.no_cloud {
         return Err(why.to_owned());

@@ -16,7 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 pub use action::{Action, Change, Chore, Emptiness, Release};
-pub use closing::{is_torn_down, leaks_by_holder};
+pub use closing::{is_kept_for_inspection, is_torn_down, leaks_by_holder};
 pub use forecast::{Forecast, forecast};
 pub use refusal::{Refusal, refusal};
 
@@ -177,7 +177,7 @@ pub fn plan(situation: &Situation) -> Plan {
     if let Some(step) = opening(situation) {
         return Plan::Steps(vec![step]);
     }
-    if is_torn_down(view) {
+    if is_torn_down(view) || is_kept_for_inspection(view, situation.policy) {
         return closing::last_steps(situation);
     }
     let judge = Judge::new(view, situation.clock);

@@ -2,22 +2,34 @@
 
 use std::collections::HashMap;
 
-use downshift_azure::{Arm, Azure, Credentials, Endpoints, ErrorKind};
+#[cfg(feature = "aws")]
+use downshift_aws::Aws;
+use downshift_azure::{Arm, Azure, CallCount, Credentials, Endpoints, ErrorKind};
 use downshift_core::model::{Identity, Platform};
 use downshift_core::proof::{Owner, Ownership, Removal, Sighting};
 use downshift_core::resource::Resource;
+use downshift_kube::Kube;
 use parking_lot::Mutex;
+
+use super::kubevirt;
 
 pub struct Clouds {
     azure_credentials: Option<Credentials>,
     /// By the name of the cloud. Each holds a token and the rate limits, so all clusters share it.
     azure: Mutex<HashMap<String, Azure>>,
+    #[cfg(feature = "aws")]
+    aws: Aws,
+    only_azure: bool,
 }
 
 /// The adapter for one cluster's cloud.
 #[derive(Clone)]
 pub enum Cloud {
     Azure(Azure),
+    #[cfg(feature = "aws")]
+    Aws(Aws),
+    /// The management cluster itself.
+    KubeVirt,
 }
 
 /// Why a cluster's cloud cannot be asked.
@@ -33,6 +45,18 @@ pub enum NoCloud {
     NoAdapter(Platform),
     #[error("its HostedCluster names no valid subscription and resource group")]
     NoSite,
+    #[cfg(feature = "aws")]
+    #[error("its HostedCluster names no valid region, or its roles no one AWS account")]
+    NoAwsSite,
+    /// There are no credentials, or they are for another account. In a fleet that is no mistake.
+    #[cfg(feature = "aws")]
+    #[error("{0}")]
+    NoAwsAccess(downshift_aws::AwsError),
+    #[cfg(not(feature = "aws"))]
+    #[error("this downshift was built without AWS support; use one built with the `aws` feature")]
+    BuiltWithoutAws,
+    #[error("its VirtualMachines are in another cluster, which downshift cannot ask")]
+    ExternalKubeVirt,
     #[error("{0}")]
     Setup(String),
 }
@@ -49,14 +73,52 @@ impl Clouds {
         Self {
             azure_credentials,
             azure: Mutex::default(),
+            #[cfg(feature = "aws")]
+            aws: Aws::new(downshift_aws::Settings::default()),
+            only_azure: false,
+        }
+    }
+
+    #[cfg(feature = "aws")]
+    pub fn with_aws(self, settings: downshift_aws::Settings) -> Self {
+        Self {
+            aws: Aws::new(settings),
+            ..self
+        }
+    }
+
+    /// For a command on Azure, which must not reach into another cloud with credentials that happen
+    /// to be around.
+    pub fn only_azure(self) -> Self {
+        Self {
+            only_azure: true,
+            ..self
         }
     }
 
     /// Every request so far, with the name of its cloud.
-    pub fn calls(&self) -> Vec<(&'static str, downshift_azure::CallCount)> {
+    pub fn calls(&self) -> Vec<(&'static str, CallCount)> {
         let made = self.azure.lock();
         let calls = made.values().flat_map(|azure| azure.arm().calls());
-        calls.map(|calls| ("azure", calls)).collect()
+        let calls = calls.map(|calls| ("azure", calls));
+        // A method there is an action, such as `TerminateInstances`.
+        #[cfg(feature = "aws")]
+        let calls = calls.chain(
+            self.aws
+                .calls()
+                .into_iter()
+                .map(|(method, outcome, count)| {
+                    (
+                        "aws",
+                        CallCount {
+                            method,
+                            outcome,
+                            count,
+                        },
+                    )
+                }),
+        );
+        calls.collect()
     }
 
     pub fn has_azure(&self) -> bool {
@@ -88,10 +150,46 @@ impl Clouds {
         Ok(made.entry(cloud.to_owned()).or_insert(azure).clone())
     }
 
+    /// Asks nothing of any cloud, so for AWS there may yet turn out to be no credentials.
     pub fn of(&self, cluster: &Identity) -> Result<Cloud, NoCloud> {
-        if cluster.platform != Platform::Azure {
-            return Err(NoCloud::NoAdapter(cluster.platform));
+        match cluster.platform {
+            Platform::Azure => self.of_azure(cluster),
+            platform if self.only_azure => Err(NoCloud::NoAdapter(platform)),
+            #[cfg(feature = "aws")]
+            Platform::Aws if cluster.aws.is_none() => Err(NoCloud::NoAwsSite),
+            #[cfg(feature = "aws")]
+            Platform::Aws => Ok(Cloud::Aws(self.aws.clone())),
+            #[cfg(not(feature = "aws"))]
+            Platform::Aws => Err(NoCloud::BuiltWithoutAws),
+            Platform::KubeVirt if cluster.external_infrastructure => Err(NoCloud::ExternalKubeVirt),
+            Platform::KubeVirt => Ok(Cloud::KubeVirt),
+            platform => Err(NoCloud::NoAdapter(platform)),
         }
+    }
+
+    /// Like [`of`](Self::of), having tried the credentials where only that shows whose they are.
+    /// Also returns whether the cloud can speak for the cluster's machines.
+    pub(super) async fn reach(&self, cluster: &Identity) -> (Result<Cloud, NoCloud>, bool) {
+        let cloud = self.of(cluster);
+        #[cfg(feature = "aws")]
+        if let (Ok(Cloud::Aws(aws)), Some(site)) = (&cloud, &cluster.aws)
+            && let Err(error) = aws.check_access(site).await
+            && matches!(
+                error.kind(),
+                downshift_aws::ErrorKind::NoCredentials | downshift_aws::ErrorKind::WrongAccount
+            )
+        {
+            // The management account's credentials alone still serve for endpoint services.
+            return match aws.knows_management_account() {
+                true => (cloud, false),
+                false => (Err(NoCloud::NoAwsAccess(error)), false),
+            };
+        }
+        let sees_machines = cloud.is_ok();
+        (cloud, sees_machines)
+    }
+
+    fn of_azure(&self, cluster: &Identity) -> Result<Cloud, NoCloud> {
         let site = cluster.azure.as_ref().ok_or(NoCloud::NoSite)?;
         let subscription = site.group.subscription();
         match self.azure_subscription() {
@@ -110,7 +208,10 @@ impl Cloud {
     /// Fails only on credentials that can never work. A 403 or an outage is the cloud's "unknown",
     /// which the ladder handles.
     pub async fn check_credentials(&self, cluster: &Identity) -> Result<(), String> {
-        let Self::Azure(azure) = self;
+        // On AWS the operator drops machines within seconds, so a run must start and record them.
+        let Self::Azure(azure) = self else {
+            return Ok(());
+        };
         let subscription = cluster
             .azure
             .as_ref()
@@ -130,17 +231,28 @@ impl Cloud {
         }
     }
 
-    pub async fn inspect(&self, owner: &Owner, resource: &Resource) -> Sighting {
-        let Self::Azure(azure) = self;
-        azure.inspect(owner, resource).await
+    pub async fn inspect(&self, kube: &Kube, owner: &Owner, resource: &Resource) -> Sighting {
+        match self {
+            Self::Azure(azure) => azure.inspect(owner, resource).await,
+            #[cfg(feature = "aws")]
+            Self::Aws(aws) => Box::pin(aws.inspect(owner, resource)).await,
+            Self::KubeVirt => Box::pin(kubevirt::inspect(kube, owner, resource)).await,
+        }
     }
 
-    pub async fn delete(&self, proof: Ownership) -> Removal {
-        let Self::Azure(azure) = self;
-        azure.delete(proof).await
+    pub async fn delete(&self, kube: &Kube, proof: Ownership) -> Removal {
+        match self {
+            Self::Azure(azure) => azure.delete(proof).await,
+            #[cfg(feature = "aws")]
+            Self::Aws(aws) => Box::pin(aws.delete(proof)).await,
+            Self::KubeVirt => Box::pin(kubevirt::delete(kube, proof)).await,
+        }
     }
 
     pub fn teardown_order(&self, cluster: &Identity, resource: &Resource) -> u8 {
-        downshift_core::azure::teardown_order(cluster, resource)
+        match self {
+            Self::Azure(_) => downshift_core::azure::teardown_order(cluster, resource),
+            _ => downshift_core::aws::teardown_order(resource),
+        }
     }
 }

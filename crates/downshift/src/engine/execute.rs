@@ -103,7 +103,9 @@ impl Run<'_> {
             self.report(Event::Deleted(resource));
             let mut outcome = self.outcome.lock();
             outcome.rung = outcome.rung.max(step.rung);
-            outcome.deleted.push(resource.id.clone());
+            if !outcome.deleted.contains(&resource.id) {
+                outcome.deleted.push(resource.id.clone());
+            }
         };
         let settler = Settler {
             engine: self.engine,

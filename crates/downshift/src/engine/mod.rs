@@ -3,6 +3,7 @@
 mod clouds;
 mod dns;
 mod execute;
+mod kubevirt;
 mod leaks;
 mod outcome;
 mod preview;

@@ -32,6 +32,8 @@ pub enum Ending {
     Gone,
     /// The cluster is live, and its deleting NodePools are gone.
     NodePoolsGone,
+    /// Only its HostedCluster is left, which the operator keeps a while because it was asked to.
+    Destroyed,
     /// Its objects are gone; the ledger has what it left in the cloud.
     Leaked,
     /// It was left alone on purpose.
@@ -44,7 +46,7 @@ pub enum Ending {
 impl Ending {
     pub fn exit(self) -> Exit {
         match self {
-            Self::Gone | Self::NodePoolsGone | Self::Skipped => Exit::Done,
+            Self::Gone | Self::NodePoolsGone | Self::Destroyed | Self::Skipped => Exit::Done,
             Self::Leaked => Exit::Leaked,
             Self::Blocked | Self::Interrupted | Self::Failed => Exit::Failed,
         }
@@ -54,6 +56,7 @@ impl Ending {
         match self {
             Self::Gone => "gone",
             Self::NodePoolsGone => "rid of its deleting NodePools",
+            Self::Destroyed => "destroyed",
             Self::Leaked => "gone with leaks",
             Self::Skipped => "left alone",
             Self::Blocked => "still blocked",

@@ -76,7 +76,7 @@ impl Engine {
         if let Some(refusal) = plan::refusal(&view, &job.policy, stored.as_ref(), now) {
             return Ok(Preview::skipped(&job.cluster, Some(refusal.to_string())));
         }
-        let cloud = self.clouds.of(&job.cluster);
+        let (cloud, sees_machines) = self.clouds.reach(&job.cluster).await;
         let mut record = stored.unwrap_or_else(|| {
             Record::open(job.cluster.clone(), view.deleting_since().unwrap_or(now))
         });
@@ -90,7 +90,7 @@ impl Engine {
                 azure::infrastructure(&self.owner(&job.cluster).await?, &teardown.choices);
             record.set_out_to_destroy(infrastructure, teardown.intent.clone());
         }
-        record.observe(&view, cloud.is_ok());
+        record.observe(&view, sees_machines);
 
         let findings = Mutex::new(Findings::default());
         if let Ok(cloud) = &cloud {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use downshift_core::azure;
 use downshift_core::diagnosis::{self, Clock, Watch};
 use downshift_core::ledger::{Receipt, Record};
-use downshift_core::model::{Identity, Inventory, Object};
+use downshift_core::model::{Identity, Inventory, Object, Platform, names};
 use downshift_core::plan::{self, Action, Chore, Plan, Refusal, Situation, Step};
 use downshift_core::proof::{Findings, Verdict};
-use downshift_core::resource::Resource;
+use downshift_core::resource::{Resource, Role};
 use downshift_core::text;
 use downshift_core::view::View;
 use downshift_kube::{KubeError, Listener, Page};
@@ -31,6 +31,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 const LAST_WRITE: Duration = Duration::from_secs(5);
 /// How long an API server may be away once only the cloud's clean-up is left.
 const OUTAGE: SignedDuration = SignedDuration::from_mins(2);
+const UNVERIFIABLE: &str =
+    "downshift cannot check it; remove it by hand, then run `downshift leaks forget`";
 
 pub(super) struct Run<'e> {
     pub engine: &'e Engine,
@@ -47,6 +49,9 @@ pub(super) struct Run<'e> {
     pub deadline: Timestamp,
     pub torn_down: bool,
     no_cloud: Option<String>,
+    /// Whether the cloud speaks for the cluster's machines; if not, their provider's word counts.
+    /// On AWS that is unknown until the credentials have been tried.
+    asks_cloud: Option<bool>,
     listener: Arc<Listener>,
     departed: Vec<Object>,
     watch: Option<Watch>,
@@ -96,6 +101,7 @@ impl<'e> Run<'e> {
             reporter,
             cluster: job.cluster.clone(),
             no_cloud: cloud.as_ref().err().map(ToString::to_string),
+            asks_cloud: (job.cluster.platform != Platform::Aws).then_some(cloud.is_ok()),
             cloud: cloud.ok(),
             page: engine.ledger.page(&job.cluster),
             findings: Mutex::default(),
@@ -239,7 +245,10 @@ impl<'e> Run<'e> {
             true => None,
             // Another run may have finished and removed the record; a lagging watch must not revive it.
             false if record.is_none() && !fresh => return Ok(Next::Reread { census: false }),
-            false => Some(self.write_ledger(&view, now).await?),
+            false => {
+                self.reach_cloud(&view, now).await?;
+                Some(self.write_ledger(&view, now).await?)
+            }
         };
         if fresh && !self.torn_down && plan::is_torn_down(&view) {
             self.torn_down = true;
@@ -259,6 +268,13 @@ impl<'e> Run<'e> {
         self.force_at = situation.force_at();
         let plan = plan::plan(&situation);
         drop((findings, chores_done));
+        if fresh && matches!(plan, Plan::Done) && plan::is_kept_for_inspection(&view, &job.policy) {
+            let detail = format!(
+                "the operator keeps its HostedCluster until {} is over",
+                names::DESTROY_GRACE_PERIOD
+            );
+            return Ok(Next::End(Ending::Destroyed, detail));
+        }
         Ok(self.follow(plan, fresh))
     }
 
@@ -321,6 +337,18 @@ impl<'e> Run<'e> {
         Ok(Next::End(ending, refusal.to_string()))
     }
 
+    /// Finding AWS credentials can take as long as the operator takes to drop every machine, so the
+    /// ledger is written first.
+    async fn reach_cloud(&mut self, view: &View<'_>, now: Timestamp) -> Result<(), KubeError> {
+        if self.asks_cloud.is_none() {
+            self.write_ledger(view, now).await?;
+            let (cloud, sees_machines) = self.engine.clouds.reach(view.cluster).await;
+            self.no_cloud = cloud.as_ref().err().map(ToString::to_string);
+            (self.cloud, self.asks_cloud) = (cloud.ok(), Some(sees_machines));
+        }
+        Ok(())
+    }
+
     /// Intent first: nothing is changed for a cluster until its record says what it has in the cloud.
     async fn write_ledger(
         &mut self,
@@ -332,9 +360,8 @@ impl<'e> Run<'e> {
             let owner = self.engine.owner(view.cluster).await?;
             self.infrastructure = Some(azure::infrastructure(&owner, &teardown.choices));
         }
-        let asks_cloud = self.cloud.is_some();
-        self.departed
-            .extend(self.listener.departed().into_iter().filter(|_| !asks_cloud));
+        let asks_cloud = self.asks_cloud == Some(true);
+        self.departed.extend(self.listener.departed());
         let findings = self.findings.lock().clone();
         let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
         let edit = |record: &mut Record| {
@@ -347,15 +374,17 @@ impl<'e> Run<'e> {
             }
             record.observe(view, asks_cloud);
             record.apply(&findings);
-            if !asks_cloud {
-                let present = view.objects().map(AsRef::as_ref);
-                present
-                    .chain(&self.departed)
-                    .for_each(|object| record.take_word_of(object));
+            for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {
+                record.take_word_on_guest(object);
+                if self.asks_cloud == Some(false) {
+                    record.take_word_of(object);
+                }
             }
         };
         let receipt = self.page.update(&blank, edit).await?;
-        self.departed.clear();
+        if self.asks_cloud.is_some() {
+            self.departed.clear();
+        }
         self.intent_recorded = true;
         Ok(receipt)
     }
@@ -401,7 +430,7 @@ impl<'e> Run<'e> {
     /// Writes what was learnt, and lets the ledger decide between gone and leaked.
     async fn conclude(&self, ending: Ending, detail: String) -> Outcome {
         let findings = self.findings.lock().clone();
-        let finished = ending == Ending::Gone;
+        let finished = matches!(ending, Ending::Gone | Ending::Destroyed);
         let last_write = async {
             let Some(receipt) = self
                 .page
@@ -415,6 +444,12 @@ impl<'e> Run<'e> {
                 record.apply(&findings);
                 if finished && self.job.teardown.is_some() {
                     record.destroy = None;
+                }
+                let is_azure = self.cluster.platform == Platform::Azure;
+                for entry in record.entries.iter_mut().filter(|_| !is_azure) {
+                    if entry.resource.role == Role::Unverifiable && entry.reason.is_empty() {
+                        entry.reason = UNVERIFIABLE.to_owned();
+                    }
                 }
                 if let Some(why) = self.no_cloud.as_ref().filter(|_| finished) {
                     let unexplained = record

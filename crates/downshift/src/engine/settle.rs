@@ -44,6 +44,7 @@ pub struct Settler<'a> {
 impl Settler<'_> {
     /// Takes resources in dependency order, and returns those that it discovered. Once a group
     /// stays, those after it are only looked at: it pins them, and they would be left half empty.
+    /// An instance or a VPC endpoint pins its security group likewise.
     pub async fn settle(&self, mut pending: Vec<Resource>, intent: Intent) -> Vec<Resource> {
         let order = |resource: &Resource| self.cloud.teardown_order(self.cluster, resource);
         let mut seen: HashSet<_> = pending.iter().map(|resource| resource.id.clone()).collect();
@@ -60,7 +61,11 @@ impl Settler<'_> {
             )
             .await;
             for (resource, (verdict, parts)) in batch.iter().zip(results) {
-                if verdict.problem().is_some() && resource.role.is_group() {
+                let pins = match resource.role {
+                    Role::Instance | Role::VpcEndpoint => matches!(verdict, Verdict::Present(_)),
+                    role => role.is_group(),
+                };
+                if verdict.problem().is_some() && pins {
                     in_the_way.get_or_insert_with(|| resource.label());
                 }
                 for part in parts {
@@ -142,7 +147,10 @@ impl Settler<'_> {
         loop {
             let owner = self.engine.owner(self.cluster).await?;
             let asked = Timestamp::now();
-            let sighting = self.cloud.inspect(&owner, resource).await;
+            let sighting = self
+                .cloud
+                .inspect(&self.engine.kube, &owner, resource)
+                .await;
             let run_began = first_not_found.take();
             match sighting {
                 Sighting::NotFound => {
@@ -173,7 +181,7 @@ impl Settler<'_> {
                         ));
                     }
                     deletes += 1;
-                    match self.cloud.delete(proof).await {
+                    match self.cloud.delete(&self.engine.kube, proof).await {
                         Removal::Done(absence) => {
                             (self.on_deleted)(resource);
                             return Ok(Verdict::Absent(absence));

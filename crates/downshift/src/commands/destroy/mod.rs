@@ -1,3 +1,5 @@
+mod plain;
+
 use clap::{ArgAction, Subcommand};
 use downshift_azure::sweep;
 use downshift_core::azure::{ArmId, DerivedGroups, Teardown};
@@ -32,7 +34,28 @@ pub enum Command {
 
 #[derive(Debug, Subcommand)]
 pub enum On {
-    Azure(AzureArgs),
+    Azure(Box<AzureArgs>),
+    /// Delete a cluster that has no platform, and its generated Secrets
+    None,
+    /// Delete a cluster on Agent hosts, and its generated Secrets
+    Agent,
+    /// Delete a cluster on KubeVirt, and its generated Secrets
+    Kubevirt,
+    /// Delete a cluster on GCP, and its generated Secrets
+    Gcp,
+    /// Delete a cluster on OpenStack, and its generated Secrets
+    Openstack,
+    #[command(hide = true)]
+    Aws(Unsupported),
+    #[command(hide = true)]
+    Powervs(Unsupported),
+}
+
+/// Takes any flags, so that the error is about the platform.
+#[derive(Debug, clap::Args)]
+pub struct Unsupported {
+    #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    _flags: Vec<String>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -201,7 +224,8 @@ impl AzureArgs {
         if cluster.platform != Platform::Azure {
             let platform = cluster.platform;
             return Err(Failure::bad_input(format_args!(
-                "{name} is on platform {platform}, not Azure; use that platform's destroy command"
+                "{name} is on platform {platform}, not Azure; {}",
+                plain::advice(platform)
             )));
         }
         let own = cluster.azure.as_ref().map(|site| site.group.group_name());
@@ -216,17 +240,36 @@ impl AzureArgs {
     }
 }
 
-pub async fn run(
-    Command::Cluster {
-        common,
-        platform: On::Azure(azure),
-    }: Command,
-) -> Result {
-    let name = common
-        .name
-        .as_deref()
-        .ok_or_else(|| Failure::bad_input("--name is required: which HostedCluster?"))?;
-    let name = ClusterName::new(&common.namespace, name);
+impl Common {
+    fn cluster_name(&self) -> Result<ClusterName> {
+        let name = self.name.as_deref();
+        let name =
+            name.ok_or_else(|| Failure::bad_input("--name is required: which HostedCluster?"))?;
+        Ok(ClusterName::new(&self.namespace, name))
+    }
+}
+
+pub async fn run(Command::Cluster { common, platform }: Command) -> Result {
+    let unsupported = |platform| {
+        Err(Failure::bad_input(format_args!(
+            "downshift does not destroy clusters on {platform}; {}",
+            plain::advice(platform)
+        )))
+    };
+    match platform {
+        On::Azure(azure) => run_on_azure(common, *azure).await,
+        On::None => plain::run(common, Platform::None).await,
+        On::Agent => plain::run(common, Platform::Agent).await,
+        On::Kubevirt => plain::run(common, Platform::KubeVirt).await,
+        On::Gcp => plain::run(common, Platform::Gcp).await,
+        On::Openstack => plain::run(common, Platform::OpenStack).await,
+        On::Aws(_) => unsupported(Platform::Aws),
+        On::Powervs(_) => unsupported(Platform::PowerVs),
+    }
+}
+
+async fn run_on_azure(common: Common, azure: AzureArgs) -> Result {
+    let name = common.cluster_name()?;
     let clouds = azure.credentials.load_for_azure()?;
     let kube = common.kube.connect().await?;
     let (engine, records) = batch::start(kube, &common.kube.ledger, clouds, &common.ladder).await?;

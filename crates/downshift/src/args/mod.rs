@@ -1,5 +1,7 @@
 //! Flags that several commands share.
 
+mod aws;
+
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
@@ -161,6 +163,8 @@ pub struct CloudArgs {
     /// How to sign in to Azure
     #[arg(long, value_name = "METHOD", value_enum, default_value = "auto")]
     azure_auth: AzureAuth,
+    #[command(flatten)]
+    aws: aws::AwsArgs,
 }
 
 impl CloudArgs {
@@ -173,14 +177,14 @@ impl CloudArgs {
         let azure = Credentials::load(self.azure_creds.as_deref(), method, |name| {
             std::env::var(name).ok()
         })?;
-        Ok(Clouds::new(azure))
+        self.aws.add_to(Clouds::new(azure))
     }
 
     /// For a command that is pointless without Azure. Also returns the subscription, if one is set.
     pub fn load_for_azure(&self) -> Result<Clouds> {
         let clouds = self.load()?;
         match clouds.has_azure() {
-            true => Ok(clouds),
+            true => Ok(clouds.only_azure()),
             false => Err(Failure::bad_input(
                 "no Azure credentials were given; pass --azure-creds FILE, or set the AZURE_* variables",
             )),

@@ -1,0 +1,206 @@
+//! The four kinds of resource, read and deleted alike.
+
+use aws_sdk_ec2::types::{Filter, InstanceStateName, Tag, UnsuccessfulItem};
+use downshift_core::aws::{AwsId, AwsKind, Marks};
+
+use crate::session::Session;
+use crate::{AwsError, ErrorKind};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Life {
+    Present,
+    Going,
+    /// AWS still shows it for a while, and it can never come back.
+    Ended,
+}
+
+#[derive(Debug, Clone)]
+pub struct Found {
+    pub id: String,
+    pub life: Life,
+    pub marks: Marks,
+}
+
+#[derive(Clone, Copy)]
+pub enum Query<'a> {
+    Id(&'a str),
+    /// Whatever has this tag with the value `owned`.
+    OwnedBy(&'a str),
+}
+
+fn found(id: Option<&str>, life: Life, tags: &[Tag], group_name: Option<&str>) -> Found {
+    let text = |text: Option<&str>| text.unwrap_or_default().to_owned();
+    Found {
+        id: text(id),
+        life,
+        marks: Marks {
+            tags: tags
+                .iter()
+                .map(|tag| (text(tag.key()), text(tag.value())))
+                .collect(),
+            group_name: text(group_name),
+        },
+    }
+}
+
+/// AWS's model spells these states with a capital, and its answers do not always.
+fn life(state: Option<&str>) -> Life {
+    match state.map(str::to_lowercase).as_deref() {
+        Some("deleted") => Life::Ended,
+        Some("deleting") => Life::Going,
+        _ => Life::Present,
+    }
+}
+
+/// A batch delete answers 200 and lists its failures.
+fn first_failure(action: &str, failures: &[UnsuccessfulItem]) -> Result<(), AwsError> {
+    match failures.iter().find_map(UnsuccessfulItem::error) {
+        Some(error) => Err(AwsError::refusal(
+            action,
+            error.code().unwrap_or_default(),
+            error.message(),
+        )),
+        None => Ok(()),
+    }
+}
+
+impl Session {
+    /// Every page. A query by id for what does not exist gives nothing.
+    pub async fn describe(&self, kind: AwsKind, query: Query<'_>) -> Result<Vec<Found>, AwsError> {
+        let (ids, filters) = match query {
+            Query::Id(id) => (Some(vec![id.to_owned()]), None),
+            Query::OwnedBy(tag) => (
+                None,
+                Some(vec![
+                    Filter::builder()
+                        .name(format!("tag:{tag}"))
+                        .values("owned")
+                        .build(),
+                ]),
+            ),
+        };
+        match (Box::pin(self.pages(kind, ids, filters)).await, query) {
+            (Err(error), Query::Id(_)) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            (answer, _) => answer,
+        }
+    }
+
+    async fn pages(
+        &self,
+        kind: AwsKind,
+        ids: Option<Vec<String>>,
+        filters: Option<Vec<Filter>>,
+    ) -> Result<Vec<Found>, AwsError> {
+        let ec2 = &self.ec2;
+        Ok(match kind {
+            AwsKind::Instance => {
+                let request = ec2
+                    .describe_instances()
+                    .set_instance_ids(ids)
+                    .set_filters(filters);
+                let reservations = request.into_paginator().items().send().try_collect();
+                let reservations = self.call("DescribeInstances", reservations).await?;
+                let instances = reservations.iter().flat_map(|it| it.instances());
+                instances
+                    .map(|it| {
+                        let life = match it.state().and_then(|state| state.name()) {
+                            Some(InstanceStateName::Terminated) => Life::Ended,
+                            Some(InstanceStateName::ShuttingDown) => Life::Going,
+                            _ => Life::Present,
+                        };
+                        found(it.instance_id(), life, it.tags(), None)
+                    })
+                    .collect()
+            }
+            AwsKind::VpcEndpoint => {
+                let request = ec2
+                    .describe_vpc_endpoints()
+                    .set_vpc_endpoint_ids(ids)
+                    .set_filters(filters);
+                let endpoints = request.into_paginator().items().send().try_collect();
+                let endpoints = self.call("DescribeVpcEndpoints", endpoints).await?;
+                endpoints
+                    .iter()
+                    .map(|it| {
+                        let life = life(it.state().map(|state| state.as_str()));
+                        found(it.vpc_endpoint_id(), life, it.tags(), None)
+                    })
+                    .collect()
+            }
+            AwsKind::SecurityGroup => {
+                let request = ec2
+                    .describe_security_groups()
+                    .set_group_ids(ids)
+                    .set_filters(filters);
+                let groups = request.into_paginator().items().send().try_collect();
+                let groups = self.call("DescribeSecurityGroups", groups).await?;
+                groups
+                    .iter()
+                    .map(|it| found(it.group_id(), Life::Present, it.tags(), it.group_name()))
+                    .collect()
+            }
+            AwsKind::EndpointService => {
+                let request = ec2
+                    .describe_vpc_endpoint_service_configurations()
+                    .set_service_ids(ids)
+                    .set_filters(filters);
+                let services = request.into_paginator().items().send().try_collect();
+                let services = self
+                    .call("DescribeVpcEndpointServiceConfigurations", services)
+                    .await?;
+                services
+                    .iter()
+                    .map(|it| {
+                        let life = life(it.service_state().map(|state| state.as_str()));
+                        found(it.service_id(), life, it.tags(), None)
+                    })
+                    .collect()
+            }
+            _ => return Err(not_a_resource()),
+        })
+    }
+
+    pub async fn delete(&self, id: &AwsId) -> Result<(), AwsError> {
+        let (ec2, name) = (&self.ec2, id.name());
+        match id.kind() {
+            AwsKind::Instance => {
+                let request = ec2.terminate_instances().instance_ids(name);
+                self.call("TerminateInstances", request.send())
+                    .await
+                    .map(drop)
+            }
+            AwsKind::SecurityGroup => {
+                let request = ec2.delete_security_group().group_id(name);
+                self.call("DeleteSecurityGroup", request.send())
+                    .await
+                    .map(drop)
+            }
+            AwsKind::VpcEndpoint => {
+                let action = "DeleteVpcEndpoints";
+                let request = ec2.delete_vpc_endpoints().vpc_endpoint_ids(name);
+                first_failure(
+                    action,
+                    self.call(action, request.send()).await?.unsuccessful(),
+                )
+            }
+            AwsKind::EndpointService => {
+                let action = "DeleteVpcEndpointServiceConfigurations";
+                let request = ec2
+                    .delete_vpc_endpoint_service_configurations()
+                    .service_ids(name);
+                first_failure(
+                    action,
+                    self.call(action, request.send()).await?.unsuccessful(),
+                )
+            }
+            _ => Err(not_a_resource()),
+        }
+    }
+}
+
+fn not_a_resource() -> AwsError {
+    AwsError::new(
+        ErrorKind::Other,
+        "it is a search, not a resource".to_owned(),
+    )
+}

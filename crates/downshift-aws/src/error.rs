@@ -1,0 +1,140 @@
+//! Why AWS gave no answer.
+
+use std::error::Error;
+use std::fmt;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The provider chain has none.
+    NoCredentials,
+    Expired,
+    Unauthenticated,
+    Denied,
+    Throttled,
+    WrongAccount,
+    NotFound,
+    /// Something still depends on the resource.
+    InUse,
+    Other,
+}
+
+impl ErrorKind {
+    fn of_code(code: &str) -> Self {
+        match code {
+            "ExpiredToken" | "ExpiredTokenException" | "RequestExpired" => Self::Expired,
+            "AuthFailure" | "InvalidClientTokenId" | "SignatureDoesNotMatch" => {
+                Self::Unauthenticated
+            }
+            "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException" => Self::Denied,
+            "RequestLimitExceeded" | "Throttling" | "ThrottlingException" => Self::Throttled,
+            "InvalidInstanceID.NotFound"
+            | "InvalidGroup.NotFound"
+            | "InvalidVpcEndpoint.NotFound"
+            | "InvalidVpcEndpointId.NotFound"
+            | "InvalidVpcEndpointService.NotFound"
+            | "InvalidVpcEndpointServiceId.NotFound" => Self::NotFound,
+            "DependencyViolation" | "InvalidGroup.InUse" | "ExistingVpcEndpointConnections" => {
+                Self::InUse
+            }
+            _ => Self::Other,
+        }
+    }
+
+    /// For a metric's label.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoCredentials | Self::Expired | Self::Unauthenticated => "unauthenticated",
+            Self::Denied => "forbidden",
+            Self::Throttled => "throttled",
+            Self::WrongAccount => "wrong_account",
+            Self::NotFound => "not_found",
+            Self::InUse => "in_use",
+            Self::Other => "other",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct AwsError {
+    kind: ErrorKind,
+    detail: String,
+}
+
+impl AwsError {
+    pub(crate) fn new(kind: ErrorKind, detail: String) -> Self {
+        Self { kind, detail }
+    }
+
+    pub(crate) fn refusal(action: &str, code: &str, message: Option<&str>) -> Self {
+        let kind = ErrorKind::of_code(code);
+        let detail = match (kind, message) {
+            (ErrorKind::InUse | ErrorKind::Other, Some(message)) => {
+                format!("{action}: {code}: {message}")
+            }
+            _ => format!("{action}: {code}"),
+        };
+        Self::new(kind, detail)
+    }
+
+    pub(crate) fn of<E>(action: &str, error: &SdkError<E>) -> Self
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+    {
+        if let Some(code) = error.code() {
+            return Self::refusal(action, code, error.message());
+        }
+        let causes: Vec<_> =
+            std::iter::successors(Some(error as &dyn Error), |it| (*it).source()).collect();
+        // Assuming a role is a request of its own, with its own refusals.
+        let assuming = causes
+            .iter()
+            .find_map(|it| it.downcast_ref::<aws_sdk_sts::error::ErrorMetadata>());
+        if let Some((code, refusal)) = assuming.and_then(|it| Some((it.code()?, it))) {
+            return Self::refusal("AssumeRole", code, refusal.message());
+        }
+        let kind = match causes
+            .iter()
+            .find_map(|it| it.downcast_ref::<CredentialsError>())
+        {
+            Some(CredentialsError::CredentialsNotLoaded(_)) => ErrorKind::NoCredentials,
+            Some(_) => ErrorKind::Unauthenticated,
+            None => ErrorKind::Other,
+        };
+        let root = causes.last().map(ToString::to_string).unwrap_or_default();
+        let root = root.split_whitespace().collect::<Vec<_>>().join(" ");
+        Self::new(kind, format!("{action}: {root}"))
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for AwsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let detail = &self.detail;
+        match self.kind {
+            ErrorKind::NoCredentials => {
+                f.write_str("no AWS credentials were found; pass --aws-creds")
+            }
+            ErrorKind::Expired => {
+                write!(f, "the AWS credentials have expired ({detail}); renew them")
+            }
+            ErrorKind::Unauthenticated => write!(
+                f,
+                "the AWS credentials do not work ({detail}); check --aws-creds"
+            ),
+            ErrorKind::Denied => write!(f, "AWS denied access ({detail}); allow that action"),
+            ErrorKind::Throttled => {
+                write!(f, "AWS is throttling requests ({detail}); try again later")
+            }
+            ErrorKind::InUse => write!(f, "it is still in use ({detail})"),
+            ErrorKind::WrongAccount | ErrorKind::NotFound | ErrorKind::Other => f.write_str(detail),
+        }
+    }
+}
+
+impl Error for AwsError {}

@@ -1,0 +1,111 @@
+//! Credentials, and the account that STS says they are for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::retry::RetryConfig;
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region};
+use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
+use aws_sdk_ec2::config::SharedCredentialsProvider;
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use crate::{AwsError, Login};
+
+const ATTEMPTS: u32 = 4;
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
+/// EC2 throttles an account as a whole, and the cluster's neighbours share it.
+const IN_FLIGHT: usize = 8;
+/// The chain's source can be replaced under a controller that runs for months.
+const ACCOUNT_TRUSTED_FOR: Duration = Duration::from_mins(1);
+const FAILURE_KEPT_FOR: Duration = Duration::from_secs(3);
+
+pub(crate) type Counter = Arc<Mutex<BTreeMap<(&'static str, &'static str), u64>>>;
+
+/// One login in one region.
+pub(crate) struct Session {
+    pub ec2: aws_sdk_ec2::Client,
+    sts: aws_sdk_sts::Client,
+    account: tokio::sync::Mutex<Option<(Instant, Result<String, AwsError>)>>,
+    in_flight: Semaphore,
+    calls: Counter,
+}
+
+impl Session {
+    pub async fn open(login: &Login, region: &str, calls: Counter) -> Self {
+        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT);
+        let mut loader = aws_config::defaults(BehaviorVersion::latest())
+            .region(Region::new(region.to_owned()))
+            .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS))
+            .timeout_config(timeouts.build());
+        if let Some(text) = &login.credentials {
+            let files =
+                EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Credentials, text);
+            let context = aws_config::provider_config::ProviderConfig::without_region()
+                .with_region(Some(Region::new(region.to_owned())));
+            let file = ProfileFileCredentialsProvider::builder()
+                .configure(&context)
+                .profile_files(files.build());
+            loader = loader.credentials_provider(file.build());
+        }
+        let mut config = loader.load().await;
+        if let Some(role) = &login.role {
+            let role = AssumeRoleProvider::builder(role)
+                .session_name("downshift")
+                .configure(&config);
+            let provider = SharedCredentialsProvider::new(role.build().await);
+            config = config.into_builder().credentials_provider(provider).build();
+        }
+        Self {
+            ec2: aws_sdk_ec2::Client::new(&config),
+            sts: aws_sdk_sts::Client::new(&config),
+            account: tokio::sync::Mutex::default(),
+            in_flight: Semaphore::new(IN_FLIGHT),
+            calls,
+        }
+    }
+
+    pub async fn call<T, E>(
+        &self,
+        action: &'static str,
+        request: impl Future<Output = Result<T, SdkError<E>>>,
+    ) -> Result<T, AwsError>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let _slot = self.in_flight.acquire().await;
+        let answer = request.await.map_err(|error| AwsError::of(action, &error));
+        let outcome = answer
+            .as_ref()
+            .map_or_else(|error| error.kind().as_str(), |_| "ok");
+        *self.calls.lock().entry((action, outcome)).or_default() += 1;
+        answer
+    }
+
+    pub async fn account(&self) -> Result<String, AwsError> {
+        let mut known = self.account.lock().await;
+        if let Some((_, answer)) = known.as_ref().filter(|(until, _)| Instant::now() < *until) {
+            return answer.clone();
+        }
+        let identity = self
+            .call(
+                "GetCallerIdentity",
+                Box::pin(self.sts.get_caller_identity().send()),
+            )
+            .await;
+        let answer = identity.map(|identity| identity.account.unwrap_or_default());
+        let kept_for = if answer.is_ok() {
+            ACCOUNT_TRUSTED_FOR
+        } else {
+            FAILURE_KEPT_FOR
+        };
+        *known = Some((Instant::now() + kept_for, answer.clone()));
+        answer
+    }
+}

@@ -1,0 +1,60 @@
+//! The resources that a cluster's objects name. Each is a claim until AWS has shown its tags.
+
+use super::{AwsId, AwsKind};
+use crate::finalizer::Guard;
+use crate::model::{Identity, Object, Spec};
+use crate::resource::{CloudId, Role};
+
+pub(crate) fn search(cluster: &Identity, kind: AwsKind) -> Option<AwsId> {
+    cluster.aws.as_ref()?.id(kind, &cluster.infra_id)
+}
+
+/// What a finalizer of an AWSMachine or an AWSEndpointService guards. An id that cannot be read,
+/// and a DNS name, stay as they are written and cannot be verified.
+pub(crate) fn claimed(cluster: &Identity, object: &Object, guard: Guard) -> Vec<(CloudId, Role)> {
+    let recorded = match &object.spec {
+        Spec::Provider { cloud_ids } => cloud_ids.as_slice(),
+        _ => &[],
+    };
+    let site = cluster.aws.as_ref();
+    let part = |text: &str, id: Option<AwsId>| match id {
+        Some(id) => (id.clone().into(), id.kind().role()),
+        None => (CloudId::opaque(text), Role::Unverifiable),
+    };
+    // The provider writes the id only after the launch, and until then finds the instance by name.
+    if guard == Guard::AwsInstance && recorded.is_empty() {
+        let id = site.and_then(|site| site.id(AwsKind::InstancesNamed, &object.name));
+        let what = format!(
+            "EC2 instance of {} {}/{}",
+            object.kind, object.namespace, object.name
+        );
+        return vec![part(&what, id)];
+    }
+    let is_guarded = |text: &&String| {
+        guard == Guard::AwsInstance
+            || text.contains("vpce-svc-") == (guard == Guard::AwsEndpointService)
+    };
+    let read = |text: &str| match guard {
+        Guard::AwsInstance => site?.id(
+            AwsKind::Instance,
+            text.strip_prefix("aws://")?.rsplit('/').next()?,
+        ),
+        Guard::AwsEndpointService => site?.service_id(text),
+        _ => [AwsKind::VpcEndpoint, AwsKind::SecurityGroup]
+            .into_iter()
+            .find_map(|kind| site?.network_id(kind, text)),
+    };
+    recorded
+        .iter()
+        .filter(is_guarded)
+        .map(|text| part(text, read(text)))
+        .collect()
+}
+
+/// Whether the provider says that it terminated the machine's instance. Nothing on an
+/// AWSEndpointService says as much: its finalizers go the same way when they are stripped.
+pub(crate) fn reported_deleted(machine: &Object) -> bool {
+    let report = machine.condition_is("InstanceReady", false);
+    machine.kind.name == "AWSMachine"
+        && report.is_some_and(|it| ["Deleted", "InstanceTerminated"].contains(&&*it.reason))
+}

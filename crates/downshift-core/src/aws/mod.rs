@@ -1,0 +1,23 @@
+//! What can be known of a cluster's AWS resources without asking AWS, and what proves them its own.
+
+mod claims;
+mod id;
+mod ownership;
+
+pub(crate) use claims::{claimed, reported_deleted, search};
+pub use id::{AwsId, AwsKind, AwsSite};
+pub use ownership::{Marks, cluster_tag, is_wanted, prove, sign_of_another_cluster};
+
+use crate::resource::Resource;
+
+/// Lower goes first: a security group cannot go while anything uses it, nor a service while an
+/// endpoint is connected to it.
+pub fn teardown_order(resource: &Resource) -> u8 {
+    match resource.id.aws().map(AwsId::kind) {
+        Some(AwsKind::Instance | AwsKind::VpcEndpoint) => 1,
+        Some(AwsKind::SecurityGroup) => 2,
+        Some(AwsKind::EndpointService) => 3,
+        Some(_) => 0,
+        None => u8::MAX,
+    }
+}

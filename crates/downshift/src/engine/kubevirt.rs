@@ -1,0 +1,75 @@
+//! KubeVirt's VirtualMachines, where the management cluster is the cloud.
+
+use downshift_core::model::{Kind, Object, names};
+use downshift_core::plan::Change;
+use downshift_core::proof::{Owner, Ownership, Removal, Sighting};
+use downshift_core::resource::Resource;
+use downshift_kube::{Kube, KubeError, Written};
+use jiff::{SignedDuration, Timestamp};
+
+/// A guest gets three minutes to shut down, unless its VirtualMachine says otherwise.
+const SHUTDOWN: SignedDuration = SignedDuration::from_mins(4);
+
+/// The VirtualMachine, or else the running instance that outlives it for a moment.
+async fn find(kube: &Kube, (namespace, name): (&str, &str)) -> Result<Option<Object>, KubeError> {
+    for kind in ["VirtualMachine", "VirtualMachineInstance"] {
+        let found = kube
+            .look_up(&Kind::new("kubevirt.io", kind), namespace, name)
+            .await?;
+        if found.is_some() {
+            return Ok(found);
+        }
+    }
+    Ok(None)
+}
+
+pub(super) async fn inspect(kube: &Kube, owner: &Owner, resource: &Resource) -> Sighting {
+    let cluster = owner.cluster();
+    let home = cluster.name.control_plane_namespace();
+    let Some(place) = resource
+        .id
+        .virtual_machine()
+        .filter(|(namespace, _)| *namespace == home)
+    else {
+        return Sighting::Unknown("downshift cannot check it".to_owned());
+    };
+    let machine = match find(kube, place).await {
+        Ok(Some(machine)) => machine,
+        Ok(None) => return Sighting::NotFound,
+        Err(error) => return Sighting::Unknown(error.to_string()),
+    };
+    match machine.deleting_since {
+        Some(since) if Timestamp::now().duration_since(since) < SHUTDOWN => Sighting::Going,
+        Some(_) => Sighting::Refused(format!("KubeVirt does not finish deleting {machine}")),
+        None if machine.label(names::CAPI_CLUSTER_NAME) != Some(&cluster.infra_id) => {
+            Sighting::Refused(format!(
+                "it is not labelled {}={}",
+                names::CAPI_CLUSTER_NAME,
+                cluster.infra_id
+            ))
+        }
+        None => {
+            let proof = owner.vouch(resource, Some(machine.uid));
+            proof.map_or_else(Sighting::Refused, |proof| Sighting::Ours(proof, Vec::new()))
+        }
+    }
+}
+
+pub(super) async fn delete(kube: &Kube, proof: Ownership) -> Removal {
+    let Some(place) = proof.resource().id.virtual_machine() else {
+        return Removal::Failed("it is not a VirtualMachine".to_owned());
+    };
+    let deleted = async {
+        match find(kube, place).await? {
+            Some(machine) if proof.etag() == Some(&machine.uid) => {
+                kube.write(&machine, &Change::Delete).await
+            }
+            _ => Ok(Written::Stale),
+        }
+    };
+    match deleted.await {
+        Ok(Written::Applied) => Removal::Requested,
+        Ok(_) => Removal::Changed,
+        Err(error) => Removal::Failed(error.to_string()),
+    }
+}
