@@ -2,6 +2,12 @@
 
 use downshift_lab::{Product, Scene};
 
+#[cfg(feature = "aws")]
+mod aws;
+#[cfg(feature = "aws")]
+mod aws_controller;
+#[cfg(feature = "aws")]
+mod aws_faults;
 mod bad_input;
 mod bystanders;
 mod controller;
@@ -13,6 +19,7 @@ mod destroy;
 mod diagnosis;
 mod force;
 mod leaks;
+mod platforms;
 mod prober;
 mod report;
 mod support;
