@@ -250,6 +250,7 @@ fn a_build_without_aws_says_so() {
     let scene = Scene::new();
     let cluster = scene.create(
         on(Platform::Aws)
+            .cleanup_opt_in()
             .incident(Incident::CrashLoop(names::PROVIDER))
             .deleting_for(DAY),
     );
