@@ -15,6 +15,9 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machinedeployments, machinesets, machines]
     verbs: [patch, delete]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachines, virtualmachineinstances]
+    verbs: [get, delete]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources:
       - awsclusters

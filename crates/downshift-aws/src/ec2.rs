@@ -39,6 +39,7 @@ fn found(id: Option<&str>, life: Life, tags: &[Tag], group_name: Option<&str>) -
                 .map(|tag| (text(tag.key()), text(tag.value())))
                 .collect(),
             group_name: text(group_name),
+            launched: None,
         },
     }
 }
@@ -108,7 +109,12 @@ impl Session {
                             Some(InstanceStateName::ShuttingDown) => Life::Going,
                             _ => Life::Present,
                         };
-                        found(it.instance_id(), life, it.tags(), None)
+                        let mut found = found(it.instance_id(), life, it.tags(), None);
+                        let launched = it
+                            .launch_time()
+                            .map(|at| jiff::Timestamp::from_second(at.secs()));
+                        found.marks.launched = launched.and_then(Result::ok);
+                        found
                     })
                     .collect()
             }

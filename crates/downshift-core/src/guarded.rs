@@ -147,11 +147,11 @@ pub fn all_guarded(view: &View) -> Vec<Resource> {
     resources
 }
 
-/// A search for machines whose objects went before anyone recorded them.
-pub(crate) fn machine_search(view: &View) -> Option<Resource> {
+/// A search for what the cluster's objects guarded before anyone recorded them.
+pub(crate) fn search(view: &View, role: Role) -> Option<Resource> {
     Some(Resource {
-        id: azure::search(view.cluster, Role::MachineSearch)?.into(),
-        role: Role::MachineSearch,
+        id: azure::search(view.cluster, role)?.into(),
+        role,
         holder: format!("HostedCluster {}", view.cluster.name.name),
         since: view.cluster.created,
         found_through: None,

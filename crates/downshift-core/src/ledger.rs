@@ -1,14 +1,14 @@
 //! The ledger: what outlives a cluster. One record for each deletion.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::azure::{self, ArmId};
-use crate::guarded::{all_guarded, machine_search};
-use crate::model::{Identity, Layer, Object, Platform, names};
+use crate::guarded::{all_guarded, search};
+use crate::model::{Identity, Object, Platform};
 use crate::proof::{Findings, Verdict};
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
@@ -28,6 +28,12 @@ pub struct Record {
     /// The cluster showed signs of a migration, so none of its resources is a leak.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held: bool,
+    /// The cluster was marked as protected, which does the same for as long as the mark stays.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub protected: bool,
+    /// The HostedCluster's, for selectors, if it was ever seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_namespace: bool,
     /// On AWS, the control plane was seen, so no machine was dropped before anyone looked.
@@ -44,6 +50,9 @@ pub struct Record {
 pub struct DestroyIntent {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dns_zones: Vec<ArmId>,
+    /// `--destroy-cloud-resources=false`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_guest_resources: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -99,6 +108,8 @@ impl Record {
             cluster,
             deleting_since,
             held: false,
+            protected: false,
+            labels: None,
             keeps_namespace: false,
             watched: false,
             destroy: None,
@@ -116,6 +127,17 @@ impl Record {
             newer if newer > FORMAT_VERSION => Err(BadRecord::Newer(newer)),
             _ => Ok(serde_json::from_str(json)?),
         }
+    }
+
+    /// Whether its entries must not be taken for leaks.
+    pub fn is_withheld(&self) -> bool {
+        self.held || self.protected
+    }
+
+    /// Whether it has nothing more to tell. A held record goes on protecting what the cluster's new
+    /// copy uses.
+    pub fn is_spent(&self) -> bool {
+        self.open_entries().next().is_none() && self.destroy.is_none() && !self.held
     }
 
     pub fn is_of(&self, cluster: &Identity) -> bool {
@@ -161,28 +183,42 @@ impl Record {
     ///
     /// What no adapter can verify is left out until a finalizer is forced: it could never be closed,
     /// and every healthy deletion would end as a leak.
-    pub fn observe(&mut self, view: &View, can_ask_cloud: bool) {
-        if view.hosted_cluster.is_some() {
-            self.cluster = view.cluster.clone();
-            self.keeps_namespace = view.keeps_namespace;
+    pub fn observe(&mut self, view: &View, can_ask_cloud: bool, now: Timestamp) {
+        match view.hosted_cluster {
+            Some(hosted_cluster) => {
+                self.cluster = view.cluster.clone();
+                self.labels = Some(hosted_cluster.labels.iter().cloned().collect());
+                self.keeps_namespace = view.keeps_namespace;
+            }
+            None => self.cluster.gone_since = self.cluster.gone_since.or(Some(now)),
         }
-        if view.cluster.platform != Platform::Azure {
-            return self.observe_elsewhere(view, can_ask_cloud);
+        match view.cluster.platform {
+            Platform::Azure => self.observe_azure(view, can_ask_cloud, now),
+            _ => self.observe_elsewhere(view, can_ask_cloud),
         }
-        self.add(
-            all_guarded(view)
-                .into_iter()
-                .filter(|r| r.role != Role::Unverifiable),
-        );
-        // A migrated cluster's new copy carries the same tags, so searching by tag needs to have
-        // seen that the provider was not scaled down.
-        let provider = view.find(Layer::Deployment, names::PROVIDER.name);
-        if can_ask_cloud
-            && view.hosted_cluster.is_some()
-            && provider.is_some()
-            && self.destroy.is_none()
+    }
+
+    fn observe_azure(&mut self, view: &View, can_ask_cloud: bool, now: Timestamp) {
+        const OPERATOR_ORPHANS_AFTER: SignedDuration = SignedDuration::from_mins(10);
+        let guarded = all_guarded(view).into_iter();
+        self.add(guarded.filter(|resource| resource.role != Role::Unverifiable));
+        // A migrated cluster's new copy carries the same tags.
+        if !orphans::is_really_deleting(view) {
+            return;
+        }
+        // Without the cloud a search can never be closed, so it takes a reason to suspect orphans.
+        let machines_went_unseen = !view.cluster.token_needs_guest()
+            && now.duration_since(self.deleting_since) >= OPERATOR_ORPHANS_AFTER
+            && self
+                .entries
+                .iter()
+                .all(|entry| entry.resource.role != Role::Vm);
+        if can_ask_cloud || machines_went_unseen {
+            self.add(search(view, Role::MachineSearch));
+        }
+        if view.opted_in_to_guest_cleanup() && view.control_plane().is_none() && !view.has_workers()
         {
-            self.add(machine_search(view));
+            self.add(search(view, Role::GuestSearch));
         }
     }
 
@@ -192,7 +228,7 @@ impl Record {
             resource.id.aws().is_some() && resource.role != Role::InstanceSearch
         };
         self.add(all_guarded(view).into_iter().filter(is_named));
-        self.add(orphans::abandoned(view));
+        self.add(orphans::abandoned(view, self.watched));
         self.watched |= view.cluster.platform == Platform::Aws && view.control_plane().is_some();
         let has_search = self
             .entries
@@ -200,6 +236,12 @@ impl Record {
             .any(|entry| entry.resource.role == Role::MachineSearch);
         let searches = orphans::searches(view, can_ask_cloud, self.watched).into_iter();
         self.add(searches.filter(|search| search.role.is_search() || !has_search));
+    }
+
+    /// Opens the guest's resources if a control plane, in its last state, says that it gave up on
+    /// them. The HostedCluster's copy can miss that.
+    pub fn take_in_surrender(&mut self, view: &View, object: &Object) {
+        self.add(orphans::guest_resources(view).filter(|_| orphans::gave_up_on_guest(object)));
     }
 
     /// Closes the guest's resources, where downshift cannot look for them, once its controllers say
@@ -291,7 +333,7 @@ impl Record {
 
     /// The open entries that no object guards any more.
     pub fn leaks(&self, view: &View) -> Vec<&Entry> {
-        if self.held {
+        if self.is_withheld() {
             return Vec::new();
         }
         let guarded = self.with_discoveries(all_guarded(view));

@@ -59,7 +59,7 @@ fn operator_distrusts_aws(view: &View) -> bool {
 }
 
 /// `holder` is a HostedCluster or a control plane.
-fn gave_up_on_guest(holder: &Object) -> bool {
+pub(crate) fn gave_up_on_guest(holder: &Object) -> bool {
     let gave_up = [
         "CloudResourcesCleanupSkipped",
         "CloudResourcesDeletionTimedOut",
@@ -95,7 +95,7 @@ pub(crate) fn guest_resources(view: &View) -> Option<Resource> {
 }
 
 /// What cannot be verified, and is not going to be deleted either. In a healthy deletion, nothing.
-pub(crate) fn abandoned(view: &View) -> Vec<Resource> {
+pub(crate) fn abandoned(view: &View, was_watched: bool) -> Vec<Resource> {
     let is_cut_off = guest_is_down(view) || operator_distrusts_aws(view);
     let mut resources = Vec::new();
     for object in view.objects().filter(|_| is_cut_off) {
@@ -113,7 +113,12 @@ pub(crate) fn abandoned(view: &View) -> Vec<Resource> {
     }
     let reporters = || view.control_plane().into_iter().chain(view.hosted_cluster);
     let is_clean = reporters().any(|it| it.condition_is("CloudResourcesDestroyed", true).is_some());
-    if !is_clean && (is_cut_off || reporters().any(|it| gave_up_on_guest(it))) {
+    // With a dead guest the clean-up is skipped on AWS, and no condition says so.
+    let ended_unseen = view.cluster.platform == Platform::Aws
+        && !was_watched
+        && view.control_plane().is_none()
+        && view.hosted_cluster.is_some_and(|it| it.is_deleting());
+    if !is_clean && (is_cut_off || ended_unseen || reporters().any(|it| gave_up_on_guest(it))) {
         resources.extend(guest_resources(view));
     }
     resources
@@ -123,8 +128,10 @@ pub(crate) fn abandoned(view: &View) -> Vec<Resource> {
 /// ever seen, and with it every AWSMachine that the operator could have dropped.
 pub(crate) fn searches(view: &View, can_ask_cloud: bool, was_watched: bool) -> Vec<Resource> {
     let cluster = view.cluster;
-    let may_have_orphans = !was_watched || guest_is_down(view) || operator_distrusts_aws(view);
-    let is_deleting = view.hosted_cluster.is_some_and(|it| it.is_deleting());
+    let may_have_orphans =
+        !was_watched || view.is_gone() || guest_is_down(view) || operator_distrusts_aws(view);
+    let only_leftovers = view.is_gone() && cluster.uid.is_none() && view.objects().next().is_some();
+    let is_deleting = only_leftovers || view.hosted_cluster.is_some_and(|it| it.is_deleting());
     // With no infraID the operator has made nothing.
     if cluster.platform != Platform::Aws
         || !is_deleting

@@ -34,6 +34,18 @@ pub struct Hold<'a> {
     pub is_pause: bool,
 }
 
+const CONTROLLERS: [names::Workload; 3] = [
+    names::PROVIDER,
+    names::CLUSTER_API,
+    names::CONTROL_PLANE_OPERATOR,
+];
+
+fn twin_of<'a>(inventory: &'a Inventory, cluster: &Identity) -> Option<&'a Arc<Object>> {
+    let is_twin = |other: &Identity| other.infra_id == cluster.infra_id && other.uid != cluster.uid;
+    let mut others = inventory.all_of(Layer::HostedCluster);
+    others.find(|other| !cluster.infra_id.is_empty() && other.identity().is_some_and(is_twin))
+}
+
 fn annotated_cluster(object: &Object) -> Option<ClusterName> {
     ClusterName::parse(object.annotation(names::CLUSTER)?)
 }
@@ -126,6 +138,20 @@ impl<'a> View<'a> {
                 .inventory
                 .gap(&Kind::NAMESPACE, &self.namespace_name)
                 .is_some();
+        // A restore brings a control plane back before its HostedCluster.
+        let infra_id = self.cluster.infra_id.as_str();
+        let is_successors = |object: &Arc<Object>| {
+            let stated = object.identity().map(|stated| stated.infra_id.as_str());
+            let other_id = stated
+                .or(object.label(names::CAPI_CLUSTER_NAME))
+                .is_some_and(|id| !infra_id.is_empty() && id != infra_id);
+            let is_top = matches!(object.layer(), Layer::CapiCluster | Layer::ControlPlane);
+            other_id || (is_top && self.cluster.was_gone_by(object.created))
+        };
+        if self.hosted_cluster.is_none() && contents.iter().any(is_successors) {
+            self.node_pools.clear();
+            return;
+        }
         if !houses_clusters && (annotated || plausible || unverifiable) {
             self.contents = contents;
         }
@@ -236,14 +262,24 @@ impl<'a> View<'a> {
 
     /// The Deployments that a migration scales down.
     pub fn controllers(&self) -> impl Iterator<Item = &'a Arc<Object>> + '_ {
-        let workloads = [
-            names::PROVIDER,
-            names::CLUSTER_API,
-            names::CONTROL_PLANE_OPERATOR,
-        ];
-        workloads
+        CONTROLLERS
             .into_iter()
             .filter_map(|workload| self.find(Layer::Deployment, workload.name))
+    }
+
+    /// Whether a sign of a hold that is no longer there was removed by someone, not swept away with
+    /// the namespace.
+    pub fn is_intact(&self) -> bool {
+        self.hosted_cluster.is_some()
+            && self
+                .namespace()
+                .is_some_and(|namespace| !namespace.is_deleting())
+            && self.controllers().count() == CONTROLLERS.len()
+    }
+
+    /// Another HostedCluster with the same infraID.
+    pub fn twin(&self) -> Option<&'a Arc<Object>> {
+        twin_of(self.inventory, self.cluster)
     }
 
     pub fn holds(&self, now: Timestamp) -> Vec<Hold<'a>> {
@@ -321,6 +357,11 @@ pub fn excerpt(fleet: &Inventory, name: &ClusterName) -> Inventory {
                 .layer(&name.namespace, Layer::NodePool)
                 .iter()
                 .filter(is_ours),
+        )
+        .chain(
+            fleet
+                .hosted_cluster(name)
+                .and_then(|own| twin_of(fleet, own.identity()?)),
         )
         .chain(fleet.within(&namespace))
         .chain(fleet.layer(names::OPERATOR_NAMESPACE, Layer::Deployment))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use downshift_core::model::{KINDS, Kind};
+use downshift_core::model::{KINDS, Kind, Layer};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::core::Request;
@@ -184,11 +184,15 @@ impl Kube {
         }
 
         let mut known = self.catalog.0.write();
-        known.locations.retain(|kind, old| {
-            let unchanged = found
-                .get(kind)
-                .is_some_and(|new| new.versions == old.versions);
-            unchanged || !wanted(&kind.group) || failed.contains_key(&*kind.group)
+        known.locations.retain(|kind, old| match found.get(kind) {
+            Some(new) => new.versions == old.versions || failed.contains_key(&*kind.group),
+            // A starting API server leaves groups out. Forgetting a cluster's kind would make its
+            // objects look deleted; kept, it fails to list, which is a gap.
+            None => {
+                kind.layer != Layer::Other
+                    || !wanted(&kind.group)
+                    || failed.contains_key(&*kind.group)
+            }
         });
         for (kind, location) in found {
             known

@@ -16,6 +16,8 @@ use crate::write::post_params;
 use crate::{Kube, KubeError};
 
 const LABEL: &str = "downshift/ledger";
+/// On held records, which every proof of ownership reads.
+const HELD_LABEL: &str = "downshift/held";
 const CLUSTER_ANNOTATION: &str = "downshift/cluster";
 const KEY: &str = "record.json";
 /// A ConfigMap holds 1 MiB.
@@ -102,7 +104,24 @@ impl Ledger {
     }
 
     pub async fn list(&self) -> Result<Listing, KubeError> {
-        let mut params = ListParams::default().labels(LABEL).limit(PAGE_SIZE);
+        self.list_labelled(LABEL).await
+    }
+
+    /// The clusters that were migrated away, whose new copies may use the same resources.
+    pub async fn held_clusters(&self) -> Result<Vec<Identity>, KubeError> {
+        let listing = self.list_labelled(HELD_LABEL).await?;
+        match listing.unreadable.into_iter().next() {
+            Some(why) => Err(KubeError::Rejected(why)),
+            None => Ok(listing
+                .records
+                .into_iter()
+                .map(|record| record.cluster)
+                .collect()),
+        }
+    }
+
+    async fn list_labelled(&self, label: &str) -> Result<Listing, KubeError> {
+        let mut params = ListParams::default().labels(label).limit(PAGE_SIZE);
         let mut listing = Listing::default();
         loop {
             let page = timed(self.api.list(&params)).await?;
@@ -222,8 +241,16 @@ impl Page {
             annotations: pairs(&[(CLUSTER_ANNOTATION, &record.cluster.name.to_string())]),
             ..Default::default()
         };
+        let mut metadata = over.map_or_else(new, |stored| stored.metadata.clone());
+        let labels = metadata.labels.get_or_insert_default();
+        labels.remove(HELD_LABEL);
+        labels.extend(
+            record
+                .held
+                .then(|| (HELD_LABEL.to_owned(), "true".to_owned())),
+        );
         let map = ConfigMap {
-            metadata: over.map_or_else(new, |stored| stored.metadata.clone()),
+            metadata,
             data: pairs(&[(KEY, &encode(record)?)]),
             ..Default::default()
         };
@@ -237,10 +264,8 @@ impl Page {
     /// Removes the record if it has nothing more to tell, unless someone has just written to it.
     pub async fn discard_if_spent(&self) -> Result<(), KubeError> {
         let mut stored = self.stored.lock().await;
-        let is_spent =
-            |record: &Record| record.open_entries().next().is_none() && record.destroy.is_none();
         let Some(Stored { metadata, .. }) =
-            stored.take_if(|stored| is_spent(stored.receipt.record()))
+            stored.take_if(|stored| stored.receipt.record().is_spent())
         else {
             return Ok(());
         };

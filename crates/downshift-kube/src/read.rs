@@ -217,11 +217,20 @@ impl Kube {
         KINDS
             .iter()
             .for_each(|kind| inventory.set_coverage(kind.clone(), Coverage::Complete));
-        // Parents first: content that is read after its namespace has gone is really stranded.
-        let (parents, children): (Vec<_>, Vec<_>) = Source::all().into_iter().partition(|source| {
-            matches!(source.kind.layer, Layer::HostedCluster | Layer::Namespace)
-        });
-        for wave in [parents, children] {
+        // Owners first: what is read after its owner has gone has really outlived it.
+        let turn = |source: &Source| match source.kind.layer {
+            Layer::HostedCluster | Layer::Namespace => 0,
+            Layer::Machine => 2,
+            Layer::ProviderMachine | Layer::ControlPlane => 3,
+            _ => 1,
+        };
+        let mut sources = Source::all();
+        sources.sort_by_key(turn);
+        for wave in sources
+            .chunk_by(|a, b| turn(a) == turn(b))
+            .map(<[_]>::to_vec)
+            .collect::<Vec<_>>()
+        {
             let list = |source: Source| async move { (self.list(&source, "").await, source) };
             let mut lists = stream::iter(wave)
                 .map(list)

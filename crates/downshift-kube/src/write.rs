@@ -25,7 +25,7 @@ pub(crate) fn post_params() -> PostParams {
     }
 }
 
-fn outcome(answer: Result<IgnoredAny, KubeError>) -> Result<Written, KubeError> {
+fn outcome<T>(answer: Result<T, KubeError>) -> Result<Written, KubeError> {
     match answer {
         Ok(_) => Ok(Written::Applied),
         Err(KubeError::Conflict(_) | KubeError::NotFound(_)) => Ok(Written::Stale),
@@ -83,14 +83,19 @@ impl Kube {
             field_manager: Some(FIELD_MANAGER.to_owned()),
             ..Default::default()
         };
-        outcome(
-            self.send(
-                location
-                    .within(&object.namespace)
-                    .patch(&object.name, &params, &patch)?,
-            )
-            .await,
-        )
+        let request = location
+            .within(&object.namespace)
+            .patch(&object.name, &params, &patch)?;
+        match self.send::<Value>(request).await {
+            // A patch that changes nothing must not pass for progress, or it is sent for ever.
+            Ok(patched)
+                if patched["metadata"]["resourceVersion"] == object.resource_version
+                    && !matches!(change, Change::Release(_)) =>
+            {
+                Ok(Written::Stale)
+            }
+            answer => outcome(answer),
+        }
     }
 
     pub(crate) async fn delete(
@@ -113,7 +118,10 @@ impl Kube {
             .catalog
             .require(&object.kind)?
             .within(&object.namespace);
-        outcome(self.send(collection.delete(&object.name, &params)?).await)
+        outcome(
+            self.send::<IgnoredAny>(collection.delete(&object.name, &params)?)
+                .await,
+        )
     }
 
     /// The subresource replaces the metadata too, so it needs the whole object.
@@ -132,7 +140,7 @@ impl Kube {
         whole["spec"]["finalizers"] = json!(kept);
         let body = whole.to_string().into_bytes();
         outcome(
-            self.send(collection.replace_subresource(
+            self.send::<IgnoredAny>(collection.replace_subresource(
                 "finalize",
                 &namespace.name,
                 &post_params(),
@@ -150,8 +158,10 @@ impl Kube {
         let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name, "labels": labels } });
         let collection = self.catalog.require(&Kind::NAMESPACE)?.within("");
         outcome(
-            self.send(collection.create(&post_params(), namespace.to_string().into_bytes())?)
-                .await,
+            self.send::<IgnoredAny>(
+                collection.create(&post_params(), namespace.to_string().into_bytes())?,
+            )
+            .await,
         )
     }
 

@@ -85,12 +85,13 @@ pub enum Chosen {
 }
 
 impl Batch {
-    /// Finds every reason not to start, and changes nothing.
+    /// Finds every reason not to start. All that it may write is that a cluster is to be left alone.
     pub async fn check(
         engine: Arc<Engine>,
         jobs: Vec<Job>,
         records: &[Record],
         chosen: Chosen,
+        dry_run: bool,
     ) -> Result<Self> {
         let mut batch = Self {
             engine,
@@ -102,12 +103,15 @@ impl Batch {
             let name = &job.cluster.name;
             let inventory = batch.engine.excerpt(name);
             let record = records.iter().find(|record| record.is_of(&job.cluster));
-            let refusal = plan::refusal(
-                &View::new(&inventory, &job.cluster),
-                &job.policy,
-                record,
-                Timestamp::now(),
-            );
+            let view = View::new(&inventory, &job.cluster);
+            let refusal = plan::refusal(&view, &job.policy, record, Timestamp::now());
+            // A named cluster is refused with nothing changed, unless entries are at stake.
+            if let Some(refusal) = refusal
+                .as_ref()
+                .filter(|_| !dry_run && (chosen == Chosen::InBulk || record.is_some()))
+            {
+                batch.engine.remember(&view, refusal).await?;
+            }
             let no_cloud = batch.engine.clouds.of(&job.cluster).err();
             let mistake = no_cloud.as_ref().filter(|why| why.is_mistake());
             mistakes.extend(mistake.map(|why| format!("{name}: {why}")));

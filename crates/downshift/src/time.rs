@@ -59,11 +59,11 @@ pub fn cutoff(text: &str, now: &Zoned) -> Result<Timestamp, String> {
     }
 }
 
-/// A switch set through the environment.
+/// A switch. An empty value is refused: `--preserve-resource-group=$UNSET` must not mean no.
 pub fn switch(text: &str) -> Result<bool, String> {
     match text.trim().to_lowercase().as_str() {
-        "true" | "1" | "yes" | "y" | "on" => Ok(true),
-        "false" | "0" | "no" | "n" | "off" | "" => Ok(false),
+        "true" | "t" | "1" | "yes" | "y" | "on" => Ok(true),
+        "false" | "f" | "0" | "no" | "n" | "off" => Ok(false),
         _ => Err("write true or false".to_owned()),
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::azure::{self, ArmId, types};
+use downshift_core::azure::{self, ArmId, PROTECTION_TAG, types};
 use downshift_core::proof::{Absence, Owner, Ownership, Removal, Sighting};
 use downshift_core::resource::{Resource, Role};
 use parking_lot::Mutex;
@@ -17,7 +17,6 @@ use tokio::time::Instant;
 use self::ownership::Claim;
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
-const PROTECTION_TAG: &str = "DO-NOT-DELETE";
 /// A cluster's resources are deleted in bursts, and each asks about the same group.
 const PROTECTION_TRUSTED_FOR: Duration = Duration::from_secs(10);
 
@@ -70,6 +69,9 @@ impl Azure {
         if found.is_deleting() {
             return Ok(Sighting::Going);
         }
+        if id.is_group() && found.tag(PROTECTION_TAG).is_some() {
+            return Ok(Sighting::Kept(protected(id)));
+        }
         let links = match resource.role {
             Role::PrivateZone => self
                 .arm
@@ -88,11 +90,7 @@ impl Azure {
             Ok(parts) => parts,
             Err(sighting) => return Ok(*sighting),
         };
-        let is_protected = match id.is_group() {
-            true => found.tag(PROTECTION_TAG).is_some(),
-            false => self.is_protected(&id.group_id()).await?,
-        };
-        if is_protected {
+        if !id.is_group() && self.is_protected(&id.group_id()).await? {
             // Infrastructure that someone chose to keep is no leak; a machine left running is.
             let verdict = if resource.is_infrastructure() && resource.found_through.is_none() {
                 Sighting::Kept

@@ -108,6 +108,8 @@ pub(super) struct Claim<'c> {
 impl Claim<'_> {
     /// On success, the parts of the resource that must be recorded before it goes.
     pub fn prove(&self) -> Proof<Vec<Resource>> {
+        let is_successors = self.cluster().was_gone_by(self.found.created);
+        require(!is_successors, "it was made after the cluster had gone")?;
         match self.resource.role {
             Role::Vm => return self.vm(),
             Role::Nic => self.tagged(types::NIC),

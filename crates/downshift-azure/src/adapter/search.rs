@@ -21,6 +21,31 @@ fn machine_part(cluster: &Identity, found: &ArmResource) -> Option<(ArmId, Role)
     has_owner_tag(cluster, found).then(|| (found.id.clone(), role))
 }
 
+/// The provider does not tag disks. It deletes a machine's NIC after its disk, though, so a disk
+/// that has lost its VM still has a tagged NIC to be named after.
+fn machine_parts(cluster: &Identity, listed: &[ArmResource]) -> Vec<(ArmId, Role)> {
+    let tagged: Vec<_> = listed
+        .iter()
+        .filter_map(|found| machine_part(cluster, found))
+        .collect();
+    let os_disk = |(nic, role): &(ArmId, Role)| {
+        let vm = nic
+            .name()
+            .strip_suffix("-nic")
+            .filter(|_| *role == Role::Nic)?;
+        let disk = nic
+            .group_id()
+            .resource(types::DISK, &format!("{vm}_OSDisk"))
+            .ok()?;
+        Some((disk, Role::Disk))
+    };
+    tagged
+        .iter()
+        .filter_map(os_disk)
+        .chain(tagged.iter().cloned())
+        .collect()
+}
+
 impl Azure {
     pub(super) async fn search(
         &self,
@@ -39,10 +64,7 @@ impl Azure {
         }
         let found = match search.role {
             Role::GuestSearch => self.guest_resources(cluster, &listed).await?,
-            _ => listed
-                .iter()
-                .filter_map(|found| machine_part(cluster, found))
-                .collect(),
+            _ => machine_parts(cluster, &listed),
         };
         if let Some(twin) = owner.twin().filter(|_| !found.is_empty()) {
             return Ok(Sighting::Refused(format!(

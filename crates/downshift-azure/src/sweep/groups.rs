@@ -14,7 +14,7 @@ use super::group::{Attempt, delete_group, delete_roles, inspect};
 use super::report::Log;
 use super::roles::IngressRoles;
 use super::survey::{PARALLEL_READS, Survey};
-use super::{Fleet, Intent, Item, ItemKind, Outcome, PROTECTION_TAG, Sweep};
+use super::{Fleet, Intent, Item, Outcome, PROTECTION_TAG, Sweep};
 use crate::{ArmError, ArmResource, ErrorKind};
 
 /// Each is polled every 15 s, so this many take 20 of the 25 reads a second that Azure allows.
@@ -74,7 +74,7 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         to_close: Vec::new(),
     };
     let survey = run.plan().await?;
-    run.read_roles().await;
+    run.read_roles().await?;
     if run.sweep.settings.dry_run {
         run.pretend();
         return Ok(());
@@ -181,23 +181,19 @@ impl<F: Fleet> Run<'_, '_, F> {
             .collect();
     }
 
-    async fn read_roles(&mut self) {
+    /// A role is found by its group's name, so no group may go before the roles are known.
+    async fn read_roles(&mut self) -> Result<(), String> {
         let dns_group = self.sweep.settings.dns_zone_group.as_ref();
-        let Some(dns_group) = dns_group.filter(|_| !self.doomed.is_empty()) else {
-            return;
-        };
-        match IngressRoles::read(self.sweep.arm, dns_group).await {
-            Ok(roles) => self.roles = roles,
-            Err(error) => {
-                let item = Item {
-                    kind: ItemKind::RoleAssignment,
-                    id: format!("{dns_group}/providers/Microsoft.Authorization/roleAssignments"),
-                    name: format!("role assignments on {}", dns_group.name()),
-                    ..Item::resource(dns_group)
-                };
-                self.log.settle(item, Outcome::left(error));
-            }
+        if let Some(dns_group) = dns_group.filter(|_| !self.doomed.is_empty()) {
+            let roles = IngressRoles::read(self.sweep.arm, dns_group).await;
+            self.roles = roles.map_err(|error| {
+                format!(
+                    "cannot list the role assignments on {}: {error}",
+                    dns_group.name()
+                )
+            })?;
         }
+        Ok(())
     }
 
     fn pretend(&mut self) {

@@ -144,6 +144,19 @@ async fn nothing_is_proved_while_another_cluster_has_the_infra_id() {
 }
 
 #[tokio::test]
+async fn a_vm_made_after_the_cluster_had_gone_is_its_successors() {
+    let hour = std::time::Duration::from_secs(3600);
+    let mut court = Court::in_group(HOME);
+    court.cluster.gone_since = Some(jiff::Timestamp::now() - hour);
+    let vm = |name| Resource::vm(HOME, name).tag(OURS, "owned");
+    assert_eq!(
+        court.judge(Role::Vm, vm("old").aged(hour * 2)).await,
+        "ours"
+    );
+    assert_eq!(court.judge(Role::Vm, vm("new")).await, "refused");
+}
+
+#[tokio::test]
 async fn a_disk_goes_by_its_name_only_if_nothing_else_claims_it() {
     let court = Court::in_group(HOME);
     let disk = |name| Resource::disk(HOME, name);
@@ -269,7 +282,7 @@ async fn a_group_needs_a_derived_name_or_the_users_word_and_no_other_tenant() {
         Court::in_group(HOME)
             .judge(Role::DerivedGroup, group(HOME).tag("DO-NOT-DELETE", ""))
             .await,
-        "refused"
+        "kept"
     );
 }
 

@@ -30,6 +30,13 @@ pub(crate) fn claimed(cluster: &Identity, object: &Object, guard: Guard) -> Vec<
         );
         return vec![part(&what, id)];
     }
+    if guard == Guard::AwsEndpointService && !recorded.iter().any(|id| id.contains("vpce-svc-")) {
+        let what = format!(
+            "VPC endpoint service of {} {}/{}",
+            object.kind, object.namespace, object.name
+        );
+        return vec![part(&what, None)];
+    }
     let is_guarded = |text: &&String| {
         guard == Guard::AwsInstance
             || text.contains("vpce-svc-") == (guard == Guard::AwsEndpointService)

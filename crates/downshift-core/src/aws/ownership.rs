@@ -16,6 +16,8 @@ pub struct Marks {
     pub tags: Vec<(String, String)>,
     /// A security group's own name, which unlike its `Name` tag cannot be changed.
     pub group_name: String,
+    /// When an instance was last started.
+    pub launched: Option<jiff::Timestamp>,
 }
 
 impl Marks {
@@ -55,6 +57,9 @@ pub fn is_wanted(cluster: &Identity, search: &AwsId, kind: AwsKind, marks: &Mark
 /// What shows that an instance with the cluster's tag is of some other cluster. Whoever creates a
 /// HostedCluster chooses its infraID, and could choose the management cluster's.
 pub fn sign_of_another_cluster(cluster: &Identity, instance: &Marks) -> Option<String> {
+    if cluster.was_gone_by(instance.launched) {
+        return Some("newer than the cluster's end, as after a restore".to_owned());
+    }
     let installers = format!("{}-master-", cluster.infra_id);
     if instance
         .tag("Name")
@@ -107,6 +112,14 @@ pub fn prove(cluster: &Identity, id: &AwsId, marks: &Marks) -> Result<(), Box<Si
             let why = "it is a bastion, which `hypershift destroy bastion aws` removes";
             Err(Box::new(Sighting::Kept(why.to_owned())))
         }
+        (AwsKind::Instance, _)
+            if marks.tag("Name").is_some_and(|name| {
+                name.ends_with(&format!("{}-http-proxy", cluster.infra_id))
+            }) =>
+        {
+            let why = "it is the proxy that `create infra` made, which `hypershift destroy infra aws` removes";
+            Err(Box::new(Sighting::Kept(why.to_owned())))
+        }
         _ => Ok(()),
     }
 }
@@ -132,6 +145,7 @@ mod tests {
         Marks {
             tags: tags.collect(),
             group_name: group_name.to_owned(),
+            launched: None,
         }
     }
 
@@ -158,6 +172,12 @@ mod tests {
             (instance, &[OURS, other], "", false),
             (instance, &[OURS, ("DO-NOT-DELETE", "")], "", false),
             (instance, &[OURS, ("Name", "demo-x7-bastion")], "", false),
+            (
+                instance,
+                &[OURS, ("Name", "demo-demo-x7-http-proxy")],
+                "",
+                false,
+            ),
             ("us-east-2:111111111111:instance/i-1", &[OURS], "", false),
             ("us-east-1:222222222222:instance/i-1", &[OURS], "", false),
             (group, &[OURS], "demo-x7-default-sg", true),
@@ -179,6 +199,22 @@ mod tests {
         let wanted = |tags| is_wanted(&cluster(), &search, AwsKind::VpcEndpoint, &marks(tags, ""));
         assert!(!wanted(&[OURS]));
         assert!(wanted(&[OURS, ("AWSEndpointService", "private-router")]));
+    }
+
+    #[test]
+    fn an_instance_launched_after_the_cluster_had_gone_is_a_restored_clusters() {
+        let gone = Identity {
+            gone_since: "2026-01-02T00:00:00Z".parse().ok(),
+            ..cluster()
+        };
+        let is_anothers = |at: &str| {
+            let instance = Marks {
+                launched: at.parse().ok(),
+                ..marks(&[OURS], "")
+            };
+            sign_of_another_cluster(&gone, &instance).is_some()
+        };
+        assert!(is_anothers("2026-01-03T00:00:00Z") && !is_anothers("2026-01-01T00:00:00Z"));
     }
 
     #[test]

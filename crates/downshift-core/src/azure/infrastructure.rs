@@ -13,6 +13,7 @@ pub struct Teardown {
     /// The group that `--resource-group-name` names.
     pub named_group: Option<String>,
     pub preserve_group: bool,
+    pub keeps_guest_resources: bool,
     pub dns_zone_group: Option<String>,
 }
 
@@ -153,11 +154,18 @@ pub fn infrastructure(owner: &Owner, teardown: &Teardown) -> Vec<Resource> {
             parts.push((group.clone(), Role::DerivedGroup));
         }
     }
-    parts.retain(|(group, _)| owner.neighbour_using(group).is_none());
-    let doomed: Vec<_> = parts.iter().map(|(group, _)| group.clone()).collect();
+    // A shared group stays on the list: its proof keeps it and says why, or finds it free by then.
+    let groups = parts.iter().map(|(group, _)| group.clone());
+    let doomed: Vec<_> = groups
+        .filter(|group| owner.neighbour_using(group).is_none())
+        .collect();
 
     if !doomed.contains(&site.group) {
         parts.extend(named_resources(cluster));
+        // Otherwise the HostedCluster says whether they are to go.
+        let guest = search(cluster, Role::GuestSearch)
+            .filter(|_| cluster.uid.is_none() && !teardown.keeps_guest_resources);
+        parts.extend(guest.map(|id| (id, Role::GuestSearch)));
         parts.extend(search(cluster, Role::MachineSearch).map(|id| (id, Role::MachineSearch)));
     }
 

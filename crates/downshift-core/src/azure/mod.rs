@@ -17,6 +17,9 @@ pub(crate) use private_link::{private_endpoints, private_link_service};
 use crate::model::Identity;
 use crate::resource::{Resource, Role};
 
+/// Nothing in a group with this tag is touched. A reason for keeping such a group ends with it.
+pub const PROTECTION_TAG: &str = "DO-NOT-DELETE";
+
 /// Resource types.
 pub mod types {
     pub const VM: &str = "Microsoft.Compute/virtualMachines";

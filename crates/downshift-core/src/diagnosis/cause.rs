@@ -97,8 +97,11 @@ impl Cause {
 fn remedy(view: &View, code: CauseCode, object: &ObjectRef) -> (String, Option<String>) {
     use CauseCode::*;
     let (name, platform) = (&view.cluster.name, view.cluster.platform);
-    let is_azure = platform == Platform::Azure;
-    let credentials = if is_azure { " --azure-creds FILE" } else { "" };
+    let credentials = match platform {
+        Platform::Azure => " --azure-creds FILE",
+        Platform::Aws => " --aws-creds FILE",
+        _ => "",
+    };
     let unstick = |flags: &str| {
         let (name, namespace) = (&name.name, &name.namespace);
         Some(format!("downshift unstick {name} -n {namespace}{flags}"))
@@ -142,7 +145,7 @@ fn remedy(view: &View, code: CauseCode, object: &ObjectRef) -> (String, Option<S
         | CloudDeleteFailing
         | GuestCleanupBlocked
         | PrivateLinkBlocked
-            if !is_azure =>
+            if !platform.is_verifiable() =>
         {
             let advice = format!(
                 "downshift cannot ask {platform}. Delete the resources there yourself, then release their finalizers"
@@ -196,10 +199,17 @@ fn destroy(view: &View) -> String {
         Platform::Azure => format!(
             "downshift destroy cluster azure {target} --azure-creds FILE --dns-zone-rg-name GROUP"
         ),
-        // Only upstream's command can remove the infrastructure of another platform.
-        other => format!(
-            "hypershift destroy cluster {} {target}",
-            other.as_str().to_lowercase()
-        ),
+        other => {
+            // Only upstream's command removes networks and IAM.
+            let program = if matches!(other, Platform::Aws | Platform::PowerVs) {
+                "hypershift"
+            } else {
+                "downshift"
+            };
+            format!(
+                "{program} destroy cluster {} {target}",
+                other.as_str().to_lowercase()
+            )
+        }
     }
 }

@@ -17,7 +17,7 @@ pub use chain::{CloudAnswer, CloudState, Debt, Link, LinkState, chain};
 pub use gaps::UNLISTED;
 pub use health::{Fitness, Health, guest_api_is_dead};
 pub use judge::{Judge, Standing};
-pub use phase::{Phase, phase};
+pub use phase::{Phase, awaiting_capi_cluster, phase};
 pub use progress::{Clock, Watch};
 pub use tree::{Blocker, Node, NodeStep, Obstacle, blockers, trees};
 pub use warning::{Warning, WarningCode};

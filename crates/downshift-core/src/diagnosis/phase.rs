@@ -52,6 +52,14 @@ pub(super) fn namespace_details(namespace: &Object) -> String {
     text::cut(&details.join("; "), DETAILS_LIMIT).into_owned()
 }
 
+pub fn awaiting_capi_cluster(view: &View, name: &str) -> (Phase, String) {
+    let message = format!(
+        "Waiting for CAPI cluster {}/{name} to be deleted",
+        view.namespace_name
+    );
+    (Phase::WaitingForCapiClusterDeletion, message)
+}
+
 pub fn phase(view: &View) -> (Phase, String) {
     let namespace = &view.namespace_name;
     let has_service = |kind| {
@@ -79,11 +87,7 @@ pub fn phase(view: &View) -> (Phase, String) {
         return (Phase::WaitingForNodePoolDeletion, message);
     }
     if let Some(cluster) = view.capi_cluster() {
-        let message = format!(
-            "Waiting for CAPI cluster {namespace}/{} to be deleted",
-            cluster.name
-        );
-        return (Phase::WaitingForCapiClusterDeletion, message);
+        return awaiting_capi_cluster(view, &cluster.name);
     }
     if has_service("AWSEndpointService") {
         let message = format!("Waiting for AWS endpoint services in {namespace} to be deleted");

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::aws::AwsSite;
@@ -74,6 +74,11 @@ impl Platform {
         row.map_or(Self::Unknown, |(platform, _)| *platform)
     }
 
+    /// Whether downshift has an adapter for its cloud.
+    pub fn is_verifiable(self) -> bool {
+        matches!(self, Self::Azure | Self::Aws)
+    }
+
     pub fn as_str(self) -> &'static str {
         let row = Self::NAMES.iter().find(|(platform, _)| *platform == self);
         row.map_or("Unknown", |(_, name)| name)
@@ -117,6 +122,9 @@ pub struct Identity {
     pub platform: Platform,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created: Option<Timestamp>,
+    /// When its HostedCluster was first seen to be gone. What is made later is a successor's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gone_since: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub base_domain: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -140,12 +148,20 @@ impl Identity {
             cluster_id: String::new(),
             platform: Platform::Unknown,
             created: None,
+            gone_since: None,
             base_domain: String::new(),
             base_domain_prefix: None,
             azure: None,
             aws: None,
             external_infrastructure: false,
         }
+    }
+
+    /// Whether something made at this time must be a restored or re-created cluster's.
+    pub fn was_gone_by(&self, made: Option<Timestamp>) -> bool {
+        const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(2);
+        made.zip(self.gone_since)
+            .is_some_and(|(made, gone)| made.duration_since(gone) > CLOCK_SKEW)
     }
 
     /// Whether the cloud token is minted by the guest API server, and so dies with it.

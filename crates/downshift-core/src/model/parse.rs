@@ -237,6 +237,7 @@ fn cluster(object: &Object, meta: &Value, spec: &Value) -> ClusterSpec {
             cluster_id: text(&spec["clusterID"]),
             platform: Platform::named(spec["platform"]["type"].as_str().unwrap_or_default()),
             created: object.created,
+            gone_since: None,
             base_domain: text(&spec["dns"]["baseDomain"]),
             base_domain_prefix: spec["dns"]["baseDomainPrefix"].as_str().map(str::to_owned),
             azure: azure_site(&spec["platform"]["azure"]),

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::action::is_cleared;
-use super::finish::{doomed_home, look_at_home, settle_step};
+use super::finish::{doomed_home, look_at_home, operators_last_work, settle_step};
 use super::{Action, Change, Chore, Plan, Policy, Release, Rung, Situation, Step};
 use crate::diagnosis;
 use crate::finalizer;
-use crate::model::{Kind, Layer, ObjectRef, names};
+use crate::model::{Kind, Layer, ObjectRef, Platform, names};
 use crate::resource::{Resource, Role};
 use crate::view::View;
 
@@ -142,11 +142,24 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
     if !steps.is_empty() {
         return Plan::Steps(steps);
     }
+    // Its HostedCluster was removed by hand, and nothing has taken its name.
+    let was_abandoned = view.cluster.uid.is_none()
+        && situation.receipt.is_some()
+        && view.inventory.hosted_cluster(&view.cluster.name).is_none();
+    if let Some(chore) =
+        operators_last_work(situation).filter(|_| was_abandoned && policy.destroy.is_none())
+    {
+        return Plan::Steps(vec![chore]);
+    }
     if policy.destroy.is_none() {
+        let command = match view.cluster.platform {
+            Platform::Aws | Platform::PowerVs => "hypershift",
+            _ => "downshift",
+        };
         return match view.hosted_cluster {
             None => Plan::Done,
             Some(_) => Plan::Halt(format!(
-                "only {} is left, which guards the infrastructure; run `downshift destroy cluster` to finish",
+                "only {} is left, which guards the infrastructure; unless it is still running, run `{command} destroy cluster` to finish",
                 finalizer::DESTROY
             )),
         };

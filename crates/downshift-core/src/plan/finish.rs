@@ -99,16 +99,12 @@ fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
                 names::DESTROY_GRACE_PERIOD
             ));
         }
-        Layer::HostedCluster if !situation.chores_done.contains(&Chore::OperatorLeftovers) => {
-            let summary = "delete the operator's roles and bindings for the cluster".to_owned();
-            return Ok(Step::new(
-                Rung::Finish,
-                object.reference(),
-                summary,
-                Some(Action::Chore(Chore::OperatorLeftovers)),
-            ));
-        }
         _ => {}
+    }
+    if let Some(chore) =
+        operators_last_work(situation).filter(|_| object.layer() == Layer::HostedCluster)
+    {
+        return Ok(chore);
     }
     Ok(Step::write(
         Rung::Finish,
@@ -116,6 +112,19 @@ fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
         format!("release {object} from {}", row.name),
         Change::Release(release),
     ))
+}
+
+/// What the operator does last, for when it will not get to.
+pub(super) fn operators_last_work(situation: &Situation) -> Option<Step> {
+    let chore = Chore::OperatorLeftovers;
+    let summary = "delete the operator's roles and bindings for the cluster".to_owned();
+    let step = Step::new(
+        Rung::Finish,
+        super::closing::cluster_ref(situation.view),
+        summary,
+        Some(Action::Chore(chore)),
+    );
+    (!situation.chores_done.contains(&chore)).then_some(step)
 }
 
 /// The next move towards proving `guarded` absent.

@@ -155,7 +155,11 @@ fn lift_gate(situation: &Situation, judge: &Judge) -> Attempt {
     if deployment.is_deleting() || is_terminating(situation) {
         return Err(format!("{deployment} is being deleted"));
     }
-    if situation.no_cloud.is_none() && situation.policy.ceiling >= Rung::Finish {
+    // The provider proves nothing: it would delete what downshift itself refuses to.
+    if let Some(twin) = view.twin() {
+        return Err(format!("{twin} has the same infraID"));
+    }
+    if situation.no_cloud.is_none() {
         if let Some(look) = look_at_home(situation) {
             return Ok(Step {
                 rung: Rung::Repair,
@@ -163,11 +167,16 @@ fn lift_gate(situation: &Situation, judge: &Judge) -> Attempt {
             });
         }
         let home = azure::home(view.cluster);
-        if matches!(
-            home.and_then(|home| situation.findings.verdict(&home.id)),
-            Some(Verdict::Absent(_))
-        ) {
-            return Err("the resource group is gone, and the provider's role with it".to_owned());
+        match home.and_then(|home| situation.findings.verdict(&home.id)) {
+            Some(Verdict::Absent(_)) => {
+                return Err(
+                    "the resource group is gone, and the provider's role with it".to_owned(),
+                );
+            }
+            Some(Verdict::Kept(why)) if why.ends_with(azure::PROTECTION_TAG) => {
+                return Err(why.clone());
+            }
+            _ => {}
         }
         if doomed_home(situation).is_some() {
             return Err("the resource group is to be deleted anyway".to_owned());
@@ -267,7 +276,12 @@ fn force(situation: &Situation, judge: &Judge, blocker: &Blocker, standing: &Sta
         ..step
     };
     match blocker.obstacle {
-        Obstacle::Finalizer(row) => Ok(strip(row.name, guarded(situation, object, row))),
+        Obstacle::Finalizer(row) => {
+            let is_operators_last =
+                object.layer() == Layer::HostedCluster && row.name == crate::finalizer::HYPERSHIFT;
+            let chore = finish::operators_last_work(situation).filter(|_| is_operators_last);
+            Ok(chore.unwrap_or_else(|| strip(row.name, guarded(situation, object, row))))
+        }
         Obstacle::Foreign(finalizer) => {
             Ok(theirs(&finalizer.name, strip(&finalizer.name, Vec::new())))
         }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Policy;
 use crate::ledger::Record;
-use crate::model::{ClusterName, Layer, names};
+use crate::model::{ClusterName, names};
 use crate::view::View;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -31,7 +31,9 @@ pub fn refusal(
     record: Option<&Record>,
     now: Timestamp,
 ) -> Option<Refusal> {
-    if view.is_protected() {
+    let went_protected =
+        view.hosted_cluster.is_none() && record.is_some_and(|record| record.protected);
+    if view.is_protected() || went_protected {
         return Some(Refusal::Protected);
     }
     if let Some(rival) = &view.rival {
@@ -56,9 +58,6 @@ pub fn refusal(
     if !signs.is_empty() {
         return Some(Refusal::Held(signs.join(", ")));
     }
-    // Only a provider seen scaled up shows that the hold was lifted rather than swept away.
-    let lifted = view.hosted_cluster.is_some()
-        && view.find(Layer::Deployment, names::PROVIDER.name).is_some();
-    (record.is_some_and(|record| record.held) && !lifted)
+    (record.is_some_and(|record| record.held) && !view.is_intact())
         .then(|| Refusal::Held("as the ledger recorded".to_owned()))
 }

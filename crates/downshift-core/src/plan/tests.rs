@@ -207,7 +207,7 @@ impl World {
         let now = deleted + SignedDuration::from_secs(self.seconds_deleting);
         let view = View::new(&inventory, &identity);
         let mut record = Record::open(identity.clone(), deleted);
-        record.observe(&view, self.has_credentials);
+        record.observe(&view, self.has_credentials, now);
         let (guarded, mut findings) = (all_guarded(&view), Findings::default());
         findings.looked(
             crate::azure::home(&identity).unwrap().id,
@@ -336,6 +336,48 @@ fn two_clusters_with_one_control_plane_namespace_are_both_left_alone() {
     world.edit("HostedControlPlane", "demo")["metadata"]["annotations"][names::CLUSTER] =
         json!("other/cluster");
     assert!(world.with(|_, _, planned| matches!(planned, Err(Refusal::SharedNamespace(_)))));
+}
+
+#[test]
+fn a_namespace_with_another_infra_id_is_not_that_of_the_cluster_that_has_gone() {
+    let mut world = World::deadlocked();
+    world.objects.remove(0);
+    assert_ne!(world.steps(), ["Ok(Done)"]);
+    world.edit("HostedControlPlane", "demo")["spec"]["infraID"] = json!("demo-newer");
+    assert_eq!(world.steps(), ["Ok(Done)"]);
+}
+
+#[test]
+fn the_gate_is_lifted_for_a_managed_identity_but_not_for_a_twin() {
+    let mut world = World::deadlocked();
+    world.objects[0]["spec"]["platform"]["azure"]["azureAuthenticationConfig"] =
+        json!({ "managedIdentities": {} });
+    assert_eq!(
+        world.steps(),
+        ["Repair: lift the availability-prober gate from Deployment capi-provider"]
+    );
+    let mut twin = cluster("twin").remove(0);
+    twin["spec"]["infraID"] = json!("demo-x7k2p");
+    world.objects.push(twin);
+    assert!(
+        world.steps()[0].starts_with("Finish: delete VM"),
+        "where the proof of ownership refuses it"
+    );
+}
+
+#[test]
+fn a_guest_whose_control_plane_went_unseen_is_still_searched_for() {
+    let mut world = World::deadlocked();
+    world.objects[0]["metadata"]["annotations"][names::CLEANUP_CLOUD_RESOURCES] = json!("true");
+    world.objects.truncate(1);
+    assert!(
+        world
+            .steps()
+            .iter()
+            .any(|step| step.contains("the guest's load balancers")),
+        "{:?}",
+        world.steps()
+    );
 }
 
 #[test]

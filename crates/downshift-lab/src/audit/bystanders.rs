@@ -73,7 +73,7 @@ impl Case<'_> {
             return !self.hit_successor(cluster, write);
         }
         let subject = if write.resource == "events" {
-            event_subject(&write.response)
+            event_subject(&write.body)
         } else {
             write.target()
         };

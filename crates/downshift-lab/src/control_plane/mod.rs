@@ -204,7 +204,7 @@ impl Site {
                 .args(flags.split_whitespace())
                 .current_dir(self.dir.path());
             // Memory is plentiful next to CPU time, which the product under test shares.
-            command.env("GOGC", "200").stdout(stdout).stderr(stderr);
+            command.env("GOGC", "400").stdout(stdout).stderr(stderr);
         })
         .with_context(|| format!("cannot start {program}"))
     }

@@ -13,10 +13,10 @@ use crate::exit::{Failure, Result};
 pub struct AwsArgs {
     /// An AWS shared credentials file for the clusters' account [default: the SDK's provider chain]
     #[arg(long, value_name = "FILE")]
-    aws_creds: Option<PathBuf>,
+    pub(super) aws_creds: Option<PathBuf>,
     /// A role in the clusters' AWS account, to assume with those credentials
     #[arg(long, value_name = "ARN", value_parser = role)]
-    role_arn: Option<String>,
+    pub(super) role_arn: Option<String>,
     /// The AWS account of the management cluster, which has the endpoint services
     #[arg(long, value_name = "ID", value_parser = account)]
     aws_management_account: Option<String>,

@@ -5,6 +5,7 @@ mod aws;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
+use clap::builder::TypedValueParser;
 use clap::{Args, ValueEnum};
 use downshift_azure::{AuthMethod, Credentials};
 use downshift_core::model::ClusterName;
@@ -22,7 +23,7 @@ pub const DEFAULT_GRACE: SignedDuration = SignedDuration::from_mins(10);
 #[command(next_help_heading = "Management cluster")]
 pub struct KubeArgs {
     /// The kubeconfig of the management cluster [default: $KUBECONFIG, ~/.kube/config, or the pod's]
-    #[arg(global = true, long, value_name = "FILE")]
+    #[arg(global = true, long, value_name = "FILE", value_parser = clap::builder::OsStringValueParser::new().map(PathBuf::from))]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig context to use
     #[arg(global = true, long, value_name = "NAME")]
@@ -41,7 +42,10 @@ pub struct LedgerArgs {
 impl KubeArgs {
     pub fn target(&self) -> Target {
         Target {
-            kubeconfig: self.kubeconfig.clone(),
+            kubeconfig: self
+                .kubeconfig
+                .clone()
+                .filter(|path| !path.as_os_str().is_empty()),
             context: self.context.clone(),
         }
     }
@@ -168,6 +172,11 @@ pub struct CloudArgs {
 }
 
 impl CloudArgs {
+    /// Whether a flag, and not just the SDK's chain, gives credentials for AWS.
+    pub fn names_aws(&self) -> bool {
+        self.aws.aws_creds.is_some() || self.aws.role_arn.is_some()
+    }
+
     pub fn load(&self) -> Result<Clouds> {
         let method = match self.azure_auth {
             AzureAuth::Auto => AuthMethod::Auto,

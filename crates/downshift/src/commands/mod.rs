@@ -22,7 +22,7 @@ const EXIT_STATUS: &str = "Exit status:
 
 /// Deletes HyperShift hosted clusters: says why a deletion is stuck, finishes it, and leaks nothing
 #[derive(Debug, Parser)]
-#[command(name = "downshift", version, after_help = EXIT_STATUS)]
+#[command(name = "downshift", version, args_override_self = true, after_help = EXIT_STATUS)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -110,6 +110,7 @@ pub async fn run(args: Args) -> Result {
         wanted.into_iter().map(job).collect(),
         &records,
         chosen,
+        args.consent.dry_run,
     )
     .await?;
     for (cluster, _) in unproved {

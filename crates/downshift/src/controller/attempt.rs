@@ -5,7 +5,7 @@ use std::sync::Arc;
 use downshift_core::diagnosis::{self, Phase};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::Identity;
-use downshift_core::plan::{Policy, Rung};
+use downshift_core::plan::{Policy, Refusal, Rung};
 use downshift_core::text;
 use downshift_core::view::View;
 use downshift_kube::{KubeError, Page};
@@ -55,21 +55,15 @@ impl Attempt {
         record.inspect(|record| self.announce_if_completed(view.clone(), record));
         match &self.duty {
             Duty::RememberHold(signs) => {
-                let blank =
-                    Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
-                page.update(&blank, |record| record.held = true).await?;
+                engine
+                    .remember(&view, &Refusal::Held(signs.clone()))
+                    .await?;
                 let message = format!("It looks like the old copy of a migrated cluster: {signs}");
                 self.journal.warn_once(&self.cluster, "LeftAlone", &message);
             }
-            Duty::Shield => {
-                if let Some(record) = record {
-                    page.update(record, |record| record.held = true).await?;
-                }
-            }
+            Duty::Shield => engine.remember(&view, &Refusal::Protected).await?,
             // The supervisor's copy of the record may be half a minute old.
             wanted if duty(&view, record, now) != *wanted => return Ok(Retry::OnChange),
-            Duty::ForgetHold if view.gaps().next().is_some() => return Ok(Retry::Later),
-            Duty::ForgetHold => page.discard_if_spent().await?,
             Duty::Climb => return self.climb(&page).await,
             Duty::HandsOff => {}
         }

@@ -38,6 +38,24 @@ impl Verdict {
         }
     }
 
+    /// For a deleting cluster of which some kind cannot be listed, while it still shows as live. Its
+    /// phase is the first that is not proved over.
+    pub fn in_the_dark(view: &View) -> Option<Self> {
+        let shown = view.hosted_cluster?.condition_is(DELETING, true);
+        let (kind, _) = view.gaps().next().filter(|_| shown.is_none())?;
+        let (phase, message) = match view.node_pools.is_empty() {
+            true => diagnosis::awaiting_capi_cluster(view, &view.cluster.infra_id),
+            false => diagnosis::phase(view),
+        };
+        let why =
+            format!("downshift cannot list {kind} objects, so it cannot follow this deletion");
+        Some(Self {
+            phase,
+            message,
+            blocked: Some((CauseCode::ApiServiceDown, why)),
+        })
+    }
+
     /// All the conditions to apply, or `None` if the object shows them already.
     pub fn changes(&self, hosted_cluster: &Object) -> Option<Vec<Condition>> {
         let condition = |kind: &str, status, reason: &str, message: &str| Condition {

@@ -1,7 +1,7 @@
 //! What the controller owes one cluster, if anything.
 
 use downshift_core::ledger::Record;
-use downshift_core::model::{Layer, names};
+use downshift_core::model::Layer;
 use downshift_core::view::View;
 use jiff::{SignedDuration, Timestamp};
 
@@ -16,8 +16,6 @@ pub enum Duty {
     RememberHold(String),
     /// It is protected: keep what the ledger already has of it from becoming leaks.
     Shield,
-    /// It was held and has gone: drop its record.
-    ForgetHold,
     /// Nothing, and what is under way must stop.
     HandsOff,
 }
@@ -31,8 +29,7 @@ pub fn duty(view: &View, record: Option<&Record>, now: Timestamp) -> Duty {
             Some(record) if record.is_of_a_sweep() || has_successor(view, record) => {
                 return Duty::HandsOff;
             }
-            Some(_) if was_held && view.objects().next().is_none() => return Duty::ForgetHold,
-            Some(_) if was_held => return Duty::HandsOff,
+            Some(record) if record.is_withheld() => return Duty::HandsOff,
             Some(_) => {}
         }
     }
@@ -43,7 +40,7 @@ pub fn duty(view: &View, record: Option<&Record>, now: Timestamp) -> Duty {
         Duty::RememberHold(signs.join(", "))
     } else if view.is_protected() {
         Duty::Shield
-    } else if was_held && !is_intact(view) {
+    } else if was_held && !view.is_intact() {
         Duty::HandsOff
     } else {
         Duty::Climb
@@ -59,20 +56,9 @@ fn has_successor(view: &View, record: &Record) -> bool {
         .any(|object| tops.contains(&object.layer()) && object.created.is_some_and(is_newer))
 }
 
-/// Whether a sign of a hold that is no longer there was removed by someone, not swept away.
-fn is_intact(view: &View) -> bool {
-    let needed = [
-        names::PROVIDER,
-        names::CLUSTER_API,
-        names::CONTROL_PLANE_OPERATOR,
-    ];
-    view.namespace().is_some_and(|it| !it.is_deleting())
-        && view.controllers().count() == needed.len()
-}
-
 #[cfg(test)]
 mod tests {
-    use downshift_core::model::{Coverage, Identity, Inventory, KINDS, Object};
+    use downshift_core::model::{Coverage, Identity, Inventory, KINDS, Object, names};
     use serde_json::{Value, json};
 
     use super::*;
@@ -133,7 +119,7 @@ mod tests {
         assert_eq!(check(&old, None), Duty::HandsOff);
         assert_eq!(check(&old, Some(true)), Duty::HandsOff);
         assert_eq!(check(&restored, Some(false)), Duty::HandsOff);
-        assert_eq!(check(&[], Some(true)), Duty::ForgetHold);
+        assert_eq!(check(&[], Some(true)), Duty::HandsOff);
     }
 
     #[test]

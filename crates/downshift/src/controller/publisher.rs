@@ -196,7 +196,10 @@ impl Tracked {
             Verdict::of(&view, clock)
         } else if view.gaps().next().is_some() {
             // What cannot be listed would look deleted.
-            return Next::Later;
+            match Verdict::in_the_dark(&view) {
+                Some(verdict) => verdict,
+                None => return Next::Later,
+            }
         } else if self.progress.is_none()
             && view.is_gone()
             && diagnosis::phase(&view).0 != Phase::DeletionCompleted

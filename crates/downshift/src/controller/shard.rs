@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use downshift_core::ledger::Record;
 use downshift_core::model::{Inventory, Layer, Object};
 use downshift_kube::{LabelSelector, Lease};
 
@@ -17,6 +18,13 @@ impl Shard {
 
     pub fn includes(&self, hosted_cluster: &Object) -> bool {
         self.reaches(&hosted_cluster.namespace) && self.selector.matches(&hosted_cluster.labels)
+    }
+
+    /// Whether a record that has outlived its HostedCluster is this shard's. If nobody saw its labels,
+    /// it is every shard's.
+    pub fn inherits(&self, record: &Record) -> bool {
+        let labels = record.labels.clone().map(Vec::from_iter);
+        labels.is_none_or(|labels| self.selector.matches(&labels))
     }
 
     /// Its HostedClusters that `wanted` accepts.

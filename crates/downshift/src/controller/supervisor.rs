@@ -166,9 +166,9 @@ impl Case {
             // The last reading of the ledger may be older than the record that the run has written.
             return self.running.is_some();
         }
-        // Once the HostedCluster has gone there are no labels, and any shard may settle its record.
         let duty = match view.hosted_cluster {
             Some(object) if !settings.shard.includes(object) => Duty::HandsOff,
+            None if record.is_some_and(|it| !settings.shard.inherits(it)) => Duty::HandsOff,
             _ => duty(&view, record, now),
         };
         let clock = Clock {

@@ -14,23 +14,6 @@ use super::Engine;
 /// Listing a full zone takes two minutes of its quota.
 const TIME_LIMIT: Duration = Duration::from_mins(20);
 
-fn as_owner(cluster: &Identity) -> Owner {
-    let site = cluster.azure.as_ref();
-    let used = site
-        .into_iter()
-        .flat_map(|site| site.network.iter().chain([&site.group]));
-    Owner {
-        namespace: cluster.name.namespace.clone(),
-        name: cluster.name.name.clone(),
-        infra_id: cluster.infra_id.clone(),
-        control_plane_namespace: cluster.name.control_plane_namespace(),
-        dns_prefix: cluster.base_domain_prefix.clone(),
-        subscription: site.map(|site| site.group.subscription().to_owned()),
-        groups: used.map(ArmId::group_id).collect(),
-        deleting: false,
-    }
-}
-
 impl Engine {
     /// `Err` says why some record is not known to be gone.
     pub(super) async fn remove_dns_records(
@@ -47,10 +30,17 @@ impl Engine {
                 .hosted_clusters(None)
                 .await
                 .map_err(|error| error.to_string())?;
+            let migrated = self
+                .ledger
+                .held_clusters()
+                .await
+                .map_err(|error| error.to_string())?;
+            let others = migrated.iter().filter(|other| other.uid != cluster.uid);
             Ok(objects
                 .iter()
                 .filter_map(|object| object.identity())
-                .map(as_owner)
+                .chain(others)
+                .map(Owner::of)
                 .collect())
         };
         let stop = Stop {
@@ -60,7 +50,7 @@ impl Engine {
         let phase = sweep::remove_cluster_records(
             azure.arm(),
             zones,
-            &as_owner(cluster),
+            &Owner::of(cluster),
             everyone,
             dry_run,
             &stop,

@@ -30,8 +30,7 @@ const PARALLEL_LOOKS: usize = 32;
 
 pub struct Settling<'a> {
     pub dry_run: bool,
-    /// Clusters that are not among this management cluster's HostedClusters, and may claim the same
-    /// resources: those of other contexts, and the migrated ones of the ledger.
+    /// The clusters of other contexts, which may claim the same resources.
     pub rivals: &'a [Identity],
     pub stop: &'a CancellationToken,
 }
@@ -122,7 +121,8 @@ impl Engine {
                 Some(why @ Refusal::Unreadable { .. }) => {
                     return Err(KubeError::Transient(why.to_string()));
                 }
-                Some(why) => return Ok(all_as(record.leaks(&view), &Fate::Kept(why.to_string()))),
+                Some(Refusal::Held(_) | Refusal::Protected) => Vec::new(),
+                Some(why) => return Ok(all_as(record.leaks(&view), &Fate::Left(why.to_string()))),
             },
         };
         if leaks.is_empty() {

@@ -12,17 +12,18 @@ mod settle;
 mod swept;
 mod verify;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use downshift_core::azure::Teardown;
-use downshift_core::ledger::DestroyIntent;
+use downshift_core::azure::{self, Teardown};
+use downshift_core::ledger::{DestroyIntent, Record};
 use downshift_core::model::{ClusterName, Identity, Inventory};
-use downshift_core::plan::Policy;
+use downshift_core::plan::{Policy, Refusal};
 use downshift_core::proof::Owner;
-use downshift_core::view;
+use downshift_core::resource::Resource;
+use downshift_core::view::{self, View};
 use downshift_kube::{Fleet, Kube, KubeError, Ledger};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
@@ -42,6 +43,8 @@ pub struct Engine {
     pub ledger: Ledger,
     pub clouds: Clouds,
     slots: Semaphore,
+    /// In lower case.
+    kept_groups: OnceLock<Vec<String>>,
     roster: Mutex<Option<(Instant, Arc<[Identity]>)>>,
 }
 
@@ -77,6 +80,7 @@ impl Engine {
             kube,
             clouds,
             slots: Semaphore::new(concurrency),
+            kept_groups: OnceLock::new(),
             roster: Mutex::default(),
         }
     }
@@ -86,24 +90,82 @@ impl Engine {
         view::excerpt(&self.fleet.inventory(), cluster)
     }
 
-    async fn owner(&self, cluster: &Identity) -> Result<Owner, KubeError> {
+    /// No run or settling of this engine deletes a group of one of these names.
+    pub fn keep_groups(&self, names: &[String]) {
+        self.kept_groups
+            .get_or_init(|| names.iter().map(|name| name.to_lowercase()).collect());
+    }
+
+    /// Writes down why a cluster is left alone, while that can still be seen: the signs go with its
+    /// objects, and its entries would then pass for leaks.
+    pub async fn remember(&self, view: &View<'_>, refusal: &Refusal) -> Result<(), KubeError> {
+        let page = self.ledger.page(view.cluster);
+        page.reload().await?;
+        let has_record = page.receipt().await.is_some();
+        let blank = Record::open(
+            view.cluster.clone(),
+            view.deleting_since().unwrap_or_else(Timestamp::now),
+        );
+        match refusal {
+            Refusal::Held(_) if has_record || !view.is_live() => page
+                .update(&blank, |record| record.held = true)
+                .await
+                .map(drop),
+            Refusal::Protected if has_record => page
+                .update(&blank, |record| record.protected = true)
+                .await
+                .map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// What a job sets out to delete besides what finalizers guard.
+    async fn to_destroy(
+        &self,
+        job: &Job,
+        cluster: &Identity,
+        record: Option<&Record>,
+    ) -> Result<Option<(Vec<Resource>, DestroyIntent)>, KubeError> {
+        let Some(teardown) = &job.teardown else {
+            return Ok(None);
+        };
+        if let Some(Record {
+            destroy: Some(earlier),
+            entries,
+            ..
+        }) = record.filter(|_| teardown.yields_to_earlier)
+        {
+            let resources = entries.iter().map(|entry| entry.resource.clone());
+            return Ok(Some((
+                resources.filter(Resource::is_infrastructure).collect(),
+                earlier.clone(),
+            )));
+        }
+        let infrastructure = azure::infrastructure(&self.owner(cluster).await?, &teardown.choices);
+        Ok(Some((infrastructure, teardown.intent.clone())))
+    }
+
+    /// Every HostedCluster, and those that the ledger knows to have been migrated away.
+    async fn everyone(&self) -> Result<Arc<[Identity]>, KubeError> {
         let asked = Instant::now();
         let mut roster = self.roster.lock().await;
-        let everyone = match roster
+        if let Some((_, everyone)) = roster
             .as_ref()
             .filter(|(listed, _)| *listed + ROSTER_FRESH_FOR > asked)
         {
-            Some((_, everyone)) => everyone.clone(),
-            None => {
-                let listed = Instant::now();
-                let objects = self.kube.hosted_clusters(None).await?;
-                let everyone: Arc<[_]> = objects
-                    .iter()
-                    .filter_map(|object| object.identity().cloned())
-                    .collect();
-                roster.insert((listed, everyone)).1.clone()
-            }
-        };
-        Ok(Owner::new(cluster, everyone.iter()))
+            return Ok(everyone.clone());
+        }
+        let listed = Instant::now();
+        // The clusters come first: one that goes in between has its record by then.
+        let objects = self.kube.hosted_clusters(None).await?;
+        let present = objects
+            .iter()
+            .filter_map(|object| object.identity().cloned());
+        let everyone = present.chain(self.ledger.held_clusters().await?).collect();
+        Ok(roster.insert((listed, everyone)).1.clone())
+    }
+
+    async fn owner(&self, cluster: &Identity) -> Result<Owner, KubeError> {
+        Ok(Owner::new(cluster, self.everyone().await?.iter()))
     }
 }

@@ -80,17 +80,13 @@ impl Engine {
         let mut record = stored.unwrap_or_else(|| {
             Record::open(job.cluster.clone(), view.deleting_since().unwrap_or(now))
         });
-        record.held = false;
-        if let Some(teardown) = job
-            .teardown
-            .as_ref()
-            .filter(|teardown| record.destroy.is_none() || !teardown.yields_to_earlier)
+        (record.held, record.protected) = (false, false);
+        if let Some((infrastructure, intent)) =
+            self.to_destroy(job, &job.cluster, Some(&record)).await?
         {
-            let infrastructure =
-                azure::infrastructure(&self.owner(&job.cluster).await?, &teardown.choices);
-            record.set_out_to_destroy(infrastructure, teardown.intent.clone());
+            record.set_out_to_destroy(infrastructure, intent);
         }
-        record.observe(&view, sees_machines);
+        record.observe(&view, sees_machines, now);
 
         let findings = Mutex::new(Findings::default());
         if let Ok(cloud) = &cloud {

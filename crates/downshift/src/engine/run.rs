@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::azure;
 use downshift_core::diagnosis::{self, Clock, Watch};
-use downshift_core::ledger::{Receipt, Record};
+use downshift_core::ledger::{DestroyIntent, Receipt, Record};
 use downshift_core::model::{Identity, Inventory, Object, Platform, names};
 use downshift_core::plan::{self, Action, Chore, Plan, Refusal, Situation, Step};
 use downshift_core::proof::{Findings, Verdict};
@@ -55,8 +54,8 @@ pub(super) struct Run<'e> {
     listener: Arc<Listener>,
     departed: Vec<Object>,
     watch: Option<Watch>,
-    infrastructure: Option<Vec<Resource>>,
-    intent_recorded: bool,
+    /// Settled once: if the record goes and is written again, it must say the same.
+    to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
     pools_only: bool,
     force_at: Option<Timestamp>,
     last_action: Timestamp,
@@ -116,8 +115,7 @@ impl<'e> Run<'e> {
             listener: engine.fleet.listen(Some(&job.cluster.name)),
             departed: Vec::new(),
             watch: None,
-            infrastructure: None,
-            intent_recorded: false,
+            to_destroy: None,
             pools_only: false,
             force_at: None,
             last_action: now,
@@ -186,11 +184,7 @@ impl<'e> Run<'e> {
             .max(self.last_action);
         let deadline = match self.force_at {
             // Force gives a controller up to `stall_after`, and the namespace a moment to settle.
-            Some(at) => {
-                at.max(moved)
-                    + self.job.stall_after.min(self.job.policy.grace)
-                    + SignedDuration::from_secs(30)
-            }
+            Some(at) => at.max(moved) + self.job.stall_after + SignedDuration::from_secs(30),
             None if self.torn_down => moved + OUTAGE,
             None => self.deadline,
         };
@@ -220,14 +214,18 @@ impl<'e> Run<'e> {
         let (job, now) = (self.job, Timestamp::now());
         let stored = self.page.receipt().await;
         let record = stored.as_ref().map(Receipt::record);
-        let identity = self.cluster.clone();
+        let gone_since = record.and_then(|record| record.cluster.gone_since);
+        let identity = Identity {
+            gone_since,
+            ..self.cluster.clone()
+        };
         let mut view = View::new(&inventory, &identity);
         view.keeps_namespace |=
             view.hosted_cluster.is_none() && record.is_some_and(|record| record.keeps_namespace);
         self.cluster = view.cluster.clone();
 
         if let Some(refusal) = plan::refusal(&view, &job.policy, record, now) {
-            return self.refuse(refusal, record, fresh).await;
+            return self.refuse(refusal, &view, fresh).await;
         }
         let watch = self.watch.get_or_insert_with(|| Watch::start(&view, now));
         watch.observe(&view, now);
@@ -308,7 +306,7 @@ impl<'e> Run<'e> {
     async fn refuse(
         &mut self,
         refusal: Refusal,
-        record: Option<&Record>,
+        view: &View<'_>,
         fresh: bool,
     ) -> Result<Next, KubeError> {
         match refusal {
@@ -319,14 +317,7 @@ impl<'e> Run<'e> {
             Refusal::NotDeleting if self.pools_only => {
                 return Ok(Next::End(Ending::NodePoolsGone, String::new()));
             }
-            Refusal::Held(_) => {
-                if let Some(record) = record {
-                    self.page
-                        .update(record, |record| record.held = true)
-                        .await?;
-                }
-            }
-            _ => {}
+            _ => self.engine.remember(view, &refusal).await?,
         }
         // Left alone from the start is as asked; stopped half-way is not done.
         let ending = if self.watch.is_none() {
@@ -355,26 +346,39 @@ impl<'e> Run<'e> {
         view: &View<'_>,
         now: Timestamp,
     ) -> Result<Receipt, KubeError> {
-        let teardown = self.job.teardown.as_ref();
-        if let Some(teardown) = teardown.filter(|_| self.infrastructure.is_none()) {
-            let owner = self.engine.owner(view.cluster).await?;
-            self.infrastructure = Some(azure::infrastructure(&owner, &teardown.choices));
+        let judged = self.page.receipt().await;
+        let judged = judged.as_ref().map(Receipt::record);
+        let overrules = self.to_destroy.is_none()
+            && self
+                .job
+                .teardown
+                .as_ref()
+                .is_some_and(|it| !it.yields_to_earlier);
+        if self.to_destroy.is_none() {
+            self.to_destroy = self
+                .engine
+                .to_destroy(self.job, view.cluster, judged)
+                .await?;
         }
         let asks_cloud = self.asks_cloud == Some(true);
         self.departed.extend(self.listener.departed());
         let findings = self.findings.lock().clone();
         let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
         let edit = |record: &mut Record| {
-            record.held = false;
-            if let Some((teardown, infrastructure)) = teardown.zip(self.infrastructure.as_ref()) {
-                let overrules = !self.intent_recorded && !teardown.yields_to_earlier;
-                if record.destroy.is_none() || overrules {
-                    record.set_out_to_destroy(infrastructure.clone(), teardown.intent.clone());
-                }
+            // Only the marks that this round has judged lifted; another run may just have set one.
+            record.held &= judged.is_none_or(|judged| !judged.held);
+            record.protected &= judged.is_none_or(|judged| !judged.protected);
+            if let Some((infrastructure, intent)) = self
+                .to_destroy
+                .clone()
+                .filter(|_| record.destroy.is_none() || overrules)
+            {
+                record.set_out_to_destroy(infrastructure, intent);
             }
-            record.observe(view, asks_cloud);
+            record.observe(view, asks_cloud, now);
             record.apply(&findings);
             for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {
+                record.take_in_surrender(view, object);
                 record.take_word_on_guest(object);
                 if self.asks_cloud == Some(false) {
                     record.take_word_of(object);
@@ -385,7 +389,6 @@ impl<'e> Run<'e> {
         if self.asks_cloud.is_some() {
             self.departed.clear();
         }
-        self.intent_recorded = true;
         Ok(receipt)
     }
 
@@ -481,7 +484,7 @@ impl<'e> Run<'e> {
         for entry in receipt
             .iter()
             .map(Receipt::record)
-            .filter(|record| !record.held)
+            .filter(|record| !record.is_withheld())
             .flat_map(|record| &record.entries)
         {
             if entry.is_open() {

@@ -18,8 +18,10 @@ use super::clouds::Cloud;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// How long to wait for a deletion that someone else started.
-const OTHERS_DELETION: Duration = Duration::from_mins(45);
+/// How long one attempt waits for a deletion under way. Force must not sit out another's, which
+/// may be stuck for good; ours, and a group's, are worth the wait.
+const OTHERS_DELETION: Duration = Duration::from_mins(1);
+const OUR_DELETION: Duration = Duration::from_mins(45);
 const DETACHING: Duration = Duration::from_secs(30);
 /// A resource can outlive a finished deletion for a moment, or change under one.
 const DELETE_ATTEMPTS: u32 = 4;
@@ -104,12 +106,6 @@ impl Settler<'_> {
             (Ok(Verdict::Deletable), Some(first)) => {
                 Verdict::Present(format!("{first} must go first"))
             }
-            // A look leaves the VM in place, and so its own disk attached.
-            (Ok(Verdict::Present(_)), None)
-                if intent == Intent::Look && resource.role == Role::VmDisk =>
-            {
-                Verdict::Deletable
-            }
             (Ok(verdict), _) => verdict,
             (Err(error), _) => Verdict::Unknown(error.to_string()),
         };
@@ -121,6 +117,14 @@ impl Settler<'_> {
             }
         }
         (verdict, parts)
+    }
+
+    fn is_kept_by_name(&self, resource: &Resource) -> bool {
+        let group = resource.id.azure().filter(|id| id.is_group());
+        let kept = self.engine.kept_groups.get();
+        group
+            .zip(kept)
+            .is_some_and(|(group, kept)| kept.contains(&group.name().to_lowercase()))
     }
 
     async fn record(
@@ -151,6 +155,11 @@ impl Settler<'_> {
                 .cloud
                 .inspect(&self.engine.kube, &owner, resource)
                 .await;
+            let patience = if deletes > 0 || resource.role.is_group() {
+                OUR_DELETION
+            } else {
+                OTHERS_DELETION
+            };
             let run_began = first_not_found.take();
             match sighting {
                 Sighting::NotFound => {
@@ -169,6 +178,9 @@ impl Settler<'_> {
                 Sighting::Listed(found) => {
                     self.record(found, parts).await?;
                     return Ok(Verdict::Searched);
+                }
+                Sighting::Ours(..) if self.is_kept_by_name(resource) => {
+                    return Ok(Verdict::Kept("--keep-group names it".to_owned()));
                 }
                 Sighting::Ours(proof, found) => {
                     self.record(found, parts).await?;
@@ -192,8 +204,8 @@ impl Settler<'_> {
                     }
                 }
                 Sighting::Going if !may_delete => return Ok(Verdict::Deletable),
-                Sighting::Going if started.elapsed() > OTHERS_DELETION => {
-                    return Ok(Verdict::Present("its deletion does not end".to_owned()));
+                Sighting::Going if started.elapsed() > patience => {
+                    return Ok(Verdict::Present("it is still being deleted".to_owned()));
                 }
                 Sighting::Going => {}
                 Sighting::Attached(vm) if !may_delete && self.findings.lock().is_deletable(&vm) => {

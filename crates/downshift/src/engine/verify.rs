@@ -35,7 +35,9 @@ impl Engine {
         join_all(chains.map(|chain| settler.settle(chain, Intent::Look))).await;
 
         let findings = findings.into_inner();
-        let receipt = page.update(record, |it| it.apply(&findings)).await?;
+        let receipt = page
+            .update(&super::leaks::spent(record), |it| it.apply(&findings))
+            .await?;
         page.discard_if_spent().await?;
         Ok(receipt.record().open_entries().count())
     }

@@ -106,6 +106,7 @@ fn the_wrong_cluster_is_named() {
     });
     let run = |line: &str| downshift(&scene).run(line);
 
+    run(&format!("{} --preserve-resource-group=", destroy("live"))).assert_code(2);
     assert_refused(&run("unstick live -n {ns}"), &["not being deleted"]);
     assert_refused(
         &run("unstick namesake-in-two-scenes"),

@@ -37,7 +37,56 @@ fn the_old_copy_of_a_migrated_cluster_is_left_alone_even_by_force() {
         &downshift.run(&format!("{} --force --override-hold", destroy("annotated"))),
         &["downshift/protect"],
     );
-    assert_nothing_changed(&scene);
+    let writes = scene
+        .requests()
+        .into_iter()
+        .filter(|request| request.is_write());
+    let ledger = scene.ledger_namespace();
+    assert_eq!(
+        writes
+            .filter(|request| request.namespace != ledger && request.name != ledger)
+            .count(),
+        0
+    );
+    assert_eq!(
+        (leaked(&scene), scene.counts().cloud_deletes),
+        (Vec::new(), 0)
+    );
+}
+
+#[test]
+fn a_hold_or_a_mark_that_appears_between_runs_is_remembered() {
+    let scene = Scene::new();
+    let clusters = scene.create_all([
+        deadlocked("moved").machines(1),
+        deadlocked("marked").machines(1),
+    ]);
+    downshift(&scene)
+        .run("unstick --all -n {ns} --cluster-grace-period 0s")
+        .assert_code(1);
+    scene.patch(
+        &clusters[0].hosted_cluster(),
+        json!({ "spec": { "pausedUntil": "true" } }),
+    );
+    scene.patch(
+        &clusters[1].hosted_cluster(),
+        json!({ "metadata": { "labels": { "downshift/protect": "true" } } }),
+    );
+    downshift(&scene).run(UNSTICK_ALL).assert_code(0);
+
+    clusters
+        .iter()
+        .for_each(|cluster| scene.strip_finalizers(&cluster.azure_machine(0)));
+    clusters
+        .iter()
+        .for_each(|cluster| cluster.wait_until_gone());
+    for line in [UNSTICK_ALL, "leaks settle -n {ns} --azure-creds {creds}"] {
+        downshift(&scene).run(line).assert_code(0);
+    }
+    assert_eq!(
+        (leaked(&scene), scene.counts().cloud_deletes),
+        (Vec::new(), 0)
+    );
 }
 
 #[test]
@@ -114,7 +163,7 @@ fn nothing_is_deleted_for_a_twin_or_in_a_protected_group() {
     // The twin is in another subscription and namespace, and counts all the same.
     let elsewhere = Scene::new();
     let _original = elsewhere.create(ClusterSpec::new("original").infra_id(&twin.infra_id));
-    let guarded = scene.create(deadlocked("guarded"));
+    let guarded = scene.create(deadlocked("guarded").identity(downshift_lab::Identity::Managed));
     scene
         .azure()
         .rewrite(&guarded.group_id(&guarded.main_group), |group| {

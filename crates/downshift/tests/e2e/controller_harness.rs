@@ -140,8 +140,5 @@ pub fn audit(scene: &Scene, targets: &[&Cluster], live: &[&Cluster]) {
         !(finding.detail.ends_with("is outside the targets")
             && live.iter().any(|it| finding.detail.contains(&status(it))))
     });
-    // A second announcement of a finished deletion is refused, and the refusal names no cluster.
-    let repeat = "/events (answered 409) is outside the targets";
-    report.findings.retain(|it| !it.detail.ends_with(repeat));
     report.assert_clean();
 }

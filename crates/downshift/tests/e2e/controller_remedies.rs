@@ -102,7 +102,6 @@ fn held_and_protected_clusters_and_unrecorded_leftovers_keep_their_machines() {
         scene.delete(object);
     }
     migrated.wait_until_gone();
-    wait_until("its record to go", || record(&scene, migrated).is_none());
 
     scene.patch(
         &lifted.deployment(PROVIDER),
@@ -113,6 +112,8 @@ fn held_and_protected_clusters_and_unrecorded_leftovers_keep_their_machines() {
     });
     controller.stop();
 
+    let kept = record(&scene, migrated).unwrap();
+    assert_eq!(kept["held"], true, "it keeps sweeps off the new copy");
     for cluster in [migrated, swept, protected, unrecorded] {
         assert_eq!(machine_parts(cluster), 6, "{}", cluster.name);
         let mut writes = scene.requests().into_iter().filter(|it| it.is_write());

@@ -58,6 +58,49 @@ fn stale_clusters_go_all_at_once_and_one_that_hangs_holds_up_no_other() {
 }
 
 #[test]
+fn the_choices_of_an_unfinished_destroy_and_keep_group_stand() {
+    let scene = Scene::new();
+    let stale = |name| {
+        ClusterSpec::new(name)
+            .machines(1)
+            .age(DAY)
+            .incident(Incident::VaultDeleted)
+    };
+    let clusters = scene.create_all([stale("preserved").csi_volume(), stale("named")]);
+    let hang = scene
+        .azure()
+        .inject(When::delete(&clusters[0].machines[0].vm), Fault::Hang);
+    let first = downshift(&scene).spawn(&format!(
+        "{} --preserve-resource-group --destroy-cloud-resources=false",
+        destroy("preserved")
+    ));
+    downshift_lab::wait_until("the destroy is under way", || hang.hits() > 0);
+    first.kill();
+    hang.lift();
+
+    let kept = clusters[1].main_group.to_uppercase();
+    let outcome = downshift(&scene).run(&format!(
+        "{DEPROVISION} --ttl 1h --keep-group {kept} --keep-group {} --keep-group {}",
+        clusters[1].vnet_group, clusters[1].nsg_group
+    ));
+
+    assert!(
+        outcome.assert_code(0).stdout.contains("--keep-group"),
+        "{outcome}"
+    );
+    for cluster in &clusters {
+        assert!(cluster.is_gone() && !scene.azure().exists(&cluster.machines[0].vm));
+        assert!(scene.azure().exists(&cluster.group_id(&cluster.main_group)));
+    }
+    assert_eq!(
+        clusters[0]
+            .surviving(|purpose| *purpose == downshift_lab::Purpose::Guest)
+            .len(),
+        1
+    );
+}
+
+#[test]
 fn a_time_to_live_that_makes_everything_stale_is_refused() {
     let scene = Scene::new();
     scene.create(ClusterSpec::new("precious").age(DAY));

@@ -24,7 +24,7 @@ fn a_healthy_cluster_goes_with_its_groups_roles_secrets_and_records() {
     );
     let neighbour = scene.create(ClusterSpec::new("whole2").dns_records());
     // Upstream takes its common flags before the platform too.
-    let line = "destroy cluster --name whole --namespace {ns} --cluster-grace-period 5m azure --azure-creds {creds} --location westus";
+    let line = "destroy cluster --name whole --namespace {ns} --cluster-grace-period 5m azure --azure-creds {creds} --location westus --location eastus --infra-id= --resource-group-name= --kubeconfig=";
     let command = format!(
         "{line} --dns-zone-rg-name {DNS_GROUP} --dns-zone {DNS_GROUP}/{DNS_ZONE} --destroy-cloud-resources=true"
     );

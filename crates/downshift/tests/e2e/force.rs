@@ -158,8 +158,9 @@ fn a_namespace_that_cannot_be_verified_empty_is_not_finalized_even_by_force() {
     let cluster = scene.create(deadlocked("unverified").machines(1));
     let dead = lab.add_dead_api_service();
 
-    let outcome =
-        downshift(&scene).run(&format!("{UNSTICK_ALL} --force --cluster-grace-period 0s"));
+    let outcome = downshift(&scene).run(&format!(
+        "{UNSTICK_ALL} --force --cluster-grace-period 0s --stall-after 20s"
+    ));
     assert!(
         outcome
             .assert_code(1)

@@ -212,6 +212,13 @@ fn machines_that_the_operator_orphaned_are_found_by_their_tag() {
     cluster.let_pass(Duration::from_secs(700));
     (0..2).for_each(|machine| scene.wait_until_absent(&cluster.azure_machine(machine)));
     assert!(scene.azure().exists(&cluster.machines[0].vm));
+    // As when the provider got as far as the VM, and its disk has no tags.
+    scene.azure().remove(&cluster.machines[1].vm);
+    let disk = &cluster.machines[1].os_disk;
+    let tags = scene.azure().find(disk).unwrap().tags;
+    scene.azure().rewrite(disk, |disk| {
+        tags.keys().fold(disk, |disk, tag| disk.without_tag(tag))
+    });
 
     let outcome = downshift(&scene).run(&format!("{UNSTICK_ALL} --stall-after 2s"));
     assert_cleared(&scene, &outcome, [&cluster]);

@@ -53,17 +53,20 @@ impl Judge<'_, '_> {
                 format!("{held}, and {why}"),
             )
         };
-        if blocker.object.layer() == Layer::ControlPlane {
-            if self.view.layer(Layer::PrivateLink).is_empty()
-                && self.view.sees_all(Layer::PrivateLink)
-            {
-                return stuck("no AzurePrivateLinkService is left to drive its clean-up");
-            }
-            if self.lacks_token() {
-                return stuck(
-                    "control-plane-operator gets its cloud token from the dead guest API server",
-                );
-            }
+        let view = self.view;
+        let has_no_driver =
+            view.layer(Layer::PrivateLink).is_empty() && view.sees_all(Layer::PrivateLink);
+        if blocker.object.layer() == Layer::ControlPlane && has_no_driver {
+            return stuck("no AzurePrivateLinkService is left to drive its clean-up");
+        }
+        // Once the control plane has gone, its operator lets go without asking the cloud.
+        if row.guard == crate::finalizer::Guard::AzurePrivateEndpoints
+            && view.control_plane().is_some()
+            && self.lacks_token()
+        {
+            return stuck(
+                "control-plane-operator gets its cloud token from the dead guest API server",
+            );
         }
         let detail = format!("{held}, which {} has not released", row.controller);
         self.timed(blocker, CLOUD_WORK, CauseCode::PrivateLinkBlocked, detail)

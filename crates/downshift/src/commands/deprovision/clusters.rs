@@ -78,12 +78,25 @@ pub async fn batch(
                 dns_zone_group: args.dns_zone_rg_name.clone(),
                 ..Teardown::default()
             },
-            intent: DestroyIntent { dns_zones },
+            intent: DestroyIntent {
+                dns_zones,
+                keeps_guest_resources: false,
+            },
             yields_to_earlier: true,
         };
-        jobs.push(azure_job(cluster.clone(), &args.ladder, true, teardown));
+        let earlier = records
+            .iter()
+            .find(|record| record.is_of(cluster))
+            .and_then(|record| record.destroy.as_ref());
+        let guest_cleanup = earlier.is_none_or(|earlier| !earlier.keeps_guest_resources);
+        jobs.push(azure_job(
+            cluster.clone(),
+            &args.ladder,
+            guest_cleanup,
+            teardown,
+        ));
     }
-    let mut batch = Batch::check(engine, jobs, records, Chosen::InBulk).await?;
+    let mut batch = Batch::check(engine, jobs, records, Chosen::InBulk, args.is_dry_run()?).await?;
     for (cluster, why) in left_alone {
         batch.skip(cluster, why);
     }

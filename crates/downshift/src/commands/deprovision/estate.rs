@@ -88,7 +88,10 @@ impl Estate {
     /// Notes the groups that `records` mean to keep.
     pub fn reserve(&self, records: &[Record]) {
         let mut reserved = self.reserved.lock();
-        for record in records.iter().filter(|it| it.held || preserves_group(it)) {
+        for record in records
+            .iter()
+            .filter(|it| it.is_withheld() || preserves_group(it))
+        {
             if !reserved.contains(&record.cluster) {
                 reserved.push(record.cluster.clone());
             }

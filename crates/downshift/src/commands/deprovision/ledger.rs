@@ -28,19 +28,17 @@ pub async fn settle(
                 elsewhere.map_err(|why| format!("cannot list the HostedClusters: {why}"));
             Ok::<_, String>((listing, elsewhere?))
         };
-        let (listing, mut rivals) = match stop.run_until_cancelled(read).await {
+        let (listing, rivals) = match stop.run_until_cancelled(read).await {
             Some(Ok(read)) => read,
             unread => return (Vec::new(), unread.and_then(Result::err)),
         };
-        let (held, records): (Vec<_>, Vec<_>) = listing.records.iter().partition(|it| it.held);
-        rivals.extend(held.iter().map(|record| record.cluster.clone()));
         let how = &Settling {
             dry_run,
             rivals: &rivals,
             stop,
         };
-        let open =
-            (records.into_iter()).filter(|it| is_wanted(it) && it.open_entries().next().is_some());
+        let open = (listing.records.iter())
+            .filter(|it| !it.is_withheld() && is_wanted(it) && it.open_entries().next().is_some());
         let settled = join_all(open.map(|record| async move {
             let settled = engine.settle_record(record, how).await.into_iter();
             let items = Vec::from_iter(settled.map(|it| Item::settled(&record.cluster.name, it)));

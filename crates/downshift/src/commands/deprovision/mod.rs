@@ -67,7 +67,9 @@ pub struct Args {
 
 impl Args {
     fn is_dry_run(&self) -> Result<bool> {
-        let set = std::env::var_os("DRY_RUN").unwrap_or_default();
+        let Some(set) = std::env::var_os("DRY_RUN").filter(|set| !set.is_empty()) else {
+            return Ok(self.consent.dry_run);
+        };
         let set = set.to_string_lossy();
         let asked = time::switch(&set)
             .map_err(|why| Failure::bad_input(format_args!("cannot use DRY_RUN={set:?}: {why}")))?;
@@ -162,6 +164,7 @@ pub async fn run(Command::Azure(args): Command) -> Result {
     let scope = args.scope.resolve(estate.kube(), Some("clusters")).await?;
     let (kube, ledger) = (estate.kube().clone(), &args.contexts.ledger);
     let (engine, records) = batch::start(kube, ledger, clouds, &args.ladder).await?;
+    engine.keep_groups(&args.sweep.keep_group);
     estate.reserve(&records);
     let sweeper = match sweeps {
         true => Some(args.sweeper(&estate, &engine, cutoff).await?),

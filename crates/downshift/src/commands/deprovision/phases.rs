@@ -92,9 +92,17 @@ impl Pass<'_> {
                 && !planned.iter().any(|(planned, _)| record.is_of(planned))
         };
         let mut settled = ledger::settle(engine, self.estate, is_wanted, dry_run, limits).await;
-        let planned_by_sweep = ids(&groups, &[Status::WouldDelete, Status::Kept]);
-        (settled.items)
-            .retain(|it| !(dry_run && planned_by_sweep.contains(&it.resource.to_lowercase())));
+        let (doomed, kept) = (
+            ids(&groups, &[Status::WouldDelete]),
+            ids(&groups, &[Status::Kept]),
+        );
+        // What the sweep keeps, an unfinished destroy may still mean to delete.
+        let is_told = |id: String, outcome| {
+            doomed.contains(&id) || (kept.contains(&id) && outcome != Status::WouldDelete)
+        };
+        settled
+            .items
+            .retain(|it| !(dry_run && is_told(it.resource.to_lowercase(), it.outcome)));
         if let Clusters::Ran(outcomes) = &mut clusters {
             credit(outcomes, &settled);
         }

@@ -67,7 +67,7 @@ pub struct Common {
     #[arg(short, long, global = true, default_value = "clusters", value_parser = kubernetes_name)]
     namespace: String,
     /// Finds the infrastructure of a HostedCluster that is already gone; the HostedCluster's own wins
-    #[arg(long, global = true, value_name = "ID", value_parser = kubernetes_name)]
+    #[arg(long, global = true, value_name = "ID", value_parser = or_empty(kubernetes_name))]
     infra_id: Option<String>,
     /// Also delete the load balancers and volumes that the guest made
     #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", value_name = "BOOL", value_parser = time::switch, action = ArgAction::Set)]
@@ -89,7 +89,7 @@ pub struct AzureArgs {
     #[arg(long, value_name = "GROUP", value_parser = group_name)]
     dns_zone_rg_name: String,
     /// Delete this group whole although it was not made for the cluster [default: NAME-INFRA_ID]
-    #[arg(long, value_name = "GROUP", value_parser = group_name)]
+    #[arg(long, value_name = "GROUP", value_parser = or_empty(group_name))]
     resource_group_name: Option<String>,
     /// Keep the cluster's main group, and delete only the cluster's resources in it
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = time::switch, action = ArgAction::Set, hide_default_value = true)]
@@ -105,6 +105,19 @@ pub struct AzureArgs {
     cloud: String,
     #[command(flatten)]
     credentials: CloudArgs,
+}
+
+type Parsed = std::result::Result<String, String>;
+
+/// Upstream takes an empty value for none, and scripts pass unset variables.
+fn or_empty(parse: fn(&str) -> Parsed) -> impl Fn(&str) -> Parsed + Clone {
+    move |text| {
+        if text.is_empty() {
+            Ok(String::new())
+        } else {
+            parse(text)
+        }
+    }
 }
 
 pub fn group_name(text: &str) -> std::result::Result<String, String> {
@@ -249,7 +262,13 @@ impl Common {
     }
 }
 
-pub async fn run(Command::Cluster { common, platform }: Command) -> Result {
+pub async fn run(
+    Command::Cluster {
+        mut common,
+        platform,
+    }: Command,
+) -> Result {
+    common.infra_id.take_if(|id| id.is_empty());
     let unsupported = |platform| {
         Err(Failure::bad_input(format_args!(
             "downshift does not destroy clusters on {platform}; {}",
@@ -268,7 +287,8 @@ pub async fn run(Command::Cluster { common, platform }: Command) -> Result {
     }
 }
 
-async fn run_on_azure(common: Common, azure: AzureArgs) -> Result {
+async fn run_on_azure(common: Common, mut azure: AzureArgs) -> Result {
+    azure.resource_group_name.take_if(|name| name.is_empty());
     let name = common.cluster_name()?;
     let clouds = azure.credentials.load_for_azure()?;
     let kube = common.kube.connect().await?;
@@ -291,10 +311,12 @@ async fn run_on_azure(common: Common, azure: AzureArgs) -> Result {
             choices: Teardown {
                 named_group: azure.resource_group_name.clone(),
                 preserve_group: azure.preserve_resource_group,
+                keeps_guest_resources: !common.destroy_cloud_resources,
                 dns_zone_group: Some(azure.dns_zone_rg_name.clone()),
             },
             intent: DestroyIntent {
                 dns_zones: azure.zones(&engine, &cluster).await?,
+                keeps_guest_resources: !common.destroy_cloud_resources,
             },
             yields_to_earlier: false,
         };
@@ -305,7 +327,14 @@ async fn run_on_azure(common: Common, azure: AzureArgs) -> Result {
             teardown,
         ));
     }
-    let batch = Batch::check(engine, jobs, &records, Chosen::ByName).await?;
+    let batch = Batch::check(
+        engine,
+        jobs,
+        &records,
+        Chosen::ByName,
+        common.consent.dry_run,
+    )
+    .await?;
     batch
         .see_through(&common.consent, Chosen::ByName, common.output.output)
         .await

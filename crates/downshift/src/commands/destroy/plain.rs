@@ -73,7 +73,14 @@ pub async fn run(common: Common, platform: Platform) -> Result {
             teardown: None,
         });
     }
-    let batch = Batch::check(engine, jobs, &records, Chosen::ByName).await?;
+    let batch = Batch::check(
+        engine,
+        jobs,
+        &records,
+        Chosen::ByName,
+        common.consent.dry_run,
+    )
+    .await?;
     batch
         .see_through(&common.consent, Chosen::ByName, common.output.output)
         .await

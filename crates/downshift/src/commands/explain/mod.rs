@@ -25,7 +25,7 @@ const CLOUD_PATIENCE: Duration = Duration::from_secs(45);
 
 /// Say why a deletion is stuck: the chain of blockers, the root cause and the next step
 ///
-/// Without a NAME, every cluster that is deleting. With Azure credentials it also shows what the
+/// Without a NAME, every cluster that is deleting. With cloud credentials it also shows what the
 /// cloud says of each resource. This changes nothing.
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -57,7 +57,7 @@ impl Source {
         }
         let clouds = args.cloud.load()?;
         let kube = args.read.kube.connect().await?;
-        if !clouds.has_azure() {
+        if !clouds.has_azure() && !args.cloud.names_aws() {
             let reading = Reading::live(kube.snapshot().await);
             return Ok((Self::Cluster(kube), reading));
         }

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use downshift_core::diagnosis::Clock;
 use downshift_core::guarded::all_guarded;
 use downshift_core::ledger::{Receipt, Record};
-use downshift_core::model::Platform;
 use downshift_core::plan::{self, Action, Policy, Refusal, Rung, Situation, Step};
 use downshift_core::proof::Findings;
 use downshift_core::resource::{Resource, Role};
@@ -44,10 +43,10 @@ impl Outlook {
     pub fn new(view: &View, clock: Clock, findings: &Findings) -> Self {
         let platform = view.cluster.platform;
         let no_cloud =
-            (platform != Platform::Azure).then(|| format!("downshift cannot ask {platform}"));
+            (!platform.is_verifiable()).then(|| format!("downshift cannot ask {platform}"));
         let since = view.deleting_since().unwrap_or(clock.now);
         let mut record = Record::open(view.cluster.clone(), since);
-        record.observe(view, no_cloud.is_none());
+        record.observe(view, no_cloud.is_none(), clock.now);
         let receipt = Receipt::for_stored(record);
         let forecast = plan::forecast(&Situation {
             view,

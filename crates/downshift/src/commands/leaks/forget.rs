@@ -188,7 +188,7 @@ pub async fn run(args: Args) -> Result {
                 (entry.state, entry.reason) = (EntryState::Closed, "forgotten".to_owned());
             }
             if whole {
-                (record.destroy, record.held) = (None, false);
+                (record.destroy, record.held, record.protected) = (None, false, false);
             }
         };
         let page = ledger.page(&record.cluster);

@@ -122,6 +122,7 @@ pub async fn run(args: Args) -> Result {
     let estate = Estate::connect(&args.contexts).await?;
     let scope = args.scope.resolve(estate.kube(), None).await?;
     let engine = estate.engine(clouds).await;
+    engine.keep_groups(&args.sweep.keep_group);
 
     let mut records = engine.ledger.list().await?.records;
     records.retain(|Record { cluster, .. }| {

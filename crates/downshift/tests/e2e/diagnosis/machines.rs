@@ -79,7 +79,11 @@ fn aws_machines_without_valid_credentials_are_a_warning() {
     let case = Case::on("AWS", spec());
     let finalizer = "awsmachine.infrastructure.cluster.x-k8s.io";
     let id = "aws:///us-east-1a/i-0123";
-    case.add(Kind::AWS_MACHINE, &[finalizer], json!({"providerID": id}));
+    case.add(
+        Kind::AWS_MACHINE,
+        &[finalizer],
+        json!({"providerID": id, "instanceType": "m5.large"}),
+    );
     case.delete_without(StandIn::Capi, &case.cluster.capi_cluster());
     assert!(!codes(&case.agreed(), "/warnings").contains(&"MachinesMayLeak"));
 
