@@ -88,6 +88,14 @@ fn reported<'a>(view: &View<'a>, kind: &str) -> Option<(&'a Object, &'a Conditio
     sources.find_map(|object| Some((object.as_ref(), object.condition(kind)?)))
 }
 
+fn terminate_instances(view: &View) -> String {
+    let name = &view.cluster.name;
+    format!(
+        "Have them terminated: downshift unstick {} -n {} --aws-creds FILE",
+        name.name, name.namespace
+    )
+}
+
 fn sweep(view: &View, what: &str) -> String {
     match view.cluster.infra_id.as_str() {
         "" => format!("Afterwards, delete {what}"),
@@ -151,7 +159,7 @@ fn aws_machines(view: &View) -> Option<Warning> {
         WarningCode::MachinesMayLeak,
         cluster,
         format!("{invalid} is not True, so the operator lets AWSMachines go without asking AWS"),
-        sweep(view, "the EC2 instances"),
+        terminate_instances(view),
     );
     Some(warning.with_ids(machines.iter().map(AsRef::as_ref)))
 }
@@ -165,7 +173,7 @@ fn karpenter(view: &View) -> Option<Warning> {
             WarningCode::KarpenterInstancesMayLeak,
             control_plane,
             detail.to_owned(),
-            sweep(view, "the EC2 instances"),
+            terminate_instances(view),
         )
     })
 }
