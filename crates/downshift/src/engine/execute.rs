@@ -15,7 +15,7 @@ use super::settle::{Intent, Settler};
 
 const PARALLEL_WRITES: usize = 8;
 /// Even past its deadline a run gives the cloud this long to answer, so that it can say what is wrong.
-const LEAST_CLOUD_TIME: SignedDuration = SignedDuration::from_secs(10);
+const LEAST_CLOUD_TIME: SignedDuration = SignedDuration::from_secs(30);
 
 fn in_cloud(step: &Step) -> Option<(&[Resource], Intent)> {
     match step.action.as_ref()? {
