@@ -13,7 +13,7 @@ use crate::downshift;
 const HOUR: Duration = Duration::from_hours(1);
 
 #[test]
-fn machines_that_the_operator_orphans_are_settled_later_and_by_another_shard() {
+fn machines_that_the_operator_orphans_are_settled_later_by_their_own_shard() {
     let scene = Scene::new();
     let account = scene.install(&["."]);
     let spec = member(&scene, "orphaned").identity(Identity::Managed);
@@ -27,21 +27,27 @@ fn machines_that_the_operator_orphans_are_settled_later_and_by_another_shard() {
     first.wait_for_metric(r#"downshift_open_leaks{state="Present"} 6"#);
     assert_eq!(machine_parts(&cluster), 6);
 
-    // The other shard leads beside the first, and its first tries fail.
-    let refusal = scene
-        .azure()
-        .inject(When::delete("/"), ArmError::AuthorizationFailed);
-    let second = Replica::start(
+    // Another shard leads beside the first, sees the leaks, and leaves them.
+    let other = Replica::start(
         &scene,
         &account,
         "-l shard=other-{ns} --azure-creds {creds}",
     );
+    other.wait_for_metric(r#"downshift_open_leaks{state="Present"} 6"#);
+    other.stop();
+    first.stop();
+    assert_eq!(scene.counts().cloud_deletes, 0);
+
+    // Their own shard is now allowed to finish, and its first tries fail.
+    let refusal = scene
+        .azure()
+        .inject(When::delete("/"), ArmError::AuthorizationFailed);
+    let second = Replica::start(&scene, &account, "--azure-creds {creds}");
     second.process.wait_for_stderr("ResourcesLeaked");
     refusal.lift();
     wait_until_ledger_is_empty(&scene);
     assert_eq!(machine_parts(&cluster), 0);
     second.wait_for_metric(r#"downshift_open_leaks{state="Present"} 0"#);
-    first.stop();
     second.stop();
     audit(&scene, &[&cluster], &[]);
 }

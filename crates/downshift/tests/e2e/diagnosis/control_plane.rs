@@ -183,6 +183,8 @@ fn karpenter_blocks_the_control_plane_or_leaks() {
     assert!(!codes(&report, "/warnings").contains(&"KarpenterInstancesMayLeak"));
     case.is_left_alone(&control_plane);
 
+    // The warning is for the moment before the operator strips the finalizer.
+    case.cluster.switch_off(StandIn::Operator);
     case.cluster.suffer(Incident::GuestApiDead);
     case.warning("KarpenterInstancesMayLeak");
 }
