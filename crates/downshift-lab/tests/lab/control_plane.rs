@@ -78,7 +78,7 @@ fn with_a_dead_webhook_only_the_stored_version_can_be_read() {
 }
 
 #[test]
-fn the_product_gets_five_variables_and_its_own_signals() {
+fn the_product_gets_only_the_labs_variables_and_its_own_signals() {
     let scene = Scene::new();
     let outcome = scene.product("/usr/bin/env").run("");
     let mut names: Vec<_> = outcome
@@ -90,6 +90,10 @@ fn the_product_gets_five_variables_and_its_own_signals() {
     assert_eq!(
         names,
         [
+            "AWS_CONFIG_FILE",
+            "AWS_EC2_METADATA_DISABLED",
+            "AWS_ENDPOINT_URL",
+            "AWS_SHARED_CREDENTIALS_FILE",
             "AZURE_AUTHORITY_HOST",
             "AZURE_RESOURCE_MANAGER_ENDPOINT",
             "DOWNSHIFT_LEDGER_NAMESPACE",
