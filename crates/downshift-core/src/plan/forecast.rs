@@ -37,15 +37,19 @@ pub fn forecast(start: &Situation) -> Forecast {
     };
     let (mut steps, mut chores_done) = (Vec::new(), BTreeSet::new());
     let mut stops_at = Some("the plan does not come to an end".to_owned());
+    // Each step is progress, after which a healthy controller is waited for again.
+    let mut watch = diagnosis::Watch::start(start.view, start.clock.now);
     for _ in 0..MOST_ROUNDS {
         let before = world.clone();
         let mut view = View::new(&before.inventory, start.view.cluster);
         view.keeps_namespace = start.view.keeps_namespace;
+        watch.observe(&view, before.now);
         let situation = Situation {
             view: &view,
             policy: start.policy,
             clock: diagnosis::Clock {
                 now: before.now,
+                watch: Some(watch),
                 ..start.clock
             },
             receipt: before.receipt.as_ref(),

@@ -228,7 +228,7 @@ fn an_interrupted_destroy_says_what_remains_and_resumes_after_the_hosted_cluster
 #[test]
 fn a_dry_run_shows_each_step_and_what_force_would_leave_and_changes_nothing() {
     let scene = Scene::new();
-    let cluster = scene.create(deadlocked("planned"));
+    let cluster = scene.create(deadlocked("planned").deleting_for(DAY));
     let downshift = downshift(&scene);
 
     let finish = downshift.run("unstick planned -n {ns} --azure-creds {creds} --dry-run");
