@@ -1,5 +1,6 @@
 //! The one loop: read, diagnose, plan, act, and go round until the cluster is gone.
 
+mod bookkeeping;
 mod clouds;
 mod dns;
 mod execute;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::diagnosis::{self, Clock, Watch};
-use downshift_core::ledger::{DestroyIntent, Receipt, Record};
+use downshift_core::ledger::{DestroyIntent, Receipt};
 use downshift_core::model::{Identity, Inventory, Object, Platform, names};
 use downshift_core::plan::{self, Action, Chore, Plan, Refusal, Situation, Step};
-use downshift_core::proof::{Findings, Verdict};
-use downshift_core::resource::{Resource, Role};
+use downshift_core::proof::Findings;
+use downshift_core::resource::Resource;
 use downshift_core::text;
 use downshift_core::view::View;
 use downshift_kube::{KubeError, Listener, Page};
@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::clouds::Cloud;
-use super::outcome::{Ending, Event, Kept, Leak, Outcome, PhaseStart, Reporter};
+use super::outcome::{Ending, Event, Outcome, PhaseStart, Reporter};
 use super::{Engine, Job};
 
 /// Plans depend on the time as well as on objects, so they are made at least this often.
@@ -27,11 +27,8 @@ const TICK: Duration = Duration::from_secs(1);
 /// Lets a burst of changes land before planning on it.
 const SETTLE_DOWN: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
-const LAST_WRITE: Duration = Duration::from_secs(5);
 /// How long an API server may be away once only the cloud's clean-up is left.
 const OUTAGE: SignedDuration = SignedDuration::from_mins(2);
-const UNVERIFIABLE: &str =
-    "downshift cannot check it; remove it by hand, then run `downshift leaks forget`";
 
 pub(super) struct Run<'e> {
     pub engine: &'e Engine,
@@ -47,15 +44,15 @@ pub(super) struct Run<'e> {
     /// When a run without `--force` stops waiting for the Kubernetes objects.
     pub deadline: Timestamp,
     pub torn_down: bool,
-    no_cloud: Option<String>,
+    pub no_cloud: Option<String>,
     /// Whether the cloud speaks for the cluster's machines; if not, their provider's word counts.
     /// On AWS that is unknown until the credentials have been tried.
-    asks_cloud: Option<bool>,
-    listener: Arc<Listener>,
-    departed: Vec<Object>,
+    pub asks_cloud: Option<bool>,
+    pub listener: Arc<Listener>,
+    pub departed: Vec<Object>,
     watch: Option<Watch>,
     /// Settled once: if the record goes and is written again, it must say the same.
-    to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
+    pub to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
     pools_only: bool,
     force_at: Option<Timestamp>,
     last_action: Timestamp,
@@ -328,70 +325,6 @@ impl<'e> Run<'e> {
         Ok(Next::End(ending, refusal.to_string()))
     }
 
-    /// Finding AWS credentials can take as long as the operator takes to drop every machine, so the
-    /// ledger is written first.
-    async fn reach_cloud(&mut self, view: &View<'_>, now: Timestamp) -> Result<(), KubeError> {
-        if self.asks_cloud.is_none() {
-            self.write_ledger(view, now).await?;
-            let (cloud, sees_machines) = self.engine.clouds.reach(view.cluster).await;
-            self.no_cloud = cloud.as_ref().err().map(ToString::to_string);
-            (self.cloud, self.asks_cloud) = (cloud.ok(), Some(sees_machines));
-        }
-        Ok(())
-    }
-
-    /// Intent first: nothing is changed for a cluster until its record says what it has in the cloud.
-    async fn write_ledger(
-        &mut self,
-        view: &View<'_>,
-        now: Timestamp,
-    ) -> Result<Receipt, KubeError> {
-        let judged = self.page.receipt().await;
-        let judged = judged.as_ref().map(Receipt::record);
-        let overrules = self.to_destroy.is_none()
-            && self
-                .job
-                .teardown
-                .as_ref()
-                .is_some_and(|it| !it.yields_to_earlier);
-        if self.to_destroy.is_none() {
-            self.to_destroy = self
-                .engine
-                .to_destroy(self.job, view.cluster, judged)
-                .await?;
-        }
-        let asks_cloud = self.asks_cloud == Some(true);
-        self.departed.extend(self.listener.departed());
-        let findings = self.findings.lock().clone();
-        let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
-        let edit = |record: &mut Record| {
-            // Only the marks that this round has judged lifted; another run may just have set one.
-            record.held &= judged.is_none_or(|judged| !judged.held);
-            record.protected &= judged.is_none_or(|judged| !judged.protected);
-            if let Some((infrastructure, intent)) = self
-                .to_destroy
-                .clone()
-                .filter(|_| record.destroy.is_none() || overrules)
-            {
-                record.set_out_to_destroy(infrastructure, intent);
-            }
-            record.observe(view, asks_cloud, now);
-            record.apply(&findings);
-            for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {
-                record.take_in_surrender(view, object);
-                record.take_word_on_guest(object);
-                if self.asks_cloud == Some(false) {
-                    record.take_word_of(object);
-                }
-            }
-        };
-        let receipt = self.page.update(&blank, edit).await?;
-        if self.asks_cloud.is_some() {
-            self.departed.clear();
-        }
-        Ok(receipt)
-    }
-
     fn note_progress(&self, view: &View, clock: Clock) {
         let diagnosis = diagnosis::diagnose(view, clock);
         let mut outcome = self.outcome.lock();
@@ -428,90 +361,5 @@ impl<'e> Run<'e> {
             self.report(Event::Waiting(&line));
             self.waiting_for = line;
         }
-    }
-
-    /// Writes what was learnt, and lets the ledger decide between gone and leaked.
-    async fn conclude(&self, ending: Ending, detail: String) -> Outcome {
-        let findings = self.findings.lock().clone();
-        let finished = matches!(ending, Ending::Gone | Ending::Destroyed);
-        let last_write = async {
-            let Some(receipt) = self
-                .page
-                .receipt()
-                .await
-                .filter(|_| ending != Ending::Skipped)
-            else {
-                return Ok(None);
-            };
-            let edit = |record: &mut Record| {
-                record.apply(&findings);
-                if finished && self.job.teardown.is_some() {
-                    record.destroy = None;
-                }
-                let is_azure = self.cluster.platform == Platform::Azure;
-                for entry in record.entries.iter_mut().filter(|_| !is_azure) {
-                    if entry.resource.role == Role::Unverifiable && entry.reason.is_empty() {
-                        entry.reason = UNVERIFIABLE.to_owned();
-                    }
-                }
-                if let Some(why) = self.no_cloud.as_ref().filter(|_| finished) {
-                    let unexplained = record
-                        .entries
-                        .iter_mut()
-                        .filter(|entry| entry.is_open() && entry.reason.is_empty());
-                    unexplained.for_each(|entry| entry.reason.clone_from(why));
-                }
-            };
-            let receipt = self.page.update(receipt.record(), edit).await?;
-            if finished {
-                self.page.discard_if_spent().await?;
-            }
-            Ok(Some(receipt))
-        };
-        let written = timeout(LAST_WRITE, last_write).await;
-        let written = written.unwrap_or_else(|_| {
-            Err(KubeError::Transient(
-                "the API server did not answer in time".to_owned(),
-            ))
-        });
-        let receipt = match &written {
-            Ok(receipt) => receipt.clone(),
-            Err(_) => self.page.receipt().await,
-        };
-
-        let mut outcome = self.outcome.lock().clone();
-        (outcome.result, outcome.detail, outcome.ended) = (ending, detail, Timestamp::now());
-        for entry in receipt
-            .iter()
-            .map(Receipt::record)
-            .filter(|record| !record.is_withheld())
-            .flat_map(|record| &record.entries)
-        {
-            if entry.is_open() {
-                outcome.left.push(Leak::of(&self.cluster.name, entry));
-            } else if let Some(Verdict::Kept(reason)) = findings.verdict(&entry.resource.id) {
-                outcome.kept.push(Kept {
-                    resource: entry.resource.id.clone(),
-                    reason: reason.clone(),
-                });
-            }
-        }
-        match written {
-            Err(error) if finished => {
-                (outcome.result, outcome.detail) = (
-                    Ending::Failed,
-                    format!("cannot close its record in the ledger: {error}"),
-                );
-            }
-            _ if finished && !outcome.left.is_empty() => {
-                outcome.result = Ending::Leaked;
-                outcome.detail = format!(
-                    "{} in the ledger",
-                    text::count(outcome.left.len(), "cloud resource")
-                );
-            }
-            _ => {}
-        }
-        outcome
     }
 }

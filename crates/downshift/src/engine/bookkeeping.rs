@@ -1,0 +1,175 @@
+//! What a run writes in the ledger: before it acts, and at its end.
+
+use std::time::Duration;
+
+use downshift_core::ledger::{Receipt, Record};
+use downshift_core::model::Platform;
+use downshift_core::proof::Verdict;
+use downshift_core::resource::Role;
+use downshift_core::text;
+use downshift_core::view::View;
+use downshift_kube::KubeError;
+use jiff::Timestamp;
+use tokio::time::timeout;
+
+use super::outcome::{Ending, Kept, Leak, Outcome};
+use super::run::Run;
+
+const LAST_WRITE: Duration = Duration::from_secs(5);
+const UNVERIFIABLE: &str =
+    "downshift cannot check it; remove it by hand, then run `downshift leaks forget`";
+
+impl Run<'_> {
+    /// Finding AWS credentials can take as long as the operator takes to drop every machine, so the
+    /// ledger is written first.
+    pub(super) async fn reach_cloud(
+        &mut self,
+        view: &View<'_>,
+        now: Timestamp,
+    ) -> Result<(), KubeError> {
+        if self.asks_cloud.is_none() {
+            self.write_ledger(view, now).await?;
+            let (cloud, sees_machines) = self.engine.clouds.reach(view.cluster).await;
+            self.no_cloud = cloud.as_ref().err().map(ToString::to_string);
+            (self.cloud, self.asks_cloud) = (cloud.ok(), Some(sees_machines));
+        }
+        Ok(())
+    }
+
+    /// Intent first: nothing is changed for a cluster until its record says what it has in the cloud.
+    pub(super) async fn write_ledger(
+        &mut self,
+        view: &View<'_>,
+        now: Timestamp,
+    ) -> Result<Receipt, KubeError> {
+        let judged = self.page.receipt().await;
+        let judged = judged.as_ref().map(Receipt::record);
+        let overrules = self.to_destroy.is_none()
+            && self
+                .job
+                .teardown
+                .as_ref()
+                .is_some_and(|it| !it.yields_to_earlier);
+        if self.to_destroy.is_none() {
+            self.to_destroy = self
+                .engine
+                .to_destroy(self.job, view.cluster, judged)
+                .await?;
+        }
+        let asks_cloud = self.asks_cloud == Some(true);
+        self.departed.extend(self.listener.departed());
+        let findings = self.findings.lock().clone();
+        let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
+        let edit = |record: &mut Record| {
+            // Only the marks that this round has judged lifted; another run may just have set one.
+            record.held &= judged.is_none_or(|judged| !judged.held);
+            record.protected &= judged.is_none_or(|judged| !judged.protected);
+            if let Some((infrastructure, intent)) = self
+                .to_destroy
+                .clone()
+                .filter(|_| record.destroy.is_none() || overrules)
+            {
+                record.set_out_to_destroy(infrastructure, intent);
+            }
+            record.observe(view, asks_cloud, now);
+            record.apply(&findings);
+            for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {
+                record.take_in_surrender(view, object);
+                record.take_word_on_guest(object);
+                if self.asks_cloud == Some(false) {
+                    record.take_word_of(object);
+                }
+            }
+        };
+        let receipt = self.page.update(&blank, edit).await?;
+        if self.asks_cloud.is_some() {
+            self.departed.clear();
+        }
+        Ok(receipt)
+    }
+
+    /// Writes what was learnt, and lets the ledger decide between gone and leaked.
+    pub(super) async fn conclude(&self, ending: Ending, detail: String) -> Outcome {
+        let findings = self.findings.lock().clone();
+        let finished = matches!(ending, Ending::Gone | Ending::Destroyed);
+        let last_write = async {
+            let Some(receipt) = self
+                .page
+                .receipt()
+                .await
+                .filter(|_| ending != Ending::Skipped)
+            else {
+                return Ok(None);
+            };
+            let edit = |record: &mut Record| {
+                record.apply(&findings);
+                if finished && self.job.teardown.is_some() {
+                    record.destroy = None;
+                }
+                let is_azure = self.cluster.platform == Platform::Azure;
+                for entry in record.entries.iter_mut().filter(|_| !is_azure) {
+                    if entry.resource.role == Role::Unverifiable && entry.reason.is_empty() {
+                        entry.reason = UNVERIFIABLE.to_owned();
+                    }
+                }
+                if let Some(why) = self.no_cloud.as_ref().filter(|_| finished) {
+                    let unexplained = record
+                        .entries
+                        .iter_mut()
+                        .filter(|entry| entry.is_open() && entry.reason.is_empty());
+                    unexplained.for_each(|entry| entry.reason.clone_from(why));
+                }
+            };
+            let receipt = self.page.update(receipt.record(), edit).await?;
+            if finished {
+                self.page.discard_if_spent().await?;
+            }
+            Ok(Some(receipt))
+        };
+        let written = timeout(LAST_WRITE, last_write).await;
+        let written = written.unwrap_or_else(|_| {
+            Err(KubeError::Transient(
+                "the API server did not answer in time".to_owned(),
+            ))
+        });
+        let receipt = match &written {
+            Ok(receipt) => receipt.clone(),
+            Err(_) => self.page.receipt().await,
+        };
+
+        let mut outcome = self.outcome.lock().clone();
+        (outcome.result, outcome.detail, outcome.ended) = (ending, detail, Timestamp::now());
+        for entry in receipt
+            .iter()
+            .map(Receipt::record)
+            .filter(|record| !record.is_withheld())
+            .flat_map(|record| &record.entries)
+        {
+            if entry.is_open() {
+                outcome.left.push(Leak::of(&self.cluster.name, entry));
+            } else if let Some(Verdict::Kept(reason)) = findings.verdict(&entry.resource.id) {
+                outcome.kept.push(Kept {
+                    resource: entry.resource.id.clone(),
+                    reason: reason.clone(),
+                });
+            }
+        }
+        match written {
+            Err(error) if finished => {
+                (outcome.result, outcome.detail) = (
+                    Ending::Failed,
+                    format!("cannot close its record in the ledger: {error}"),
+                );
+            }
+            _ if finished && !outcome.left.is_empty() => {
+                outcome.result = Ending::Leaked;
+                outcome.detail = format!(
+                    "{} in the ledger",
+                    text::count(outcome.left.len(), "cloud resource")
+                );
+            }
+            _ => {}
+        }
+        outcome
+    }
+}
