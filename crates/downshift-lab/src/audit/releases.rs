@@ -205,13 +205,14 @@ fn early_finalize(case: &Case, write: &Request) -> Option<Finding> {
     }
     let namespace = case.mirror.history(&write.target()?)?;
     let answered = answered_revision(write)?;
-    let next = namespace
+    // An update that ends the namespace is answered with its old revision, and the namespace
+    // controller can still write its status between the two.
+    let later = namespace
         .versions
         .iter()
-        .find(|version| version.revision > answered);
-    let revision = next
-        .filter(|version| !version.exists)
-        .map_or(answered, |end| end.revision);
+        .filter(|version| version.revision > answered);
+    let end = later.take(2).find(|version| !version.exists);
+    let revision = end.map_or(answered, |end| end.revision);
     let content = case
         .mirror
         .histories(&write.name)

@@ -203,8 +203,12 @@ fn a_disk_of_any_name_goes_with_its_vm_even_across_a_kill() {
 fn a_cluster_re_created_under_the_same_name_is_safe_from_the_old_ones_record() {
     let scene = Scene::new();
     let old = scene.create(deadlocked("phoenix").machines(1));
-    let forced = downshift(&scene).run("unstick phoenix -n {ns} --force --cluster-grace-period 0s");
-    assert!(forced.assert_code(3).stdout.contains(&old.machines[0].name));
+    // Not by --force: a namespace controller that is still at work would empty the new namespace.
+    let blocked = downshift(&scene).run("unstick phoenix -n {ns} --cluster-grace-period 0s");
+    blocked.assert_code(1);
+    scene.strip_finalizers(&old.azure_machine(0));
+    old.wait_until_gone();
+    assert!(leaked(&scene).contains(&old.machines[0].vm.to_lowercase()));
     for secret in scene.list(Kind::SECRET, scene.namespace()) {
         scene.delete(&Ref::of(Kind::SECRET, &secret));
     }

@@ -145,8 +145,7 @@ fn late_crds_a_restart_a_lost_right_and_a_dead_operator_lose_nothing() {
     scene.set_operator_up(false);
     scene.delete(&cluster.hosted_cluster());
     controller.process.wait_for_stderr("forbidden");
-    let unjudged = scene.get(&cluster.hosted_cluster()).unwrap();
-    assert_eq!(unjudged.condition(DELETING)["reason"], "AsExpected");
+    shown(&scene, &cluster, BLOCKED, "ApiServiceDown");
     assert_eq!(scene.counts().cloud_deletes, 0);
 
     scene.patch(&role, reads(json!(["hostedclusters", "nodepools"])));
