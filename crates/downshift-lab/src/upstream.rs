@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use crate::cluster::role_scopes;
 use crate::kube::{Kind, Object, Ref};
 use crate::names::{CLEANUP_ANNOTATION, DESTROY_FINALIZER, INFRA_LABEL};
-use crate::{Cluster, DNS_GROUP, Scene};
+use crate::{Cluster, Scene};
 
 const POLL: Duration = Duration::from_secs(1);
 /// What `--force` strips in the control-plane namespace, in its order.
@@ -108,19 +109,7 @@ impl Scene {
         // Upstream's flaws: the HostedCluster's own group is ignored, and two scopes lack the infraID.
         let main = &format!("{name}-{infra_id}");
         let (vnet, nsg) = (&format!("{name}-vnet"), &format!("{name}-nsg"));
-        let scopes: [(_, &[&str]); 11] = [
-            ("cpo", &[main, nsg, vnet]),
-            ("cloud-provider", &[main, nsg, vnet]),
-            ("azure-file", &[main, nsg, vnet]),
-            ("ingress", &[main, vnet, DNS_GROUP]),
-            ("capz", &[main, vnet]),
-            ("cncc", &[main, vnet]),
-            ("azure-disk", &[main]),
-            ("ciro", &[main]),
-            ("ciroWI", &[main]),
-            ("azure-diskWI", &[main]),
-            ("azure-fileWI", &[main]),
-        ];
+        let scopes = role_scopes(main, vnet, nsg);
         let roles = scopes.iter().flat_map(|(component, groups)| {
             (groups.iter()).map(|group| cluster.role_assignment_id(component, group))
         });

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -10,13 +9,11 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::{AWS_REGION, Account};
 use crate::cluster::{Asset, AssetKind};
-use crate::control_plane::cache_root;
+use crate::python::python_with;
 use crate::tether::Tethered;
 use crate::wait::PATIENCE;
 
 const PACKAGES: [&str; 3] = ["moto[ec2]==5.2.7", "flask==3.1.3", "flask-cors==6.0.5"];
-/// Changes with `PACKAGES`.
-const CACHE_NAME: &str = "moto-5.2.7";
 
 /// Starts with the first request, so that a lab without AWS clusters needs no Python.
 pub struct Moto {
@@ -32,35 +29,8 @@ struct Server {
     _process: Tethered,
 }
 
-/// Returns the environment's interpreter.
-fn install() -> Result<PathBuf> {
-    let dir = cache_root()?.join("downshift-lab").join(CACHE_NAME);
-    fs::create_dir_all(&dir)?;
-    let lock = File::create(dir.join(".lock"))?;
-    lock.lock()?;
-    let (python, complete) = (dir.join("bin/python"), dir.join(".complete"));
-    if !complete.exists() || !python.exists() {
-        eprintln!("lab: installing moto into {}", dir.display());
-        run(Command::new("python3").args(["-m", "venv"]).arg(&dir))
-            .context("the AWS tests need python3 with its venv module")?;
-        run(Command::new(&python)
-            .args(["-m", "pip", "install", "--quiet"])
-            .args(PACKAGES))
-        .context("cannot install moto")?;
-        File::create(complete)?;
-    }
-    Ok(python)
-}
-
-fn run(command: &mut Command) -> Result<()> {
-    let output = command.output()?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{}", said.trim());
-    Ok(())
-}
-
 async fn start(log: &Path) -> Result<Server> {
-    let python = tokio::task::spawn_blocking(install).await??;
+    let python = tokio::task::spawn_blocking(|| python_with("moto", &PACKAGES)).await??;
     let output = (File::create(log)?, File::create(log.with_extension("out"))?);
     let mut process = Tethered::spawn(&python, None, |command| {
         command

@@ -25,6 +25,7 @@ pub(crate) use layout::PRIVATE_ROUTER;
 pub use layout::{DNS_GROUP, DNS_ZONE, Layout, MANAGEMENT_GROUP, Machine};
 pub(crate) use manifests::now;
 pub use platform::Platform;
+pub(crate) use resources::role_scopes;
 pub use resources::{CloudResource, Purpose};
 pub(crate) use resources::{STAND_IN_PRINCIPAL, Seeded};
 pub use snapshot::Snapshot;

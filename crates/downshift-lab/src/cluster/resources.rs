@@ -87,6 +87,27 @@ pub fn seed(azure: &Subscription, layout: &Layout, age: Duration) -> Seeded {
     seeder.seeded
 }
 
+/// Each component, and the groups on which `hypershift create` gives it a role.
+pub(crate) fn role_scopes<'g>(
+    main: &'g str,
+    vnet: &'g str,
+    nsg: &'g str,
+) -> [(&'static str, Vec<&'g str>); 11] {
+    [
+        ("cpo", vec![main, nsg, vnet]),
+        ("cloud-provider", vec![main, nsg, vnet]),
+        ("azure-file", vec![main, nsg, vnet]),
+        ("ingress", vec![main, vnet, DNS_GROUP]),
+        ("capz", vec![main, vnet]),
+        ("cncc", vec![main, vnet]),
+        ("azure-disk", vec![main]),
+        ("ciro", vec![main]),
+        ("ciroWI", vec![main]),
+        ("azure-diskWI", vec![main]),
+        ("azure-fileWI", vec![main]),
+    ]
+}
+
 impl Seeder<'_> {
     fn add(&mut self, purpose: Purpose, resource: Resource) -> String {
         let id = self.azure.add(resource.aged(self.age));
@@ -130,22 +151,9 @@ impl Seeder<'_> {
     fn roles(&mut self) {
         let layout = self.layout;
         let (main, vnet, nsg) = (&*layout.main_group, &*layout.vnet_group, &*layout.nsg_group);
-        let scopes: [(_, &[&str]); 11] = [
-            ("cpo", &[main, nsg, vnet]),
-            ("cloud-provider", &[main, nsg, vnet]),
-            ("azure-file", &[main, nsg, vnet]),
-            ("ingress", &[main, vnet, DNS_GROUP]),
-            ("capz", &[main, vnet]),
-            ("cncc", &[main, vnet]),
-            ("azure-disk", &[main]),
-            ("ciro", &[main]),
-            ("ciroWI", &[main]),
-            ("azure-diskWI", &[main]),
-            ("azure-fileWI", &[main]),
-        ];
-        for (component, groups) in scopes {
+        for (component, groups) in role_scopes(main, vnet, nsg) {
             let principal = self.identity(component);
-            for group in groups {
+            for group in &groups {
                 let id = layout.role_assignment_id(component, group);
                 let name = id.rsplit('/').next().unwrap_or_default();
                 let purpose = if *group == DNS_GROUP {
