@@ -7,8 +7,9 @@ use std::time::{Duration, SystemTime};
 use azure_core::cloud::CustomConfiguration;
 use azure_core::credentials::{Secret, TokenCredential};
 use azure_core::error::ErrorKind as SdkErrorKind;
+use azure_core::http::headers::RETRY_AFTER;
 use azure_core::http::policies::{Policy, PolicyResult};
-use azure_core::http::{ClientOptions, Context, Request, RetryOptions, Transport};
+use azure_core::http::{ClientOptions, Context, RawResponse, Request, RetryOptions, Transport};
 use azure_identity::{
     AzureCliCredential, AzureCliCredentialOptions, ClientAssertionCredentialOptions,
     ClientSecretCredential, ClientSecretCredentialOptions, ManagedIdentityCredential,
@@ -120,7 +121,7 @@ impl Tokens {
                 Ok(token) => return Ok(state.token.insert(token).secret.clone()),
                 Err(error) => {
                     let pause = match error.kind() {
-                        ErrorKind::Transient => PAUSE_AFTER_OUTAGE,
+                        ErrorKind::Transient => error.retry_after.unwrap_or(PAUSE_AFTER_OUTAGE),
                         _ => PAUSE_AFTER_REFUSAL,
                     };
                     state.failure = Some((Instant::now() + pause, error.clone()));
@@ -210,19 +211,30 @@ impl Tokens {
         }
         let mut summary = text.lines().next().unwrap_or_default().to_owned();
         let inner = error.source().and_then(|source| source.downcast_ref());
+        let mut retry_after = None;
         let kind = match inner.unwrap_or(error).kind() {
             SdkErrorKind::Connection | SdkErrorKind::Io => {
                 summary = format!("cannot reach the authority: {}", root_cause(error));
                 ErrorKind::Transient
             }
-            SdkErrorKind::HttpResponse { status, .. }
-                if matches!(u16::from(*status), 408 | 429 | 500..) =>
-            {
+            SdkErrorKind::HttpResponse {
+                status,
+                raw_response,
+                ..
+            } if matches!(u16::from(*status), 408 | 429 | 500..) => {
+                let told = |it: &RawResponse| it.headers().get_as(&RETRY_AFTER).ok();
+                let told = raw_response
+                    .as_deref()
+                    .and_then(told)
+                    .map(Duration::from_secs);
+                retry_after = told.map(|told| told.min(PAUSE_AFTER_REFUSAL));
                 ErrorKind::Transient
             }
             _ => ErrorKind::Unauthenticated,
         };
-        ArmError::new(kind, code.unwrap_or("SignInFailed"), summary)
+        let mut failure = ArmError::new(kind, code.unwrap_or("SignInFailed"), summary);
+        failure.retry_after = retry_after;
+        failure
     }
 }
 
@@ -245,19 +257,48 @@ impl Policy for KeepStatus {
         if status.is_success() {
             return Ok(response);
         }
-        let body = response.into_body().collect().await?;
-        let body: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+        let response = response.try_into_raw_response().await?;
+        let body: serde_json::Value = serde_json::from_slice(response.body()).unwrap_or_default();
         let description = body["error_description"]
             .as_str()
             .unwrap_or("no reason given");
         let kind = SdkErrorKind::HttpResponse {
             status,
             error_code: None,
-            raw_response: None,
+            raw_response: Some(Box::new(response)),
         };
         Err(azure_core::Error::with_message(
             kind,
             format!("HTTP {status}: {description}"),
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use azure_core::http::StatusCode;
+    use azure_core::http::headers::Headers;
+
+    use super::*;
+
+    #[test]
+    fn a_throttled_sign_in_waits_as_long_as_it_is_told_to_within_reason() {
+        let tokens = Tokens {
+            identity: Identity::AzureCli { tenant: None },
+            options: ClientOptions::default(),
+            scope: String::new(),
+            state: Mutex::default(),
+        };
+        for (told, seconds) in [("7", Some(7)), ("86400", Some(30)), ("soon", None)] {
+            let (status, mut headers) = (StatusCode::TooManyRequests, Headers::new());
+            headers.insert(RETRY_AFTER, told);
+            let kind = SdkErrorKind::HttpResponse {
+                status,
+                error_code: None,
+                raw_response: Some(Box::new(RawResponse::from_bytes(status, headers, ""))),
+            };
+            let failure = tokens.failure(&azure_core::Error::with_message(kind, "throttled"));
+            assert_eq!(failure.retry_after, seconds.map(Duration::from_secs));
+        }
     }
 }
