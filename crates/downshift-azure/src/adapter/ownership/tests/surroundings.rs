@@ -1,0 +1,200 @@
+//! What the guest, the private link and `create cluster` made.
+
+use super::*;
+
+#[test]
+fn a_guests_resource_needs_a_tag_that_names_the_cluster() {
+    let volume = || found(DISK, "pvc-1").tagged(CSI_TAG, "kubernetes-azure-dd");
+    let address = || found(PUBLIC_IP, "a").tagged(SERVICE_TAG, "default/web");
+    let of_demo = |found: ArmResource| found.tagged("kubernetes.io_cluster.demo-x7", "owned");
+    #[rustfmt::skip]
+    let cases = [
+        (of_demo(volume()), Proved),
+        (found(STORAGE_ACCOUNT, "a").tagged("kubernetes.io_cluster_demo-x7", "owned"), Proved),
+        (address().tagged(SERVICE_CLUSTER_TAG, "DEMO-x7"), Proved),
+        (address().tagged(SERVICE_CLUSTER_TAG, "demo-x77"), Refused),
+        (volume().tagged("Kubernetes.io_cluster.demo-x77", "owned"), Refused),
+        (volume().tagged("kubernetes.io_cluster.demo-x7", "shared"), Refused),
+        (of_demo(volume()).tagged(THEIRS, "owned"), Refused),
+        (of_demo(volume()).elsewhere(), Refused),
+        (of_demo(found(VM, "a")), Refused),
+        (found(DISK, "pvc-1"), Refused),
+        (found(LOAD_BALANCER, "DEMO-x7"), Proved),
+        (found(LOAD_BALANCER, "demo-x7-internal"), Proved),
+        (found(LOAD_BALANCER, "demo-x77"), Refused),
+        (found(PUBLIC_IP, "demo-x7"), Refused),
+    ];
+    check(&alone(), Role::Guest, cases.clone());
+    check(&with_housemate(), Role::Guest, cases);
+
+    check(
+        &alone(),
+        Role::Guest,
+        [(volume(), Proved), (address(), Proved)],
+    );
+    check(&with_housemate(), Role::Guest, [(volume(), Kept)]);
+    check(
+        &demo("elsewhere", &[]),
+        Role::Guest,
+        [(volume().elsewhere(), Kept)],
+    );
+}
+
+#[test]
+fn what_create_cluster_made_needs_its_exact_name_and_no_other_user() {
+    let vnet = found(VNET, "demo-demo-x7");
+    let cases = [
+        (vnet.clone(), Proved),
+        (vnet.clone().elsewhere(), Refused),
+        (found(VNET, "demo-demo-x77"), Refused),
+        (found(DISK, "demo-demo-x7"), Refused),
+    ];
+    check(&with_housemate(), Role::Named, cases);
+
+    let mut tenant = cluster("tenant", "elsewhere");
+    tenant.azure.as_mut().unwrap().network = vec![vnet.id.child("subnets", "a").unwrap()];
+    check(&demo(HOME, &[tenant]), Role::Named, [(vnet, Kept)]);
+}
+
+#[test]
+fn an_endpoint_is_told_by_the_service_that_it_leads_to() {
+    let endpoint = || found(PRIVATE_ENDPOINT, "private-router-pe");
+    let by = |list: &str, service| {
+        endpoint().with(json!({ list: [{ "properties": { "privateLinkServiceId": service } }] }))
+    };
+    let to = |service| by("privateLinkServiceConnections", service);
+    #[rustfmt::skip]
+    let cases = [
+        (to("/x/pls-id-demo"), Proved),
+        (by("manualPrivateLinkServiceConnections", "pls-id-demo.1.eastus.azure.privatelinkservice"), Proved),
+        (to("/x/pls-id-mate"), Kept),
+        (endpoint(), Refused),
+        (to("/x/pls-id-demo").elsewhere(), Refused),
+    ];
+    check(&with_housemate(), Role::PrivateEndpoint, cases);
+    check(
+        &alone(),
+        Role::PrivateEndpoint,
+        [(endpoint(), Proved), (found(VM, "a"), Refused)],
+    );
+}
+
+#[test]
+fn a_private_zone_goes_only_if_no_one_else_could_be_using_it() {
+    let zone = |name, records: u64| {
+        found(PRIVATE_ZONE, name).with(json!({ "numberOfRecordSets": records }))
+    };
+    let (local, base) = (
+        || zone("demo.hypershift.local", 9),
+        |records| zone("example.test", records),
+    );
+    let role = Role::PrivateZone;
+    check(
+        &alone(),
+        role,
+        [
+            (local(), Proved),
+            (base(9), Proved),
+            (zone("mate.hypershift.local", 1), Refused),
+        ],
+    );
+    check(
+        &with_housemate(),
+        role,
+        [(local(), Proved), (base(1), Kept)],
+    );
+    check(&demo(HOME, &[namesake(HOME)]), role, [(local(), Kept)]);
+    check(
+        &demo(HOME, &[namesake("elsewhere")]),
+        role,
+        [(local(), Proved), (base(1), Proved)],
+    );
+    let in_customers_group = [(local(), Proved), (base(3), Proved), (base(4), Kept)];
+    check(
+        &demo("elsewhere", &[]),
+        role,
+        in_customers_group.map(|(zone, outcome)| (zone.elsewhere(), outcome)),
+    );
+
+    let link = |name| at(base(1).id.child(ZONE_LINKS, name).unwrap());
+    let (ours, theirs) = (
+        link("private-router-basedomain-vnet-link"),
+        link("corporate"),
+    );
+    let linked = |links: &[ArmResource]| outcome(prove(&alone(), role, &base(1), links));
+    assert_eq!(linked(&[ours.clone(), theirs.clone()]), Kept);
+    assert_eq!(linked(std::slice::from_ref(&ours)), Proved);
+    check(
+        &alone(),
+        Role::PrivateZoneLink,
+        [(ours.clone(), Proved), (theirs, Refused)],
+    );
+    check(&with_housemate(), Role::PrivateZoneLink, [(ours, Kept)]);
+}
+
+#[test]
+fn a_private_link_service_needs_the_tag_and_a_cluster_id_that_is_uncontested() {
+    let tagged = |kind, name| {
+        found(kind, name)
+            .elsewhere()
+            .tagged("kubernetes.io_cluster_demo", "owned")
+    };
+    let ours = || tagged(PRIVATE_LINK_SERVICE, "pls-id-demo");
+    let cases = [
+        (ours(), Proved),
+        (
+            ours().tagged("kubernetes.io_cluster_demo", "shared"),
+            Refused,
+        ),
+        (tagged(PRIVATE_LINK_SERVICE, "pls-id-namesake"), Refused),
+        (tagged(VM, "pls-id-demo"), Refused),
+    ];
+    check(
+        &demo(HOME, &[namesake("elsewhere")]),
+        Role::PrivateLinkService,
+        cases,
+    );
+
+    // Azure's names ignore case, so both spellings name this one service.
+    for cluster_id in ["id-demo", "ID-DEMO"] {
+        let rival = Identity {
+            cluster_id: cluster_id.into(),
+            ..namesake("elsewhere")
+        };
+        check(
+            &demo(HOME, &[rival]),
+            Role::PrivateLinkService,
+            [(ours(), Refused)],
+        );
+    }
+}
+
+#[test]
+fn a_group_needs_a_derived_name_or_the_users_word_and_no_other_tenant() {
+    let group = |name| at(group(name));
+    let customer = || demo("customers", &[]);
+    let cases = [
+        (group("demo-nsg-demo-x7"), Proved),
+        (group("customers"), Refused),
+    ];
+    check(&customer(), Role::DerivedGroup, cases);
+    let cases = [
+        (group("demo-nsg-demo-x7"), Refused),
+        (group("CUSTOMERS"), Proved),
+    ];
+    check(&customer(), Role::NamedGroup, cases);
+    for role in [Role::DerivedGroup, Role::NamedGroup] {
+        check(&with_housemate(), role, [(group(HOME), Kept)]);
+    }
+
+    // Not kept, which would close its entry in the ledger: the owner then refuses to vouch for it.
+    let twin = Identity {
+        infra_id: "demo-x7".into(),
+        ..namesake(HOME)
+    };
+    check(
+        &demo(HOME, &[twin]),
+        Role::DerivedGroup,
+        [(group(HOME), Proved)],
+    );
+}
