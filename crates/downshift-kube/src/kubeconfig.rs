@@ -25,6 +25,14 @@ fn merge_listed(list: &OsStr) -> Result<Option<Kubeconfig>, KubeconfigError> {
     }
 }
 
+/// Not with a file that is there but broken, or a context: those may mean another cluster.
+fn may_mean_the_pod(error: &KubeconfigError, target: &Target) -> bool {
+    matches!(
+        error,
+        KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath
+    ) && target.context.is_none()
+}
+
 pub(crate) async fn load(target: &Target) -> Result<Config, KubeconfigError> {
     let named = match &target.kubeconfig {
         Some(path) => Some(Kubeconfig::read_from(path)?),
@@ -33,10 +41,7 @@ pub(crate) async fn load(target: &Target) -> Result<Config, KubeconfigError> {
     let kubeconfig = match named {
         Some(kubeconfig) => kubeconfig,
         None => match Kubeconfig::read() {
-            // Not for a file that is there but broken: it may mean another cluster than the pod's.
-            Err(error @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath))
-                if target.context.is_none() =>
-            {
+            Err(error) if may_mean_the_pod(&error, target) => {
                 return Config::incluster().map_err(|_| error);
             }
             read => read?,
@@ -52,6 +57,19 @@ pub(crate) async fn load(target: &Target) -> Result<Config, KubeconfigError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_missing_kubeconfig_falls_back_on_the_pods_cluster() {
+        let (plain, dir) = (Target::default(), tempfile::tempdir().unwrap());
+        let missing = Kubeconfig::read_from(dir.path().join("config")).unwrap_err();
+        let broken = Kubeconfig::from_yaml("clusters: [").unwrap_err();
+        let named = Target {
+            context: Some("prod".to_owned()),
+            ..Target::default()
+        };
+        assert!(may_mean_the_pod(&missing, &plain));
+        assert!(!may_mean_the_pod(&broken, &plain) && !may_mean_the_pod(&missing, &named));
+    }
 
     #[test]
     fn missing_files_are_passed_over_and_the_first_to_set_a_value_wins() {
