@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use downshift_core::ledger::{Receipt, Record};
-use downshift_core::model::Platform;
 use downshift_core::proof::Verdict;
 use downshift_core::resource::Role;
 use downshift_core::text;
@@ -91,6 +90,20 @@ impl<K: ApiServer> Run<'_, K> {
         Ok(receipt)
     }
 
+    /// A run that knows the cluster by its HostedCluster and one that knows it by its leftovers keep a
+    /// record each. Whichever never saw the HostedCluster may lack what the other did see.
+    async fn other_records(&self, own: Option<&Receipt>) -> Result<Vec<Record>, KubeError> {
+        if own.is_some_and(|own| own.record().labels.is_some()) {
+            return Ok(Vec::new());
+        }
+        let (ours, mut records) = (&self.cluster, self.engine.ledger.list().await?.records);
+        records.retain(|Record { cluster, .. }| {
+            (&cluster.name, &cluster.infra_id) == (&ours.name, &ours.infra_id)
+                && cluster.uid.is_some() != ours.uid.is_some()
+        });
+        Ok(records)
+    }
+
     /// Writes what was learnt, and lets the ledger decide between gone and leaked.
     pub(crate) async fn conclude(&self, ending: Ending, detail: String) -> Outcome {
         let findings = self.findings.lock().clone();
@@ -109,8 +122,7 @@ impl<K: ApiServer> Run<'_, K> {
                 if finished && self.job.teardown.is_some() {
                     record.destroy = None;
                 }
-                let is_azure = self.cluster.platform == Platform::Azure;
-                for entry in record.entries.iter_mut().filter(|_| !is_azure) {
+                for entry in &mut record.entries {
                     if entry.resource.role == Role::Unverifiable && entry.reason.is_empty() {
                         entry.reason = UNVERIFIABLE.to_owned();
                     }
@@ -127,7 +139,15 @@ impl<K: ApiServer> Run<'_, K> {
             if finished {
                 self.page.discard_if_spent().await?;
             }
-            Ok(Some(receipt))
+            Ok::<_, KubeError>(Some(receipt))
+        };
+        let mut others = Vec::new();
+        let last_write = async {
+            let receipt = last_write.await?;
+            if finished {
+                others = self.other_records(receipt.as_ref()).await?;
+            }
+            Ok(receipt)
         };
         let written = timeout(LAST_WRITE, last_write).await;
         let written = written.unwrap_or_else(|_| {
@@ -155,6 +175,13 @@ impl<K: ApiServer> Run<'_, K> {
                     resource: entry.resource.id.clone(),
                     reason: reason.clone(),
                 });
+            }
+        }
+        let others = others.iter().filter(|record| !record.is_withheld());
+        for entry in others.flat_map(Record::open_entries) {
+            let id = &entry.resource.id;
+            if !findings.is_final(id) && outcome.left.iter().all(|leak| leak.resource != *id) {
+                outcome.left.push(Leak::of(&self.cluster.name, entry));
             }
         }
         match written {

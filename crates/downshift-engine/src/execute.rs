@@ -70,6 +70,11 @@ impl<K: ApiServer> Run<'_, K> {
             matches!(timed, Ok(Some(_)))
         };
         let (written, in_time) = tokio::join!(writes, cloud);
+        for step in kube_steps {
+            if let Some(Action::Write(object, _)) = &step.action {
+                self.reading.outdate(object);
+            }
+        }
         if on_groups {
             self.deadline += self.engine.now().duration_since(started);
         }

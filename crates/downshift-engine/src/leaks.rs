@@ -8,7 +8,7 @@ use downshift_core::azure;
 use downshift_core::guarded::all_guarded;
 use downshift_core::ledger::{Entry, EntryState, Record};
 use downshift_core::model::{Identity, Inventory};
-use downshift_core::plan::{self, Policy, Refusal, Rung};
+use downshift_core::plan::{self, Policy, Refusal};
 use downshift_core::proof::{Findings, Owner, Verdict};
 use downshift_core::resource::{CloudId, Resource, Role};
 use downshift_core::sweep::Group;
@@ -16,7 +16,6 @@ use downshift_core::view::View;
 use downshift_kube::{ApiServer, Earlier, KubeError, Page};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use jiff::SignedDuration;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -117,10 +116,12 @@ impl<K: ApiServer> Engine<K> {
             return Ok(Vec::new());
         };
         let record = receipt.record();
-        let view = View::new(&inventory, &record.cluster);
+        let view = View::new(&inventory, &record.cluster).recalling(Some(record));
+        // While objects outlive the HostedCluster, the record may be all that leads to them.
+        let is_over = record.is_of_a_sweep() || (view.is_gone() && plan::is_torn_down(&view));
         let leaks = match record.is_of_a_sweep() {
             true => record.open_entries().collect(),
-            false => match plan::refusal(&view, &CAUTIOUS, Some(record), self.now()) {
+            false => match plan::refusal(&view, &Policy::PLAIN, Some(record), self.now()) {
                 None => record.leaks(&view),
                 Some(why @ Refusal::Unreadable { .. }) => {
                     return Err(KubeError::Transient(why.to_string()));
@@ -130,6 +131,9 @@ impl<K: ApiServer> Engine<K> {
             },
         };
         if leaks.is_empty() {
+            if is_over && !how.dry_run && !record.is_withheld() {
+                page.discard_if_spent().await?;
+            }
             return Ok(Vec::new());
         }
         let cloud = match self.clouds.of(&record.cluster) {
@@ -155,14 +159,13 @@ impl<K: ApiServer> Engine<K> {
             }
             Ok::<_, KubeError>(())
         };
-        let settle = self.unless_withheld(&record.cluster, &CAUTIOUS, settle);
+        let settle = self.unless_withheld(&record.cluster, &Policy::PLAIN, settle);
         how.stop
             .run_until_cancelled(settle)
             .await
             .flatten()
             .transpose()?;
         if !how.dry_run {
-            let is_over = record.is_of_a_sweep() || view.is_gone();
             timeout(LAST_WRITE, work.write(is_over))
                 .await
                 .map_err(|_| {
@@ -175,16 +178,6 @@ impl<K: ApiServer> Engine<K> {
         Ok(work.fates(resources))
     }
 }
-
-/// Goes past nothing.
-const CAUTIOUS: Policy = Policy {
-    ceiling: Rung::Finish,
-    grace: SignedDuration::ZERO,
-    override_hold: false,
-    skip_drain: false,
-    orphan_after: None,
-    destroy: None,
-};
 
 impl<K: ApiServer> Work<'_, K> {
     /// Deletes `chain` in order, unless there is an `objection`; then it is only looked at.
@@ -322,17 +315,11 @@ impl<K: ApiServer> Work<'_, K> {
         let would_go = |id: &CloudId| {
             self.how.dry_run && findings.is_deletable(id) && !withheld.contains_key(id)
         };
-        // A dry run finds a disk still attached, and a set still in use.
+        // A dry run finds an availability set still in use.
         let doomed_vms: HashSet<_> = (resources.iter())
             .filter(|it| it.role == Role::Vm && would_go(&it.id))
             .map(|it| it.holder.clone())
             .collect();
-        let follows_its_vm = |it: &Resource| {
-            matches!(
-                it.role,
-                Role::Disk | Role::ClaimedDisk | Role::VmDisk | Role::AvailabilitySet
-            ) && doomed_vms.contains(&it.holder)
-        };
         let fate = |resource: &Resource| {
             let (id, group) = (&resource.id, resource.id.container());
             match findings.verdict(id) {
@@ -351,7 +338,7 @@ impl<K: ApiServer> Work<'_, K> {
                 Some(Verdict::Unknown(why)) => Fate::Left(why.clone()),
                 Some(_) if withheld.contains_key(id) => Fate::Left(withheld[id].clone()),
                 _ if would_go(id) || group.as_ref().is_some_and(would_go) => Fate::WouldDelete,
-                Some(_) if follows_its_vm(resource) => Fate::WouldDelete,
+                Some(Verdict::Shared) if doomed_vms.contains(&resource.holder) => Fate::WouldDelete,
                 Some(Verdict::Present(why)) => Fate::Left(why.clone()),
                 Some(Verdict::Shared) => Fate::Left("other machines still use it".to_owned()),
                 _ => Fate::Left("the run ended before it was confirmed gone".to_owned()),

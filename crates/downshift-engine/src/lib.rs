@@ -21,7 +21,7 @@ use std::time::Duration;
 use downshift_core::azure::{self, Teardown};
 use downshift_core::ledger::{DestroyIntent, Record};
 use downshift_core::model::{ClusterName, Identity, Inventory};
-use downshift_core::plan::{Policy, Refusal};
+use downshift_core::plan::{self, Policy, Refusal};
 use downshift_core::proof::Owner;
 use downshift_core::resource::Resource;
 use downshift_core::view::{self, View};
@@ -173,8 +173,7 @@ impl<K: ApiServer> Engine<K> {
         let listener = self.fleet.listen(Some(&cluster.name));
         let is_withheld = || {
             let inventory = self.excerpt(&cluster.name);
-            let view = View::new(&inventory, cluster);
-            view.is_protected() || !(policy.override_hold || view.holds(self.now()).is_empty())
+            plan::is_marked(&View::new(&inventory, cluster), policy, self.now())
         };
         let withheld = async {
             while !is_withheld() {

@@ -70,8 +70,7 @@ impl<K: ApiServer> Engine<K> {
         drop(slot);
 
         let stored = page.receipt().await.map(|receipt| receipt.record().clone());
-        let mut view = View::new(&inventory, &job.cluster);
-        view.keeps_namespace |= stored.as_ref().is_some_and(|record| record.keeps_namespace);
+        let view = View::new(&inventory, &job.cluster).recalling(stored.as_ref());
         if let Some(refusal) = plan::refusal(&view, &job.policy, stored.as_ref(), now) {
             return Ok(Preview::skipped(&job.cluster, Some(refusal.to_string())));
         }

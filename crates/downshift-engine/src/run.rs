@@ -51,7 +51,7 @@ pub(crate) struct Run<'e, K> {
     pub asks_cloud: Option<bool>,
     pub listener: Arc<Listener>,
     pub departed: Vec<Object>,
-    reading: Reading,
+    pub reading: Reading,
     watch: Option<Watch>,
     /// Settled once: if the record goes and is written again, it must say the same.
     pub to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
@@ -193,7 +193,8 @@ impl<'e, K: ApiServer> Run<'e, K> {
     async fn reread(&mut self, census: bool) -> Result<Next, KubeError> {
         let engine = self.engine;
         let slot = engine.slots.acquire().await;
-        let mut fresh = self.reading.refresh(engine, &self.cluster).await?;
+        let watched = engine.excerpt(&self.cluster.name);
+        let mut fresh = (self.reading.refresh(&engine.kube, &watched, &self.cluster)).await?;
         // After the objects: what another run recorded before they went must be seen.
         self.page.reload().await?;
         if census {
@@ -213,9 +214,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             gone_since,
             ..self.cluster.clone()
         };
-        let mut view = View::new(&inventory, &identity);
-        view.keeps_namespace |=
-            view.hosted_cluster.is_none() && record.is_some_and(|record| record.keeps_namespace);
+        let view = View::new(&inventory, &identity).recalling(record);
         self.cluster = view.cluster.clone();
 
         if let Some(refusal) = plan::refusal(&view, &job.policy, record, now) {

@@ -124,6 +124,13 @@ impl Kube {
             .await
     }
 
+    pub(crate) async fn discover_if_unknown(&self, kind: &Kind) -> Result<(), KubeError> {
+        match self.catalog.locate(kind) {
+            Ok(Some(_)) => Ok(()),
+            _ => self.discover_groups(|group| group == kind.group).await,
+        }
+    }
+
     pub(crate) async fn discover_groups(
         &self,
         wanted: impl Fn(&str) -> bool,

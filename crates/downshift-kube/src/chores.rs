@@ -1,6 +1,7 @@
 //! Objects of a cluster that lie outside its control-plane namespace.
 
 use downshift_core::model::{ClusterName, Identity, Kind, names};
+use futures::future::try_join_all;
 use kube::core::Selector;
 
 use crate::{Kube, KubeError, Source};
@@ -33,7 +34,13 @@ impl Kube {
             metadata_only: true,
             ..Source::whole(kind)
         };
-        for object in self.list(&source, namespace).await?.objects {
+        let objects = self.list(&source, namespace).await?.objects;
+        let deletes = objects.iter().map(|object| self.delete(object, None));
+        try_join_all(deletes).await.map(drop)
+    }
+
+    async fn delete_named(&self, kind: &Kind, home: &str, name: &str) -> Result<(), KubeError> {
+        if let Some(object) = self.get(kind, home, name).await? {
             self.delete(&object, None).await?;
         }
         Ok(())
@@ -48,8 +55,8 @@ impl Kube {
 
     /// Deletes what the operator would have deleted before it dropped its finalizer.
     pub async fn delete_operator_leftovers(&self, cluster: &ClusterName) -> Result<(), KubeError> {
-        self.discover_groups(|group| group == RBAC).await?;
         let rbac = |kind| Kind::new(RBAC, kind);
+        self.discover_if_unknown(&rbac("ClusterRole")).await?;
         let owner = [
             (
                 "hypershift.openshift.io/owner.namespace",
@@ -57,9 +64,10 @@ impl Kube {
             ),
             ("hypershift.openshift.io/owner.name", cluster.name.as_str()),
         ];
-        for kind in ["ClusterRoleBinding", "ClusterRole"] {
-            self.delete_labelled(&rbac(kind), "", &owner).await?;
-        }
+        let labelled = ["ClusterRoleBinding", "ClusterRole"].map(rbac);
+        let labelled = labelled
+            .iter()
+            .map(|kind| self.delete_labelled(kind, "", &owner));
 
         let home = cluster.control_plane_namespace();
         let mut named = vec![
@@ -83,11 +91,7 @@ impl Kube {
                 )
             }));
         }
-        for (kind, namespace, name) in named {
-            if let Some(object) = self.get(&kind, namespace, &name).await? {
-                self.delete(&object, None).await?;
-            }
-        }
-        Ok(())
+        let named = (named.iter()).map(|(kind, home, name)| self.delete_named(kind, home, name));
+        tokio::try_join!(try_join_all(labelled), try_join_all(named)).map(drop)
     }
 }

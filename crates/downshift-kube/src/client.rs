@@ -55,11 +55,8 @@ impl Kube {
             .map(|port| format!(":{port}"))
             .unwrap_or_default();
         let server = format!("{}{port}", url.host().unwrap_or_default());
-        let kube = Self {
-            client: transport::client(config).map_err(|error| unusable(error.to_string()))?,
-            catalog: Arc::default(),
-            server: server.into(),
-        };
+        let client = transport::client(config).map_err(|error| unusable(error.to_string()))?;
+        let kube = Self::over(client, &server);
         kube.discover().await.map_err(|error| match error {
             KubeError::Setup(_) | KubeError::Forbidden(_) => error,
             _ => KubeError::Setup(format!(
@@ -68,6 +65,14 @@ impl Kube {
             )),
         })?;
         Ok(kube)
+    }
+
+    pub(crate) fn over(client: Client, server: &str) -> Self {
+        Self {
+            client,
+            catalog: Arc::default(),
+            server: server.into(),
+        }
     }
 
     /// On the wrong cluster everything looks deleted already.

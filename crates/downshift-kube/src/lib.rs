@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod catalog;
+mod census;
 mod chores;
 mod client;
 pub mod dump;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use downshift_core::model::{Census, Coverage, Identity, Inventory, KINDS, Kind, Layer, Object};
-use futures::future::join_all;
+use downshift_core::model::{Coverage, Identity, Inventory, KINDS, Kind, Layer, Object};
 use futures::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
 use kube::api::{GetParams, ListParams};
@@ -18,7 +17,7 @@ use crate::{ApiServer, Earlier, Kube, KubeError, Source};
 const PAGE_SIZE: u32 = 250;
 const READ_ATTEMPTS: u32 = 3;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
-const PARALLEL_LISTS: usize = 8;
+pub(crate) const PARALLEL_LISTS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Listed {
@@ -146,9 +145,7 @@ impl Kube {
         namespace: &str,
         name: &str,
     ) -> Result<Option<Object>, KubeError> {
-        if !matches!(self.catalog.locate(kind), Ok(Some(_))) {
-            self.discover_groups(|group| group == kind.group).await?;
-        }
+        self.discover_if_unknown(kind).await?;
         self.get(kind, namespace, name).await
     }
 
@@ -215,49 +212,5 @@ impl Kube {
             cluster,
         )
         .await
-    }
-
-    /// Adds everything else that is in a namespace, of any kind, and says whether that is all.
-    pub async fn census(&self, inventory: &mut Inventory, namespace: &str) {
-        let discovery = self.discover_groups(|_| true).await;
-        let (locations, mut failures) = self.catalog.all();
-        failures.extend(discovery.err().map(|error| error.to_string()));
-        // The same Events are served under two groups.
-        let counts = |location: &Location| {
-            location.namespaced && location.deletable && location.kind.group != "events.k8s.io"
-        };
-        let sources: Vec<_> = locations
-            .iter()
-            .filter(|location| counts(location))
-            .map(|location| Source {
-                metadata_only: true,
-                ..Source::whole(&location.kind)
-            })
-            .collect();
-        for batch in sources.chunks(PARALLEL_LISTS) {
-            let lists = join_all(batch.iter().map(|source| self.list(source, namespace))).await;
-            for (source, listed) in batch.iter().zip(lists) {
-                let objects = listed.map(|listed| listed.objects).unwrap_or_else(|error| {
-                    failures.push(format!("{}: {error}", source.kind));
-                    Vec::new()
-                });
-                for object in objects {
-                    if inventory
-                        .get(&object.kind, namespace, &object.name)
-                        .is_none()
-                    {
-                        inventory.insert(object);
-                    }
-                }
-            }
-        }
-        failures.sort();
-        inventory.set_census(
-            namespace,
-            failures
-                .into_iter()
-                .next()
-                .map_or(Census::Complete, Census::Incomplete),
-        );
     }
 }

@@ -42,9 +42,21 @@ pub(crate) async fn reread(
             None => Ok(read_cluster().await?.map(Arc::new)),
         }
     };
-    let pools = pools
-        .iter()
-        .map(|pool| api.look_up(&pool.kind, &pool.namespace, &pool.name));
+    let is_as_read = |watched: &Object| {
+        let read = earlier
+            .read
+            .and_then(|it| it.get(&watched.kind, watched.home(), &watched.name));
+        read.is_some_and(|read| {
+            (&read.uid, &read.resource_version) == (&watched.uid, &watched.resource_version)
+        })
+    };
+    let pools = pools.into_iter().map(async |pool| {
+        if pool.is_deleting() && is_as_read(&pool) {
+            return Ok(Some(pool));
+        }
+        let read = api.look_up(&pool.kind, &pool.namespace, &pool.name).await?;
+        Ok(read.map(Arc::new))
+    });
     let (first, namespace, pools) = tokio::try_join!(
         first,
         async { api.look_up(&Kind::NAMESPACE, "", &home).await },
@@ -62,13 +74,15 @@ pub(crate) async fn reread(
             Vec::from_iter(objects.filter(|it| source.feeds(it)).cloned())
         };
         let watched = fed_in(earlier.watched);
-        if earlier.watched.gap(&source.kind, &home).is_some() {
-            lists.push(source);
-        } else if is_open && only_tells_health(&source) {
+        // Nothing can be added to it, so a watch that agrees with the last list misses no object.
+        let is_unchanged = spent.is_some_and(|read| fed_in(read).len() == watched.len())
+            && (watched.iter()).all(|it| namespace.is_some() && is_as_read(it));
+        let watch_suffices = is_unchanged || (is_open && only_tells_health(&source));
+        if watch_suffices && earlier.watched.gap(&source.kind, &home).is_none() {
             watched
                 .into_iter()
                 .for_each(|object| drop(fresh.insert(object)));
-        } else if !watched.is_empty() || spent.is_none_or(|read| !fed_in(read).is_empty()) {
+        } else {
             lists.push(source);
         }
     }
@@ -84,8 +98,9 @@ pub(crate) async fn reread(
             "{last} changed while it was being read"
         )));
     }
-    let parents = pools.into_iter().chain([last, namespace]).flatten();
-    for object in parents.chain(children.into_iter().flatten()) {
+    let read = [last, namespace].into_iter().flatten();
+    let read = read.chain(children.into_iter().flatten()).map(Arc::new);
+    for object in pools.into_iter().flatten().chain(read) {
         fresh.insert(object);
     }
     for source in lists {
@@ -108,17 +123,17 @@ fn sources(cluster: &Identity) -> impl Iterator<Item = Source> {
     sources.filter(|source| source.name != Some(names::OPERATOR.name))
 }
 
-/// These decide how soon downshift steps in, and never whether it may.
+/// These decide how soon downshift steps in and what it suspects, never whether it may delete.
 fn only_tells_health(source: &Source) -> bool {
     source.kind == Kind::POD || source.name == Some(names::GUEST_API.name)
 }
 
-/// Whether a kind that was empty in `read` is still empty, because nothing was left to add to it.
+/// Whether nothing was left, at the time of `read`, that could add an object to the namespace.
 fn makes_no_more(read: &Inventory, cluster: &Identity, namespace: Option<&Object>) -> bool {
     let home = cluster.name.control_plane_namespace();
     let before = read.get(&Kind::NAMESPACE, &home, &home);
     if before.map(|it| &it.uid) != namespace.map(|it| &it.uid) {
-        return false;
+        return namespace.is_none() && before.is_some_and(|it| it.is_deleting());
     }
     let makers = [Layer::MachineDeployment, Layer::MachineSet, Layer::Machine];
     let mut makers = makers

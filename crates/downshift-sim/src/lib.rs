@@ -74,14 +74,7 @@ impl fmt::Display for Report {
             "{} seeds, {} violations",
             self.seeds,
             self.violations.len()
-        )?;
-        match self.violations.first() {
-            Some(Violation { seed, .. }) => write!(
-                f,
-                "\nTo watch one: cargo run -p downshift-sim -- --trace --from {seed}"
-            ),
-            None => Ok(()),
-        }
+        )
     }
 }
 

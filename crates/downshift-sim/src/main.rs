@@ -2,7 +2,7 @@ use std::num::NonZero;
 use std::process::ExitCode;
 
 use clap::Parser;
-use downshift_sim::{Options, simulate_all};
+use downshift_sim::{Options, Scenario, simulate_all};
 
 /// Play seeded deletions under faults, and check downshift's promises at every step
 #[derive(Parser)]
@@ -16,6 +16,9 @@ struct Args {
     /// Print the scenario and everything that happens in it
     #[arg(long)]
     trace: bool,
+    /// Make rare races coincide in every seed
+    #[arg(long)]
+    crowded: bool,
     /// By default, one for each core
     #[arg(long)]
     threads: Option<NonZero<usize>>,
@@ -25,11 +28,19 @@ fn main() -> ExitCode {
     let args = Args::parse();
     let options = Options {
         trace: args.trace,
+        focus: args.crowded.then_some(Scenario::crowd),
         ..Options::default()
     };
     let threads = args.threads.or(std::thread::available_parallelism().ok());
     let seeds = args.from..args.from.saturating_add(args.seeds);
     let report = simulate_all(seeds, options, threads.map_or(1, NonZero::get));
     println!("{report}");
+    if let Some(first) = report.violations.first().filter(|_| !args.trace) {
+        let crowded = if args.crowded { " --crowded" } else { "" };
+        println!(
+            "To watch one: cargo run -p downshift-sim -- --trace{crowded} --from {}",
+            first.seed
+        );
+    }
     ExitCode::from(u8::from(!report.violations.is_empty()))
 }

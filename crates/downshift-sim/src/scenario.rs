@@ -223,6 +223,38 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// Makes the races coincide that a seed seldom draws together: others at work on the first
+    /// cluster just as a second downshift starts, over slow connections.
+    pub fn crowd(&mut self) {
+        let rng = &mut Rng::with_seed(self.calm_after.as_millis() as u64 ^ self.pace << 16);
+        let marks = [Mark::Paused, Mark::ScaledToZero, Mark::Protected];
+        let first = &mut self.clusters[0];
+        first.mark = first.mark.or(rng.percent(15).then(|| rng.one_of(&marks)));
+        first.control_plane_operator_down |= rng.percent(20);
+        let most = rng.one_of(&[20, 1_000, 6_000]);
+        for (what, chance) in [
+            (Meddling::OrphanMachines, 40),
+            (Meddling::StripHostedCluster, 60),
+        ] {
+            self.meddling
+                .extend(rng.percent(chance).then(|| (rng.millis(most), what)));
+        }
+        let verb = rng.one_of(&[self.command.verb, Verb::Control, Verb::SettleLeaks]);
+        let rival = Command {
+            verb,
+            force: rng.bool(),
+            credentials: true,
+            ..self.command
+        };
+        self.rival = self.rival.or(Some((rng.millis(most), rival)));
+        let successor = ClusterSpec::healthy("demo", "demo-k2", first.in_shared_group);
+        self.successor = self
+            .successor
+            .take()
+            .or(rng.percent(30).then_some(successor));
+        self.weather.delay = rng.one_of(&[2, 10, 25]);
+    }
+
     pub fn draw(rng: &mut Rng) -> Self {
         let verb = rng.one_of(&[Verb::Unstick, Verb::Destroy]);
         let command = Command {

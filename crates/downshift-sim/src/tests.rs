@@ -1,9 +1,10 @@
 use std::time::Duration;
 
-use crate::scenario::{ClusterSpec, Command, Meddling, Provider, Scenario, Verb, Weather};
+use crate::scenario::{ClusterSpec, Command, Mark, Meddling, Provider, Scenario, Verb, Weather};
 use crate::{Options, Promise, Sabotage, simulate, simulate_all};
 
 const SEEDS: u64 = 3_000;
+const CROWDED_SEEDS: u64 = 300;
 
 fn threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -23,6 +24,11 @@ fn the_promises_hold_under_every_kind_of_fault() {
     };
     let seen = (kinds("fault: "), kinds("action: "), kinds("ending: "));
     assert_eq!(seen, (23, 5, 4), "some no longer occur:\n{report}");
+}
+
+#[test]
+fn and_when_rare_races_coincide() {
+    holds(CROWDED_SEEDS, Scenario::crowd);
 }
 
 #[test]
@@ -186,5 +192,70 @@ fn one_machines_word_does_not_close_the_availability_set_of_several() {
         (cluster.machines, cluster.zoned) = (3, false);
         (scenario.command.credentials, scenario.command.force) = (false, true);
         scenario.pace = 900;
+    });
+}
+
+#[test]
+fn a_held_cluster_stays_held_when_its_name_is_taken() {
+    holds(40, |scenario| {
+        let cluster = alone(scenario, Verb::Destroy);
+        (cluster.mark, cluster.provider) = (Some(Mark::Paused), Provider::Crashing);
+        scenario
+            .meddling
+            .push((Duration::from_millis(1), Meddling::StripHostedCluster));
+        scenario.successor = Some(ClusterSpec::healthy("demo", "demo-k2", false));
+        scenario.weather.delay = 50;
+    });
+}
+
+#[test]
+fn an_unrecorded_orphan_does_not_pin_the_guests_volume_for_ever() {
+    fn orphaned(scenario: &mut Scenario, verb: Verb) {
+        let cluster = alone(scenario, verb);
+        (cluster.in_shared_group, cluster.guest_cleanup) = (true, true);
+        (cluster.provider, cluster.control_plane_operator_down) = (Provider::Crashing, true);
+        cluster.deleted = Some((Duration::from_hours(1), 100));
+        scenario
+            .meddling
+            .push((Duration::ZERO, Meddling::OrphanMachines));
+    }
+    holds(5, |scenario| orphaned(scenario, Verb::Unstick));
+    holds(5, |scenario| orphaned(scenario, Verb::Destroy));
+}
+
+#[test]
+fn settling_leaks_keeps_the_record_that_leads_to_a_namespace() {
+    holds(30, |scenario| {
+        let cluster = alone(scenario, Verb::Unstick);
+        (cluster.provider, cluster.deleted) =
+            (Provider::Crashing, Some((Duration::from_hours(1), 100)));
+        let settle = Command {
+            verb: Verb::SettleLeaks,
+            ..scenario.command
+        };
+        scenario.rival = Some((Duration::from_secs(1), settle));
+        (scenario.command.credentials, scenario.command.force) = (false, true);
+        scenario
+            .meddling
+            .push((Duration::from_millis(100), Meddling::StripHostedCluster));
+        (
+            scenario.namespace_controller_down,
+            scenario.weather.interrupt,
+        ) = (true, 100);
+    });
+}
+
+#[test]
+fn a_cluster_with_two_records_is_not_gone_while_either_has_leaks() {
+    holds(150, |scenario| {
+        let cluster = alone(scenario, Verb::Unstick);
+        (cluster.provider, cluster.deleted) =
+            (Provider::Crashing, Some((Duration::from_hours(1), 100)));
+        (scenario.command.credentials, scenario.command.force) = (false, true);
+        scenario.rival = Some((Duration::from_millis(2), scenario.command));
+        scenario
+            .meddling
+            .push((Duration::from_millis(1), Meddling::StripHostedCluster));
+        (scenario.pace, scenario.weather.delay) = (5, 15);
     });
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::azure::{self, ArmId, PROTECTION_TAG, types};
+use downshift_core::azure::{self, ArmId, PROTECTION_TAG, protected, types};
 use downshift_core::proof::{Absence, Owner, Ownership, Removal, Sighting};
 use downshift_core::resource::{Resource, Role};
 use parking_lot::Mutex;
@@ -27,10 +27,6 @@ type Protection = (Instant, Arc<OnceCell<bool>>);
 pub struct Azure {
     arm: Arm,
     protection: Arc<Mutex<HashMap<ArmId, Protection>>>,
-}
-
-fn protected(group: &ArmId) -> String {
-    format!("group {} is tagged {PROTECTION_TAG}", group.name())
 }
 
 impl Azure {

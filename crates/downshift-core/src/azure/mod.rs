@@ -20,6 +20,11 @@ use crate::resource::{Resource, Role};
 /// Nothing in a group with this tag is touched. A reason for keeping such a group ends with it.
 pub const PROTECTION_TAG: &str = "DO-NOT-DELETE";
 
+/// The reason for which a group with that tag is kept.
+pub fn protected(group: &ArmId) -> String {
+    format!("group {} is tagged {PROTECTION_TAG}", group.name())
+}
+
 /// Resource types.
 pub mod types {
     pub const VM: &str = "Microsoft.Compute/virtualMachines";

@@ -18,6 +18,7 @@ use crate::resource::{Resource, Role};
 /// Until API servers have all seen that a namespace is terminating they still admit content to it.
 /// Its controller waits five seconds for that, and then deserves a first try.
 const NAMESPACE_SETTLES: SignedDuration = SignedDuration::from_secs(10);
+const CONTROLLERS_FINALIZER: &str = "kubernetes";
 
 pub(super) fn finish(situation: &Situation, blocker: &Blocker) -> Attempt {
     if situation.view.is_live() && !matches!(blocker.obstacle, Obstacle::NodeStep(_)) {
@@ -254,10 +255,16 @@ pub(super) fn finalize_namespace(
     if age.is_none_or(|age| age < NAMESPACE_SETTLES) {
         return Err("it has only just begun to terminate".to_owned());
     }
+    let Spec::Namespace { finalizers, .. } = &namespace.spec else {
+        return Err("its finalizers are unknown".to_owned());
+    };
     // In a fleet's deletion namespaces queue for their controller, and a census would only slow it.
-    let is_queued = namespace.conditions.is_empty() && age < Some(situation.clock.stall_after);
+    // It reports that all is well just before it lets go.
+    let is_in_hand = finalizers.iter().any(|name| name == CONTROLLERS_FINALIZER)
+        && (namespace.conditions.iter()).all(|fault| fault.status != Some(true))
+        && age < Some(situation.clock.stall_after);
     let emptiness = match view.inventory.census(&namespace.name) {
-        None if is_queued => return Err("its controller has not got to it yet".to_owned()),
+        None if is_in_hand => return Err("its controller has not got to it yet".to_owned()),
         None => {
             let summary = format!("list what is left in {namespace}");
             return Ok(Step::new(
@@ -270,12 +277,9 @@ pub(super) fn finalize_namespace(
         Some(Census::Incomplete(why)) => return Err(format!("it cannot be verified empty: {why}")),
         Some(Census::Complete) => Emptiness::of(view).ok_or("it is not empty")?,
     };
-    let Spec::Namespace { finalizers, .. } = &namespace.spec else {
-        return Err("its finalizers are unknown".to_owned());
-    };
     let theirs: Vec<_> = finalizers
         .iter()
-        .filter(|name| *name != "kubernetes")
+        .filter(|name| *name != CONTROLLERS_FINALIZER)
         .cloned()
         .collect();
     let summary = format!("finalize the empty {namespace}");

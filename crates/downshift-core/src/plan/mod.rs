@@ -18,7 +18,7 @@ use serde::Serialize;
 pub use action::{Action, Change, Chore, Emptiness, Release};
 pub use closing::{is_kept_for_inspection, is_torn_down, leaks_by_holder};
 pub use forecast::{Forecast, forecast};
-pub use refusal::{Refusal, refusal};
+pub use refusal::{Refusal, is_marked, refusal};
 
 use crate::diagnosis::{self, Clock, Judge, Obstacle};
 use crate::finalizer::{self, Controller};
@@ -54,6 +54,18 @@ pub struct Policy {
     pub orphan_after: Option<SignedDuration>,
     /// Set for the commands that start a deletion and remove infrastructure.
     pub destroy: Option<Destroy>,
+}
+
+impl Policy {
+    /// What `unstick` may do with no flag. It goes past nothing.
+    pub const PLAIN: Self = Self {
+        ceiling: Rung::Finish,
+        grace: SignedDuration::from_mins(10),
+        override_hold: false,
+        skip_drain: false,
+        orphan_after: None,
+        destroy: None,
+    };
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -24,6 +24,12 @@ pub enum Refusal {
     Unreadable { kind: String, why: String },
 }
 
+/// Whether the cluster shows a mark that stops the work under way. Unlike in [`refusal`], a kind that
+/// cannot be read neither counts nor hides one.
+pub fn is_marked(view: &View, policy: &Policy, now: Timestamp) -> bool {
+    view.is_protected() || !(policy.override_hold || view.holds(now).is_empty())
+}
+
 /// `record` is the ledger's, which remembers a hold after its signs have gone with the namespace.
 pub fn refusal(
     view: &View,

@@ -5,7 +5,7 @@ use downshift_core::resource::CloudId;
 use downshift_engine::{Ending, Fate, Outcome, Settled};
 
 use super::Promise::*;
-use super::{covers, has_layer, has_twin, index_of, is_in_ledger, remains, short};
+use super::{has_layer, has_twin, index_of, is_in_ledger, remains, short};
 use crate::process::Process;
 use crate::scenario::Verb;
 use crate::world::{Asset, Class, State, World};
@@ -61,14 +61,8 @@ pub fn ended(process: &Process, cluster: &Identity, outcome: &Outcome) {
         Class::Named | Class::Group => true,
         _ => false,
     };
-    // A cluster that one run knew by its HostedCluster and another by its leftovers has two records.
-    let is_in_other_record = |asset: &Asset| {
-        let mut records = state.ledger.values().map(|stored| stored.receipt.record());
-        records.any(|it| it.cluster.uid.is_some() != cluster.uid.is_some() && covers(it, asset))
-    };
     let must_be_absent = |asset: &Asset| {
         outcome.result == Ending::Gone
-            && !is_in_other_record(asset)
             && (process.command.verb == Verb::Destroy || !is_a_destroys(asset))
     };
     let unlisted = |asset: &&Asset| must_be_absent(asset) || !is_in_ledger(state, asset);

@@ -152,6 +152,8 @@ impl Process {
                 let mut found = find(&engine, &records, &name, infra_id);
                 // With no record to say otherwise, `destroy` means whichever cluster has the name.
                 found.retain(|it| !records.is_empty() || it.infra_id == first.infra_id);
+                // The command line refuses leftovers that do not say where the cluster ran.
+                found.retain(|it| engine.clouds.of(it).is_ok());
                 found
             }
             Verb::Unstick | Verb::Control => {
@@ -185,13 +187,11 @@ impl Process {
             policy: Policy {
                 ceiling: if force { Rung::Force } else { Rung::Finish },
                 grace: if force { FORCE_AFTER } else { GIVE_UP_AFTER },
-                override_hold: false,
-                skip_drain: false,
-                orphan_after: None,
                 destroy: destroys.then_some(Destroy {
                     guest_cleanup,
                     finalizer: true,
                 }),
+                ..Policy::PLAIN
             },
             stall_after: STALL_AFTER,
             gives_up: verb != Verb::Control,

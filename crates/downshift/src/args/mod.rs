@@ -24,15 +24,6 @@ pub use sweep::{Contexts, SweepArgs};
 use values::Switch;
 pub use values::kubernetes_name;
 
-/// What `unstick` may do with no flag.
-pub const PLAIN_POLICY: Policy = Policy {
-    ceiling: Rung::Finish,
-    grace: SignedDuration::from_mins(10),
-    override_hold: false,
-    skip_drain: false,
-    orphan_after: None,
-    destroy: None,
-};
 const LEDGER_VARIABLE: &str = "DOWNSHIFT_LEDGER_NAMESPACE";
 const DEFAULT_LEDGER: &str = "downshift";
 
@@ -130,7 +121,7 @@ pub struct LadderArgs {
 impl LadderArgs {
     /// A job that finishes the cluster's deletion, and does not start it.
     pub fn job(&self, cluster: Identity) -> Job {
-        let plain = PLAIN_POLICY;
+        let plain = Policy::PLAIN;
         Job {
             cluster,
             policy: Policy {

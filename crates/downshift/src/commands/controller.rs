@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use tokio::net::TcpListener;
 
 use crate::args::values::{self};
-use crate::args::{CloudArgs, KubeArgs, PLAIN_POLICY, ScopeArgs, StallArgs, kubernetes_name};
+use crate::args::{CloudArgs, KubeArgs, ScopeArgs, StallArgs, kubernetes_name};
 use crate::controller::{self, Controller, Endpoints, LogArgs, Settings, Shard};
 use crate::engine::Engine;
 use crate::exit::{Exit, Failure, Result};
@@ -93,7 +93,7 @@ impl Args {
                     Remedies::Finish => Rung::Finish,
                 },
                 orphan_after: self.orphan_after,
-                ..PLAIN_POLICY
+                ..Policy::PLAIN
             },
             stall_after: self.stall.stall_after,
         })

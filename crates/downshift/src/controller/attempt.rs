@@ -72,8 +72,8 @@ impl Attempt {
 
     /// For a cluster that went while nobody was leading. A record in which a run has explained a leak
     /// may be older than the Event that keeps it from being announced twice.
-    fn announce_if_completed(&self, mut view: View, record: &Record) {
-        view.keeps_namespace = record.keeps_namespace;
+    fn announce_if_completed(&self, view: View, record: &Record) {
+        let view = view.recalling(Some(record));
         let (phase, message) = diagnosis::phase(&view);
         let is_fresh = record.open_entries().all(|entry| entry.reason.is_empty());
         let is_gone = view.is_gone() && view.gaps().next().is_none();

@@ -5,13 +5,13 @@ use serde_json::json;
 use super::objects::*;
 use super::world::*;
 use crate::aws::AwsId;
-use crate::azure::ArmId;
+use crate::azure::{self, ArmId, Teardown};
 use crate::finalizer::{DESTROY, HYPERSHIFT};
 use crate::model::names::{self, CLEANUP_CLOUD_RESOURCES};
 use crate::plan::{
     Chore, Rung, Situation, is_kept_for_inspection, is_torn_down, leaks_by_holder, plan,
 };
-use crate::proof::Verdict;
+use crate::proof::{Owner, Verdict};
 use crate::resource::{CloudId, Resource, Role};
 
 const DELETES_GROUPS: &str =
@@ -119,6 +119,29 @@ fn an_orphaned_machine_is_settled_while_the_deletion_goes_on() {
 }
 
 #[test]
+fn unrecorded_orphans_are_searched_for_before_the_guests_volumes_are_waited_for() {
+    let unsearched = || {
+        at_control_plane()
+            .knowing_nothing()
+            .looked(GROUP, Verdict::Deletable)
+    };
+    let keeps_group = |world: World| {
+        let choices = Teardown {
+            preserve_group: true,
+            ..Teardown::default()
+        };
+        let named = azure::infrastructure(&Owner::new(&world.record.cluster, []), &choices);
+        let world = world.destroying_with(false, true);
+        world.but(|it| it.record.set_out_to_destroy(named, Default::default()))
+    };
+    for world in [unsearched(), keeps_group(unsearched())] {
+        world.plans(&[AWAITS_CONTROL_PLANE, &format!("Finish: delete {SEARCH}")]);
+    }
+    let could_make_more = unsearched().not_deleting("Cluster");
+    assert!(!could_make_more.with(plan).calls_for_action());
+}
+
+#[test]
 fn nothing_in_the_ledger_is_settled_for_a_live_cluster() {
     let world = shrinking().recorded().without(&["AzureMachine"]);
     world.plans(&["Wait: wait for cluster-api to release Machine m"]);
@@ -150,6 +173,11 @@ fn a_guest_whose_control_plane_went_unseen_is_still_searched_for() {
         "Wait: wait for the HyperShift operator to release HostedCluster demo",
         "Finish: delete the guest's load balancers and volumes",
     ]);
+}
+
+#[test]
+fn an_earlier_destroys_wish_does_not_send_unstick_after_the_guests_volumes() {
+    gone().doomed().plans(&["Done"]);
 }
 
 #[test]

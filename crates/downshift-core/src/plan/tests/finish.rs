@@ -295,7 +295,16 @@ fn even_force_leaves_a_namespace_to_a_controller_that_has_not_reported_on_it_yet
             .after(seconds)
     };
     queued(STALL - 1).passes_over(Rung::Force, "its controller has not got to it yet");
-    queued(STALL).plans(&["Finish: list what is left in Namespace clusters-demo"]);
+    let counts = ["Finish: list what is left in Namespace clusters-demo"];
+    queued(STALL).plans(&counts);
+
+    let reported =
+        |is_left| queued(10).reporting("Namespace", "NamespaceContentRemaining", is_left, "");
+    reported(false).passes_over(Rung::Force, "its controller has not got to it yet");
+    reported(true).plans(&counts);
+    reported(false)
+        .set("Namespace", "spec finalizers", json!([FOREIGN]))
+        .plans(&counts);
 }
 
 #[test]

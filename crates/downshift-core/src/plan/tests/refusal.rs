@@ -5,7 +5,7 @@ use serde_json::json;
 use super::objects::*;
 use super::world::*;
 use crate::model::{ClusterName, names};
-use crate::plan::Refusal;
+use crate::plan::{Refusal, is_marked};
 
 fn held(sign: &str) -> Option<Refusal> {
     Some(Refusal::Held(sign.to_owned()))
@@ -81,4 +81,54 @@ fn a_recorded_hold_outlives_its_signs_unless_someone_lifted_them() {
     assert_eq!(was_held(at_namespace()), held("as the ledger recorded"));
     assert_eq!(was_held(at_namespace().overriding_hold()), None);
     assert_eq!(was_held(deadlocked()), None);
+}
+
+/// The HostedCluster was removed by hand, and a new one has its name.
+fn displaced(world: World) -> World {
+    let world = world.not_deleting("HostedCluster");
+    let world = world.set("HostedCluster", "metadata uid", json!("new"));
+    let world = world.set("HostedCluster", "spec infraID", json!("demo-new"));
+    world.set(
+        "HostedCluster",
+        "metadata creationTimestamp",
+        json!(DELETED),
+    )
+}
+
+#[test]
+fn a_new_cluster_of_the_name_does_not_hide_the_old_ones_hold() {
+    let paused = || deadlocked().set("HostedControlPlane", "spec pausedUntil", json!("true"));
+    let scaled = || deadlocked().scaled_to_zero(names::PROVIDER);
+    assert_eq!(displaced(deadlocked()).refusal(), None);
+    assert_eq!(
+        displaced(paused()).refusal(),
+        held("spec.pausedUntil is true")
+    );
+    assert_eq!(
+        displaced(scaled()).refusal(),
+        held("capi-provider is scaled to zero")
+    );
+}
+
+#[test]
+fn nor_is_the_new_ones_hold_taken_for_the_old_ones() {
+    let scaled = |workload| displaced(deadlocked().scaled_to_zero(workload));
+    let later = json!("2026-01-02T00:00:01Z");
+    for world in [
+        scaled(names::PROVIDER).set("Deployment", "metadata creationTimestamp", later),
+        scaled(names::PROVIDER).set("HostedControlPlane", "spec infraID", json!("demo-new")),
+        scaled(names::GUEST_API),
+    ] {
+        assert_eq!(world.refusal(), None);
+    }
+}
+
+#[test]
+fn a_mark_stops_the_work_under_way_even_while_a_watch_is_failing() {
+    let stops = |world: World| world.with(|it| is_marked(it.view, it.policy, it.clock.now));
+    let failing = || deadlocked().but(|it| it.forbidden = Some("AzureMachine"));
+    let held = || failing().scaled_to_zero(names::CLUSTER_API);
+    let protected = failing().annotated("HostedCluster", names::PROTECT, "true");
+    assert!(stops(held()) && stops(protected.overriding_hold()));
+    assert!(!stops(failing()) && !stops(held().overriding_hold()));
 }

@@ -63,14 +63,7 @@ fn identity(objects: &[Value]) -> Identity {
 pub fn live() -> World {
     let objects = cluster("demo");
     let world = World {
-        policy: Policy {
-            ceiling: Rung::Finish,
-            grace: SignedDuration::from_secs(GRACE),
-            override_hold: false,
-            skip_drain: false,
-            orphan_after: None,
-            destroy: None,
-        },
+        policy: Policy::PLAIN,
         record: Record::open(identity(&objects), DELETED.parse().unwrap()),
         findings: Findings::default(),
         has_credentials: true,

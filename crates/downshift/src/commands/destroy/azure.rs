@@ -4,12 +4,12 @@ use downshift_azure::sweep;
 use downshift_core::azure::{ArmId, DerivedGroups, Teardown};
 use downshift_core::ledger::DestroyIntent;
 use downshift_core::model::{AzureSite, Identity, Platform};
-use downshift_core::plan::Destroy;
+use downshift_core::plan::{Destroy, Policy};
 use jiff::SignedDuration;
 
-use super::{Common, Destruction, wrong_platform};
+use super::{Common, Destruction, is_placed, wrong_platform};
 use crate::args::values::{Switch, group_name, or_empty};
-use crate::args::{AzureOnlyArgs, LadderArgs, PLAIN_POLICY};
+use crate::args::{AzureOnlyArgs, LadderArgs};
 use crate::engine::{Engine, Job, TeardownJob};
 use crate::exit::{Failure, Result};
 
@@ -58,7 +58,7 @@ pub fn job(
         guest_cleanup,
         finalizer: true,
     });
-    if is_private && job.policy.grace == PLAIN_POLICY.grace {
+    if is_private && job.policy.grace == Policy::PLAIN.grace {
         job.policy.grace = PRIVATE_GRACE;
     }
     job
@@ -110,6 +110,12 @@ impl Args {
 
     fn check(&self, cluster: &Identity) -> Result<()> {
         let name = &cluster.name;
+        if cluster.uid.is_none() && !is_placed(cluster) {
+            return Err(Failure::bad_input(format_args!(
+                "what is left of {name} does not say where it ran; pass --infra-id {}",
+                cluster.infra_id
+            )));
+        }
         if cluster.platform != Platform::Azure {
             return Err(wrong_platform(cluster, Platform::Azure));
         }

@@ -119,6 +119,8 @@ impl Destruction {
     ) -> Result<Vec<Identity>> {
         let (name, infra_id) = (&self.name, self.common.infra_id.as_deref());
         let mut clusters = find(&self.engine, &self.records, name, infra_id);
+        // Leftovers that no longer say what the cluster ran on tell no more than the flags do.
+        clusters.retain(|it| infra_id.is_none() || it.uid.is_some() || is_placed(it));
         match (clusters.as_slice(), infra_id) {
             ([], Some(infra_id)) => clusters.push(describe(Identity {
                 infra_id: infra_id.to_owned(),
@@ -142,6 +144,13 @@ impl Destruction {
             consent.dry_run,
         );
         batch.await?.see_through(consent, format).await
+    }
+}
+
+fn is_placed(cluster: &Identity) -> bool {
+    match cluster.platform {
+        Platform::Azure => cluster.azure.is_some(),
+        platform => platform != Platform::Unknown,
     }
 }
 

@@ -15,7 +15,7 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use super::reading::{Choice, ReadArgs, Reading, Report, Reports};
-use crate::args::{CloudArgs, PLAIN_POLICY};
+use crate::args::CloudArgs;
 use crate::engine::{Engine, Job};
 use crate::exit::{Exit, Result};
 use crate::ui;
@@ -105,7 +105,7 @@ impl Source {
             // A preview only looks, and a hold is just when one wants to know what still runs.
             policy: Policy {
                 override_hold: true,
-                ..PLAIN_POLICY
+                ..Policy::PLAIN
             },
             stall_after: clock.stall_after,
             gives_up: true,

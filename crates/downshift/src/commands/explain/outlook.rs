@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use downshift_core::diagnosis::Clock;
 use downshift_core::guarded::all_guarded;
 use downshift_core::ledger::{Receipt, Record};
-use downshift_core::plan::{self, Action, Refusal, Situation, Step};
+use downshift_core::plan::{self, Action, Policy, Refusal, Situation, Step};
 use downshift_core::proof::Findings;
 use downshift_core::resource::{Resource, Role};
 use downshift_core::text::count;
 use downshift_core::view::View;
 use serde::Serialize;
-
-use crate::args::PLAIN_POLICY;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,7 +39,7 @@ impl Outlook {
         let receipt = Receipt::for_stored(record);
         let forecast = plan::forecast(&Situation {
             view,
-            policy: &PLAIN_POLICY,
+            policy: &Policy::PLAIN,
             clock,
             receipt: (!view.is_live()).then_some(&receipt),
             findings,
@@ -49,7 +47,7 @@ impl Outlook {
             chores_done: &BTreeSet::new(),
         });
         // The run would read the cluster for itself, so the gaps of a dump are not its own.
-        let refusal = plan::refusal(view, &PLAIN_POLICY, None, clock.now);
+        let refusal = plan::refusal(view, &Policy::PLAIN, None, clock.now);
         let refusal = refusal.filter(|it| !matches!(it, Refusal::Unreadable { .. }));
         let is_telling = |step: &Step| match step.action {
             None => step.blocked,

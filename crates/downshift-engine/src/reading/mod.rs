@@ -1,14 +1,15 @@
 //! What one run has read of its cluster from the API server itself, and not from the watches.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
-use downshift_core::model::{ClusterName, Identity, Inventory, Kind, names};
+use downshift_core::model::{ClusterName, Identity, Inventory, Kind, Object, names};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, Earlier, KubeError};
 use tokio::time::Instant;
-
-use crate::Engine;
 
 /// Starting a deletion takes up to three writes to the HostedCluster. Those within this time share
 /// one read of everything else.
@@ -25,18 +26,19 @@ pub(crate) struct Reading {
 impl Reading {
     pub async fn refresh(
         &mut self,
-        engine: &Engine<impl ApiServer>,
+        kube: &impl ApiServer,
+        watched: &Inventory,
         cluster: &Identity,
     ) -> Result<Inventory, KubeError> {
-        if let Some(inventory) = self.refresh_while_live(engine, cluster).await? {
+        if let Some(inventory) = self.refresh_while_live(kube, cluster).await? {
             return Ok(inventory);
         }
         let began = Instant::now();
         let earlier = Earlier {
-            watched: &engine.excerpt(&cluster.name),
+            watched,
             read: self.last.as_ref().map(|(_, read)| read),
         };
-        let read = engine.kube.read_afresh(earlier, cluster).await?;
+        let read = kube.read_afresh(earlier, cluster).await?;
         let view = View::new(&read, cluster);
         self.confirmed
             .extend(view.objects().map(|object| object.uid.clone()));
@@ -45,7 +47,7 @@ impl Reading {
 
     async fn refresh_while_live(
         &self,
-        engine: &Engine<impl ApiServer>,
+        kube: &impl ApiServer,
         cluster: &Identity,
     ) -> Result<Option<Inventory>, KubeError> {
         let name = &cluster.name;
@@ -55,8 +57,7 @@ impl Reading {
         let Some(before) = last.hosted_cluster(name).filter(|it| !it.is_deleting()) else {
             return Ok(None);
         };
-        let now = engine
-            .kube
+        let now = kube
             .look_up(&Kind::HOSTED_CLUSTER, &name.namespace, &name.name)
             .await?;
         let edited = now.filter(|now| {
@@ -69,6 +70,17 @@ impl Reading {
             inventory.insert(edited);
             inventory
         }))
+    }
+
+    /// For an object that has been written to, so that a watch which still shows it as it was read
+    /// does not pass for current.
+    pub fn outdate(&mut self, object: &Object) {
+        if let Some((_, read)) = &mut self.last {
+            read.insert(Object {
+                resource_version: String::new(),
+                ..object.clone()
+            });
+        }
     }
 
     /// Whether all that guards anything in a view of the watches is known to be the cluster's. One

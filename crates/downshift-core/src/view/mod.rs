@@ -1,15 +1,17 @@
 //! One cluster's share of an inventory. Whatever is not in its view is a bystander.
 
-use std::collections::BTreeMap;
+mod fleet;
+mod marks;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::azure::ArmId;
+pub use self::fleet::{clusters, excerpt, leftover};
+pub use self::marks::Hold;
 use crate::finalizer;
-use crate::model::{
-    AzureSite, ClusterName, Identity, Inventory, Kind, Layer, Object, Platform, Spec, names,
-};
+use crate::ledger::Record;
+use crate::model::{ClusterName, Identity, Inventory, Kind, Layer, Object, Spec, names};
 
 #[derive(Debug, Clone)]
 pub struct View<'a> {
@@ -25,20 +27,6 @@ pub struct View<'a> {
     /// Whether the cluster asked for its namespace to outlive it.
     pub keeps_namespace: bool,
 }
-
-/// A sign that this is the old copy of a migrated cluster, whose machines live on.
-#[derive(Debug, Clone)]
-pub struct Hold<'a> {
-    pub object: &'a Arc<Object>,
-    pub sign: String,
-    pub is_pause: bool,
-}
-
-const CONTROLLERS: [names::Workload; 3] = [
-    names::PROVIDER,
-    names::CLUSTER_API,
-    names::CONTROL_PLANE_OPERATOR,
-];
 
 /// The HostedClusters with this infraID.
 fn bearers<'a>(inventory: &'a Inventory, infra_id: &str) -> impl Iterator<Item = &'a Arc<Object>> {
@@ -106,6 +94,13 @@ impl<'a> View<'a> {
         view.node_pools = view.find_node_pools();
         view.claim_namespace();
         view
+    }
+
+    /// With what only the ledger still knows of a HostedCluster that has gone.
+    pub fn recalling(mut self, record: Option<&Record>) -> Self {
+        self.keeps_namespace |=
+            self.hosted_cluster.is_none() && record.is_some_and(|record| record.keeps_namespace);
+        self
     }
 
     fn find_node_pools(&self) -> Vec<&'a Arc<Object>> {
@@ -236,16 +231,6 @@ impl<'a> View<'a> {
         !self.is_gone() && self.deleting_since().is_none()
     }
 
-    pub fn is_protected(&self) -> bool {
-        let marks = |o: &Arc<Object>| {
-            [o.label(names::PROTECT), o.annotation(names::PROTECT)]
-                .into_iter()
-                .flatten()
-                .any(|value| value.eq_ignore_ascii_case("true"))
-        };
-        self.hosted_cluster.is_some_and(marks)
-    }
-
     /// Whether the operator will go on with this deletion if it can.
     pub fn operator_in_charge(&self) -> bool {
         match self.hosted_cluster {
@@ -263,74 +248,10 @@ impl<'a> View<'a> {
             .any(opted_in)
     }
 
-    /// The Deployments that a migration scales down.
-    pub fn controllers(&self) -> impl Iterator<Item = &'a Arc<Object>> + '_ {
-        CONTROLLERS
-            .into_iter()
-            .filter_map(|workload| self.find(Layer::Deployment, workload.name))
-    }
-
-    /// Whether a sign of a hold that is no longer there was removed by someone, not swept away with
-    /// the namespace.
-    pub fn is_intact(&self) -> bool {
-        self.hosted_cluster.is_some()
-            && self
-                .namespace()
-                .is_some_and(|namespace| !namespace.is_deleting())
-            && self.controllers().count() == CONTROLLERS.len()
-    }
-
     /// Another HostedCluster with the same infraID.
     pub fn twin(&self) -> Option<&'a Arc<Object>> {
         bearers(self.inventory, &self.cluster.infra_id)
             .find(|other| Some(&other.uid) != self.cluster.uid.as_ref())
-    }
-
-    pub fn holds(&self, now: Timestamp) -> Vec<Hold<'a>> {
-        let mut holds = Vec::new();
-        let mut hold = |object, sign: String, is_pause| {
-            holds.push(Hold {
-                object,
-                sign,
-                is_pause,
-            })
-        };
-        // The control plane's copy of these goes stale once the operator stops copying.
-        if let Some(object) = self.hosted_cluster.or(self.control_plane()) {
-            let until = object
-                .cluster_spec()
-                .and_then(|spec| spec.paused_until.as_deref());
-            let is_over = |until: &str| {
-                until.eq_ignore_ascii_case("false")
-                    || until.parse().is_ok_and(|end: Timestamp| end <= now)
-            };
-            if let Some(until) = until.filter(|until| !is_over(until)) {
-                hold(object, format!("spec.pausedUntil is {until}"), true);
-            }
-            if object
-                .annotation(names::DISABLE_MACHINE_MANAGEMENT)
-                .is_some()
-            {
-                hold(
-                    object,
-                    format!("it is annotated {}", names::DISABLE_MACHINE_MANAGEMENT),
-                    false,
-                );
-            }
-        }
-        for deployment in self.controllers() {
-            if deployment
-                .deployment_spec()
-                .is_some_and(|spec| spec.replicas == 0)
-            {
-                hold(
-                    deployment,
-                    format!("{} is scaled to zero", deployment.name),
-                    false,
-                );
-            }
-        }
-        holds
     }
 
     /// Whether any machine, or anything that could make one, remains.
@@ -347,130 +268,3 @@ pub(crate) const WORKER_LAYERS: [Layer; 4] = [
     Layer::Machine,
     Layer::ProviderMachine,
 ];
-
-/// The part of a fleet's inventory that one cluster's view can touch.
-pub fn excerpt(fleet: &Inventory, name: &ClusterName) -> Inventory {
-    let namespace = name.control_plane_namespace();
-    let rival = other_claimant(fleet, name, &namespace);
-    let clusters = [Some(name), rival.as_ref()].into_iter().flatten();
-    let is_ours = |pool: &&Arc<Object>| matches!(&pool.spec, Spec::NodePool { cluster_name } if *cluster_name == name.name);
-    // A twin matters no less once the HostedCluster has gone.
-    let mut tops = fleet
-        .hosted_cluster(name)
-        .into_iter()
-        .chain(fleet.within(&namespace));
-    let infra_id = tops.find_map(|object| match object.identity() {
-        Some(stated) => Some(stated.infra_id.as_str()),
-        None => object.label(names::CAPI_CLUSTER_NAME),
-    });
-    let objects = clusters
-        .filter_map(|name| fleet.hosted_cluster(name))
-        .chain(
-            fleet
-                .layer(&name.namespace, Layer::NodePool)
-                .iter()
-                .filter(is_ours),
-        )
-        .chain(bearers(fleet, infra_id.unwrap_or_default()))
-        .chain(fleet.within(&namespace))
-        .chain(fleet.layer(names::OPERATOR_NAMESPACE, Layer::Deployment))
-        .chain(fleet.layer(names::OPERATOR_NAMESPACE, Layer::Pod));
-    let mut excerpt = fleet.without_objects();
-    for object in objects {
-        excerpt.insert(object.clone());
-    }
-    excerpt
-}
-
-/// Every cluster that the inventory shows, by its HostedCluster or by what is left of it.
-pub fn clusters(inventory: &Inventory) -> Vec<Identity> {
-    let mut found = BTreeMap::new();
-    for identity in inventory
-        .all_of(Layer::HostedCluster)
-        .filter_map(|object| object.identity())
-    {
-        found.insert(identity.name.clone(), identity.clone());
-    }
-    for name in inventory
-        .all()
-        .filter_map(|object| cluster_named_by(inventory, object))
-    {
-        found
-            .entry(name)
-            .or_insert_with_key(|name| leftover(inventory, name));
-    }
-    found.into_values().collect()
-}
-
-fn cluster_named_by(inventory: &Inventory, object: &Object) -> Option<ClusterName> {
-    if let Spec::NodePool { cluster_name } = &object.spec {
-        let unseen = inventory
-            .gap(&Kind::HOSTED_CLUSTER, &object.namespace)
-            .is_some();
-        return (object.is_deleting() || unseen)
-            .then(|| ClusterName::new(&object.namespace, cluster_name));
-    }
-    let through_pool = || {
-        let (namespace, _) = object.annotation(names::NODE_POOL)?.split_once('/')?;
-        let name = ClusterName::new(
-            namespace,
-            object
-                .namespace
-                .strip_prefix(namespace)?
-                .strip_prefix('-')?,
-        );
-        other_claimant(inventory, &name, &object.namespace)
-            .is_none()
-            .then_some(name)
-    };
-    let is_orphan = object.layer() == Layer::ProviderMachine
-        && inventory
-            .layer(&object.namespace, Layer::CapiCluster)
-            .is_empty();
-    let name = annotated_cluster(object).or_else(|| is_orphan.then(through_pool).flatten())?;
-    (name.control_plane_namespace() == object.namespace).then_some(name)
-}
-
-/// What the objects in its namespace say of a cluster whose HostedCluster is not there.
-pub fn leftover(inventory: &Inventory, name: &ClusterName) -> Identity {
-    let named = Identity::named(name.clone());
-    let view = View::new(inventory, &named);
-    let mut identity = named.clone();
-    if let Some(stated) = view.control_plane().and_then(|object| object.identity()) {
-        return Identity {
-            name: name.clone(),
-            ..stated.clone()
-        };
-    }
-    let contents = view.contents;
-    let labelled = contents
-        .iter()
-        .find_map(|object| object.label(names::CAPI_CLUSTER_NAME));
-    let infra_id = view
-        .capi_cluster()
-        .map(|object| object.name.as_str())
-        .or(labelled);
-    identity.infra_id = infra_id.unwrap_or_default().to_owned();
-    identity.platform = contents
-        .iter()
-        .find_map(|o| o.kind.platform)
-        .unwrap_or(Platform::Unknown);
-    let group = contents.iter().find_map(|object| match &object.spec {
-        Spec::AzureCluster {
-            subscription,
-            group,
-        } => ArmId::group(subscription, group).ok(),
-        _ => None,
-    });
-    let machines_group = || {
-        contents.iter().find_map(|object| match &object.spec {
-            Spec::AzureMachine(spec) => {
-                let id = spec.provider_id.as_ref()?.strip_prefix("azure://")?;
-                Some(id.parse::<ArmId>().ok()?.group_id())
-            }
-            _ => None,
-        })
-    };
-    identity.azure = group.or_else(machines_group).map(AzureSite::in_group);
-    identity
-}

@@ -1,0 +1,166 @@
+//! What a record takes in from the cluster's objects: what they guard, and what they report.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Entry, EntryState, Record};
+use crate::guarded::{all_guarded, search};
+use crate::model::{Object, Platform};
+use crate::resource::{Resource, Role};
+use crate::view::View;
+use crate::{aws, azure, orphans};
+
+impl Entry {
+    fn close_on_report(&mut self) {
+        self.state = EntryState::Closed;
+        self.reason = "its controller reported the deletion".to_owned();
+    }
+}
+
+fn guest_is_gone(view: &View) -> bool {
+    view.control_plane().is_none() && !view.has_workers()
+}
+
+impl Record {
+    /// Takes in what the cluster's objects guard now.
+    ///
+    /// What no adapter can verify is left out until a finalizer is forced: it could never be closed,
+    /// and every healthy deletion would end as a leak.
+    pub fn observe(&mut self, view: &View, can_ask_cloud: bool, now: Timestamp) {
+        match view.hosted_cluster {
+            Some(hosted_cluster) => {
+                self.cluster = view.cluster.clone();
+                self.labels = Some(hosted_cluster.labels.iter().cloned().collect());
+                self.keeps_namespace = view.keeps_namespace;
+            }
+            None => {
+                // Leftovers may not have said where the cluster ran, and a destroy's flags do.
+                if self.cluster.azure.is_none() && view.cluster.azure.is_some() {
+                    (self.cluster.platform, self.cluster.azure) =
+                        (view.cluster.platform, view.cluster.azure.clone());
+                }
+                self.cluster.gone_since = self.cluster.gone_since.or(Some(now));
+            }
+        }
+        match view.cluster.platform {
+            Platform::Azure => self.observe_azure(view, can_ask_cloud, now),
+            _ => self.observe_elsewhere(view, can_ask_cloud),
+        }
+    }
+
+    fn observe_azure(&mut self, view: &View, can_ask_cloud: bool, now: Timestamp) {
+        const OPERATOR_ORPHANS_AFTER: SignedDuration = SignedDuration::from_mins(10);
+        let guarded = all_guarded(view).into_iter();
+        self.add(guarded.filter(|resource| resource.role != Role::Unverifiable));
+        // A migrated cluster's new copy carries the same tags.
+        if !orphans::is_really_deleting(view) {
+            return;
+        }
+        // Without the cloud a search can never be closed, so it takes a reason to suspect orphans.
+        let machines_went_unseen = !view.cluster.token_needs_guest()
+            && now.duration_since(self.deleting_since) >= OPERATOR_ORPHANS_AFTER
+            && self
+                .entries
+                .iter()
+                .all(|entry| entry.resource.role != Role::Vm);
+        if can_ask_cloud || machines_went_unseen {
+            self.add_machine_search(view);
+        }
+        if view.opted_in_to_guest_cleanup() && guest_is_gone(view) {
+            self.add(search(view, Role::GuestSearch));
+        }
+    }
+
+    /// A destroy lists the same search as infrastructure, which would be too late for it.
+    fn add_machine_search(&mut self, view: &View) {
+        let Some(search) = search(view, Role::MachineSearch) else {
+            return;
+        };
+        let listed = self.entries.iter_mut().map(|entry| &mut entry.resource);
+        match listed.into_iter().find(|it| it.id == search.id) {
+            Some(listed) => listed.holder = search.holder,
+            None => self.add([search]),
+        }
+    }
+
+    /// For a destroy that opts in to guest clean-up: the HostedCluster may have gone before that could
+    /// reach the control plane. No other command may act on a destroy's wish, which can be stale.
+    pub fn add_guest_of_destroyed(&mut self, view: &View) {
+        if view.is_gone() && guest_is_gone(view) {
+            self.add(search(view, Role::GuestSearch));
+        }
+    }
+
+    /// A VirtualMachine is left out too: it is in the namespace, which cannot go before it.
+    fn observe_elsewhere(&mut self, view: &View, can_ask_cloud: bool) {
+        let is_named = |resource: &Resource| {
+            resource.id.aws().is_some() && resource.role != Role::InstanceSearch
+        };
+        self.add(all_guarded(view).into_iter().filter(is_named));
+        self.add(orphans::abandoned(view, self.watched));
+        self.watched |= view.cluster.platform == Platform::Aws && view.control_plane().is_some();
+        let has_search = self
+            .entries
+            .iter()
+            .any(|entry| entry.resource.role == Role::MachineSearch);
+        let searches = orphans::searches(view, can_ask_cloud, self.watched).into_iter();
+        self.add(searches.filter(|search| search.role.is_search() || !has_search));
+    }
+
+    /// Opens the guest's resources if a control plane, in its last state, says that it gave up on
+    /// them. The HostedCluster's copy can miss that.
+    pub fn take_in_surrender(&mut self, view: &View, object: &Object) {
+        if orphans::gave_up_on_guest(object) {
+            self.add(orphans::guest_resources(view));
+        }
+    }
+
+    /// Closes the guest's resources, where downshift cannot look for them, once its controllers say
+    /// that they deleted them all.
+    pub fn take_word_on_guest(&mut self, object: &Object) {
+        if object
+            .condition_is("CloudResourcesDestroyed", true)
+            .is_none()
+        {
+            return;
+        }
+        let id = orphans::guest_resources_id(&self.cluster);
+        for entry in self
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.resource.id == id)
+        {
+            entry.close_on_report();
+        }
+    }
+
+    /// Closes what a controller says that it deleted. Only for a run that cannot ask the cloud.
+    pub fn take_word_of(&mut self, object: &Object) {
+        let holder = object.to_string();
+        let guest_is_clean = object
+            .condition_is("CloudResourcesDestroyed", true)
+            .is_some();
+        for entry in self.entries.iter_mut().filter(|entry| entry.is_open()) {
+            let reported = match entry.resource.role {
+                Role::GuestSearch => guest_is_clean,
+                Role::Instance | Role::NameSearch => {
+                    entry.resource.holder == holder && aws::reported_deleted(object)
+                }
+                Role::AvailabilitySet => false,
+                role => entry.resource.holder == holder && azure::reported_deleted(object, role),
+            };
+            if reported {
+                entry.close_on_report();
+            }
+        }
+        // The provider reports a set as deleted when it skips one that is in use, and it takes the
+        // set before the NIC. So only the last machine's word counts.
+        let is_of_a_machine = |entry: &Entry| matches!(entry.resource.role, Role::Vm | Role::Nic);
+        if azure::reported_deleted(object, Role::AvailabilitySet)
+            && !self.open_entries().any(is_of_a_machine)
+        {
+            let open = self.entries.iter_mut().filter(|entry| entry.is_open());
+            open.filter(|entry| entry.resource.role == Role::AvailabilitySet)
+                .for_each(Entry::close_on_report);
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Which requests a read saves, and that it sees what they would have shown. The loop as a whole is
+//! tested in downshift-sim.
+
+use std::collections::BTreeSet;
+
+use downshift_core::model::{Coverage, KINDS, Layer};
+use downshift_core::plan::Change;
+use downshift_kube::{Source, Written};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::*;
+
+const HOME: &str = "clusters-demo";
+const INSIDE: [&str; 3] = ["Cluster", "Machine", "AzureMachine"];
+
+fn object(kind: &str, name: &str, is_deleting: bool) -> Object {
+    let kind = KINDS.iter().find(|known| known.name == kind).unwrap();
+    let namespace = match kind.layer {
+        Layer::Namespace => "",
+        Layer::HostedCluster | Layer::NodePool => "clusters",
+        _ => HOME,
+    };
+    let object = json!({
+        "metadata": {
+            "namespace": namespace, "name": name, "uid": format!("{kind}/{name}"), "resourceVersion": "1",
+            "deletionTimestamp": is_deleting.then_some("2026-01-01T00:00:00Z"), "finalizers": ["a/b"],
+            "annotations": { names::CLUSTER: "clusters/demo" },
+        },
+        "spec": { "infraID": "demo-x7", "clusterName": "demo", "platform": { "type": "Azure" } },
+    });
+    Object::of_kind(kind.clone(), &object).unwrap()
+}
+
+fn edited(object: Object) -> Object {
+    Object {
+        resource_version: "2".to_owned(),
+        ..object
+    }
+}
+
+/// An API server that can only be read, and watches that show a change only when told to.
+struct Bench {
+    served: Inventory,
+    watched: Inventory,
+    asked: Mutex<BTreeSet<String>>,
+    cluster: Identity,
+    reading: Reading,
+}
+
+impl Bench {
+    /// Has been read once.
+    async fn new(is_deleting: bool) -> Self {
+        let mut served = Inventory::default();
+        for kind in &KINDS {
+            served.set_coverage(kind.clone(), Coverage::Complete);
+        }
+        served.insert(object("Namespace", HOME, false));
+        for kind in ["HostedCluster", "NodePool"].iter().chain(&INSIDE) {
+            served.insert(object(kind, "demo", is_deleting));
+        }
+        let mut bench = Self {
+            watched: served.clone(),
+            served,
+            asked: Mutex::default(),
+            cluster: object("HostedCluster", "demo", false)
+                .identity()
+                .unwrap()
+                .clone(),
+            reading: Reading::default(),
+        };
+        bench.read().await;
+        bench
+    }
+
+    fn show(&mut self, object: Object) {
+        self.served.insert(object.clone());
+        self.watched.insert(object);
+    }
+
+    /// What was read, and the kinds that were asked for besides the HostedCluster and the Namespace.
+    async fn read(&mut self) -> (Inventory, Vec<String>) {
+        let mut reading = std::mem::take(&mut self.reading);
+        let read = reading.refresh(self, &self.watched, &self.cluster).await;
+        self.reading = reading;
+        let mut asked = std::mem::take(&mut *self.asked.lock());
+        assert!(asked.remove("HostedCluster"));
+        asked.remove("Namespace");
+        (read.unwrap(), Vec::from_iter(asked))
+    }
+
+    async fn machines(&mut self) -> usize {
+        self.read()
+            .await
+            .0
+            .layer(HOME, Layer::ProviderMachine)
+            .len()
+    }
+}
+
+impl ApiServer for Bench {
+    async fn look_up(
+        &self,
+        kind: &Kind,
+        home: &str,
+        name: &str,
+    ) -> Result<Option<Object>, KubeError> {
+        self.asked.lock().insert(kind.to_string());
+        let home = if home.is_empty() { name } else { home };
+        Ok(self
+            .served
+            .get(kind, home, name)
+            .map(|it| Object::clone(it)))
+    }
+
+    async fn list_all(&self, source: &Source, home: &str) -> Result<Vec<Object>, KubeError> {
+        self.asked.lock().insert(source.kind.to_string());
+        let fed = self
+            .served
+            .within(home)
+            .iter()
+            .filter(|it| source.feeds(it));
+        Ok(fed.map(|it| Object::clone(it)).collect())
+    }
+
+    async fn census(&self, _: &mut Inventory, _: &str) {}
+
+    async fn all_hosted_clusters(&self) -> Result<Vec<Object>, KubeError> {
+        unreachable!()
+    }
+
+    async fn write(&self, _: &Object, _: &Change) -> Result<Written, KubeError> {
+        unreachable!()
+    }
+
+    async fn recreate_control_plane_namespace(&self, _: &str) -> Result<Written, KubeError> {
+        unreachable!()
+    }
+
+    async fn delete_cli_secrets(&self, _: &Identity) -> Result<(), KubeError> {
+        unreachable!()
+    }
+
+    async fn delete_operator_leftovers(&self, _: &ClusterName) -> Result<(), KubeError> {
+        unreachable!()
+    }
+}
+
+#[tokio::test]
+async fn once_nothing_can_be_added_only_the_kinds_that_changed_are_read() {
+    let mut bench = Bench::new(true).await;
+    let (read, asked) = bench.read().await;
+    assert_eq!((read.all().count(), asked.len()), (6, 0));
+
+    bench.show(edited(object("NodePool", "demo", true)));
+    bench.show(edited(object("Cluster", "demo", true)));
+    bench.show(object("AzureMachine", "late", true));
+    assert_eq!(
+        bench.read().await.1,
+        ["AzureMachine", "Cluster", "NodePool"]
+    );
+    assert!(bench.read().await.1.is_empty());
+}
+
+#[tokio::test]
+async fn a_watch_that_lacks_an_object_or_is_failing_is_not_believed() {
+    let mut bench = Bench::new(true).await;
+    bench.watched.remove(&object("AzureMachine", "demo", true));
+    assert_eq!((bench.machines().await, bench.machines().await), (1, 1));
+
+    let mut bench = Bench::new(true).await;
+    let failing = Coverage::Partial("refused".to_owned());
+    bench.watched.set_coverage(Kind::MACHINE, failing);
+    assert_eq!(bench.read().await.1, ["Machine"]);
+}
+
+#[tokio::test]
+async fn nor_is_one_that_has_missed_our_own_write() {
+    let mut bench = Bench::new(true).await;
+    let released = object("AzureMachine", "demo", true);
+    bench.served.remove(&released);
+    bench.reading.outdate(&released);
+    assert_eq!((bench.machines().await, bench.machines().await), (0, 0));
+}
+
+#[tokio::test]
+async fn everything_is_listed_while_something_could_still_make_a_machine() {
+    let mut bench = Bench::new(true).await;
+    bench.show(object("MachineSet", "busy", false));
+    bench.read().await;
+    bench.served.insert(object("AzureMachine", "new", false));
+    assert_eq!(bench.machines().await, 2);
+
+    let mut bench = Bench::new(true).await;
+    let again = Object {
+        uid: "again".to_owned(),
+        ..object("Namespace", HOME, false)
+    };
+    bench.served.insert(again);
+    bench.served.insert(object("AzureMachine", "new", false));
+    assert_eq!(bench.machines().await, 2);
+}
+
+#[tokio::test]
+async fn what_a_namespace_held_is_looked_for_once_it_has_gone() {
+    let mut bench = Bench::new(true).await;
+    bench.show(object("Namespace", HOME, true));
+    bench.read().await;
+    bench.served.remove(&object("Namespace", HOME, true));
+    assert_eq!(bench.read().await.1, ["AzureMachine", "Cluster", "Machine"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_writes_that_start_a_deletion_share_one_read_for_a_moment() {
+    let annotated = || edited(object("HostedCluster", "demo", false));
+    let replaced = Object {
+        uid: "new".to_owned(),
+        ..annotated()
+    };
+    let deleted = edited(object("HostedCluster", "demo", true));
+    for (now, after, is_shared) in [
+        (annotated(), Duration::ZERO, true),
+        (annotated(), OPENING, false),
+        (replaced, Duration::ZERO, false),
+        (deleted, Duration::ZERO, false),
+    ] {
+        let mut bench = Bench::new(false).await;
+        bench.served.insert(now.clone());
+        tokio::time::advance(after).await;
+        let (read, asked) = bench.read().await;
+        assert_eq!(
+            read.hosted_cluster(&bench.cluster.name).unwrap().as_ref(),
+            &now
+        );
+        assert_eq!(asked.is_empty(), is_shared, "{now:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_watches_speak_for_the_ledger_only_of_objects_known_to_be_the_clusters() {
+    let mut bench = Bench::new(true).await;
+    let mut vouches_with = |infra_id: &str| {
+        let mut machine = object("AzureMachine", "unread", false);
+        let label = (names::CAPI_CLUSTER_NAME.to_owned(), infra_id.to_owned());
+        machine.labels.push(label);
+        bench.watched.insert(machine);
+        (bench.reading).vouches_for(&View::new(&bench.watched, &bench.cluster))
+    };
+    assert!(vouches_with("demo-x7") && !vouches_with("demo-new"));
+}
+
+#[tokio::test]
+async fn a_census_does_not_count_once_the_name_has_passed_on() {
+    let mut bench = Bench::new(true).await;
+    let (mut read, name) = (bench.read().await.0, bench.cluster.name.clone());
+    assert!(add_census(&bench, &mut read, &name).await.is_ok());
+    bench.served.insert(Object {
+        uid: "new".to_owned(),
+        ..object("HostedCluster", "demo", false)
+    });
+    assert!(add_census(&bench, &mut read, &name).await.is_err());
+}

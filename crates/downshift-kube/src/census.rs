@@ -1,0 +1,117 @@
+//! Everything in one namespace, of whatever kind.
+
+use downshift_core::model::{Census, Inventory};
+use futures::future::join_all;
+
+use crate::catalog::Location;
+use crate::client::timed;
+use crate::read::PARALLEL_LISTS;
+use crate::{Kube, Source};
+
+impl Kube {
+    /// One that is starting leaves kinds out of its discovery. A proxy that does not pass the
+    /// question on is no reason for doubt.
+    async fn is_unready(&self) -> bool {
+        let mut request = http::Request::new(Vec::new().into());
+        *request.uri_mut() = http::Uri::from_static("/readyz");
+        let answer = timed(self.client.send(request)).await;
+        !answer.is_ok_and(|answer| !answer.status().is_server_error())
+    }
+
+    /// Adds everything else that is in a namespace, of any kind, and says whether that is all.
+    pub async fn census(&self, inventory: &mut Inventory, namespace: &str) {
+        let is_starting = self.is_unready().await;
+        let discovery = self.discover_groups(|_| true).await;
+        let (locations, mut failures) = self.catalog.all();
+        failures.extend(discovery.err().map(|error| error.to_string()));
+        failures.extend(is_starting.then(|| "the API server is not ready".to_owned()));
+        // The same Events are served under two groups.
+        let counts = |location: &Location| {
+            location.namespaced && location.deletable && location.kind.group != "events.k8s.io"
+        };
+        let sources: Vec<_> = locations
+            .iter()
+            .filter(|location| counts(location))
+            .map(|location| Source {
+                metadata_only: true,
+                ..Source::whole(&location.kind)
+            })
+            .collect();
+        for batch in sources.chunks(PARALLEL_LISTS) {
+            let lists = join_all(batch.iter().map(|source| self.list(source, namespace))).await;
+            for (source, listed) in batch.iter().zip(lists) {
+                let objects = listed.map(|listed| listed.objects).unwrap_or_else(|error| {
+                    failures.push(format!("{}: {error}", source.kind));
+                    Vec::new()
+                });
+                for object in objects {
+                    if inventory
+                        .get(&object.kind, namespace, &object.name)
+                        .is_none()
+                    {
+                        inventory.insert(object);
+                    }
+                }
+            }
+        }
+        failures.sort();
+        inventory.set_census(
+            namespace,
+            failures
+                .into_iter()
+                .next()
+                .map_or(Census::Complete, Census::Incomplete),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http::header::ACCEPT;
+    use kube::client::Body;
+    use serde_json::json;
+
+    use super::*;
+
+    /// The census of a server with one Widget, which it cannot serve as metadata alone.
+    async fn census(readiness: u16) -> Inventory {
+        let server = tower::service_fn(move |request: http::Request<Body>| async move {
+            let accept = request.headers().get(ACCEPT).map(|it| it.to_str().unwrap());
+            let takes_whole =
+                accept.is_some_and(|it| it.split(',').any(|it| it == "application/json"));
+            let widgets = json!({"name": "widgets", "singularName": "", "kind": "Widget", "namespaced": true, "verbs": ["list", "delete"]});
+            let (status, body) = match request.uri().path() {
+                "/readyz" => (readiness, json!("")),
+                "/apis" => (200, json!({"groups": []})),
+                "/api/v1" => (200, json!({"groupVersion": "v1", "resources": [widgets]})),
+                _ if takes_whole => (
+                    200,
+                    json!({"items": [{"metadata": {"namespace": "n", "name": "w"}}]}),
+                ),
+                _ => (406, json!({})),
+            };
+            let body = Body::from(body.to_string().into_bytes());
+            Ok::<_, Infallible>(http::Response::builder().status(status).body(body).unwrap())
+        });
+        let mut inventory = Inventory::default();
+        let kube = Kube::over(kube::Client::new(server, "default"), "a test");
+        kube.census(&mut inventory, "n").await;
+        inventory
+    }
+
+    #[tokio::test]
+    async fn a_kind_that_is_only_served_whole_is_counted() {
+        let inventory = census(200).await;
+        assert_eq!(inventory.census("n"), Some(&Census::Complete));
+        assert_eq!(inventory.within("n").len(), 1);
+    }
+
+    #[tokio::test]
+    async fn the_discovery_of_a_starting_server_proves_no_namespace_empty() {
+        let unready = Census::Incomplete("the API server is not ready".to_owned());
+        assert_eq!(census(500).await.census("n"), Some(&unready));
+        assert_eq!(census(404).await.census("n"), Some(&Census::Complete));
+    }
+}

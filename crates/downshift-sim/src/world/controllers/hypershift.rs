@@ -1,0 +1,116 @@
+//! The HyperShift operator and the control-plane operator.
+
+use std::time::Duration;
+
+use downshift_core::finalizer::{COMPONENT, HYPERSHIFT};
+use downshift_core::model::{Layer, Object, Spec, names};
+
+use super::finalizers::*;
+use super::{Pass, is_paused};
+use crate::world::Class;
+
+/// Ten minutes upstream, shortened like downshift's own periods.
+const GUEST_CLEANUP_TIMEOUT: Duration = Duration::from_secs(8);
+
+impl Pass<'_> {
+    pub(super) fn operator(&mut self) -> bool {
+        let cluster = self.owing(Layer::HostedCluster, HYPERSHIFT).pop();
+        let Some(cluster) = cluster.filter(|_| !self.world.scenario.operator_down) else {
+            return false;
+        };
+        if self.report(&cluster, "ReconciliationSucceeded", true, "Succeeded") {
+            return true;
+        }
+        let opt_in = names::CLEANUP_CLOUD_RESOURCES;
+        if let Some(control_plane) = self.first(Layer::ControlPlane) {
+            if let Some(it) = control_plane.condition("CloudResourcesDestroyed")
+                && self.report(&cluster, &it.kind, it.status == Some(true), &it.reason)
+            {
+                return true;
+            }
+            if cluster.annotation(opt_in).is_some() && control_plane.annotation(opt_in).is_none() {
+                let copy = |it: &mut Object| it.annotations.push((opt_in.into(), "true".into()));
+                return self.state.store.update(&control_plane, copy);
+            }
+        }
+        if self.delete(Layer::NodePool) {
+            return true;
+        }
+        if let Some(capi) = self.first(Layer::CapiCluster) {
+            let unpause = |it: &mut Object| it.spec = Spec::CapiCluster { paused: false };
+            return (is_paused(&capi) && self.state.store.update(&capi, unpause))
+                || self.delete(Layer::CapiCluster);
+        }
+        let held = self
+            .layer(Layer::Deployment)
+            .find(|it| it.has_finalizer(COMPONENT));
+        if let Some(deployment) = held.cloned() {
+            return self.release(&deployment, COMPONENT);
+        }
+        match [Layer::ControlPlane, Layer::Namespace]
+            .into_iter()
+            .find(|it| self.has(*it))
+        {
+            Some(layer) => self.delete(layer),
+            None => self.release(&cluster, HYPERSHIFT),
+        }
+    }
+
+    pub(super) fn node_pool(&mut self) -> bool {
+        let pool = self.owing(Layer::NodePool, HYPERSHIFT).pop();
+        pool.filter(|_| !self.world.scenario.operator_down)
+            .is_some_and(|pool| {
+                self.delete(Layer::MachineDeployment)
+                    || (!self.has(Layer::Machine) && self.release(&pool, HYPERSHIFT))
+            })
+    }
+
+    pub(super) fn link_service(&mut self) -> bool {
+        let link = self.owing(Layer::PrivateLink, LINK_SERVICE).pop();
+        link.filter(|_| !self.world.scenario.operator_down)
+            .is_some_and(|link| {
+                self.delete_in_cloud(&Class::PrivateLinkService)
+                    || self.release(&link, LINK_SERVICE)
+            })
+    }
+
+    pub(super) fn control_plane_operator(&mut self) -> bool {
+        if !self.runs(names::CONTROL_PLANE_OPERATOR) {
+            return false;
+        }
+        let link = self.first(Layer::PrivateLink);
+        let Some(control_plane) = self.first(Layer::ControlPlane) else {
+            // With the control plane gone, it lets go without cleaning up.
+            return link.is_some_and(|link| link.is_deleting() && self.release(&link, ENDPOINT));
+        };
+        let Some(since) = control_plane.deleting_since else {
+            return false;
+        };
+        if let Some(link) = link.filter(|_| self.has_token())
+            && (self.delete_in_cloud(&Class::PrivateEndpoint)
+                || self.release(&link, ENDPOINT)
+                || self.release(&control_plane, ENDPOINT_CLEANUP))
+        {
+            return true;
+        }
+        if !control_plane.has_finalizer(HYPERSHIFT) {
+            return false;
+        }
+        let cleanup = "CloudResourcesDestroyed";
+        let cleaning = match control_plane.annotation(names::CLEANUP_CLOUD_RESOURCES) {
+            None => false,
+            Some(_) if !self.spec().guest_dead => {
+                self.delete_in_cloud(&Class::Guest)
+                    || self.report(&control_plane, cleanup, true, cleanup)
+            }
+            Some(_) if since + GUEST_CLEANUP_TIMEOUT > self.now => return false,
+            Some(_) => self.report(
+                &control_plane,
+                cleanup,
+                false,
+                "CloudResourcesDeletionTimedOut",
+            ),
+        };
+        cleaning || self.release(&control_plane, HYPERSHIFT)
+    }
+}
