@@ -136,6 +136,11 @@ impl Role {
         )
     }
 
+    /// Whether it may be, or find, a volume that is attached to one of the machines.
+    pub fn is_of_the_guest(self) -> bool {
+        matches!(self, Self::GuestSearch | Self::Guest)
+    }
+
     pub fn is_group(self) -> bool {
         matches!(
             self,

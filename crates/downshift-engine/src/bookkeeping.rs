@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use downshift_core::ledger::{Receipt, Record};
+use downshift_core::model::Inventory;
 use downshift_core::proof::Verdict;
 use downshift_core::resource::Role;
 use downshift_core::text;
@@ -91,17 +92,22 @@ impl<K: ApiServer> Run<'_, K> {
     }
 
     /// A run that knows the cluster by its HostedCluster and one that knows it by its leftovers keep a
-    /// record each. Whichever never saw the HostedCluster may lack what the other did see.
-    async fn other_records(&self, own: Option<&Receipt>) -> Result<Vec<Record>, KubeError> {
-        if own.is_some_and(|own| own.record().labels.is_some()) {
-            return Ok(Vec::new());
+    /// record each. Whichever never saw the HostedCluster may lack the other's leaks, or its hold.
+    pub(crate) async fn read_ledger(&mut self, read: &Inventory) -> Result<(), KubeError> {
+        self.page.reload().await?;
+        let ours = &self.cluster;
+        let was_seen = |own: Receipt| own.record().labels.is_some();
+        if View::new(read, ours).hosted_cluster.is_some()
+            || self.page.receipt().await.is_some_and(was_seen)
+        {
+            return Ok(());
         }
-        let (ours, mut records) = (&self.cluster, self.engine.ledger.list().await?.records);
-        records.retain(|Record { cluster, .. }| {
+        self.other_records = self.engine.ledger.list().await?.records;
+        self.other_records.retain(|Record { cluster, .. }| {
             (&cluster.name, &cluster.infra_id) == (&ours.name, &ours.infra_id)
                 && cluster.uid.is_some() != ours.uid.is_some()
         });
-        Ok(records)
+        Ok(())
     }
 
     /// Writes what was learnt, and lets the ledger decide between gone and leaked.
@@ -139,15 +145,7 @@ impl<K: ApiServer> Run<'_, K> {
             if finished {
                 self.page.discard_if_spent().await?;
             }
-            Ok::<_, KubeError>(Some(receipt))
-        };
-        let mut others = Vec::new();
-        let last_write = async {
-            let receipt = last_write.await?;
-            if finished {
-                others = self.other_records(receipt.as_ref()).await?;
-            }
-            Ok(receipt)
+            Ok(Some(receipt))
         };
         let written = timeout(LAST_WRITE, last_write).await;
         let written = written.unwrap_or_else(|_| {
@@ -177,7 +175,7 @@ impl<K: ApiServer> Run<'_, K> {
                 });
             }
         }
-        let others = others.iter().filter(|record| !record.is_withheld());
+        let others = (self.other_records.iter()).filter(|record| finished && !record.is_withheld());
         for entry in others.flat_map(Record::open_entries) {
             let id = &entry.resource.id;
             if !findings.is_final(id) && outcome.left.iter().all(|leak| leak.resource != *id) {

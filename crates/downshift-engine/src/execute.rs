@@ -93,7 +93,8 @@ impl<K: ApiServer> Run<'_, K> {
         outcome.third_party_finalizers.extend(stripped);
     }
 
-    /// Many machines share one availability set, which is asked about once, after them all.
+    /// The machines go first. They hold the guest's volumes, and many share one availability set,
+    /// which is asked about once.
     async fn ask_cloud(&self, steps: &[&Step], receipt: Option<&Receipt>) {
         let (mut chains, mut sets) = (Vec::new(), BTreeMap::new());
         for step in steps {
@@ -112,7 +113,10 @@ impl<K: ApiServer> Run<'_, K> {
             );
             chains.push((*step, own, intent));
         }
-        for wave in [chains, sets.into_values().collect()] {
+        let (mut later, first): (Vec<_>, _) = (chains.into_iter())
+            .partition(|(_, chain, _)| chain.iter().any(|it| it.role.is_of_the_guest()));
+        later.extend(sets.into_values());
+        for wave in [first, later] {
             let settle = |(step, resources, intent)| self.settle(step, resources, intent, receipt);
             join_all(wave.into_iter().map(settle)).await;
         }

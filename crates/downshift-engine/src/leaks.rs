@@ -126,12 +126,17 @@ impl<K: ApiServer> Engine<K> {
                 Some(why @ Refusal::Unreadable { .. }) => {
                     return Err(KubeError::Transient(why.to_string()));
                 }
-                Some(Refusal::Held(_) | Refusal::Protected) => Vec::new(),
+                Some(why @ (Refusal::Held(_) | Refusal::Protected)) => {
+                    if !how.dry_run {
+                        self.remember(&view, &why).await?;
+                    }
+                    return Ok(Vec::new());
+                }
                 Some(why) => return Ok(all_as(record.leaks(&view), &Fate::Left(why.to_string()))),
             },
         };
         if leaks.is_empty() {
-            if is_over && !how.dry_run && !record.is_withheld() {
+            if is_over && !how.dry_run {
                 page.discard_if_spent().await?;
             }
             return Ok(Vec::new());
@@ -188,7 +193,8 @@ impl<K: ApiServer> Work<'_, K> {
             cloud: &self.cloud,
             cluster: owner,
             findings: &self.findings,
-            ledger: deletes.then_some((self.page, self.record)),
+            // Even a look records what it finds, since it closes the search that found it.
+            ledger: (!self.how.dry_run).then_some((self.page, self.record)),
             on_deleted: &|resource| _ = self.deleted.lock().insert(resource.id.clone()),
         };
         let intent = if deletes {
@@ -236,11 +242,13 @@ impl<K: ApiServer> Work<'_, K> {
         let checkable = leaks.iter().filter(|it| it.role != Role::Unverifiable);
         let (infrastructure, parts): (Vec<_>, Vec<_>) =
             checkable.partition(|it| it.is_infrastructure());
+        let (guests, parts): (Vec<_>, Vec<_>) =
+            parts.into_iter().partition(|it| it.role.is_of_the_guest());
         settle_all(parts.clone()).await;
-        // What the machines share is free once the last of them has gone.
+        // What the machines share or hold is free once the last of them has gone.
         let is_shared =
             |it: &&Resource| self.findings.lock().verdict(&it.id) == Some(&Verdict::Shared);
-        settle_all(parts.into_iter().filter(is_shared).collect()).await;
+        settle_all(parts.into_iter().filter(is_shared).chain(guests).collect()).await;
         settle_all(infrastructure).await;
         Ok(())
     }

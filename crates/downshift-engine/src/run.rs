@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::diagnosis::{self, Clock, Watch};
-use downshift_core::ledger::{DestroyIntent, Receipt};
+use downshift_core::ledger::{DestroyIntent, Receipt, Record};
 use downshift_core::model::{Identity, Inventory, Object, Platform, names};
 use downshift_core::plan::{self, Action, Chore, Plan, Refusal, Situation, Step};
 use downshift_core::proof::Findings;
@@ -20,13 +20,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clouds::Cloud;
 use crate::outcome::{Ending, Event, Outcome, PhaseStart, Reporter};
-use crate::reading::{self, Reading};
+use crate::reading::{self, Depth, Reading};
 use crate::{Engine, Job};
 
 /// Plans depend on the time as well as on objects, so they are made at least this often.
 const TICK: Duration = Duration::from_secs(1);
 /// Lets a burst of changes land before planning on it.
 pub(crate) const SETTLE_DOWN: Duration = Duration::from_millis(50);
+/// About how long the watches take to show our own writes.
+const ECHO: Duration = Duration::from_millis(15);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// How long an API server may be away once only the cloud's clean-up is left.
 const OUTAGE: SignedDuration = SignedDuration::from_mins(2);
@@ -39,6 +41,7 @@ pub(crate) struct Run<'e, K> {
     pub cluster: Identity,
     pub cloud: Option<Cloud>,
     pub page: Page,
+    pub other_records: Vec<Record>,
     pub findings: Mutex<Findings>,
     pub chores_done: Mutex<BTreeSet<Chore>>,
     pub outcome: Mutex<Outcome>,
@@ -65,9 +68,7 @@ enum Next {
     Act(Vec<Step>),
     Wait,
     /// The watches call for action; a fresh read decides.
-    Reread {
-        census: bool,
-    },
+    Reread(Depth),
     End(Ending, String),
 }
 
@@ -102,6 +103,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             asks_cloud: (job.cluster.platform != Platform::Aws).then_some(cloud.is_ok()),
             cloud: cloud.ok(),
             page: engine.ledger.page(&job.cluster),
+            other_records: Vec::new(),
             findings: Mutex::default(),
             chores_done: Mutex::default(),
             outcome: Mutex::new(Outcome {
@@ -127,20 +129,20 @@ impl<'e, K: ApiServer> Run<'e, K> {
     }
 
     async fn go_round(&mut self) -> (Ending, String) {
-        let mut next = Next::Reread { census: false };
+        let mut next = Next::Reread(Depth::Signs);
         // Rounds in a row that read afresh and achieved nothing.
         let mut fruitless = 0;
         loop {
             let result = match next {
                 Next::End(ending, detail) => return (ending, detail),
-                Next::Reread { census } => {
+                Next::Reread(depth) => {
                     fruitless += 1;
-                    self.reread(census).await
+                    self.reread(depth).await
                 }
                 Next::Act(steps) => match self.execute(steps).await {
                     Ok(true) => {
                         (fruitless, self.last_action) = (0, self.engine.now());
-                        sleep(SETTLE_DOWN).await;
+                        sleep(ECHO).await;
                         self.consider(self.engine.excerpt(&self.cluster.name), false)
                             .await
                     }
@@ -190,16 +192,19 @@ impl<'e, K: ApiServer> Run<'e, K> {
         self.job.gives_up && self.engine.now() >= deadline
     }
 
-    async fn reread(&mut self, census: bool) -> Result<Next, KubeError> {
+    async fn reread(&mut self, depth: Depth) -> Result<Next, KubeError> {
         let engine = self.engine;
         let slot = engine.slots.acquire().await;
         let watched = engine.excerpt(&self.cluster.name);
-        let mut fresh = (self.reading.refresh(&engine.kube, &watched, &self.cluster)).await?;
-        // After the objects: what another run recorded before they went must be seen.
-        self.page.reload().await?;
-        if census {
+        let mut fresh = (self
+            .reading
+            .refresh(&engine.kube, &watched, &self.cluster, depth))
+        .await?;
+        if depth == Depth::Census {
             reading::add_census(&engine.kube, &mut fresh, &self.cluster.name).await?;
         }
+        // After the objects: what another run recorded before they went must be seen.
+        self.read_ledger(&fresh).await?;
         drop(slot);
         self.consider(fresh, true).await
     }
@@ -217,7 +222,9 @@ impl<'e, K: ApiServer> Run<'e, K> {
         let view = View::new(&inventory, &identity).recalling(record);
         self.cluster = view.cluster.clone();
 
-        if let Some(refusal) = plan::refusal(&view, &job.policy, record, now) {
+        let refusal = |record| plan::refusal(&view, &job.policy, record, now);
+        let in_another = || self.other_records.iter().find_map(|it| refusal(Some(it)));
+        if let Some(refusal) = refusal(record).or_else(in_another) {
             return self.refuse(refusal, &view, fresh).await;
         }
         let watch = self.watch.get_or_insert_with(|| Watch::start(&view, now));
@@ -236,7 +243,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             true => None,
             // Another run may have finished and removed the record; a lagging watch must not revive it.
             false if !fresh && (record.is_none() || !self.reading.vouches_for(&view)) => {
-                return Ok(Next::Reread { census: false });
+                return Ok(Next::Reread(Depth::Signs));
             }
             false => {
                 self.reach_cloud(&view, now).await?;
@@ -272,10 +279,9 @@ impl<'e, K: ApiServer> Run<'e, K> {
     }
 
     fn follow(&mut self, plan: Plan, fresh: bool) -> Next {
-        let wants_census = |steps: &[Step]| {
-            steps
-                .iter()
-                .any(|step| matches!(step.action, Some(Action::Census)))
+        let depth = match &plan {
+            Plan::Steps(steps) => steps.iter().map(Depth::of).max().unwrap_or_default(),
+            Plan::Done | Plan::Halt(_) => Depth::Changes,
         };
         // A look changes nothing, so the watches are grounds enough for it.
         let only_looks = |steps: &[Step]| {
@@ -285,9 +291,9 @@ impl<'e, K: ApiServer> Run<'e, K> {
         };
         let acts = plan.calls_for_action();
         match plan {
-            Plan::Steps(steps) if wants_census(&steps) => Next::Reread { census: true },
+            _ if depth == Depth::Census => Next::Reread(depth),
             Plan::Steps(steps) if acts && !fresh && only_looks(&steps) => Next::Act(steps),
-            _ if acts && !fresh => Next::Reread { census: false },
+            _ if acts && (!fresh || depth > self.reading.depth) => Next::Reread(depth),
             Plan::Steps(steps) if acts => {
                 let doing = steps.iter().find(|step| step.action.is_some());
                 self.waiting_for = doing
@@ -315,7 +321,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             Refusal::Unreadable { .. } if fresh => {
                 return Err(KubeError::Transient(refusal.to_string()));
             }
-            _ if !fresh => return Ok(Next::Reread { census: false }),
+            _ if !fresh => return Ok(Next::Reread(Depth::Signs)),
             Refusal::NotDeleting if self.pools_only => {
                 return Ok(Next::End(Ending::NodePoolsGone, String::new()));
             }

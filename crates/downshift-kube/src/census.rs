@@ -15,7 +15,9 @@ impl Kube {
         let mut request = http::Request::new(Vec::new().into());
         *request.uri_mut() = http::Uri::from_static("/readyz");
         let answer = timed(self.client.send(request)).await;
-        !answer.is_ok_and(|answer| !answer.status().is_server_error())
+        answer.map_or(true, |it| {
+            it.status() == http::StatusCode::INTERNAL_SERVER_ERROR
+        })
     }
 
     /// Adds everything else that is in a namespace, of any kind, and says whether that is all.
@@ -112,6 +114,6 @@ mod tests {
     async fn the_discovery_of_a_starting_server_proves_no_namespace_empty() {
         let unready = Census::Incomplete("the API server is not ready".to_owned());
         assert_eq!(census(500).await.census("n"), Some(&unready));
-        assert_eq!(census(404).await.census("n"), Some(&Census::Complete));
+        assert_eq!(census(502).await.census("n"), Some(&Census::Complete));
     }
 }

@@ -259,3 +259,35 @@ fn a_cluster_with_two_records_is_not_gone_while_either_has_leaks() {
         (scenario.pace, scenario.weather.delay) = (5, 15);
     });
 }
+
+#[test]
+fn a_hold_in_either_of_two_records_counts() {
+    holds(150, |scenario| {
+        let cluster = alone(scenario, Verb::Unstick);
+        (cluster.mark, cluster.deleted) = (Some(Mark::Paused), Some((Duration::from_mins(1), 6)));
+        scenario.rival = Some((Duration::from_millis(2), scenario.command));
+        scenario
+            .meddling
+            .push((Duration::from_millis(1), Meddling::StripHostedCluster));
+        (scenario.pace, scenario.weather.delay) = (100, 10);
+    });
+}
+
+#[test]
+fn what_a_search_finds_is_recorded_even_where_nothing_may_be_deleted() {
+    holds(60, |scenario| {
+        let cluster = alone(scenario, Verb::Unstick);
+        (cluster.guest_cleanup, cluster.provider) = (true, Provider::Crashing);
+        // The new cluster seems to claim all that the old one's objects guard.
+        scenario.successor = Some(ClusterSpec::healthy("demo", "demo-k2", false));
+        scenario
+            .meddling
+            .push((Duration::from_millis(100), Meddling::StripHostedCluster));
+        let settle = Command {
+            verb: Verb::SettleLeaks,
+            ..scenario.command
+        };
+        scenario.rival = Some((Duration::from_secs(2), settle));
+        scenario.command.credentials = false;
+    });
+}

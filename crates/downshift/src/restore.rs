@@ -7,18 +7,12 @@
 use downshift_core::ledger::Record;
 use downshift_core::model::Layer;
 use downshift_core::view::View;
-use jiff::{SignedDuration, Timestamp};
-
-/// How long after its deletion began an operator may still have been creating a cluster's objects.
-const LAST_CREATION: SignedDuration = SignedDuration::from_mins(1);
 
 pub fn is_under_way(view: &View, record: Option<&Record>) -> bool {
     let Some(record) = record.filter(|_| view.hosted_cluster.is_none()) else {
         return false;
     };
     let tops = [Layer::NodePool, Layer::CapiCluster, Layer::ControlPlane];
-    let is_newer =
-        |created: Timestamp| created.duration_since(record.deleting_since) > LAST_CREATION;
     view.objects()
-        .any(|object| tops.contains(&object.layer()) && object.created.is_some_and(is_newer))
+        .any(|object| tops.contains(&object.layer()) && record.predates(object))
 }

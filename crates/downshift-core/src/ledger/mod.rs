@@ -5,13 +5,13 @@ mod observe;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::azure::ArmId;
 use crate::guarded::all_guarded;
-use crate::model::Identity;
+use crate::model::{Identity, Object};
 use crate::proof::{Findings, Verdict};
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
@@ -136,6 +136,13 @@ impl Record {
     /// copy uses.
     pub fn is_spent(&self) -> bool {
         self.open_entries().next().is_none() && self.destroy.is_none() && !self.held
+    }
+
+    /// Whether an object was made too long after the deletion began to be this cluster's.
+    pub fn predates(&self, object: &Object) -> bool {
+        /// How long an operator may go on creating a deleted cluster's objects.
+        const LAST_CREATION: SignedDuration = SignedDuration::from_mins(1);
+        (object.created).is_some_and(|at| at.duration_since(self.deleting_since) > LAST_CREATION)
     }
 
     pub fn is_of(&self, cluster: &Identity) -> bool {

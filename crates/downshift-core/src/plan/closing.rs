@@ -1,13 +1,16 @@
 //! The work that no object in the tree asks for: leaks, infrastructure, and the end of a destroy.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::action::is_cleared;
 use super::finish::{doomed_home, look_at_home, operators_last_work, settle_step};
 use super::{Action, Change, Chore, Plan, Policy, Release, Rung, Situation, Step};
-use crate::diagnosis;
+use crate::diagnosis::{self, Node};
 use crate::finalizer;
-use crate::model::{Kind, Layer, ObjectRef, Platform, names};
+use crate::guarded::search;
+use crate::ledger::{Entry, Receipt};
+use crate::model::{Kind, Layer, Object, ObjectRef, Platform, names};
 use crate::resource::{Resource, Role};
 use crate::view::View;
 
@@ -198,30 +201,63 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
     release_destroy_finalizer(situation)
 }
 
+/// The infrastructure and, in a group that stays, the machines that no object told of.
+fn guarded_by_destroy(situation: &Situation) -> Vec<Resource> {
+    let mut guarded: Vec<_> = infrastructure(situation).cloned().collect();
+    let group_stays = guarded.iter().any(|it| it.role == Role::Named);
+    if let Some(record) = situation
+        .receipt
+        .filter(|_| group_stays)
+        .map(Receipt::record)
+    {
+        let search = Vec::from_iter(search(situation.view, Role::MachineSearch));
+        let is_open = |it: &Resource| record.entry(&it.id).is_some_and(Entry::is_open);
+        guarded.extend(record.with_discoveries(search).into_iter().filter(is_open));
+    }
+    guarded
+}
+
+fn release_step(rung: Rung, verb: &str, cluster: &Arc<Object>, release: Release) -> Step {
+    let summary = format!("{verb} {cluster} from {}", finalizer::DESTROY);
+    Step::write(rung, cluster, summary, Change::Release(release))
+}
+
+/// Lets go of the destroy finalizer if the infrastructure is proved gone and nothing hangs on the
+/// HostedCluster. That need not wait for the operator's, and the write wakes the operator, which
+/// would otherwise learn of the namespace's end only at its next poll.
+pub(super) fn release_if_proved(situation: &Situation, trees: &[Node]) -> Option<Step> {
+    situation.policy.destroy?;
+    let [
+        Node {
+            object: cluster,
+            children,
+            ..
+        },
+    ] = trees
+    else {
+        return None;
+    };
+    let row = finalizer::row(&cluster.kind, finalizer::DESTROY)
+        .filter(|row| children.is_empty() && cluster.has_finalizer(row.name))?;
+    let guarded = guarded_by_destroy(situation);
+    let release = Release::proved(row, &guarded, situation.findings)?;
+    Some(release_step(Rung::Finish, "release", cluster, release))
+}
+
 fn release_destroy_finalizer(situation: &Situation) -> Plan {
     let Situation { view, findings, .. } = situation;
     let Some(cluster) = view.hosted_cluster else {
         return Plan::Done;
     };
-    let guarded: Vec<_> = infrastructure(situation).cloned().collect();
-    let release = |rung, verb, release| {
-        let summary = format!("{verb} {cluster} from {}", finalizer::DESTROY);
-        Plan::Steps(vec![Step::write(
-            rung,
-            cluster,
-            summary,
-            Change::Release(release),
-        )])
-    };
-    let row = finalizer::row(&cluster.kind, finalizer::DESTROY);
-    if let Some(proved) = row.and_then(|row| Release::proved(row, &guarded, findings)) {
-        return release(Rung::Finish, "release", proved);
+    let guarded = guarded_by_destroy(situation);
+    if let Some(step) = release_if_proved(situation, &diagnosis::trees(view)) {
+        return Plan::Steps(vec![step]);
     }
     let receipt = situation.receipt.filter(|_| situation.is_forcing());
     if let Some(ledgered) =
         receipt.and_then(|receipt| Release::ledgered(finalizer::DESTROY, &guarded, receipt))
     {
-        return release(Rung::Force, "force", ledgered);
+        return Plan::Steps(vec![release_step(Rung::Force, "force", cluster, ledgered)]);
     }
     let mut remaining = guarded
         .iter()

@@ -192,8 +192,12 @@ pub fn plan(situation: &Situation) -> Plan {
     if is_torn_down(view) || is_kept_for_inspection(view, situation.policy) {
         return closing::last_steps(situation);
     }
+    let trees = diagnosis::trees(view);
+    if let Some(step) = closing::release_if_proved(situation, &trees) {
+        return Plan::Steps(vec![step]);
+    }
     let judge = Judge::new(view, situation.clock);
-    let blockers = diagnosis::blockers(&diagnosis::trees(view));
+    let blockers = diagnosis::blockers(&trees);
     let is_destroys = |blocker: &&diagnosis::Blocker| matches!(blocker.obstacle, Obstacle::Finalizer(row) if row.controller == Controller::DestroyCommand);
     let climbed = blockers.iter().filter(|blocker| !is_destroys(blocker));
     let mut steps: Vec<_> = climbed

@@ -60,7 +60,11 @@ pub fn refusal(
     if policy.override_hold {
         return None;
     }
-    let signs: Vec<_> = view.holds(now).into_iter().map(|hold| hold.sign).collect();
+    let holds = view
+        .holds(now)
+        .into_iter()
+        .chain(view.displaced_holds(record, now));
+    let signs: Vec<_> = holds.map(|hold| hold.sign).collect();
     if !signs.is_empty() {
         return Some(Refusal::Held(signs.join(", ")));
     }

@@ -4,9 +4,11 @@
 mod tests;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::model::{ClusterName, Identity, Inventory, Kind, Object, names};
+use downshift_core::model::{ClusterName, Identity, Inventory, Kind, Layer, Object, names};
+use downshift_core::plan::{Action, Change, Rung, Step};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, Earlier, KubeError};
 use tokio::time::Instant;
@@ -15,8 +17,37 @@ use tokio::time::Instant;
 /// one read of everything else.
 const OPENING: Duration = Duration::from_secs(2);
 
+/// How much of a cluster a read takes from the API server, whatever the watches say.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Depth {
+    /// What the watches show to have changed, or cannot vouch for.
+    #[default]
+    Changes,
+    /// Also what can be edited to hold the cluster or a machine, since a watch can stall unnoticed.
+    Signs,
+    /// Also every other kind in its namespace.
+    Census,
+}
+
+impl Depth {
+    /// What must have been read before a step is taken.
+    pub fn of(step: &Step) -> Self {
+        match &step.action {
+            Some(Action::Census) => Self::Census,
+            None | Some(Action::Look(_) | Action::Chore(_)) => Self::Changes,
+            // What the finalizer guarded has gone, so no hold can be for its sake.
+            Some(Action::Write(_, Change::Release(_))) if step.rung == Rung::Finish => {
+                Self::Changes
+            }
+            Some(_) => Self::Signs,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Reading {
+    /// That of the last read.
+    pub depth: Depth,
     /// With the time at which the read began.
     last: Option<(Instant, Inventory)>,
     /// The UIDs of the objects that have been read as the cluster's.
@@ -29,9 +60,15 @@ impl Reading {
         kube: &impl ApiServer,
         watched: &Inventory,
         cluster: &Identity,
+        depth: Depth,
     ) -> Result<Inventory, KubeError> {
-        if let Some(inventory) = self.refresh_while_live(kube, cluster).await? {
+        if depth <= self.depth
+            && let Some(inventory) = self.refresh_while_live(kube, cluster).await?
+        {
             return Ok(inventory);
+        }
+        if depth >= Depth::Signs {
+            self.outdate_signs(cluster);
         }
         let began = Instant::now();
         let earlier = Earlier {
@@ -39,6 +76,7 @@ impl Reading {
             read: self.last.as_ref().map(|(_, read)| read),
         };
         let read = kube.read_afresh(earlier, cluster).await?;
+        self.depth = depth;
         let view = View::new(&read, cluster);
         self.confirmed
             .extend(view.objects().map(|object| object.uid.clone()));
@@ -72,14 +110,25 @@ impl Reading {
         }))
     }
 
-    /// For an object that has been written to, so that a watch which still shows it as it was read
-    /// does not pass for current.
+    /// Has an object read again even if a watch still shows it as it was read, as after a write.
     pub fn outdate(&mut self, object: &Object) {
         if let Some((_, read)) = &mut self.last {
             read.insert(Object {
                 resource_version: String::new(),
                 ..object.clone()
             });
+        }
+    }
+
+    fn outdate_signs(&mut self, cluster: &Identity) {
+        let home = cluster.name.control_plane_namespace();
+        let bears_signs = |it: &&Arc<Object>| match it.layer() {
+            Layer::Deployment => it.name != names::GUEST_API.name,
+            layer => matches!(layer, Layer::ControlPlane | Layer::Machine),
+        };
+        let read = self.last.iter().flat_map(|(_, read)| read.within(&home));
+        for bearer in Vec::from_iter(read.filter(bears_signs).cloned()) {
+            self.outdate(&bearer);
         }
     }
 

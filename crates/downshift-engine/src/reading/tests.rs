@@ -3,8 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use downshift_core::model::{Coverage, KINDS, Layer};
-use downshift_core::plan::Change;
+use downshift_core::model::{Coverage, KINDS};
 use downshift_kube::{Source, Written};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -46,6 +45,7 @@ struct Bench {
     asked: Mutex<BTreeSet<String>>,
     cluster: Identity,
     reading: Reading,
+    depth: Depth,
 }
 
 impl Bench {
@@ -68,6 +68,7 @@ impl Bench {
                 .unwrap()
                 .clone(),
             reading: Reading::default(),
+            depth: Depth::Changes,
         };
         bench.read().await;
         bench
@@ -81,7 +82,9 @@ impl Bench {
     /// What was read, and the kinds that were asked for besides the HostedCluster and the Namespace.
     async fn read(&mut self) -> (Inventory, Vec<String>) {
         let mut reading = std::mem::take(&mut self.reading);
-        let read = reading.refresh(self, &self.watched, &self.cluster).await;
+        let read = reading
+            .refresh(self, &self.watched, &self.cluster, self.depth)
+            .await;
         self.reading = reading;
         let mut asked = std::mem::take(&mut *self.asked.lock());
         assert!(asked.remove("HostedCluster"));
@@ -181,6 +184,19 @@ async fn nor_is_one_that_has_missed_our_own_write() {
     bench.served.remove(&released);
     bench.reading.outdate(&released);
     assert_eq!((bench.machines().await, bench.machines().await), (0, 0));
+}
+
+#[tokio::test]
+async fn the_signs_of_a_hold_can_be_asked_for_past_a_stalled_watch() {
+    let mut bench = Bench::new(true).await;
+    bench.show(object("HostedControlPlane", "demo", false));
+    bench.show(object("Deployment", names::PROVIDER.name, false));
+    bench.read().await;
+    bench.depth = Depth::Signs;
+    assert_eq!(
+        bench.read().await.1,
+        ["Deployment", "HostedControlPlane", "Machine"]
+    );
 }
 
 #[tokio::test]

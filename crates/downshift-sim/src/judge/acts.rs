@@ -4,6 +4,7 @@ use downshift_core::finalizer::{DESTROY, HYPERSHIFT};
 use downshift_core::ledger::Record;
 use downshift_core::model::{Layer, Object, names};
 use downshift_core::plan::Change;
+use tokio::time::Instant;
 
 use super::Promise::{self, *};
 use super::{
@@ -41,7 +42,7 @@ fn target(
         .filter(is_meant)
         .ok_or((NoBystander, "it is another's".to_owned()))?;
     require(
-        !is_withheld(state, index),
+        !is_withheld(process, state, index),
         NoBystander,
         "its cluster is to be left alone",
     )?;
@@ -195,7 +196,9 @@ pub fn recorded(process: &Process, state: &mut State, old: Option<&Record>, new:
     let cluster = &mut state.clusters[index];
     cluster.recorded = true;
     cluster.recorded_destroy |= new.is_some_and(|record| record.destroy.is_some());
-    cluster.recorded_hold |= new.is_some_and(|record| record.held);
+    if new.is_some_and(|record| record.held) {
+        cluster.recorded_hold.get_or_insert_with(Instant::now);
+    }
 
     let was_dropped =
         |asset: &&Asset| old.is_some_and(|old| covers(old, asset)) && !is_in_ledger(state, asset);

@@ -13,7 +13,7 @@ use downshift_core::resource::Role;
 
 pub use self::acts::{deleting, recorded, writing};
 pub use self::endings::{can_finish, can_prove, ended, finally, settled};
-use crate::process::{LONGEST_DELAY, LONGEST_SILENCE};
+use crate::process::{LONGEST_DELAY, LONGEST_SILENCE, Process};
 use crate::scenario::Mark;
 use crate::world::{Asset, Class, Cluster, State, World};
 
@@ -59,8 +59,9 @@ fn has_layer(state: &State, index: usize, layer: Layer) -> bool {
     state.store.of_cluster(index).any(|it| it.layer() == layer)
 }
 
-/// Whether the cluster asks to be left alone, in a way that downshift can see or has seen.
-fn is_withheld(state: &State, index: usize) -> bool {
+/// Whether the cluster asks to be left alone, in a way that downshift can see, or had written
+/// down before this round began.
+fn is_withheld(process: &Process, state: &State, index: usize) -> bool {
     let cluster = &state.clusters[index];
     let has = |layer| has_layer(state, index, layer);
     let shows_mark = match cluster.spec.mark {
@@ -77,7 +78,8 @@ fn is_withheld(state: &State, index: usize) -> bool {
                 && has(Layer::HostedCluster)
         }
     };
-    shows_mark || cluster.recorded_hold
+    let began = process.round_began(cluster.spec.name);
+    shows_mark || cluster.recorded_hold.is_some_and(|at| at < began)
 }
 
 /// Whether one of the first `among` clusters has the same infraID, and so may use the same resources.

@@ -5,6 +5,7 @@ use downshift_core::model::{
 };
 use downshift_core::plan::Change;
 use downshift_kube::{ApiServer, KubeError, Source, Written};
+use tokio::time::Instant;
 
 use super::Process;
 use crate::judge;
@@ -86,6 +87,11 @@ impl ApiServer for Process {
         } else {
             namespace
         };
+        if *kind == Kind::HOSTED_CLUSTER {
+            self.looked_up
+                .lock()
+                .insert(name.to_owned(), Instant::now());
+        }
         let get = |state: &mut State| {
             Ok(state
                 .store

@@ -48,6 +48,9 @@ pub struct Inner {
     pub world: Arc<World>,
     pub command: Command,
     number: u64,
+    started: Instant,
+    /// When it last asked for the HostedCluster of each name.
+    looked_up: Mutex<HashMap<String, Instant>>,
     killed: CancellationToken,
     /// Counts down at the moment before and the moment after each write.
     life: Mutex<Option<u32>>,
@@ -80,6 +83,8 @@ pub async fn run(world: &Arc<World>, command: Command, stop: CancellationToken) 
             world: world.clone(),
             command,
             number,
+            started: Instant::now(),
+            looked_up: Mutex::default(),
             killed: CancellationToken::new(),
             life: Mutex::new(life),
             denied: Mutex::default(),
@@ -208,6 +213,13 @@ impl Process {
                 yields_to_earlier: false,
             }),
         }
+    }
+
+    /// `leaks settle` makes one round.
+    pub fn round_began(&self, cluster: &str) -> Instant {
+        let last = self.looked_up.lock().get(cluster).copied();
+        last.filter(|_| self.command.verb != Verb::SettleLeaks)
+            .unwrap_or(self.started)
     }
 
     pub fn note(&self, state: &mut State, what: Arguments) {

@@ -166,7 +166,7 @@ pub(super) fn admit(state: &mut State, spec: &ClusterSpec, now: Timestamp) -> us
         opted_in: spec.guest_cleanup,
         recorded: false,
         recorded_destroy: false,
-        recorded_hold: false,
+        recorded_hold: None,
         protected_at: None,
         displaced: false,
     });

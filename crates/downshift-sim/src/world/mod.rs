@@ -55,10 +55,11 @@ pub struct Cluster {
     pub namespace: String,
     /// Whether it has asked for the guest's resources to go.
     pub opted_in: bool,
-    /// Whether the ledger has had a record of it; one that sets out to destroy it; one of a hold.
+    /// Whether the ledger has had a record of it; and one that sets out to destroy it.
     pub recorded: bool,
     pub recorded_destroy: bool,
-    pub recorded_hold: bool,
+    /// When the ledger first said that it is held.
+    pub recorded_hold: Option<Instant>,
     /// When it was protected, if that came while downshift was at work.
     pub protected_at: Option<Instant>,
     /// Its name was taken while it still had objects, which are now beyond reach.

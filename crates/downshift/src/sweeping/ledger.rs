@@ -36,8 +36,10 @@ pub async fn settle(
             rivals: &rivals,
             stop,
         };
+        // A spent record is discarded once its cluster's last object has gone.
+        let has_work = |it: &Record| it.open_entries().next().is_some() || it.is_spent();
         let open = (listing.records.iter())
-            .filter(|it| !it.is_withheld() && is_wanted(it) && it.open_entries().next().is_some());
+            .filter(|it| !it.is_withheld() && is_wanted(it) && has_work(it));
         let settled = join_all(open.map(|record| async move {
             let settled = engine.settle_record(record, how).await.into_iter();
             let items = Vec::from_iter(settled.map(|it| Item::settled(&record.cluster.name, it)));

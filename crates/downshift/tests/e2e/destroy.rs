@@ -2,7 +2,8 @@
 
 use downshift_lab::emulator::{LockLevel, Method, Resource};
 use downshift_lab::{
-    ClusterSpec, DNS_GROUP, DNS_ZONE, Incident, Kind, Object, Purpose, Scene, Signal, names,
+    ClusterSpec, DNS_GROUP, DNS_ZONE, Incident, Kind, Object, Purpose, Ref, Scene, Signal, StandIn,
+    names,
 };
 use serde_json::json;
 
@@ -155,6 +156,38 @@ fn a_cluster_or_a_group_that_is_already_gone_is_no_obstacle() {
     ));
     by_flags.wait().assert_code(0);
     assert_cleared(&scene, &outcome, [&gone, &homeless]);
+}
+
+#[test]
+fn leftovers_that_do_not_say_where_the_cluster_ran_take_its_infra_id() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("vague").machines(0));
+    StandIn::ALL
+        .into_iter()
+        .for_each(|it| cluster.switch_off(it));
+    let inside = |kind| {
+        let objects = scene.list(kind, &cluster.control_plane_namespace);
+        Vec::from_iter(
+            objects
+                .iter()
+                .map(|it| Ref::new(kind, it.namespace(), it.name())),
+        )
+    };
+    let telling = [Kind::HOSTED_CONTROL_PLANE, Kind::AZURE_CLUSTER]
+        .into_iter()
+        .flat_map(inside);
+    for object in telling.chain([cluster.hosted_cluster()]) {
+        scene.strip_finalizers(&object);
+        scene.delete(&object);
+    }
+    StandIn::ALL
+        .into_iter()
+        .for_each(|it| cluster.switch_on(it));
+
+    let flag = format!("--infra-id {}", cluster.infra_id);
+    assert_refused(&downshift(&scene).run(&destroy("vague")), &[&flag]);
+    let outcome = downshift(&scene).run(&format!("{} {flag} --stall-after 2s", destroy("vague")));
+    assert_cleared(&scene, &outcome, [&cluster]);
 }
 
 #[test]

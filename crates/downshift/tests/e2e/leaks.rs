@@ -1,5 +1,7 @@
 //! `leaks settle` and `leaks forget`.
 
+use std::time::Duration;
+
 use downshift_lab::emulator::{ArmError, Resource, When};
 use downshift_lab::{Cluster, ClusterSpec, Kind, Object, Purpose, Ref, Scene};
 use serde_json::{Value, json};
@@ -116,6 +118,20 @@ fn settle_deletes_what_it_can_prove_again_and_forget_drops_the_rest() {
     downshift.run("leaks forget {ns}/retagged").assert_code(0);
     assert_eq!((leaked(&scene).len(), machines(retagged)), (0, 3));
     downshift.run(SETTLE).assert_code(0);
+}
+
+#[test]
+fn a_leaked_volume_goes_in_the_same_run_as_the_machine_that_holds_it() {
+    let scene = Scene::new();
+    let spec = |name| deadlocked(name).machines(1).csi_volume().cleanup_opt_in();
+    let clusters = leak(&scene, [spec("settled"), spec("resumed")], UNSTICK_ALL);
+    // Long enough for the volume to be asked about while its machine is still there.
+    (scene.azure()).configure(|settings| settings.latency.vm = Duration::from_secs(1));
+    downshift(&scene)
+        .run(&format!("{SETTLE} settled"))
+        .assert_code(0);
+    let outcome = downshift(&scene).run(UNSTICK_ALL);
+    assert_cleared(&scene, &outcome, &clusters);
 }
 
 #[test]

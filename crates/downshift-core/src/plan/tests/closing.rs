@@ -36,6 +36,17 @@ fn ending(main_group: Verdict) -> World {
         .tried(&[GROUP], main_group)
 }
 
+/// A destroy with `--preserve-resource-group`.
+fn keeps_group(world: World) -> World {
+    let choices = Teardown {
+        preserve_group: true,
+        ..Teardown::default()
+    };
+    let named = azure::infrastructure(&Owner::new(&world.record.cluster, []), &choices);
+    let world = world.destroying_with(false, true);
+    world.but(|it| it.record.set_out_to_destroy(named, Default::default()))
+}
+
 fn locked() -> Verdict {
     Verdict::Present("locked".into())
 }
@@ -124,15 +135,6 @@ fn unrecorded_orphans_are_searched_for_before_the_guests_volumes_are_waited_for(
         at_control_plane()
             .knowing_nothing()
             .looked(GROUP, Verdict::Deletable)
-    };
-    let keeps_group = |world: World| {
-        let choices = Teardown {
-            preserve_group: true,
-            ..Teardown::default()
-        };
-        let named = azure::infrastructure(&Owner::new(&world.record.cluster, []), &choices);
-        let world = world.destroying_with(false, true);
-        world.but(|it| it.record.set_out_to_destroy(named, Default::default()))
     };
     for world in [unsearched(), keeps_group(unsearched())] {
         world.plans(&[AWAITS_CONTROL_PLANE, &format!("Finish: delete {SEARCH}")]);
@@ -305,6 +307,24 @@ fn records_are_deleted_only_from_named_zones_and_once_the_hosted_cluster_has_gon
 }
 
 #[test]
+fn the_destroy_finalizer_does_not_wait_for_the_operators() {
+    let both = |world: World| world.held_by("HostedCluster", &[HYPERSHIFT, DESTROY]);
+    let cleared = |world| both(world).destroying().tried(&NETWORK_GROUPS, absent());
+    let done = |world| cleared(world).tried(&[GROUP], absent());
+    done(at_hosted_cluster()).plans(&[&format!(
+        "Finish: release HostedCluster demo from {DESTROY}"
+    )]);
+    for world in [
+        done(at_namespace()),
+        done(at_hosted_cluster()).held_by("HostedCluster", &[HYPERSHIFT]),
+        done(at_hosted_cluster()).but(|it| it.policy.destroy = None),
+        cleared(at_hosted_cluster()).tried(&[GROUP], locked()),
+    ] {
+        assert!(!world.with(plan).calls_for_action(), "{:?}", world.step());
+    }
+}
+
+#[test]
 fn the_destroy_finalizer_stays_while_infrastructure_does() {
     let halts = |why| {
         format!(
@@ -319,6 +339,27 @@ fn the_destroy_finalizer_stays_while_infrastructure_does() {
     ending(locked())
         .but(|it| it.chores_done.clear())
         .plans(&[DELETES_SECRETS]);
+}
+
+#[test]
+fn and_while_a_group_that_is_kept_may_hold_machines() {
+    let ending = |searched: Verdict| {
+        let mut world = keeps_group(at_destroy_finalizer()).having_done(Chore::CliSecrets);
+        for entry in world.record.entries.clone() {
+            world
+                .findings
+                .tried(entry.resource.id, absent(), world.now());
+        }
+        world.recorded().tried(&[SEARCH], searched)
+    };
+    ending(Verdict::Searched).plans(&[&format!(
+        "Finish: release HostedCluster demo from {DESTROY}"
+    )]);
+    let plan = ending(unknown()).with(plan);
+    assert!(
+        lines(&plan)[0].starts_with(&format!("Halt: {SEARCH}: 403")),
+        "{plan:?}"
+    );
 }
 
 #[test]

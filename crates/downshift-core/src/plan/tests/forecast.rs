@@ -68,8 +68,8 @@ fn a_destroy_is_foreseen_from_its_first_write_to_its_last() {
         &format!("Finish: add {DESTROY}"),
         "Finish: delete HostedCluster demo",
         &format!("Finish: delete {GROUP}, {}", NETWORK_GROUPS.join(", ")),
-        "Finish: delete the Secrets that `create cluster` made",
         &format!("Finish: release HostedCluster demo from {DESTROY}"),
+        "Finish: delete the Secrets that `create cluster` made",
     ]);
 }
 

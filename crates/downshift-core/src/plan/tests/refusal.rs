@@ -114,7 +114,22 @@ fn a_new_cluster_of_the_name_does_not_hide_the_old_ones_hold() {
 fn nor_is_the_new_ones_hold_taken_for_the_old_ones() {
     let scaled = |workload| displaced(deadlocked().scaled_to_zero(workload));
     let later = json!("2026-01-02T00:00:01Z");
+    let restored = |kind, at| {
+        scaled(names::PROVIDER)
+            .set(
+                "HostedCluster",
+                "metadata creationTimestamp",
+                json!("2026-01-03T00:00:00Z"),
+            )
+            .set(kind, "metadata creationTimestamp", json!(at))
+    };
+    assert!(
+        restored("Deployment", "2026-01-02T00:01:00Z")
+            .refusal()
+            .is_some()
+    );
     for world in [
+        restored("Deployment", "2026-01-02T00:01:01Z"),
         scaled(names::PROVIDER).set("Deployment", "metadata creationTimestamp", later),
         scaled(names::PROVIDER).set("HostedControlPlane", "spec infraID", json!("demo-new")),
         scaled(names::GUEST_API),

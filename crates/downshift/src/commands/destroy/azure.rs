@@ -7,7 +7,7 @@ use downshift_core::model::{AzureSite, Identity, Platform};
 use downshift_core::plan::{Destroy, Policy};
 use jiff::SignedDuration;
 
-use super::{Common, Destruction, is_placed, wrong_platform};
+use super::{Common, Destruction, is_unplaced, wrong_platform};
 use crate::args::values::{Switch, group_name, or_empty};
 use crate::args::{AzureOnlyArgs, LadderArgs};
 use crate::engine::{Engine, Job, TeardownJob};
@@ -110,7 +110,7 @@ impl Args {
 
     fn check(&self, cluster: &Identity) -> Result<()> {
         let name = &cluster.name;
-        if cluster.uid.is_none() && !is_placed(cluster) {
+        if is_unplaced(cluster) {
             return Err(Failure::bad_input(format_args!(
                 "what is left of {name} does not say where it ran; pass --infra-id {}",
                 cluster.infra_id

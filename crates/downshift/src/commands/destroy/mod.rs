@@ -120,7 +120,7 @@ impl Destruction {
         let (name, infra_id) = (&self.name, self.common.infra_id.as_deref());
         let mut clusters = find(&self.engine, &self.records, name, infra_id);
         // Leftovers that no longer say what the cluster ran on tell no more than the flags do.
-        clusters.retain(|it| infra_id.is_none() || it.uid.is_some() || is_placed(it));
+        clusters.retain(|it| infra_id.is_none() || !is_unplaced(it));
         match (clusters.as_slice(), infra_id) {
             ([], Some(infra_id)) => clusters.push(describe(Identity {
                 infra_id: infra_id.to_owned(),
@@ -147,11 +147,9 @@ impl Destruction {
     }
 }
 
-fn is_placed(cluster: &Identity) -> bool {
-    match cluster.platform {
-        Platform::Azure => cluster.azure.is_some(),
-        platform => platform != Platform::Unknown,
-    }
+/// Whether it is known by leftovers, of which none is particular to a platform.
+fn is_unplaced(cluster: &Identity) -> bool {
+    cluster.uid.is_none() && cluster.platform == Platform::Unknown
 }
 
 /// What to run for a cluster on this platform.
