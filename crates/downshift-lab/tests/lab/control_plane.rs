@@ -115,10 +115,11 @@ fn the_product_gets_only_the_labs_variables_and_its_own_signals() {
         ]
     );
 
-    let script = "trap 'exit 7' INT; echo ready >&2; while :; do sleep 0.1; done";
+    // Not SIGINT, which a shell cannot trap if the tests were started in the background.
+    let script = "trap 'exit 7' TERM; echo ready >&2; while :; do sleep 0.1; done";
     let running = scene.product("/bin/sh").arg(script).spawn("-c");
     running.wait_for_stderr("ready");
-    running.signal(Signal::INT);
+    running.signal(Signal::TERM);
     running.wait().assert_code(7);
 }
 
