@@ -113,12 +113,13 @@ fn a_slow_read_does_not_take_a_new_clusters_objects_for_the_old_ones() {
 
 #[test]
 fn nor_does_a_slow_census() {
-    holds(100, |scenario| {
+    holds(200, |scenario| {
         alone(scenario, Verb::Unstick).deleted = Some((Duration::from_mins(1), 100));
         scenario.namespace_controller_down = true;
         scenario.rival = Some((Duration::ZERO, scenario.command));
         scenario.successor = Some(ClusterSpec::healthy("demo", "demo-k2", false));
-        (scenario.pace, scenario.weather.delay) = (5, 15);
+        (scenario.pace, scenario.weather.delay) = (5, 30);
+        scenario.command.force = true;
     });
 }
 
@@ -175,13 +176,15 @@ fn protecting_a_cluster_stops_the_deletions_that_have_yet_to_start() {
 
 #[test]
 fn a_destroy_takes_the_guests_volumes_even_if_its_opt_in_never_reached_the_control_plane() {
-    holds(10, |scenario| {
+    holds(60, |scenario| {
+        // Between the first record and the opt-in's reaching the control plane.
+        let moment = Duration::from_millis(scenario.calm_after.as_millis() as u64 % 60);
         let cluster = alone(scenario, Verb::Destroy);
         (cluster.in_shared_group, cluster.provider) = (true, Provider::Crashing);
         scenario.operator_down = true;
         scenario
             .meddling
-            .push((Duration::from_secs(1), Meddling::StripHostedCluster));
+            .push((moment, Meddling::StripHostedCluster));
     });
 }
 
@@ -270,24 +273,5 @@ fn a_hold_in_either_of_two_records_counts() {
             .meddling
             .push((Duration::from_millis(1), Meddling::StripHostedCluster));
         (scenario.pace, scenario.weather.delay) = (100, 10);
-    });
-}
-
-#[test]
-fn what_a_search_finds_is_recorded_even_where_nothing_may_be_deleted() {
-    holds(60, |scenario| {
-        let cluster = alone(scenario, Verb::Unstick);
-        (cluster.guest_cleanup, cluster.provider) = (true, Provider::Crashing);
-        // The new cluster seems to claim all that the old one's objects guard.
-        scenario.successor = Some(ClusterSpec::healthy("demo", "demo-k2", false));
-        scenario
-            .meddling
-            .push((Duration::from_millis(100), Meddling::StripHostedCluster));
-        let settle = Command {
-            verb: Verb::SettleLeaks,
-            ..scenario.command
-        };
-        scenario.rival = Some((Duration::from_secs(2), settle));
-        scenario.command.credentials = false;
     });
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use downshift_lab::emulator::{ArmError, Resource, When};
-use downshift_lab::{Cluster, ClusterSpec, Kind, Object, Purpose, Ref, Scene};
+use downshift_lab::{Cluster, ClusterSpec, Kind, Lab, Object, Options, Purpose, Ref, Scene};
 use serde_json::{Value, json};
 
 use crate::downshift;
@@ -132,6 +132,31 @@ fn a_leaked_volume_goes_in_the_same_run_as_the_machine_that_holds_it() {
         .assert_code(0);
     let outcome = downshift(&scene).run(UNSTICK_ALL);
     assert_cleared(&scene, &outcome, &clusters);
+}
+
+#[test]
+fn what_a_search_finds_is_recorded_even_while_another_context_claims_it() {
+    let scene = Scene::new();
+    let cluster = scene.create(
+        deadlocked("moved")
+            .machines(1)
+            .csi_volume()
+            .cleanup_opt_in(),
+    );
+    let blind = "unstick moved -n {ns} --force --cluster-grace-period 0s";
+    downshift(&scene).run(blind).assert_code(3);
+    let far = Lab::start(Options::default()).unwrap().scene();
+    let _twin = far.create(
+        ClusterSpec::new("moved")
+            .infra_id(&cluster.infra_id)
+            .machines(0),
+    );
+
+    let contested =
+        downshift_with(&scene, &far).run(&format!("{SETTLE} --context lab --context far"));
+    assert!(contested.assert_code(3).stdout.contains("claims it"));
+    assert_eq!(scene.counts().cloud_deletes, 0);
+    assert_cleared(&scene, &downshift(&scene).run(SETTLE), [&cluster]);
 }
 
 #[test]

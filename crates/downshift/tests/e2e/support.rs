@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use downshift_lab::{Cluster, ClusterSpec, Incident, Outcome, Report, Scene};
+use downshift_lab::{Cluster, ClusterSpec, Incident, Outcome, Product, Report, Scene};
 use serde_json::Value;
 
 use crate::downshift;
@@ -22,6 +22,14 @@ pub fn destroy(name: &str) -> String {
     format!(
         "destroy cluster azure --name {name} -n {{ns}} --azure-creds {{creds}} --dns-zone-rg-name os4-common"
     )
+}
+
+/// downshift, with `far`'s management cluster as the context `far` beside the scene's `lab`.
+pub fn downshift_with<'s>(scene: &'s Scene, far: &Scene) -> Product<'s> {
+    let kubeconfig = std::fs::read_to_string(far.kubeconfig()).unwrap();
+    let far = scene.write_file("far", kubeconfig.replace("\"lab\"", "\"far\""));
+    let both = format!("{}:{}", scene.kubeconfig().display(), far.display());
+    downshift(scene).env("KUBECONFIG", both)
 }
 
 /// Asserts that no promise was broken.

@@ -276,14 +276,7 @@ fn another_contexts_clusters_protect_and_are_only_read() {
     let elsewhere = far.create_all([small(name), small(twin)]);
     let migrated = scene.create(small(twin));
     let (theirs, orphan) = (scene.orphan(name, DAY), scene.orphan("kms-c100000003", DAY));
-    let named = std::fs::read_to_string(far.kubeconfig())
-        .unwrap()
-        .replace("\"lab\"", "\"far\"");
-    let paths = [scene.kubeconfig(), scene.write_file("far", named)];
-    let downshift = downshift(&scene).env(
-        "KUBECONFIG",
-        format!("{}:{}", paths[0].display(), paths[1].display()),
-    );
+    let downshift = downshift_with(&scene, &far);
     let line = format!("{SWEEP} --context lab --context far");
 
     // Once the sweep has begun, an API server that has gone away stops it.
