@@ -44,6 +44,10 @@ fn remaining<'v>(now: &'v Value, seen: &[String], kept: &[String]) -> Vec<&'v Va
 
 impl Kube {
     pub async fn write(&self, object: &Object, change: &Change) -> Result<Written, KubeError> {
+        // To the API server an empty version is no precondition at all.
+        if object.resource_version.is_empty() {
+            return Ok(Written::Stale);
+        }
         let location = self.catalog.require(&object.kind)?;
         let finalizers = || object.finalizers.iter().map(|held| held.name.as_str());
         let mut patch = match change {
@@ -187,6 +191,17 @@ impl Kube {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn an_object_of_no_known_version_is_not_written() {
+        let refuse = |_| async { Err::<http::Response<kube::client::Body>, _>("it was asked") };
+        let client = kube::Client::new(tower::service_fn(refuse), "default");
+        let machine = json!({"metadata": {"namespace": "n", "name": "m", "uid": "1"}});
+        let machine = Object::of_kind(Kind::MACHINE, &machine).unwrap();
+        let kube = Kube::over(client, "a test");
+        let written = kube.write(&machine, &Change::LimitNodeDeletion).await;
+        assert_eq!(written.unwrap(), Written::Stale);
+    }
 
     #[test]
     fn finalizing_neither_drops_a_new_finalizer_nor_brings_back_a_released_one() {
