@@ -230,6 +230,7 @@ impl Scenario {
         let marks = [Mark::Paused, Mark::ScaledToZero, Mark::Protected];
         let first = &mut self.clusters[0];
         first.mark = first.mark.or(rng.percent(15).then(|| rng.one_of(&marks)));
+        first.private |= rng.percent(15);
         first.control_plane_operator_down |= rng.percent(20);
         let most = rng.one_of(&[20, 1_000, 6_000]);
         for (what, chance) in [

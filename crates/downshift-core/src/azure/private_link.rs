@@ -28,6 +28,10 @@ pub(crate) fn private_link_service(
     if let Some(id) = &spec.service_id {
         return id.parse().ok();
     }
+    // Leftovers may not say it, and the absence of a wrong name would pass for proof.
+    if cluster.cluster_id.is_empty() {
+        return None;
+    }
     let group = ArmId::group(&spec.subscription, &spec.group).ok()?;
     group
         .resource(types::PRIVATE_LINK_SERVICE, &service_name(cluster, object))

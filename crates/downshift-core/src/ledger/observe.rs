@@ -1,5 +1,7 @@
 //! What a record takes in from the cluster's objects: what they guard, and what they report.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Entry, EntryState, Record};
@@ -7,7 +9,7 @@ use crate::guarded::{all_guarded, search};
 use crate::model::{Object, Platform};
 use crate::resource::{Resource, Role};
 use crate::view::View;
-use crate::{aws, azure, orphans};
+use crate::{aws, azure, finalizer, orphans};
 
 impl Entry {
     fn close_on_report(&mut self) {
@@ -16,8 +18,10 @@ impl Entry {
     }
 }
 
+/// Whether the guest's clean-up is over. The control plane may stay on for another finalizer.
 fn guest_is_gone(view: &View) -> bool {
-    view.control_plane().is_none() && !view.has_workers()
+    let is_done = |it: &Arc<Object>| it.is_deleting() && !it.has_finalizer(finalizer::HYPERSHIFT);
+    view.control_plane().is_none_or(is_done) && !view.has_workers()
 }
 
 impl Record {

@@ -195,6 +195,8 @@ pub fn recorded(process: &Process, state: &mut State, old: Option<&Record>, new:
     }
     let cluster = &mut state.clusters[index];
     cluster.recorded = true;
+    cluster.link_is_nameless |=
+        cluster.spec.private && new.is_some_and(|it| it.cluster.cluster_id.is_empty());
     cluster.recorded_destroy |= new.is_some_and(|record| record.destroy.is_some());
     if new.is_some_and(|record| record.held) {
         cluster.recorded_hold.get_or_insert_with(Instant::now);

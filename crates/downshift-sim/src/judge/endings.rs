@@ -83,7 +83,8 @@ pub fn ended(process: &Process, cluster: &Identity, outcome: &Outcome) {
 
 /// Whether the command can settle everything that the cluster's objects claim in the cloud.
 pub fn can_prove(world: &World, state: &State, index: usize) -> bool {
-    can_delete(world, state, index) && !state.clusters[index].spec.forged
+    let cluster = &state.clusters[index];
+    can_delete(world, state, index) && !cluster.spec.forged && !cluster.link_is_nameless
 }
 
 /// What cannot be traced may pin what can.
@@ -118,7 +119,7 @@ pub fn finally(world: &World) {
         }
         state.count("deletions that had to end");
         let cluster = &state.clusters[index];
-        let can_delete = can_delete(world, state, index);
+        let can_delete = can_delete(world, state, index) && !cluster.link_is_nameless;
         let object = state
             .store
             .of_cluster(index)

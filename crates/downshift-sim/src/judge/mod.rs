@@ -131,6 +131,7 @@ fn covers(record: &Record, asset: &Asset) -> bool {
             .any(|entry| match (entry.resource.role, &asset.class) {
                 (Role::MachineSearch, Class::Machine(_) | Class::AvailabilitySet) => true,
                 (Role::GuestSearch, Class::Guest) => true,
+                (Role::Unverifiable, Class::PrivateEndpoint | Class::PrivateLinkService) => true,
                 _ => entry.resource.id.azure().is_some_and(|id| {
                     let (id, own) = (id.as_str(), asset.id.as_str());
                     own.get(..id.len())

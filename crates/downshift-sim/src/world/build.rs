@@ -166,6 +166,7 @@ pub(super) fn admit(state: &mut State, spec: &ClusterSpec, now: Timestamp) -> us
         opted_in: spec.guest_cleanup,
         recorded: false,
         recorded_destroy: false,
+        link_is_nameless: false,
         recorded_hold: None,
         protected_at: None,
         displaced: false,

@@ -58,6 +58,8 @@ pub struct Cluster {
     /// Whether the ledger has had a record of it; and one that sets out to destroy it.
     pub recorded: bool,
     pub recorded_destroy: bool,
+    /// It has a private link, and was recorded when nothing told the clusterID that names it.
+    pub link_is_nameless: bool,
     /// When the ledger first said that it is held.
     pub recorded_hold: Option<Instant>,
     /// When it was protected, if that came while downshift was at work.

@@ -178,6 +178,35 @@ fn a_guest_whose_control_plane_went_unseen_is_still_searched_for() {
 }
 
 #[test]
+fn so_is_one_whose_control_plane_stays_on_after_giving_up() {
+    let opted_in = at_control_plane().annotated("HostedCluster", CLEANUP_CLOUD_RESOURCES, "true");
+    let lingering = opted_in.held_by("HostedControlPlane", &[FOREIGN]);
+    lingering.clone().plans(&[
+        "Wait: wait for finalizer example.com/keep on HostedControlPlane demo",
+        "Finish: delete the guest's load balancers and volumes",
+    ]);
+    let still_serving = lingering.not_deleting("HostedControlPlane");
+    assert!(!still_serving.with(plan).calls_for_action());
+}
+
+#[test]
+fn a_private_link_service_is_not_named_after_a_cluster_id_that_is_unknown() {
+    let role = |cluster_id| {
+        let spec = json!({ "subscriptionID": "s", "resourceGroupName": "management" });
+        let world = at_control_plane()
+            .set("HostedCluster", "spec clusterID", json!(cluster_id))
+            .containing(
+                "AzurePrivateLinkService",
+                "hypershift.openshift.io/azure-pls-cleanup",
+            )
+            .set("x", "spec", spec);
+        Vec::from_iter(world.guarded().iter().map(|it| it.role))
+    };
+    assert_eq!(role("1234"), [Role::PrivateLinkService]);
+    assert_eq!(role(""), [Role::Unverifiable]);
+}
+
+#[test]
 fn an_earlier_destroys_wish_does_not_send_unstick_after_the_guests_volumes() {
     gone().doomed().plans(&["Done"]);
 }
