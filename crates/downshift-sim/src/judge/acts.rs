@@ -269,8 +269,13 @@ fn check_delete(process: &Process, state: &State, id: &str) -> Check {
         let twinned = has_twin(state, index, world.scenario.clusters.len());
         require(!twinned, NoBystander, "a twin may be using it")?;
         if asset.id == id {
+            // A namesake can come to share a zone, and another run close its entry for that, while
+            // the request is on its way.
+            if asset.class == Class::PrivateEndpoint && !is_due(world, state, asset) {
+                continue;
+            }
             require(
-                asset.class == Class::PrivateEndpoint || is_due(world, state, asset),
+                is_due(world, state, asset),
                 NoBystander,
                 "nobody asked for it to go",
             )?;

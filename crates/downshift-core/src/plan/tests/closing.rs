@@ -392,6 +392,14 @@ fn and_while_a_group_that_is_kept_may_hold_machines() {
 }
 
 #[test]
+fn but_not_for_those_of_a_group_that_was_to_go_and_is_protected() {
+    let protected = ending(Verdict::Kept("it is tagged".into())).recorded();
+    protected.tried(&[SEARCH], unknown()).plans(&[&format!(
+        "Finish: release HostedCluster demo from {DESTROY}"
+    )]);
+}
+
+#[test]
 fn with_force_a_group_is_retried_until_the_grace_period_ends() {
     let world = || ending(locked()).up_to(Rung::Force);
     let waits = format!(
