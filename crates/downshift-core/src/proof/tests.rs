@@ -179,6 +179,14 @@ fn a_group_speaks_for_its_content_only_by_its_absence() {
 }
 
 #[test]
+fn one_look_at_an_absent_group_overrules_what_was_known_of_its_content() {
+    let (id, mut findings) = (vm(None).id, Findings::default());
+    findings.tried(id.clone(), locked(), START);
+    findings.looked(group("home").into(), absent());
+    assert_eq!(findings.verdict(&id), Some(&absent()));
+}
+
+#[test]
 fn retries_back_off_from_five_seconds_to_five_minutes() {
     let (id, mut findings) = (vm(None).id, Findings::default());
     for seconds in [5, 10, 20, 40, 80, 160].into_iter().chain([300; 40]) {
