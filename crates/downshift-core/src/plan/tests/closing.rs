@@ -393,7 +393,8 @@ fn and_while_a_group_that_is_kept_may_hold_machines() {
 
 #[test]
 fn but_not_for_those_of_a_group_that_was_to_go_and_is_protected() {
-    let protected = ending(Verdict::Kept("it is tagged".into())).recorded();
+    let protected =
+        ending(Verdict::Kept("it is tagged".into())).but(|it| it.record.add([it.resource(SEARCH)]));
     protected.tried(&[SEARCH], unknown()).plans(&[&format!(
         "Finish: release HostedCluster demo from {DESTROY}"
     )]);
