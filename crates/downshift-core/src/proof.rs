@@ -23,9 +23,7 @@ impl Owner {
     /// `everyone` must be every HostedCluster that exists.
     pub fn new<'a>(cluster: &Identity, everyone: impl IntoIterator<Item = &'a Identity>) -> Self {
         let groups = LazyCell::new(|| groups_of(cluster));
-        let neighbours = everyone
-            .into_iter()
-            .filter(|other| other.uid != cluster.uid);
+        let neighbours = everyone.into_iter().filter(|other| !other.is(cluster));
         Self {
             cluster: cluster.clone(),
             neighbours: neighbours
@@ -148,7 +146,7 @@ pub struct Absence(());
 
 impl Absence {
     /// The cloud replicates lazily, so for this long one not-found is not enough.
-    const YOUNG_FOR: SignedDuration = SignedDuration::from_mins(10);
+    pub const YOUNG_FOR: SignedDuration = SignedDuration::from_mins(10);
     pub const SECOND_LOOK_AFTER: SignedDuration = SignedDuration::from_secs(1);
 
     /// Judges an unbroken run of not-founds by the times of its first and its last.

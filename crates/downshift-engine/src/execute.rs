@@ -195,12 +195,12 @@ impl<K: ApiServer> Run<'_, K> {
             .as_ref()
             .and_then(|receipt| receipt.record().destroy.as_ref());
         let zones = intent.map_or(&[][..], |intent| &intent.dns_zones);
-        let phase = self
+        let items = self
             .engine
             .remove_dns_records(&self.cluster, zones, false)
             .await?;
         let mut outcome = self.outcome.lock();
-        for item in phase.items {
+        for item in items {
             let resource = CloudId::Opaque(item.id);
             match item.outcome {
                 sweep::Outcome::Kept { reason } => outcome.kept.push(Kept {

@@ -156,9 +156,8 @@ impl<K: ApiServer> Engine<K> {
             let found = self
                 .remove_dns_records(&job.cluster, &zones, true)
                 .await
-                .map(|phase| {
-                    let doomed = phase
-                        .items
+                .map(|items| {
+                    let doomed = items
                         .into_iter()
                         .filter(|item| item.outcome == sweep::Outcome::WouldDelete);
                     doomed.map(|item| item.name).collect::<Vec<_>>().join(", ")

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use downshift_azure::sweep::{self, Intent};
 use downshift_core::azure::{ArmId, BadArmId};
-use downshift_core::ledger::{Entry, EntryState, Record};
+use downshift_core::ledger::{Entry, EntryState, REASON_LIMIT, Record};
 use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
 use downshift_core::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 use downshift_core::text;
@@ -18,7 +18,6 @@ use crate::leaks::spent;
 
 /// Stands where a cluster's record has its namespace and its group.
 const NAME: &str = "downshift-sweep";
-const REASON_LIMIT: usize = 240;
 
 pub struct SweptPage {
     page: Page,

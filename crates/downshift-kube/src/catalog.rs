@@ -125,9 +125,16 @@ impl Kube {
     }
 
     pub(crate) async fn discover_if_unknown(&self, kind: &Kind) -> Result<(), KubeError> {
-        match self.catalog.locate(kind) {
-            Ok(Some(_)) => Ok(()),
-            _ => self.discover_groups(|group| group == kind.group).await,
+        if matches!(self.catalog.locate(kind), Ok(Some(_))) {
+            return Ok(());
+        }
+        let is_starting = self.is_unready().await;
+        self.discover_groups(|group| group == kind.group).await?;
+        match self.catalog.locate(kind)? {
+            None if is_starting => Err(KubeError::Transient(format!(
+                "the API server is not ready, and does not serve {kind} yet"
+            ))),
+            _ => Ok(()),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::{Kube, Source};
 impl Kube {
     /// One that is starting leaves kinds out of its discovery. A proxy that does not pass the
     /// question on is no reason for doubt.
-    async fn is_unready(&self) -> bool {
+    pub(crate) async fn is_unready(&self) -> bool {
         let mut request = http::Request::new(Vec::new().into());
         *request.uri_mut() = http::Uri::from_static("/readyz");
         let answer = timed(self.client.send(request)).await;
@@ -77,8 +77,8 @@ mod tests {
 
     use super::*;
 
-    /// The census of a server with one Widget, which it cannot serve as metadata alone.
-    async fn census(readiness: u16) -> Inventory {
+    /// A server with one Widget, which it cannot serve as metadata alone.
+    fn kube(readiness: u16) -> Kube {
         let server = tower::service_fn(move |request: http::Request<Body>| async move {
             let accept = request.headers().get(ACCEPT).map(|it| it.to_str().unwrap());
             let takes_whole =
@@ -97,9 +97,12 @@ mod tests {
             let body = Body::from(body.to_string().into_bytes());
             Ok::<_, Infallible>(http::Response::builder().status(status).body(body).unwrap())
         });
+        Kube::over(kube::Client::new(server, "default"), "a test")
+    }
+
+    async fn census(readiness: u16) -> Inventory {
         let mut inventory = Inventory::default();
-        let kube = Kube::over(kube::Client::new(server, "default"), "a test");
-        kube.census(&mut inventory, "n").await;
+        kube(readiness).census(&mut inventory, "n").await;
         inventory
     }
 
@@ -115,5 +118,13 @@ mod tests {
         let unready = Census::Incomplete("the API server is not ready".to_owned());
         assert_eq!(census(500).await.census("n"), Some(&unready));
         assert_eq!(census(502).await.census("n"), Some(&Census::Complete));
+    }
+
+    #[tokio::test]
+    async fn the_discovery_of_a_starting_server_proves_no_object_absent() {
+        let machine = downshift_core::model::Kind::new("kubevirt.io", "VirtualMachine");
+        let look_up = async |readiness| kube(readiness).look_up(&machine, "n", "vm").await;
+        assert!(look_up(500).await.is_err_and(|error| error.is_transient()));
+        assert!(matches!(look_up(200).await, Ok(None)));
     }
 }

@@ -4,15 +4,10 @@ use downshift_core::model::{ClusterName, Identity, Kind, names};
 use futures::future::try_join_all;
 use kube::core::Selector;
 
+use crate::selector::is_name;
 use crate::{Kube, KubeError, Source};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-const LABEL_VALUE_LIMIT: usize = 63;
-
-fn is_label_value(value: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    (1..=LABEL_VALUE_LIMIT).contains(&value.len()) && value.chars().all(is_allowed)
-}
 
 impl Kube {
     async fn delete_labelled(
@@ -22,7 +17,7 @@ impl Kube {
         labels: &[(&str, &str)],
     ) -> Result<(), KubeError> {
         // No object can carry such a label, and in a selector it could mean something else.
-        if !labels.iter().all(|(_, value)| is_label_value(value)) {
+        if !labels.iter().all(|(_, value)| is_name(value)) {
             return Ok(());
         }
         let selector: Selector = labels

@@ -26,14 +26,18 @@ impl LabelSelector {
     }
 }
 
-fn value(text: &str) -> Option<String> {
-    let text = text.trim();
+/// Whether it can be a label's name, or a value that is not empty.
+pub(crate) fn is_name(text: &str) -> bool {
     let is_edge = |c: char| c.is_ascii_alphanumeric();
-    let is_name = text.len() <= NAME_LIMIT
+    text.len() <= NAME_LIMIT
         && text.starts_with(is_edge)
         && text.ends_with(is_edge)
-        && text.chars().all(|c| is_edge(c) || "-_.".contains(c));
-    (text.is_empty() || is_name).then(|| text.to_owned())
+        && text.chars().all(|c| is_edge(c) || "-_.".contains(c))
+}
+
+fn value(text: &str) -> Option<String> {
+    let text = text.trim();
+    (text.is_empty() || is_name(text)).then(|| text.to_owned())
 }
 
 fn key(text: &str) -> Option<String> {

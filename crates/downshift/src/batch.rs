@@ -33,14 +33,11 @@ pub async fn start(
     .await;
     if let Some(why) = engine.fleet.inventory().gap(&Kind::HOSTED_CLUSTER, "") {
         return Err(Failure::bad_input(format_args!(
-            "cannot list HostedClusters: {why}"
+            "cannot list the HostedClusters: {why}"
         )));
     }
     let listing = engine.ledger.list().await?;
-    listing
-        .unreadable
-        .iter()
-        .for_each(|line| ui::note(format_args!("warning: {line}")));
+    ui::warn_of(&listing.unreadable);
     Ok((Arc::new(engine), listing.records))
 }
 

@@ -1,6 +1,6 @@
 //! Finds a cluster's resources whose names cannot be derived. Each is then proved on its own.
 
-use downshift_core::azure::{ArmId, types};
+use downshift_core::azure::{self, ArmId, types};
 use downshift_core::model::Identity;
 use downshift_core::proof::{Owner, Sighting};
 use downshift_core::resource::{Resource, Role};
@@ -47,6 +47,33 @@ fn machine_parts(cluster: &Identity, listed: &[ArmResource]) -> Vec<(ArmId, Role
 }
 
 impl Azure {
+    /// The base domain of a cluster that has gone, by a private zone in its group that still has the
+    /// link which `create cluster` named after its infraID.
+    pub async fn base_domain(&self, cluster: &Identity) -> Result<Option<String>, ArmError> {
+        let Some(site) = &cluster.azure else {
+            return Ok(None);
+        };
+        let listed = self.arm.list_resources(&site.group).await?;
+        for zone in listed.iter().flatten().map(|found| &found.id) {
+            let Some((_, domain)) = zone.name().split_once('.') else {
+                continue;
+            };
+            let supposed = Identity {
+                base_domain: domain.to_owned(),
+                ..cluster.clone()
+            };
+            for (link, role) in azure::named_resources(&supposed) {
+                if role == Role::PrivateZoneLink
+                    && link.is_within(zone)
+                    && matches!(self.arm.get(&link).await?, Lookup::Found(_))
+                {
+                    return Ok(Some(supposed.base_domain));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     pub(super) async fn search(
         &self,
         owner: &Owner,

@@ -1,16 +1,12 @@
 //! The requests about one group.
 
-use std::time::Duration;
-
 use downshift_core::azure::ArmId;
+use downshift_core::proof::Absence;
 use downshift_core::sweep::Keep;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tokio::time::sleep;
 
 use crate::{Arm, ArmError, ArmResource, Lookup};
-
-/// Reads of a group this young can alternate between found and missing.
-const YOUNG: SignedDuration = SignedDuration::from_mins(10);
 
 /// One step of a group's deletion that has ended.
 pub(super) enum Attempt {
@@ -70,8 +66,9 @@ pub(super) async fn delete_group(
     gone_before: usize,
 ) -> Attempt {
     let mut result = arm.delete_and_confirm(&group, None).await;
-    if result.is_ok() && created.is_none_or(|at| Timestamp::now().duration_since(at) < YOUNG) {
-        sleep(Duration::from_secs(1)).await;
+    let is_young = |at| Timestamp::now().duration_since(at) < Absence::YOUNG_FOR;
+    if result.is_ok() && created.is_none_or(is_young) {
+        sleep(Absence::SECOND_LOOK_AFTER.unsigned_abs()).await;
         result = arm.watch(&group).await;
     }
     Attempt::Group {

@@ -255,6 +255,26 @@ async fn a_search_finds_tagged_machines_and_the_disks_named_after_their_nics() {
 }
 
 #[tokio::test]
+async fn a_base_domain_is_learnt_only_from_a_zone_with_the_clusters_own_link() {
+    let court = Court::in_group(HOME);
+    let link = |zone: &str, name: &str| {
+        let zone = court
+            .cloud
+            .azure
+            .add(Resource::private_dns_zone(HOME, zone));
+        court.cloud.add(Resource::vnet_link(&zone, name));
+    };
+    let adapter = Azure::new(court.cloud.arm.clone());
+    let learnt = async || adapter.base_domain(&court.cluster).await.unwrap();
+    link("demo.namesake.test", "demo-demo-other");
+    link("demo2.neighbour.test", "demo-demo-x7k2p");
+    link("demo.hypershift.local", "private-router-vnet-link");
+    assert_eq!(learnt().await, None);
+    link("demo-azurecluster.ours.test", "demo-demo-x7k2p");
+    assert_eq!(learnt().await.as_deref(), Some("ours.test"));
+}
+
+#[tokio::test]
 async fn the_clusters_load_balancer_is_the_guests_only_if_it_pins_a_guests_address() {
     let court = Court::in_group(HOME);
     let balancer = |name| Resource::generic(HOME, types::LOAD_BALANCER, name);

@@ -20,7 +20,7 @@ use crate::{orphans, text};
 pub const FORMAT_VERSION: u32 = 1;
 
 /// Keeps a record of many failures within a ConfigMap's size.
-const REASON_LIMIT: usize = 240;
+pub const REASON_LIMIT: usize = 240;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

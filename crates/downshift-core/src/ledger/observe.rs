@@ -42,6 +42,9 @@ impl Record {
                     (self.cluster.platform, self.cluster.azure) =
                         (view.cluster.platform, view.cluster.azure.clone());
                 }
+                if self.cluster.base_domain.is_empty() {
+                    (self.cluster.base_domain).clone_from(&view.cluster.base_domain);
+                }
                 self.cluster.gone_since = self.cluster.gone_since.or(Some(now));
             }
         }

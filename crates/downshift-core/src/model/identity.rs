@@ -157,6 +157,13 @@ impl Identity {
         }
     }
 
+    /// Whether both name one cluster. Two that lack a UID need not be the same.
+    pub fn is(&self, other: &Self) -> bool {
+        self.uid == other.uid
+            && (self.uid.is_some()
+                || (&self.name, &self.infra_id) == (&other.name, &other.infra_id))
+    }
+
     /// Whether something made at this time must be a restored or re-created cluster's.
     pub fn was_gone_by(&self, made: Option<Timestamp>) -> bool {
         const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(2);

@@ -125,7 +125,9 @@ pub(super) fn operators_last_work(situation: &Situation) -> Option<Step> {
         summary,
         Some(Action::Chore(chore)),
     );
-    (!situation.chores_done.contains(&chore)).then_some(step)
+    // They are named after the namespace, so they may be the other cluster's.
+    let is_due = !situation.chores_done.contains(&chore) && !situation.view.has_colliding_name();
+    is_due.then_some(step)
 }
 
 /// The next move towards proving `guarded` absent.

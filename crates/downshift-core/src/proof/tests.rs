@@ -206,3 +206,23 @@ fn forgiving_gives_a_new_try_and_forgets_no_answer() {
     assert!(findings.is_due(&id, START) && !findings.was_tried(&id));
     assert_eq!(findings.verdict(&id), Some(&locked()));
 }
+
+#[test]
+fn two_clusters_are_not_one_for_both_lacking_a_uid() {
+    let unseen = Identity {
+        uid: None,
+        ..demo()
+    };
+    assert_eq!(Owner::new(&unseen, [&unseen]).twin(), None);
+    let migrated = Identity {
+        name: ClusterName::new("prod", "demo"),
+        ..unseen.clone()
+    };
+    assert_eq!(Owner::new(&unseen, [&migrated]).twin(), Some(&migrated));
+    let earlier = Identity {
+        infra_id: "demo-q2".into(),
+        ..unseen.clone()
+    };
+    let owner = Owner::new(&unseen, [&earlier]);
+    assert_eq!(owner.neighbour_using(&group("home")), Some(&earlier));
+}

@@ -53,6 +53,22 @@ impl Owner {
         }
     }
 
+    /// As one zone names it. No ownership record tells whose `*.apps.NAME` is, so it counts only under
+    /// the cluster's base domain. Elsewhere the prefix is empty, and matches no record.
+    pub fn in_zone(cluster: &Identity, zone: &ArmId) -> Self {
+        let owner = Self::of(cluster);
+        let base_domain = cluster.base_domain.trim_end_matches('.');
+        if base_domain.is_empty() || owner.dns_name().is_empty() {
+            return owner;
+        }
+        let domain = format!("{}.{base_domain}", owner.dns_name()).to_lowercase();
+        let relative = domain.strip_suffix(&format!(".{}", zone.name().to_lowercase()));
+        Self {
+            dns_prefix: Some(relative.unwrap_or_default().to_owned()),
+            ..owner
+        }
+    }
+
     pub fn is_same_cluster(&self, other: &Self) -> bool {
         (&self.namespace, &self.name, &self.infra_id)
             == (&other.namespace, &other.name, &other.infra_id)

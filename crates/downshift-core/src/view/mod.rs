@@ -156,6 +156,11 @@ impl<'a> View<'a> {
         self.rival = rival.filter(|_| annotated || self.hosted_cluster.is_some());
     }
 
+    /// Whether another cluster's names map to the same namespace, even one that this has no part in.
+    pub(crate) fn has_colliding_name(&self) -> bool {
+        other_claimant(self.inventory, &self.cluster.name, &self.namespace_name).is_some()
+    }
+
     pub fn layer(&self, layer: Layer) -> &'a [Arc<Object>] {
         match self.contents {
             [] => &[],

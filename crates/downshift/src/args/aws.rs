@@ -13,7 +13,7 @@ use crate::exit::{Failure, Result};
 pub struct AwsArgs {
     /// An AWS shared credentials file for the clusters' account [default: the SDK's provider chain]
     #[arg(long, value_name = "FILE")]
-    pub aws_creds: Option<PathBuf>,
+    aws_creds: Option<PathBuf>,
     /// A role in the clusters' AWS account, to assume with those credentials
     #[arg(long, value_name = "ARN", value_parser = role)]
     role_arn: Option<String>,
@@ -44,6 +44,25 @@ impl AwsArgs {
     /// Whether a flag, and not just the SDK's chain, asks for AWS.
     pub fn is_given(&self) -> bool {
         *self != Self::default()
+    }
+
+    /// The flags that were given, with their values.
+    pub fn flags(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|it| it.display().to_string());
+        let all = [
+            ("--aws-creds", path(&self.aws_creds)),
+            ("--role-arn", self.role_arn.clone()),
+            (
+                "--aws-management-account",
+                self.aws_management_account.clone(),
+            ),
+            ("--aws-management-creds", path(&self.aws_management_creds)),
+            (
+                "--aws-management-role-arn",
+                self.aws_management_role_arn.clone(),
+            ),
+        ];
+        (all.into_iter()).filter_map(|(flag, value)| Some((flag, value?)))
     }
 
     #[cfg(not(feature = "aws"))]

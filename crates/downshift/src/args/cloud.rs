@@ -27,7 +27,7 @@ enum AzureAuth {
 pub struct CloudArgs {
     /// A YAML or JSON file with subscriptionId, tenantId, clientId and clientSecret [default: the AZURE_* variables]
     #[arg(long, value_name = "FILE", env = "AZURE_CREDENTIALS_FILE")]
-    pub azure_creds: Option<PathBuf>,
+    azure_creds: Option<PathBuf>,
     /// How to sign in to Azure
     #[arg(long, value_name = "METHOD", value_enum, default_value = "auto")]
     azure_auth: AzureAuth,
@@ -36,6 +36,18 @@ pub struct CloudArgs {
 }
 
 impl CloudArgs {
+    /// The flag that says how to sign in to Azure, if one was given, with its value.
+    pub fn azure_flag(&self) -> Option<(&'static str, String)> {
+        match (&self.azure_creds, self.azure_auth) {
+            (Some(file), _) => Some(("--azure-creds", file.display().to_string())),
+            (None, AzureAuth::Auto) => None,
+            (None, method) => Some((
+                "--azure-auth",
+                method.to_possible_value()?.get_name().to_owned(),
+            )),
+        }
+    }
+
     pub fn load(&self) -> Result<Clouds> {
         let method = match self.azure_auth {
             AzureAuth::Auto => AuthMethod::Auto,

@@ -9,7 +9,6 @@ pub mod values;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-use clap::builder::TypedValueParser;
 use clap::{Arg, Args, ValueEnum};
 use downshift_core::model::Identity;
 use downshift_core::plan::{Policy, Rung};
@@ -41,7 +40,7 @@ pub const NEVER_ASKS: &str = "Has no effect: this command never asks";
 #[command(next_help_heading = "Management cluster")]
 pub struct KubeArgs {
     /// The kubeconfig of the management cluster [default: $KUBECONFIG, ~/.kube/config, or the pod's]
-    #[arg(global = true, long, value_name = "FILE", value_parser = clap::builder::OsStringValueParser::new().map(PathBuf::from))]
+    #[arg(global = true, long, value_name = "FILE", value_parser = values::path_or_empty())]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig context to use
     #[arg(global = true, long, value_name = "NAME")]
@@ -67,18 +66,20 @@ impl LedgerArgs {
 
 impl KubeArgs {
     pub fn target(&self) -> Target {
-        Target {
-            kubeconfig: self
-                .kubeconfig
-                .clone()
-                .filter(|path| !path.as_os_str().is_empty()),
-            context: self.context.clone(),
-        }
+        target(self.kubeconfig.as_ref(), self.context.as_ref())
     }
 
     /// Connects to what must be a management cluster.
     pub async fn connect(&self) -> Result<Kube> {
         connect(&self.target()).await
+    }
+}
+
+/// An empty `--kubeconfig=` means the default, as in hypershift.
+fn target(kubeconfig: Option<&PathBuf>, context: Option<&String>) -> Target {
+    Target {
+        kubeconfig: kubeconfig.filter(|it| !it.as_os_str().is_empty()).cloned(),
+        context: context.cloned(),
     }
 }
 

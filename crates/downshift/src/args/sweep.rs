@@ -14,7 +14,7 @@ use crate::exit::{Failure, Result};
 #[command(next_help_heading = "Management clusters")]
 pub struct Contexts {
     /// The kubeconfig of the management clusters [default: $KUBECONFIG, ~/.kube/config, or the pod's]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::path_or_empty())]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig context to work on. Repeat it for each other management cluster that uses the subscription; those are only read
     #[arg(long, value_name = "NAME")]
@@ -26,10 +26,7 @@ pub struct Contexts {
 impl Contexts {
     /// The one to work on, and the others.
     pub fn targets(&self) -> (Target, Vec<Target>) {
-        let target = |context: Option<&String>| Target {
-            kubeconfig: self.kubeconfig.clone(),
-            context: context.cloned(),
-        };
+        let target = |context| super::target(self.kubeconfig.as_ref(), context);
         let others = self.context.iter().skip(1);
         (
             target(self.context.first()),

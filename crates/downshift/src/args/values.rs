@@ -1,5 +1,8 @@
 //! The values of flags, as users write them.
 
+use std::path::PathBuf;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction};
 use downshift_core::azure::ArmId;
 use jiff::{SignedDuration, Timestamp, Zoned};
@@ -114,6 +117,11 @@ pub fn or_empty(parse: fn(&str) -> Parsed) -> impl Fn(&str) -> Parsed + Clone {
         "" => Ok(String::new()),
         _ => parse(text),
     }
+}
+
+/// As [`or_empty`], for a path.
+pub fn path_or_empty() -> impl TypedValueParser<Value = PathBuf> {
+    OsStringValueParser::new().map(PathBuf::from)
 }
 
 #[cfg(test)]

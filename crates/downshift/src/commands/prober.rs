@@ -97,6 +97,12 @@ pub async fn run(args: Args) -> Result {
     let gate = Gate::new(args.target.clone(), kubeconfig, args.checks()).await?;
     let release = match args.release_on_deletion {
         true => Release::new(args.management_kubeconfig.as_deref(), args.namespace).await?,
+        false if args.management_kubeconfig.is_some() || args.namespace.is_some() => {
+            tracing::warn!(
+                "--management-kubeconfig and --namespace have no effect without --release-on-deletion"
+            );
+            None
+        }
         false => None,
     };
     let released = async {

@@ -140,15 +140,48 @@ impl Estate {
     }
 }
 
-/// A cluster of another context that would lose something if `cluster` were destroyed.
-pub fn rival(cluster: &Identity, elsewhere: &[Identity]) -> Option<Identity> {
+/// A cluster of another context that would lose something if `cluster` were destroyed. Its `record`
+/// may hold a group that an earlier destroy was told to delete.
+pub fn rival(
+    cluster: &Identity,
+    record: Option<&Record>,
+    elsewhere: &[Identity],
+) -> Option<Identity> {
     let owner = proof::Owner::new(cluster, elsewhere);
     let groups = DerivedGroups::of(cluster).map(|groups| [groups.main, groups.vnet, groups.nsg]);
-    let user = || {
-        groups
-            .iter()
-            .flatten()
-            .find_map(|id| owner.neighbour_using(id))
-    };
+    let recorded = record.into_iter().flat_map(Record::open_entries);
+    let recorded =
+        recorded.filter_map(|entry| entry.resource.id.azure().filter(|id| id.is_group()));
+    let mut doomed = groups.iter().flatten().chain(recorded);
+    let user = || doomed.find_map(|id| owner.neighbour_using(id));
     owner.twin().or_else(user).cloned()
+}
+
+#[cfg(test)]
+mod tests {
+    use downshift_core::azure::{ArmId, Teardown, infrastructure};
+    use downshift_core::model::{AzureSite, ClusterName};
+
+    use super::*;
+
+    #[test]
+    fn a_group_that_an_earlier_destroy_named_is_spared_for_another_contexts_cluster() {
+        let [ours, theirs] = ["ours", "theirs"].map(|name| Identity {
+            uid: Some(name.into()),
+            infra_id: format!("{name}-x7"),
+            azure: Some(AzureSite::in_group(ArmId::group("s", "shared").unwrap())),
+            ..Identity::named(ClusterName::new("clusters", name))
+        });
+        let rival_after = |named_group| {
+            let choices = Teardown {
+                named_group,
+                ..Teardown::default()
+            };
+            let mut record = Record::open(ours.clone(), jiff::Timestamp::UNIX_EPOCH);
+            record.add(infrastructure(&proof::Owner::new(&ours, []), &choices));
+            rival(&ours, Some(&record), std::slice::from_ref(&theirs))
+        };
+        assert_eq!(rival_after(None), None);
+        assert_eq!(rival_after(Some("shared".into())).as_ref(), Some(&theirs));
+    }
 }

@@ -35,6 +35,12 @@ pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", readable(line));
 }
 
+pub fn warn_of(lines: &[String]) {
+    for line in lines {
+        note(format_args!("warning: {line}"));
+    }
+}
+
 /// One line of progress on stderr, after the time of day.
 pub fn note_timed(line: impl Display) {
     note(format_args!(

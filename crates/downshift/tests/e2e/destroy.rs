@@ -1,6 +1,6 @@
 //! `destroy cluster azure`.
 
-use downshift_lab::emulator::{LockLevel, Method, Resource};
+use downshift_lab::emulator::{LockLevel, Method, Record, Resource};
 use downshift_lab::{
     ClusterSpec, DNS_GROUP, DNS_ZONE, Incident, Kind, Object, Purpose, Ref, Scene, Signal, StandIn,
     names,
@@ -24,16 +24,20 @@ fn a_healthy_cluster_goes_with_its_groups_roles_secrets_and_records() {
             .dns_records(),
     );
     let neighbour = scene.create(ClusterSpec::new("whole2").dns_records());
+    let other_zone = (scene.azure()).add(Resource::dns_zone(DNS_GROUP, "other.test"));
+    let strangers = Resource::record(&other_zone, "*.apps.whole", Record::A("192.0.2.99"));
+    let strangers = scene.azure().add(strangers);
     // Upstream takes its common flags before the platform too.
     let line = "destroy cluster --name whole --namespace {ns} --cluster-grace-period 5m azure --azure-creds {creds} --location westus --location eastus --infra-id= --resource-group-name= --kubeconfig=";
     let command = format!(
-        "{line} --dns-zone-rg-name {DNS_GROUP} --dns-zone {DNS_GROUP}/{DNS_ZONE} --destroy-cloud-resources=true"
+        "{line} --dns-zone-rg-name {DNS_GROUP} --dns-zone {DNS_GROUP}/{DNS_ZONE} --dns-zone {DNS_GROUP}/other.test --destroy-cloud-resources=true"
     );
 
     let outcome = downshift(&scene).run(&command);
 
     assert_cleared(&scene, &outcome, [&cluster]);
     assert_eq!(cluster.surviving(|_| true), [""; 0]);
+    assert!(scene.azure().exists(&strangers));
     let secrets = scene.list(Kind::SECRET, scene.namespace());
     let made_for = |infra_id: &str| {
         secrets
@@ -156,6 +160,19 @@ fn a_cluster_or_a_group_that_is_already_gone_is_no_obstacle() {
     ));
     by_flags.wait().assert_code(0);
     assert_cleared(&scene, &outcome, [&gone, &homeless]);
+}
+
+#[test]
+fn a_cluster_known_only_by_flags_loses_its_private_zone_in_a_group_that_stays() {
+    let scene = Scene::new();
+    let gone = scene.create(ClusterSpec::new("zoned").machines(0).deleting());
+    gone.wait_until_gone();
+    let flags = format!("--infra-id {} --preserve-resource-group", gone.infra_id);
+    for _ in 0..2 {
+        let outcome = downshift(&scene).run(&format!("{} {flags}", destroy("zoned")));
+        outcome.assert_code(0);
+        assert_eq!(gone.surviving(|_| true), [gone.group_id(&gone.main_group)]);
+    }
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn settle_deletes_what_it_can_prove_again_and_forget_drops_the_rest() {
     );
     assert!(
         downshift
-            .run("leaks settle")
+            .run("leaks settle --kubeconfig=")
             .assert_code(3)
             .stdout
             .contains("--azure-creds")
@@ -118,6 +118,41 @@ fn settle_deletes_what_it_can_prove_again_and_forget_drops_the_rest() {
     downshift.run("leaks forget {ns}/retagged").assert_code(0);
     assert_eq!((leaked(&scene).len(), machines(retagged)), (0, 3));
     downshift.run(SETTLE).assert_code(0);
+}
+
+#[test]
+fn what_unreadable_objects_guard_is_not_forgotten_as_a_leak() {
+    let scene = Scene::new();
+    scene.create(deadlocked("unseen").machines(1));
+    let blocked = downshift(&scene).run("unstick unseen -n {ns} --cluster-grace-period 0s");
+    blocked.assert_code(1);
+    let groups = ["", "apps", "hypershift.openshift.io", "cluster.x-k8s.io"];
+    let rules = json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]);
+    let limited = downshift(&scene).kubeconfig(&scene.limited_kubeconfig(rules));
+    let before = scene.counts().writes;
+
+    let listed = limited.run("leaks list -o json");
+    assert_eq!(listed.assert_code(0).json().items("/gaps").len(), 1);
+    assert!(listed.stderr.contains("cannot tell what"), "{listed}");
+    let refused = limited.run("leaks forget unseen");
+    assert!(
+        refused
+            .assert_code(1)
+            .stderr
+            .contains("nothing was forgotten"),
+        "{refused}"
+    );
+    assert_eq!(scene.counts().writes, before);
+
+    edit_record(&scene, |record| *record = json!("damaged"));
+    let damaged = downshift(&scene).run("leaks forget unseen");
+    assert!(
+        damaged
+            .assert_code(2)
+            .stderr
+            .contains("not a ledger record"),
+        "{damaged}"
+    );
 }
 
 #[test]

@@ -23,6 +23,7 @@ mod destroy;
 mod diagnosis;
 mod force;
 mod leaks;
+mod namesakes;
 mod platforms;
 mod prober;
 mod report;

@@ -78,7 +78,8 @@ fn a_timeout_fails_unless_told_to_proceed() {
     let (_listener, url) = silent();
     let line = format!("availability-prober --target {url}");
     let prober = downshift(&scene).env("DOWNSHIFT_PROBER_TIMEOUT", "1s");
-    let failed = prober.run(&line);
+    let failed = prober.run(&format!("{line} -n {{ns}}"));
+    assert!(failed.stderr.contains("no effect without"), "{failed}");
     assert!(
         failed
             .assert_code(1)

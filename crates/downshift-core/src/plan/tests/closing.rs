@@ -7,6 +7,7 @@ use super::world::*;
 use crate::aws::AwsId;
 use crate::azure::{self, ArmId, Teardown};
 use crate::finalizer::{DESTROY, HYPERSHIFT};
+use crate::model::ClusterName;
 use crate::model::names::{self, CLEANUP_CLOUD_RESOURCES};
 use crate::plan::{
     Chore, Rung, Situation, is_kept_for_inspection, is_torn_down, leaks_by_holder, plan,
@@ -293,6 +294,16 @@ fn unstick_stops_at_the_destroy_finalizer_and_names_the_command_that_removes_it(
         .on_aws()
         .without_credentials()
         .plans(&[&halts("hypershift")]);
+}
+
+#[test]
+fn the_operators_roles_stay_if_another_clusters_have_the_same_names() {
+    let abandoned = gone().but(|it| {
+        it.record.cluster.uid = None;
+        it.record.cluster.name = ClusterName::new("clusters-a", "b");
+        it.objects = cluster("a-b");
+    });
+    abandoned.plans(&["Done"]);
 }
 
 #[test]

@@ -132,6 +132,40 @@ fn a_destroy_takes_only_the_exact_names_of_its_cluster() {
 }
 
 #[test]
+fn a_destroy_takes_an_ingress_record_only_under_its_own_base_domain() {
+    use crate::model::ClusterName;
+
+    #[rustfmt::skip]
+    let cases = [
+        ("a.example", None, "A.example", "*.apps.demo", true),
+        ("A.example.", Some("shop"), "a.example", "*.apps.shop", true),
+        ("a.example", None, "b.example", "*.apps.demo", false),
+        ("a.example", None, "b.example", "api-demo", true),
+        ("ba.example", None, "a.example", "*.apps.demo", false),
+        ("sub.a.example", None, "a.example", "*.apps.demo", false),
+        ("sub.a.example", None, "a.example", "*.apps.demo.sub", true),
+        ("sub.a.example", Some(""), "a.example", "*.apps.sub", false),
+        ("", None, "b.example", "*.apps.demo", true),
+    ];
+    for (base_domain, prefix, zone, record, is_its) in cases {
+        let demo = Identity {
+            base_domain: base_domain.into(),
+            base_domain_prefix: prefix.map(Into::into),
+            ..Identity::named(ClusterName::new("clusters", "demo"))
+        };
+        let zone = id("dns")
+            .resource("Microsoft.Network/dnszones", zone)
+            .unwrap();
+        let owner = Owner::in_zone(&demo, &zone);
+        assert_eq!(
+            address(record).is_derived_from(&owner),
+            is_its,
+            "{record} in {zone}"
+        );
+    }
+}
+
+#[test]
 fn a_destroy_leaves_the_record_of_a_namesake_seen_or_not() {
     let destroyed = cluster("demo", "demo-x7k2p");
     let keep = |clusters: &[Owner], namespace| {

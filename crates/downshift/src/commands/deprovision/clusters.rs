@@ -41,11 +41,15 @@ pub fn stale(
 }
 
 /// Why this command leaves a stale cluster alone.
-fn objection(cluster: &Identity, elsewhere: &[Identity]) -> Option<String> {
+fn objection(
+    cluster: &Identity,
+    record: Option<&Record>,
+    elsewhere: &[Identity],
+) -> Option<String> {
     if cluster.platform != Platform::Azure {
         return Some(format!("it is on platform {}, not Azure", cluster.platform));
     }
-    let rival = estate::rival(cluster, elsewhere)?.name;
+    let rival = estate::rival(cluster, record, elsewhere)?.name;
     Some(format!(
         "HostedCluster {rival} of another context has its infraID or uses its groups"
     ))
@@ -76,7 +80,9 @@ pub async fn batch(
     let (mut jobs, mut left_alone) = (Vec::new(), Vec::new());
     for cluster in stale {
         let no_cloud = engine.clouds.of(cluster).err().filter(|_| credentials_fit);
-        if let Some(why) = objection(cluster, elsewhere).or(no_cloud.map(|why| why.to_string())) {
+        let record = records.iter().find(|record| record.is_of(cluster));
+        let objection = objection(cluster, record, elsewhere);
+        if let Some(why) = objection.or(no_cloud.map(|why| why.to_string())) {
             left_alone.push((cluster.clone(), why));
             continue;
         }
@@ -94,10 +100,7 @@ pub async fn batch(
             },
             yields_to_earlier: true,
         };
-        let earlier = records
-            .iter()
-            .find(|record| record.is_of(cluster))
-            .and_then(|record| record.destroy.as_ref());
+        let earlier = record.and_then(|record| record.destroy.as_ref());
         let guest_cleanup = earlier.is_none_or(|earlier| !earlier.keeps_guest_resources);
         jobs.push(azure::job(
             cluster.clone(),

@@ -5,13 +5,15 @@ use downshift_core::azure::{ArmId, DerivedGroups, Teardown};
 use downshift_core::ledger::DestroyIntent;
 use downshift_core::model::{AzureSite, Identity, Platform};
 use downshift_core::plan::{Destroy, Policy};
+use downshift_core::view::View;
 use jiff::SignedDuration;
 
-use super::{Common, Destruction, is_unplaced, wrong_platform};
+use super::{Common, Destruction, is_unplaced, namesakes, wrong_platform};
 use crate::args::values::{Switch, group_name, or_empty};
 use crate::args::{AzureOnlyArgs, LadderArgs};
-use crate::engine::{Engine, Job, TeardownJob};
+use crate::engine::{Cloud, Engine, Job, TeardownJob};
 use crate::exit::{Failure, Result};
+use crate::preflight;
 
 /// Private link resources take longer to go.
 const PRIVATE_GRACE: SignedDuration = SignedDuration::from_mins(20);
@@ -131,21 +133,58 @@ impl Args {
     }
 }
 
+/// Once a cluster has gone, its name may have been meant for a later one. So it takes `--infra-id`
+/// to delete what its own destroy spared.
+fn check_choices(destruction: &Destruction, cluster: &Identity, choices: &Teardown) -> Result<()> {
+    let (name, infra_id) = (&cluster.name, &cluster.infra_id);
+    let inventory = destruction.engine.excerpt(name);
+    if destruction.common.infra_id.is_some() || !View::new(&inventory, cluster).is_gone() {
+        return Ok(());
+    }
+    let mut records = destruction.records.iter().filter(|it| it.is_of(cluster));
+    match records.find_map(|record| namesakes::spared(record, choices)) {
+        Some((what, flag)) => Err(Failure::bad_input(format_args!(
+            "an earlier destroy of {name} ({infra_id}) kept {what}; pass {flag} again, or --infra-id {infra_id} to delete that too"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The private zones are named after the base domain, which flags and leftovers do not give.
+async fn learn_base_domain(engine: &Engine, cluster: &mut Identity) -> Result<()> {
+    if let (Ok(Cloud::Azure(azure)), "") = (engine.clouds.of(cluster), &*cluster.base_domain) {
+        preflight::check_credentials(engine, [&*cluster]).await?;
+        let found = azure.base_domain(cluster).await.map_err(|why| {
+            Failure::failed(format_args!(
+                "cannot look for the private zones of {}: {why}; fix that and run again",
+                cluster.name
+            ))
+        })?;
+        cluster.base_domain = found.unwrap_or_default();
+    }
+    Ok(())
+}
+
 pub async fn run(common: Common, mut azure: Args) -> Result {
     azure.resource_group_name.take_if(|name| name.is_empty());
     let destruction = Destruction::start(common, || azure.credentials.load()).await?;
     let (common, engine) = (&destruction.common, &destruction.engine);
     let describe = |named| azure.describe(named, engine.clouds.azure_subscription());
     let mut jobs = Vec::new();
-    for cluster in destruction.clusters("its infrastructure remains", describe)? {
+    for mut cluster in destruction.clusters("its infrastructure remains", describe)? {
         azure.check(&cluster)?;
+        let choices = Teardown {
+            named_group: azure.resource_group_name.clone(),
+            preserve_group: azure.preserve_resource_group,
+            keeps_guest_resources: !common.destroy_cloud_resources,
+            dns_zone_group: Some(azure.dns_zone_rg_name.clone()),
+        };
+        check_choices(&destruction, &cluster, &choices)?;
+        if cluster.uid.is_none() {
+            learn_base_domain(engine, &mut cluster).await?;
+        }
         let teardown = TeardownJob {
-            choices: Teardown {
-                named_group: azure.resource_group_name.clone(),
-                preserve_group: azure.preserve_resource_group,
-                keeps_guest_resources: !common.destroy_cloud_resources,
-                dns_zone_group: Some(azure.dns_zone_rg_name.clone()),
-            },
+            choices,
             intent: DestroyIntent {
                 dns_zones: azure.zones(engine, &cluster).await?,
                 keeps_guest_resources: !common.destroy_cloud_resources,

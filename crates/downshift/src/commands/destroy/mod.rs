@@ -1,4 +1,5 @@
 pub(super) mod azure;
+mod namesakes;
 mod plain;
 
 use std::sync::Arc;
@@ -121,7 +122,16 @@ impl Destruction {
         let mut clusters = find(&self.engine, &self.records, name, infra_id);
         // Leftovers that no longer say what the cluster ran on tell no more than the flags do.
         clusters.retain(|it| infra_id.is_none() || !is_unplaced(it));
+        for earlier in namesakes::take_earlier(&mut clusters, &self.records) {
+            ui::note(format_args!(
+                "{name}: an earlier cluster of this name is in the ledger, and is left alone; --infra-id {earlier} selects it"
+            ));
+        }
         match (clusters.as_slice(), infra_id) {
+            ([cluster], Some(asked)) if cluster.infra_id != asked => ui::note(format_args!(
+                "warning: {name} has infraID {}, which wins over --infra-id {asked}",
+                cluster.infra_id
+            )),
             ([], Some(infra_id)) => clusters.push(describe(Identity {
                 infra_id: infra_id.to_owned(),
                 ..Identity::named(name.clone())

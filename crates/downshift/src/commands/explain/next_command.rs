@@ -1,7 +1,5 @@
 //! Makes the suggested command reach the cluster and the cloud that `explain` was pointed at.
 
-use std::path::PathBuf;
-
 use super::Args;
 
 fn shell_word(text: &str) -> String {
@@ -12,30 +10,64 @@ fn shell_word(text: &str) -> String {
     }
 }
 
+fn spell(flags: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    let spell_one = |(flag, value): (_, String)| format!(" {flag} {}", shell_word(&value));
+    flags.into_iter().map(spell_one).collect()
+}
+
 pub fn fill_in(command: &str, args: &Args) -> String {
     let mut command = command.to_owned();
     if !command.starts_with("downshift ") {
         return command;
     }
-    let path = |path: &Option<PathBuf>| path.as_ref().map(|it| it.display().to_string());
-    for (flag, file) in [
-        ("--azure-creds", path(&args.cloud.azure_creds)),
-        ("--aws-creds", path(&args.cloud.aws.aws_creds)),
-    ] {
-        if let Some(file) = file {
-            let filled = format!("{flag} {}", shell_word(&file));
-            command = command.replace(&format!("{flag} FILE"), &filled);
-        }
+    // The variables need no flag.
+    let azure = args.cloud.azure_flag();
+    if azure.is_some() || args.cloud.load().is_ok_and(|clouds| clouds.has_azure()) {
+        command = command.replace(" --azure-creds FILE", &spell(azure));
+    }
+    if args.cloud.aws.is_given() {
+        command = command.replace(" --aws-creds FILE", &spell(args.cloud.aws.flags()));
     }
     let (kube, target) = (&args.read.kube, args.read.kube.target());
-    for (flag, value) in [
-        ("--kubeconfig", path(&target.kubeconfig)),
+    let management = [
+        (
+            "--kubeconfig",
+            target.kubeconfig.map(|it| it.display().to_string()),
+        ),
         ("--context", target.context),
         ("--ledger-namespace", kube.ledger.by_flag().cloned()),
-    ] {
-        if let Some(value) = value {
-            command += &format!(" {flag} {}", shell_word(&value));
+    ];
+    command + &spell((management.into_iter()).filter_map(|(flag, value)| Some((flag, value?))))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command, FromArgMatches};
+
+    use super::*;
+
+    fn filled(placeholder: &str, flags: &str) -> String {
+        let command = Args::augment_args(Command::new("explain").no_binary_name(true));
+        // Whoever runs the test may have credentials of their own in a variable.
+        let command = command.mut_args(|flag| flag.env(None));
+        let args = Args::from_arg_matches(&command.get_matches_from(flags.split(' '))).unwrap();
+        fill_in(&format!("downshift unstick demo {placeholder} FILE"), &args)
+    }
+
+    #[test]
+    fn the_command_signs_in_as_explain_did() {
+        for (placeholder, flags) in [
+            ("--azure-creds", "--azure-creds a.json"),
+            ("--azure-creds", "--azure-auth managed-identity"),
+            ("--aws-creds", "--role-arn arn:aws:iam::123456789012:role/r"),
+            (
+                "--aws-creds",
+                "--aws-creds a --aws-management-account 123456789012 --aws-management-creds b \
+                 --aws-management-role-arn arn:aws:iam::123456789012:role/r",
+            ),
+        ] {
+            let expected = format!("downshift unstick demo {flags}");
+            assert_eq!(filled(placeholder, flags), expected);
         }
     }
-    command
 }

@@ -70,6 +70,7 @@ struct Choice<'a> {
     record: &'a Record,
     leaks: Vec<&'a Entry>,
     is_gone: bool,
+    gap: Option<String>,
     ids: HashSet<CloudId>,
     /// The hold and the unfinished destroy go too.
     whole: bool,
@@ -127,7 +128,9 @@ fn choose(choices: &mut [Choice<'_>], target: &str) -> Result<()> {
 pub async fn run(args: Args) -> Result {
     let kube = args.kube.connect().await?;
     let ledger = Ledger::new(&kube, &args.kube.ledger.ledger_namespace);
-    let mut records = ledger.list().await?.records;
+    let listing = ledger.list().await?;
+    ui::warn_of(&listing.unreadable);
+    let mut records = listing.records;
     let namespace = args.namespace.as_ref();
     records.retain(|it| namespace.is_none_or(|wanted| *wanted == it.cluster.name.namespace));
     let inventory = match records.is_empty() {
@@ -148,6 +151,7 @@ pub async fn run(args: Args) -> Result {
             record,
             leaks: record.leaks(&view),
             is_gone: view.is_gone(),
+            gap: super::gap(record, &view),
             ids: HashSet::new(),
             whole: false,
         }
@@ -156,6 +160,12 @@ pub async fn run(args: Args) -> Result {
         choose(&mut choices, target.trim())?;
     }
     choices.retain(|choice| choice.whole || !choice.ids.is_empty());
+    let mut partial = choices.iter().filter(|choice| !choice.whole);
+    if let Some(gap) = partial.find_map(|choice| choice.gap.as_ref()) {
+        return Err(Failure::failed(format_args!(
+            "{gap}; nothing was forgotten, so fix that and run again"
+        )));
+    }
 
     let mut summary = Summary {
         dry_run: args.consent.dry_run,

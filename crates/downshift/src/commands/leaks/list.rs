@@ -26,6 +26,9 @@ struct Listing {
     /// Records that could not be read, and may hold more.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unreadable: Vec<String>,
+    /// Why some of the leaks may be none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gaps: Vec<String>,
 }
 
 fn leaks_of(record: &Record, inventory: &Inventory) -> Vec<Leak> {
@@ -78,8 +81,13 @@ pub async fn run(args: Args) -> Result {
             .flat_map(|record| leaks_of(record, &inventory))
             .collect(),
         unreadable: stored.unreadable,
+        gaps: records
+            .iter()
+            .filter_map(|record| super::gap(record, &View::new(&inventory, &record.cluster)))
+            .collect(),
     };
     ui::print(args.output.output, &listing, || table(&listing.leaks))?;
+    ui::warn_of(&listing.gaps);
     listing
         .unreadable
         .iter()

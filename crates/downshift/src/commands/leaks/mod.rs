@@ -3,6 +3,8 @@ mod list;
 mod settle;
 
 use clap::Subcommand;
+use downshift_core::ledger::Record;
+use downshift_core::view::View;
 
 use crate::exit::Result;
 
@@ -12,6 +14,15 @@ pub enum Command {
     List(list::Args),
     Settle(Box<settle::Args>),
     Forget(forget::Args),
+}
+
+/// Why an entry may pass for a leak although an object still guards it.
+fn gap(record: &Record, view: &View) -> Option<String> {
+    let (kind, why) = view.gaps().next().filter(|_| !record.is_of_a_sweep())?;
+    Some(format!(
+        "cannot tell what {} still guards, since its {kind} objects cannot be read: {why}",
+        record.cluster.name
+    ))
 }
 
 pub async fn run(command: Command) -> Result {
