@@ -275,3 +275,24 @@ fn a_hold_in_either_of_two_records_counts() {
         (scenario.pace, scenario.weather.delay) = (100, 10);
     });
 }
+
+#[test]
+fn a_destroy_clears_the_record_of_a_stopped_run_that_knew_only_leftovers() {
+    holds(150, |scenario| {
+        let cluster = alone(scenario, Verb::Destroy);
+        (cluster.guest_cleanup, cluster.guest_dead) = (true, true);
+        (cluster.provider, cluster.machines) = (Provider::Running, 0);
+        cluster.deleted = Some((Duration::from_hours(24), 100));
+        let controller = Command {
+            verb: Verb::Control,
+            ..scenario.command
+        };
+        // By then only the CAPI Cluster is left, which gives the infraID but not the platform.
+        scenario.rival = Some((Duration::from_millis(800), controller));
+        scenario
+            .meddling
+            .push((Duration::from_millis(100), Meddling::StripHostedCluster));
+        (scenario.pace, scenario.weather.delay) = (500, 8);
+        scenario.calm_after = Duration::from_secs(6);
+    });
+}

@@ -14,7 +14,7 @@ use std::time::Duration;
 use downshift_azure::{Arm, Azure};
 use downshift_core::azure::Teardown;
 use downshift_core::ledger::DestroyIntent;
-use downshift_core::model::{ClusterName, Identity};
+use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::plan::{Destroy, Policy, Rung};
 use downshift_engine::{
     Clouds, Engine, Event, Job, Known, Outcome, Reporter, Settling, TeardownJob, find,
@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::judge;
 use crate::scenario::{Command, Dice, Verb};
-use crate::world::{HOME, State, World};
+use crate::world::{HOME, State, World, described};
 
 /// Far below the defaults, since a seed costs in proportion to the seconds that it waits.
 const STALL_AFTER: SignedDuration = SignedDuration::from_secs(2);
@@ -157,7 +157,10 @@ impl Process {
                 let mut found = find(&engine, &records, &name, infra_id);
                 // With no record to say otherwise, `destroy` means whichever cluster has the name.
                 found.retain(|it| !records.is_empty() || it.infra_id == first.infra_id);
-                // The command line refuses leftovers that do not say where the cluster ran.
+                // The command line asks for `--infra-id` if nothing says where the cluster ran.
+                if matches!(&found[..], [it] if it.platform == Platform::Unknown) {
+                    found = vec![described(first)];
+                }
                 found.retain(|it| engine.clouds.of(it).is_ok());
                 found
             }

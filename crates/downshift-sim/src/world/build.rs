@@ -130,6 +130,18 @@ pub(super) fn populate(world: &World, state: &mut State) {
     }
 }
 
+/// A cluster as the flags of `destroy` describe it.
+pub fn described(spec: &ClusterSpec) -> Identity {
+    let group = ArmId::group(SUBSCRIPTION, &assets::home_group(spec)).expect("a valid group");
+    Identity {
+        infra_id: spec.infra_id.to_owned(),
+        platform: Platform::Azure,
+        base_domain: "example.com".to_owned(),
+        azure: Some(AzureSite::in_group(group)),
+        ..Identity::named(ClusterName::new(HOME, spec.name))
+    }
+}
+
 fn cluster_spec(spec: &ClusterSpec, index: usize) -> Spec {
     let group = |name: &str| ArmId::group(SUBSCRIPTION, name).expect("a valid group");
     let network = match spec.in_shared_group {
@@ -144,12 +156,9 @@ fn cluster_spec(spec: &ClusterSpec, index: usize) -> Spec {
     };
     Spec::Cluster(Box::new(model::ClusterSpec {
         identity: Identity {
-            infra_id: spec.infra_id.to_owned(),
             cluster_id: format!("id-{index}"),
-            platform: Platform::Azure,
-            base_domain: "example.com".to_owned(),
             azure: Some(site),
-            ..Identity::named(ClusterName::new(HOME, spec.name))
+            ..described(spec)
         },
         paused_until: (spec.mark == Some(Mark::Paused)).then(|| "true".to_owned()),
         managers: Vec::new(),

@@ -18,7 +18,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, timeout_at};
 
 pub use self::assets::{Asset, Class};
-pub use self::build::{HOME, THIRD_PARTY, blank};
+pub use self::build::{HOME, THIRD_PARTY, blank, described};
 pub use self::store::{Store, cluster_of};
 use crate::judge::{Promise, Violation};
 use crate::scenario::{ClusterSpec, Dice, Scenario, Weather};

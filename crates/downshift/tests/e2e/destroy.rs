@@ -2,8 +2,8 @@
 
 use downshift_lab::emulator::{LockLevel, Method, Record, Resource};
 use downshift_lab::{
-    ClusterSpec, DNS_GROUP, DNS_ZONE, Incident, Kind, Object, Purpose, Ref, Scene, Signal, StandIn,
-    names,
+    Cluster, ClusterSpec, DNS_GROUP, DNS_ZONE, Incident, Kind, Object, Purpose, Ref, Scene, Signal,
+    StandIn, names, wait_until,
 };
 use serde_json::json;
 
@@ -175,9 +175,8 @@ fn a_cluster_known_only_by_flags_loses_its_private_zone_in_a_group_that_stays() 
     }
 }
 
-#[test]
-fn leftovers_that_do_not_say_where_the_cluster_ran_take_its_infra_id() {
-    let scene = Scene::new();
+/// The cluster `vague`, without the objects that name its platform.
+fn unplaced(scene: &Scene) -> Cluster {
     let cluster = scene.create(ClusterSpec::new("vague").machines(0));
     StandIn::ALL
         .into_iter()
@@ -200,7 +199,44 @@ fn leftovers_that_do_not_say_where_the_cluster_ran_take_its_infra_id() {
     StandIn::ALL
         .into_iter()
         .for_each(|it| cluster.switch_on(it));
+    cluster
+}
 
+#[test]
+fn the_record_of_a_stopped_run_that_knew_only_leftovers_goes_with_its_infra_id() {
+    let scene = Scene::new();
+    let cluster = unplaced(&scene);
+    let records = || {
+        let mut maps = scene.list(Kind::CONFIG_MAP, scene.ledger_namespace());
+        maps.retain(|map| map.name().starts_with("record-"));
+        maps
+    };
+    let unstick = downshift(&scene).spawn("unstick vague -n {ns} --stall-after 2s");
+    wait_until("the cluster has a record", || !records().is_empty());
+    let left_behind = records().remove(0);
+    unstick.wait().assert_code(0);
+    scene.apply(json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {
+            "namespace": scene.ledger_namespace(),
+            "name": left_behind.name(),
+            "labels": left_behind["metadata"]["labels"],
+        },
+        "data": left_behind["data"],
+    }));
+
+    let flag = format!("--infra-id {}", cluster.infra_id);
+    assert_refused(&downshift(&scene).run(&destroy("vague")), &[&flag]);
+    let outcome = downshift(&scene).run(&format!("{} {flag}", destroy("vague")));
+    outcome.assert_code(0);
+    assert_eq!((records().len(), cluster.surviving(|_| true).len()), (0, 0));
+}
+
+#[test]
+fn leftovers_that_do_not_say_where_the_cluster_ran_take_its_infra_id() {
+    let scene = Scene::new();
+    let cluster = unplaced(&scene);
     let flag = format!("--infra-id {}", cluster.infra_id);
     assert_refused(&downshift(&scene).run(&destroy("vague")), &[&flag]);
     let outcome = downshift(&scene).run(&format!("{} {flag} --stall-after 2s", destroy("vague")));
