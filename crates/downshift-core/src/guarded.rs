@@ -50,7 +50,7 @@ pub fn guarded_by(view: &View, object: &Object, row: &Row) -> Vec<Resource> {
                 .unwrap_or_else(|| unverifiable("VM"))
         }
         (Guard::AzurePrivateLinkService, Spec::AzurePrivateLink(spec)) => {
-            let service = azure::private_link_service(cluster, &object.name, spec);
+            let service = azure::private_link_service(view, &object.name, spec);
             in_azure(
                 service.map(|id| vec![(id, Role::PrivateLinkService)]),
                 "private link service",
@@ -58,7 +58,7 @@ pub fn guarded_by(view: &View, object: &Object, row: &Row) -> Vec<Resource> {
         }
         (Guard::AzureMachine | Guard::AzurePrivateLinkService, _) => unverifiable("resources"),
         (Guard::AzurePrivateEndpoints, _) => {
-            in_azure(azure::private_endpoints(cluster), "private endpoints")
+            in_azure(azure::private_endpoints(view), "private endpoints")
         }
         (Guard::AwsInstance | Guard::AwsEndpoint | Guard::AwsEndpointService, _) => {
             aws::claimed(cluster, object, row.guard)

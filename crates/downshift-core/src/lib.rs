@@ -12,6 +12,7 @@ pub mod model;
 mod orphans;
 pub mod plan;
 pub mod proof;
+pub mod protection;
 pub mod resource;
 pub mod sweep;
 pub mod text;

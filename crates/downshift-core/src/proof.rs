@@ -5,6 +5,7 @@ mod tests;
 
 use std::cell::LazyCell;
 use std::collections::HashMap;
+use std::pin::Pin;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -17,6 +18,16 @@ use crate::resource::{CloudId, Resource};
 pub struct Owner {
     cluster: Identity,
     neighbours: Vec<Identity>,
+    consent: Consent,
+}
+
+/// What the user has allowed beyond the defaults.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Consent {
+    /// `--delete-guest-data`.
+    pub guest_data: bool,
+    /// `--override-hold`: machines that another copy of the cluster made are this one's now.
+    pub inherited_machines: bool,
 }
 
 impl Owner {
@@ -30,7 +41,25 @@ impl Owner {
                 .filter(|other| could_contest(cluster, &groups, other))
                 .cloned()
                 .collect(),
+            consent: Consent::default(),
         }
+    }
+
+    pub fn with(self, consent: Consent) -> Self {
+        Self { consent, ..self }
+    }
+
+    pub fn consent(&self) -> Consent {
+        self.consent
+    }
+
+    /// [`Sighting::Inherited`], if the machine of this name is so much older than the HostedCluster
+    /// that another copy once had it, and the user has not overridden that hold.
+    pub fn inherited(&self, machine: &str, made: Option<Timestamp>) -> Option<Sighting> {
+        let holds = !self.consent.inherited_machines && self.cluster.is_predated_by(made);
+        holds.then(|| {
+            Sighting::Inherited(format!("machine {machine} is older than the HostedCluster"))
+        })
     }
 
     pub fn cluster(&self) -> &Identity {
@@ -107,6 +136,11 @@ impl Ownership {
     }
 }
 
+/// Asks whether an [`Ownership`] still holds, and answers at once while it is fresh. An adapter awaits
+/// it just before each irreversible request, after any wait for a quota or a retry. On `false` it
+/// sends nothing, and reports [`Removal::Changed`].
+pub type Recheck<'a> = &'a (dyn Fn() -> Pin<Box<dyn Future<Output = bool> + Send + 'a>> + Sync);
+
 /// What one look at the cloud showed.
 #[derive(Debug)]
 pub enum Sighting {
@@ -124,6 +158,11 @@ pub enum Sighting {
     Shared,
     /// It is rightly not this cluster's to delete.
     Kept(String),
+    /// As `Kept`, because of a protection tag on it or on its group.
+    Protected(String),
+    /// Another copy of the cluster made this machine, or one that this search found, and may still
+    /// run on it. The whole cluster is then held. See [`Owner::inherited`].
+    Inherited(String),
     /// It exists, and may be the cluster's, but may not be deleted.
     Refused(String),
     Unknown(String),
@@ -175,6 +214,8 @@ pub enum Verdict {
     /// A search whose results are all in the ledger.
     Searched,
     Kept(String),
+    /// Kept for a protection tag.
+    Protected(String),
     /// The last machine to use it removes it.
     Shared,
     /// Proved to be the cluster's, and only looked at.
@@ -186,7 +227,15 @@ pub enum Verdict {
 impl Verdict {
     /// Whether nothing is left to do about the resource.
     pub fn is_final(&self) -> bool {
-        matches!(self, Self::Absent(_) | Self::Searched | Self::Kept(_))
+        matches!(self, Self::Absent(_) | Self::Searched) || self.why_kept().is_some()
+    }
+
+    /// Why it rightly stays.
+    pub fn why_kept(&self) -> Option<&str> {
+        match self {
+            Self::Kept(reason) | Self::Protected(reason) => Some(reason),
+            _ => None,
+        }
     }
 
     pub fn problem(&self) -> Option<&str> {

@@ -168,10 +168,13 @@ impl<K: ApiServer> Run<'_, K> {
         {
             if entry.is_open() {
                 outcome.left.push(Leak::of(&self.cluster.name, entry));
-            } else if let Some(Verdict::Kept(reason)) = findings.verdict(&entry.resource.id) {
+            } else if let Some(reason) = findings
+                .verdict(&entry.resource.id)
+                .and_then(Verdict::why_kept)
+            {
                 outcome.kept.push(Kept {
                     resource: entry.resource.id.clone(),
-                    reason: reason.clone(),
+                    reason: reason.to_owned(),
                 });
             }
         }

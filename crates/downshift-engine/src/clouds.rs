@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use downshift_aws::Aws;
 use downshift_azure::{Arm, Azure, CallCount, Credentials, Endpoints, ErrorKind};
 use downshift_core::model::{Identity, Platform};
-use downshift_core::proof::{Owner, Ownership, Removal, Sighting};
+use downshift_core::proof::{Owner, Ownership, Recheck, Removal, Sighting};
 use downshift_core::resource::Resource;
 use downshift_kube::ApiServer;
 use parking_lot::Mutex;
@@ -259,9 +259,10 @@ impl Cloud {
         &self,
         kube: &impl ApiServer,
         proof: Ownership,
+        recheck: Recheck<'_>,
     ) -> (Removal, Option<Sighting>) {
         match self {
-            Self::Azure(azure) => azure.delete_and_look(proof).await,
+            Self::Azure(azure) => azure.delete_and_look(proof, recheck).await,
             #[cfg(feature = "aws")]
             Self::Aws(aws) => (Box::pin(aws.delete(proof)).await, None),
             Self::KubeVirt => (Box::pin(kubevirt::delete(kube, proof)).await, None),

@@ -342,7 +342,7 @@ impl<K: ApiServer> Work<'_, K> {
                         false => Fate::Absent,
                     }
                 }
-                Some(Verdict::Kept(why)) => Fate::Kept(why.clone()),
+                Some(Verdict::Kept(why) | Verdict::Protected(why)) => Fate::Kept(why.clone()),
                 Some(Verdict::Unknown(why)) => Fate::Left(why.clone()),
                 Some(_) if withheld.contains_key(id) => Fate::Left(withheld[id].clone()),
                 _ if would_go(id) || group.as_ref().is_some_and(would_go) => Fate::WouldDelete,

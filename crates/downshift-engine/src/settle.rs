@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
-use downshift_core::proof::{Absence, Findings, Removal, Sighting, Verdict};
+use downshift_core::proof::{Absence, Findings, Ownership, Removal, Sighting, Verdict};
 use downshift_core::resource::{Resource, Role};
 use downshift_kube::{ApiServer, Page};
+use futures::FutureExt;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -15,6 +16,7 @@ use tokio::time::{Instant, sleep};
 use crate::Engine;
 use crate::clouds::Cloud;
 
+const PROOF_FRESH_FOR: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// How long one attempt waits for a deletion under way. Force must not sit out another's, which
@@ -139,6 +141,28 @@ impl<K: ApiServer> Settler<'_, K> {
         Ok(())
     }
 
+    /// A deletion can wait minutes for a quota or a retry, so an old proof is made again just before
+    /// the request leaves.
+    async fn delete(&self, proof: Ownership, proved: Instant) -> (Removal, Option<Sighting>) {
+        let (resource, kube) = (&proof.resource().clone(), &self.engine.kube);
+        let proved = &Mutex::new(proved);
+        let recheck = || {
+            async move {
+                if proved.lock().elapsed() < PROOF_FRESH_FOR {
+                    return true;
+                }
+                let Ok(owner) = self.engine.owner(self.cluster).await else {
+                    return false;
+                };
+                let sighting = self.cloud.inspect(kube, &owner, resource).await;
+                *proved.lock() = Instant::now();
+                matches!(sighting, Sighting::Ours(..))
+            }
+            .boxed()
+        };
+        self.cloud.delete(kube, proof, &recheck).await
+    }
+
     async fn resolve(
         &self,
         resource: &Resource,
@@ -147,13 +171,14 @@ impl<K: ApiServer> Settler<'_, K> {
     ) -> Result<Verdict, downshift_kube::KubeError> {
         let started = Instant::now();
         let (mut first_not_found, mut deletes, mut pause) = (None, 0, FIRST_PAUSE);
-        let mut already_seen = None;
+        let (mut already_seen, mut proved) = (None, started);
         loop {
             let (asked, sighting) = match already_seen.take() {
                 Some(seen) => seen,
                 None => {
                     let owner = self.engine.owner(self.cluster).await?;
                     let asked = self.engine.now();
+                    proved = Instant::now();
                     (
                         asked,
                         self.cloud
@@ -200,7 +225,7 @@ impl<K: ApiServer> Settler<'_, K> {
                         ));
                     }
                     deletes += 1;
-                    let (removal, seen) = self.cloud.delete(&self.engine.kube, proof).await;
+                    let (removal, seen) = self.delete(proof, proved).await;
                     already_seen = seen.map(|sighting| (asked, sighting));
                     match removal {
                         Removal::Done(absence) => {
@@ -228,7 +253,8 @@ impl<K: ApiServer> Settler<'_, K> {
                 }
                 Sighting::Shared => return Ok(Verdict::Shared),
                 Sighting::Kept(why) => return Ok(Verdict::Kept(why)),
-                Sighting::Refused(why) => {
+                Sighting::Protected(why) => return Ok(Verdict::Protected(why)),
+                Sighting::Refused(why) | Sighting::Inherited(why) => {
                     return Ok(Verdict::Present(format!("not deleted: {why}")));
                 }
                 Sighting::Unknown(why) => return Ok(Verdict::Unknown(why)),

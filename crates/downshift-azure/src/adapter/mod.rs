@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::azure::{self, ArmId, PROTECTION_TAG, protected, types};
-use downshift_core::proof::{Absence, Owner, Ownership, Removal, Sighting};
+use downshift_core::proof::{Absence, Owner, Ownership, Recheck, Removal, Sighting};
 use downshift_core::resource::{Resource, Role};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -67,7 +67,7 @@ impl Azure {
             return Ok(Sighting::Going);
         }
         if id.is_group() && found.tag(PROTECTION_TAG).is_some() {
-            return Ok(Sighting::Kept(protected(id)));
+            return Ok(Sighting::Protected(protected(id)));
         }
         let links = match resource.role {
             Role::PrivateZone => self
@@ -178,7 +178,7 @@ impl Azure {
             .cluster()
             .azure
             .as_ref()
-            .is_some_and(|site| site.depends_on(&scope));
+            .is_some_and(|site| site.lives_in(&scope));
         if is_clusters && self.is_protected(&scope).await? {
             return Ok(Sighting::Kept(protected(&scope)));
         }
@@ -205,11 +205,17 @@ impl Azure {
 
     /// Deletes what was proved to be the cluster's, and waits for the operation to end.
     pub async fn delete(&self, proof: Ownership) -> Removal {
-        self.delete_and_look(proof).await.0
+        self.delete_and_look(proof, &|| Box::pin(async { true }))
+            .await
+            .0
     }
 
     /// [`delete`](Self::delete), and what a read of the resource showed at the end, if one was made.
-    pub async fn delete_and_look(&self, proof: Ownership) -> (Removal, Option<Sighting>) {
+    pub async fn delete_and_look(
+        &self,
+        proof: Ownership,
+        recheck: Recheck<'_>,
+    ) -> (Removal, Option<Sighting>) {
         let role = proof.resource().role;
         let Some(id) = proof.resource().id.azure() else {
             return (
@@ -231,7 +237,7 @@ impl Azure {
                 return Ok(None);
             }
             self.arm
-                .delete_following(id, proof.etag(), follow)
+                .delete_following(id, proof.etag(), follow, Some(recheck))
                 .await
                 .map(Some)
         };

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
+use downshift_core::proof::Recheck;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
@@ -59,7 +60,7 @@ impl Arm {
     /// Deletes a resource or a group, and waits. `Ok` means that the operation ended or that there
     /// was nothing to delete; only [`Arm::get`] proves absence.
     pub async fn delete(&self, id: &ArmId, if_match: Option<&str>) -> Result<(), ArmError> {
-        self.delete_following(id, if_match, Follow::Operation)
+        self.delete_following(id, if_match, Follow::Operation, None)
             .await
             .map(drop)
     }
@@ -69,6 +70,7 @@ impl Arm {
         id: &ArmId,
         if_match: Option<&str>,
         follow: Follow,
+        recheck: Option<Recheck<'_>>,
     ) -> Result<End, ArmError> {
         let deadline = if id.is_group() {
             GROUP_DEADLINE
@@ -77,7 +79,7 @@ impl Arm {
         };
         timeout(
             deadline,
-            Box::pin(self.delete_when_free(id, if_match, follow)),
+            Box::pin(self.delete_when_free(id, if_match, follow, recheck)),
         )
         .await
         .unwrap_or_else(|_| {
@@ -102,6 +104,7 @@ impl Arm {
         id: &ArmId,
         if_match: Option<&str>,
         follow: Follow,
+        recheck: Option<Recheck<'_>>,
     ) -> Result<End, ArmError> {
         let mut url = self
             .0
@@ -119,7 +122,7 @@ impl Arm {
         };
         let started = Instant::now();
         loop {
-            let result = match self.0.transport.send(&request).await {
+            let result = match self.0.transport.send_checked(&request, recheck).await {
                 Ok(answer) if is_unfinished(&answer) => self.follow(id, answer, follow).await,
                 Ok(_) => Ok(End::Reported),
                 Err(error) if absence(id, &error).is_some() => Ok(End::Reported),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use azure_core::credentials::Secret;
 use downshift_core::azure::ArmId;
+use downshift_core::proof::Recheck;
 use parking_lot::Mutex;
 use reqwest::Method;
 use serde::Serialize;
@@ -115,6 +116,15 @@ impl Transport {
     }
 
     pub async fn send(&self, request: &Request<'_>) -> Result<Answer, ArmError> {
+        self.send_checked(request, None).await
+    }
+
+    /// Awaits `recheck` before each attempt, once the quota allows it.
+    pub async fn send_checked(
+        &self,
+        request: &Request<'_>,
+        recheck: Option<Recheck<'_>>,
+    ) -> Result<Answer, ArmError> {
         // Every request passes here, so no link in an answer can lead the token elsewhere.
         if request.url.origin() != self.endpoint.origin() {
             let origin = request.url.origin().ascii_serialization();
@@ -122,7 +132,7 @@ impl Transport {
             return Err(ArmError::new(ErrorKind::Other, "ForeignLink", message));
         }
         let deadline = Instant::now() + DEADLINE;
-        timeout_at(deadline, Box::pin(self.retry(request, deadline)))
+        timeout_at(deadline, Box::pin(self.retry(request, recheck, deadline)))
             .await
             .unwrap_or_else(|_| {
                 let message = format!("Azure gave no answer within {} s", DEADLINE.as_secs());
@@ -130,7 +140,12 @@ impl Transport {
             })
     }
 
-    async fn retry(&self, request: &Request<'_>, deadline: Instant) -> Result<Answer, ArmError> {
+    async fn retry(
+        &self,
+        request: &Request<'_>,
+        recheck: Option<Recheck<'_>>,
+        deadline: Instant,
+    ) -> Result<Answer, ArmError> {
         let Request {
             subscription,
             subject,
@@ -148,6 +163,12 @@ impl Transport {
                 Ok(token) => {
                     let admitted = self.limiter.admit(&quotas, deadline).await;
                     admitted.map_err(out_of_quota)?;
+                    if let Some(recheck) = recheck
+                        && !recheck().await
+                    {
+                        let message = "it changed while its deletion waited";
+                        return Err(ArmError::new(ErrorKind::Changed, "ProofOutdated", message));
+                    }
                     match self.exchange(request, token.as_ref()).await {
                         Ok(answer) => return Ok(answer),
                         Err(error) if error.code() == "ExpiredAuthenticationToken" && !renewed => {

@@ -1,7 +1,6 @@
 //! Whose a resource is, by what AWS shows of it.
 
 use super::{AwsId, AwsKind};
-use crate::azure::PROTECTION_TAG;
 use crate::model::Identity;
 use crate::proof::Sighting;
 
@@ -92,8 +91,8 @@ pub fn prove(cluster: &Identity, id: &AwsId, marks: &Marks) -> Result<(), Box<Si
     if marks.tag(&ours) != Some("owned") {
         return refuse(format!("it is not tagged {ours}=owned"));
     }
-    if marks.tag(PROTECTION_TAG).is_some() {
-        return refuse(format!("it is tagged {PROTECTION_TAG}"));
+    if let Some(tag) = crate::protection::tag_on(|key| marks.tag(key)) {
+        return refuse(format!("it is tagged {tag}"));
     }
     let is_rival = |(key, value): &&(String, String)| {
         key.starts_with(CLUSTER_TAG_PREFIX) && *key != ours && value == "owned"

@@ -4,6 +4,7 @@ mod id;
 mod infrastructure;
 mod machine;
 mod private_link;
+mod spec;
 
 pub use id::{ArmId, BadArmId};
 pub use infrastructure::{
@@ -11,13 +12,13 @@ pub use infrastructure::{
     role_assignment, teardown_order,
 };
 pub(crate) use machine::{machine_resources, reported_deleted};
-pub use private_link::{is_own_service_name, private_dns};
+pub use private_link::{base_domain_dns, is_own_service_name, link_domain, private_dns};
 pub(crate) use private_link::{private_endpoints, private_link_service};
+pub(crate) use spec::{operators_group, site};
 
 use crate::model::Identity;
 use crate::resource::{Resource, Role};
 
-/// Nothing in a group with this tag is touched. A reason for keeping such a group ends with it.
 pub const PROTECTION_TAG: &str = "DO-NOT-DELETE";
 
 /// The reason for which a group with that tag is kept.

@@ -205,7 +205,9 @@ impl Record {
             let (state, reason) = match findings.verdict(&entry.resource.id) {
                 None => continue,
                 Some(Verdict::Absent(_) | Verdict::Searched) => (EntryState::Closed, ""),
-                Some(Verdict::Kept(reason)) => (EntryState::Closed, reason.as_str()),
+                Some(Verdict::Kept(reason) | Verdict::Protected(reason)) => {
+                    (EntryState::Closed, reason.as_str())
+                }
                 Some(Verdict::Shared) => (EntryState::Present, "other machines still use it"),
                 Some(Verdict::Deletable) => (EntryState::Present, "it has not been deleted yet"),
                 Some(Verdict::Present(reason)) => (EntryState::Present, reason.as_str()),

@@ -1,5 +1,6 @@
 //! Who a cluster is. This outlives its HostedCluster, in the ledger.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
@@ -171,6 +172,14 @@ impl Identity {
             .is_some_and(|(made, gone)| made.duration_since(gone) > CLOCK_SKEW)
     }
 
+    /// Whether a machine made at this time was once another copy's, as after a restore. No machine
+    /// is made before its HostedCluster, and no clock is this far out.
+    pub fn is_predated_by(&self, made: Option<Timestamp>) -> bool {
+        const MARGIN: SignedDuration = SignedDuration::from_mins(10);
+        (self.created.zip(made))
+            .is_some_and(|(created, made)| created.duration_since(made) > MARGIN)
+    }
+
     /// Whether the cloud token is minted by the guest API server, and so dies with it.
     pub fn token_needs_guest(&self) -> bool {
         match self.platform {
@@ -198,6 +207,19 @@ pub struct AzureSite {
     pub managed_identity: bool,
     #[serde(default)]
     pub private: bool,
+    /// The DNS zones that its ingress writes `*.apps` in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<ArmId>,
+    /// The name of its private link's zone, where that is not the base domain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link_domain: Option<String>,
+    /// The client ID of each component's identity, by the component's name in role assignments.
+    #[serde(
+        default,
+        rename = "clientIDs",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub client_ids: BTreeMap<String, String>,
 }
 
 impl AzureSite {
@@ -208,11 +230,19 @@ impl AzureSite {
             network: Vec::new(),
             managed_identity: false,
             private: false,
+            zones: Vec::new(),
+            link_domain: None,
+            client_ids: BTreeMap::new(),
         }
     }
 
-    /// Whether the cluster would lose its home or its network if `id` were deleted.
-    pub fn depends_on(&self, id: &ArmId) -> bool {
+    /// Whether `id` is, or holds, the cluster's group or a part of its network.
+    pub fn lives_in(&self, id: &ArmId) -> bool {
         self.group == *id || self.network.iter().any(|used| used.is_within(id))
+    }
+
+    /// Whether the cluster would lose its home, its network or a DNS zone if `id` were deleted.
+    pub fn depends_on(&self, id: &ArmId) -> bool {
+        self.lives_in(id) || self.zones.iter().any(|zone| zone.is_within(id))
     }
 }

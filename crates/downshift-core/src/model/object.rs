@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Identity, Kind, Layer};
+use crate::azure::ArmId;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Object {
@@ -124,17 +125,21 @@ pub struct AzureMachineSpec {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct PrivateLinkSpec {
-    pub subscription: String,
-    pub group: String,
     pub service_id: Option<String>,
+    /// The management cluster's load balancer, whose group the service shares.
+    pub load_balancer_id: Option<String>,
+    /// The name of the private zone for the cluster's `api-` and `oauth-` records.
+    pub base_domain: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DeploymentSpec {
     pub replicas: i64,
     pub available: i64,
     /// Whether its pods start with the availability prober.
     pub gated: bool,
+    /// For the operator: where it makes private link services.
+    pub azure_group: Option<ArmId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -255,8 +260,8 @@ impl Object {
         }
     }
 
-    pub fn deployment_spec(&self) -> Option<DeploymentSpec> {
-        match self.spec {
+    pub fn deployment_spec(&self) -> Option<&DeploymentSpec> {
+        match &self.spec {
             Spec::Deployment(spec) => Some(spec),
             _ => None,
         }

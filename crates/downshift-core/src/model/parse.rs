@@ -6,13 +6,11 @@ use serde_json::Value;
 
 use super::names::{self, PROBER};
 use super::{
-    AzureMachineSpec, AzureSite, ClusterName, ClusterSpec, Condition, DeploymentSpec, Finalizer,
-    Identity, Kind, Layer, MachineSpec, Object, OwnerRef, Platform, PodState, PrivateLinkSpec,
-    Spec,
+    AzureMachineSpec, ClusterName, ClusterSpec, Condition, DeploymentSpec, Finalizer, Identity,
+    Kind, Layer, MachineSpec, Object, OwnerRef, Platform, PodState, PrivateLinkSpec, Spec,
 };
 use crate::aws::AwsSite;
-use crate::azure::ArmId;
-use crate::finalizer;
+use crate::{azure, finalizer};
 
 /// A HostedCluster has some thirty conditions, and all but these freeze when deletion starts.
 const CLUSTER_CONDITIONS: [&str; 9] = [
@@ -185,9 +183,9 @@ fn spec(object: &Object, value: &Value) -> Spec {
             group: text(&spec["resourceGroup"]),
         },
         (Layer::PrivateLink, _) => Spec::AzurePrivateLink(Box::new(PrivateLinkSpec {
-            subscription: text(&spec["subscriptionID"]),
-            group: text(&spec["resourceGroupName"]),
             service_id: some_text(&status["privateLinkServiceID"]),
+            load_balancer_id: some_text(&status["internalLoadBalancerID"]),
+            base_domain: some_text(&spec["baseDomain"]),
         })),
         _ if object.kind.platform == Some(Platform::KubeVirt) => {
             let namespace = some_text(&spec["virtualMachineTemplate"]["metadata"]["namespace"]);
@@ -217,6 +215,7 @@ fn spec(object: &Object, value: &Value) -> Spec {
             replicas: spec["replicas"].as_i64().unwrap_or(1),
             available: status["availableReplicas"].as_i64().unwrap_or_default(),
             gated: has_prober(&spec["template"]["spec"]),
+            azure_group: azure::operators_group(&spec["template"]["spec"]),
         }),
         (Layer::Pod, _) if spec.is_object() => pod(object, spec, status),
         _ => Spec::None,
@@ -240,7 +239,7 @@ fn cluster(object: &Object, meta: &Value, spec: &Value) -> ClusterSpec {
             gone_since: None,
             base_domain: text(&spec["dns"]["baseDomain"]),
             base_domain_prefix: spec["dns"]["baseDomainPrefix"].as_str().map(str::to_owned),
-            azure: azure_site(&spec["platform"]["azure"]),
+            azure: azure::site(&object.name, spec),
             aws: aws_site(&spec["platform"]["aws"]),
             external_infrastructure: spec["platform"]["kubevirt"]["credentials"].is_object(),
         },
@@ -259,28 +258,6 @@ fn aws_site(aws: &Value) -> Option<AwsSite> {
     let roles = roles.map(|role| aws["rolesRef"][role].as_str().unwrap_or_default());
     let shared_vpc_role = aws["sharedVPC"]["rolesRef"]["controlPlaneARN"].as_str();
     AwsSite::new(aws["region"].as_str()?, &roles, shared_vpc_role)
-}
-
-fn azure_site(azure: &Value) -> Option<AzureSite> {
-    let group = ArmId::group(
-        azure["subscriptionID"].as_str()?,
-        azure["resourceGroup"].as_str()?,
-    );
-    let network = ["vnetID", "subnetID", "securityGroupID"].iter();
-    Some(AzureSite {
-        cloud: text(&azure["cloud"]),
-        group: group.ok()?,
-        network: network
-            .filter_map(|field| azure[field].as_str()?.parse().ok())
-            .collect(),
-        // Before 4.20 the identities sat directly under `azure`.
-        managed_identity: azure["azureAuthenticationConfig"]["managedIdentities"].is_object()
-            || azure["managedIdentities"].is_object(),
-        private: matches!(
-            azure["topology"].as_str(),
-            Some("Private" | "PublicAndPrivate")
-        ),
-    })
 }
 
 fn machine(spec: &Value, status: &Value) -> MachineSpec {

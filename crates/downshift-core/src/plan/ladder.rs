@@ -170,21 +170,13 @@ fn lift_gate(situation: &Situation, judge: &Judge) -> Attempt {
             });
         }
         let home = azure::home(view.cluster);
-        let protected = home
-            .as_ref()
-            .and_then(|home| home.id.azure())
-            .map(azure::protected);
         match home.and_then(|home| situation.findings.verdict(&home.id)) {
             Some(Verdict::Absent(_)) => {
                 return Err(
                     "the resource group is gone, and the provider's role with it".to_owned(),
                 );
             }
-            Some(Verdict::Kept(why))
-                if protected.is_some_and(|it| it.eq_ignore_ascii_case(why)) =>
-            {
-                return Err(why.clone());
-            }
+            Some(Verdict::Protected(why)) => return Err(why.clone()),
             _ => {}
         }
     }

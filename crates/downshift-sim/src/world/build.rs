@@ -100,6 +100,7 @@ impl Draft for Object {
 fn deployment(namespace: &str, name: &str, replicas: i64, is_up: bool, gated: bool) -> Object {
     let available = replicas * i64::from(is_up);
     let spec = DeploymentSpec {
+        azure_group: None,
         replicas,
         available,
         gated,
@@ -311,9 +312,12 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
                 .held(LINK_SERVICE)
                 .under("HostedControlPlane", name)
                 .with(Spec::AzurePrivateLink(Box::new(PrivateLinkSpec {
-                    subscription: SUBSCRIPTION.to_owned(),
-                    group: assets::MANAGEMENT_GROUP.to_owned(),
                     service_id: None,
+                    load_balancer_id: Some(format!(
+                        "/subscriptions/{SUBSCRIPTION}/resourceGroups/{}/providers/Microsoft.Network/loadBalancers/internal",
+                        assets::MANAGEMENT_GROUP
+                    )),
+                    base_domain: None,
                 }))),
         );
     }

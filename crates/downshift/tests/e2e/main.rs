@@ -22,6 +22,7 @@ mod deprovision;
 mod destroy;
 mod diagnosis;
 mod force;
+mod holds;
 mod leaks;
 mod namesakes;
 mod platforms;

@@ -191,20 +191,34 @@ fn so_is_one_whose_control_plane_stays_on_after_giving_up() {
 }
 
 #[test]
-fn a_private_link_service_is_not_named_after_a_cluster_id_that_is_unknown() {
-    let role = |cluster_id| {
-        let spec = json!({ "subscriptionID": "s", "resourceGroupName": "management" });
+fn a_private_link_service_is_looked_for_only_where_it_can_be() {
+    let guarded = |cluster_id, status| {
+        // The spec names the guest's group, where the service never is.
+        let spec = json!({ "subscriptionID": "s", "resourceGroupName": "guest" });
         let world = at_control_plane()
             .set("HostedCluster", "spec clusterID", json!(cluster_id))
             .containing(
                 "AzurePrivateLinkService",
                 "hypershift.openshift.io/azure-pls-cleanup",
             )
-            .set("x", "spec", spec);
-        Vec::from_iter(world.guarded().iter().map(|it| it.role))
+            .set("x", "spec", spec)
+            .set("x", "status", status);
+        let place = |id: &crate::azure::ArmId| id.group_name().to_owned();
+        Vec::from_iter(
+            world
+                .guarded()
+                .iter()
+                .map(|it| (it.role, it.id.azure().map(place))),
+        )
     };
-    assert_eq!(role("1234"), [Role::PrivateLinkService]);
-    assert_eq!(role(""), [Role::Unverifiable]);
+    let balancer = json!({ "internalLoadBalancerID":
+        "/subscriptions/m/resourceGroups/management/providers/Microsoft.Network/loadBalancers/b" });
+    assert_eq!(
+        guarded("1234", balancer.clone()),
+        [(Role::PrivateLinkService, Some("management".into()))]
+    );
+    assert_eq!(guarded("", balancer), [(Role::Unverifiable, None)]);
+    assert_eq!(guarded("1234", json!({})), [(Role::Unverifiable, None)]);
 }
 
 #[test]

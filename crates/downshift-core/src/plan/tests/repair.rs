@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::objects::*;
 use super::world::*;
-use crate::azure::PROTECTION_TAG;
 use crate::model::names::{self, CLUSTER_API, GUEST_API, PROVIDER};
 use crate::plan::{Action, Change, Rung};
 use crate::proof::Verdict;
@@ -40,7 +39,7 @@ fn the_group_is_looked_up_before_the_gate_is_lifted() {
 
 #[test]
 fn the_gate_stays_where_lifting_it_would_be_useless_or_unsafe() {
-    let protected = format!("{GROUP} is tagged {PROTECTION_TAG}");
+    let protected = "any words at all".to_owned();
     let mut twin = cluster("twin").remove(0);
     twin["spec"]["infraID"] = json!("demo-x7k2p");
     #[rustfmt::skip]
@@ -48,7 +47,7 @@ fn the_gate_stays_where_lifting_it_would_be_useless_or_unsafe() {
         (deadlocked(), "past the gate the provider would have no cloud token, which the guest API mints"),
         (gated().but(|it| it.objects.push(twin)), "HostedCluster twin has the same infraID"),
         (gated().looked(GROUP, absent()), "the resource group is gone, and the provider's role with it"),
-        (gated().looked(GROUP, Verdict::Kept(protected.clone())), &protected),
+        (gated().looked(GROUP, Verdict::Protected(protected.clone())), &protected),
         (gated().destroying(), "the resource group is to be deleted anyway"),
         (gated().with_probing_pod().deleting(&[PROVIDER.name]), "Deployment capi-provider is being deleted"),
         (shrinking().with_managed_identity().down(PROVIDER).down(GUEST_API), "the cluster is not being deleted"),

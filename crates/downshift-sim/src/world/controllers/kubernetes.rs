@@ -18,7 +18,7 @@ impl Pass<'_> {
         provider
             .filter(|_| self.spec().provider == Provider::Gated)
             .is_some_and(|provider| {
-                let spec = provider.deployment_spec();
+                let spec = provider.deployment_spec().cloned();
                 let waiting = spec.filter(|spec| !spec.gated && spec.available < spec.replicas);
                 waiting.is_some_and(|mut spec| {
                     spec.available = spec.replicas;

@@ -1,0 +1,1 @@
+//! Copies of a cluster that must be left alone.
