@@ -3,7 +3,7 @@
 use super::{AwsId, AwsKind, AwsSite};
 use crate::finalizer::Guard;
 use crate::model::{Identity, Object, Spec};
-use crate::resource::{CloudId, Role};
+use crate::resource::{CloudId, Resource, Role};
 
 pub(crate) fn search(cluster: &Identity, kind: AwsKind) -> Option<AwsId> {
     cluster.aws.as_ref()?.id(kind, &cluster.infra_id)
@@ -83,8 +83,9 @@ pub(crate) fn claimed(cluster: &Identity, object: &Object, guard: Guard) -> Vec<
 
 /// Whether the provider says that it terminated the machine's instance. Nothing on an
 /// AWSEndpointService says as much: its finalizers go the same way when they are stripped.
-pub(crate) fn reported_deleted(machine: &Object) -> bool {
+pub(crate) fn reported_deleted(machine: &Object, resource: &Resource) -> bool {
     let report = machine.condition_is("InstanceReady", false);
     machine.kind.name == "AWSMachine"
+        && resource.holder == machine.to_string()
         && report.is_some_and(|it| ["Deleted", "InstanceTerminated"].contains(&&*it.reason))
 }

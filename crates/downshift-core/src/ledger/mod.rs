@@ -1,5 +1,6 @@
 //! The ledger: what outlives a cluster. One record for each deletion.
 
+mod elsewhere;
 mod observe;
 
 use std::collections::{BTreeMap, HashSet};
