@@ -10,6 +10,7 @@ mod leaks;
 mod outcome;
 mod preview;
 mod reading;
+mod remember;
 mod run;
 mod settle;
 mod swept;
@@ -21,7 +22,7 @@ use std::time::Duration;
 use downshift_core::azure::{self, Teardown};
 use downshift_core::ledger::{DestroyIntent, Record};
 use downshift_core::model::{ClusterName, Identity, Inventory};
-use downshift_core::plan::{self, Policy, Refusal};
+use downshift_core::plan::{self, Policy};
 use downshift_core::proof::Owner;
 use downshift_core::resource::Resource;
 use downshift_core::view::{self, View};
@@ -137,29 +138,6 @@ impl<K: ApiServer> Engine<K> {
     pub fn keep_groups(&self, names: &[String]) {
         self.kept_groups
             .get_or_init(|| names.iter().map(|name| name.to_lowercase()).collect());
-    }
-
-    /// Writes down why a cluster is left alone, while that can still be seen: the signs go with its
-    /// objects, and its entries would then pass for leaks.
-    pub async fn remember(&self, view: &View<'_>, refusal: &Refusal) -> Result<(), KubeError> {
-        let page = self.ledger.page(view.cluster);
-        page.reload().await?;
-        let has_record = page.receipt().await.is_some();
-        let blank = Record::open(
-            view.cluster.clone(),
-            view.deleting_since().unwrap_or_else(|| self.now()),
-        );
-        match refusal {
-            Refusal::Held(_) if has_record || !view.is_live() => page
-                .update(&blank, |record| record.held = true)
-                .await
-                .map(drop),
-            Refusal::Protected if has_record => page
-                .update(&blank, |record| record.protected = true)
-                .await
-                .map(drop),
-            _ => Ok(()),
-        }
     }
 
     /// Does `work`, and drops it as soon as the watches show the cluster protected or held. Work in
