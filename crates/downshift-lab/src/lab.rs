@@ -17,7 +17,7 @@ use crate::kube::{Kind, Mirror, Object, Ref};
 use crate::names::{OPERATOR, OPERATOR_NAMESPACE};
 use crate::standin::World;
 use crate::wait::{eventually, until};
-use crate::{Scene, wait_until};
+use crate::{Release, Scene, wait_until};
 
 const DEAD_API_SERVICE: &str = "v1beta1.metrics.k8s.io";
 
@@ -29,6 +29,8 @@ pub struct Options {
     /// Holds real CRDs, one to a `.yaml` file, which replace the minimal ones.
     pub crd_dir: Option<PathBuf>,
     pub capi: Capi,
+    /// The operator's, and so its CRDs'.
+    pub release: Release,
     /// Kinds whose CRDs are left out until [`Lab::install_crd`].
     pub without_crds: Vec<Kind>,
 }
@@ -44,6 +46,7 @@ impl Default for Options {
             bin_dir: directory("DOWNSHIFT_LAB_BIN_DIR"),
             crd_dir: directory("DOWNSHIFT_LAB_CRDS"),
             capi: Capi::default(),
+            release: Release::default(),
             without_crds: Vec::new(),
         }
     }
@@ -97,7 +100,12 @@ impl Lab {
         let (plane, world) = runtime.block_on(async {
             let mut plane =
                 ControlPlane::start(options.bin_dir.as_deref(), options.capi.stored()).await?;
-            let world = World::start(plane.api.clone(), plane.etcd.clone(), plane.dir());
+            let world = World::start(
+                plane.api.clone(),
+                plane.etcd.clone(),
+                plane.dir(),
+                options.release,
+            );
             crds::install(&plane.api, crds.iter()).await?;
             plane.start_controller_manager()?;
             plane

@@ -19,6 +19,7 @@ pub async fn build(
     subscription: &Subscription,
     mut layout: Layout,
 ) -> Result<Built> {
+    layout.spec.operator.get_or_insert(world.release);
     match layout.spec.platform {
         Platform::Azure => {}
         Platform::Aws => crate::aws::seed(&world.moto, &mut layout).await?,

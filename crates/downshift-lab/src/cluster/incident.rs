@@ -41,6 +41,8 @@ pub enum Incident {
     Hook,
     /// The operator cannot delete an AWS endpoint service or a GCP service attachment.
     OperatorDenied,
+    /// The guest API server is up, but its controllers delete nothing, so its clean-up times out.
+    GuestCleanupHangs,
 }
 
 impl Built {
@@ -91,6 +93,9 @@ impl Built {
             }
             Incident::OperatorDenied => {
                 world.change_site(namespace, |site| site.operator_denied = true)
+            }
+            Incident::GuestCleanupHangs => {
+                world.change_site(namespace, |site| site.cleanup_hangs = true)
             }
             Incident::Migrated => self.migrate(world).await?,
             Incident::ForeignFinalizer => {

@@ -8,8 +8,6 @@ use super::{Identity, Layout, Platform};
 use crate::kube::{CapiVersion, Kind, Object};
 use crate::names::*;
 
-const RELEASE: &str = "registry.invalid/ocp-release:4.21.0-x86_64";
-
 pub struct Manifests<'a> {
     pub layout: &'a Layout,
     pub capi: CapiVersion,
@@ -29,6 +27,10 @@ fn holds(kinds: &[&str]) -> Vec<Value> {
 }
 
 impl Manifests<'_> {
+    fn release_image(&self) -> &'static str {
+        self.layout.spec.control_plane_release().image()
+    }
+
     pub fn namespace(&self) -> Value {
         json!({"metadata": {
             "name": self.layout.control_plane_namespace,
@@ -39,7 +41,7 @@ impl Manifests<'_> {
     pub fn hosted_cluster(&self) -> Value {
         let layout = self.layout;
         let mut spec = self.control_plane_spec();
-        spec["release"] = json!({"image": RELEASE});
+        spec["release"] = json!({"image": self.release_image()});
         spec["networking"] = json!({
             "networkType": "OVNKubernetes",
             "clusterNetwork": [{"cidr": "10.132.0.0/14"}], "serviceNetwork": [{"cidr": "172.31.0.0/16"}],
@@ -71,7 +73,7 @@ impl Manifests<'_> {
             metadata["annotations"][CLEANUP_ANNOTATION] = json!(opt_in);
         }
         let mut spec = self.control_plane_spec();
-        spec["releaseImage"] = json!(RELEASE);
+        spec["releaseImage"] = json!(self.release_image());
         spec["sshKey"] = json!({"name": ""});
         let mut object = json!({"metadata": metadata, "spec": spec});
         self.valid_credentials(&mut object);
@@ -174,7 +176,7 @@ impl Manifests<'_> {
                 "finalizers": [HYPERSHIFT_FINALIZER], "ownerReferences": owned_by(hosted_cluster),
             },
             "spec": {
-                "clusterName": layout.name, "replicas": layout.spec.machines, "release": {"image": RELEASE},
+                "clusterName": layout.name, "replicas": layout.spec.machines, "release": {"image": self.release_image()},
                 "management": {"upgradeType": "Replace"}, "platform": platform,
             },
             "status": {"replicas": layout.spec.machines, "conditions": holds(&["Ready"])},

@@ -57,7 +57,8 @@ impl Built {
             // The names now belong to a cluster created after this one had gone.
             return Vec::new();
         }
-        let keep_namespace = latest.annotation(names::KEEP_NAMESPACE_ANNOTATION) == Some("true");
+        let keep_namespace = layout.spec.operator_release().can_keep_namespace()
+            && latest.annotation(names::KEEP_NAMESPACE_ANNOTATION) == Some("true");
         (0..layout.pools.len())
             .map(|index| layout.node_pool(index))
             .chain([layout.hosted_cluster(), layout.namespace_object()])

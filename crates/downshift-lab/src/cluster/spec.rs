@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Incident, Platform};
+use crate::Release;
 
 /// How a cluster's controllers get their Azure credentials.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub struct ClusterSpec {
     pub(super) name: String,
     pub(super) infra_id: Option<String>,
     pub(crate) platform: Platform,
+    release: Option<Release>,
+    pub(super) operator: Option<Release>,
     pub(crate) karpenter: bool,
     pub(super) external_kubevirt: bool,
     pub(super) identity: Identity,
@@ -32,6 +35,7 @@ pub struct ClusterSpec {
     pub(super) public_ips: bool,
     pub(super) csi_volume: bool,
     pub(super) guest_resources: bool,
+    pub(crate) retained_volume: bool,
     pub(crate) private_link: bool,
     pub(super) dns_records: bool,
     pub(super) customer_group: Option<String>,
@@ -72,6 +76,31 @@ impl ClusterSpec {
             machines,
             ..self
         }
+    }
+
+    /// Its control plane's release. The default is 4.22, or the operator's if that is older.
+    pub fn release(self, release: Release) -> Self {
+        Self {
+            release: Some(release),
+            ..self
+        }
+    }
+
+    /// The operator treats this cluster as that release would. The CRDs stay the lab's.
+    pub fn operator(self, release: Release) -> Self {
+        Self {
+            operator: Some(release),
+            ..self
+        }
+    }
+
+    pub(crate) fn operator_release(&self) -> Release {
+        self.operator.unwrap_or_default()
+    }
+
+    pub(crate) fn control_plane_release(&self) -> Release {
+        self.release
+            .unwrap_or(self.operator_release().min(Release::V4_22))
     }
 
     /// On AWS, Karpenter has launched one instance, which no object here names.
@@ -139,6 +168,14 @@ impl ClusterSpec {
     pub fn guest_resources(self) -> Self {
         Self {
             guest_resources: true,
+            ..self
+        }
+    }
+
+    /// The guest has a volume with the `Retain` policy, so its clean-up can only time out.
+    pub fn retained_volume(self) -> Self {
+        Self {
+            retained_volume: true,
             ..self
         }
     }

@@ -48,9 +48,22 @@ impl Manifests<'_> {
         )
     }
 
+    fn component_finalizers(&self) -> &'static [&'static str] {
+        if self
+            .layout
+            .spec
+            .operator_release()
+            .guards_capi_deployments()
+        {
+            &[COMPONENT_FINALIZER]
+        } else {
+            &[]
+        }
+    }
+
     pub fn cluster_api(&self) -> Value {
         deployment(
-            self.cluster_metadata(CLUSTER_API, &[COMPONENT_FINALIZER]),
+            self.cluster_metadata(CLUSTER_API, self.component_finalizers()),
             CLUSTER_API,
         )
     }
@@ -66,7 +79,7 @@ impl Manifests<'_> {
 
     pub fn provider(&self) -> Value {
         let mut object = deployment(
-            self.cluster_metadata(PROVIDER, &[COMPONENT_FINALIZER]),
+            self.cluster_metadata(PROVIDER, self.component_finalizers()),
             PROVIDER,
         );
         object["spec"]["template"]["metadata"]["labels"]["control-plane"] =

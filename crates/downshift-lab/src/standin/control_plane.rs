@@ -1,5 +1,6 @@
 //! The control-plane operator, and the guest clean-up that it waits for.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -7,12 +8,18 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::world::{Site, condition, since};
-use super::{Guest, Next, StandIn, World, platforms};
+use super::{Guest, Next, StandIn, World, operator, platforms};
 use crate::kube::{Kind, Object};
 use crate::names::*;
 use crate::{Platform, Purpose};
 
-const CLEANUP: &str = "CloudResourcesDestroyed";
+pub const CLEANUP: &str = "CloudResourcesDestroyed";
+const SKIPPED: &str = "CloudResourcesCleanupSkipped";
+const TIMED_OUT: &str = "CloudResourcesDeletionTimedOut";
+const REGISTRY: &str = "image-registry";
+const BALANCERS: &str = "loadbalancers";
+const VOLUMES: &str = "persistent-volumes";
+const SNAPSHOTS: &str = "volume-snapshots";
 const SCALED_DOWN: &str = "CVOScaledDown";
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(600);
 const RECHECK: Duration = Duration::from_secs(30);
@@ -97,17 +104,17 @@ async fn clean_guest(world: &World, site: &Site, control_plane: &Value) -> Resul
         world
             .set_condition(CONTROL_PLANE, control_plane, scaled_down)
             .await?;
-        let Some(verdict) = cleanup_verdict(world, site, control_plane).await else {
-            return Ok(Next::After(RECHECK));
-        };
-        let unfinished =
-            ["RemainingCloudResources", "ErrorOccurred"].contains(&verdict.text("/reason"));
-        world
-            .set_condition(CONTROL_PLANE, control_plane, verdict)
-            .await?;
-        if unfinished {
+        let (report, is_over) = cleanup_pass(world, site, control_plane).await;
+        if let Some(report) = report {
+            world
+                .set_condition(CONTROL_PLANE, control_plane, report)
+                .await?;
+        }
+        if !is_over {
             return Ok(Next::After(RECHECK));
         }
+        // The real operator races the HostedControlPlane's removal for this. Here it always wins.
+        operator::copy_cleanup_report(world, namespace).await?;
     }
     world
         .release(CONTROL_PLANE, control_plane, HYPERSHIFT_FINALIZER)
@@ -115,61 +122,73 @@ async fn clean_guest(world: &World, site: &Site, control_plane: &Value) -> Resul
     Ok(Next::OnChange)
 }
 
-/// `None` while nobody reports, because the operator that cleans the guest is gated too.
-async fn cleanup_verdict(world: &World, site: &Site, control_plane: &Value) -> Option<Value> {
-    let namespace = control_plane.namespace();
-    let unclean = |reason, message: &str| Some(condition(CLEANUP, false, reason, message));
-    let skipped = |why| {
-        unclean(
-            "CloudResourcesCleanupSkipped",
-            &format!("Cleanup skipped: {why}"),
-        )
+/// What `CloudResourcesDestroyed` says next, if anything, and whether the wait for it is over.
+///
+/// `removeCloudResources` in openshift/hypershift
+/// `control-plane-operator/controllers/hostedcontrolplane/hostedcontrolplane_controller.go`, which
+/// also sets `CVOScaledDown`.
+async fn cleanup_pass(world: &World, site: &Site, control_plane: &Value) -> (Option<Value>, bool) {
+    let is_final = |report: &Value| {
+        report["status"] == "True" || [SKIPPED, TIMED_OUT].contains(&report.text("/reason"))
     };
-    let last_report = [CLEANUP, SCALED_DOWN]
-        .map(|kind| control_plane.condition(kind))
-        .into_iter()
-        .find(|it| !it.is_null());
-    let waited = last_report
-        .map(|report| since(report, "/lastTransitionTime"))
-        .unwrap_or_default();
-
-    if waited >= CLEANUP_TIMEOUT {
-        return unclean(
-            "CloudResourcesDeletionTimedOut",
-            "Giving up on cloud resource deletion after 10m",
-        );
+    let last = control_plane.condition(CLEANUP);
+    if is_final(last) {
+        return (None, true);
     }
+    let waited = match last {
+        Value::Null => since(control_plane.condition(SCALED_DOWN), "/lastTransitionTime"),
+        last => since(last, "/lastTransitionTime"),
+    };
+    if waited >= CLEANUP_TIMEOUT {
+        let minutes = waited.as_secs() / 60;
+        let mut message = format!("Giving up on cloud resource deletion after {minutes}m");
+        if !last.text("/message").is_empty() {
+            message += &format!(" (last status: {})", last.text("/message"));
+        }
+        let report = (site.control_plane_release.reports_cleanup_timeout())
+            .then(|| condition(CLEANUP, false, TIMED_OUT, &message));
+        return (report, true);
+    }
+    let report = guest_report(world, site, control_plane.namespace(), waited).await;
+    let is_over = report.as_ref().is_some_and(is_final);
+    (report, is_over)
+}
+
+/// One pass of the operator that cleans the guest. `None` while it is gated too, and says nothing.
+///
+/// `destroyCloudResources` in openshift/hypershift
+/// `control-plane-operator/hostedclusterconfigoperator/controllers/resources/resources.go`. The
+/// reasons for skipping are in `support/util/cleanup_tracker.go`.
+async fn guest_report(
+    world: &World,
+    site: &Site,
+    namespace: &str,
+    waited: Duration,
+) -> Option<Value> {
+    let unclean = |reason, message: &str| Some(condition(CLEANUP, false, reason, message));
+    let skipped = |why| unclean(SKIPPED, &format!("Cleanup skipped: {why}"));
     if site.guest == Guest::DeadAndRestarted {
         return None;
     }
-    if world
-        .mirror
-        .get(Kind::DEPLOYMENT, namespace, GUEST_API)
-        .is_none()
-    {
-        return skipped("KubeAPIServerUnavailable");
-    }
     if !world.guest_is_up(namespace) {
-        if waited >= CONNECTION_TIMEOUT {
-            return skipped("MaxConnectionFailuresExceeded");
+        if site.control_plane_release.skips_unreachable_guest() {
+            if (world.mirror.get(Kind::DEPLOYMENT, namespace, GUEST_API)).is_none() {
+                return skipped("KubeAPIServerUnavailable");
+            }
+            if waited >= CONNECTION_TIMEOUT {
+                return skipped("MaxConnectionFailuresExceeded");
+            }
         }
+        // No source for what follows "Error:", which is the client's own text.
         return unclean(
             "ErrorOccurred",
             "Error: cannot reach the guest API server: connection refused",
         );
     }
-    let resources = site
-        .resources
-        .iter()
-        .filter(|resource| resource.purpose == Purpose::Guest);
-    let deletions =
-        join_all(resources.map(|resource| site.guest_controllers.delete_and_wait(&resource.id)))
-            .await;
-    if deletions.iter().any(Result::is_err) {
-        return unclean(
-            "RemainingCloudResources",
-            "Remaining resources: image-registry,loadbalancers,persistent-volumes",
-        );
+    let remaining = Vec::from_iter(delete_guest_resources(site).await);
+    if !remaining.is_empty() {
+        let message = format!("Remaining resources: {}", remaining.join(","));
+        return unclean("RemainingCloudResources", &message);
     }
     Some(condition(
         CLEANUP,
@@ -177,4 +196,36 @@ async fn cleanup_verdict(world: &World, site: &Site, control_plane: &Value) -> O
         CLEANUP,
         "All guest resources destroyed",
     ))
+}
+
+/// Returns upstream's names for what remains. It deletes claims and never a volume, and then waits
+/// until no volume is listed, which a retained one always is.
+async fn delete_guest_resources(site: &Site) -> BTreeSet<&'static str> {
+    if site.cleanup_hangs {
+        return [REGISTRY, BALANCERS, VOLUMES].into();
+    }
+    let deletions = (site.resources.iter())
+        .filter(|resource| resource.purpose == Purpose::Guest)
+        .map(|resource| (&resource.id, category(&resource.id)))
+        .filter(|(_, category)| {
+            *category != SNAPSHOTS || site.control_plane_release.deletes_volume_snapshots()
+        })
+        .map(|(id, category)| async move {
+            let deletion = site.guest_controllers.delete_and_wait(id).await;
+            deletion.is_err().then_some(category)
+        });
+    let failed = join_all(deletions).await.into_iter().flatten();
+    failed
+        .chain(site.has_retained_volume.then_some(VOLUMES))
+        .collect()
+}
+
+fn category(id: &str) -> &'static str {
+    match id.rsplit('/').nth(1) {
+        Some("disks") => VOLUMES,
+        Some("snapshots") => SNAPSHOTS,
+        Some("storageAccounts") => REGISTRY,
+        Some("A" | "AAAA") => "ingress-controllers",
+        _ => BALANCERS,
+    }
 }

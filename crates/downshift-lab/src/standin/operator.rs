@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::world::{condition, since, upsert};
+use super::control_plane::CLEANUP;
+use super::world::{condition, since};
 use super::{Next, StandIn, World, platforms};
 use crate::cluster::workloads;
 use crate::kube::{Kind, Object};
@@ -53,21 +54,9 @@ pub async fn hosted_cluster(world: &World, home: &str, name: &str) -> Result<Nex
         ),
     };
     verdict["observedGeneration"] = cluster["metadata"]["generation"].clone();
-    let control_plane = world
-        .mirror
-        .get(Kind::HOSTED_CONTROL_PLANE, namespace, name)
-        .unwrap_or_default();
-    let cleanup = control_plane.condition("CloudResourcesDestroyed");
-    let report = |status: &mut Value| {
-        for condition in [&verdict, cleanup]
-            .into_iter()
-            .filter(|condition| !condition.is_null())
-        {
-            upsert(&mut status["conditions"], condition.clone());
-        }
-    };
+    copy_cleanup_report(world, namespace).await?;
     world
-        .update_status(Kind::HOSTED_CLUSTER, &cluster, report)
+        .set_condition(Kind::HOSTED_CLUSTER, &cluster, verdict)
         .await?;
     let grace = grace?
         .and_then(|grace| Duration::try_from(grace).ok())
@@ -98,6 +87,30 @@ pub async fn hosted_cluster(world: &World, home: &str, name: &str) -> Result<Nex
     Ok(Next::OnChange)
 }
 
+/// Copies `CloudResourcesDestroyed` up from a deleting HostedControlPlane, but only when its message
+/// changes. With nothing to copy it says Unknown.
+pub async fn copy_cleanup_report(world: &World, namespace: &str) -> Result<()> {
+    let cluster = (world.hosted_cluster_of(namespace))
+        .and_then(|(home, name)| world.mirror.get(Kind::HOSTED_CLUSTER, &home, &name))
+        .filter(|_| world.runs(StandIn::Operator, namespace));
+    let control_plane = world.deleting(Kind::HOSTED_CONTROL_PLANE, namespace).pop();
+    let (Some(cluster), Some(control_plane)) = (cluster, control_plane) else {
+        return Ok(());
+    };
+    let report = match control_plane.condition(CLEANUP) {
+        Value::Null => {
+            json!({"type": CLEANUP, "status": "Unknown", "reason": "StatusUnknown", "message": ""})
+        }
+        report => report.clone(),
+    };
+    if cluster.condition(CLEANUP)["message"] == report["message"] {
+        return Ok(());
+    }
+    world
+        .set_condition(Kind::HOSTED_CLUSTER, &cluster, report)
+        .await
+}
+
 /// Edits to the provider's Deployment last only while the cluster is deleting or paused.
 async fn restore_gate(world: &World, cluster: &Value, namespace: &str) -> Result<Next> {
     if let Some(provider) = world.mirror.get(Kind::DEPLOYMENT, namespace, PROVIDER)
@@ -121,11 +134,12 @@ async fn tear_down(
     has_credentials: bool,
 ) -> Result<bool> {
     let mirror = &world.mirror;
+    let release = (world.site(namespace)).map_or(world.release, |site| site.operator_release);
     let capi_cluster = mirror.get(Kind::CLUSTER, namespace, cluster.text("/spec/infraID"));
     let control_plane = mirror.get(Kind::HOSTED_CONTROL_PLANE, namespace, cluster.name());
     if let Some(paused) = capi_cluster
         .as_ref()
-        .filter(|it| it["spec"]["paused"] == true)
+        .filter(|it| release.unpauses_cluster() && it["spec"]["paused"] == true)
     {
         world
             .patch(Kind::CLUSTER, paused, json!({"spec": {"paused": false}}))
@@ -134,7 +148,7 @@ async fn tear_down(
     // Upstream's leak: Karpenter's instances run on.
     if let Some(control_plane) = control_plane
         .as_ref()
-        .filter(|_| !world.guest_is_up(namespace))
+        .filter(|_| release.drops_karpenter_finalizer() && !world.guest_is_up(namespace))
     {
         world
             .release(
@@ -160,7 +174,9 @@ async fn tear_down(
     }
     if let Some(capi_cluster) = capi_cluster {
         world.delete(Kind::CLUSTER, &capi_cluster).await?;
-        orphan_machines(world, cluster, namespace).await?;
+        if release.orphans_azure_machines() {
+            orphan_machines(world, cluster, namespace).await?;
+        }
         if !has_credentials {
             platforms::orphan_aws_machines(world, namespace).await?;
         }
@@ -184,9 +200,9 @@ async fn tear_down(
             .await?;
         return Ok(false);
     }
-    if cluster.annotation(KEEP_NAMESPACE_ANNOTATION) != Some("true")
-        && let Some(namespace) = mirror.get(Kind::NAMESPACE, "", namespace)
-    {
+    let keeps_namespace = release.can_keep_namespace()
+        && cluster.annotation(KEEP_NAMESPACE_ANNOTATION) == Some("true");
+    if !keeps_namespace && let Some(namespace) = mirror.get(Kind::NAMESPACE, "", namespace) {
         world.delete(Kind::NAMESPACE, &namespace).await?;
         return Ok(false);
     }

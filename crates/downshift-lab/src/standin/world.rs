@@ -14,6 +14,7 @@ use tokio::runtime::Handle;
 use super::azure::Caller;
 use super::queue::Queue;
 use super::{Job, StandIn, Work, route, wake_all};
+use crate::Release;
 use crate::aws::Moto;
 use crate::cluster::{Asset, CloudResource, Layout, Platform, Seeded, now};
 use crate::kube::{Api, Etcd, Kind, Mirror, Object, Ref};
@@ -36,6 +37,10 @@ pub struct Site {
     name: String,
     pub(super) platform: Platform,
     pub(super) assets: Arc<[Asset]>,
+    pub(super) operator_release: Release,
+    pub(super) control_plane_release: Release,
+    pub(super) has_retained_volume: bool,
+    pub cleanup_hangs: bool,
     pub operator_denied: bool,
     pub guest: Guest,
     pub crashing: Vec<&'static str>,
@@ -52,6 +57,8 @@ pub struct World {
     pub etcd: Etcd,
     pub mirror: Mirror,
     pub moto: Arc<Moto>,
+    /// The operator's, for a cluster that names none.
+    pub release: Release,
     /// When a stand-in deleted an asset, by control-plane namespace and id.
     pub(super) deleted_assets: Mutex<HashMap<(String, String), Timestamp>>,
     sites: Mutex<HashMap<String, Site>>,
@@ -65,12 +72,13 @@ pub struct World {
 
 impl World {
     /// Runs until the current runtime ends.
-    pub fn start(api: Api, etcd: Etcd, dir: &std::path::Path) -> Arc<Self> {
+    pub fn start(api: Api, etcd: Etcd, dir: &std::path::Path, release: Release) -> Arc<Self> {
         let world = Arc::new_cyclic(|this| Self {
             api,
             mirror: Mirror::new(etcd.clone()),
             etcd,
             moto: Arc::new(Moto::new(dir)),
+            release,
             deleted_assets: Mutex::default(),
             sites: Mutex::default(),
             switched_off: Mutex::default(),
@@ -127,6 +135,10 @@ impl World {
             name: layout.name.clone(),
             platform: layout.spec.platform,
             assets: layout.assets.as_slice().into(),
+            operator_release: layout.spec.operator_release(),
+            control_plane_release: layout.spec.control_plane_release(),
+            has_retained_volume: layout.spec.retained_volume,
+            cleanup_hangs: false,
             operator_denied: false,
             guest: Guest::Alive,
             crashing: Vec::new(),

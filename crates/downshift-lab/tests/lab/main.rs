@@ -3,6 +3,7 @@
 mod auditor;
 mod azure_sdk;
 mod control_plane;
+mod releases;
 mod stand_ins;
 
 use std::time::Duration;
