@@ -181,7 +181,7 @@ impl<K: ApiServer> Run<'_, K> {
     async fn chore(&self, chore: Chore) -> Result<(), KubeError> {
         let kube = &self.engine.kube;
         match chore {
-            Chore::OperatorLeftovers => kube.delete_operator_leftovers(&self.cluster.name).await,
+            Chore::OperatorLeftovers => kube.delete_operator_leftovers(&self.cluster).await,
             // They are labelled by infraID alone, so a twin's would look the same.
             Chore::CliSecrets if self.engine.owner(&self.cluster).await?.twin().is_some() => Ok(()),
             Chore::CliSecrets => kube.delete_cli_secrets(&self.cluster).await,

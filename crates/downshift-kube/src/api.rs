@@ -1,6 +1,6 @@
 //! What the loop asks of a management cluster.
 
-use downshift_core::model::{ClusterName, Identity, Inventory, Kind, Object};
+use downshift_core::model::{Identity, Inventory, Kind, Object};
 use downshift_core::plan::Change;
 
 use crate::{Earlier, Kube, KubeError, Source, Written, reread};
@@ -28,7 +28,7 @@ pub trait ApiServer: Send + Sync + Sized {
 
     fn delete_cli_secrets(&self, cluster: &Identity) -> impl Answer<()>;
 
-    fn delete_operator_leftovers(&self, cluster: &ClusterName) -> impl Answer<()>;
+    fn delete_operator_leftovers(&self, cluster: &Identity) -> impl Answer<()>;
 
     /// Reads one cluster afresh. A watch may lag, so nothing is written on its word alone.
     fn read_afresh(&self, earlier: Earlier, cluster: &Identity) -> impl Answer<Inventory> {
@@ -69,7 +69,7 @@ impl ApiServer for Kube {
         Kube::delete_cli_secrets(self, cluster)
     }
 
-    fn delete_operator_leftovers(&self, cluster: &ClusterName) -> impl Answer<()> {
+    fn delete_operator_leftovers(&self, cluster: &Identity) -> impl Answer<()> {
         Kube::delete_operator_leftovers(self, cluster)
     }
 }

@@ -1,6 +1,6 @@
 //! Objects of a cluster that lie outside its control-plane namespace.
 
-use downshift_core::model::{ClusterName, Identity, Kind, names};
+use downshift_core::model::{Identity, Kind, names};
 use futures::future::try_join_all;
 use kube::core::Selector;
 
@@ -49,7 +49,8 @@ impl Kube {
     }
 
     /// Deletes what the operator would have deleted before it dropped its finalizer.
-    pub async fn delete_operator_leftovers(&self, cluster: &ClusterName) -> Result<(), KubeError> {
+    pub async fn delete_operator_leftovers(&self, identity: &Identity) -> Result<(), KubeError> {
+        let cluster = &identity.name;
         let rbac = |kind| Kind::new(RBAC, kind);
         self.discover_if_unknown(&rbac("ClusterRole")).await?;
         let owner = [

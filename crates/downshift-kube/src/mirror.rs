@@ -41,7 +41,7 @@ impl Listener {
 fn control_plane_namespace(object: &Object) -> String {
     let of = |name| ClusterName::new(&object.namespace, name).control_plane_namespace();
     match &object.spec {
-        Spec::NodePool { cluster_name } => of(cluster_name),
+        Spec::NodePool { cluster_name, .. } => of(cluster_name),
         _ if object.layer() == Layer::HostedCluster => of(&object.name),
         _ => object.home().to_owned(),
     }

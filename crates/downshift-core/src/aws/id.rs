@@ -25,6 +25,14 @@ pub struct AwsSite {
     pub account: String,
     /// Holds its VPC endpoints: the owner of a shared VPC, or else `account`.
     pub network_account: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vpc: Option<String>,
+    /// The id of its workers' default security group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_group: Option<String>,
+    /// Whether its nodes reach the control plane through VPC endpoints.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
 }
 
 impl AwsSite {
@@ -39,6 +47,9 @@ impl AwsSite {
             region: region.to_owned(),
             account: home.1.to_owned(),
             network_account: network.1.to_owned(),
+            vpc: None,
+            default_group: None,
+            private: false,
         })
     }
 

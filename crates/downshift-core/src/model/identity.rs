@@ -137,6 +137,9 @@ pub struct Identity {
     /// Whether KubeVirt runs its machines in some cluster other than the management cluster.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub external_infrastructure: bool,
+    /// On the Agent platform, the namespace of its hosts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_namespace: Option<String>,
 }
 
 impl Identity {
@@ -155,6 +158,7 @@ impl Identity {
             azure: None,
             aws: None,
             external_infrastructure: false,
+            agent_namespace: None,
         }
     }
 

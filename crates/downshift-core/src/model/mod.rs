@@ -11,6 +11,6 @@ pub use identity::{AzureSite, ClusterName, Identity, Platform};
 pub use inventory::{Census, Coverage, Inventory};
 pub use kind::{KINDS, Kind, Layer};
 pub use object::{
-    AzureMachineSpec, ClusterSpec, Condition, DeploymentSpec, Finalizer, MachineSpec, Object,
-    ObjectRef, OwnerRef, PodState, PrivateLinkSpec, Spec,
+    AzureMachineSpec, BootCache, ClusterSpec, Condition, DeploymentSpec, Finalizer, MachineSpec,
+    Object, ObjectRef, OwnerRef, PodState, PrivateLinkSpec, Spec,
 };

@@ -60,6 +60,7 @@ pub enum Spec {
     Cluster(Box<ClusterSpec>),
     NodePool {
         cluster_name: String,
+        boot_cache: Option<Box<BootCache>>,
     },
     Namespace {
         phase: String,
@@ -101,6 +102,14 @@ pub struct ClusterSpec {
     pub managers: Vec<String>,
     /// Field managers of the `HostedClusterDeleting` condition.
     pub deleting_condition_managers: Vec<String>,
+}
+
+/// The DataVolume from which a KubeVirt pool's root disks are cloned.
+#[derive(Debug, Clone, PartialEq)]
+pub struct BootCache {
+    pub name: String,
+    /// Its namespace in the infrastructure cluster, unless it is beside the control plane.
+    pub elsewhere: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::names::{self, PROBER};
 use super::{
-    AzureMachineSpec, ClusterName, ClusterSpec, Condition, DeploymentSpec, Finalizer, Identity,
-    Kind, Layer, MachineSpec, Object, OwnerRef, Platform, PodState, PrivateLinkSpec, Spec,
+    AzureMachineSpec, BootCache, ClusterName, ClusterSpec, Condition, DeploymentSpec, Finalizer,
+    Identity, Kind, Layer, MachineSpec, Object, OwnerRef, Platform, PodState, PrivateLinkSpec,
+    Spec,
 };
 use crate::aws::AwsSite;
 use crate::{azure, finalizer};
@@ -162,10 +163,11 @@ fn spec(object: &Object, value: &Value) -> Spec {
     let (spec, status) = (&value["spec"], &value["status"]);
     match (object.layer(), &*object.kind.name) {
         (Layer::HostedCluster | Layer::ControlPlane, _) => {
-            Spec::Cluster(Box::new(cluster(object, &value["metadata"], spec)))
+            Spec::Cluster(Box::new(cluster(object, value)))
         }
         (Layer::NodePool, _) => Spec::NodePool {
             cluster_name: text(&spec["clusterName"]),
+            boot_cache: boot_cache(&status["platform"]["kubeVirt"]),
         },
         (Layer::Namespace, _) => Spec::Namespace {
             phase: text(&status["phase"]),
@@ -222,7 +224,16 @@ fn spec(object: &Object, value: &Value) -> Spec {
     }
 }
 
-fn cluster(object: &Object, meta: &Value, spec: &Value) -> ClusterSpec {
+fn boot_cache(status: &Value) -> Option<Box<BootCache>> {
+    let credentials = &status["credentials"];
+    Some(Box::new(BootCache {
+        name: some_text(&status["cacheName"])?,
+        elsewhere: (credentials.is_object()).then(|| text(&credentials["infraNamespace"])),
+    }))
+}
+
+fn cluster(object: &Object, value: &Value) -> ClusterSpec {
+    let (meta, spec, status) = (&value["metadata"], &value["spec"], &value["status"]);
     let is_cluster = object.layer() == Layer::HostedCluster;
     let owner = object.annotation(names::CLUSTER).filter(|_| !is_cluster);
     let name = owner.and_then(ClusterName::parse);
@@ -240,8 +251,9 @@ fn cluster(object: &Object, meta: &Value, spec: &Value) -> ClusterSpec {
             base_domain: text(&spec["dns"]["baseDomain"]),
             base_domain_prefix: spec["dns"]["baseDomainPrefix"].as_str().map(str::to_owned),
             azure: azure::site(&object.name, spec),
-            aws: aws_site(&spec["platform"]["aws"]),
+            aws: aws_site(&spec["platform"]["aws"], &status["platform"]["aws"]),
             external_infrastructure: spec["platform"]["kubevirt"]["credentials"].is_object(),
+            agent_namespace: some_text(&spec["platform"]["agent"]["agentNamespace"]),
         },
         paused_until: match &spec["pausedUntil"] {
             Value::Bool(paused) => Some(paused.to_string()),
@@ -252,12 +264,20 @@ fn cluster(object: &Object, meta: &Value, spec: &Value) -> ClusterSpec {
     }
 }
 
-fn aws_site(aws: &Value) -> Option<AwsSite> {
+fn aws_site(aws: &Value, status: &Value) -> Option<AwsSite> {
     // These two launch the instances, and make the endpoints and the security groups.
     let roles = ["nodePoolManagementARN", "controlPlaneOperatorARN"];
     let roles = roles.map(|role| aws["rolesRef"][role].as_str().unwrap_or_default());
     let shared_vpc_role = aws["sharedVPC"]["rolesRef"]["controlPlaneARN"].as_str();
-    AwsSite::new(aws["region"].as_str()?, &roles, shared_vpc_role)
+    Some(AwsSite {
+        vpc: some_text(&aws["cloudProviderConfig"]["vpc"]),
+        default_group: some_text(&status["defaultWorkerSecurityGroupID"]),
+        private: matches!(
+            aws["endpointAccess"].as_str(),
+            Some("Private" | "PublicAndPrivate")
+        ),
+        ..AwsSite::new(aws["region"].as_str()?, &roles, shared_vpc_role)?
+    })
 }
 
 fn machine(spec: &Value, status: &Value) -> MachineSpec {

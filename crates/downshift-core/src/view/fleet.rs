@@ -14,7 +14,7 @@ pub fn excerpt(fleet: &Inventory, name: &ClusterName) -> Inventory {
     let namespace = name.control_plane_namespace();
     let rival = other_claimant(fleet, name, &namespace);
     let clusters = [Some(name), rival.as_ref()].into_iter().flatten();
-    let is_ours = |pool: &&Arc<Object>| matches!(&pool.spec, Spec::NodePool { cluster_name } if *cluster_name == name.name);
+    let is_ours = |pool: &&Arc<Object>| matches!(&pool.spec, Spec::NodePool { cluster_name, .. } if *cluster_name == name.name);
     // A twin matters no less once the HostedCluster has gone.
     let mut tops = fleet
         .hosted_cluster(name)
@@ -64,7 +64,7 @@ pub fn clusters(inventory: &Inventory) -> Vec<Identity> {
 }
 
 fn cluster_named_by(inventory: &Inventory, object: &Object) -> Option<ClusterName> {
-    if let Spec::NodePool { cluster_name } = &object.spec {
+    if let Spec::NodePool { cluster_name, .. } = &object.spec {
         let unseen = inventory
             .gap(&Kind::HOSTED_CLUSTER, &object.namespace)
             .is_some();

@@ -106,7 +106,7 @@ impl<'a> View<'a> {
     fn find_node_pools(&self) -> Vec<&'a Arc<Object>> {
         let name = &self.cluster.name;
         let is_ours = |pool: &&Arc<Object>| {
-            matches!(&pool.spec, Spec::NodePool { cluster_name } if *cluster_name == name.name)
+            matches!(&pool.spec, Spec::NodePool { cluster_name, .. } if *cluster_name == name.name)
                 // A pool that nothing has adopted may be waiting for the next cluster of this name.
                 && (!self.is_gone() || pool.is_deleting() || pool.owner("HostedCluster").is_some())
         };

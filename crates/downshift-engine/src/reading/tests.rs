@@ -144,7 +144,7 @@ impl ApiServer for Bench {
         unreachable!()
     }
 
-    async fn delete_operator_leftovers(&self, _: &ClusterName) -> Result<(), KubeError> {
+    async fn delete_operator_leftovers(&self, _: &Identity) -> Result<(), KubeError> {
         unreachable!()
     }
 }

@@ -1,7 +1,7 @@
 //! The API server, as one process meets it.
 
 use downshift_core::model::{
-    Census, ClusterName, Finalizer, Identity, Inventory, Kind, Layer, Object, Spec, names,
+    Census, Finalizer, Identity, Inventory, Kind, Layer, Object, Spec, names,
 };
 use downshift_core::plan::Change;
 use downshift_kube::{ApiServer, KubeError, Source, Written};
@@ -175,7 +175,7 @@ impl ApiServer for Process {
         self.chore().await
     }
 
-    async fn delete_operator_leftovers(&self, _: &ClusterName) -> Result<(), KubeError> {
+    async fn delete_operator_leftovers(&self, _: &Identity) -> Result<(), KubeError> {
         self.chore().await
     }
 }

@@ -220,6 +220,7 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
             .held(HYPERSHIFT)
             .under("HostedCluster", name)
             .with(Spec::NodePool {
+                boot_cache: None,
                 cluster_name: name.to_owned(),
             }),
         top(Kind::CAPI_CLUSTER, infra_id)
