@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Entry, EntryState, Record};
 use crate::guarded::{all_guarded, search};
 use crate::model::{Object, Platform};
-use crate::resource::{Resource, Role};
+use crate::resource::Role;
 use crate::view::View;
 use crate::{aws, azure, finalizer, orphans};
 

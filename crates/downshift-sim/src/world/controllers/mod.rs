@@ -156,7 +156,7 @@ impl Pass<'_> {
 
     fn runs(&self, workload: names::Workload) -> bool {
         let deployment = self.named(Layer::Deployment, workload.name);
-        let spec = deployment.and_then(|deployment| deployment.deployment_spec());
+        let spec = deployment.as_ref().and_then(|it| it.deployment_spec());
         spec.is_some_and(|spec| spec.available > 0)
             && self
                 .layer(Layer::Namespace)
