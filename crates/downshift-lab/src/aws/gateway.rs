@@ -24,9 +24,14 @@ pub enum AwsFault {
     Throttled,
     /// EC2 has not heard of any instance yet.
     Lagging,
+    /// A network interface still holds every security group.
+    GroupsInUse,
 }
 
 impl AwsFault {
+    /// The codes come from aws/aws-sdk-go aws/request/retryer.go (expiry and throttling),
+    /// kubernetes-sigs/cluster-api-provider-aws pkg/cloud/awserrors/errors.go (denial and not found)
+    /// and aws/aws-sdk-go-v2 service/ec2/api_op_DeleteSecurityGroup.go.
     fn refusal(self, action: &str, is_sts: bool) -> Option<(StatusCode, &'static str)> {
         let denied = (StatusCode::FORBIDDEN, "UnauthorizedOperation");
         match self {
@@ -38,6 +43,8 @@ impl AwsFault {
             Self::Throttled => Some((StatusCode::SERVICE_UNAVAILABLE, "RequestLimitExceeded")),
             Self::Lagging => (action == "DescribeInstances")
                 .then_some((StatusCode::BAD_REQUEST, "InvalidInstanceID.NotFound")),
+            Self::GroupsInUse => (action == "DeleteSecurityGroup")
+                .then_some((StatusCode::BAD_REQUEST, "DependencyViolation")),
         }
     }
 }

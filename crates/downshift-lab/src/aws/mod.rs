@@ -5,10 +5,12 @@
 //! ```
 
 mod gateway;
+mod meddling;
 mod moto;
 mod seed;
 
 pub use gateway::{AwsCall, AwsFault, Gateway};
+pub use meddling::Launch;
 pub(crate) use moto::Moto;
 pub(crate) use seed::seed;
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::{AWS_REGION, Account};
@@ -21,6 +22,8 @@ pub struct Moto {
     server: OnceCell<Server>,
     /// moto's state is not safe for threads.
     turn: Mutex<()>,
+    /// Passages of its answers and what replaces them, since its clock cannot be set.
+    forgeries: parking_lot::Mutex<Vec<(String, String)>>,
 }
 
 struct Server {
@@ -76,6 +79,7 @@ impl Moto {
             log: dir.join("moto.log"),
             server: OnceCell::new(),
             turn: Mutex::default(),
+            forgeries: parking_lot::Mutex::default(),
         }
     }
 
@@ -95,7 +99,32 @@ impl Moto {
         }
         let _turn = self.turn.lock().await;
         let response = request.send().await?;
-        Ok((response.status().as_u16(), response.text().await?))
+        let (status, xml) = (response.status().as_u16(), response.text().await?);
+        let forge = |xml: String, (real, forged): &(String, String)| xml.replace(real, forged);
+        Ok((status, self.forgeries.lock().iter().fold(xml, forge)))
+    }
+
+    /// Sets when an endpoint was created, or when an instance got its first network interface. An
+    /// instance's launch time stays, as if it had been restarted then.
+    pub(super) async fn redate(&self, id: &str, made: Timestamp) -> Result<()> {
+        // Each passage has the time and an id, so it occurs nowhere else.
+        #[rustfmt::skip]
+        let (action, parameter, field, first, last) = match id.starts_with("i-") {
+            true => ("DescribeInstances", "InstanceId.1", "attachTime", "<attachment>", "</attachment>"),
+            false => ("DescribeVpcEndpoints", "VpcEndpointId.1", "creationTimestamp", "<vpcEndpointId>", "</creationTimestamp>"),
+        };
+        let (_, xml) = self
+            .ask(Account::Customer, action, &[(parameter, id)])
+            .await?;
+        let forgery = || {
+            let rest = &xml[xml.find(first)?..];
+            let real = &rest[..rest.find(last)? + last.len()];
+            let forged = real.replace(element(real, field)?, &format!("{made:.0}"));
+            Some((real.to_owned(), forged))
+        };
+        let forgery = forgery().with_context(|| format!("no {field} in {xml}"))?;
+        self.forgeries.lock().push(forgery);
+        Ok(())
     }
 
     async fn ask(

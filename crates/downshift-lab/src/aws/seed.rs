@@ -1,4 +1,6 @@
 //! A cluster's AWS resources, tagged as `hypershift create` and the controllers tag them.
+//!
+//! A path with no repository is in openshift/hypershift.
 
 use anyhow::Result;
 
@@ -6,9 +8,38 @@ use super::{AWS_REGION, Account, Moto};
 use crate::cluster::{Asset, AssetKind, Layout, PRIVATE_ROUTER};
 use crate::names::*;
 
-struct Seeder<'a> {
-    moto: &'a Moto,
-    infra_id: String,
+pub(super) struct Seeder<'a> {
+    pub moto: &'a Moto,
+    pub infra_id: String,
+}
+
+pub(super) type Tags = Vec<(String, String)>;
+
+/// kubernetes-sigs/cluster-api-provider-aws: `CreateInstance` in pkg/cloud/services/ec2/instances.go,
+/// with the keys of api/v1beta2/tags.go.
+pub(super) fn machine_tags(layout: &Layout, machine: &str) -> Tags {
+    let provider = "sigs.k8s.io/cluster-api-provider-aws";
+    vec![
+        ("Name".into(), machine.into()),
+        (
+            "MachineName".into(),
+            format!("{}/{machine}", layout.control_plane_namespace),
+        ),
+        (
+            format!("{provider}/cluster/{}", layout.infra_id),
+            "owned".into(),
+        ),
+        (format!("{provider}/role"), "node".into()),
+    ]
+}
+
+/// aws/karpenter-provider-aws: `GetTags` in pkg/utils/utils.go.
+fn karpenter_tags(layout: &Layout) -> Tags {
+    vec![
+        ("karpenter.sh/nodepool".into(), "default".into()),
+        ("karpenter.k8s.aws/ec2nodeclass".into(), "default".into()),
+        ("eks:eks-cluster-name".into(), layout.infra_id.clone()),
+    ]
 }
 
 /// Fills in the layout's assets and provider ids.
@@ -19,35 +50,22 @@ pub async fn seed(moto: &Moto, layout: &mut Layout) -> Result<()> {
         infra_id: infra_id.clone(),
     };
     let (vpc, subnet) = seeder.network(Account::Customer).await?;
+    layout.aws_network = (vpc.clone(), subnet.clone());
+    // cmd/infra/aws/ec2_sg.go in release-4.14. Later releases make groups only for a proxy or a bastion.
     let worker_group = seeder.group(&vpc, "worker-sg").await?;
+    // `createAWSDefaultSecurityGroup` in
+    // control-plane-operator/controllers/hostedcontrolplane/hostedcontrolplane_controller.go.
     let default_group = seeder.group(&vpc, "default-sg").await?;
     layout.assets = vec![
         Asset::new(AssetKind::InfrastructureGroup, &worker_group),
         Asset::new(AssetKind::SecurityGroup, &default_group),
     ];
 
-    let launch = async |tags: &[(&str, &str)]| {
-        let parameters = [
-            ("ImageId", "ami-12345678"),
-            ("MinCount", "1"),
-            ("MaxCount", "1"),
-            ("SubnetId", &subnet),
-            ("SecurityGroupId.1", &default_group),
-        ];
-        seeder
-            .create("RunInstances", "instance", &parameters, tags, "instanceId")
-            .await
-    };
-    let provider_tag = format!("sigs.k8s.io/cluster-api-provider-aws/cluster/{infra_id}");
-    for machine in &mut layout.machines {
-        let qualified_name = format!("{}/{}", layout.control_plane_namespace, machine.name);
-        let id = launch(&[
-            ("Name", &machine.name),
-            ("MachineName", &qualified_name),
-            (&provider_tag, "owned"),
-            ("sigs.k8s.io/cluster-api-provider-aws/role", "node"),
-        ])
-        .await?;
+    let launch = async |tags| seeder.instance(&subnet, Some(&default_group), tags).await;
+    for index in 0..layout.machines.len() {
+        let id = launch(machine_tags(layout, &layout.machines[index].name)).await?;
+        let machine = &mut layout.machines[index];
+        // kubernetes-sigs/cluster-api-provider-aws: pkg/cloud/scope/providerid.go.
         if let Some(provider_id) = &mut machine.provider_id {
             *provider_id = format!("aws:///{AWS_REGION}a/{id}");
         }
@@ -57,15 +75,15 @@ pub async fn seed(moto: &Moto, layout: &mut Layout) -> Result<()> {
             .push(Asset::new(AssetKind::Instance, &id).behind(finalizer, &machine.name));
     }
     if layout.spec.karpenter {
-        let id = launch(&[("karpenter.sh/nodepool", "default")]).await?;
+        let id = launch(karpenter_tags(layout)).await?;
         layout
             .assets
             .push(Asset::new(AssetKind::Instance, &id).behind(KARPENTER_FINALIZER, &layout.name));
     }
     if layout.spec.private_link {
-        let service = seeder
-            .endpoint_service(&layout.cluster_id.to_string()[..8])
-            .await?;
+        let service = seeder.endpoint_service(&layout.balancer_name()).await?;
+        // The group's name and the endpoint's tag:
+        // control-plane-operator/controllers/awsprivatelink/awsprivatelink_controller.go.
         let group = seeder
             .group(&vpc, &format!("vpce-{PRIVATE_ROUTER}"))
             .await?;
@@ -99,8 +117,29 @@ pub async fn seed(moto: &Moto, layout: &mut Layout) -> Result<()> {
     Ok(())
 }
 
+impl Layout {
+    /// The private router's. kubernetes/cloud-provider: `DefaultLoadBalancerName` in cloud.go.
+    pub(crate) fn balancer_name(&self) -> String {
+        format!("a{}", self.cluster_id.simple())[..32].to_owned()
+    }
+}
+
 impl Seeder<'_> {
-    /// Creates a resource with the cluster's tag and `tags`.
+    pub async fn instance(&self, subnet: &str, group: Option<&str>, tags: Tags) -> Result<String> {
+        let mut parameters = vec![
+            ("ImageId", "ami-12345678"),
+            ("MinCount", "1"),
+            ("MaxCount", "1"),
+            ("SubnetId", subnet),
+        ];
+        parameters.extend(group.map(|group| ("SecurityGroupId.1", group)));
+        let tags: Vec<_> = tags.iter().map(|(key, value)| (&**key, &**value)).collect();
+        self.create("RunInstances", "instance", &parameters, &tags, "instanceId")
+            .await
+    }
+
+    /// Creates a resource with `tags` and the cluster's, which reaches every controller through
+    /// `reconcileAWSResourceTags` in hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go.
     async fn create(
         &self,
         action: &str,
@@ -125,7 +164,7 @@ impl Seeder<'_> {
     }
 
     /// A VPC and its subnet.
-    async fn network(&self, account: Account) -> Result<(String, String)> {
+    pub async fn network(&self, account: Account) -> Result<(String, String)> {
         let block = ("CidrBlock", "10.0.0.0/16");
         let vpc = self
             .moto
@@ -156,6 +195,7 @@ impl Seeder<'_> {
         .await
     }
 
+    /// It has the management cluster's tag too: hypershift-operator/controllers/platform/aws/controller.go.
     async fn endpoint_service(&self, balancer: &str) -> Result<String> {
         let (_, subnet) = self.network(Account::Management).await?;
         let parameters = [

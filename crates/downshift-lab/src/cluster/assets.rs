@@ -46,6 +46,10 @@ impl Asset {
         matches!(&self.guard, Some((f, o)) if *f == finalizer && o == object)
     }
 
+    pub(crate) fn is_default_group(&self) -> bool {
+        self.kind == AssetKind::SecurityGroup && self.guard.is_none()
+    }
+
     /// Whether it has to go with its cluster. Otherwise it has to stay.
     pub fn is_doomed(&self) -> bool {
         self.kind != AssetKind::InfrastructureGroup

@@ -32,6 +32,8 @@ pub struct Layout {
     pub machines: Vec<Machine>,
     /// What it has outside Kubernetes, unless it is on Azure.
     pub assets: Vec<Asset>,
+    /// On AWS, the ids of its VPC and its subnet.
+    pub(crate) aws_network: (String, String),
     pub(crate) spec: ClusterSpec,
 }
 
@@ -81,6 +83,7 @@ impl Layout {
             pools: (0..spec.pools).map(pool).collect(),
             machines: Vec::new(),
             assets: Vec::new(),
+            aws_network: Default::default(),
             name,
             infra_id,
             cluster_id,

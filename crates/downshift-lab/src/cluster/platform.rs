@@ -1,4 +1,6 @@
 //! What differs between platforms, and the objects of all but Azure.
+//!
+//! A path with no repository is in openshift/hypershift.
 
 use serde_json::{Value, json};
 
@@ -37,7 +39,9 @@ impl Platform {
         }
     }
 
-    /// The provider's cluster and machine kinds, and its machines' finalizer.
+    /// The provider's cluster and machine kinds, and its machines' finalizer: the constant in each
+    /// provider's api/*/*machine_types.go, under vendor/sigs.k8s.io/. Agent's is in
+    /// openshift/cluster-api-provider-agent controllers/agentmachine_controller.go.
     #[rustfmt::skip]
     fn provider(self) -> (Kind, Kind, &'static str) {
         match self {
@@ -63,7 +67,9 @@ impl Platform {
         self.provider().2
     }
 
-    /// The kind behind private access, with the control-plane operator's finalizer and the operator's.
+    /// The kind behind private access, with the control-plane operator's finalizer and the operator's:
+    /// control-plane-operator/controllers/{awsprivatelink,gcpprivateserviceconnect}/ and
+    /// hypershift-operator/controllers/platform/{aws,gcp}/.
     pub(crate) fn endpoint(self) -> Option<(Kind, &'static str, &'static str)> {
         match self {
             Self::Aws => Some((
@@ -91,14 +97,24 @@ impl Manifests<'_> {
         platform
     }
 
-    /// A HostedCluster's `spec.platform`.
+    /// The operator adds the cluster's tag: `reconcileAWSResourceTags` in
+    /// hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go.
+    fn resource_tags(&self) -> Value {
+        json!([{"key": format!("kubernetes.io/cluster/{}", self.layout.infra_id), "value": "owned"}])
+    }
+
+    /// A HostedCluster's `spec.platform`: api/hypershift/v1beta1/. The roles are named in
+    /// cmd/infra/aws/iam.go.
     pub fn other_platform(&self) -> Value {
         let spec = &self.layout.spec;
         let role = |name| Account::Customer.role(&format!("{}-{name}", self.layout.infra_id));
+        let (vpc, subnet) = &self.layout.aws_network;
         let secret = json!({"name": "credentials"});
         self.typed(match spec.platform {
             Platform::Aws => Some(json!({
                 "region": AWS_REGION, "endpointAccess": if spec.private_link { "Private" } else { "Public" },
+                "cloudProviderConfig": {"vpc": vpc, "subnet": {"id": subnet}, "zone": format!("{AWS_REGION}a")},
+                "resourceTags": self.resource_tags(),
                 "rolesRef": {
                     "controlPlaneOperatorARN": role("control-plane-operator"), "nodePoolManagementARN": role("node-pool"),
                     "imageRegistryARN": role("openshift-image-registry"), "ingressARN": role("openshift-ingress"),
@@ -122,7 +138,7 @@ impl Manifests<'_> {
     }
 
     pub fn other_pool_platform(&self) -> Value {
-        let aws = json!({"instanceType": "m5.large", "subnet": {"id": "subnet-0123456789abcdef0"}});
+        let aws = json!({"instanceType": "m5.large", "subnet": {"id": self.layout.aws_network.1}});
         self.typed((self.layout.spec.platform == Platform::Aws).then_some(aws))
     }
 
@@ -130,7 +146,11 @@ impl Manifests<'_> {
         let mut metadata = self.cluster_metadata(&self.layout.name, &[]);
         metadata["ownerReferences"] = owned_by(cluster);
         let spec = match self.layout.spec.platform {
-            Platform::Aws => json!({"region": AWS_REGION}),
+            // `reconcileAWSCluster` in hypershift-operator/controllers/hostedcluster/internal/platform/aws/aws.go.
+            Platform::Aws => {
+                metadata["annotations"]["cluster.x-k8s.io/managed-by"] = json!("external");
+                json!({"region": AWS_REGION, "network": {"vpc": {"id": self.layout.aws_network.0}}})
+            }
             Platform::Gcp => json!({"project": "project", "region": "us-east1"}),
             Platform::OpenStack => {
                 json!({"identityRef": {"type": "Secret", "name": "credentials", "cloudName": "openstack"}})
@@ -162,9 +182,11 @@ impl Manifests<'_> {
             .assets
             .iter()
             .filter(|asset| asset.kind == AssetKind::VirtualMachine);
+        // kubernetes-sigs/cluster-api-provider-kubevirt: pkg/kubevirt/utils.go.
         let machine = |name| {
             json!({"spec": {}, "metadata": {
-                "namespace": layout.control_plane_namespace, "name": name, "labels": {CLUSTER_NAME_LABEL: layout.infra_id},
+                "namespace": layout.control_plane_namespace, "name": name,
+                "labels": {CLUSTER_NAME_LABEL: layout.infra_id, "cluster.x-k8s.io/role": "worker", "kubevirt.io/vm": name, "name": name},
             }})
         };
         let machines = machines.map(|asset| (Kind::VIRTUAL_MACHINE, machine(&asset.id)));
@@ -187,13 +209,18 @@ impl Manifests<'_> {
         };
         let (customer, service) = (ids(customers), ids(operators).concat());
         let (spec, status) = match layout.spec.platform {
+            // control-plane-operator/controllers/awsprivatelink/awsprivatelink_controller.go. The router
+            // has `api` too only where the API server is published by a route.
             Platform::Aws => (
-                json!({"networkLoadBalancerName": PRIVATE_ROUTER}),
+                json!({"networkLoadBalancerName": layout.balancer_name(), "resourceTags": self.resource_tags()}),
                 json!({
                     "endpointID": customer.first(), "securityGroupID": customer.last(),
                     "endpointServiceName": format!("com.amazonaws.vpce.{AWS_REGION}.{service}"),
+                    "dnsNames": [format!("*.apps.{}.hypershift.local", layout.name)], "dnsZoneID": "Z0123456789",
                 }),
             ),
+            // control-plane-operator/controllers/gcpprivateserviceconnect/psc_endpoint_controller.go and
+            // hypershift-operator/controllers/platform/gcp/privateserviceconnect_controller.go.
             _ => (
                 json!({"consumerAcceptList": ["project"], "loadBalancerIP": "10.1.0.1"}),
                 json!({"endpointIP": customer.first(), "serviceAttachmentURI": service}),
@@ -206,7 +233,9 @@ impl Manifests<'_> {
         ))
     }
 
-    /// What the health checks say of an AWS cluster whose guest API server is up.
+    /// The status of an AWS cluster whose guest API server is up. The control plane's comes from
+    /// control-plane-operator/controllers/healthcheck/aws.go and `reconcileDefaultSecurityGroup`. The operator
+    /// copies it and adds the OIDC check: hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go.
     pub fn valid_credentials(&self, object: &mut Value) {
         if self.layout.spec.platform != Platform::Aws {
             return;
@@ -215,9 +244,21 @@ impl Manifests<'_> {
             .as_array()
             .cloned()
             .unwrap_or_default();
-        conditions.extend(["ValidOIDCConfiguration", IDENTITY_CONDITION].map(|kind| {
-            json!({"type": kind, "status": "True", "reason": "AsExpected", "message": "", "lastTransitionTime": now()})
-        }));
+        let holds = |kind, message| json!({"type": kind, "status": "True", "reason": "AsExpected", "message": message, "lastTransitionTime": now()});
+        conditions.push(holds(IDENTITY_CONDITION, "All is well"));
+        if object["metadata"]["namespace"] == self.layout.namespace {
+            conditions.push(holds(
+                "ValidOIDCConfiguration",
+                "OIDC configuration is valid",
+            ));
+        }
         object["status"]["conditions"] = json!(conditions);
+        let group = self
+            .layout
+            .assets
+            .iter()
+            .find(|asset| asset.is_default_group());
+        object["status"]["platform"] =
+            json!({"aws": {"defaultWorkerSecurityGroupID": group.map(|it| &it.id)}});
     }
 }

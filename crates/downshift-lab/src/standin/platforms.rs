@@ -1,4 +1,6 @@
 //! What the providers and the two operators do on every platform but Azure.
+//!
+//! A path with no repository is in openshift/hypershift.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -11,6 +13,7 @@ use crate::kube::{Kind, Object};
 use crate::names::*;
 
 const CONTROL_PLANE: Kind = Kind::HOSTED_CONTROL_PLANE;
+const GROUP_DELETED: &str = "AWSDefaultSecurityGroupDeleted";
 
 pub async fn reconcile(world: &World, namespace: &str) -> Result<Next> {
     let Some(site) = world
@@ -47,15 +50,19 @@ pub async fn reconcile(world: &World, namespace: &str) -> Result<Next> {
     Ok(Next::OnChange)
 }
 
+/// control-plane-operator/controllers/healthcheck/aws.go.
 fn identity_check(world: &World, namespace: &str) -> Value {
     match world.guest_is_up(namespace) {
-        true => condition(IDENTITY_CONDITION, true, "AsExpected", ""),
-        false => unknown_identity(),
+        true => condition(IDENTITY_CONDITION, true, "AsExpected", "All is well"),
+        false => unknown(
+            IDENTITY_CONDITION,
+            "Cannot validate AWS identity provider while KubeAPIServer is not available",
+        ),
     }
 }
 
-fn unknown_identity() -> Value {
-    json!({"type": IDENTITY_CONDITION, "status": "Unknown", "reason": "StatusUnknown", "message": ""})
+fn unknown(kind: &str, message: &str) -> Value {
+    json!({"type": kind, "status": "Unknown", "reason": "StatusUnknown", "message": message})
 }
 
 async fn delete_behind(world: &World, site: &Site, object: &Value, finalizer: &str) -> Result<()> {
@@ -95,14 +102,44 @@ async fn machines(world: &World, site: &Site, namespace: &str) -> Result<()> {
         if owner.is_none() || cluster.is_none_or(|cluster| is_paused(&cluster, &machine)) {
             continue;
         }
-        delete_behind(world, site, &machine, finalizer).await?;
-        if site.platform == Platform::Aws {
-            let deleted = condition("InstanceReady", false, "Deleted", "terminated");
-            world.set_condition(kind, &machine, deleted).await?;
+        if site.platform != Platform::Aws {
+            delete_behind(world, site, &machine, finalizer).await?;
+        } else if !terminate(world, site, &machine).await? {
+            continue;
         }
         world.release(kind, &machine, finalizer).await?;
     }
     Ok(())
+}
+
+/// kubernetes-sigs/cluster-api-provider-aws: `reconcileDelete` in controllers/awsmachine_controller.go.
+/// That one tries again for ever after a refusal, which here never ends. Returns whether it worked.
+async fn terminate(world: &World, site: &Site, machine: &Value) -> Result<bool> {
+    const READY: &str = "InstanceReady";
+    let report = async |reason, message: &str| {
+        let condition = condition(READY, false, reason, message);
+        world
+            .set_condition(Kind::AWS_MACHINE, machine, condition)
+            .await
+    };
+    if machine.condition(READY)["reason"] == "DeletingFailed" {
+        return Ok(false);
+    }
+    report("Deleting", "").await?;
+    match delete_behind(world, site, machine, site.platform.machine_finalizer()).await {
+        Ok(()) => report("Deleted", "").await.map(|()| true),
+        Err(error) if error.to_string().contains("OperationNotPermitted") => {
+            let id = machine
+                .text("/spec/providerID")
+                .rsplit('/')
+                .next()
+                .unwrap_or_default();
+            let message =
+                format!("failed to terminate instance with id {id:?}: OperationNotPermitted");
+            report("DeletingFailed", &message).await.map(|()| false)
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// The control-plane operator's token outlasts the guest API server of a healthy deletion.
@@ -121,6 +158,7 @@ async fn endpoints(world: &World, site: &Site, namespace: &str) -> Result<()> {
             && world.runs(StandIn::ControlPlaneOperator, namespace)
         {
             // Upstream's flaw: with no client for the cloud, it lets go without cleaning up.
+            // control-plane-operator/controllers/gcpprivateserviceconnect/psc_endpoint_controller.go.
             world.release(kind, &object, customers).await?;
         }
         if world.runs(StandIn::Operator, namespace) && !site.operator_denied {
@@ -130,7 +168,9 @@ async fn endpoints(world: &World, site: &Site, namespace: &str) -> Result<()> {
     Ok(())
 }
 
-/// The operator's copy of the control plane's health check. Returns whether credentials are valid.
+/// The operator's copies of the control plane's AWS conditions, at the top of `reconcile` in
+/// hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go. Returns whether
+/// credentials are valid.
 pub async fn copy_identity_check(world: &World, cluster: &Value, namespace: &str) -> Result<bool> {
     if world
         .site(namespace)
@@ -139,12 +179,21 @@ pub async fn copy_identity_check(world: &World, cluster: &Value, namespace: &str
         return Ok(true);
     }
     let control_plane = world.mirror.get(CONTROL_PLANE, namespace, cluster.name());
-    let check = control_plane.map(|it| it.condition(IDENTITY_CONDITION).clone());
-    let check = check
-        .filter(|it| !it.is_null())
-        .unwrap_or_else(unknown_identity);
+    let copy_of = |kind| {
+        let reported = control_plane.as_ref().map(|it| it.condition(kind).clone());
+        reported
+            .filter(|it| !it.is_null())
+            .unwrap_or_else(|| unknown(kind, ""))
+    };
+    let check = copy_of(IDENTITY_CONDITION);
     let is_valid = check["status"] == "True";
-    let copy = |status: &mut Value| upsert(&mut status["conditions"], check);
+    let is_deleting = control_plane.as_ref().is_some_and(|it| it.is_deleting());
+    let group = is_deleting.then(|| copy_of(GROUP_DELETED));
+    let copy = |status: &mut Value| {
+        for condition in group.into_iter().chain([check]) {
+            upsert(&mut status["conditions"], condition);
+        }
+    };
     world
         .update_status(Kind::HOSTED_CLUSTER, cluster, copy)
         .await?;
@@ -152,7 +201,8 @@ pub async fn copy_identity_check(world: &World, cluster: &Value, namespace: &str
 }
 
 /// Upstream's leak: with credentials that are not known to be valid, it clears every finalizer of a
-/// deleting AWSMachine at once.
+/// deleting AWSMachine at once. `DeleteOrphanedMachines` in
+/// hypershift-operator/controllers/hostedcluster/internal/platform/aws/aws.go.
 pub async fn orphan_aws_machines(world: &World, namespace: &str) -> Result<()> {
     for machine in world.deleting(Kind::AWS_MACHINE, namespace) {
         let clear = json!({"metadata": {"finalizers": null}});
@@ -161,7 +211,8 @@ pub async fn orphan_aws_machines(world: &World, namespace: &str) -> Result<()> {
     Ok(())
 }
 
-/// The operator's wait for private access to be taken down. Returns whether it is over.
+/// The operator's wait for private access to be taken down: `deleteAWSEndpointServices` in
+/// hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go. Returns whether it is over.
 pub async fn delete_endpoints(world: &World, namespace: &str) -> Result<bool> {
     let Some(site) = world.site(namespace) else {
         return Ok(true);
@@ -171,8 +222,8 @@ pub async fn delete_endpoints(world: &World, namespace: &str) -> Result<bool> {
     };
     let objects = world.mirror.list(kind, namespace);
     for object in &objects {
-        // Upstream strips this even from under a working control-plane operator. Here that one
-        // always wins the race.
+        // With the control plane gone its credentials are unknown, so upstream strips this even from
+        // under a working control-plane operator. Here that one always wins the race.
         if site.platform == Platform::Aws
             && object.is_deleting()
             && !can_clean_endpoints(world, &site, namespace)
@@ -184,12 +235,18 @@ pub async fn delete_endpoints(world: &World, namespace: &str) -> Result<bool> {
     Ok(objects.is_empty())
 }
 
-/// The part of the guest's clean-up that the control-plane operator does itself.
+/// The part of the guest's clean-up that the control-plane operator does itself: `reconcileDeletion`
+/// in control-plane-operator/controllers/hostedcontrolplane/hostedcontrolplane_controller.go. It
+/// reports success on every platform.
 pub async fn delete_default_group(world: &World, site: &Site, namespace: &str) -> Result<()> {
-    let is_default =
-        |asset: &&Asset| asset.kind == AssetKind::SecurityGroup && asset.guard.is_none();
-    for group in site.assets.iter().filter(is_default) {
+    for group in site.assets.iter().filter(|asset| asset.is_default_group()) {
         world.delete_asset(namespace, group).await?;
+    }
+    for control_plane in world.mirror.list(CONTROL_PLANE, namespace) {
+        let deleted = condition(GROUP_DELETED, true, "AsExpected", "All is well");
+        world
+            .set_condition(CONTROL_PLANE, &control_plane, deleted)
+            .await?;
     }
     Ok(())
 }

@@ -1,0 +1,95 @@
+//! What people, and other clusters, do in a cluster's AWS account.
+
+use jiff::Timestamp;
+
+use super::seed::{Seeder, machine_tags};
+use super::{AWS_REGION, Account};
+use crate::cluster::{Asset, AssetKind};
+use crate::{Cluster, Scene};
+
+/// An instance that has a cluster's tag and is none of its machines.
+#[derive(Clone, Copy, Debug)]
+pub enum Launch {
+    /// The customer's own, in the cluster's subnet.
+    ByHand,
+    /// A worker of a cluster with the same name and infraID, in another VPC.
+    InAnotherVpc,
+}
+
+impl Scene {
+    #[track_caller]
+    fn in_aws(&self, action: &str, parameters: &[(&str, &str)], result: &str) -> String {
+        self.must(
+            self.world()
+                .moto
+                .call(Account::Customer, action, parameters, result),
+        )
+    }
+
+    /// Returns the instance's id.
+    #[track_caller]
+    pub fn launch_in_aws(&self, cluster: &Cluster, launch: Launch) -> String {
+        let seeder = Seeder {
+            moto: &self.world().moto,
+            infra_id: cluster.infra_id.clone(),
+        };
+        let (subnet, tags) = match launch {
+            Launch::ByHand => (cluster.aws_network.1.clone(), Vec::new()),
+            Launch::InAnotherVpc => (
+                self.must(seeder.network(Account::Customer)).1,
+                machine_tags(cluster, "namesake"),
+            ),
+        };
+        self.must(seeder.instance(&subnet, None, tags))
+    }
+
+    #[track_caller]
+    pub fn runs_in_aws(&self, instance: &str) -> bool {
+        self.must(
+            self.world()
+                .moto
+                .exists(&Asset::new(AssetKind::Instance, instance)),
+        )
+    }
+
+    /// Changes when an instance or a VPC endpoint was made. The instance was last started as before.
+    #[track_caller]
+    pub fn redate_in_aws(&self, id: &str, made: Timestamp) {
+        self.must(self.world().moto.redate(id, made));
+    }
+
+    /// Attaches a new volume as `device`, and returns its id.
+    #[track_caller]
+    pub fn attach_in_aws(&self, instance: &str, device: &str, goes_with_it: bool) -> String {
+        let zone = format!("{AWS_REGION}a");
+        let volume = self.in_aws(
+            "CreateVolume",
+            &[("AvailabilityZone", &zone), ("Size", "1")],
+            "volumeId",
+        );
+        let instance = ("InstanceId", instance);
+        self.in_aws(
+            "AttachVolume",
+            &[instance, ("VolumeId", &volume), ("Device", device)],
+            "",
+        );
+        if goes_with_it {
+            let mapping = [
+                instance,
+                ("BlockDeviceMapping.1.DeviceName", device),
+                ("BlockDeviceMapping.1.Ebs.DeleteOnTermination", "true"),
+            ];
+            self.in_aws("ModifyInstanceAttribute", &mapping, "");
+        }
+        volume
+    }
+
+    #[track_caller]
+    pub fn forbid_termination(&self, instance: &str) {
+        let parameters = [
+            ("InstanceId", instance),
+            ("DisableApiTermination.Value", "true"),
+        ];
+        self.in_aws("ModifyInstanceAttribute", &parameters, "");
+    }
+}
