@@ -72,6 +72,8 @@ pub enum Guard {
     /// Unverifiable.
     GcpServiceAttachment,
     VirtualMachine,
+    /// On KubeVirt, a pool's cached boot image. Otherwise only the order of deletion.
+    BootCache,
     /// What the guest made in the cloud, if the cluster opted in to its removal.
     GuestResources,
     /// What `create cluster` made: resource groups and role assignments.
@@ -117,7 +119,7 @@ static TABLE: &[Row] = {
         entry("HostedCluster", HYPERSHIFT, Operator, Ordering, 1),
         entry("HostedCluster", "hypershift.openshift.io/dedicated-request-serving-scheduler", Operator, Theirs, 2),
         entry("HostedCluster", DESTROY, DestroyCommand, Infrastructure, 3),
-        entry("NodePool", HYPERSHIFT, Operator, Ordering, 0),
+        entry("NodePool", HYPERSHIFT, Operator, BootCache, 0),
         entry("HostedControlPlane", "hypershift.openshift.io/azure-pls-endpoint-cleanup", ControlPlaneOperator, AzurePrivateEndpoints, 0),
         entry("HostedControlPlane", KARPENTER, Karpenter, KarpenterInstances, 0),
         entry("HostedControlPlane", HYPERSHIFT, ControlPlaneOperator, GuestResources, 1),
@@ -168,4 +170,9 @@ pub fn row(kind: &Kind, name: &str) -> Option<&'static Row> {
     TABLE
         .iter()
         .find(|row| row.name == name && (row.kind.is_empty() || row.kind == kind.name))
+}
+
+/// The finalizers that this kind alone has.
+pub(crate) fn rows_of(kind: &Kind) -> impl Iterator<Item = &'static Row> {
+    TABLE.iter().filter(|row| row.kind == kind.name)
 }

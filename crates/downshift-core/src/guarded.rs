@@ -3,6 +3,7 @@
 use crate::aws::{self, AwsKind};
 use crate::finalizer::{self, Guard, Row};
 use crate::model::{Layer, Object, Platform, Spec};
+use crate::orphans::guest;
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
 use crate::{azure, orphans};
@@ -73,12 +74,17 @@ pub fn guarded_by(view: &View, object: &Object, row: &Row) -> Vec<Resource> {
             vec![(id, Role::VirtualMachine)]
         }
         (Guard::VirtualMachine, _) => unverifiable("external VirtualMachine"),
+        (Guard::BootCache, _) => Vec::from_iter(boot_cache(view, object)),
         (Guard::GuestResources, _) if cluster.platform != Platform::Azure => {
-            let guests = orphans::guest_resources(view).map(|it| (it.id, it.role));
+            if !guest::has_a_cloud(cluster) || !view.opted_in_to_guest_cleanup() {
+                return Vec::new();
+            }
+            let guests = guest::resources(view).into_iter();
+            let guests = guests.filter(|_| !guest::reports_clean(object));
             // The default security group is part of the same clean-up.
-            guests.map_or_else(Vec::new, |guests| {
-                instances().into_iter().chain([guests]).collect()
-            })
+            (instances().into_iter())
+                .chain(guests.map(|it| (it.id, it.role)))
+                .collect()
         }
         (Guard::GuestResources, _) => {
             if !view.opted_in_to_guest_cleanup() {
@@ -114,6 +120,31 @@ fn runs_machines_here(view: &View, machine: &Object) -> bool {
     };
     let mut clusters = view.layer(Layer::ProviderCluster).iter();
     !view.cluster.external_infrastructure && is_here(machine) && clusters.all(|it| is_here(it))
+}
+
+/// A pool's cached boot image, unless that is about to go with the control plane's namespace.
+fn boot_cache(view: &View, pool: &Object) -> Option<(CloudId, Role)> {
+    let Spec::NodePool {
+        boot_cache: Some(cache),
+        ..
+    } = &pool.spec
+    else {
+        return None;
+    };
+    let (name, home) = (&cache.name, &view.namespace_name);
+    let what = match &cache.elsewhere {
+        Some(namespace) => {
+            let namespace = if namespace.is_empty() {
+                home
+            } else {
+                namespace
+            };
+            format!("DataVolume {namespace}/{name} in the infrastructure cluster")
+        }
+        None if view.keeps_namespace || view.is_live() => format!("DataVolume {home}/{name}"),
+        None => return None,
+    };
+    Some((CloudId::Opaque(what), Role::Unverifiable))
 }
 
 /// One of the two sides of a GCPPrivateServiceConnect.

@@ -1,10 +1,14 @@
 //! What HyperShift's controllers drop without asking the cloud, on platforms other than Azure.
 //! No finalizer will hold any of it, so it has to be in the ledger before they do.
 
+pub(crate) mod guest;
+
+use std::sync::Arc;
+
 use crate::aws::{self, AwsId, AwsKind};
 use crate::finalizer::{self, Guard};
 use crate::guarded::guarded_by;
-use crate::model::{Identity, Layer, Object, Platform, names};
+use crate::model::{Layer, Object, Platform, PodState, Spec, names};
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
 
@@ -58,54 +62,8 @@ fn operator_distrusts_aws(view: &View) -> bool {
                 .is_none())
 }
 
-/// control-plane-operator lets go of a default security group that AWS will not let it delete. While
-/// the control plane is there it may yet succeed.
-fn default_group_was_left(view: &View) -> bool {
-    let failed = |it: &Object| {
-        it.condition_is("AWSDefaultSecurityGroupDeleted", false)
-            .is_some()
-    };
-    view.control_plane().is_none() && view.hosted_cluster.is_some_and(|it| failed(it))
-}
-
-/// `holder` is a HostedCluster or a control plane.
-pub(crate) fn gave_up_on_guest(holder: &Object) -> bool {
-    let gave_up = [
-        "CloudResourcesCleanupSkipped",
-        "CloudResourcesDeletionTimedOut",
-    ];
-    holder
-        .condition("CloudResourcesDestroyed")
-        .is_some_and(|it| gave_up.contains(&&*it.reason))
-}
-
-pub(crate) fn guest_resources_id(cluster: &Identity) -> CloudId {
-    CloudId::Opaque(format!(
-        "guest load balancers and volumes of {}",
-        cluster.infra_id
-    ))
-}
-
-/// What the guest made in a cloud where downshift cannot look for it, if that is to be deleted.
-pub(crate) fn guest_resources(view: &View) -> Option<Resource> {
-    let cluster = view.cluster;
-    let has_cloud = match cluster.platform {
-        Platform::Azure | Platform::None | Platform::Agent => false,
-        // In the management cluster they are in the control-plane namespace, and go with it.
-        Platform::KubeVirt => cluster.external_infrastructure,
-        _ => true,
-    };
-    (has_cloud && view.opted_in_to_guest_cleanup()).then(|| Resource {
-        id: guest_resources_id(cluster),
-        role: Role::Unverifiable,
-        holder: format!("HostedControlPlane {}", cluster.name.name),
-        since: cluster.created,
-        found_through: None,
-    })
-}
-
 /// What cannot be verified, and is not going to be deleted either. In a healthy deletion, nothing.
-pub(crate) fn abandoned(view: &View, was_watched: bool) -> Vec<Resource> {
+pub(crate) fn abandoned(view: &View) -> Vec<Resource> {
     let is_cut_off = guest_is_down(view) || operator_distrusts_aws(view);
     let mut resources = Vec::new();
     for object in view.objects().filter(|_| is_cut_off) {
@@ -121,36 +79,57 @@ pub(crate) fn abandoned(view: &View, was_watched: bool) -> Vec<Resource> {
         });
         resources.extend(dropped.flat_map(|row| guarded_by(view, object, row)));
     }
-    let reporters = || view.control_plane().into_iter().chain(view.hosted_cluster);
-    let is_clean = reporters().any(|it| it.condition_is("CloudResourcesDestroyed", true).is_some());
-    // With a dead guest the clean-up is skipped on AWS, and no condition says so.
-    let ended_unseen = view.cluster.platform == Platform::Aws
-        && !was_watched
-        && view.control_plane().is_none()
-        && view.hosted_cluster.is_some_and(|it| it.is_deleting());
-    if !is_clean && (is_cut_off || ended_unseen || reporters().any(|it| gave_up_on_guest(it))) {
-        resources.extend(guest_resources(view));
-    }
     resources
+}
+
+/// Whether no pod of the provider's can be at work. One that is starting may already be.
+fn provider_cannot_run(view: &View) -> bool {
+    let provider = view.find(Layer::Deployment, names::PROVIDER.name);
+    let Some(spec) = provider.and_then(|it| it.deployment_spec()) else {
+        return false;
+    };
+    let is_stuck = |pod: &Arc<Object>| match &pod.spec {
+        Spec::Pod {
+            state: PodState::Failing(_),
+            ..
+        } => true,
+        Spec::Pod {
+            state: PodState::Probing,
+            ..
+        } => spec.gated,
+        _ => false,
+    };
+    let pods = view.layer(Layer::Pod).iter();
+    let mut pods = pods
+        .filter(|pod| pod.label("app") == Some(names::PROVIDER.app))
+        .peekable();
+    spec.available == 0 && pods.peek().is_some() && pods.all(is_stuck)
+}
+
+/// What a machine guarded and nobody can verify, if it has gone while its provider could not run:
+/// someone took its finalizer off.
+pub(crate) fn stripped(view: &View, machine: &Object) -> Vec<Resource> {
+    if machine.layer() != Layer::ProviderMachine
+        || view.cluster.platform == Platform::Azure
+        || view.find(Layer::ProviderMachine, &machine.name).is_some()
+        || !provider_cannot_run(view)
+    {
+        return Vec::new();
+    }
+    let guarded = finalizer::rows_of(&machine.kind).flat_map(|row| guarded_by(view, machine, row));
+    guarded.filter(|it| it.role == Role::Unverifiable).collect()
 }
 
 /// The searches of AWS that this deletion calls for. `was_watched` is whether its control plane was
 /// ever seen, and with it every AWSMachine that the operator could have dropped.
 pub(crate) fn searches(view: &View, can_ask_cloud: bool, was_watched: bool) -> Vec<Resource> {
     let cluster = view.cluster;
-    let may_have_orphans = !was_watched
-        || view.is_gone()
-        || guest_is_down(view)
-        || operator_distrusts_aws(view)
-        || default_group_was_left(view);
+    let may_have_orphans =
+        !was_watched || view.is_gone() || guest_is_down(view) || operator_distrusts_aws(view);
     let only_leftovers = view.is_gone() && cluster.uid.is_none() && view.objects().next().is_some();
     let is_deleting = only_leftovers || view.hosted_cluster.is_some_and(|it| it.is_deleting());
     // With no infraID the operator has made nothing.
-    if cluster.platform != Platform::Aws
-        || !is_deleting
-        || cluster.infra_id.is_empty()
-        || !(can_ask_cloud || may_have_orphans)
-    {
+    if cluster.platform != Platform::Aws || !is_deleting || cluster.infra_id.is_empty() {
         return Vec::new();
     }
     let resource = |id, role| Resource {
@@ -165,6 +144,10 @@ pub(crate) fn searches(view: &View, can_ask_cloud: bool, was_watched: bool) -> V
     // An AWSEndpointService outlasts the control plane, so with that one its ids were seen too.
     let unseen_endpoints = aws::shared_vpc_search(cluster).filter(|_| !was_watched);
     match search(AwsKind::TaggedResources).filter(|_| is_really_deleting(view)) {
+        // Only the default group can be left, as it is by every deletion without the opt-in.
+        Some(_) if !can_ask_cloud && !may_have_orphans => {
+            Vec::from_iter(search(AwsKind::TaggedInstances))
+        }
         Some(last) => [last]
             .into_iter()
             .chain(search(AwsKind::TaggedInstances).filter(|_| can_ask_cloud))
@@ -176,6 +159,10 @@ pub(crate) fn searches(view: &View, can_ask_cloud: bool, was_watched: bool) -> V
                 None => "in an account that its roles do not name",
             };
             let what = format!("instances tagged {}, {doubt}", aws::cluster_tag(cluster));
+            vec![resource(CloudId::Opaque(what), Role::Unverifiable)]
+        }
+        None if cluster.aws.is_none() && !view.opted_in_to_guest_cleanup() => {
+            let what = format!("security group {}-default-sg", cluster.infra_id);
             vec![resource(CloudId::Opaque(what), Role::Unverifiable)]
         }
         None => Vec::new(),
@@ -191,42 +178,4 @@ pub(crate) fn search_is_due(view: &View, role: Role) -> bool {
                 .is_none_or(|it| it.is_deleting() && !it.has_finalizer(finalizer::KARPENTER)),
             _ => control_plane.is_none() && view.layer(Layer::PlatformService).is_empty(),
         }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::model::{Inventory, Kind};
-
-    #[test]
-    fn without_credentials_a_default_group_is_searched_for_only_if_its_deletion_failed() {
-        for (deleted, is_searched) in [("True", false), ("False", true)] {
-            let role = "arn:aws:iam::111111111111:role/r";
-            let cluster = json!({
-                "metadata": {
-                    "namespace": "clusters", "name": "demo", "uid": "1", "generation": 2,
-                    "deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["hypershift.openshift.io/finalizer"],
-                },
-                "spec": {"infraID": "demo-x7", "platform": {"type": "AWS", "aws": {
-                    "region": "us-east-1", "rolesRef": {"nodePoolManagementARN": role, "controlPlaneOperatorARN": role},
-                }}},
-                "status": {"conditions": [
-                    {"type": "ReconciliationSucceeded", "status": "True", "observedGeneration": 2},
-                    {"type": "AWSDefaultSecurityGroupDeleted", "status": deleted},
-                ]},
-            });
-            let cluster = Object::of_kind(Kind::HOSTED_CLUSTER, &cluster).unwrap();
-            let identity = cluster.cluster_spec().unwrap().identity.clone();
-            let mut inventory = Inventory::default();
-            inventory.insert(cluster);
-            let found = searches(&View::new(&inventory, &identity), false, true);
-            let roles: Vec<_> = found.iter().map(|it| it.role).collect();
-            assert_eq!(
-                roles,
-                Vec::from_iter(is_searched.then_some(Role::MachineSearch))
-            );
-        }
-    }
 }

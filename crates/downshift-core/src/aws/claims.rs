@@ -81,11 +81,31 @@ pub(crate) fn claimed(cluster: &Identity, object: &Object, guard: Guard) -> Vec<
     parts
 }
 
-/// Whether the provider says that it terminated the machine's instance. Nothing on an
-/// AWSEndpointService says as much: its finalizers go the same way when they are stripped.
-pub(crate) fn reported_deleted(machine: &Object, resource: &Resource) -> bool {
-    let report = machine.condition_is("InstanceReady", false);
-    machine.kind.name == "AWSMachine"
-        && resource.holder == machine.to_string()
+/// The records that a private cluster's AWSEndpointServices name, for when none was seen.
+pub(crate) fn unseen_records(cluster: &Identity) -> Option<Resource> {
+    let name = &cluster.name.name;
+    cluster.aws.as_ref()?.private.then(|| Resource {
+        id: CloudId::Opaque(format!(
+            "DNS records in the private zone {name}.hypershift.local"
+        )),
+        role: Role::Unverifiable,
+        holder: format!("HostedCluster {name}"),
+        since: cluster.created,
+        found_through: None,
+    })
+}
+
+/// Whether `object` says that its controller deleted the resource. Nothing on an AWSEndpointService
+/// says as much: its finalizers go the same way when they are stripped.
+pub(crate) fn reported_deleted(object: &Object, resource: &Resource) -> bool {
+    // AWS lets the default group go only once no instance is in it.
+    if resource.role == Role::InstanceSearch {
+        return object
+            .condition_is("AWSDefaultSecurityGroupDeleted", true)
+            .is_some();
+    }
+    let report = object.condition_is("InstanceReady", false);
+    object.kind.name == "AWSMachine"
+        && resource.holder == object.to_string()
         && report.is_some_and(|it| ["Deleted", "InstanceTerminated"].contains(&&*it.reason))
 }

@@ -5,7 +5,7 @@ mod id;
 mod ownership;
 
 pub use claims::shared_vpc_search;
-pub(crate) use claims::{claimed, reported_deleted, search};
+pub(crate) use claims::{claimed, reported_deleted, search, unseen_records};
 pub use id::{AwsId, AwsKind, AwsSite};
 pub use ownership::{Marks, cluster_tag, is_wanted, prove, sign_of_another_cluster};
 

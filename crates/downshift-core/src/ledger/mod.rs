@@ -248,6 +248,7 @@ impl Record {
         let guarded: HashSet<_> = guarded.iter().map(|resource| &resource.id).collect();
         let is_leak = |Entry { resource, .. }: &&Entry| match resource.role {
             _ if resource.is_infrastructure() => view.hosted_cluster.is_none(),
+            _ if orphans::guest::is_entry(resource) => !orphans::guest::is_pending(view),
             role @ (Role::MachineSearch | Role::InstanceSearch) if resource.id.aws().is_some() => {
                 orphans::search_is_due(view, role)
             }

@@ -232,7 +232,11 @@ impl World {
                 self.change(view, object, &Change::Delete)
             }
             Obstacle::Finalizer(row) => {
-                for resource in guarded_by(view, object, row) {
+                let mut cleaned = guarded_by(view, object, row);
+                if row.guard == crate::finalizer::Guard::GuestResources {
+                    cleaned.extend(crate::orphans::guest::resources(view));
+                }
+                for resource in cleaned {
                     self.findings
                         .looked(resource.id, Verdict::Absent(Absence::assumed()));
                 }

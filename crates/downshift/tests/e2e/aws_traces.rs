@@ -74,5 +74,6 @@ fn endpoints_that_went_unseen_in_a_shared_vpc_are_named_and_not_deleted() {
     downshift(&scene).run(&settle).assert_code(3);
     let (owner, infra_id) = (Account::Customer.id(), &private.infra_id);
     let search = format!("arn:aws:ec2:us-east-1:{owner}:tagged-resources/{infra_id}");
-    assert_eq!(leaked(&scene), [search]);
+    let records = "dns records in the private zone private.hypershift.local";
+    assert_eq!(leaked(&scene), [&search, records]);
 }
