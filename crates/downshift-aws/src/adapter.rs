@@ -5,33 +5,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::aws::{self, AwsId, AwsKind, AwsSite};
-use downshift_core::model::Identity;
-use downshift_core::proof::{Owner, Ownership, Removal, Sighting};
+use downshift_core::proof::{Owner, Ownership, Recheck, Removal, Sighting};
 use downshift_core::resource::Resource;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 
-use crate::ec2::{Life, Query};
+use crate::ec2::{self, Found, Life, Query};
 use crate::session::{Counter, Session};
 use crate::{AwsError, ErrorKind, Settings};
 
 /// How long AWS tells callers to allow for a new resource to show in every answer.
 const PROPAGATION: SignedDuration = SignedDuration::from_mins(5);
-/// A network interface holds on to its security group for a moment after its owner has gone.
-const IN_USE_PAUSES: [Duration; 4] = [
+/// Between attempts to delete. A network interface holds on to its security group for a moment after
+/// its owner has gone.
+const PAUSES: [Duration; 4] = [
     Duration::from_secs(2),
     Duration::from_secs(4),
     Duration::from_secs(8),
     Duration::from_secs(16),
 ];
 /// A cluster's resources are proved in bursts, and each asks about the same instances.
-const RIVAL_CHECK_TRUSTED_FOR: Duration = Duration::from_secs(10);
+const LISTING_TRUSTED_FOR: Duration = Duration::from_secs(3);
 
 /// Whether it is the management account's login, and the region.
 type Door = (bool, String);
-type RivalCheck = (Instant, Arc<OnceCell<Option<String>>>);
+/// What has a tag, and since when that is known.
+type Listing = Arc<OnceCell<(Instant, Vec<Found>)>>;
 
 #[derive(Clone)]
 pub struct Aws(Arc<Shared>);
@@ -39,8 +40,8 @@ pub struct Aws(Arc<Shared>);
 struct Shared {
     settings: Settings,
     sessions: Mutex<HashMap<Door, Arc<OnceCell<Arc<Session>>>>>,
-    /// By account, region and cluster.
-    rival_checks: Mutex<HashMap<[String; 4], RivalCheck>>,
+    /// By kind, account, region and tag.
+    listings: Mutex<HashMap<(AwsKind, [String; 3]), Listing>>,
     /// The account in which an endpoint service was seen, which is therefore its own.
     service_homes: Mutex<HashMap<AwsId, String>>,
     calls: Counter,
@@ -58,7 +59,7 @@ impl Aws {
         Self(Arc::new(Shared {
             settings,
             sessions: Mutex::default(),
-            rival_checks: Mutex::default(),
+            listings: Mutex::default(),
             service_homes: Mutex::default(),
             calls: Counter::default(),
         }))
@@ -148,11 +149,11 @@ impl Aws {
             Life::Going => return Ok(Sighting::Going),
             Life::Present => {}
         }
-        if let Err(sighting) = aws::prove(owner.cluster(), id, &found.marks) {
+        if let Err(sighting) = aws::prove(owner, resource, &found.marks) {
             return Ok(*sighting);
         }
-        if let Some(why) = self.rival(&session, &account, id, owner.cluster()).await? {
-            return Ok(Sighting::Refused(why));
+        if let Some(sighting) = self.objection(&session, &account, id, owner).await? {
+            return Ok(sighting);
         }
         let proof = owner.vouch(resource, None);
         Ok(proof.map_or_else(Sighting::Refused, |proof| Sighting::Ours(proof, Vec::new())))
@@ -184,63 +185,73 @@ impl Aws {
         }
     }
 
-    /// Why the cluster's tag proves nothing here, if some other cluster's instances have it.
-    pub(crate) async fn rival(
+    /// Why the cluster's tag proves nothing here, if another cluster or another copy has it too.
+    pub(crate) async fn objection(
         &self,
         session: &Session,
         account: &str,
         id: &AwsId,
-        cluster: &Identity,
-    ) -> Result<Option<String>, AwsError> {
-        let tag = aws::cluster_tag(cluster);
-        let answer = {
-            let key = [
-                account.to_owned(),
-                id.region().to_owned(),
-                cluster.name.to_string(),
-                tag.clone(),
-            ];
-            let mut known = self.0.rival_checks.lock();
-            known.retain(|_, (asked, _)| asked.elapsed() < RIVAL_CHECK_TRUSTED_FOR);
-            known
-                .entry(key)
-                .or_insert_with(|| (Instant::now(), Arc::default()))
-                .1
-                .clone()
-        };
-        let check = || async {
-            let instances = session
-                .describe(AwsKind::Instance, Query::OwnedBy(&tag))
-                .await?;
-            Ok(instances
-                .iter()
-                .filter(|it| it.life != Life::Ended)
-                .find_map(|it| {
-                    let sign = aws::sign_of_another_cluster(cluster, &it.marks)?;
-                    Some(format!(
-                        "another cluster has the same infraID: {} is {sign}",
-                        it.id
-                    ))
-                }))
-        };
-        answer.get_or_try_init(check).await.cloned()
+        owner: &Owner,
+    ) -> Result<Option<Sighting>, AwsError> {
+        let tag = aws::cluster_tag(owner.cluster());
+        let is_at_home = id.account().is_some();
+        // The management account has no endpoints of the cluster's, and grants no right to list any.
+        let kinds = [AwsKind::Instance].into_iter();
+        let mut listings = Vec::new();
+        for kind in kinds.chain(is_at_home.then_some(AwsKind::VpcEndpoint)) {
+            let listing = self.listing(kind, [account, id.region(), &tag]);
+            let list = || async {
+                let found = session.describe(kind, Query::OwnedBy(&tag)).await?;
+                Ok((Instant::now(), found))
+            };
+            listing.get_or_try_init(list).await?;
+            listings.push((kind, listing));
+        }
+        let tagged = listings.iter().flat_map(|(kind, listing)| {
+            let found = listing.get().into_iter().flat_map(|(_, found)| found);
+            (found.filter(|it| it.life != Life::Ended)).map(|it| (*kind, it.id.as_str(), &it.marks))
+        });
+        Ok(aws::objection(owner, tagged, is_at_home))
     }
 
-    /// Asks AWS to delete what was proved to be the cluster's. EC2 has no preconditions, and needs
-    /// none: it never gives an id to a second resource.
-    pub async fn delete(&self, proof: Ownership) -> Removal {
-        let Some(id) = proof.resource().id.aws() else {
+    /// One that is recent or under way, or else an empty one.
+    fn listing(&self, kind: AwsKind, key: [&str; 3]) -> Listing {
+        let mut known = self.0.listings.lock();
+        known.retain(|_, listing| match listing.get() {
+            Some((answered, _)) => answered.elapsed() < LISTING_TRUSTED_FOR,
+            None => Arc::strong_count(listing) > 1,
+        });
+        known
+            .entry((kind, key.map(str::to_owned)))
+            .or_default()
+            .clone()
+    }
+
+    /// Asks AWS to delete what was proved to be the cluster's. EC2 never gives an id to a second
+    /// resource, but it has no preconditions either, so each attempt waits first and then checks.
+    pub async fn delete(&self, proof: Ownership, recheck: Recheck<'_>) -> Removal {
+        let id = proof.resource().id.aws();
+        let Some((id, action)) = id.and_then(|id| Some((id, ec2::deletion(id.kind())?))) else {
             return Removal::Failed("it is not an AWS resource".to_owned());
         };
-        let mut pauses = IN_USE_PAUSES.into_iter();
+        let mut pauses = PAUSES.into_iter();
         loop {
-            let deleted = async { Box::pin(self.enter(id).await?.0.delete(id)).await };
-            let Err(error) = deleted.await else {
-                return Removal::Requested;
+            let attempt = async {
+                let (session, _) = self.enter(id).await?;
+                let _turn = session.turn_to(action).await;
+                if !recheck().await {
+                    return Ok(Removal::Changed);
+                }
+                Box::pin(session.delete(id)).await?;
+                Ok(Removal::Requested)
+            };
+            let error: AwsError = match attempt.await {
+                Ok(removal) => return removal,
+                Err(error) => error,
             };
             match (error.kind(), pauses.next()) {
                 (ErrorKind::NotFound, _) => return Removal::Changed,
-                (ErrorKind::InUse, Some(pause)) => sleep(pause).await,
+                (kind, Some(pause)) if kind.may_pass() => sleep(pause).await,
                 _ => return Removal::Failed(error.to_string()),
             }
         }

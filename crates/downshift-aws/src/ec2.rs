@@ -1,7 +1,9 @@
 //! The four kinds of resource, read and deleted alike.
 
-use aws_sdk_ec2::types::{Filter, InstanceStateName, Tag, UnsuccessfulItem};
+use aws_sdk_ec2::primitives::DateTime;
+use aws_sdk_ec2::types::{Filter, Instance, InstanceStateName, Tag, UnsuccessfulItem};
 use downshift_core::aws::{AwsId, AwsKind, Marks};
+use jiff::Timestamp;
 
 use crate::session::Session;
 use crate::{AwsError, ErrorKind};
@@ -31,7 +33,7 @@ pub enum Query<'a> {
     OwnedBy(&'a str),
 }
 
-fn found(id: Option<&str>, life: Life, tags: &[Tag], group_name: Option<&str>) -> Found {
+fn found(id: Option<&str>, life: Life, tags: &[Tag], vpc: Option<&str>) -> Found {
     let text = |text: Option<&str>| text.unwrap_or_default().to_owned();
     Found {
         id: text(id),
@@ -41,9 +43,55 @@ fn found(id: Option<&str>, life: Life, tags: &[Tag], group_name: Option<&str>) -
                 .iter()
                 .map(|tag| (text(tag.key()), text(tag.value())))
                 .collect(),
-            group_name: text(group_name),
-            launched: None,
+            vpc: vpc.map(str::to_owned),
+            ..Marks::default()
         },
+    }
+}
+
+fn time(at: Option<&DateTime>) -> Option<Timestamp> {
+    Timestamp::from_second(at?.secs()).ok()
+}
+
+fn instance(it: &Instance) -> Found {
+    let life = match it.state().and_then(|state| state.name()) {
+        Some(InstanceStateName::Terminated) => Life::Ended,
+        Some(InstanceStateName::ShuttingDown) => Life::Going,
+        _ => Life::Present,
+    };
+    let mut found = found(it.instance_id(), life, it.tags(), it.vpc_id());
+    let marks = &mut found.marks;
+    marks.launched = time(it.launch_time());
+    // A restart resets the launch time, but the first interface stays attached for life.
+    let interfaces = it
+        .network_interfaces()
+        .iter()
+        .filter_map(|nic| nic.attachment());
+    let attached = interfaces.filter_map(|attachment| time(attachment.attach_time()));
+    marks.made = attached.chain(marks.launched).min();
+    let volumes = (it.block_device_mappings().iter())
+        .filter(|device| device.device_name() != it.root_device_name())
+        .filter_map(|device| device.ebs());
+    marks.doomed_volumes = volumes
+        .filter(|volume| volume.delete_on_termination() != Some(false))
+        .map(|volume| {
+            (
+                volume.volume_id().unwrap_or_default().to_owned(),
+                time(volume.attach_time()),
+            )
+        })
+        .collect();
+    found
+}
+
+/// The action that deletes a resource of this kind.
+pub fn deletion(kind: AwsKind) -> Option<&'static str> {
+    match kind {
+        AwsKind::Instance => Some("TerminateInstances"),
+        AwsKind::SecurityGroup => Some("DeleteSecurityGroup"),
+        AwsKind::VpcEndpoint => Some("DeleteVpcEndpoints"),
+        AwsKind::EndpointService => Some("DeleteVpcEndpointServiceConfigurations"),
+        _ => None,
     }
 }
 
@@ -108,21 +156,7 @@ impl Session {
                 let reservations = request.into_paginator().items().send().try_collect();
                 let reservations = self.call("DescribeInstances", reservations).await?;
                 let instances = reservations.iter().flat_map(|it| it.instances());
-                instances
-                    .map(|it| {
-                        let life = match it.state().and_then(|state| state.name()) {
-                            Some(InstanceStateName::Terminated) => Life::Ended,
-                            Some(InstanceStateName::ShuttingDown) => Life::Going,
-                            _ => Life::Present,
-                        };
-                        let mut found = found(it.instance_id(), life, it.tags(), None);
-                        let launched = it
-                            .launch_time()
-                            .map(|at| jiff::Timestamp::from_second(at.secs()));
-                        found.marks.launched = launched.and_then(Result::ok);
-                        found
-                    })
-                    .collect()
+                instances.map(instance).collect()
             }
             AwsKind::VpcEndpoint => {
                 let request = ec2
@@ -136,7 +170,9 @@ impl Session {
                     .iter()
                     .map(|it| {
                         let life = life(it.state().map(|state| state.as_str()));
-                        found(it.vpc_endpoint_id(), life, it.tags(), None)
+                        let mut found = found(it.vpc_endpoint_id(), life, it.tags(), it.vpc_id());
+                        found.marks.made = time(it.creation_timestamp());
+                        found
                     })
                     .collect()
             }
@@ -150,7 +186,11 @@ impl Session {
                 let groups = self.call("DescribeSecurityGroups", groups).await?;
                 groups
                     .iter()
-                    .map(|it| found(it.group_id(), Life::Present, it.tags(), it.group_name()))
+                    .map(|it| {
+                        let mut found = found(it.group_id(), Life::Present, it.tags(), it.vpc_id());
+                        found.marks.group_name = it.group_name().unwrap_or_default().to_owned();
+                        found
+                    })
                     .collect()
             }
             AwsKind::EndpointService => {
@@ -175,38 +215,30 @@ impl Session {
         })
     }
 
+    /// One attempt, sent at once.
     pub async fn delete(&self, id: &AwsId) -> Result<(), AwsError> {
-        let (ec2, name) = (&self.ec2, id.name());
+        let (ec2, name) = (&self.ec2_once, id.name());
+        let action = deletion(id.kind()).ok_or_else(not_a_resource)?;
         match id.kind() {
             AwsKind::Instance => {
                 let request = ec2.terminate_instances().instance_ids(name);
-                self.call("TerminateInstances", request.send())
-                    .await
-                    .map(drop)
+                self.send(action, request.send()).await.map(drop)
             }
             AwsKind::SecurityGroup => {
                 let request = ec2.delete_security_group().group_id(name);
-                self.call("DeleteSecurityGroup", request.send())
-                    .await
-                    .map(drop)
+                self.send(action, request.send()).await.map(drop)
             }
             AwsKind::VpcEndpoint => {
-                let action = "DeleteVpcEndpoints";
                 let request = ec2.delete_vpc_endpoints().vpc_endpoint_ids(name);
-                first_failure(
-                    action,
-                    self.call(action, request.send()).await?.unsuccessful(),
-                )
+                let answer = self.send(action, request.send()).await?;
+                first_failure(action, answer.unsuccessful())
             }
             AwsKind::EndpointService => {
-                let action = "DeleteVpcEndpointServiceConfigurations";
                 let request = ec2
                     .delete_vpc_endpoint_service_configurations()
                     .service_ids(name);
-                first_failure(
-                    action,
-                    self.call(action, request.send()).await?.unsuccessful(),
-                )
+                let answer = self.send(action, request.send()).await?;
+                first_failure(action, answer.unsuccessful())
             }
             _ => Err(not_a_resource()),
         }

@@ -18,6 +18,8 @@ pub enum ErrorKind {
     NotFound,
     /// Something still depends on the resource.
     InUse,
+    /// AWS failed, or could not be reached.
+    Unavailable,
     Other,
 }
 
@@ -39,8 +41,16 @@ impl ErrorKind {
             "DependencyViolation" | "InvalidGroup.InUse" | "ExistingVpcEndpointConnections" => {
                 Self::InUse
             }
+            "InternalError" | "InternalFailure" | "ServiceUnavailable" | "Unavailable" => {
+                Self::Unavailable
+            }
             _ => Self::Other,
         }
+    }
+
+    /// Whether the same request may work a little later.
+    pub(crate) fn may_pass(self) -> bool {
+        matches!(self, Self::InUse | Self::Throttled | Self::Unavailable)
     }
 
     /// For a metric's label.
@@ -52,7 +62,7 @@ impl ErrorKind {
             Self::WrongAccount => "wrong_account",
             Self::NotFound => "not_found",
             Self::InUse => "in_use",
-            Self::Other => "other",
+            Self::Unavailable | Self::Other => "other",
         }
     }
 }
@@ -71,7 +81,7 @@ impl AwsError {
     pub(crate) fn refusal(action: &str, code: &str, message: Option<&str>) -> Self {
         let kind = ErrorKind::of_code(code);
         let detail = match (kind, message) {
-            (ErrorKind::InUse | ErrorKind::Other, Some(message)) => {
+            (ErrorKind::InUse | ErrorKind::Unavailable | ErrorKind::Other, Some(message)) => {
                 format!("{action}: {code}: {message}")
             }
             _ => format!("{action}: {code}"),
@@ -101,7 +111,7 @@ impl AwsError {
         {
             Some(CredentialsError::CredentialsNotLoaded(_)) => ErrorKind::NoCredentials,
             Some(_) => ErrorKind::Unauthenticated,
-            None => ErrorKind::Other,
+            None => ErrorKind::Unavailable,
         };
         let root = causes.last().map(ToString::to_string).unwrap_or_default();
         let root = root.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -132,7 +142,7 @@ impl fmt::Display for AwsError {
                 write!(f, "AWS is throttling requests ({detail}); try again later")
             }
             ErrorKind::InUse => write!(f, "it is still in use ({detail})"),
-            ErrorKind::WrongAccount | ErrorKind::NotFound | ErrorKind::Other => f.write_str(detail),
+            ErrorKind::WrongAccount | ErrorKind::NotFound | ErrorKind::Unavailable | ErrorKind::Other => f.write_str(detail),
         }
     }
 }
@@ -158,7 +168,6 @@ mod tests {
             "InvalidInstanceID.Malformed",
             "InvalidVpcID.NotFound",
             "OptInRequired",
-            "Unavailable",
             "",
         ] {
             assert_eq!(kind(code), ErrorKind::Other, "{code}");

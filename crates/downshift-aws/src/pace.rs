@@ -9,9 +9,11 @@ use tokio::time::Instant;
 /// The burst and the time between requests: four fifths of AWS's defaults, which the cluster's
 /// neighbours share.
 fn limit(action: &str) -> (u32, Duration) {
-    match action.starts_with("Describe") {
-        true => (80, Duration::from_secs(1) / 16),
-        false => (40, Duration::from_secs(1) / 4),
+    match action {
+        "DeleteVpcEndpoints" => (3, Duration::from_secs(100) / 24),
+        "DeleteVpcEndpointServiceConfigurations" => (8, Duration::from_secs(10) / 8),
+        _ if action.starts_with("Describe") => (80, Duration::from_secs(1) / 16),
+        _ => (40, Duration::from_secs(1) / 4),
     }
 }
 
@@ -33,6 +35,20 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn endpoints_and_their_services_have_far_smaller_buckets() {
+        let (pace, now) = (Pace::default(), Instant::now());
+        for (action, size, refill) in [
+            ("DeleteVpcEndpoints", 4.0, 0.3),
+            ("DeleteVpcEndpointServiceConfigurations", 10.0, 1.0),
+        ] {
+            for sent in 1..=50 {
+                let wait = pace.reserve(action, now).as_secs_f64();
+                assert!(f64::from(sent) <= size + refill * wait, "{action} {sent}");
+            }
+        }
+    }
 
     #[test]
     fn five_hundred_machines_never_empty_the_accounts_buckets() {

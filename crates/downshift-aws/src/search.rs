@@ -80,11 +80,11 @@ impl Aws {
         if parts.is_empty() {
             return Ok(Sighting::Listed(parts));
         }
-        let rival = match owner.vouch(search, None) {
-            Ok(_) => self.rival(&session, &account, id, cluster).await?,
-            Err(twin) => Some(twin),
+        let objection = match owner.vouch(search, None) {
+            Ok(_) => self.objection(&session, &account, id, owner).await?,
+            Err(twin) => Some(Sighting::Refused(twin)),
         };
-        Ok(rival.map_or(Sighting::Listed(parts), Sighting::Refused))
+        Ok(objection.unwrap_or(Sighting::Listed(parts)))
     }
 
     /// Only names what it finds. Instances are what gives away a restored cluster or a borrowed

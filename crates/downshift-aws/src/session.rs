@@ -31,10 +31,14 @@ pub(crate) type Counter = Arc<Mutex<BTreeMap<(&'static str, &'static str), u64>>
 /// One login in one region.
 pub(crate) struct Session {
     pub ec2: aws_sdk_ec2::Client,
+    /// For deletions. A retry of the SDK's own would go out on a proof that nobody has checked again.
+    pub ec2_once: aws_sdk_ec2::Client,
     sts: aws_sdk_sts::Client,
     account: tokio::sync::Mutex<Option<(Instant, Result<String, AwsError>)>>,
     pace: Pace,
     in_flight: Semaphore,
+    /// Apart from `in_flight`, since a deletion reads while it holds its slot.
+    deleting: Semaphore,
     calls: Counter,
 }
 
@@ -69,14 +73,24 @@ impl Session {
             let provider = SharedCredentialsProvider::new(role.build().await);
             config = config.into_builder().credentials_provider(provider).build();
         }
+        let once =
+            aws_sdk_ec2::config::Builder::from(&config).retry_config(RetryConfig::disabled());
         Self {
             ec2: aws_sdk_ec2::Client::new(&config),
+            ec2_once: aws_sdk_ec2::Client::from_conf(once.build()),
             sts: aws_sdk_sts::Client::new(&config),
             account: tokio::sync::Mutex::default(),
             pace: Pace::default(),
             in_flight: Semaphore::new(IN_FLIGHT),
+            deleting: Semaphore::new(IN_FLIGHT),
             calls,
         }
+    }
+
+    /// Waits until a deletion may be [sent](Self::send). Its turn lasts while the answer is held.
+    pub async fn turn_to(&self, action: &'static str) -> impl Sized {
+        sleep(self.pace.reserve(action, Instant::now())).await;
+        self.deleting.acquire().await
     }
 
     pub async fn call<T, E>(
@@ -89,6 +103,18 @@ impl Session {
     {
         sleep(self.pace.reserve(action, Instant::now())).await;
         let _slot = self.in_flight.acquire().await;
+        self.send(action, request).await
+    }
+
+    /// Sends at once.
+    pub async fn send<T, E>(
+        &self,
+        action: &'static str,
+        request: impl Future<Output = Result<T, SdkError<E>>>,
+    ) -> Result<T, AwsError>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
         let answer = request.await.map_err(|error| AwsError::of(action, &error));
         let outcome = answer
             .as_ref()

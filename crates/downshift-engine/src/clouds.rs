@@ -264,8 +264,8 @@ impl Cloud {
         match self {
             Self::Azure(azure) => azure.delete_and_look(proof, recheck).await,
             #[cfg(feature = "aws")]
-            Self::Aws(aws) => (Box::pin(aws.delete(proof)).await, None),
-            Self::KubeVirt => (Box::pin(kubevirt::delete(kube, proof)).await, None),
+            Self::Aws(aws) => (Box::pin(aws.delete(proof, recheck)).await, None),
+            Self::KubeVirt => (Box::pin(kubevirt::delete(kube, proof, recheck)).await, None),
         }
     }
 

@@ -2,7 +2,8 @@
 
 use downshift_core::model::{Kind, Object, names};
 use downshift_core::plan::Change;
-use downshift_core::proof::{Owner, Ownership, Removal, Sighting};
+use downshift_core::proof::{Owner, Ownership, Recheck, Removal, Sighting};
+use downshift_core::protection;
 use downshift_core::resource::Resource;
 use downshift_kube::{ApiServer, KubeError, Written};
 use jiff::{SignedDuration, Timestamp};
@@ -51,20 +52,33 @@ pub(crate) async fn inspect(kube: &impl ApiServer, owner: &Owner, resource: &Res
                 cluster.infra_id
             ))
         }
+        None if cluster.was_gone_by(machine.created) => {
+            Sighting::Refused("it is newer than the cluster's end, as after a restore".to_owned())
+        }
         None => {
+            if let Some(held) = owner.inherited(&machine.name, machine.created) {
+                return held;
+            }
+            if let Some(label) = protection::tag_on(|key| machine.label(key)) {
+                return Sighting::Refused(format!("it is labelled {label}"));
+            }
             let proof = owner.vouch(resource, Some(machine.uid));
             proof.map_or_else(Sighting::Refused, |proof| Sighting::Ours(proof, Vec::new()))
         }
     }
 }
 
-pub(crate) async fn delete(kube: &impl ApiServer, proof: Ownership) -> Removal {
+pub(crate) async fn delete(
+    kube: &impl ApiServer,
+    proof: Ownership,
+    recheck: Recheck<'_>,
+) -> Removal {
     let Some(place) = proof.resource().id.virtual_machine() else {
         return Removal::Failed("it is not a VirtualMachine".to_owned());
     };
     let deleted = async {
         match find(kube, place).await? {
-            Some(machine) if proof.etag() == Some(&machine.uid) => {
+            Some(machine) if proof.etag() == Some(&machine.uid) && recheck().await => {
                 kube.write(&machine, &Change::Delete).await
             }
             _ => Ok(Written::Stale),

@@ -2,12 +2,16 @@
 
 mod claims;
 mod id;
+mod marks;
+mod namesakes;
 mod ownership;
 
 pub use claims::shared_vpc_search;
 pub(crate) use claims::{claimed, reported_deleted, search, unseen_records};
 pub use id::{AwsId, AwsKind, AwsSite};
-pub use ownership::{Marks, cluster_tag, is_wanted, prove, sign_of_another_cluster};
+pub use marks::{Marks, cluster_tag};
+pub use namesakes::objection;
+pub use ownership::{is_wanted, prove};
 
 use crate::resource::Resource;
 

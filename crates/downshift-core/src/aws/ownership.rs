@@ -1,43 +1,10 @@
 //! Whose a resource is, by what AWS shows of it.
 
-use super::{AwsId, AwsKind};
+use super::marks::CLUSTER_TAG_PREFIX;
+use super::{AwsId, AwsKind, Marks, cluster_tag};
 use crate::model::Identity;
-use crate::proof::Sighting;
-
-const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
-
-pub fn cluster_tag(cluster: &Identity) -> String {
-    format!("{CLUSTER_TAG_PREFIX}{}", cluster.infra_id)
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Marks {
-    pub tags: Vec<(String, String)>,
-    /// A security group's own name, which unlike its `Name` tag cannot be changed.
-    pub group_name: String,
-    /// When an instance was last started.
-    pub launched: Option<jiff::Timestamp>,
-}
-
-impl Marks {
-    fn tag(&self, key: &str) -> Option<&str> {
-        let found = self.tags.iter().find(|(other, _)| other == key);
-        found.map(|(_, value)| value.as_str())
-    }
-
-    /// What follows `<infraID>-` in the group's name.
-    fn group_purpose(&self, cluster: &Identity) -> &str {
-        let rest = self.group_name.strip_prefix(&cluster.infra_id);
-        rest.and_then(|rest| rest.strip_prefix('-'))
-            .unwrap_or_default()
-    }
-
-    /// `create infra`, the guest and the customer put the same tag on groups of their own.
-    fn is_operators_group(&self, cluster: &Identity) -> bool {
-        let purpose = self.group_purpose(cluster);
-        purpose == "default-sg" || purpose.starts_with("vpce-")
-    }
-}
+use crate::proof::{Owner, Sighting};
+use crate::resource::{CloudId, Resource};
 
 /// Whether a search is for this resource, which has the cluster's tag.
 pub fn is_wanted(cluster: &Identity, search: &AwsId, kind: AwsKind, marks: &Marks) -> bool {
@@ -47,79 +14,93 @@ pub fn is_wanted(cluster: &Identity, search: &AwsId, kind: AwsKind, marks: &Mark
         (TaggedInstances | TaggedResources, Instance) => true,
         (TaggedInstances, SecurityGroup) => marks.group_purpose(cluster) == "default-sg",
         (TaggedResources, SecurityGroup) => marks.is_operators_group(cluster),
-        // The VPC's endpoint for S3 is `create infra`'s.
-        (TaggedResources, VpcEndpoint) => marks.tag("AWSEndpointService").is_some(),
+        (TaggedResources, VpcEndpoint) => marks.is_operators_endpoint(),
         _ => false,
     }
 }
 
-/// What shows that an instance with the cluster's tag is of some other cluster. Whoever creates a
-/// HostedCluster chooses its infraID, and could choose the management cluster's.
-pub fn sign_of_another_cluster(cluster: &Identity, instance: &Marks) -> Option<String> {
-    if cluster.was_gone_by(instance.launched) {
-        return Some("newer than the cluster's end, as after a restore".to_owned());
-    }
-    let installers = format!("{}-master-", cluster.infra_id);
-    if instance
-        .tag("Name")
-        .is_some_and(|name| name.starts_with(&installers))
-        || instance.tag("sigs.k8s.io/cluster-api-provider-aws/role") == Some("control-plane")
-    {
-        return Some("a control-plane node, which no hosted cluster has".to_owned());
-    }
-    if instance.tag("aws:eks:cluster-name").is_some() {
-        return Some("a node of an EKS cluster".to_owned());
-    }
-    let (namespace, _) = instance.tag("MachineName")?.split_once('/')?;
-    (namespace != cluster.name.control_plane_namespace())
-        .then(|| format!("a machine of namespace {namespace}"))
+fn refuse(why: String) -> Result<(), Box<Sighting>> {
+    Err(Box::new(Sighting::Refused(why)))
+}
+
+fn keep(why: String) -> Result<(), Box<Sighting>> {
+    Err(Box::new(Sighting::Kept(why)))
 }
 
 /// The part of the proof that the resource itself gives.
-pub fn prove(cluster: &Identity, id: &AwsId, marks: &Marks) -> Result<(), Box<Sighting>> {
-    let refuse = |why: String| Err(Box::new(Sighting::Refused(why)));
-    let is_at_home = cluster.aws.as_ref().is_some_and(|site| {
+pub fn prove(owner: &Owner, resource: &Resource, marks: &Marks) -> Result<(), Box<Sighting>> {
+    let cluster = owner.cluster();
+    let place = cluster.aws.as_ref().zip(resource.id.aws());
+    let Some((site, id)) = place.filter(|(site, id)| {
         id.account().is_none_or(|account| {
             id.region() == site.region
                 && [&*site.account, &*site.network_account].contains(&account)
         })
-    });
-    if !is_at_home {
+    }) else {
         return refuse("it is outside the cluster's account and region".to_owned());
-    }
+    };
     let ours = cluster_tag(cluster);
     if marks.tag(&ours) != Some("owned") {
         return refuse(format!("it is not tagged {ours}=owned"));
     }
+    if let Some(vpc) = marks.foreign_vpc(cluster) {
+        let why = format!("it is in {vpc}, which is not the cluster's VPC");
+        // With only the tag to link them it is a namesake's. If an object names it, it may be a leak.
+        let search = resource.found_through.as_ref().and_then(CloudId::aws);
+        return match search.map(AwsId::kind) {
+            Some(AwsKind::TaggedResources | AwsKind::TaggedInstances) => keep(why),
+            _ => refuse(why),
+        };
+    }
     if let Some(tag) = crate::protection::tag_on(|key| marks.tag(key)) {
         return refuse(format!("it is tagged {tag}"));
     }
-    let is_rival = |(key, value): &&(String, String)| {
-        key.starts_with(CLUSTER_TAG_PREFIX) && *key != ours && value == "owned"
-    };
-    match (id.kind(), marks.tags.iter().find(is_rival)) {
+    let is_another_user = |(key, value): &&(String, String)| {
         // The operator adds the management cluster's tag to every service.
-        (AwsKind::EndpointService, _) => Ok(()),
-        (_, Some((rival, _))) => refuse(format!("it is also tagged {rival}=owned")),
-        (AwsKind::SecurityGroup, _) if !marks.is_operators_group(cluster) => refuse(format!(
+        let is_expected = id.kind() == AwsKind::EndpointService && value == "owned";
+        key.starts_with(CLUSTER_TAG_PREFIX) && *key != ours && !is_expected
+    };
+    if let Some((key, value)) = marks.tags.iter().find(is_another_user) {
+        return refuse(format!("it is also tagged {key}={value}"));
+    }
+    match id.kind() {
+        AwsKind::Instance => prove_instance(owner, marks),
+        AwsKind::VpcEndpoint if !marks.is_operators_endpoint() => {
+            refuse("it lacks control-plane-operator's tag AWSEndpointService".to_owned())
+        }
+        AwsKind::SecurityGroup if !marks.is_operators_group(cluster) => refuse(format!(
             "control-plane-operator makes no group named {}",
             marks.group_name
         )),
-        (AwsKind::Instance, _)
-            if marks.tag("Name") == Some(&format!("{}-bastion", cluster.infra_id)) =>
-        {
-            let why = "it is a bastion, which `hypershift destroy bastion aws` removes";
-            Err(Box::new(Sighting::Kept(why.to_owned())))
-        }
-        (AwsKind::Instance, _)
-            if marks.tag("Name").is_some_and(|name| {
-                name.ends_with(&format!("{}-http-proxy", cluster.infra_id))
-            }) =>
-        {
-            let why = "it is the proxy that `create infra` made, which `hypershift destroy infra aws` removes";
-            Err(Box::new(Sighting::Kept(why.to_owned())))
+        // The operator makes this group once, so another of the name is a successor's.
+        AwsKind::SecurityGroup if marks.group_purpose(cluster) == "default-sg" => {
+            match site.default_group.as_ref().filter(|own| *own != id.name()) {
+                Some(own) => refuse(format!("the cluster's own default group was {own}")),
+                None => Ok(()),
+            }
         }
         _ => Ok(()),
+    }
+}
+
+fn prove_instance(owner: &Owner, marks: &Marks) -> Result<(), Box<Sighting>> {
+    let cluster = owner.cluster();
+    let name = marks.tag("Name").unwrap_or_default();
+    if name == format!("{}-bastion", cluster.infra_id) {
+        return keep("it is a bastion, which `hypershift destroy bastion aws` removes".to_owned());
+    }
+    if name.ends_with(&format!("{}-http-proxy", cluster.infra_id)) {
+        let why = "it is the proxy that `create infra` made, which `hypershift destroy infra aws` removes";
+        return keep(why.to_owned());
+    }
+    if !marks.is_node(cluster) {
+        return refuse("neither Cluster API nor Karpenter launched it".to_owned());
+    }
+    match marks.data_volume().filter(|_| !owner.consent().guest_data) {
+        Some(volume) => refuse(format!(
+            "volume {volume} was attached to it later and would go with it; turn off that volume's DeleteOnTermination, or pass --delete-guest-data"
+        )),
+        None => Ok(()),
     }
 }
 

@@ -90,6 +90,8 @@ impl Object {
     pub fn of_kind(kind: Kind, value: &Value) -> Option<Self> {
         let meta = &value["metadata"];
         let is_cluster = kind.layer == Layer::HostedCluster;
+        // A VirtualMachine's labels are its tags, and it is read only to be judged.
+        let keeps_labels = is_cluster || kind.group == "kubevirt.io";
         let finalizer = |name: &Value| {
             let name = text(name);
             let field = format!("v:\"{name}\"");
@@ -109,7 +111,7 @@ impl Object {
             created: time(&meta["creationTimestamp"]),
             deleting_since: time(&meta["deletionTimestamp"]),
             finalizers: items(&meta["finalizers"]).iter().map(finalizer).collect(),
-            labels: pairs(&meta["labels"], |key| is_cluster || names::is_kept(key)),
+            labels: pairs(&meta["labels"], |key| keeps_labels || names::is_kept(key)),
             annotations: pairs(&meta["annotations"], names::is_kept),
             owners: items(&meta["ownerReferences"])
                 .iter()

@@ -9,6 +9,8 @@ mod aws_controller;
 #[cfg(feature = "aws")]
 mod aws_faults;
 #[cfg(feature = "aws")]
+mod aws_neighbours;
+#[cfg(feature = "aws")]
 mod aws_traces;
 mod bad_input;
 mod bystanders;

@@ -1,8 +1,15 @@
 use super::*;
 use crate::aws::AwsSite;
 use crate::model::ClusterName;
+use crate::proof::Consent;
 
 const OURS: (&str, &str) = ("kubernetes.io/cluster/demo-x7", "owned");
+const NODE: (&str, &str) = (
+    "sigs.k8s.io/cluster-api-provider-aws/cluster/demo-x7",
+    "owned",
+);
+const ENDPOINT: (&str, &str) = ("AWSEndpointService", "private-router");
+const INSTANCE: &str = "us-east-1:111111111111:instance/i-1";
 
 fn cluster() -> Identity {
     let shared_vpc = Some("arn:aws:iam::333333333333:role/r");
@@ -22,7 +29,7 @@ fn marks(tags: &[(&str, &str)], group_name: &str) -> Marks {
     Marks {
         tags: tags.collect(),
         group_name: group_name.to_owned(),
-        launched: None,
+        ..Marks::default()
     }
 }
 
@@ -30,27 +37,50 @@ fn id(rest: &str) -> AwsId {
     AwsId::parse(&format!("arn:aws:ec2:{rest}")).unwrap()
 }
 
+fn resource(arn: &str) -> Resource {
+    Resource {
+        id: id(arn).into(),
+        role: id(arn).kind().role(),
+        holder: String::new(),
+        since: None,
+        found_through: None,
+    }
+}
+
+fn judge(owner: &Owner, resource: &Resource, marks: &Marks) -> &'static str {
+    match prove(owner, resource, marks).map_err(|it| *it) {
+        Ok(()) => "ours",
+        Err(Sighting::Kept(_)) => "kept",
+        Err(Sighting::Refused(_)) => "refused",
+        Err(other) => panic!("{other:?}"),
+    }
+}
+
 #[test]
 fn only_what_is_the_clusters_alone_and_at_home_is_proved() {
-    let instance = "us-east-1:111111111111:instance/i-1";
+    let instance = INSTANCE;
     let group = "us-east-1:111111111111:security-group/sg-1";
     let service = "us-west-2::vpc-endpoint-service/vpce-svc-1";
     let other = ("kubernetes.io/cluster/other", "owned");
     #[rustfmt::skip]
     let cases = [
-        (instance, &[OURS][..], "", "ours"),
-        (instance, &[OURS, ("Name", "demo-x7-workers-1")], "", "ours"),
-        (instance, &[OURS, (other.0, "shared"), ("team", "owned")], "", "ours"),
-        (instance, &[], "", "refused"),
-        (instance, &[(OURS.0, "shared")], "", "refused"),
-        (instance, &[("kubernetes.io/cluster/demo-x77", "owned")], "", "refused"),
-        (instance, &[OURS, other], "", "refused"),
-        (instance, &[OURS, ("DO-NOT-DELETE", "")], "", "refused"),
+        (instance, &[OURS, NODE][..], "", "ours"),
+        (instance, &[OURS, ("karpenter.sh/nodepool", "default")], "", "ours"),
+        (instance, &[OURS, NODE, ("team", "owned")], "", "ours"),
+        (instance, &[OURS, ("Name", "demo-x7-workers-1")], "", "refused"),
+        (instance, &[NODE], "", "refused"),
+        (instance, &[NODE, (OURS.0, "shared")], "", "refused"),
+        (instance, &[NODE, ("kubernetes.io/cluster/demo-x77", "owned")], "", "refused"),
+        (instance, &[OURS, NODE, other], "", "refused"),
+        (instance, &[OURS, NODE, (other.0, "shared")], "", "refused"),
+        (instance, &[OURS, NODE, ("DO-NOT-DELETE", "")], "", "refused"),
+        (instance, &[OURS, NODE, ("hypershift.openshift.io/do-not-delete", "true")], "", "refused"),
         (instance, &[OURS, ("Name", "demo-x7-bastion")], "", "kept"),
         (instance, &[OURS, ("Name", "demo-demo-x7-http-proxy")], "", "kept"),
-        ("us-east-2:111111111111:instance/i-1", &[OURS], "", "refused"),
-        ("us-east-1:222222222222:instance/i-1", &[OURS], "", "refused"),
-        ("us-east-1:333333333333:vpc-endpoint/vpce-1", &[OURS], "", "ours"),
+        ("us-east-2:111111111111:instance/i-1", &[OURS, NODE], "", "refused"),
+        ("us-east-1:222222222222:instance/i-1", &[OURS, NODE], "", "refused"),
+        ("us-east-1:333333333333:vpc-endpoint/vpce-1", &[OURS, ENDPOINT], "", "ours"),
+        ("us-east-1:333333333333:vpc-endpoint/vpce-1", &[OURS], "", "refused"),
         (group, &[OURS], "demo-x7-default-sg", "ours"),
         (group, &[OURS], "demo-x7-vpce-private-router", "ours"),
         (group, &[OURS], "demo-x7-worker-sg", "refused"),
@@ -58,22 +88,29 @@ fn only_what_is_the_clusters_alone_and_at_home_is_proved() {
         (group, &[OURS], "k8s-elb-a1", "refused"),
         (group, &[], "demo-x7-default-sg", "refused"),
         (service, &[OURS, other], "", "ours"),
+        (service, &[OURS, (other.0, "shared")], "", "refused"),
         (service, &[other], "", "refused"),
     ];
     for (arn, tags, name, expected) in cases {
-        let found = match prove(&cluster(), &id(arn), &marks(tags, name)).map_err(|it| *it) {
-            Ok(()) => "ours",
-            Err(Sighting::Kept(_)) => "kept",
-            Err(Sighting::Refused(_)) => "refused",
-            Err(other) => panic!("{other:?}"),
-        };
+        let found = judge(
+            &Owner::new(&cluster(), []),
+            &resource(arn),
+            &marks(tags, name),
+        );
         assert_eq!(found, expected, "{arn} {tags:?} {name}");
     }
     let homeless = Identity {
         aws: None,
         ..cluster()
     };
-    assert!(prove(&homeless, &id(service), &marks(&[OURS], "")).is_err());
+    assert!(
+        prove(
+            &Owner::new(&homeless, []),
+            &resource(service),
+            &marks(&[OURS], "")
+        )
+        .is_err()
+    );
 }
 
 #[test]
@@ -107,36 +144,51 @@ fn a_search_wants_only_what_the_clusters_controllers_made() {
 }
 
 #[test]
-fn an_instance_launched_after_the_cluster_had_gone_is_a_restored_clusters() {
-    let gone = Identity {
-        gone_since: "2026-01-02T00:00:00Z".parse().ok(),
-        ..cluster()
+fn the_clusters_vpc_and_its_default_group_tell_it_from_a_namesake() {
+    let mut placed = cluster();
+    let site = placed.aws.as_mut().unwrap();
+    (site.vpc, site.default_group) = (Some("vpc-1".into()), Some("sg-1".into()));
+    let (placed, unplaced) = (Owner::new(&placed, []), Owner::new(&cluster(), []));
+    let node_in = |vpc: &str| Marks {
+        vpc: Some(vpc.to_owned()),
+        ..marks(&[OURS, NODE], "")
     };
-    let is_anothers = |at: &str| {
-        let instance = Marks {
-            launched: at.parse().ok(),
-            ..marks(&[OURS], "")
-        };
-        sign_of_another_cluster(&gone, &instance).is_some()
-    };
-    assert!(is_anothers("2026-01-03T00:00:00Z") && !is_anothers("2026-01-01T00:00:00Z"));
+    let named = resource(INSTANCE);
+    let through = |search| resource(search).reveals(named.id.clone(), named.role);
+    let by_tag = through("us-east-1:111111111111:tagged-resources/demo-x7");
+    let by_name = through("us-east-1:111111111111:instances-named/m");
+    assert_eq!(judge(&placed, &by_tag, &node_in("vpc-1")), "ours");
+    assert_eq!(judge(&placed, &by_tag, &node_in("vpc-2")), "kept");
+    assert_eq!(judge(&placed, &by_name, &node_in("vpc-2")), "refused");
+    assert_eq!(judge(&placed, &named, &node_in("vpc-2")), "refused");
+    // As for a record that an earlier version wrote.
+    assert_eq!(judge(&unplaced, &by_tag, &node_in("vpc-2")), "ours");
+
+    let group = |id| resource(&format!("us-east-1:111111111111:security-group/{id}"));
+    let default = marks(&[OURS], "demo-x7-default-sg");
+    assert_eq!(judge(&placed, &group("sg-1"), &default), "ours");
+    assert_eq!(judge(&placed, &group("sg-2"), &default), "refused");
 }
 
 #[test]
-fn a_borrowed_infra_id_shows_on_the_lenders_instances() {
-    for (tag, is_anothers) in [
-        (("Name", "demo-x7-master-0"), true),
-        (
-            ("sigs.k8s.io/cluster-api-provider-aws/role", "control-plane"),
-            true,
-        ),
-        (("sigs.k8s.io/cluster-api-provider-aws/role", "node"), false),
-        (("aws:eks:cluster-name", "demo-x7"), true),
-        (("MachineName", "clusters-other/workers-1"), true),
-        (("MachineName", "clusters-demo/workers-1"), false),
-        (("karpenter.sh/nodepool", "default"), false),
+fn an_instance_takes_only_the_volumes_it_came_with_unless_the_user_agrees() {
+    let owner = Owner::new(&cluster(), []);
+    let willing = owner.clone().with(Consent {
+        guest_data: true,
+        ..Consent::default()
+    });
+    for (attached, expected) in [
+        ("2026-01-01T00:00:02Z", "ours"),
+        ("2026-01-01T00:04:00Z", "refused"),
+        ("unknown", "refused"),
     ] {
-        let sign = sign_of_another_cluster(&cluster(), &marks(&[OURS, tag], ""));
-        assert_eq!(sign.is_some(), is_anothers, "{tag:?}");
+        let node = Marks {
+            made: "2026-01-01T00:00:00Z".parse().ok(),
+            launched: "2026-01-02T00:00:00Z".parse().ok(),
+            doomed_volumes: vec![("vol-1".to_owned(), attached.parse().ok())],
+            ..marks(&[OURS, NODE], "")
+        };
+        assert_eq!(judge(&owner, &resource(INSTANCE), &node), expected);
+        assert_eq!(judge(&willing, &resource(INSTANCE), &node), "ours");
     }
 }
