@@ -87,6 +87,17 @@ impl Kube {
                 )
             }));
         }
+        // Never the Role `capi-provider-role`, which older operators share between clusters.
+        if let Some(agents) = identity.agent_namespace.as_deref().filter(|it| is_name(it)) {
+            named.extend([
+                (
+                    rbac("RoleBinding"),
+                    agents,
+                    format!("cluster-api-agent-{home}"),
+                ),
+                (rbac("Role"), agents, format!("capi-provider-role-{home}")),
+            ]);
+        }
         let named = (named.iter()).map(|(kind, home, name)| self.delete_named(kind, home, name));
         tokio::try_join!(try_join_all(labelled), try_join_all(named)).map(drop)
     }

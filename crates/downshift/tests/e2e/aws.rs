@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use downshift_lab::{
-    Account, AssetKind, Cluster, ClusterSpec, Incident, Kind, Platform, Running, Scene, names,
-    wait_until,
+    Account, AssetKind, Cluster, ClusterSpec, DNS_ZONE, Incident, Kind, Platform, Running, Scene,
+    names, wait_until,
 };
 use serde_json::{Value, json};
 
@@ -109,6 +109,27 @@ pub fn id_of(cluster: &Cluster, kind: AssetKind) -> &str {
         .id
 }
 
+/// What the private router's AWSEndpointService has in Route 53.
+pub fn router_record(cluster: &Cluster) -> String {
+    format!("*.apps.{}.hypershift.local", cluster.name)
+}
+
+/// Asserts that the cluster and all that it had in EC2 are gone, and that the ledger has only `leak`.
+fn assert_leaves_only(
+    scene: &Scene,
+    outcome: &downshift_lab::Outcome,
+    cluster: &Cluster,
+    leak: &str,
+) {
+    let report = audit(scene, outcome.assert_code(3), [cluster]);
+    assert_eq!((report.gone, report.survivors.len()), (1, 0), "{outcome}");
+    let leaks = leaked(scene);
+    assert!(
+        matches!(&leaks[..], [only] if only.ends_with(&leak.to_lowercase())),
+        "{leaks:?}"
+    );
+}
+
 /// The policies in the manual allow every call to EC2 that the scene has seen.
 fn assert_documented(scene: &Scene) {
     let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/aws.md");
@@ -141,7 +162,7 @@ fn a_dead_guest_leaves_no_instance_endpoint_or_group_and_the_neighbour_is_untouc
     );
     let outcome = watch(&scene, &line, &[&dead]).wait();
 
-    assert_cleared(&scene, &outcome, [&dead]);
+    assert_leaves_only(&scene, &outcome, &dead, &router_record(&dead));
     assert_eq!(left(&dead), [AssetKind::InfrastructureGroup]);
     assert_untouched(&neighbour);
     assert_documented(&scene);
@@ -184,7 +205,13 @@ fn orphans_are_found_by_tag_after_even_the_namespace_has_gone() {
     // The role is assumed with credentials of another account, which come from the SDK's own chain.
     scene.write_file("aws-credentials", Account::Stranger.credentials());
     let role = format!("--role-arn {}", Account::Customer.role("downshift"));
-    assert_cleared(&scene, &unstick_late(&scene, &role, &[&late]), [&late]);
+    let records = "DNS records in the private zone late.hypershift.local";
+    assert_leaves_only(
+        &scene,
+        &unstick_late(&scene, &role, &[&late]),
+        &late,
+        records,
+    );
     assert_eq!(left(&late), [AssetKind::InfrastructureGroup]);
 }
 
@@ -207,8 +234,8 @@ fn a_stuck_provider_is_finished_with_our_credentials() {
 #[test]
 fn without_credentials_only_the_providers_word_closes_an_entry() {
     let scene = Scene::new();
-    let [dead, healthy] =
-        [doomed("dead").karpenter(), on_aws("healthy").deleting()].map(|spec| scene.create(spec));
+    let healthy = on_aws("healthy").cleanup_opt_in().deleting();
+    let [dead, healthy] = [doomed("dead").karpenter(), healthy].map(|spec| scene.create(spec));
     let outcome = watch(&scene, "unstick --all -n {ns} -o json", &[&dead, &healthy]).wait();
 
     assert_eq!(part(outcome.assert_code(3), "healthy")["result"], "Gone");
@@ -368,11 +395,9 @@ fn an_endpoint_service_is_unknown_until_the_management_account_is_asked() {
         assert!(scene.exists(&private.private_link_object()));
         assert!(left(&private).contains(&AssetKind::EndpointService));
     }
-    assert_cleared(
-        &scene,
-        &downshift(&scene).run(&line(&management(&scene))),
-        [&private],
-    );
+    let outcome = downshift(&scene).run(&line(&management(&scene)));
+    // The record is named only if the first run saw the endpoint before the operator stripped it.
+    assert_leaves_only(&scene, &outcome, &private, "private.hypershift.local");
     assert_documented(&scene);
 }
 
@@ -380,11 +405,6 @@ fn an_endpoint_service_is_unknown_until_the_management_account_is_asked() {
 fn what_no_adapter_can_check_is_named_and_the_rest_is_deleted() {
     let scene = Scene::new();
     let cluster = scene.create(doomed("opted-in").private_link().cleanup_opt_in());
-    let record = "api.opted-in.hypershift.local";
-    scene.patch_status(
-        &cluster.private_link_object(),
-        json!({"status": {"dnsNames": [record]}}),
-    );
 
     let line = format!(
         "unstick opted-in -n {{ns}} {} {}",
@@ -397,11 +417,27 @@ fn what_no_adapter_can_check_is_named_and_the_rest_is_deleted() {
     assert_eq!(left(&cluster), [AssetKind::InfrastructureGroup]);
     let mut leaks = leaked(&scene);
     leaks.sort();
+    let id = &cluster.infra_id;
     assert_eq!(
         leaks,
         [
-            record,
-            &format!("guest load balancers and volumes of {}", cluster.infra_id)
+            router_record(&cluster),
+            format!("guest image registry bucket {id}-image-registry-us-east-1*"),
+            format!("guest load balancers and volumes of {id}"),
+            format!("guest wildcard dns record of {id}, by default *.apps.opted-in.{DNS_ZONE}"),
         ]
     );
+}
+
+#[test]
+fn a_termination_that_the_provider_reports_as_failed_is_diagnosed() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("refused").on(Platform::Aws).machines(1));
+    scene.forbid_termination(id_of(&cluster, AssetKind::Instance));
+    cluster.delete();
+    cluster.let_pass(Duration::from_secs(30));
+
+    let status = downshift(&scene).run("status -n {ns} -o json");
+    let cause = &part(&status, "refused")["causes"][0]["code"];
+    assert_eq!(cause, "CloudDeleteFailing", "{status}");
 }

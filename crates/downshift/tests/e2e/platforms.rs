@@ -1,8 +1,13 @@
 //! The platforms whose clouds downshift cannot ask, and KubeVirt.
 
-use downshift_lab::{ClusterSpec, Incident, Kind, Object, Platform, Scene, names};
+use std::time::Duration;
+
+use downshift_lab::{
+    ClusterSpec, Incident, Kind, Object, Platform, Release, Scene, StandIn, names, wait_until,
+};
 use serde_json::json;
 
+use crate::controller_harness::record;
 use crate::downshift;
 use crate::support::{
     DAY, assert_cleared, assert_nothing_changed, assert_refused, audit, leaked, part,
@@ -85,6 +90,7 @@ fn force_works_on_each_platform_and_leaves_the_machines_in_the_ledger() {
     let mut clusters = scene.create_all(platforms.map(stuck));
     let none = scene.create(
         on(Platform::None)
+            .cleanup_opt_in()
             .incident(Incident::ForeignFinalizer)
             .deleting_for(DAY),
     );
@@ -179,6 +185,106 @@ fn kubevirt_machines_here_are_deleted_and_verified_without_force() {
         Some(2)
     );
     assert_eq!(neighbour.surviving_assets().len(), 2);
+}
+
+#[test]
+fn a_virtual_machine_that_is_protected_or_older_than_its_cluster_stays() {
+    let scene = Scene::new();
+    let do_not_delete = json!({"hypershift.openshift.io/do-not-delete": "true"});
+    let cases = [
+        ("protected", "labels", do_not_delete, "do-not-delete"),
+        (
+            "inherited",
+            "creationTimestamp",
+            json!("2020-01-01T00:00:00Z"),
+            "older than",
+        ),
+    ];
+    let runs = cases.map(|(name, field, value, words)| {
+        let spec = ClusterSpec::new(name).on(Platform::KubeVirt).machines(1);
+        let cluster = scene.create(
+            spec.incident(Incident::CrashLoop(names::PROVIDER))
+                .deleting(),
+        );
+        let machine = cluster.object(Kind::VIRTUAL_MACHINE, &cluster.machines[0].name);
+        scene.rewrite(&machine, |it| {
+            it["metadata"][field] = value.clone();
+            it["metadata"]["labels"][names::CLUSTER_NAME_LABEL] = json!(cluster.infra_id);
+        });
+        let line = format!("unstick {name} -n {{ns}} --cluster-grace-period 4s");
+        (downshift(&scene).spawn(&line), machine, words, cluster)
+    });
+
+    let results = runs.map(|(running, machine, words, _cluster)| {
+        let said = running.wait().to_string();
+        (scene.exists(&machine) && said.contains(words), said)
+    });
+    assert!(results.iter().all(|(stays, _)| *stays), "{results:#?}");
+}
+
+/// openshift/hypershift: hypershift-operator/controllers/hostedcluster/internal/platform/agent/agent.go.
+#[test]
+fn finishing_for_the_operator_on_agent_takes_the_clusters_role_and_not_the_shared_one() {
+    let scene = Scene::new();
+    let cluster = scene.create(on(Platform::Agent).machines(0));
+    let (agents, home) = (scene.namespace(), &cluster.control_plane_namespace);
+    scene.rewrite(&cluster.hosted_cluster(), |it| {
+        it["spec"]["platform"]["agent"]["agentNamespace"] = json!(agents);
+    });
+    let group = "rbac.authorization.k8s.io";
+    let object = |kind, name: &str| json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"namespace": agents, "name": name}});
+    let role = format!("capi-provider-role-{home}");
+    let mut binding = object("RoleBinding", &format!("cluster-api-agent-{home}"));
+    binding["roleRef"] = json!({"apiGroup": group, "kind": "Role", "name": role});
+    for object in [
+        binding,
+        object("Role", &role),
+        object("Role", "capi-provider-role"),
+    ] {
+        scene.apply(object);
+    }
+    cluster.switch_off(StandIn::Operator);
+    cluster.delete();
+
+    let outcome = downshift(&scene).run("unstick agent -n {ns} --stall-after 1s");
+
+    outcome.assert_code(0);
+    let left = scene
+        .kubectl()
+        .run("get roles,rolebindings -n {ns} -o name");
+    assert_eq!(
+        left.stdout.trim(),
+        format!("role.{group}/capi-provider-role")
+    );
+}
+
+#[test]
+fn a_guest_clean_up_that_times_out_without_a_word_is_in_the_ledger() {
+    let scene = Scene::new();
+    let hangs = |(platform, release)| {
+        let spec = on(platform).release(release).machines(0).cleanup_opt_in();
+        spec.incident(Incident::GuestCleanupHangs).deleting()
+    };
+    let releases = [
+        (Platform::Aws, Release::V4_14),
+        (Platform::Gcp, Release::V4_22),
+    ];
+    let clusters = scene.create_all(releases.map(hangs));
+
+    let running = downshift(&scene).spawn("unstick --all -n {ns} -o json");
+    for cluster in &clusters {
+        wait_until("the cluster's record", || record(&scene, cluster).is_some());
+        cluster.let_pass(Duration::from_secs(610));
+    }
+    let outcome = running.wait();
+
+    for cluster in &clusters {
+        let left = part(outcome.assert_code(3), &cluster.name)["left"].to_string();
+        assert!(
+            left.contains("guest load balancers and volumes"),
+            "{outcome}"
+        );
+    }
 }
 
 #[test]

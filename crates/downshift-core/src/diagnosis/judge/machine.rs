@@ -9,6 +9,8 @@ use crate::model::Spec;
 
 /// One failed call may be throttling, and a provider retries within this time.
 const RETRY_WINDOW: SignedDuration = SignedDuration::from_secs(15);
+/// The reasons of the providers for Azure and for AWS.
+const FAILURES: [&str; 2] = ["DeletionFailed", "DeletingFailed"];
 
 impl Judge<'_, '_> {
     pub(super) fn hook(&self, blocker: &Blocker, hook: &str) -> Standing {
@@ -61,10 +63,7 @@ impl Judge<'_, '_> {
     pub(super) fn provider_machine(&self, blocker: &Blocker) -> Standing {
         let machine = blocker.object;
         let chance = self.chance_since(blocker);
-        let failure = machine
-            .conditions
-            .iter()
-            .find(|c| c.reason == "DeletionFailed");
+        let failure = (machine.conditions.iter()).find(|c| FAILURES.contains(&&*c.reason));
         let deleting = machine.conditions.iter().find(|c| c.reason == "Deleting");
         // Each retry first resets the reason to Deleting. That reading has no operation behind it,
         // and is dated later than the first attempt.
