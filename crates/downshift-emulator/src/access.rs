@@ -8,7 +8,10 @@ use crate::message::Request;
 use crate::world::World;
 use crate::{ArmError, Kind, Principal, Reply};
 
-/// Azure's built-in roles.
+/// Azure's built-in roles, with those of their actions that bear on deleting.
+///
+/// MicrosoftDocs/azure-docs `articles/role-based-access-control/built-in-roles/privileged.md`. Reader is
+/// not in it: its id is from Azure/ARO-RP `pkg/deploy/assets/rp-production.json`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Owner,

@@ -103,6 +103,11 @@ impl Principal {
 }
 
 /// Why the token endpoint refuses.
+///
+/// The body's form, and each number unless noted, are from MicrosoftDocs/entra-docs
+/// `docs/identity-platform/reference-error-codes.md`. Azure/ARO-RP `pkg/util/azureerrors/error.go`
+/// has the `error` of a wrong secret, with its 401, and of an unknown application. The other
+/// statuses and `error`s have no source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SignInError {
     WrongSecret,
@@ -110,6 +115,7 @@ pub enum SignInError {
     UnknownApplication,
     BadAssertionSignature,
     UnknownTenant,
+    /// Reported in Azure/azure-workload-identity#1200.
     NoFederatedCredential,
     InvalidScope,
     MalformedRequest,
@@ -155,7 +161,7 @@ impl SignInError {
             InvalidScope => (
                 400,
                 "invalid_scope",
-                1002012,
+                70011,
                 "The scope must end with /.default.",
             ),
             MalformedRequest => (

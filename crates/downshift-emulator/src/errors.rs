@@ -1,4 +1,8 @@
 //! ARM's errors: the ones that the emulator gives by itself, and that a test can inject.
+//!
+//! Each code has its source: a recording of real traffic, Microsoft's documentation, or a user's
+//! report. The messages are the emulator's own. "The list of common errors" is MicrosoftDocs/azure-docs
+//! `articles/azure-resource-manager/troubleshooting/common-deployment-errors.md`, which has no statuses.
 
 use serde_json::json;
 
@@ -7,40 +11,72 @@ use crate::{Fault, Kind, Reply, id};
 /// Named after the code in the reply. Variants with a number carry `Retry-After` seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ArmError {
+    /// Recorded in kubernetes-sigs/cloud-provider-azure
+    /// `pkg/azclient/diskclient/testdata/AZURECLOUD.yaml`.
     ResourceNotFound,
+    /// Recorded in kubernetes-sigs/cloud-provider-azure
+    /// `pkg/azclient/subnetclient/testdata/AZURECLOUD.yaml`.
     NotFound,
+    /// Recorded with `ResourceNotFound`.
     ResourceGroupNotFound,
+    /// Recorded in kubernetes-sigs/cloud-provider-azure
+    /// `pkg/azclient/fileservicepropertiesclient/testdata/AZURECLOUD.yaml`.
     ParentResourceNotFound,
+    /// In the list of common errors.
     SubscriptionNotFound,
     /// A 404 page from a proxy.
+    /// Made up, like the next two.
     HtmlNotFound,
     /// A 404 with no body.
     EmptyNotFound,
     /// A 404 with the code `NoHttpResourceFound`, which says nothing about the resource.
     UnknownNotFound,
+    /// No source was found.
     InvalidSubscriptionId,
+    /// In the list of common errors.
     InvalidAuthenticationTokenTenant,
+    /// Reported, with its status, in microsoft/PlanetaryComputer#343.
     ExpiredAuthenticationToken,
+    /// In the list of common errors.
     AuthorizationFailed,
+    /// Reported in Azure/azure-functions-on-container-apps#36. No source for its status.
     DenyAssignmentAuthorizationFailed,
+    /// Reported, with its status, in Azure/apiops#606.
     ScopeLocked,
+    /// In the list of common errors.
     ResourceGroupBeingDeleted,
+    /// Reported, with its details, in Azure/bicep-registry-modules#1607. No source for its status.
     ResourceGroupDeletionBlocked,
+    /// Reported, with its status, in cloudfoundry/docs-bosh#155.
     NicInUse,
+    /// Reported, with its status, in gardenlinux/gardenlinux#4133.
     NicReservedForAnotherVm,
+    /// In the list of common errors.
     InUseSubnetCannotBeDeleted,
     /// The 409 for an attached disk.
+    /// Reported in ansible/ansible#54644. No source for its status.
     OperationNotAllowed,
+    /// Reported, with its status, in DefangLabs/pulumi-defang#245.
     CannotDeleteResource,
+    /// Recorded for a load balancer in kubernetes-sigs/cloud-provider-azure
+    /// `pkg/azclient/loadbalancerclient/testdata/AZURECLOUD.yaml`. No source for DNS's.
     PreconditionFailed,
+    /// Reported in microsoft/vscode-azureappservice#1646. No source for its status.
     ReadOnlyDisabledSubscription,
+    /// Reported in MicrosoftDocs/azure-docs#105248.
     SubscriptionRequestsThrottled(u32),
+    /// No source was found.
     ResourceRequestsThrottled(u32),
     /// Compute's 429, whose code is `OperationNotAllowed`.
+    /// MicrosoftDocs/SupportArticles-docs
+    /// `support/azure/virtual-machines/windows/troubleshooting-throttling-errors.md`.
     ComputeThrottled(u32),
     /// Network's 429 that means busy.
+    /// MicrosoftDocs/azure-docs
+    /// `articles/azure-resource-manager/management/request-limits-and-throttling.md`.
     RetryableErrorDueToAnotherOperation(u32),
     /// 408 or a 5xx, by status.
+    /// Of their codes only `InternalServerError` has a source: the list of common errors.
     Transient(u16),
 }
 
@@ -199,11 +235,12 @@ pub(crate) fn scope_locked(path: &str, locked: &[&str]) -> Reply {
     Reply::gateway_error(409, "ScopeLocked", &message)
 }
 
-/// `survivors` pairs each id with the refusal that its own deletion met.
+/// `survivors` pairs each id with the refusal that its own deletion met. A detail has no code:
+/// that is inside its message, as JSON text.
 pub(crate) fn deletion_blocked(group: &str, survivors: &[(String, Reply)]) -> Reply {
     let details: Vec<_> = survivors
         .iter()
-        .map(|(id, refusal)| json!({"code": refusal.code(), "target": id, "message": refusal.body}))
+        .map(|(id, refusal)| json!({"target": id, "message": refusal.body}))
         .collect();
     let message = format!(
         "Deletion of resource group '{group}' failed as some resources could not be deleted."

@@ -1,4 +1,6 @@
 //! Rules that make chosen requests go wrong, or run a test's own code around them.
+//!
+//! These are made up, as what a client must survive. The errors' sources are with [`ArmError`].
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};

@@ -10,6 +10,8 @@ use crate::world::World;
 use crate::{Kind, Reply};
 
 /// Newest first, as ARM lists them; a preview leads for the providers that are made up here.
+/// Those of Compute, Network, DNS, groups and role assignments are what the Go SDK in
+/// openshift/hypershift `vendor/` sends. The rest have no source.
 pub(crate) fn api_versions(full_type: &str) -> &'static [&'static str] {
     let full_type = key(full_type);
     match full_type.split('/').collect::<Vec<_>>()[..] {
@@ -30,6 +32,8 @@ pub(crate) fn api_versions(full_type: &str) -> &'static [&'static str] {
 
 /// Any dated version will do for the types that the emulator models. For the others a client
 /// has to ask the provider, as it would have to in Azure.
+/// `NoRegisteredProviderFound` is in the [list of common errors](crate::ArmError). No source was
+/// found for the other two codes.
 pub(crate) fn check_api_version(request: &Request, names_a_resource: bool) -> Result<(), Reply> {
     let refuse = |code, message: &str| Err(Reply::gateway_error(400, code, message));
     let Some(version) = request.parameter("api-version") else {
@@ -65,6 +69,7 @@ pub(crate) fn check_api_version(request: &Request, names_a_resource: bool) -> Re
 
 impl World {
     /// A provider offers the modelled types, and any other that has been seeded.
+    /// `InvalidResourceNamespace` is in the list of common errors.
     pub(crate) fn provider(&self, namespace: &str) -> Result<Reply, Reply> {
         let seeded = self
             .resources

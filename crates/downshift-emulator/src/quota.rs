@@ -29,10 +29,14 @@ pub enum Quota {
 #[derive(Clone, Debug)]
 pub struct Quotas {
     /// ARM's, per principal. All principals together get 15 times as much.
+    /// These and Network's: Microsoft's
+    /// `azure-resource-manager/management/request-limits-and-throttling`.
     pub arm_reads: Quota,
     pub arm_deletes: Quota,
     pub arm_writes: Quota,
     /// Compute's, per VM.
+    /// These and the next four: MicrosoftDocs/azure-compute-docs
+    /// `articles/virtual-machines/compute-throttling-limits.md`.
     pub vm_gets: Quota,
     pub vm_deletes: Quota,
     pub vm_polls: Quota,
@@ -42,12 +46,15 @@ pub struct Quotas {
     pub compute_deletes: Quota,
     pub compute_polls: Quota,
     /// Undocumented: these are the limits that Compute's headers imply.
+    /// Recorded in Azure/azure-service-operator
+    /// `v2/internal/controllers/recordings/Test_Compute_Disk_CRUD.yaml`.
     pub disk_gets: Quota,
     pub disk_deletes: Quota,
     pub disk_polls: Quota,
     pub network_reads: Quota,
     pub network_deletes: Quota,
     /// Public record sets, per zone.
+    /// These and the rest: MicrosoftDocs/azure-docs `includes/dns-limits.md`.
     pub dns_gets: Quota,
     pub dns_lists: Quota,
     pub dns_deletes: Quota,
@@ -152,6 +159,8 @@ impl Meter {
     }
 }
 
+/// The headers are in the page on ARM's limits, but for the `global-` ones, which are recorded.
+/// Compute's names for the disks' limits are recorded too; those for the VMs' have no source.
 #[derive(Clone, Copy)]
 enum Limiter {
     Arm,

@@ -1,4 +1,6 @@
 //! The Deployments whose pods decide which stand-ins run.
+//!
+//! Sources are in openshift/hypershift. Images are made up.
 
 use serde_json::{Value, json};
 
@@ -7,6 +9,8 @@ use super::{Identity, Platform};
 use crate::names::*;
 
 /// The provider's pod cannot start without them.
+/// `CAPIProviderDeploymentSpec` in
+/// `hypershift-operator/controllers/hostedcluster/internal/platform/azure/azure.go`.
 pub const PROVIDER_SECRETS: [&str; 2] = ["capi-webhooks-tls", "service-network-admin-kubeconfig"];
 
 fn deployment(metadata: Value, name: &str) -> Value {
@@ -25,6 +29,7 @@ fn utility(name: &str, arguments: &[&str]) -> Value {
     json!({"name": name, "image": "registry.invalid/utilities", "imagePullPolicy": "IfNotPresent", "command": command})
 }
 
+/// `AvailabilityProber` in `support/podspec/containers.go`.
 pub fn gate() -> Value {
     utility(
         GATE,
@@ -73,7 +78,7 @@ impl Manifests<'_> {
             self.cluster_metadata(CONTROL_PLANE_OPERATOR, &[]),
             CONTROL_PLANE_OPERATOR,
         );
-        self.add_credentials(&mut object, "cpo-cert", Vec::new());
+        self.add_credentials(&mut object, "cpo", Vec::new());
         object
     }
 
@@ -87,11 +92,15 @@ impl Manifests<'_> {
         object["spec"]["template"]["spec"]["initContainers"] = json!([gate()]);
         let volumes =
             PROVIDER_SECRETS.map(|name| json!({"name": name, "secret": {"secretName": name}}));
-        self.add_credentials(&mut object, "nodepool-management-cert", volumes.into());
+        self.add_credentials(&mut object, "nodepool-management", volumes.into());
         object
     }
 
-    fn add_credentials(&self, deployment: &mut Value, certificate: &str, mut volumes: Vec<Value>) {
+    /// The volume's names are in `support/config/constants.go`. The minter is the Azure provider's;
+    /// other components' can be an init container instead
+    /// (`support/controlplane-component/token-minter-container.go`).
+    fn add_credentials(&self, deployment: &mut Value, component: &str, mut volumes: Vec<Value>) {
+        let certificate = format!("{component}-cert");
         let pod = &mut deployment["spec"]["template"]["spec"];
         match self.layout.spec.identity {
             _ if !matches!(
@@ -101,7 +110,7 @@ impl Manifests<'_> {
             Identity::Managed => {
                 volumes.push(json!({"name": certificate, "csi": {
                     "driver": "secrets-store.csi.k8s.io", "readOnly": true,
-                    "volumeAttributes": {"secretProviderClass": certificate},
+                    "volumeAttributes": {"secretProviderClass": format!("managed-azure-{component}")},
                 }}));
                 pod["containers"][0]["volumeMounts"] =
                     json!([{"name": certificate, "mountPath": "/mnt/certs"}]);

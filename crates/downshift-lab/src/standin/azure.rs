@@ -1,4 +1,6 @@
 //! Azure as upstream's controllers see it: any 404 means deleted.
+//!
+//! `DeleteResource` in kubernetes-sigs/cluster-api-provider-azure `azure/services/async/async.go`.
 
 use std::time::Duration;
 

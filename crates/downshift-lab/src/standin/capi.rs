@@ -1,4 +1,9 @@
 //! Core Cluster API. Its finalizers guard only the order of deletion.
+//!
+//! In kubernetes-sigs/cluster-api: the order is in `core/reconcilers/KIND/KIND_controller.go`, the
+//! reasons of `Deleting` and the annotations in `api/core/v1beta2/KIND_types.go`, and `Paused` in
+//! `util/paused/paused.go`. The messages are left empty. This is 1.9 or later for every release:
+//! before that, MachineDeployments and MachineSets had no finalizer and nothing had these conditions.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
 //! The Azure provider's deletion of a machine.
+//!
+//! Sources are in kubernetes-sigs/cluster-api-provider-azure.
 
 use std::time::Duration;
 
@@ -13,8 +15,10 @@ use crate::kube::{Kind, Object};
 use crate::names::*;
 
 /// How long one pass waits for an operation before it saves it in the status.
+/// This and the next: `util/reconciler/defaults.go`.
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 const LOOK_AGAIN: Duration = Duration::from_secs(15);
+/// No source: the real one backs off.
 const RETRY: Duration = Duration::from_secs(3);
 /// How long a failing attempt shows `Deleting`.
 const ROUND_TRIP: Duration = Duration::from_millis(300);
@@ -25,6 +29,8 @@ struct Step {
     ids: Vec<String>,
 }
 
+/// `reconcileDelete` in `controllers/azuremachine_controller.go`. Reasons and messages are from
+/// `UpdateDeleteStatus` in `azure/scope/machine.go`, and `azure/services/async/async.go`.
 pub async fn reconcile(world: &World, namespace: &str, name: &str) -> Result<Next> {
     let Some((machine, steps)) = plan(world, namespace, name) else {
         return Ok(Next::OnChange);
@@ -39,12 +45,15 @@ pub async fn reconcile(world: &World, namespace: &str, name: &str) -> Result<Nex
     if let Some(rest) = world.resting(&machine) {
         return Ok(Next::After(rest));
     }
-    let attempt = vec![progress("VMRunning", "Deleting", "virtualmachine deleting")];
+    let attempt = vec![progress("VMRunning", "Deleting", "")];
     let saved = machine.items("/status/longRunningOperationStates");
     report(world, &machine, attempt, saved.first().cloned()).await?;
 
     let mut conditions = Vec::new();
     for step in &steps {
+        if is_passed_over(&site.provider, step, &machine).await {
+            continue;
+        }
         for id in &step.ids {
             let (state, operation, rest) = match delete(&site.provider, step, id, saved).await {
                 Ok(true) => continue,
@@ -58,7 +67,10 @@ pub async fn reconcile(world: &World, namespace: &str, name: &str) -> Result<Nex
                 }
                 Err(error) => {
                     tokio::time::sleep(ROUND_TRIP).await;
-                    let message = format!("{} failed to delete. err: {error}", step.service);
+                    let (service, (group, name)) = (step.service, group_and_name(id));
+                    let message = format!(
+                        "{service} failed to delete. err: failed to delete resource {group}/{name} (service: {service}): {error}"
+                    );
                     (
                         progress(step.condition, "DeletionFailed", &message),
                         None,
@@ -85,6 +97,9 @@ pub async fn reconcile(world: &World, namespace: &str, name: &str) -> Result<Nex
 }
 
 /// `None` if there is nothing to do, or if the Machine, the Cluster or the AzureCluster is missing.
+/// The order is in `controllers/azuremachine_reconciler.go`, the resources' names in
+/// `azure/defaults.go`, the conditions' in `api/v1beta1/consts.go`, and each service's under
+/// `azure/services/`.
 fn plan(world: &World, namespace: &str, name: &str) -> Option<(Value, Vec<Step>)> {
     let mirror = &world.mirror;
     let machine = mirror.get(Kind::AZURE_MACHINE, namespace, name)?;
@@ -168,7 +183,21 @@ fn plan(world: &World, namespace: &str, name: &str) -> Option<(Value, Vec<Step>)
     ))
 }
 
+/// A public IP that is gone, or not tagged as the cluster's, is left out and gets no condition.
+/// `Delete` in `azure/services/publicips/publicips.go`.
+async fn is_passed_over(azure: &Caller, step: &Step, machine: &Value) -> bool {
+    let ("PublicIPsReady", [id]) = (step.condition, &step.ids[..]) else {
+        return false;
+    };
+    let cluster = machine.label(CLUSTER_NAME_LABEL).unwrap_or_default();
+    let tag = format!("sigs.k8s.io_cluster-api-provider-azure_cluster_{cluster}");
+    let address = azure.get(id).await;
+    address.is_ok_and(|address| address.is_none_or(|it| it["tags"][tag] != "owned"))
+}
+
 /// Whether the step is finished with this resource.
+/// A set that has VMs is skipped, and still reported as deleted:
+/// `azure/services/availabilitysets/availabilitysets.go`.
 async fn delete(azure: &Caller, step: &Step, id: &str, saved: &[Value]) -> Result<bool> {
     if step.condition == "AvailabilitySetReady" {
         let set = azure.get(id).await?;
@@ -182,11 +211,18 @@ async fn delete(azure: &Caller, step: &Step, id: &str, saved: &[Value]) -> Resul
     azure.delete(id, CALL_TIMEOUT).await
 }
 
-fn operation(step: &Step, id: &str) -> Value {
+fn group_and_name(id: &str) -> (&str, &str) {
     let mut segments = id.split('/');
+    let group = segments.nth(4).unwrap_or_default();
+    (group, segments.next_back().unwrap_or_default())
+}
+
+/// `Future` in `api/v1beta1/types.go`. Its `data` is made up.
+fn operation(step: &Step, id: &str) -> Value {
+    let (group, name) = group_and_name(id);
     json!({
         "type": "DELETE", "serviceName": step.service, "data": "e30=",
-        "resourceGroup": segments.nth(4), "name": segments.next_back(),
+        "resourceGroup": group, "name": name,
     })
 }
 
@@ -200,7 +236,18 @@ fn progress(kind: &str, reason: &str, message: &str) -> Value {
     progress
 }
 
-/// `Ready` repeats the last of the conditions.
+/// `Ready` repeats an error, or else the first false condition in alphabetical order. So it can say
+/// `Deleted` of the disks while the NIC remains. `SetSummary` in kubernetes-sigs/cluster-api
+/// `util/deprecated/v1beta1/conditions/`.
+fn summary(conditions: &Value) -> Option<Value> {
+    let parts = conditions.items("").iter();
+    let parts = parts.filter(|it| it["status"] == "False" && it["type"] != "Ready");
+    let first = parts.min_by_key(|it| (it["severity"] != "Error", it.text("/type")));
+    let mut ready = first?.clone();
+    ready["type"] = json!("Ready");
+    Some(ready)
+}
+
 async fn report(
     world: &World,
     machine: &Value,
@@ -208,10 +255,11 @@ async fn report(
     operation: Option<Value>,
 ) -> Result<()> {
     let edit = |status: &mut Value| {
-        for mut condition in conditions {
-            upsert(&mut status["conditions"], condition.clone());
-            condition["type"] = json!("Ready");
+        for condition in conditions {
             upsert(&mut status["conditions"], condition);
+        }
+        if let Some(ready) = summary(&status["conditions"]) {
+            upsert(&mut status["conditions"], ready);
         }
         if let Some(fields) = status.as_object_mut() {
             fields.remove("longRunningOperationStates");

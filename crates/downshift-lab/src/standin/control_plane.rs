@@ -38,7 +38,11 @@ pub async fn reconcile(world: &World, namespace: &str) -> Result<Next> {
     let control_plane = world.mirror.list(CONTROL_PLANE, namespace).pop();
     let Some(control_plane) = control_plane else {
         // Upstream's flaw: with the HostedControlPlane gone, it lets go without cleaning up.
-        for link in world.deleting(PRIVATE_LINK, namespace) {
+        // That is `getHCPOrCleanupOrphan`, which an object that is already deleting never reaches.
+        for link in world.mirror.list(PRIVATE_LINK, namespace) {
+            if link.is_deleting() && link.has_finalizer(ENDPOINT_FINALIZER) {
+                delete_endpoints(world, &site, namespace).await?;
+            }
             world
                 .release(PRIVATE_LINK, &link, ENDPOINT_FINALIZER)
                 .await?;
@@ -51,6 +55,8 @@ pub async fn reconcile(world: &World, namespace: &str) -> Result<Next> {
     endpoints.map(|()| next)
 }
 
+/// `Reconcile` and `reconcileHCPDeletion` in openshift/hypershift
+/// `control-plane-operator/controllers/azureprivatelinkservice/controller.go`.
 async fn clean_endpoints(world: &World, site: &Site, control_plane: &Value) -> Result<()> {
     let namespace = control_plane.namespace();
     let mut links = world.mirror.list(PRIVATE_LINK, namespace);
@@ -64,6 +70,21 @@ async fn clean_endpoints(world: &World, site: &Site, control_plane: &Value) -> R
     {
         return Ok(());
     }
+    delete_endpoints(world, site, namespace).await?;
+    for link in &links {
+        world
+            .release(PRIVATE_LINK, link, ENDPOINT_FINALIZER)
+            .await?;
+    }
+    if holds_control_plane {
+        world
+            .release(CONTROL_PLANE, control_plane, ENDPOINT_CLEANUP_FINALIZER)
+            .await?;
+    }
+    Ok(())
+}
+
+async fn delete_endpoints(world: &World, site: &Site, namespace: &str) -> Result<()> {
     ensure!(
         world.has_token(namespace, CONTROL_PLANE_OPERATOR),
         "no federated token"
@@ -78,19 +99,11 @@ async fn clean_endpoints(world: &World, site: &Site, control_plane: &Value) -> R
             .delete_and_wait(&resource.id)
             .await?;
     }
-    for link in &links {
-        world
-            .release(PRIVATE_LINK, link, ENDPOINT_FINALIZER)
-            .await?;
-    }
-    if holds_control_plane {
-        world
-            .release(CONTROL_PLANE, control_plane, ENDPOINT_CLEANUP_FINALIZER)
-            .await?;
-    }
     Ok(())
 }
 
+/// `reconcileDeletion` and `shouldCleanupCloudResources`, in the same file as [`cleanup_pass`]'
+/// source.
 async fn clean_guest(world: &World, site: &Site, control_plane: &Value) -> Result<Next> {
     if !control_plane.is_deleting() || !control_plane.has_finalizer(HYPERSHIFT_FINALIZER) {
         return Ok(Next::OnChange);

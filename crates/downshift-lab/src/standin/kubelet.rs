@@ -58,6 +58,8 @@ pub async fn reconcile(world: &World, namespace: &str) -> Result<Next> {
     Ok(Next::OnChange)
 }
 
+/// The Key Vault volume's words are from kubernetes-sigs/secrets-store-csi-driver
+/// `pkg/secrets-store/nodeserver.go`. The kubelet's around them were not checked against a source.
 fn mount_error(world: &World, pod: &Value) -> Option<String> {
     pod.items("/spec/volumes").iter().find_map(|volume| {
         let cause = if let Some(secret) = volume["secret"]["secretName"].as_str() {
@@ -65,7 +67,8 @@ fn mount_error(world: &World, pod: &Value) -> Option<String> {
             missing.then(|| format!("secret \"{secret}\" not found"))
         } else {
             let broken = volume["csi"].is_object() && world.site(pod.namespace()).is_some_and(|site| site.vault_unmountable);
-            broken.then(|| "rpc error: code = Unknown desc = failed to mount secrets store objects: SecretNotFound".into())
+            let pod = format!("{}/{}", pod.namespace(), pod.name());
+            broken.then(|| format!("rpc error: code = Unknown desc = failed to mount secrets store objects for pod {pod}, err: SecretNotFound"))
         };
         Some(format!("MountVolume.SetUp failed for volume {} : {}", volume["name"], cause?))
     })
@@ -91,6 +94,8 @@ fn shown(pod: &Value) -> Option<State> {
     Some(stopped.map_or(State::Running, |(_, state)| state))
 }
 
+/// The conditions are from kubernetes/kubernetes `pkg/kubelet/status/generate.go`, without their
+/// reasons. The containers' reasons and message were not checked against a source.
 fn describe(pod: &Value, state: State, status: &mut Value) {
     let has_init = !pod.items("/spec/initContainers").is_empty();
     let started = matches!(state, State::Crashing | State::Running);
@@ -135,6 +140,7 @@ fn describe(pod: &Value, state: State, status: &mut Value) {
     }
 }
 
+/// The reason is from kubernetes/kubernetes `pkg/kubelet/events/event.go`.
 fn failed_mount(pod: &Value, message: &str) -> Value {
     json!({
         "metadata": {"namespace": pod.namespace(), "generateName": format!("{}-", pod.name())},

@@ -1,4 +1,7 @@
 //! The HyperShift operator. Each pass starts from the top and stops at the first wait.
+//!
+//! Sources are in openshift/hypershift, and unless a path is given in
+//! `hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go`.
 
 use std::time::Duration;
 
@@ -13,10 +16,13 @@ use crate::cluster::workloads;
 use crate::kube::{Kind, Object};
 use crate::names::*;
 
+/// `clusterDeletionRequeueDuration`.
 const WAIT: Next = Next::After(Duration::from_secs(5));
+/// `deletionFailedThreshold`, beside [`orphan_machines`]' source.
 const ORPHAN_AFTER: Duration = Duration::from_secs(600);
 const DESTROYED: &str = "HostedClusterDestroyed";
 
+/// `Reconcile` and `reconcile`, with their conditions, reasons (one misspelt) and messages.
 pub async fn hosted_cluster(world: &World, home: &str, name: &str) -> Result<Next> {
     let namespace = &control_plane_namespace(home, name);
     let Some(cluster) = world.mirror.get(Kind::HOSTED_CLUSTER, home, name) else {
@@ -127,6 +133,7 @@ async fn restore_gate(world: &World, cluster: &Value, namespace: &str) -> Result
 }
 
 /// Whether everything has gone.
+/// This is `delete`. The Karpenter step is in `karpenter.go` beside it.
 async fn tear_down(
     world: &World,
     cluster: &Value,
@@ -210,6 +217,8 @@ async fn tear_down(
 }
 
 /// Upstream's leak: it releases a failing machine on a timer, without asking Azure.
+/// `DeleteOrphanedMachines` in
+/// `hypershift-operator/controllers/hostedcluster/internal/platform/azure/azure.go`.
 async fn orphan_machines(world: &World, cluster: &Value, namespace: &str) -> Result<()> {
     if cluster
         .pointer("/spec/platform/azure/azureAuthenticationConfig/managedIdentities")
@@ -229,6 +238,7 @@ async fn orphan_machines(world: &World, cluster: &Value, namespace: &str) -> Res
     Ok(())
 }
 
+/// `delete` in `hypershift-operator/controllers/nodepool/nodepool_controller.go`.
 pub async fn node_pool(world: &World, home: &str, name: &str) -> Result<Next> {
     let Some(pool) = world
         .mirror
@@ -261,6 +271,8 @@ pub async fn node_pool(world: &World, home: &str, name: &str) -> Result<Next> {
 }
 
 /// Deletes the private link services in the management cluster's group.
+/// `delete` in `hypershift-operator/controllers/platform/azure/controller.go`, which rejects the
+/// connections that this deletes.
 pub async fn link_services(world: &World, namespace: &str) -> Result<Next> {
     for object in world.deleting(Kind::AZURE_PRIVATE_LINK_SERVICE, namespace) {
         if let Some(site) = world.site(namespace)
@@ -268,6 +280,12 @@ pub async fn link_services(world: &World, namespace: &str) -> Result<Next> {
             && world.runs(StandIn::Operator, namespace)
         {
             let id = object.text("/status/privateLinkServiceID");
+            // Upstream's flaw: with no id in the status, it lets go without looking.
+            if id.is_empty() {
+                let kind = Kind::AZURE_PRIVATE_LINK_SERVICE;
+                world.release(kind, &object, LINK_SERVICE_FINALIZER).await?;
+                continue;
+            }
             let service = site.operator.get(id).await?.unwrap_or_default();
             for connection in service.items("/properties/privateEndpointConnections") {
                 site.operator
