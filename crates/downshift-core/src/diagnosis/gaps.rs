@@ -9,18 +9,49 @@ use crate::view::View;
 pub const UNLISTED: &str = "the dump does not list them all";
 
 pub(super) fn gaps(view: &View) -> Vec<String> {
+    describe(view, |_| true)
+}
+
+/// The gaps among the objects that name cloud resources. While there is one, nobody can say what a
+/// deletion would leave.
+pub fn unseen_guards(view: &View) -> Vec<String> {
+    use Layer::*;
+    let guards = |kind: &Kind| {
+        matches!(
+            kind.layer,
+            ProviderMachine | ControlPlane | PlatformService | PrivateLink
+        )
+    };
+    let mut gaps = describe(view, |kind| {
+        guards(kind) || matches!(kind.layer, HostedCluster | NodePool)
+    });
+    // Some of a kind serve a diagnosis, but do not show that there are no more.
+    let partial = view.gaps().filter(|(kind, why)| {
+        *why == UNLISTED && guards(kind) && kind.layer != ControlPlane && is_shown(view, kind)
+    });
+    let partial = Vec::from_iter(partial.map(|(kind, _)| &*kind.name));
+    if !partial.is_empty() {
+        gaps.push(format!("the dump may not have every {}", either(&partial)));
+    }
+    gaps
+}
+
+fn is_shown(view: &View, kind: &Kind) -> bool {
+    view.objects().any(|object| object.kind == *kind)
+}
+
+fn describe(view: &View, matters: impl Fn(&Kind) -> bool) -> Vec<String> {
     let is_public = view
         .cluster
         .azure
         .as_ref()
         .is_some_and(|site| !site.private);
-    let is_shown = |kind: &Kind| view.objects().any(|object| object.kind == *kind);
     let (mut gaps, mut missing) = (Vec::new(), Vec::new());
     let mut unreadable: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (kind, why) in view.gaps() {
+    for (kind, why) in view.gaps().filter(|(kind, _)| matters(kind)) {
         match kind.layer {
             _ if why != UNLISTED => unreadable.entry(why).or_default().push(&*kind.name),
-            _ if is_shown(kind) => {}
+            _ if is_shown(view, kind) => {}
             Layer::PrivateLink if is_public => {}
             Layer::HostedCluster => {
                 gaps.push(format!("the dump has no {kind} {}", view.cluster.name))

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub use cause::{Cause, CauseCode};
 pub use chain::{CloudAnswer, CloudState, Debt, Link, LinkState, chain};
-pub use gaps::UNLISTED;
+pub use gaps::{UNLISTED, unseen_guards};
 pub use health::{Fitness, Health, guest_api_is_dead};
 pub use judge::{Judge, Standing};
 pub use phase::{Phase, awaiting_capi_cluster, phase};

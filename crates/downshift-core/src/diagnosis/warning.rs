@@ -263,7 +263,9 @@ fn guest_resources(view: &View) -> Option<Warning> {
             names::CLEANUP_CLOUD_RESOURCES
         ),
         Platform::Azure if opted_in => {
-            "downshift unstick deletes them, given --azure-creds".to_owned()
+            "Given --azure-creds, downshift unstick deletes the load balancers; it deletes the \
+             volumes only with --delete-guest-data"
+                .to_owned()
         }
         Platform::Azure => "They go with the resource group, if that is deleted".to_owned(),
         Platform::Aws => sweep(view, "what is"),

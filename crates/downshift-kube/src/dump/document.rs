@@ -104,8 +104,23 @@ fn parse_yaml(text: &str) -> Contents {
     contents
 }
 
-/// YAML allows `---` at the start of a line nowhere but between documents.
 fn yaml_documents(text: &str) -> impl Iterator<Item = &str> {
+    marked_documents(text).flat_map(appended_documents)
+}
+
+/// `kubectl get -o yaml >> file` leaves no marker between documents, and each begins with
+/// `apiVersion`. Read as one, all but the last would be lost in silence.
+fn appended_documents(text: &str) -> impl Iterator<Item = &str> {
+    let keys = text.match_indices("apiVersion:").map(|(at, _)| at);
+    let starts = keys.filter(|at| *at == 0 || text[..*at].ends_with(LINE_BREAKS));
+    let ends = starts.skip(1).chain([text.len()]);
+    ends.scan(0, |start, end| {
+        Some(&text[std::mem::replace(start, end)..end])
+    })
+}
+
+/// YAML allows `---` at the start of a line nowhere but between documents.
+fn marked_documents(text: &str) -> impl Iterator<Item = &str> {
     let is_marker = |at: &usize| {
         text[at + 3..]
             .chars()

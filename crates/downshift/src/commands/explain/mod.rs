@@ -1,3 +1,4 @@
+mod leaves;
 mod next_command;
 mod outlook;
 mod render;
@@ -6,7 +7,7 @@ mod tree;
 use std::time::Duration;
 
 use downshift_core::diagnosis::{self, Clock, Link};
-use downshift_core::model::{Identity, Inventory};
+use downshift_core::model::{Identity, Inventory, Layer};
 use downshift_core::plan::Policy;
 use downshift_core::proof::Findings;
 use downshift_core::view::{self, View};
@@ -44,6 +45,9 @@ struct Explanation {
     chain: Vec<Link>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outlook: Option<Outlook>,
+    /// Whether a deletion of the HostedCluster or of a NodePool would show.
+    #[serde(skip)]
+    sees_deletions: bool,
 }
 
 enum Source {
@@ -84,6 +88,18 @@ impl Source {
         inventory
     }
 
+    /// Why the cloud is not to be asked about this cluster.
+    fn unasked(&self, view: &View) -> Option<&'static str> {
+        match self {
+            Self::Dump => Some("the cloud was not asked, as it never is with --from"),
+            _ if view.is_live() => {
+                Some("the cloud was not asked, as it never is about a live cluster")
+            }
+            Self::Cluster(_) => Some("the cloud was not asked, for want of credentials"),
+            Self::ClusterAndCloud(_) => None,
+        }
+    }
+
     /// `Err` with the reason if credentials were given and were of no use.
     async fn ask_cloud(
         &self,
@@ -121,17 +137,19 @@ impl Source {
         let inventory = self.excerpt(reading, cluster).await;
         let view = View::new(&inventory, cluster);
         let mut report = Report::new(&view, clock, &reading.gaps);
+        let mut unasked = self.unasked(&view).map(str::to_owned);
         let findings = self.ask_cloud(&view, clock).await.unwrap_or_else(|why| {
-            report
-                .diagnosis
-                .gaps
-                .push(format!("the cloud's view is missing: {why}"));
+            let gap = format!("the cloud's view is missing: {why}");
+            report.diagnosis.gaps.push(gap.clone());
+            unasked = Some(gap);
             Findings::default()
         });
         let is_blocked = !report.diagnosis.causes.is_empty();
         Explanation {
             chain: diagnosis::chain(&view, clock, &findings),
-            outlook: is_blocked.then(|| Outlook::new(&view, clock, &findings)),
+            outlook: is_blocked.then(|| Outlook::new(&view, clock, &findings, unasked)),
+            sees_deletions: view.hosted_cluster.is_some()
+                && (view.sees_all(Layer::NodePool) || !view.node_pools.is_empty()),
             report,
         }
     }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use downshift_core::diagnosis::Clock;
+use downshift_core::diagnosis::{Clock, unseen_guards};
 use downshift_core::guarded::all_guarded;
 use downshift_core::ledger::{Receipt, Record};
-use downshift_core::plan::{self, Action, Policy, Refusal, Situation, Step};
-use downshift_core::proof::Findings;
+use downshift_core::model::Platform;
+use downshift_core::plan::{self, Action, Change, Policy, Refusal, Situation, Step};
+use downshift_core::proof::{Findings, Verdict};
 use downshift_core::resource::{Resource, Role};
 use downshift_core::text::count;
 use downshift_core::view::View;
@@ -25,11 +26,21 @@ pub struct Outlook {
     pub at_stake: Vec<Resource>,
     /// What even a run with credentials could not delete, and `--force` would put in the ledger.
     pub left_by_force: Vec<Resource>,
+    /// What a finalizer guards, and downshift would keep on purpose.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<Resource>,
+    /// What was not seen or not asked. Unless this is empty, the two lists above may be too short.
+    pub cannot_tell: Vec<String>,
+    /// Whether the guest's data would stay open in the ledger, without `--delete-guest-data`.
+    pub keeps_guest_data: bool,
+    #[serde(skip)]
+    pub sees_every_guard: bool,
 }
 
 impl Outlook {
-    /// Assumes that the run is given credentials, as the next step asks.
-    pub fn new(view: &View, clock: Clock, findings: &Findings) -> Self {
+    /// Assumes that the run is given credentials, as the next step asks. `unasked` is why
+    /// `findings` has no word from the cloud, if so.
+    pub fn new(view: &View, clock: Clock, findings: &Findings, unasked: Option<String>) -> Self {
         let platform = view.cluster.platform;
         let no_cloud =
             (!platform.is_verifiable()).then(|| format!("downshift cannot ask {platform}"));
@@ -63,13 +74,38 @@ impl Outlook {
             resources
         };
         let left = forecast.left_by_force.into_iter();
+        let mut cannot_tell = unseen_guards(view);
+        let sees_every_guard = cannot_tell.is_empty();
+        cannot_tell.extend(match platform {
+            Platform::None | Platform::Agent => None,
+            Platform::KubeVirt if !view.cluster.external_infrastructure => None,
+            _ => no_cloud.or(unasked),
+        });
+        let mut reporters = view.control_plane().into_iter().chain(view.hosted_cluster);
+        let is_guest_clean =
+            reporters.any(|it| it.condition_is("CloudResourcesDestroyed", true).is_some());
+        let mut kept = all_guarded(view);
+        kept.retain(|it| matches!(findings.verdict(&it.id), Some(Verdict::Kept(_))));
+        kept.sort_by(|one, other| one.id.cmp(&other.id));
+        kept.dedup_by(|one, other| one.id == other.id);
+        // What is out of view may be just what that finalizer waits for.
+        let is_a_guess = |step: &Step| {
+            !sees_every_guard && matches!(step.action, Some(Action::Write(_, Change::Release(_))))
+        };
         Self {
+            kept,
+            cannot_tell,
+            sees_every_guard,
+            keeps_guest_data: platform == Platform::Azure
+                && !view.is_live()
+                && view.opted_in_to_guest_cleanup()
+                && !is_guest_clean,
             refusal: refusal.map(|why| why.to_string()),
             step: forecast
                 .steps
                 .into_iter()
                 .find(is_telling)
-                .filter(|_| !is_left_alone),
+                .filter(|step| !is_left_alone && !is_a_guess(step)),
             at_stake: still_there(all_guarded(view)),
             left_by_force: still_there(left.map(|entry| entry.resource).collect()),
         }

@@ -4,8 +4,8 @@ use downshift_core::diagnosis::{Cause, CauseCode, State};
 use downshift_core::plan::{Action, Rung};
 use downshift_core::text::{count, cut};
 
-use super::outlook::{Outlook, tally};
-use super::{Args, Explanation, next_command, tree};
+use super::outlook::Outlook;
+use super::{Args, Explanation, leaves, next_command, tree};
 use crate::commands::reading::{Reading, state_span};
 use crate::ui::{Page, span};
 
@@ -16,7 +16,7 @@ pub fn page(explanations: &[Explanation], reading: &Reading, args: &Args) -> Pag
     let mut page = Page::new();
     let (idle, shown): (Vec<_>, Vec<_>) = explanations.iter().partition(|it| {
         let is_live = it.report.diagnosis.state == State::Live;
-        is_live && it.chain.is_empty() && explanations.len() > 1
+        is_live && it.chain.is_empty() && it.sees_deletions && explanations.len() > 1
     });
     for (index, explanation) in shown.iter().enumerate() {
         if index > 0 {
@@ -81,6 +81,11 @@ fn cluster(page: &mut Page, it: &Explanation, reading: &Reading, args: &Args) {
     match diagnosis.causes.first().zip(it.outlook.as_ref()) {
         Some((cause, outlook)) => next_step(page, cause, outlook, args),
         None if it.chain.is_empty() => {}
+        None if !diagnosis.gaps.is_empty() => page.labelled(
+            span("Next").bold(),
+            "Cannot tell whether it is stuck: nothing in view is at fault, but see the gaps. Run \
+             explain with the right to list everything, or on the output of `hypershift dump cluster`.",
+        ),
         None => page.labelled(
             span("Next").bold(),
             "Wait: nothing in view is at fault or has stalled.",
@@ -105,14 +110,23 @@ fn headline(page: &mut Page, it: &Explanation) {
         (State::Stuck, _) => "is stuck",
         (State::Deleting, _) => "is deleting",
         (State::Live, Some(_)) => "is live, with a stuck NodePool",
+        (State::Live, None) if !it.sees_deletions => "seems live",
         (State::Live, None) => "is live",
     };
     let prose = match (cause, diagnosis.state) {
         (Some(cause), _) => format!("({}): {}.", cause.code, sentence(cause)),
-        (None, State::Live) if it.chain.is_empty() => "and is not being deleted.".to_owned(),
+        (None, State::Live) if it.chain.is_empty() => match it.sees_deletions {
+            true => "and is not being deleted.".to_owned(),
+            false => "but its HostedCluster or its NodePools are not in view.".to_owned(),
+        },
         (None, State::Live) => "and a NodePool of it is being deleted.".to_owned(),
         (None, _) => format!(
-            "and no cause holds it. {}.",
+            "and no cause {}. {}.",
+            if diagnosis.gaps.is_empty() {
+                "holds it"
+            } else {
+                "is in view"
+            },
             cut(&diagnosis.message, LONGEST_QUOTE)
         ),
     };
@@ -153,36 +167,11 @@ fn next_step(page: &mut Page, cause: &Cause, outlook: &Outlook, args: &Args) {
         page.line([span(" ".repeat(9)), span(command).green().bold()]);
     }
     if command.ends_with("--override-hold") {
-        let at_stake = Some(tally(&outlook.at_stake)).filter(|it| !it.is_empty());
-        let at_stake = at_stake.unwrap_or_else(|| "what is left of the cluster".to_owned());
-        let prose = format!("This deletes {at_stake}, even if a new copy is using them.");
-        page.labelled(span("Beware").red().bold(), &prose);
+        page.labelled(span("Beware").red().bold(), &leaves::by_override(outlook));
     } else if is_unstick {
         page.labelled(
             span("Leaves").bold(),
-            &leaves(cause, outlook, command.ends_with("--force")),
+            &leaves::by_unstick(cause, outlook, command.ends_with("--force")),
         );
-    }
-}
-
-fn leaves(cause: &Cause, outlook: &Outlook, is_forced: bool) -> String {
-    let (at_stake, left) = (tally(&outlook.at_stake), tally(&outlook.left_by_force));
-    let theirs = matches!(
-        cause.code,
-        CauseCode::ForeignFinalizer | CauseCode::HookPending
-    );
-    match (is_forced, left.is_empty()) {
-        (true, false) => format!("Recorded in the ledger, and not deleted: {left}."),
-        (true, true) if theirs => {
-            "Whatever the third party was to clean up, which downshift cannot know.".to_owned()
-        }
-        (true, true) => "Whatever the stripped finalizers guard; --dry-run lists them.".to_owned(),
-        (false, false) => format!(
-            "Nothing unrecorded: it cannot delete {left}, and releases no finalizer over them."
-        ),
-        (false, true) if at_stake.is_empty() => {
-            "Nothing: no finalizer that is left guards a cloud resource.".to_owned()
-        }
-        (false, true) => format!("Nothing. Removing the finalizers by hand could leak {at_stake}."),
     }
 }

@@ -75,12 +75,17 @@ pub fn row(report: &Report, now: Timestamp) -> Row {
     ]
 }
 
-pub fn gone_row(cluster: &ClusterName) -> Row {
+/// For a cluster that is no longer listed. It may only have left the selection, or the view.
+pub fn last_row(cluster: &ClusterName, is_gone: bool) -> Row {
     let (namespace, name) = (span(&cluster.namespace), span(&cluster.name));
     [
         namespace,
         name,
-        span("Gone").green(),
+        if is_gone {
+            span("Gone").green()
+        } else {
+            span("Unknown").yellow()
+        },
         none(),
         none(),
         none(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use downshift_core::diagnosis::{Clock, Watch};
-use downshift_core::model::ClusterName;
+use downshift_core::model::{ClusterName, Identity};
 use downshift_core::view::View;
 use downshift_kube::Fleet;
 
@@ -39,7 +39,7 @@ pub async fn run(args: &ReadArgs, choice: &Choice<'_>) -> Result {
 
     let format = args.output.output;
     let mut table = Table::new(args.scope.namespace.is_none()).roomy();
-    let mut before: BTreeMap<ClusterName, (Report, Watch)> = BTreeMap::new();
+    let mut before: BTreeMap<ClusterName, (Report, Watch, Identity)> = BTreeMap::new();
     let (mut told_gaps, mut is_first) = (BTreeSet::new(), true);
     loop {
         let reading = read();
@@ -56,15 +56,19 @@ pub async fn run(args: &ReadArgs, choice: &Choice<'_>) -> Result {
                 ..reading.clock(&args.stall)
             };
             let report = Report::new(&view, clock, &[]);
-            if old.is_none_or(|(old, _)| has_changed(&old, &report, format)) {
+            if old.is_none_or(|(old, ..)| has_changed(&old, &report, format)) {
                 rows.push(table::row(&report, reading.now));
             }
-            current.insert(report.name.clone(), (report, watch));
+            current.insert(report.name.clone(), (report, watch, cluster.clone()));
         }
-        rows.extend(before.keys().map(table::gone_row));
+        for (name, (.., cluster)) in &before {
+            let view = View::new(&reading.inventory, cluster);
+            let is_gone = view.objects().next().is_none() && view.gaps().next().is_none();
+            rows.push(table::last_row(name, is_gone));
+        }
         before = current;
 
-        let reports: Vec<_> = before.values().map(|(report, _)| report).collect();
+        let reports: Vec<_> = before.values().map(|(report, ..)| report).collect();
         let result = Reports {
             clusters: &reports,
             as_of: reading.now,

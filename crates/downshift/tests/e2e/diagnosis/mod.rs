@@ -7,6 +7,7 @@ mod machines;
 mod namespace;
 mod operator;
 mod output;
+mod unseen;
 
 use std::time::Duration;
 
