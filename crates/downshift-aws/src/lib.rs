@@ -4,6 +4,7 @@
 
 mod adapter;
 mod ec2;
+mod environment;
 mod error;
 mod login;
 mod pace;

@@ -24,7 +24,8 @@ pub struct Settings {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the AWS credentials file {path:?} {problem}; it needs a [default] section with aws_access_key_id and aws_secret_access_key"
+    "the AWS credentials file {} {problem}; it needs a [default] section with aws_access_key_id and aws_secret_access_key",
+    downshift_core::text::secret_file(path)
 )]
 pub struct BadFile {
     path: PathBuf,

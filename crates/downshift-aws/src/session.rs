@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
+use crate::environment::{Trimmed, bad_endpoint};
 use crate::pace::Pace;
 use crate::{AwsError, Login};
 
@@ -35,6 +36,8 @@ pub(crate) struct Session {
     pub ec2_once: aws_sdk_ec2::Client,
     sts: aws_sdk_sts::Client,
     account: tokio::sync::Mutex<Option<(Instant, Result<String, AwsError>)>>,
+    /// Why no request may be sent.
+    unusable: Option<AwsError>,
     pace: Pace,
     in_flight: Semaphore,
     /// Apart from `in_flight`, since a deletion reads while it holds its slot.
@@ -66,6 +69,10 @@ impl Session {
             loader = loader.credentials_provider(file.build());
         }
         let mut config = loader.load().await;
+        if let Some(provider) = config.credentials_provider() {
+            let provider = SharedCredentialsProvider::new(Trimmed(provider));
+            config = config.into_builder().credentials_provider(provider).build();
+        }
         if let Some(role) = &login.role {
             let role = AssumeRoleProvider::builder(role)
                 .session_name("downshift")
@@ -80,6 +87,7 @@ impl Session {
             ec2_once: aws_sdk_ec2::Client::from_conf(once.build()),
             sts: aws_sdk_sts::Client::new(&config),
             account: tokio::sync::Mutex::default(),
+            unusable: bad_endpoint(),
             pace: Pace::default(),
             in_flight: Semaphore::new(IN_FLIGHT),
             deleting: Semaphore::new(IN_FLIGHT),
@@ -101,6 +109,7 @@ impl Session {
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
+        self.unusable.clone().map_or(Ok(()), Err)?;
         sleep(self.pace.reserve(action, Instant::now())).await;
         let _slot = self.in_flight.acquire().await;
         self.send(action, request).await

@@ -1,6 +1,7 @@
 //! Text for people.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use jiff::SignedDuration;
 
@@ -29,6 +30,20 @@ pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
         &text[..text.floor_char_boundary(limit.saturating_sub(3))]
     )
     .into()
+}
+
+/// Whether this looks like a file's content, given in place of its path as by `VAR=$(cat file)`.
+pub fn is_content(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    text.len() > 256 || text.trim().contains(['\n', '{'])
+}
+
+/// Names a file of secrets in an error, without showing content that was given in its place.
+pub fn secret_file(path: &Path) -> String {
+    match is_content(path) {
+        true => "(not shown: it looks like a file's content, not a path)".to_owned(),
+        false => format!("{path:?}"),
+    }
 }
 
 /// A duration in its two largest units, as kubectl shows an age.

@@ -1,12 +1,11 @@
 //! The connection to a management cluster.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::model::Kind;
-use kube::Client;
-use kube::config::KubeconfigError;
+use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 
 use crate::catalog::Catalog;
@@ -39,15 +38,8 @@ impl Kube {
                 "cannot use the kubeconfig: {why}; check --kubeconfig and --context"
             ))
         };
-        let mut config = kubeconfig::load(target)
-            .await
-            .map_err(|error| match error {
-                // The parser quotes the lines around the fault, which may hold a token.
-                KubeconfigError::Parse(_) => {
-                    unusable("it is not a valid kubeconfig file".to_owned())
-                }
-                other => unusable(other.to_string()),
-            })?;
+        let config = kubeconfig::load(target).await;
+        let mut config = config.map_err(|error| unusable(error.to_string()))?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let url = &config.cluster_url;
         let port = url
@@ -103,6 +95,21 @@ impl Kube {
             ))
         })
     }
+}
+
+/// A client for a kubeconfig's current context, whose server need not be up yet.
+pub async fn client_of(kubeconfig: &Path) -> Result<Client, KubeError> {
+    let target = Target {
+        kubeconfig: Some(kubeconfig.to_owned()),
+        context: None,
+    };
+    let config = kubeconfig::load(&target).await;
+    transport::client(config.map_err(|error| KubeError::Setup(error.to_string()))?)
+}
+
+/// A client with the pod's ServiceAccount, if there is one.
+pub fn client_in_pod() -> Option<Client> {
+    transport::client(Config::incluster().ok()?).ok()
 }
 
 pub(crate) async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {

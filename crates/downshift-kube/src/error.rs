@@ -1,6 +1,7 @@
 //! Failures of the API server, by whether trying again could help.
 
-use kube::client::AuthError;
+use kube::client::{AuthError, RustlsTlsError};
+use kube::config::{KubeconfigError, LoadDataError};
 
 /// In the refusals of admission, which are 403s that no permission would lift.
 const NOT_ADMITTED: [&str; 4] = [
@@ -62,10 +63,54 @@ fn plugin_failure(error: &AuthError) -> Option<String> {
     Some(format!("the credential plugin {what}"))
 }
 
+/// The library's own words quote lines of the file, and paths in which a key may have been put.
+pub(crate) fn describe(error: &KubeconfigError) -> String {
+    let unloadable = |field: &str, why: &LoadDataError| match why {
+        LoadDataError::DecodeBase64(_) => format!("its `{field}-data` is not base64"),
+        LoadDataError::ReadFile(why, _) => {
+            format!("the file in its `{field}` cannot be read: {why}")
+        }
+        LoadDataError::NoBase64DataOrFile => format!("it has no `{field}` or `{field}-data`"),
+    };
+    match error {
+        KubeconfigError::Parse(why) => match why.location() {
+            Some(at) => format!("it is not a valid kubeconfig file near line {}", at.line()),
+            None => "it is not a valid kubeconfig file".to_owned(),
+        },
+        KubeconfigError::LoadCertificateAuthority(why) => unloadable("certificate-authority", why),
+        KubeconfigError::LoadClientCertificate(why) => unloadable("client-certificate", why),
+        KubeconfigError::LoadClientKey(why) => unloadable("client-key", why),
+        KubeconfigError::ParseCertificates(_) => {
+            "its `certificate-authority` is not PEM".to_owned()
+        }
+        other => other.to_string(),
+    }
+}
+
+/// The library's own words quote the proxy's URL with its password, or a line of the key.
+fn bad_setting(error: &kube::Error) -> Option<String> {
+    use kube::Error::*;
+    Some(match error {
+        ProxyProtocolDisabled { .. } | ProxyProtocolUnsupported { .. } => {
+            "its `proxy-url`, or else HTTPS_PROXY, is not an http or https proxy, and downshift \
+             can use no other kind"
+                .to_owned()
+        }
+        RustlsTls(RustlsTlsError::InvalidIdentityPem(_)) => {
+            "its `client-certificate` or `client-key` is not PEM".to_owned()
+        }
+        InferKubeconfig(error) => describe(error),
+        _ => return None,
+    })
+}
+
 impl From<kube::Error> for KubeError {
     fn from(error: kube::Error) -> Self {
         if let kube::Error::Api(status) = error {
             return Self::from_status(status.code, status.message);
+        }
+        if let Some(why) = bad_setting(&error) {
+            return Self::Setup(why);
         }
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
             error.source()

@@ -2,19 +2,56 @@
 
 use std::ffi::OsStr;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 
+use downshift_core::text::{is_content, secret_file};
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-use crate::Target;
+use crate::contain::contained;
+use crate::error::describe;
+use crate::{Target, settings};
+
+/// Why a kubeconfig cannot be used, in words that quote none of it.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unusable {
+    #[error("{} cannot be read: {why}", secret_file(path))]
+    Unreadable { why: std::io::Error, path: PathBuf },
+    #[error("there is no home directory to find one in")]
+    NoHome,
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl From<KubeconfigError> for Unusable {
+    fn from(error: KubeconfigError) -> Self {
+        match error {
+            KubeconfigError::ReadConfig(why, path) => Self::Unreadable { why, path },
+            KubeconfigError::FindPath => Self::NoHome,
+            other => Self::Invalid(describe(&other)),
+        }
+    }
+}
+
+fn read(
+    reader: impl FnOnce() -> Result<Kubeconfig, KubeconfigError>,
+) -> Result<Kubeconfig, Unusable> {
+    let cut_short = || Unusable::Invalid("it is not a valid kubeconfig file".to_owned());
+    Ok(contained(reader).ok_or_else(cut_short)??)
+}
 
 /// `list` is `$KUBECONFIG`, which may name files that do not exist. `None` if it names none.
-fn merge_listed(list: &OsStr) -> Result<Option<Kubeconfig>, KubeconfigError> {
+fn merge_listed(list: &OsStr) -> Result<Option<Kubeconfig>, Unusable> {
+    // Split at its colons, content would pass for paths.
+    if std::env::split_paths(list).any(|path| is_content(&path) && !path.exists()) {
+        let why = "KUBECONFIG holds a file's content, and must hold its path";
+        return Err(Unusable::Invalid(why.to_owned()));
+    }
     let (mut merged, mut missing) = (None::<Kubeconfig>, None);
     for path in std::env::split_paths(list).filter(|path| !path.as_os_str().is_empty()) {
-        match Kubeconfig::read_from(path) {
-            Err(KubeconfigError::ReadConfig(why, path)) if why.kind() == ErrorKind::NotFound => {
-                missing.get_or_insert(KubeconfigError::ReadConfig(why, path));
+        match read(|| Kubeconfig::read_from(path)) {
+            Err(Unusable::Unreadable { why, path }) if why.kind() == ErrorKind::NotFound => {
+                missing.get_or_insert(Unusable::Unreadable { why, path });
             }
             read => merged = Some(merged.unwrap_or_default().merge(read?)?),
         }
@@ -26,32 +63,32 @@ fn merge_listed(list: &OsStr) -> Result<Option<Kubeconfig>, KubeconfigError> {
 }
 
 /// Not with a file that is there but broken, or a context: those may mean another cluster.
-fn may_mean_the_pod(error: &KubeconfigError, target: &Target) -> bool {
-    matches!(
-        error,
-        KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath
-    ) && target.context.is_none()
+fn may_mean_the_pod(error: &Unusable, target: &Target) -> bool {
+    !matches!(error, Unusable::Invalid(_)) && target.context.is_none()
 }
 
-pub(crate) async fn load(target: &Target) -> Result<Config, KubeconfigError> {
+pub(crate) async fn load(target: &Target) -> Result<Config, Unusable> {
     let named = match &target.kubeconfig {
-        Some(path) => Some(Kubeconfig::read_from(path)?),
+        Some(path) => Some(read(|| Kubeconfig::read_from(path))?),
         None => merge_listed(&std::env::var_os("KUBECONFIG").unwrap_or_default())?,
     };
-    let kubeconfig = match named {
+    let mut kubeconfig = match named {
         Some(kubeconfig) => kubeconfig,
-        None => match Kubeconfig::read() {
+        None => match read(Kubeconfig::read) {
             Err(error) if may_mean_the_pod(&error, target) => {
                 return Config::incluster().map_err(|_| error);
             }
             read => read?,
         },
     };
+    let variable = |name| std::env::var(name).ok().filter(|it| !it.is_empty());
+    let proxy = variable("HTTPS_PROXY").or_else(|| variable("https_proxy"));
+    settings::tidy(&mut kubeconfig, target.context.as_deref(), proxy).map_err(Unusable::Invalid)?;
     let options = KubeConfigOptions {
         context: target.context.clone(),
         ..Default::default()
     };
-    Config::from_custom_kubeconfig(kubeconfig, &options).await
+    Ok(Config::from_custom_kubeconfig(kubeconfig, &options).await?)
 }
 
 #[cfg(test)]
@@ -61,8 +98,10 @@ mod tests {
     #[test]
     fn only_a_missing_kubeconfig_falls_back_on_the_pods_cluster() {
         let (plain, dir) = (Target::default(), tempfile::tempdir().unwrap());
-        let missing = Kubeconfig::read_from(dir.path().join("config")).unwrap_err();
-        let broken = Kubeconfig::from_yaml("clusters: [").unwrap_err();
+        let missing = Kubeconfig::read_from(dir.path().join("config"))
+            .unwrap_err()
+            .into();
+        let broken = Kubeconfig::from_yaml("clusters: [").unwrap_err().into();
         let named = Target {
             context: Some("prod".to_owned()),
             ..Target::default()

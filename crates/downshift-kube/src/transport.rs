@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::KubeError;
+use crate::contain::contained;
 
 /// As in client-go. The caller's timeout bounds the waits.
 const RETRIES: usize = 10;
@@ -40,8 +41,9 @@ impl TokenFile {
                 path,
                 last_read: Mutex::new((Instant::now(), header)),
             }),
+            // The path is not shown, since the token itself is sometimes put there.
             Err(why) => Err(KubeError::Setup(format!(
-                "the token file {path:?} cannot be read: {why}"
+                "the file in its `tokenFile` cannot be read: {why}"
             ))),
         }
     }
@@ -107,7 +109,12 @@ pub(crate) fn client(mut config: Config) -> Result<Client, KubeError> {
         Some(Err(error)) if user.token.is_none() => return Err(error),
         _ => None,
     };
-    Ok(wrap(Client::try_from(config)?, token))
+    let inner = contained(|| Client::try_from(config).map_err(KubeError::from)).ok_or_else(|| {
+        let why = "the token of its credential plugin has a line break or another character that \
+                   a header cannot hold";
+        KubeError::Setup(why.to_owned())
+    })?;
+    Ok(wrap(inner?, token))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use azure_core::credentials::Secret;
+use downshift_core::text::{is_content, secret_file};
 use serde::Deserialize;
 
 use super::{SetupError, filled};
@@ -65,6 +66,8 @@ struct CredentialsFile {
     client_id: Option<String>,
     #[serde(alias = "ClientSecret")]
     client_secret: Option<String>,
+    /// As the OpenShift installer writes it.
+    client_certificate: Option<String>,
 }
 
 impl Credentials {
@@ -81,7 +84,8 @@ impl Credentials {
             (_, Some(path)) => {
                 return Err(SetupError::new(
                     format!(
-                        "both the credentials file {path:?} and another way to sign in to Azure were given"
+                        "both the credentials file {} and another way to sign in to Azure were given",
+                        secret_file(path)
                     ),
                     "choose one",
                 ));
@@ -106,10 +110,22 @@ impl Credentials {
     }
 }
 
+/// `azure_identity` signs with a certificate only through OpenSSL, which downshift does not link.
+fn only_a_certificate(holder: &str, secret: &str) -> SetupError {
+    SetupError::new(
+        format!(
+            "{holder} a certificate and no secret, and downshift cannot sign in with a certificate"
+        ),
+        format!(
+            "add {secret}, or sign in with `az login --service-principal` and use --azure-auth cli instead"
+        ),
+    )
+}
+
 fn from_file(path: &Path, fallback: Option<String>) -> Result<Credentials, SetupError> {
     let bad = |problem: String| {
         SetupError::new(
-            format!("the Azure credentials file {path:?} {problem}"),
+            format!("the Azure credentials file {} {problem}", secret_file(path)),
             FILE_SHAPE,
         )
     };
@@ -129,11 +145,16 @@ fn from_file(path: &Path, fallback: Option<String>) -> Result<Credentials, Setup
         })?
         .unwrap_or_default();
 
+    let secret = filled(file.client_secret);
+    if secret.is_none() && filled(file.client_certificate).is_some() {
+        let holder = format!("the Azure credentials file {} has", secret_file(path));
+        return Err(only_a_certificate(&holder, "clientSecret"));
+    }
     let values = [
         filled(file.subscription_id).or(fallback),
         filled(file.tenant_id),
         filled(file.client_id),
-        filled(file.client_secret),
+        secret,
     ];
     let keys = ["subscriptionId", "tenantId", "clientId", "clientSecret"];
     let [subscription, tenant, client, secret] =
@@ -151,11 +172,23 @@ fn from_file(path: &Path, fallback: Option<String>) -> Result<Credentials, Setup
 fn from_variables(var: impl Fn(&str) -> Option<String>) -> Result<Option<Identity>, SetupError> {
     let secret = var("AZURE_CLIENT_SECRET");
     let has_secret = secret.is_some();
-    let values = [
-        var("AZURE_TENANT_ID"),
-        var("AZURE_CLIENT_ID"),
-        secret.or_else(|| var("AZURE_FEDERATED_TOKEN_FILE")),
-    ];
+    let token_file = var("AZURE_FEDERATED_TOKEN_FILE").filter(|_| !has_secret);
+    // The SDK would quote it as a path that it cannot read.
+    let is_token = |path: &Path| is_content(path) && !path.exists();
+    if token_file.as_deref().map(Path::new).is_some_and(is_token) {
+        return Err(SetupError::new(
+            "AZURE_FEDERATED_TOKEN_FILE seems to hold a token",
+            "set it to the path of a file that holds the token",
+        ));
+    }
+    let proof = secret.or(token_file);
+    if proof.is_none() && var("AZURE_CLIENT_CERTIFICATE_PATH").is_some() {
+        return Err(only_a_certificate(
+            "the AZURE_* variables name",
+            "AZURE_CLIENT_SECRET",
+        ));
+    }
+    let values = [var("AZURE_TENANT_ID"), var("AZURE_CLIENT_ID"), proof];
     if values.iter().all(Option::is_none) {
         return Ok(None);
     }

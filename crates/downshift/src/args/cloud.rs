@@ -26,7 +26,12 @@ enum AzureAuth {
 #[command(next_help_heading = HEADING)]
 pub struct CloudArgs {
     /// A YAML or JSON file with subscriptionId, tenantId, clientId and clientSecret [default: the AZURE_* variables]
-    #[arg(long, value_name = "FILE", env = "AZURE_CREDENTIALS_FILE")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "AZURE_CREDENTIALS_FILE",
+        hide_env_values = true
+    )]
     azure_creds: Option<PathBuf>,
     /// How to sign in to Azure
     #[arg(long, value_name = "METHOD", value_enum, default_value = "auto")]

@@ -19,8 +19,8 @@ use crate::signal::stop_on_signal;
 #[command(args_override_self = true)]
 pub struct Args {
     /// The URL to probe. Its certificate is not checked
-    #[arg(long, value_name = "URL", value_parser = http_url)]
-    target: Url,
+    #[arg(long, value_name = "URL")]
+    target: String,
     /// The guest's kubeconfig, which --required-api and the --wait-for flags need
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -70,10 +70,15 @@ enum OnTimeout {
     Proceed,
 }
 
-fn http_url(text: &str) -> std::result::Result<Url, String> {
+/// Not clap's to parse: it would quote the value, with any password in it.
+fn http_url(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| "write a URL such as https://kube-apiserver:6443/readyz".to_owned())
+        .ok_or_else(|| {
+            Failure::bad_input(
+                "--target is not valid; write a URL such as https://kube-apiserver:6443/readyz",
+            )
+        })
 }
 
 impl Args {
@@ -94,7 +99,7 @@ pub async fn run(args: Args) -> Result {
     let stop = stop_on_signal()?;
     args.logs.start();
     let kubeconfig = args.kubeconfig.as_deref();
-    let gate = Gate::new(args.target.clone(), kubeconfig, args.checks()).await?;
+    let gate = Gate::new(http_url(&args.target)?, kubeconfig, args.checks()).await?;
     let release = match args.release_on_deletion {
         true => Release::new(args.management_kubeconfig.as_deref(), args.namespace).await?,
         false if args.management_kubeconfig.is_some() || args.namespace.is_some() => {

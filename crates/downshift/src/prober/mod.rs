@@ -7,8 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use downshift_kube::KubeError;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
+use kube::Client;
 use parking_lot::Mutex;
 use url::Url;
 
@@ -30,27 +29,11 @@ pub struct Gate {
 
 /// Reads a kubeconfig, and does not yet talk to its server, which need not be up.
 async fn client(path: &Path, flag: &str) -> Result<Client> {
-    let unusable = |why: String| {
+    downshift_kube::client_of(path).await.map_err(|why| {
         Failure::bad_input(format_args!(
             "cannot use the kubeconfig: {why}; check {flag}"
         ))
-    };
-    let config = async {
-        let kubeconfig = Kubeconfig::read_from(path)?;
-        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await
-    };
-    let config = config.await.map_err(|error| match error {
-        // The parser quotes the lines around the fault, which may hold a token.
-        KubeconfigError::Parse(_) => unusable("it is not a valid kubeconfig file".to_owned()),
-        other => unusable(other.to_string()),
-    })?;
-    connect(config).map_err(|error| unusable(error.to_string()))
-}
-
-fn connect(mut config: Config) -> std::result::Result<Client, KubeError> {
-    // The next round is the retry.
-    config.default_retry = false;
-    Ok(Client::try_from(config)?)
+    })
 }
 
 async fn ask<T>(

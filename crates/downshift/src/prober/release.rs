@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use downshift_kube::KubeError;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
-use kube::{Api, Client, Config};
+use kube::{Api, Client};
 
-use super::{ask, client, connect};
+use super::{ask, client};
 use crate::exit::Result;
 
 /// Every gated pod of the fleet asks, so less often than the target is asked.
@@ -42,7 +42,7 @@ impl Release {
     pub async fn new(kubeconfig: Option<&Path>, namespace: Option<String>) -> Result<Option<Self>> {
         let client = match kubeconfig {
             Some(path) => Some(client(path, "--management-kubeconfig").await?),
-            None => Config::incluster().ok().and_then(|it| connect(it).ok()),
+            None => downshift_kube::client_in_pod(),
         };
         if client.is_none() {
             tracing::warn!(

@@ -30,6 +30,7 @@ mod namesakes;
 mod platforms;
 mod prober;
 mod report;
+mod settings;
 mod support;
 mod sweep;
 mod unstick;
