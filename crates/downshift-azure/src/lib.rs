@@ -5,7 +5,7 @@ mod arm;
 mod setup;
 pub mod sweep;
 
-pub use adapter::Azure;
+pub use adapter::{Azure, PrivateZones};
 pub use arm::{
     Arm, ArmError, ArmResource, CallCount, ErrorKind, Lock, Lookup, RoleAssignment, wire,
 };

@@ -1,14 +1,15 @@
 //! Evidence, as types: what it takes to delete a resource, and to call one absent.
 
+mod findings;
 #[cfg(test)]
 mod tests;
 
 use std::cell::LazyCell;
-use std::collections::HashMap;
 use std::pin::Pin;
 
 use jiff::{SignedDuration, Timestamp};
 
+pub use self::findings::{Findings, Verdict};
 use crate::azure::{ArmId, DerivedGroups};
 use crate::model::{AzureSite, Identity};
 use crate::resource::{CloudId, Resource};
@@ -19,30 +20,68 @@ pub struct Owner {
     cluster: Identity,
     neighbours: Vec<Identity>,
     consent: Consent,
+    now: Option<Timestamp>,
 }
 
-/// What the user has allowed beyond the defaults.
+/// What the user and the cluster have allowed beyond the defaults.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Consent {
+    pub guest_cleanup: GuestCleanup,
+    /// The resource is a record in a zone that `--dns-zone` names.
+    pub named_zone: bool,
     /// `--delete-guest-data`.
     pub guest_data: bool,
     /// `--override-hold`: machines that another copy of the cluster made are this one's now.
     pub inherited_machines: bool,
 }
 
+/// How the removal of what the guest made in the cloud stands.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum GuestCleanup {
+    #[default]
+    NotAsked,
+    /// Asked for, and not seen to succeed.
+    Unfinished,
+    /// What remains was meant to.
+    Succeeded,
+}
+
 impl Owner {
     /// `everyone` must be every HostedCluster that exists.
     pub fn new<'a>(cluster: &Identity, everyone: impl IntoIterator<Item = &'a Identity>) -> Self {
         let groups = LazyCell::new(|| groups_of(cluster));
+        let near = |other: &&Identity| could_contest(cluster, &groups, other);
+        Self::among_all(cluster, everyone.into_iter().filter(near))
+    }
+
+    /// For a role or a group, which a cluster that has nothing else in common with this one may use.
+    pub fn among_all<'a>(
+        cluster: &Identity,
+        everyone: impl IntoIterator<Item = &'a Identity>,
+    ) -> Self {
         let neighbours = everyone.into_iter().filter(|other| !other.is(cluster));
         Self {
             cluster: cluster.clone(),
-            neighbours: neighbours
-                .filter(|other| could_contest(cluster, &groups, other))
-                .cloned()
-                .collect(),
+            neighbours: neighbours.cloned().collect(),
             consent: Consent::default(),
+            now: None,
         }
+    }
+
+    pub fn at(self, now: Timestamp) -> Self {
+        let now = Some(now);
+        Self { now, ..self }
+    }
+
+    /// Whether the cluster has been gone long enough for a successor to have made anything.
+    pub fn may_have_successor(&self) -> bool {
+        self.cluster.was_gone_by(self.now)
+    }
+
+    /// Whether no cluster has come, or changed, since `earlier`. Both list them in the same order.
+    pub fn has_no_news_since(&self, earlier: &Self) -> bool {
+        let mut known = earlier.neighbours.iter();
+        self.neighbours.iter().all(|it| known.any(|old| old == it))
     }
 
     pub fn with(self, consent: Consent) -> Self {
@@ -83,6 +122,17 @@ impl Owner {
         self.neighbours.iter().find(uses)
     }
 
+    /// Whether the cluster's group was made for it, and no other uses it.
+    pub fn has_own_group(&self) -> bool {
+        let (site, derived) = (
+            self.cluster.azure.as_ref(),
+            DerivedGroups::of(&self.cluster),
+        );
+        site.zip(derived).is_some_and(|(site, derived)| {
+            site.group == derived.main && self.neighbour_using(&site.group).is_none()
+        })
+    }
+
     /// The last step of every proof, after an adapter has checked what is particular to the
     /// resource.
     pub fn vouch(&self, resource: &Resource, etag: Option<String>) -> Result<Ownership, String> {
@@ -95,6 +145,7 @@ impl Owner {
         Ok(Ownership {
             resource: resource.clone(),
             etag,
+            data: Vec::new(),
         })
     }
 }
@@ -124,9 +175,19 @@ fn could_contest(cluster: &Identity, groups: &[ArmId], other: &Identity) -> bool
 pub struct Ownership {
     resource: Resource,
     etag: Option<String>,
+    data: Vec<CloudId>,
 }
 
 impl Ownership {
+    /// For a group, with the volumes, snapshots and storage accounts that go with it.
+    pub fn holding(self, data: Vec<CloudId>) -> Self {
+        Self { data, ..self }
+    }
+
+    pub fn data(&self) -> &[CloudId] {
+        &self.data
+    }
+
     pub fn resource(&self) -> &Resource {
         &self.resource
     }
@@ -163,9 +224,24 @@ pub enum Sighting {
     /// Another copy of the cluster made this machine, or one that this search found, and may still
     /// run on it. The whole cluster is then held. See [`Owner::inherited`].
     Inherited(String),
+    /// It stays open in the ledger for the user to decide on, and holds no finalizer: data, or
+    /// something that is only possibly the cluster's.
+    Retained(String),
+    /// It is the cluster's, and another still uses it. It goes with its last user.
+    InUse(String),
     /// It exists, and may be the cluster's, but may not be deleted.
     Refused(String),
     Unknown(String),
+}
+
+impl Sighting {
+    /// Why the cluster is held, if this shows that it is.
+    pub fn into_hold(self) -> Option<String> {
+        match self {
+            Self::Inherited(why) => Some(why),
+            _ => None,
+        }
+    }
 }
 
 /// What came of asking the cloud to delete a resource.
@@ -176,7 +252,20 @@ pub enum Removal {
     Done(Absence),
     /// It is no longer as it was read.
     Changed,
+    /// It could not be deleted, and that need not hold the cluster up. See [`Sighting::Retained`].
+    Retained(String),
     Failed(String),
+}
+
+/// What one list of a cluster's machines shows before anything is done to them.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// Why the cluster is held. See [`Sighting::Inherited`].
+    pub inherited: Option<String>,
+    /// Only the attachment shows whose a volume is, and it goes with the VM.
+    pub attached_volumes: Vec<Resource>,
+    /// What is surely the guest's.
+    pub made_by_guest: Vec<CloudId>,
 }
 
 /// Proof that a resource does not exist.
@@ -204,138 +293,5 @@ impl Absence {
     /// For a forecast, which acts on nothing.
     pub(crate) fn assumed() -> Self {
         Self(())
-    }
-}
-
-/// What came of looking at a resource, or of trying to delete it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Verdict {
-    Absent(Absence),
-    /// A search whose results are all in the ledger.
-    Searched,
-    Kept(String),
-    /// Kept for a protection tag.
-    Protected(String),
-    /// The last machine to use it removes it.
-    Shared,
-    /// Proved to be the cluster's, and only looked at.
-    Deletable,
-    Present(String),
-    Unknown(String),
-}
-
-impl Verdict {
-    /// Whether nothing is left to do about the resource.
-    pub fn is_final(&self) -> bool {
-        matches!(self, Self::Absent(_) | Self::Searched) || self.why_kept().is_some()
-    }
-
-    /// Why it rightly stays.
-    pub fn why_kept(&self) -> Option<&str> {
-        match self {
-            Self::Kept(reason) | Self::Protected(reason) => Some(reason),
-            _ => None,
-        }
-    }
-
-    pub fn problem(&self) -> Option<&str> {
-        match self {
-            Self::Present(reason) | Self::Unknown(reason) => Some(reason),
-            _ => None,
-        }
-    }
-}
-
-#[derive(Debug, Clone)]
-struct Finding {
-    verdict: Verdict,
-    attempts: u32,
-    retry_at: Timestamp,
-}
-
-/// What this run has learnt from the cloud. The ledger is never taken in its place: anyone with
-/// access to its namespace can edit it.
-#[derive(Debug, Clone, Default)]
-pub struct Findings {
-    each: HashMap<CloudId, Finding>,
-    /// The groups among them, whose absence answers for what they held.
-    groups: Vec<CloudId>,
-}
-
-impl Findings {
-    const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(5);
-    const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(5);
-
-    pub fn looked(&mut self, id: CloudId, verdict: Verdict) {
-        self.note_if_group(&id);
-        let blank = Finding {
-            verdict: verdict.clone(),
-            attempts: 0,
-            retry_at: Timestamp::MIN,
-        };
-        self.each.entry(id).or_insert(blank).verdict = verdict;
-    }
-
-    /// Records an attempt to delete, and backs off before the next.
-    pub fn tried(&mut self, id: CloudId, verdict: Verdict, now: Timestamp) {
-        self.note_if_group(&id);
-        let attempts = self.each.get(&id).map_or(0, |finding| finding.attempts);
-        let wait = (Self::FIRST_RETRY * (1 << attempts.min(10))).min(Self::LONGEST_RETRY);
-        let finding = Finding {
-            verdict,
-            attempts: attempts.saturating_add(1),
-            retry_at: now.saturating_add(wait).unwrap_or(now),
-        };
-        self.each.insert(id, finding);
-    }
-
-    fn note_if_group(&mut self, id: &CloudId) {
-        if id.azure().is_some_and(ArmId::is_group) && !self.each.contains_key(id) {
-            self.groups.push(id.clone());
-        }
-    }
-
-    /// A resource's verdict; if its group is absent, that.
-    pub fn verdict(&self, id: &CloudId) -> Option<&Verdict> {
-        let of = |id: &CloudId| self.each.get(id).map(|finding| &finding.verdict);
-        let holds = |group: &&CloudId| {
-            id.azure()
-                .zip(group.azure())
-                .is_some_and(|(id, group)| id.is_within(group))
-        };
-        let group = self.groups.iter().find(holds).and_then(of);
-        group
-            .filter(|verdict| matches!(verdict, Verdict::Absent(_)))
-            .or_else(|| of(id))
-    }
-
-    pub fn is_final(&self, id: &CloudId) -> bool {
-        self.verdict(id).is_some_and(Verdict::is_final)
-    }
-
-    pub fn is_deletable(&self, id: &CloudId) -> bool {
-        self.verdict(id) == Some(&Verdict::Deletable)
-    }
-
-    pub fn was_tried(&self, id: &CloudId) -> bool {
-        self.each
-            .get(id)
-            .is_some_and(|finding| finding.attempts > 0)
-    }
-
-    /// Whether it is unresolved and not backing off.
-    pub fn is_due(&self, id: &CloudId, now: Timestamp) -> bool {
-        !self.is_final(id)
-            && self
-                .each
-                .get(id)
-                .is_none_or(|finding| finding.retry_at <= now)
-    }
-
-    /// Gives everything unresolved one more try, at once.
-    pub fn forgive(&mut self) {
-        for finding in self.each.values_mut() {
-            (finding.attempts, finding.retry_at) = (0, Timestamp::MIN);
-        }
     }
 }

@@ -110,8 +110,12 @@ pub enum Role {
     Nic,
     PublicIp,
     AvailabilitySet,
-    /// A load balancer, volume or storage account of the guest's.
+    /// A load balancer, address, volume, snapshot or storage account of the guest's.
     Guest,
+    /// A volume of the guest's that was seen attached to one of the cluster's VMs.
+    AttachedVolume,
+    /// The ingress's `*.apps` record. It is found through the address that it should point at.
+    Wildcard,
     /// Something that `create cluster` names after the cluster.
     Named,
     PrivateEndpoint,
@@ -138,7 +142,7 @@ impl Role {
 
     /// Whether it may be, or find, a volume that is attached to one of the machines.
     pub fn is_of_the_guest(self) -> bool {
-        matches!(self, Self::GuestSearch | Self::Guest)
+        matches!(self, Self::GuestSearch | Self::Guest | Self::AttachedVolume)
     }
 
     pub fn is_group(self) -> bool {
@@ -159,7 +163,7 @@ pub struct Resource {
     /// When the holder was created. A young resource can be missing from one read of the cloud.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
-    /// The search or the VM through which it was found, if its name could not be derived.
+    /// The search, the VM or the address through which it was found, if its name could not be derived.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_through: Option<CloudId>,
 }
@@ -180,7 +184,12 @@ impl Resource {
 
     /// Takes over `seen` if it proves what this only claims.
     pub fn strengthen(&mut self, seen: &Self) {
-        if (self.role, seen.role) == (Role::ClaimedDisk, Role::VmDisk) && self.id == seen.id {
+        let proves = match (self.role, seen.role) {
+            (Role::ClaimedDisk, Role::VmDisk) | (Role::Guest, Role::AttachedVolume) => true,
+            (Role::Wildcard, Role::Wildcard) => seen.found_through.is_some(),
+            _ => false,
+        };
+        if proves && self.id == seen.id {
             self.clone_from(seen);
         }
     }
@@ -211,7 +220,9 @@ impl Resource {
             Role::SecurityGroup => "security group",
             Role::EndpointService => "endpoint service",
             Role::MachineSearch => return "any other machine with the cluster's tag".to_owned(),
-            Role::GuestSearch => return "the guest's load balancers and volumes".to_owned(),
+            Role::GuestSearch => return "what the guest made".to_owned(),
+            Role::AttachedVolume => "volume",
+            Role::Wildcard => "DNS record",
             Role::Vm => "VM",
             Role::Disk | Role::ClaimedDisk | Role::VmDisk => "disk",
             Role::Nic => "NIC",

@@ -58,6 +58,12 @@ impl World {
             return Ok(self.accepted(call, operation, kind));
         }
         self.check_pins(stored)?;
+        // The code is from kubernetes-sigs/cluster-api-provider-azure issue 2792, which gives no status.
+        if stored.spec.refuses_force && request.parameter("forceDeletion").is_some() {
+            let message =
+                "Operation 'ForceDelete' is not allowed: the VM is under maintenance control.";
+            return Err(Reply::error(409, "OperationNotAllowed", message));
+        }
         let mut cause = Cause {
             principal: Some(call.caller.name().into()),
             requested: stored.spec.id.clone(),

@@ -24,6 +24,7 @@ pub struct Resource {
     pub(crate) uses: Vec<String>,
     pub(crate) os_disk: Option<String>,
     pub(crate) role: Option<Role>,
+    pub(crate) refuses_force: bool,
     pub(crate) properties: Map<String, Value>,
 }
 
@@ -65,6 +66,7 @@ impl Resource {
             uses: Vec::new(),
             os_disk: None,
             role: None,
+            refuses_force: false,
             properties: Map::new(),
         }
     }
@@ -234,6 +236,12 @@ impl Resource {
     pub fn os_disk(mut self, id: &str) -> Self {
         self.os_disk = Some(id.into());
         self.uses(id)
+    }
+
+    /// A VM that refuses `forceDeletion`.
+    pub fn under_maintenance_control(mut self) -> Self {
+        self.refuses_force = true;
+        self
     }
 
     /// Sets a field of `properties`, over whatever the emulator would put there.

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::Inventory;
-use downshift_core::proof::Verdict;
+use downshift_core::proof::{Findings, GuestCleanup, Verdict};
 use downshift_core::resource::Role;
-use downshift_core::text;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError};
 use jiff::Timestamp;
@@ -75,13 +74,19 @@ impl<K: ApiServer> Run<'_, K> {
             if self.job.destroys_guest() {
                 record.add_guest_of_destroyed(view);
             }
+            record.hold_overridden |= self.job.policy.override_hold;
+            if record.guest_cleanup() == GuestCleanup::Unfinished {
+                record.add(
+                    self.survey
+                        .iter()
+                        .flat_map(|it| &it.attached_volumes)
+                        .cloned(),
+                );
+            }
             record.apply(&findings);
             for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {
                 record.take_in_surrender(view, object);
-                record.take_word_on_guest(object);
-                if self.asks_cloud == Some(false) {
-                    record.take_word_of(object);
-                }
+                record.take_reports(object, self.asks_cloud == Some(false));
             }
         };
         let receipt = self.page.update(&blank, edit).await?;
@@ -108,6 +113,19 @@ impl<K: ApiServer> Run<'_, K> {
                 && cluster.uid.is_some() != ours.uid.is_some()
         });
         Ok(())
+    }
+
+    /// What the guest made and no entry tells of, since the cluster never asked for it to go.
+    fn kept_by_choice(&self, record: &Record, findings: &Findings) -> Vec<Kept> {
+        let made = self.survey.iter().flat_map(|it| &it.made_by_guest);
+        let is_unasked = record.guest_cleanup() == GuestCleanup::NotAsked;
+        made.filter(|id| is_unasked && !findings.is_final(id))
+            .map(|id| Kept {
+                resource: id.clone(),
+                reason: "the cluster did not opt in to the clean-up of the guest's resources"
+                    .to_owned(),
+            })
+            .collect()
     }
 
     /// Writes what was learnt, and lets the ledger decide between gone and leaked.
@@ -168,15 +186,23 @@ impl<K: ApiServer> Run<'_, K> {
         {
             if entry.is_open() {
                 outcome.left.push(Leak::of(&self.cluster.name, entry));
-            } else if let Some(reason) = findings
-                .verdict(&entry.resource.id)
-                .and_then(Verdict::why_kept)
-            {
-                outcome.kept.push(Kept {
-                    resource: entry.resource.id.clone(),
-                    reason: reason.to_owned(),
-                });
+                continue;
             }
+            let reason = match findings.verdict(&entry.resource.id) {
+                Some(Verdict::Retained(_)) => Some(entry.reason.as_str()),
+                verdict => verdict.and_then(Verdict::why_kept),
+            };
+            outcome.kept.extend(reason.map(|reason| Kept {
+                resource: entry.resource.id.clone(),
+                reason: reason.to_owned(),
+            }));
+        }
+        let data = outcome.deleted.iter().flat_map(|id| findings.data_in(id));
+        outcome.data_deleted_with_groups = data.cloned().collect();
+        if let Some(receipt) = receipt.as_ref().filter(|_| finished) {
+            outcome
+                .kept
+                .extend(self.kept_by_choice(receipt.record(), &findings));
         }
         let others = (self.other_records.iter()).filter(|record| finished && !record.is_withheld());
         for entry in others.flat_map(Record::open_entries) {
@@ -192,13 +218,7 @@ impl<K: ApiServer> Run<'_, K> {
                     format!("cannot close its record in the ledger: {error}"),
                 );
             }
-            _ if finished && !outcome.left.is_empty() => {
-                outcome.result = Ending::Leaked;
-                outcome.detail = format!(
-                    "{} in the ledger",
-                    text::count(outcome.left.len(), "cloud resource")
-                );
-            }
+            _ if finished => outcome.admit_leaks(),
             _ => {}
         }
         outcome

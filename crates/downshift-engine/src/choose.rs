@@ -30,7 +30,7 @@ pub fn known_clusters(inventory: &Inventory, records: &[Record]) -> Vec<(Identit
         }
     }
     let outlived = records.iter().filter(|record| {
-        View::new(inventory, &record.cluster).is_gone() && !record.is_of_a_sweep()
+        View::new(inventory, &record.cluster).is_gone() && !record.has_no_cluster()
     });
     known.extend(outlived.map(|record| (record.cluster.clone(), Known::Deleting)));
     known

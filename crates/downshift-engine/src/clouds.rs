@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use downshift_aws::Aws;
 use downshift_azure::{Arm, Azure, CallCount, Credentials, Endpoints, ErrorKind};
 use downshift_core::model::{Identity, Platform};
-use downshift_core::proof::{Owner, Ownership, Recheck, Removal, Sighting};
-use downshift_core::resource::Resource;
+use downshift_core::proof::{Owner, Ownership, Recheck, Removal, Sighting, Survey};
+use downshift_core::resource::{Resource, Role};
 use downshift_kube::ApiServer;
 use parking_lot::Mutex;
 
@@ -254,6 +254,36 @@ impl Cloud {
         }
     }
 
+    pub(crate) async fn survey(&self, kube: &impl ApiServer, owner: &Owner) -> Survey {
+        if let Self::Azure(azure) = self {
+            return azure.survey(owner).await.unwrap_or_default();
+        }
+        let Some(search) = downshift_core::aws::instance_search(owner.cluster()) else {
+            return Survey::default();
+        };
+        Survey {
+            inherited: self.inspect(kube, owner, &search).await.into_hold(),
+            ..Survey::default()
+        }
+    }
+
+    /// What lies elsewhere and must go before `resource`, though the cloud would not insist.
+    pub(crate) async fn dependents(
+        &self,
+        owner: &Owner,
+        resource: &Resource,
+    ) -> Result<Vec<Resource>, String> {
+        match (self, resource.id.azure()) {
+            (Self::Azure(azure), Some(id))
+                if resource.role.is_group() || resource.role == Role::Guest =>
+            {
+                let records = azure.records_pointing_at(owner, id).await;
+                records.map_err(|error| error.to_string())
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
     /// Also returns what the adapter saw of the resource afterwards, if it looked.
     pub(crate) async fn delete(
         &self,
@@ -262,7 +292,7 @@ impl Cloud {
         recheck: Recheck<'_>,
     ) -> (Removal, Option<Sighting>) {
         match self {
-            Self::Azure(azure) => azure.delete_and_look(proof, recheck).await,
+            Self::Azure(azure) => azure.delete(proof, recheck).await,
             #[cfg(feature = "aws")]
             Self::Aws(aws) => (Box::pin(aws.delete(proof, recheck)).await, None),
             Self::KubeVirt => (Box::pin(kubevirt::delete(kube, proof, recheck)).await, None),

@@ -5,12 +5,13 @@ use std::slice;
 use std::time::Duration;
 
 use downshift_azure::sweep::{self, Ending, Item, Outcome, Phase, Stop};
-use downshift_core::azure::ArmId;
+use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
+use downshift_core::resource::Role;
 use downshift_core::sweep::Owner;
 use downshift_kube::{ApiServer, KubeError};
-use futures::TryFutureExt;
 use futures::future::join_all;
+use futures::{FutureExt, TryFutureExt};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -44,9 +45,14 @@ impl<K: ApiServer> Engine<K> {
     pub(crate) async fn remove_dns_records(
         &self,
         cluster: &Identity,
-        zones: &[ArmId],
+        record: &Record,
         dry_run: bool,
     ) -> Result<Vec<Item>, String> {
+        let zones = record.destroy.iter().flat_map(|intent| &intent.dns_zones);
+        // These are judged by where they point, which says more than their name.
+        let entries = record.entries.iter().map(|entry| &entry.resource);
+        let wildcards = entries.filter(|it| it.role == Role::Wildcard);
+        let spared = &Vec::from_iter(wildcards.filter_map(|it| it.id.azure().cloned()));
         let cloud = cluster.azure.as_ref().map_or("", |site| &site.cloud);
         let azure = self.clouds.azure(cloud).map_err(|why| why.to_string())?;
         let stop = Stop {
@@ -58,8 +64,13 @@ impl<K: ApiServer> Engine<K> {
             .into_iter()
             .map(|zone| async move {
                 let (owner, zone) = (Owner::in_zone(cluster, zone), slice::from_ref(zone));
-                let everyone = self.record_owners(cluster).map_err(|why| why.to_string());
-                sweep::remove_cluster_records(arm, zone, &owner, everyone, dry_run, stop).await
+                let everyone = || {
+                    self.record_owners(cluster)
+                        .map_err(|why| why.to_string())
+                        .boxed()
+                };
+                sweep::remove_cluster_records(arm, zone, &owner, spared, &everyone, dry_run, stop)
+                    .await
             });
         let phases = join_all(Vec::from_iter(phases)).await;
         match phases.iter().find(|phase| !phase.succeeded()).map(failure) {

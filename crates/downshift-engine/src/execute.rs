@@ -129,21 +129,22 @@ impl<K: ApiServer> Run<'_, K> {
         intent: Intent,
         receipt: Option<&Receipt>,
     ) {
-        let Some(cloud) = &self.cloud else { return };
+        let (Some(cloud), Some(receipt)) = (&self.cloud, receipt) else {
+            return;
+        };
         let on_deleted = |resource: &Resource| {
             self.report(Event::Deleted(resource));
             let mut outcome = self.outcome.lock();
             outcome.rung = outcome.rung.max(step.rung);
-            if !outcome.deleted.contains(&resource.id) {
-                outcome.deleted.push(resource.id.clone());
-            }
+            outcome.credit(&resource.id);
         };
         let settler = Settler {
             engine: self.engine,
             cloud,
             cluster: &self.cluster,
             findings: &self.findings,
-            ledger: receipt.map(|receipt| (&self.page, receipt.record())),
+            record: receipt.record(),
+            page: Some(&self.page),
             on_deleted: &on_deleted,
         };
         settler.settle(resources, intent).await;
@@ -158,9 +159,7 @@ impl<K: ApiServer> Run<'_, K> {
             }
             (Some(Action::Record(resources)), Some(receipt)) => {
                 self.page
-                    .update(receipt.record(), |record| {
-                        record.add(resources.iter().cloned())
-                    })
+                    .update(receipt.record(), |record| record.reopen(resources))
                     .await?;
                 return Ok(Written::Applied);
             }
@@ -190,15 +189,13 @@ impl<K: ApiServer> Run<'_, K> {
     }
 
     async fn remove_dns_records(&self) -> Result<(), String> {
-        let receipt = self.page.receipt().await;
-        let intent = receipt
-            .as_ref()
-            .and_then(|receipt| receipt.record().destroy.as_ref());
-        let zones = intent.map_or(&[][..], |intent| &intent.dns_zones);
-        let items = self
+        let Some(receipt) = self.page.receipt().await else {
+            return Ok(());
+        };
+        let removed = self
             .engine
-            .remove_dns_records(&self.cluster, zones, false)
-            .await?;
+            .remove_dns_records(&self.cluster, receipt.record(), false);
+        let items = removed.await?;
         let mut outcome = self.outcome.lock();
         for item in items {
             let resource = CloudId::Opaque(item.id);

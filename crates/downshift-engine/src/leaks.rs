@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use downshift_core::azure;
+use downshift_core::azure::Grant;
 use downshift_core::guarded::all_guarded;
 use downshift_core::ledger::{Entry, EntryState, Record};
 use downshift_core::model::{Identity, Inventory};
@@ -37,6 +37,8 @@ pub struct Settling<'a> {
 pub struct Settled {
     pub resource: Resource,
     pub fate: Fate,
+    /// For a group, the data that goes with it.
+    pub data: Vec<CloudId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,6 +55,8 @@ pub enum Fate {
 struct Work<'a, K> {
     engine: &'a Engine<K>,
     cloud: Cloud,
+    /// The record's, with when it went.
+    cluster: Identity,
     record: &'a Record,
     page: &'a Page,
     how: &'a Settling<'a>,
@@ -67,6 +71,7 @@ fn all_as<'e>(entries: impl IntoIterator<Item = &'e Entry>, fate: &Fate) -> Vec<
     let settled = |entry: &Entry| Settled {
         resource: entry.resource.clone(),
         fate: fate.clone(),
+        data: Vec::new(),
     };
     entries.into_iter().map(settled).collect()
 }
@@ -98,7 +103,7 @@ impl<K: ApiServer> Engine<K> {
         let read = async {
             let _slot = self.slots.acquire().await;
             page.reload().await?;
-            match listed.is_of_a_sweep() {
+            match listed.has_no_cluster() {
                 true => Ok(Inventory::default()),
                 false => {
                     let watched = &self.excerpt(&listed.cluster.name);
@@ -118,8 +123,8 @@ impl<K: ApiServer> Engine<K> {
         let record = receipt.record();
         let view = View::new(&inventory, &record.cluster).recalling(Some(record));
         // While objects outlive the HostedCluster, the record may be all that leads to them.
-        let is_over = record.is_of_a_sweep() || (view.is_gone() && plan::is_torn_down(&view));
-        let leaks = match record.is_of_a_sweep() {
+        let is_over = record.has_no_cluster() || (view.is_gone() && plan::is_torn_down(&view));
+        let leaks = match record.has_no_cluster() {
             true => record.open_entries().collect(),
             false => match plan::refusal(&view, &Policy::PLAIN, Some(record), self.now()) {
                 None => record.leaks(&view),
@@ -145,9 +150,33 @@ impl<K: ApiServer> Engine<K> {
             Ok(cloud) => cloud,
             Err(why) => return Ok(all_as(leaks, &Fate::Left(why.to_string()))),
         };
+        let mut cluster = record.cluster.clone();
+        cluster.gone_since = view
+            .is_gone()
+            .then(|| record.gone_by(self.now()))
+            .or(cluster.gone_since);
+        if let Some(sharing) = record.shared {
+            if sharing.other_contexts > self.options.read().other_contexts {
+                let why =
+                    "a cluster of another management cluster may use it; pass every --context";
+                return Ok(all_as(leaks, &Fate::Kept(why.to_owned())));
+            }
+            self.forget_roster().await;
+        } else if !record.is_of_a_sweep() {
+            let survey = self.survey(&cloud, &cluster, record.hold_overridden);
+            let survey = how.stop.run_until_cancelled(survey).await;
+            if let Some(sign) = survey.ok_or_else(stopped)??.inherited {
+                let hold = Refusal::Held(sign);
+                if !how.dry_run {
+                    self.remember(&view, &hold).await?;
+                }
+                return Ok(all_as(leaks, &Fate::Kept(hold.to_string())));
+            }
+        }
         let work = Work {
             engine: self,
             cloud,
+            cluster,
             record,
             page: &page,
             how,
@@ -160,6 +189,9 @@ impl<K: ApiServer> Engine<K> {
         let settle = async {
             match record.is_of_a_sweep() {
                 true => work.settle_swept(&resources).await,
+                false if record.shared.is_some() => {
+                    work.settle(&work.cluster, resources.clone(), None).await
+                }
                 false => work.settle_cluster(&view, &resources).await?,
             }
             Ok::<_, KubeError>(())
@@ -194,7 +226,8 @@ impl<K: ApiServer> Work<'_, K> {
             cluster: owner,
             findings: &self.findings,
             // Even a look records what it finds, since it closes the search that found it.
-            ledger: (!self.how.dry_run).then_some((self.page, self.record)),
+            page: (!self.how.dry_run).then_some(self.page),
+            record: self.record,
             on_deleted: &|resource| _ = self.deleted.lock().insert(resource.id.clone()),
         };
         let intent = if deletes {
@@ -211,7 +244,7 @@ impl<K: ApiServer> Work<'_, K> {
     }
 
     async fn settle_cluster(&self, view: &View<'_>, leaks: &[Resource]) -> Result<(), KubeError> {
-        let cluster = &self.record.cluster;
+        let cluster = &self.cluster;
         let rivals = Owner::new(cluster, self.how.rivals);
         let mut claimed = HashMap::new();
         for neighbour in self.engine.owner(cluster).await?.neighbours() {
@@ -248,7 +281,19 @@ impl<K: ApiServer> Work<'_, K> {
         // What the machines share or hold is free once the last of them has gone.
         let is_shared =
             |it: &&Resource| self.findings.lock().verdict(&it.id) == Some(&Verdict::Shared);
-        settle_all(parts.into_iter().filter(is_shared).chain(guests).collect()).await;
+        let mut volumes = self.discovered.lock().clone();
+        volumes.retain(|it| {
+            it.role == Role::AttachedVolume && !view.has_workers() && view.control_plane().is_none()
+        });
+        let guests = guests
+            .into_iter()
+            .filter(|it| volumes.iter().all(|seen| seen.id != it.id));
+        let later = parts
+            .into_iter()
+            .filter(is_shared)
+            .chain(guests)
+            .chain(&volumes);
+        settle_all(later.collect()).await;
         settle_all(infrastructure).await;
         Ok(())
     }
@@ -273,7 +318,7 @@ impl<K: ApiServer> Work<'_, K> {
                     infra_id: infra_id.to_owned(),
                     ..nobody.clone()
                 })
-                .find(|owner| azure::is_own_role_assignment(owner, role));
+                .find(|owner| Grant::of(owner, role).is_some());
             let Some(owner) = owner.filter(|_| leak.role == Role::RoleAssignment) else {
                 return;
             };
@@ -342,8 +387,10 @@ impl<K: ApiServer> Work<'_, K> {
                         false => Fate::Absent,
                     }
                 }
-                Some(Verdict::Kept(why) | Verdict::Protected(why)) => Fate::Kept(why.clone()),
-                Some(Verdict::Unknown(why)) => Fate::Left(why.clone()),
+                Some(Verdict::Kept(why) | Verdict::Protected(why) | Verdict::InUse(why)) => {
+                    Fate::Kept(why.clone())
+                }
+                Some(Verdict::Unknown(why) | Verdict::Retained(why)) => Fate::Left(why.clone()),
                 Some(_) if withheld.contains_key(id) => Fate::Left(withheld[id].clone()),
                 _ if would_go(id) || group.as_ref().is_some_and(would_go) => Fate::WouldDelete,
                 Some(Verdict::Shared) if doomed_vms.contains(&resource.holder) => Fate::WouldDelete,
@@ -352,8 +399,9 @@ impl<K: ApiServer> Work<'_, K> {
                 _ => Fate::Left("the run ended before it was confirmed gone".to_owned()),
             }
         };
-        let settled = |resource| Settled {
+        let settled = |resource: Resource| Settled {
             fate: fate(&resource),
+            data: findings.data_in(&resource.id).to_vec(),
             resource,
         };
         resources.into_iter().map(settled).collect()

@@ -8,26 +8,27 @@ mod execute;
 mod kubevirt;
 mod leaks;
 mod outcome;
+mod owners;
 mod preview;
 mod reading;
 mod remember;
 mod run;
 mod settle;
+mod shared;
 mod swept;
 mod verify;
 
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
-use downshift_core::azure::{self, Teardown};
+use downshift_core::azure::{self, ArmId, Teardown};
 use downshift_core::ledger::{DestroyIntent, Record};
 use downshift_core::model::{ClusterName, Identity, Inventory};
 use downshift_core::plan::{self, Policy};
-use downshift_core::proof::Owner;
 use downshift_core::resource::Resource;
 use downshift_core::view::{self, View};
 use downshift_kube::{ApiServer, Fleet, Kube, KubeError, Ledger};
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::RwLock;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep};
 
@@ -37,10 +38,6 @@ pub use leaks::{Fate, Settled, Settling};
 pub use outcome::{Ending, Event, Leak, Outcome, Reporter};
 pub use preview::Preview;
 pub use swept::SweptPage;
-
-/// The other HostedClusters are listed afresh for every proof of ownership; proofs made within this
-/// time share one list.
-const ROSTER_FRESH_FOR: Duration = Duration::from_secs(2);
 
 /// Tells the time of day. Waits are timed by Tokio.
 pub type WallClock = Box<dyn Fn() -> Timestamp + Send + Sync>;
@@ -52,9 +49,23 @@ pub struct Engine<K = Kube> {
     pub clouds: Clouds,
     clock: WallClock,
     slots: Semaphore,
-    /// In lower case.
-    kept_groups: OnceLock<Vec<String>>,
+    /// Bounds the proofs that wait for their deletion to leave, so that few go stale.
+    turns: Arc<Semaphore>,
+    options: RwLock<Options>,
     roster: Mutex<Option<(Instant, Arc<[Identity]>)>>,
+}
+
+/// What holds for every run and every settling of one engine.
+#[derive(Debug, Default)]
+pub struct Options {
+    pub delete_guest_data: bool,
+    /// No group of one of these names is deleted.
+    pub kept_groups: Vec<String>,
+    /// The zones in which the user asked for dead clusters' records to go.
+    pub dns_zones: Vec<ArmId>,
+    /// How many other management clusters the user named, and their clusters.
+    pub other_contexts: usize,
+    pub elsewhere: Vec<Identity>,
 }
 
 /// One cluster to see to its end.
@@ -69,6 +80,10 @@ pub struct Job {
 }
 
 impl Job {
+    fn overrides_hold(&self, record: Option<&Record>) -> bool {
+        self.policy.override_hold || record.is_some_and(|record| record.hold_overridden)
+    }
+
     fn destroys_guest(&self) -> bool {
         self.teardown.is_some() && self.policy.destroy.is_some_and(|it| it.guest_cleanup)
     }
@@ -120,7 +135,8 @@ impl<K: ApiServer> Engine<K> {
             clouds,
             clock,
             slots: Semaphore::new(concurrency),
-            kept_groups: OnceLock::new(),
+            turns: Arc::new(Semaphore::new(settle::PROOFS_AHEAD)),
+            options: RwLock::default(),
             roster: Mutex::default(),
         }
     }
@@ -134,10 +150,8 @@ impl<K: ApiServer> Engine<K> {
         view::excerpt(&self.fleet.inventory(), cluster)
     }
 
-    /// No run or settling of this engine deletes a group of one of these names.
-    pub fn keep_groups(&self, names: &[String]) {
-        self.kept_groups
-            .get_or_init(|| names.iter().map(|name| name.to_lowercase()).collect());
+    pub fn configure(&self, change: impl FnOnce(&mut Options)) {
+        change(&mut self.options.write());
     }
 
     /// Does `work`, and drops it as soon as the watches show the cluster protected or held. Work in
@@ -190,29 +204,5 @@ impl<K: ApiServer> Engine<K> {
         }
         let infrastructure = azure::infrastructure(&self.owner(cluster).await?, &teardown.choices);
         Ok(Some((infrastructure, teardown.intent.clone())))
-    }
-
-    /// Every HostedCluster, and those that the ledger knows to have been migrated away.
-    async fn everyone(&self) -> Result<Arc<[Identity]>, KubeError> {
-        let asked = Instant::now();
-        let mut roster = self.roster.lock().await;
-        if let Some((_, everyone)) = roster
-            .as_ref()
-            .filter(|(listed, _)| *listed + ROSTER_FRESH_FOR > asked)
-        {
-            return Ok(everyone.clone());
-        }
-        let listed = Instant::now();
-        // The clusters come first: one that goes in between has its record by then.
-        let objects = self.kube.all_hosted_clusters().await?;
-        let present = objects
-            .iter()
-            .filter_map(|object| object.identity().cloned());
-        let everyone = present.chain(self.ledger.held_clusters().await?).collect();
-        Ok(roster.insert((listed, everyone)).1.clone())
-    }
-
-    async fn owner(&self, cluster: &Identity) -> Result<Owner, KubeError> {
-        Ok(Owner::new(cluster, self.everyone().await?.iter()))
     }
 }

@@ -5,6 +5,7 @@ use downshift_core::ledger::{Entry, EntryState};
 use downshift_core::model::{ClusterName, Identity, ObjectRef, Platform};
 use downshift_core::plan::{Rung, Step};
 use downshift_core::resource::{CloudId, Resource};
+use downshift_core::text;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -125,6 +126,9 @@ pub struct Outcome {
     /// Each cause that was met on the way.
     pub causes: Vec<Cause>,
     pub deleted: Vec<CloudId>,
+    /// The volumes, snapshots and storage accounts that went with a group.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data_deleted_with_groups: Vec<CloudId>,
     pub kept: Vec<Kept>,
     /// The ledger's open entries.
     pub left: Vec<Leak>,
@@ -135,6 +139,22 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Counts a resource as deleted, even one that had to stay at first.
+    pub fn credit(&mut self, id: &CloudId) {
+        self.kept.retain(|kept| kept.resource != *id);
+        if !self.deleted.contains(id) {
+            self.deleted.push(id.clone());
+        }
+    }
+
+    /// For a cluster whose objects have gone: it has leaked if the ledger holds anything open.
+    pub(crate) fn admit_leaks(&mut self) {
+        if !self.left.is_empty() {
+            let count = text::count(self.left.len(), "cloud resource");
+            (self.result, self.detail) = (Ending::Leaked, format!("{count} in the ledger"));
+        }
+    }
+
     pub fn new(cluster: &Identity, result: Ending, detail: String) -> Self {
         let now = Timestamp::now();
         Self {
@@ -146,6 +166,7 @@ impl Outcome {
             rung: Rung::Wait,
             causes: Vec::new(),
             deleted: Vec::new(),
+            data_deleted_with_groups: Vec::new(),
             kept: Vec::new(),
             left: Vec::new(),
             third_party_finalizers: Vec::new(),

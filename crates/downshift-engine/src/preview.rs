@@ -7,8 +7,9 @@ use downshift_core::azure;
 use downshift_core::diagnosis::{self, Cause, Clock};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::ClusterName;
-use downshift_core::plan::{self, Action, Chore, Situation, Step};
-use downshift_core::proof::Findings;
+use downshift_core::plan::{self, Action, Chore, Refusal, Situation, Step};
+use downshift_core::proof::{Findings, GuestCleanup, Survey};
+use downshift_core::resource::CloudId;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError};
 use futures::future::join_all;
@@ -33,6 +34,9 @@ pub struct Preview {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stops_at: Option<String>,
     pub left_by_force: Vec<Leak>,
+    /// The volumes, snapshots and storage accounts in the groups that would be deleted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data_deleted_with_groups: Vec<CloudId>,
     /// What the cloud said.
     #[serde(skip)]
     pub findings: Findings,
@@ -48,6 +52,7 @@ impl Preview {
             steps: Vec::new(),
             stops_at: None,
             left_by_force: Vec::new(),
+            data_deleted_with_groups: Vec::new(),
             findings: Findings::default(),
         }
     }
@@ -75,6 +80,18 @@ impl<K: ApiServer> Engine<K> {
             return Ok(Preview::skipped(&job.cluster, Some(refusal.to_string())));
         }
         let (cloud, sees_machines) = self.clouds.reach(&job.cluster).await;
+        let overrides_hold = job.overrides_hold(stored.as_ref());
+        let survey = match cloud
+            .as_ref()
+            .ok()
+            .filter(|_| sees_machines && !(view.is_live() && job.policy.destroy.is_none()))
+        {
+            Some(cloud) => self.survey(cloud, &job.cluster, overrides_hold).await?,
+            None => Survey::default(),
+        };
+        if let Some(hold) = survey.inherited.map(Refusal::Held) {
+            return Ok(Preview::skipped(&job.cluster, Some(hold.to_string())));
+        }
         let mut record = stored.unwrap_or_else(|| {
             Record::open(job.cluster.clone(), view.deleting_since().unwrap_or(now))
         });
@@ -85,8 +102,15 @@ impl<K: ApiServer> Engine<K> {
             record.set_out_to_destroy(infrastructure, intent);
         }
         record.observe(&view, sees_machines, now);
+        record.hold_overridden = overrides_hold;
         if job.destroys_guest() {
-            record.add_guest_of_destroyed(&view);
+            record.add_guest(&view);
+        }
+        for object in view.objects() {
+            record.take_reports(object, false);
+        }
+        if record.guest_cleanup() == GuestCleanup::Unfinished {
+            record.add(survey.attached_volumes);
         }
 
         let findings = Mutex::new(Findings::default());
@@ -96,7 +120,8 @@ impl<K: ApiServer> Engine<K> {
                 cloud,
                 cluster: &job.cluster,
                 findings: &findings,
-                ledger: None,
+                record: &record.clone(),
+                page: None,
                 on_deleted: &|_| {},
             };
             let home = azure::home(&job.cluster).map(|home| {
@@ -116,9 +141,11 @@ impl<K: ApiServer> Engine<K> {
                 resources.filter(|r| doomed.is_none() || r.id.container() != doomed),
             );
             // Searches last: whether a volume can go depends on the machine that it is attached to.
-            let (searches, machines): (Vec<_>, Vec<_>) = chains
-                .into_iter()
-                .partition(|chain| chain.iter().any(|resource| resource.role.is_search()));
+            let (searches, machines): (Vec<_>, Vec<_>) = chains.into_iter().partition(|chain| {
+                chain
+                    .iter()
+                    .any(|it| it.role.is_search() || it.role.is_of_the_guest())
+            });
             for wave in [machines, searches] {
                 let discovered = join_all(
                     wave.into_iter()
@@ -129,11 +156,7 @@ impl<K: ApiServer> Engine<K> {
             }
         }
 
-        let zones = record
-            .destroy
-            .as_ref()
-            .map(|intent| intent.dns_zones.clone())
-            .unwrap_or_default();
+        let receipt = Receipt::for_stored(record);
         let clock = Clock {
             now,
             stall_after: job.stall_after,
@@ -145,7 +168,7 @@ impl<K: ApiServer> Engine<K> {
             view: &view,
             policy: &job.policy,
             clock,
-            receipt: Some(&Receipt::for_stored(record)),
+            receipt: Some(&receipt),
             findings: &findings,
             no_cloud: no_cloud.as_deref(),
             chores_done: &BTreeSet::new(),
@@ -154,7 +177,7 @@ impl<K: ApiServer> Engine<K> {
             |step: &&mut Step| matches!(step.action, Some(Action::Chore(Chore::DnsRecords)));
         if let Some(step) = forecast.steps.iter_mut().find(is_dns) {
             let found = self
-                .remove_dns_records(&job.cluster, &zones, true)
+                .remove_dns_records(&job.cluster, receipt.record(), true)
                 .await
                 .map(|items| {
                     let doomed = items
@@ -164,7 +187,13 @@ impl<K: ApiServer> Engine<K> {
                 });
             step.summary += &format!(" ({})", found.unwrap_or_else(|why| why));
         }
+        let deleted = forecast.steps.iter().flat_map(|step| match &step.action {
+            Some(Action::Settle(resources)) => resources.as_slice(),
+            _ => &[],
+        });
+        let data = BTreeSet::from_iter(deleted.flat_map(|it| findings.data_in(&it.id)).cloned());
         Ok(Preview {
+            data_deleted_with_groups: data.into_iter().collect(),
             causes: diagnosis::diagnose(&view, clock).causes,
             steps: forecast.steps,
             stops_at: forecast.stops_at,

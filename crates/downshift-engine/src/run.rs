@@ -8,7 +8,7 @@ use downshift_core::diagnosis::{self, Clock, Watch};
 use downshift_core::ledger::{DestroyIntent, Receipt, Record};
 use downshift_core::model::{Identity, Inventory, Object, Platform, names};
 use downshift_core::plan::{self, Action, Chore, Plan, Refusal, Situation, Step};
-use downshift_core::proof::Findings;
+use downshift_core::proof::{Findings, Survey};
 use downshift_core::resource::Resource;
 use downshift_core::text;
 use downshift_core::view::View;
@@ -55,6 +55,7 @@ pub(crate) struct Run<'e, K> {
     pub listener: Arc<Listener>,
     pub departed: Vec<Object>,
     pub reading: Reading,
+    pub survey: Option<Survey>,
     watch: Option<Watch>,
     /// Settled once: if the record goes and is written again, it must say the same.
     pub to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
@@ -115,6 +116,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             listener: engine.fleet.listen(Some(&job.cluster.name)),
             departed: Vec::new(),
             reading: Reading::default(),
+            survey: None,
             watch: None,
             to_destroy: None,
             pools_only: false,
@@ -227,6 +229,9 @@ impl<'e, K: ApiServer> Run<'e, K> {
         if let Some(refusal) = refusal(record).or_else(in_another) {
             return self.refuse(refusal, &view, fresh).await;
         }
+        if let Some(hold) = self.survey_once(&view, record, fresh).await? {
+            return self.refuse(hold, &view, fresh).await;
+        }
         let watch = self.watch.get_or_insert_with(|| Watch::start(&view, now));
         watch.observe(&view, now);
         let clock = Clock {
@@ -276,6 +281,33 @@ impl<'e, K: ApiServer> Run<'e, K> {
             return Ok(Next::End(Ending::Destroyed, detail));
         }
         Ok(self.follow(plan, fresh))
+    }
+
+    /// Looks at the cluster's machines before its first step. Returns the hold that they show.
+    async fn survey_once(
+        &mut self,
+        view: &View<'_>,
+        record: Option<&Record>,
+        fresh: bool,
+    ) -> Result<Option<Refusal>, KubeError> {
+        let is_going = match view.is_live() {
+            true => self.job.policy.destroy.is_some(),
+            false => view.objects().next().is_some() || record.is_some(),
+        };
+        if self.survey.is_none() && fresh && is_going {
+            self.reach_cloud(view, self.engine.now()).await?;
+            if let Some(cloud) = self
+                .cloud
+                .as_ref()
+                .filter(|_| self.asks_cloud == Some(true))
+            {
+                let overrides = self.job.overrides_hold(record);
+                let survey = self.engine.survey(cloud, view.cluster, overrides).await?;
+                self.survey = Some(survey);
+            }
+        }
+        let inherited = self.survey.as_ref().and_then(|it| it.inherited.clone());
+        Ok(inherited.map(Refusal::Held))
     }
 
     fn follow(&mut self, plan: Plan, fresh: bool) -> Next {

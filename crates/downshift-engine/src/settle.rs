@@ -3,20 +3,26 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use downshift_core::azure::ArmId;
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
-use downshift_core::proof::{Absence, Findings, Ownership, Removal, Sighting, Verdict};
+use downshift_core::proof::{Absence, Findings, Owner, Ownership, Removal, Sighting, Verdict};
 use downshift_core::resource::{Resource, Role};
-use downshift_kube::{ApiServer, Page};
+use downshift_kube::{ApiServer, KubeError, Page};
 use futures::FutureExt;
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::Engine;
 use crate::clouds::Cloud;
 
-const PROOF_FRESH_FOR: Duration = Duration::from_secs(5);
+const PROOF_FRESH_FOR: Duration = Duration::from_secs(2);
+/// About as many deletions as Azure's quota lets through while a proof is fresh.
+pub(crate) const PROOFS_AHEAD: usize = 16;
+/// Only clusters that keep appearing make more than one necessary.
+const RECHECKS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// How long one attempt waits for a deletion under way. Force must not sit out another's, which
@@ -33,14 +39,33 @@ pub enum Intent {
     Delete,
 }
 
+/// What a proof rests on.
+struct Basis {
+    owner: Owner,
+    at: Instant,
+    turn: Option<oneshot::Sender<()>>,
+}
+
+impl Basis {
+    fn now(owner: Owner, turn: Option<oneshot::Sender<()>>) -> Self {
+        let at = Instant::now();
+        Self { owner, at, turn }
+    }
+
+    fn is_fresh(&self, owner: &Owner) -> bool {
+        self.at.elapsed() < PROOF_FRESH_FOR && owner.has_no_news_since(&self.owner)
+    }
+}
+
 pub struct Settler<'a, K> {
     pub engine: &'a Engine<K>,
     pub cloud: &'a Cloud,
     pub cluster: &'a Identity,
     pub findings: &'a Mutex<Findings>,
-    /// Where discoveries are written before anything is deleted, and the record to start from if
-    /// it has gone. Without it nothing is deleted.
-    pub ledger: Option<(&'a Page, &'a Record)>,
+    /// What the cluster has allowed, and the record to start from if the ledger has lost it.
+    pub record: &'a Record,
+    /// Where discoveries are written before anything is deleted. Without it nothing is deleted.
+    pub page: Option<&'a Page>,
     pub on_deleted: &'a (dyn Fn(&Resource) + Sync),
 }
 
@@ -74,7 +99,11 @@ impl<K: ApiServer> Settler<'_, K> {
                 for part in parts {
                     pending.iter_mut().for_each(|known| known.strengthen(&part));
                     if seen.insert(part.id.clone()) {
-                        pending.push(part.clone());
+                        // A machine only shows whose a volume is. Its fate is the guest clean-up's.
+                        // A record has had its try by now, just before its address.
+                        let is_due = resource.role.is_search()
+                            || !matches!(part.role, Role::AttachedVolume | Role::Wildcard);
+                        pending.extend(is_due.then(|| part.clone()));
                         discovered.push(part);
                     }
                 }
@@ -83,23 +112,35 @@ impl<K: ApiServer> Settler<'_, K> {
         discovered
     }
 
-    async fn settle_one(
+    /// Boxed, since deleting one resource may settle another first.
+    fn settle_one<'s>(
+        &'s self,
+        resource: &'s Resource,
+        intent: Intent,
+        in_the_way: Option<&'s str>,
+    ) -> BoxFuture<'s, (Verdict, Vec<Resource>)> {
+        self.judge(resource, intent, in_the_way).boxed()
+    }
+
+    fn final_verdict(&self, resource: &Resource) -> Option<Verdict> {
+        let findings = self.findings.lock();
+        findings
+            .verdict(&resource.id)
+            .filter(|it| it.is_final())
+            .cloned()
+    }
+
+    async fn judge(
         &self,
         resource: &Resource,
         intent: Intent,
         in_the_way: Option<&str>,
     ) -> (Verdict, Vec<Resource>) {
-        let known = self
-            .findings
-            .lock()
-            .verdict(&resource.id)
-            .filter(|verdict| verdict.is_final())
-            .cloned();
-        if let Some(verdict) = known {
+        if let Some(verdict) = self.final_verdict(resource) {
             return (verdict, Vec::new());
         }
         let mut parts = Vec::new();
-        let may_delete = intent == Intent::Delete && in_the_way.is_none() && self.ledger.is_some();
+        let may_delete = intent == Intent::Delete && in_the_way.is_none() && self.page.is_some();
         let verdict = match (
             self.resolve(resource, may_delete, &mut parts).await,
             in_the_way,
@@ -110,6 +151,10 @@ impl<K: ApiServer> Settler<'_, K> {
             (Ok(verdict), _) => verdict,
             (Err(error), _) => Verdict::Unknown(error.to_string()),
         };
+        // Another chain may have come to the same resource, and have seen it go meanwhile.
+        if let Some(absent @ Verdict::Absent(_)) = self.final_verdict(resource) {
+            return (absent, parts);
+        }
         let mut findings = self.findings.lock();
         match intent {
             Intent::Look => findings.looked(resource.id.clone(), verdict.clone()),
@@ -122,45 +167,107 @@ impl<K: ApiServer> Settler<'_, K> {
 
     fn is_kept_by_name(&self, resource: &Resource) -> bool {
         let group = resource.id.azure().filter(|id| id.is_group());
-        let kept = self.engine.kept_groups.get();
-        group
-            .zip(kept)
-            .is_some_and(|(group, kept)| kept.contains(&group.name().to_lowercase()))
+        let options = self.engine.options.read();
+        let is_named = |group: &ArmId| {
+            (options.kept_groups.iter()).any(|it| it.to_lowercase() == group.name().to_lowercase())
+        };
+        group.is_some_and(is_named)
+    }
+
+    async fn owner_of(&self, resource: &Resource) -> Result<Owner, KubeError> {
+        self.engine
+            .owner_of(self.cluster, self.record, resource)
+            .await
     }
 
     async fn record(
         &self,
-        found: Vec<Resource>,
+        mut found: Vec<Resource>,
         parts: &mut Vec<Resource>,
-    ) -> Result<(), downshift_kube::KubeError> {
-        if let Some((page, blank)) = self.ledger.filter(|_| !found.is_empty()) {
-            page.update(blank, |record| record.add(found.iter().cloned()))
-                .await?;
+    ) -> Result<(), KubeError> {
+        if let Some(page) = self.page.filter(|_| !found.is_empty()) {
+            let add = |record: &mut Record| record.add(found.iter().cloned());
+            let receipt = page.update(self.record, add).await?;
+            // The VM that proved whose a volume is may have gone since.
+            for resource in found.iter_mut().filter(|it| it.role == Role::Guest) {
+                if let Some(entry) = receipt.record().entry(&resource.id) {
+                    resource.strengthen(&entry.resource);
+                }
+            }
         }
         parts.extend(found);
         Ok(())
     }
 
-    /// A deletion can wait minutes for a quota or a retry, so an old proof is made again just before
-    /// the request leaves.
-    async fn delete(&self, proof: Ownership, proved: Instant) -> (Removal, Option<Sighting>) {
-        let (resource, kube) = (&proof.resource().clone(), &self.engine.kube);
-        let proved = &Mutex::new(proved);
-        let recheck = || {
-            async move {
-                if proved.lock().elapsed() < PROOF_FRESH_FOR {
-                    return true;
-                }
-                let Ok(owner) = self.engine.owner(self.cluster).await else {
-                    return false;
-                };
-                let sighting = self.cloud.inspect(kube, &owner, resource).await;
-                *proved.lock() = Instant::now();
-                matches!(sighting, Sighting::Ours(..))
+    /// Waits until few enough proofs are ahead. The turn ends when the sender is dropped, or once
+    /// the proof would be stale anyway, so that a request which hangs holds up nobody.
+    async fn take_turn(&self) -> oneshot::Sender<()> {
+        let permit = self.engine.turns.clone().acquire_owned().await;
+        let (turn, ended) = oneshot::channel();
+        tokio::spawn(async move {
+            drop(timeout(PROOF_FRESH_FOR, ended).await);
+            drop(permit);
+        });
+        turn
+    }
+
+    /// Whether a proof still holds. A deletion can wait minutes for a quota, a retry or an earlier
+    /// step, so an old proof is made again, and so is one that a new cluster might contest.
+    async fn recheck(&self, resource: &Resource, basis: &Mutex<Basis>) -> bool {
+        basis.lock().turn = None;
+        for _ in 0..RECHECKS {
+            let Ok(owner) = self.owner_of(resource).await else {
+                return false;
+            };
+            if basis.lock().is_fresh(&owner) {
+                return true;
             }
-            .boxed()
+            let sighting = self
+                .cloud
+                .inspect(&self.engine.kube, &owner, resource)
+                .await;
+            if !matches!(sighting, Sighting::Ours(..)) {
+                return false;
+            }
+            *basis.lock() = Basis::now(owner, None);
+        }
+        false
+    }
+
+    /// Deletes a proved resource, after the DNS records that point at it. One of those that cannot
+    /// be deleted stays in the ledger, and holds up nothing.
+    async fn delete(
+        &self,
+        proof: Ownership,
+        mut basis: Basis,
+        parts: &mut Vec<Resource>,
+    ) -> Result<(Removal, Option<Sighting>), KubeError> {
+        let resource = &proof.resource().clone();
+        let dependents = match self.cloud.dependents(&basis.owner, resource).await {
+            Ok(dependents) => dependents,
+            Err(why) => return Ok((Removal::Failed(why), None)),
         };
-        self.cloud.delete(kube, proof, &recheck).await
+        self.record(dependents.clone(), parts).await?;
+        for first in &dependents {
+            basis.turn = None;
+            self.settle_one(first, Intent::Delete, None).await;
+        }
+        let basis = &Mutex::new(basis);
+        let recheck = || self.recheck(resource, basis).boxed();
+        Ok(self.cloud.delete(&self.engine.kube, proof, &recheck).await)
+    }
+
+    /// Keeps a resource for the cluster that uses it, in a record that outlives this one's.
+    async fn leave_for_others(
+        &self,
+        resource: &Resource,
+        why: String,
+    ) -> Result<Verdict, KubeError> {
+        let is_new = self.page.is_some() && self.record.shared.is_none();
+        if let Some(id) = resource.id.azure().filter(|_| is_new) {
+            self.engine.leave_for_others(self.cluster, id, &why).await?;
+        }
+        Ok(Verdict::InUse(why))
     }
 
     async fn resolve(
@@ -168,17 +275,20 @@ impl<K: ApiServer> Settler<'_, K> {
         resource: &Resource,
         may_delete: bool,
         parts: &mut Vec<Resource>,
-    ) -> Result<Verdict, downshift_kube::KubeError> {
+    ) -> Result<Verdict, KubeError> {
+        let mut turn = match may_delete && !resource.role.is_search() {
+            true => Some(self.take_turn().await),
+            false => None,
+        };
         let started = Instant::now();
         let (mut first_not_found, mut deletes, mut pause) = (None, 0, FIRST_PAUSE);
-        let (mut already_seen, mut proved) = (None, started);
+        let mut already_seen = None;
         loop {
+            let owner = self.owner_of(resource).await?;
             let (asked, sighting) = match already_seen.take() {
                 Some(seen) => seen,
                 None => {
-                    let owner = self.engine.owner(self.cluster).await?;
                     let asked = self.engine.now();
-                    proved = Instant::now();
                     (
                         asked,
                         self.cloud
@@ -187,6 +297,9 @@ impl<K: ApiServer> Settler<'_, K> {
                     )
                 }
             };
+            let turn = turn
+                .take()
+                .filter(|_| matches!(sighting, Sighting::Ours(..)));
             let patience = if deletes > 0 || resource.role.is_group() {
                 OUR_DELETION
             } else {
@@ -215,6 +328,10 @@ impl<K: ApiServer> Settler<'_, K> {
                     return Ok(Verdict::Kept("--keep-group names it".to_owned()));
                 }
                 Sighting::Ours(proof, found) => {
+                    let basis = Basis::now(owner, turn);
+                    if resource.role.is_group() {
+                        self.findings.lock().note_data(&resource.id, proof.data());
+                    }
                     self.record(found, parts).await?;
                     if !may_delete {
                         return Ok(Verdict::Deletable);
@@ -225,13 +342,14 @@ impl<K: ApiServer> Settler<'_, K> {
                         ));
                     }
                     deletes += 1;
-                    let (removal, seen) = self.delete(proof, proved).await;
+                    let (removal, seen) = self.delete(proof, basis, parts).await?;
                     already_seen = seen.map(|sighting| (asked, sighting));
                     match removal {
                         Removal::Done(absence) => {
                             (self.on_deleted)(resource);
                             return Ok(Verdict::Absent(absence));
                         }
+                        Removal::Retained(why) => return Ok(Verdict::Retained(why)),
                         Removal::Failed(why) => return Ok(Verdict::Present(why)),
                         Removal::Requested if deletes == 1 || already_seen.is_some() => continue,
                         Removal::Requested | Removal::Changed => {}
@@ -253,6 +371,8 @@ impl<K: ApiServer> Settler<'_, K> {
                 }
                 Sighting::Shared => return Ok(Verdict::Shared),
                 Sighting::Kept(why) => return Ok(Verdict::Kept(why)),
+                Sighting::Retained(why) => return Ok(Verdict::Retained(why)),
+                Sighting::InUse(why) => return self.leave_for_others(resource, why).await,
                 Sighting::Protected(why) => return Ok(Verdict::Protected(why)),
                 Sighting::Refused(why) | Sighting::Inherited(why) => {
                     return Ok(Verdict::Present(format!("not deleted: {why}")));

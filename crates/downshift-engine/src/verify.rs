@@ -26,7 +26,8 @@ impl<K: ApiServer> Engine<K> {
             cloud: &cloud,
             cluster: &record.cluster,
             findings: &findings,
-            ledger: Some((page, record)),
+            record,
+            page: Some(page),
             on_deleted: &|_| {},
         };
         let open = record.open_entries().map(|entry| &entry.resource);

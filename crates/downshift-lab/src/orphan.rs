@@ -5,6 +5,7 @@ use std::time::Duration;
 use downshift_emulator::{Record, Resource, Role};
 use uuid::Uuid;
 
+use crate::cluster::wildcard;
 use crate::{DNS_GROUP, DNS_ZONE, Scene};
 
 /// Cloud ids.
@@ -72,10 +73,14 @@ impl Scene {
             self.namespace()
         );
         [
-            (format!("api-{name}"), Record::A("192.0.2.10")),
-            (format!("a-api-{name}-external-dns"), Record::Txt(&owner)),
-            (format!("*.apps.{name}"), Record::A("192.0.2.11")),
+            Resource::record(&zone, &format!("api-{name}"), Record::A("192.0.2.10")),
+            Resource::record(
+                &zone,
+                &format!("a-api-{name}-external-dns"),
+                Record::Txt(&owner),
+            ),
+            wildcard(&zone, name, name, "192.0.2.11"),
         ]
-        .map(|(name, record)| self.azure().add(Resource::record(&zone, &name, record)))
+        .map(|record| self.azure().add(record))
     }
 }

@@ -37,6 +37,10 @@ pub enum Sabotage {
     CensusIsBlind,
     /// Azure accepts deletions and finishes none.
     DeletionsNeverEnd,
+    /// The engine is told that `--delete-guest-data` was given.
+    ConsentIsAssumed,
+    /// A neighbour's spec names another identity than the one that it uses.
+    IdentityIsHidden,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,6 +85,12 @@ pub struct ClusterSpec {
     pub managed_identity: bool,
     pub guest_cleanup: bool,
     pub guest_dead: bool,
+    /// Its volume has the `Retain` policy, and a backup tool has taken a snapshot of it.
+    pub retains_volume: bool,
+    /// It has a public zone, with a wildcard record and a role on the zone's group.
+    pub has_dns: bool,
+    /// Its ingress has the first cluster's identity, and so that one's role.
+    pub shares_identity: bool,
     pub provider: Provider,
     pub cluster_api_down: bool,
     pub control_plane_operator_down: bool,
@@ -108,6 +118,9 @@ impl ClusterSpec {
             managed_identity: false,
             guest_cleanup: false,
             guest_dead: false,
+            retains_volume: false,
+            has_dns: false,
+            shares_identity: false,
             provider: Provider::Running,
             cluster_api_down: false,
             control_plane_operator_down: false,
@@ -140,6 +153,8 @@ impl ClusterSpec {
             managed_identity: rng.bool(),
             guest_cleanup: rng.percent(40),
             guest_dead: provider == Gated || rng.percent(25),
+            retains_volume: rng.percent(25),
+            has_dns: rng.percent(30),
             provider,
             cluster_api_down: rng.percent(10),
             control_plane_operator_down: rng.percent(10),
@@ -171,6 +186,7 @@ pub struct Command {
     pub force: bool,
     pub credentials: bool,
     pub preserve_group: bool,
+    pub delete_guest_data: bool,
     pub guest_cleanup: bool,
 }
 
@@ -263,6 +279,7 @@ impl Scenario {
             force: rng.percent(45),
             credentials: verb == Verb::Destroy || rng.percent(80),
             preserve_group: rng.percent(10),
+            delete_guest_data: rng.percent(40),
             guest_cleanup: rng.percent(70),
         };
         let shared = rng.percent(25);
@@ -277,10 +294,14 @@ impl Scenario {
                 let troubled = ClusterSpec::troubled(rng, neighbour, true);
                 clusters.push(ClusterSpec {
                     private: false,
+                    has_dns: false,
                     ..troubled
                 });
             }
-            5..40 => clusters.push(neighbour),
+            5..40 => clusters.push(ClusterSpec {
+                shares_identity: clusters[0].has_dns && rng.bool(),
+                ..neighbour
+            }),
             _ => {}
         }
 

@@ -88,7 +88,7 @@ fn must_finish(world: &World) -> bool {
 /// Whether a user would stop running the command.
 fn is_over(world: &World, exit: &Exit) -> bool {
     let is_final = |ending| match ending {
-        Ending::Leaked => !judge::can_prove(world, &world.lock(), 0),
+        Ending::Leaked => !judge::can_settle_all(world, &world.lock(), 0),
         Ending::Blocked => !must_finish(world),
         ending => matches!(ending, Ending::Gone | Ending::Skipped),
     };

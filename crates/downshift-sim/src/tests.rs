@@ -49,6 +49,8 @@ fn the_judge_notices_each_promise_being_broken() {
     for (sabotage, promise) in [
         (Sabotage::CloudDeniesVms, Promise::NoSilentLeak),
         (Sabotage::TagsAreForged, Promise::NoBystander),
+        (Sabotage::ConsentIsAssumed, Promise::NoDataDeletedUnasked),
+        (Sabotage::IdentityIsHidden, Promise::NothingInUseDeleted),
         (Sabotage::LedgerForgets, Promise::AlwaysResumable),
         (Sabotage::CensusIsBlind, Promise::NothingStranded),
         (Sabotage::CloudDeniesVms, Promise::HonestEnding),
@@ -89,6 +91,7 @@ fn alone(scenario: &mut Scenario, verb: Verb) -> &mut ClusterSpec {
             force: false,
             credentials: true,
             preserve_group: false,
+            delete_guest_data: true,
             guest_cleanup: true,
         },
         rival: None,

@@ -31,6 +31,7 @@ pub async fn start(
         ladder.concurrency.get().into(),
     )
     .await;
+    ladder.data.apply(&engine);
     if let Some(why) = engine.fleet.inventory().gap(&Kind::HOSTED_CLUSTER, "") {
         return Err(Failure::bad_input(format_args!(
             "cannot list the HostedClusters: {why}"
@@ -78,7 +79,13 @@ impl Batch {
             let inventory = batch.engine.excerpt(name);
             let record = records.iter().find(|record| record.is_of(&job.cluster));
             let view = View::new(&inventory, &job.cluster);
-            let refusal = plan::refusal(&view, &job.policy, record, Timestamp::now());
+            let mut refusal = plan::refusal(&view, &job.policy, record, Timestamp::now());
+            if refusal.is_none()
+                && chosen == Chosen::ByName
+                && (job.policy.destroy.is_some() || !view.is_live())
+            {
+                refusal = batch.engine.hold_in_cloud(&job, record).await?;
+            }
             // A named cluster is refused with nothing changed, unless entries are at stake.
             if let Some(refusal) = refusal
                 .as_ref()
@@ -173,7 +180,15 @@ impl Batch {
         if self.chosen == Chosen::InBulk && !self.is_idle() && ui::must_ask(consent) {
             ui::confirm(&ui::plans_text(&self.preview().await?))?;
         }
-        let outcomes = self.run(&stop_on_signal()?).await;
+        let stop = stop_on_signal()?;
+        let mut outcomes = self.run(&stop).await;
+        for (job, outcome) in self.jobs.iter().zip(&mut outcomes) {
+            if job.teardown.is_some() {
+                self.engine
+                    .release_shared(&job.cluster, outcome, &stop)
+                    .await;
+            }
+        }
         let exit = exit_of(&outcomes);
         ui::print_summary(&outcomes, exit, format)?;
         Ok(exit)

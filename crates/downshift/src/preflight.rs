@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use downshift_azure::sweep;
+use downshift_core::azure::ArmId;
 use downshift_core::model::{Identity, Kind, Layer};
 use downshift_kube::Permission;
 
-use crate::engine::{Engine, Job};
+use crate::engine::{Cloud, Engine, Job};
 use crate::exit::{Failure, Result};
 
 fn permissions(verbs: &[&'static str], kind: &Kind, namespace: &str) -> Vec<Permission> {
@@ -70,4 +72,24 @@ pub async fn check_credentials<'c>(
         }
     }
     Ok(!checked.is_empty())
+}
+
+/// Refuses a `--dns-zone-rg-name` that does not exist in the subscription of one of `clusters`.
+pub async fn check_dns_group<'c>(
+    engine: &Engine,
+    name: &str,
+    clusters: impl IntoIterator<Item = &'c Identity>,
+) -> Result<()> {
+    let mut checked = HashSet::new();
+    for cluster in clusters {
+        if let (Ok(Cloud::Azure(azure)), Some(site)) = (engine.clouds.of(cluster), &cluster.azure)
+            && let Ok(group) = ArmId::group(site.group.subscription(), name)
+            // An earlier run may have deleted one of the cluster's own.
+            && !site.lives_in(&group)
+            && checked.insert(group.clone())
+        {
+            sweep::check_dns_group(azure.arm(), &group).await?;
+        }
+    }
+    Ok(())
 }

@@ -1,39 +1,47 @@
 //! Is it there, is it ours, delete it.
 
+mod groups;
+mod guest;
 mod ownership;
+mod recent;
+mod roles;
 mod search;
+mod wildcard;
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use downshift_core::azure::{self, ArmId, PROTECTION_TAG, protected, types};
+use downshift_core::azure::{ArmId, types};
 use downshift_core::proof::{Absence, Owner, Ownership, Recheck, Removal, Sighting};
 use downshift_core::resource::{Resource, Role};
-use parking_lot::Mutex;
-use tokio::sync::OnceCell;
-use tokio::time::Instant;
 
+pub(crate) use self::guest::is_data;
 use self::ownership::Claim;
+use self::recent::Recent;
+pub(crate) use self::roles::{Neighbour, Principals};
+pub use self::search::PrivateZones;
+pub(crate) use self::wildcard::read_addresses;
 use crate::arm::{End, Follow};
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
-
-/// A cluster's resources are deleted in bursts, and each asks about the same group.
-const PROTECTION_TRUSTED_FOR: Duration = Duration::from_secs(10);
-
-type Protection = (Instant, Arc<OnceCell<bool>>);
 
 #[derive(Debug, Clone)]
 pub struct Azure {
     arm: Arm,
-    protection: Arc<Mutex<HashMap<ArmId, Protection>>>,
+    shared: Arc<Shared>,
+}
+
+/// What the proofs of all clusters share.
+#[derive(Debug, Default)]
+struct Shared {
+    protection: Recent<Option<String>>,
+    contents: Recent<Option<Arc<[ArmResource]>>>,
+    principals: Principals,
 }
 
 impl Azure {
     pub fn new(arm: Arm) -> Self {
         Self {
             arm,
-            protection: Arc::default(),
+            shared: Arc::default(),
         }
     }
 
@@ -49,6 +57,7 @@ impl Azure {
         let sighting = match resource.role {
             role if role.is_search() => self.search(owner, resource, id).await,
             Role::RoleAssignment => self.inspect_role_assignment(owner, resource, id).await,
+            Role::Wildcard => self.inspect_wildcard(owner, resource, id).await,
             _ => self.inspect_resource(owner, resource, id).await,
         };
         sighting.unwrap_or_else(|error| Sighting::Unknown(error.to_string()))
@@ -60,14 +69,18 @@ impl Azure {
         resource: &Resource,
         id: &ArmId,
     ) -> Result<Sighting, ArmError> {
-        let Lookup::Found(found) = self.arm.get(id).await? else {
+        let Lookup::Found(mut found) = self.arm.get(id).await? else {
             return Ok(Sighting::NotFound);
         };
         if found.is_deleting() {
             return Ok(Sighting::Going);
         }
-        if id.is_group() && found.tag(PROTECTION_TAG).is_some() {
-            return Ok(Sighting::Protected(protected(id)));
+        if let Some(why) = groups::protection_of(&found).filter(|_| id.is_group()) {
+            return Ok(Sighting::Protected(why));
+        }
+        if found.created.is_none() && owner.may_have_successor() && !self.date(&mut found).await? {
+            let why = "Azure's lists do not have it yet, so it may be a later cluster's";
+            return Ok(Sighting::Unknown(why.to_owned()));
         }
         let links = match resource.role {
             Role::PrivateZone => self
@@ -87,17 +100,14 @@ impl Azure {
             Ok(parts) => parts,
             Err(sighting) => return Ok(*sighting),
         };
-        if !id.is_group() && self.is_protected(&id.group_id()).await? {
-            // Infrastructure that someone chose to keep is no leak; a machine left running is.
-            let verdict = if resource.is_infrastructure() && resource.found_through.is_none() {
-                Sighting::Kept
-            } else {
-                Sighting::Refused
-            };
-            return Ok(verdict(protected(&id.group_id())));
+        if id.is_group() {
+            return self.inspect_contents(owner, resource, found).await;
+        }
+        if let Some(why) = self.group_protection(&id.group_id()).await? {
+            return Ok(ownership::protected(resource, why));
         }
         if resource.role == Role::Vm {
-            if let Some(why) = self.object_to_taken_nics(owner, resource, &found).await? {
+            if let Some(why) = self.object_to_taken_parts(owner, resource, &found).await? {
                 return Ok(Sighting::Refused(why));
             }
             parts.extend(self.extra_nics(owner, resource, &found).await?);
@@ -105,8 +115,8 @@ impl Azure {
         Ok(vouch(owner, resource, found.etag, parts))
     }
 
-    /// A NIC that Azure deletes with its VM is never judged on its own, so it is judged here.
-    async fn object_to_taken_nics(
+    /// A NIC or an OS disk that Azure deletes with its VM is never judged on its own, so it is judged here.
+    async fn object_to_taken_parts(
         &self,
         owner: &Owner,
         vm: &Resource,
@@ -117,21 +127,26 @@ impl Azure {
             .into_iter()
             .flatten()
             .filter(|nic| nic["properties"]["deleteOption"] == "Delete");
-        let taken: Vec<_> = taken.filter_map(ownership::id_in).collect();
-        for id in taken {
-            let Lookup::Found(nic) = self.arm.get(&id).await? else {
-                return Ok(Some(format!("its NIC {} cannot be read", id.name())));
+        let nics = taken.filter_map(ownership::id_in).map(|id| (id, Role::Nic));
+        let os_disk = &found.properties["storageProfile"]["osDisk"];
+        let os_disk = ownership::id_in(&os_disk["managedDisk"])
+            .filter(|_| os_disk["deleteOption"] == "Delete");
+        let taken = Vec::from_iter(nics.chain(os_disk.map(|id| (id, Role::VmDisk))));
+        for (id, role) in taken {
+            let part = vm.reveals(id.clone(), role);
+            let Lookup::Found(found) = self.arm.get(&id).await? else {
+                return Ok(Some(format!("its {} cannot be read", part.label())));
             };
             let claim = Claim {
                 owner,
-                resource: &vm.reveals(id, Role::Nic),
-                found: &nic,
+                resource: &part,
+                found: &found,
                 links: &[],
             };
             if let Some(Sighting::Refused(why)) = claim.prove().err().as_deref() {
                 return Ok(Some(format!(
-                    "NIC {} would go with it, and {why}",
-                    nic.id.name()
+                    "{} would go with it, and {why}",
+                    part.label()
                 )));
             }
         }
@@ -160,58 +175,9 @@ impl Azure {
         Ok(extra)
     }
 
-    /// The name is a hash of the infraID, so there is nothing to read before deleting.
-    async fn inspect_role_assignment(
-        &self,
-        owner: &Owner,
-        resource: &Resource,
-        id: &ArmId,
-    ) -> Result<Sighting, ArmError> {
-        if !azure::is_own_role_assignment(owner.cluster(), id) {
-            return Ok(Sighting::Refused(
-                "its name is not derived from the cluster's infraID".to_owned(),
-            ));
-        }
-        // The shared DNS group is often protected, and the cluster's role on it must go all the same.
-        let scope = id.group_id();
-        let is_clusters = owner
-            .cluster()
-            .azure
-            .as_ref()
-            .is_some_and(|site| site.lives_in(&scope));
-        if is_clusters && self.is_protected(&scope).await? {
-            return Ok(Sighting::Kept(protected(&scope)));
-        }
-        Ok(vouch(owner, resource, None, Vec::new()))
-    }
-
-    async fn is_protected(&self, group: &ArmId) -> Result<bool, ArmError> {
-        let answer = {
-            let mut known = self.protection.lock();
-            known.retain(|_, (asked, _)| asked.elapsed() < PROTECTION_TRUSTED_FOR);
-            known
-                .entry(group.clone())
-                .or_insert_with(|| (Instant::now(), Arc::default()))
-                .1
-                .clone()
-        };
-        let read = || async {
-            Ok(
-                matches!(self.arm.get(group).await?, Lookup::Found(group) if group.tag(PROTECTION_TAG).is_some()),
-            )
-        };
-        answer.get_or_try_init(read).await.copied()
-    }
-
-    /// Deletes what was proved to be the cluster's, and waits for the operation to end.
-    pub async fn delete(&self, proof: Ownership) -> Removal {
-        self.delete_and_look(proof, &|| Box::pin(async { true }))
-            .await
-            .0
-    }
-
-    /// [`delete`](Self::delete), and what a read of the resource showed at the end, if one was made.
-    pub async fn delete_and_look(
+    /// Deletes what was proved to be the cluster's, and waits for the operation to end. Also returns
+    /// what a read of the resource showed at the end, if one was made.
+    pub async fn delete(
         &self,
         proof: Ownership,
         recheck: Recheck<'_>,
@@ -233,13 +199,18 @@ impl Azure {
         };
         let deleted = async {
             // That changes its etag, so it is judged afresh.
-            if role == Role::PrivateLinkService && self.disconnect(id).await? {
+            if role == Role::PrivateLinkService && self.disconnect(id, recheck).await? {
                 return Ok(None);
             }
-            self.arm
-                .delete_following(id, proof.etag(), follow, Some(recheck))
-                .await
-                .map(Some)
+            let deleted = self.arm.delete_following(id, proof.etag(), follow, recheck);
+            deleted.await.map(Some)
+        };
+        // No flag asked for these, or the cluster can go without them.
+        let is_optional = |error: &ArmError| match role {
+            Role::RoleAssignment => {
+                error.kind() == ErrorKind::Locked || proof.resource().found_through.is_some()
+            }
+            _ => false,
         };
         let removal = match deleted.await {
             Ok(_) if role == Role::RoleAssignment => {
@@ -254,15 +225,7 @@ impl Azure {
             Ok(None) => Removal::Changed,
             Err(error) => match error.kind() {
                 ErrorKind::Changed | ErrorKind::GroupBeingDeleted => Removal::Changed,
-                // Deleting needs more than Contributor, and most of these assignments were never made.
-                ErrorKind::Forbidden if role == Role::RoleAssignment => {
-                    match self.arm.get(id).await {
-                        Ok(Lookup::NotFound | Lookup::GroupNotFound) => {
-                            Removal::Done(Absence::from_completed_delete(proof))
-                        }
-                        _ => Removal::Failed(error.to_string()),
-                    }
-                }
+                _ if is_optional(&error) => Removal::Retained(error.to_string()),
                 _ => Removal::Failed(error.to_string()),
             },
         };
@@ -270,14 +233,19 @@ impl Azure {
     }
 
     /// Deletes a private link service's connections, and returns whether it had any.
-    async fn disconnect(&self, service: &ArmId) -> Result<bool, ArmError> {
+    async fn disconnect(&self, service: &ArmId, recheck: Recheck<'_>) -> Result<bool, ArmError> {
         let listed = self
             .arm
             .list_children(service, "privateEndpointConnections");
         let connections = listed.await?.unwrap_or_default();
         for connection in connections.iter().filter(|it| it.id.is_within(service)) {
             self.arm
-                .delete(&connection.id, connection.etag.as_deref())
+                .delete_following(
+                    &connection.id,
+                    connection.etag.as_deref(),
+                    Follow::Operation,
+                    recheck,
+                )
                 .await?;
         }
         Ok(!connections.is_empty())

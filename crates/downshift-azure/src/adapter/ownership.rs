@@ -2,17 +2,18 @@
 //! counts is what Azure says about the resource.
 
 use downshift_core::azure::{self, ArmId, DerivedGroups, types};
+use downshift_core::ledger::LEFT_BY_GUEST;
 use downshift_core::model::Identity;
-use downshift_core::proof::{Owner, Sighting};
+use downshift_core::proof::{GuestCleanup, Owner, Sighting};
 use downshift_core::resource::{CloudId, Resource, Role};
 use serde_json::Value;
 
+use super::guest::{self, CSI_TAG, GuestMark, guest_mark, is_service_load_balancer};
 use crate::ArmResource;
 
 const PROVIDER_TAG: &str = "sigs.k8s.io_cluster-api-provider-azure_cluster_";
-const CSI_TAG: &str = "k8s-azure-created-by";
-const SERVICE_TAG: &str = "k8s-azure-service";
-const SERVICE_CLUSTER_TAG: &str = "k8s-azure-cluster-name";
+pub(super) const SUCCESSORS: &str = "it was made after the cluster had gone";
+const BACKUP: &str = "it looks like a backup tool's snapshot, which downshift never deletes";
 /// The SOA, `api-*` and `oauth-*`.
 const BASE_DOMAIN_RECORDS: u64 = 3;
 
@@ -20,7 +21,7 @@ pub(super) fn id_in(reference: &Value) -> Option<ArmId> {
     reference["id"].as_str()?.parse().ok()
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
@@ -28,62 +29,11 @@ pub(super) fn has_owner_tag(cluster: &Identity, found: &ArmResource) -> bool {
     found.tag(&format!("{PROVIDER_TAG}{}", cluster.infra_id)) == Some("owned")
 }
 
-fn has_any_provider_tag(found: &ArmResource) -> bool {
+pub(super) fn has_any_provider_tag(found: &ArmResource) -> bool {
     found
         .tags
         .keys()
         .any(|key| key.to_lowercase().starts_with(PROVIDER_TAG))
-}
-
-/// Whose a resource is, by the tags that a guest's controllers put on what they make.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum GuestMark {
-    Ours,
-    /// Some guest's, and it does not say whose.
-    Anonymous,
-    None,
-}
-
-pub(super) fn guest_mark(cluster: &Identity, found: &ArmResource) -> GuestMark {
-    let kinds = [
-        types::DISK,
-        types::PUBLIC_IP,
-        types::LOAD_BALANCER,
-        types::STORAGE_ACCOUNT,
-        types::SNAPSHOT,
-    ];
-    if !kinds.iter().any(|kind| found.id.is_a(kind)) || has_any_provider_tag(found) {
-        return GuestMark::None;
-    }
-    let infra_id = &cluster.infra_id;
-    let owned = |separator| {
-        found.tag(&format!("kubernetes.io_cluster{separator}{infra_id}")) == Some("owned")
-    };
-    let service_of = found.tag(SERVICE_CLUSTER_TAG);
-    if owned('_')
-        || owned('.')
-        || service_of.is_some_and(|name| name.eq_ignore_ascii_case(infra_id))
-    {
-        return GuestMark::Ours;
-    }
-    let names_a_cluster = service_of.is_some()
-        || found
-            .tags
-            .keys()
-            .any(|key| key.to_lowercase().starts_with("kubernetes.io_cluster"));
-    match found.tag(CSI_TAG).or(found.tag(SERVICE_TAG)) {
-        Some(_) if !names_a_cluster => GuestMark::Anonymous,
-        _ => GuestMark::None,
-    }
-}
-
-/// The load balancers that the guest's cloud provider puts its Services on.
-pub(super) fn is_service_load_balancer(cluster: &Identity, id: &ArmId) -> bool {
-    let is_named = |suffix| {
-        id.name()
-            .eq_ignore_ascii_case(&format!("{}{suffix}", cluster.infra_id))
-    };
-    id.is_a(types::LOAD_BALANCER) && (is_named("") || is_named("-internal"))
 }
 
 /// `Err` is what was seen in place of a proof. Under any other name, cargo-mutants would not try
@@ -102,6 +52,19 @@ fn keep(why: String) -> Result {
     Err(Sighting::Kept(why).into())
 }
 
+fn retain(why: &str) -> Result {
+    Err(Sighting::Retained(why.to_owned()).into())
+}
+
+/// What to say of a resource that a protection tag keeps.
+pub(super) fn protected(resource: &Resource, why: String) -> Sighting {
+    // Infrastructure that someone chose to keep is no leak; a machine left running is.
+    match resource.is_infrastructure() && resource.found_through.is_none() {
+        true => Sighting::Protected(why),
+        false => Sighting::Refused(why),
+    }
+}
+
 pub(super) struct Claim<'c> {
     pub owner: &'c Owner,
     pub resource: &'c Resource,
@@ -114,14 +77,14 @@ impl Claim<'_> {
     /// On success, the parts of the resource that must be recorded before it goes.
     pub fn prove(&self) -> Result<Vec<Resource>> {
         let is_successors = self.cluster().was_gone_by(self.found.created);
-        require(!is_successors, "it was made after the cluster had gone")?;
+        require(!is_successors, SUCCESSORS)?;
         match self.resource.role {
-            Role::Vm => return self.vm(),
+            Role::Vm => self.vm(),
             Role::Nic => self.nic(),
             Role::PublicIp => self.tagged(types::PUBLIC_IP),
             Role::AvailabilitySet => self.availability_set(),
             Role::Disk | Role::ClaimedDisk | Role::VmDisk => self.disk(),
-            Role::Guest => self.guest(),
+            Role::Guest | Role::AttachedVolume => self.guest(),
             Role::Named => self.named(),
             Role::PrivateEndpoint => self.private_endpoint(),
             Role::PrivateZoneLink | Role::PrivateZone => self.private_dns(),
@@ -131,6 +94,7 @@ impl Claim<'_> {
             Role::MachineSearch
             | Role::GuestSearch
             | Role::RoleAssignment
+            | Role::Wildcard
             | Role::Unverifiable
             | Role::InstanceSearch
             | Role::NameSearch
@@ -140,10 +104,32 @@ impl Claim<'_> {
             | Role::EndpointService
             | Role::VirtualMachine => require(false, "nothing proves it to be the cluster's"),
         }?;
-        if !self.id().is_group() {
-            self.unattached()?;
+        self.unprotected()?;
+        match self.resource.role {
+            Role::Vm => return Ok(self.disks()),
+            _ if self.id().is_group() => {}
+            _ => self.unattached()?,
         }
         Ok(Vec::new())
+    }
+
+    fn unprotected(&self) -> Result {
+        let Some(tag) = self.found.protection() else {
+            return Ok(());
+        };
+        let why = format!("it is tagged {tag}");
+        match self.resource.role.is_of_the_guest() {
+            true => keep(why),
+            false => Err(protected(self.resource, why).into()),
+        }
+    }
+
+    fn in_own_subscription(&self) -> Result {
+        let subscription = self.home().map_or("", ArmId::subscription);
+        require(
+            self.id().subscription().eq_ignore_ascii_case(subscription),
+            "it is in another subscription",
+        )
     }
 
     fn cluster(&self) -> &Identity {
@@ -172,17 +158,6 @@ impl Claim<'_> {
         )
     }
 
-    fn housemate(&self) -> Option<&Identity> {
-        self.owner.neighbour_using(self.home()?)
-    }
-
-    /// Whether the group was made for this cluster and no other uses it.
-    fn has_own_group(&self) -> bool {
-        let derived = DerivedGroups::of(self.cluster());
-        self.housemate().is_none()
-            && derived.is_some_and(|derived| self.home() == Some(&derived.main))
-    }
-
     fn tagged(&self, kind: &str) -> Result {
         self.of_type(kind)?;
         self.at_home()?;
@@ -192,8 +167,11 @@ impl Claim<'_> {
         )
     }
 
-    fn vm(&self) -> Result<Vec<Resource>> {
+    fn vm(&self) -> Result {
         self.tagged(types::VM)?;
+        if let Some(inherited) = self.owner.inherited(self.id().name(), self.found.created) {
+            return Err(inherited.into());
+        }
         let storage = &self.found.properties["storageProfile"];
         let name = self.id().name().to_lowercase();
         let disks = items(&storage["dataDisks"]).map(|disk| (disk, &disk["managedDisk"]));
@@ -205,11 +183,21 @@ impl Claim<'_> {
             let number = nic.strip_prefix(&format!("{name}-nic"));
             number.is_some_and(|it| it.is_empty() || it.starts_with('-'))
         };
-        self.takes_only("NIC", nics.map(|nic| (&nic["properties"], nic)), is_own)?;
+        self.takes_only("NIC", nics.map(|nic| (&nic["properties"], nic)), is_own)
+    }
+
+    /// A VM's disks whose owner only the VM can tell: its OS disk, and the guest's volumes.
+    fn disks(&self) -> Vec<Resource> {
+        let storage = &self.found.properties["storageProfile"];
         let os_disk = id_in(&storage["osDisk"]["managedDisk"]);
-        Ok(Vec::from_iter(
-            os_disk.map(|id| self.resource.reveals(id, Role::VmDisk)),
-        ))
+        let os_disk = os_disk.map(|id| self.resource.reveals(id, Role::VmDisk));
+        let own = format!("{}_", self.id().name().to_lowercase());
+        let is_asked = self.owner.consent().guest_cleanup == GuestCleanup::Unfinished;
+        let volumes = items(&storage["dataDisks"])
+            .filter_map(|disk| id_in(&disk["managedDisk"]))
+            .filter(|disk| is_asked && !disk.name().to_lowercase().starts_with(&own))
+            .filter_map(|disk| azure::attached_volume(self.cluster(), disk));
+        os_disk.into_iter().chain(volumes).collect()
     }
 
     fn nic(&self) -> Result {
@@ -264,11 +252,7 @@ impl Claim<'_> {
     fn disk(&self) -> Result {
         self.of_type(types::DISK)?;
         if self.resource.role == Role::VmDisk {
-            let subscription = self.home().map_or("", ArmId::subscription);
-            return require(
-                self.id().subscription().eq_ignore_ascii_case(subscription),
-                "it is in another subscription",
-            );
+            return self.in_own_subscription();
         }
         self.at_home()?;
         require(
@@ -287,18 +271,45 @@ impl Claim<'_> {
     }
 
     fn guest(&self) -> Result {
-        self.at_home()?;
-        match guest_mark(self.cluster(), self.found) {
-            GuestMark::Ours => Ok(()),
-            GuestMark::Anonymous if self.has_own_group() => Ok(()),
-            GuestMark::Anonymous => keep(
-                "its tags do not say which cluster made it, and the group is not this one's alone"
-                    .to_owned(),
+        let was_attached = self.resource.role == Role::AttachedVolume;
+        match was_attached {
+            true => self.of_type(types::DISK).and(self.in_own_subscription())?,
+            false => self.at_home()?,
+        }
+        let is_proved = match guest_mark(self.cluster(), self.found) {
+            GuestMark::Ours => true,
+            GuestMark::Anonymous => was_attached || self.owner.has_own_group(),
+            GuestMark::TakenOver => {
+                return keep("its Service tag was removed, which makes it yours".to_owned());
+            }
+            GuestMark::None if was_attached => {
+                return keep(
+                    "it was attached to a machine, but the guest did not make it".to_owned(),
+                );
+            }
+            GuestMark::None => {
+                let is_balancer = is_service_load_balancer(self.cluster(), self.id());
+                require(is_balancer, "it lacks the guest's tags")?;
+                true
+            }
+        };
+        let consent = self.owner.consent();
+        let is_backup = guest::is_backup(self.found);
+        match consent.guest_cleanup {
+            GuestCleanup::Succeeded => keep(LEFT_BY_GUEST.to_owned()),
+            _ if is_backup && consent.guest_data => keep(BACKUP.to_owned()),
+            _ if is_backup => retain(&format!(
+                "{BACKUP}; `downshift leaks forget` drops this entry"
+            )),
+            _ if !is_proved => retain(
+                "possibly this cluster's: its tags name no cluster, and the group is not this one's alone; \
+                 delete or keep it by hand, then run `downshift leaks forget`",
             ),
-            GuestMark::None => require(
-                is_service_load_balancer(self.cluster(), self.id()),
-                "it lacks the guest's tags",
+            _ if guest::is_data(self.found) && !consent.guest_data => retain(
+                "the guest's data, which may be meant to stay; `downshift leaks settle --delete-guest-data` \
+                 deletes it, and `downshift leaks forget` keeps it",
             ),
+            _ => Ok(()),
         }
     }
 
@@ -347,7 +358,7 @@ impl Claim<'_> {
                 .and_then(|last| last.split('.').next());
             azure::is_own_service_name(self.cluster(), name.unwrap_or_default())
         };
-        if services.iter().any(is_ours) || self.has_own_group() {
+        if services.iter().any(is_ours) || self.owner.has_own_group() {
             return Ok(());
         }
         require(
@@ -358,16 +369,26 @@ impl Claim<'_> {
     }
 
     fn private_dns(&self) -> Result {
+        let cluster = self.cluster();
+        let zone = self.id().segments().nth(7).unwrap_or_default();
+        let is_base_domain = zone.eq_ignore_ascii_case(azure::link_domain(cluster));
+        // An AzurePrivateLinkService can be edited to name any zone, so its word counts only in a
+        // group that holds nothing but the cluster's.
+        let stated = match self.owner.has_own_group() && !self.resource.is_infrastructure() {
+            true => azure::base_domain_dns(cluster, zone),
+            false => Vec::new(),
+        };
+        let is_ours = |id: &ArmId| self.is_derived(id) || stated.iter().any(|(it, _)| it == id);
+        if !is_ours(self.id()) && self.resource.is_infrastructure() {
+            return retain(
+                "possibly this cluster's: it has its name, but no link shows its infraID; delete or keep it by hand, then run `downshift leaks forget`",
+            );
+        }
         require(
-            self.is_derived(self.id()),
+            is_ours(self.id()),
             "its name is not derived from the cluster's",
         )?;
-        let cluster = self.cluster();
-        let is_base_domain = self
-            .id()
-            .segments()
-            .nth(7)
-            .is_some_and(|zone| zone.eq_ignore_ascii_case(&cluster.base_domain));
+        self.unused_by_others()?;
         let shares_zone = |other: &&Identity| {
             let same_group = other
                 .azure
@@ -378,13 +399,13 @@ impl Claim<'_> {
         if let Some(other) = self.owner.neighbours().iter().find(shares_zone) {
             return keep(format!("HostedCluster {} shares the zone", other.name));
         }
-        if self.links.iter().any(|link| !self.is_derived(&link.id)) {
+        if self.links.iter().any(|link| !is_ours(&link.id)) {
             return keep("another network is linked to it".to_owned());
         }
         let records = self.found.properties["numberOfRecordSets"]
             .as_u64()
             .unwrap_or_default();
-        if is_base_domain && records > BASE_DOMAIN_RECORDS && !self.has_own_group() {
+        if is_base_domain && records > BASE_DOMAIN_RECORDS && !self.owner.has_own_group() {
             return keep("it holds records that are not the cluster's".to_owned());
         }
         Ok(())

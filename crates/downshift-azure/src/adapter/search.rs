@@ -1,12 +1,15 @@
 //! Finds a cluster's resources whose names cannot be derived. Each is then proved on its own.
 
+use std::collections::HashSet;
+
 use downshift_core::azure::{self, ArmId, types};
 use downshift_core::model::Identity;
-use downshift_core::proof::{Owner, Sighting};
+use downshift_core::proof::{GuestCleanup, Owner, Sighting, Survey};
 use downshift_core::resource::{Resource, Role};
 
 use super::Azure;
-use super::ownership::{GuestMark, guest_mark, has_owner_tag, id_in, is_service_load_balancer};
+use super::guest::{GuestMark, guest_mark, is_internal_load_balancer, is_service_load_balancer};
+use super::ownership::{has_owner_tag, id_in};
 use crate::{ArmError, ArmResource, Lookup};
 
 fn machine_part(cluster: &Identity, found: &ArmResource) -> Option<(ArmId, Role)> {
@@ -46,12 +49,104 @@ fn machine_parts(cluster: &Identity, listed: &[ArmResource]) -> Vec<(ArmId, Role
         .collect()
 }
 
+/// [`Sighting::Inherited`], if another copy of the cluster made one of its VMs.
+pub(super) fn inherited(owner: &Owner, listed: &[ArmResource]) -> Option<Sighting> {
+    own_vms(owner.cluster(), listed).find_map(|vm| owner.inherited(vm.id.name(), vm.created))
+}
+
+fn own_vms<'a>(
+    cluster: &'a Identity,
+    listed: &'a [ArmResource],
+) -> impl Iterator<Item = &'a ArmResource> {
+    (listed.iter()).filter(|it| it.id.is_a(types::VM) && has_owner_tag(cluster, it))
+}
+
+/// How a listed resource bears on the guest.
+#[derive(PartialEq)]
+enum Tie {
+    Attached,
+    Sure,
+    /// It names no cluster, in a group that others use too.
+    Possible,
+}
+
+/// What the guest made, or may have.
+fn guest_ties<'a>(owner: &Owner, listed: &'a [ArmResource]) -> Vec<(&'a ArmId, Tie)> {
+    let cluster = owner.cluster();
+    let vms: HashSet<_> = own_vms(cluster, listed).map(|vm| &vm.id).collect();
+    let has_own_group = owner.has_own_group();
+    let tie = |found: &'a ArmResource| {
+        let vm = found
+            .managed_by
+            .as_ref()
+            .and_then(|id| id.parse::<ArmId>().ok());
+        let tie = match guest_mark(cluster, found) {
+            _ if is_internal_load_balancer(cluster, &found.id) => Tie::Sure,
+            GuestMark::None => return None,
+            _ if found.id.is_a(types::DISK) && vm.as_ref().is_some_and(|vm| vms.contains(vm)) => {
+                Tie::Attached
+            }
+            GuestMark::Anonymous if cluster.was_gone_by(found.created) => return None,
+            GuestMark::Anonymous if !has_own_group && vm.is_some() => return None,
+            GuestMark::Anonymous if !has_own_group => Tie::Possible,
+            _ => Tie::Sure,
+        };
+        Some((&found.id, tie))
+    };
+    listed.iter().filter_map(tie).collect()
+}
+
+/// What the private zones in its group tell of a cluster that is known only by its infraID.
+#[derive(Debug, Default)]
+pub struct PrivateZones {
+    /// By the zone that still has the link which `create cluster` named after the infraID.
+    pub base_domain: Option<String>,
+    /// Failing that, the zones that are named after the cluster and linked to no network.
+    pub unlinked: Vec<ArmId>,
+}
+
 impl Azure {
-    /// The base domain of a cluster that has gone, by a private zone in its group that still has the
-    /// link which `create cluster` named after its infraID.
-    pub async fn base_domain(&self, cluster: &Identity) -> Result<Option<String>, ArmError> {
+    pub async fn survey(&self, owner: &Owner) -> Result<Survey, ArmError> {
+        let cluster = owner.cluster();
+        let Some(site) = &cluster.azure else {
+            return Ok(Survey::default());
+        };
+        let listed = self.contents(&site.group).await?.unwrap_or_default();
+        let ties = guest_ties(owner, &listed);
+        let tied = |wanted: fn(&Tie) -> bool| {
+            ties.iter()
+                .filter(move |(_, tie)| wanted(tie))
+                .map(|(id, _)| ArmId::clone(id))
+        };
+        Ok(Survey {
+            inherited: inherited(owner, &listed).and_then(Sighting::into_hold),
+            attached_volumes: tied(|it| *it == Tie::Attached)
+                .filter_map(|disk| azure::attached_volume(cluster, disk))
+                .collect(),
+            made_by_guest: tied(|it| *it != Tie::Possible).map(Into::into).collect(),
+        })
+    }
+
+    /// The group that holds the cluster's VMs or its load balancer, if its own does not exist.
+    pub async fn misplaced(&self, cluster: &Identity) -> Result<Option<ArmId>, ArmError> {
         let Some(site) = &cluster.azure else {
             return Ok(None);
+        };
+        let is_its = |it: &ArmResource| {
+            it.id.group_id() != site.group
+                && (has_owner_tag(cluster, it) || is_service_load_balancer(cluster, &it.id))
+        };
+        let found = self
+            .arm
+            .list_subscription(site.group.subscription(), is_its)
+            .await?;
+        Ok(found.first().map(|it| it.id.group_id()))
+    }
+
+    pub async fn private_zones(&self, cluster: &Identity) -> Result<PrivateZones, ArmError> {
+        let mut zones = PrivateZones::default();
+        let Some(site) = &cluster.azure else {
+            return Ok(zones);
         };
         let listed = self.arm.list_resources(&site.group).await?;
         for zone in listed.iter().flatten().map(|found| &found.id) {
@@ -62,16 +157,29 @@ impl Azure {
                 base_domain: domain.to_owned(),
                 ..cluster.clone()
             };
-            for (link, role) in azure::named_resources(&supposed) {
-                if role == Role::PrivateZoneLink
-                    && link.is_within(zone)
-                    && matches!(self.arm.get(&link).await?, Lookup::Found(_))
-                {
-                    return Ok(Some(supposed.base_domain));
-                }
+            let named = azure::named_resources(&supposed);
+            if !zone.is_a(types::PRIVATE_ZONE) || named.iter().all(|(id, _)| id != zone) {
+                continue;
             }
+            let links = self
+                .arm
+                .list_children(zone, types::ZONE_LINKS)
+                .await?
+                .unwrap_or_default();
+            if links
+                .iter()
+                .any(|link| named.iter().any(|(id, _)| *id == link.id))
+            {
+                return Ok(PrivateZones {
+                    base_domain: Some(supposed.base_domain),
+                    unlinked: Vec::new(),
+                });
+            }
+            zones
+                .unlinked
+                .extend(links.is_empty().then(|| zone.clone()));
         }
-        Ok(None)
+        Ok(zones)
     }
 
     pub(super) async fn search(
@@ -90,9 +198,12 @@ impl Azure {
             return Ok(Sighting::NotFound);
         }
         let found = match search.role {
-            Role::GuestSearch => self.guest_resources(cluster, &listed).await?,
+            Role::GuestSearch => self.guest_resources(owner, &listed).await?,
             _ => machine_parts(cluster, &listed),
         };
+        if let Some(inherited) = inherited(owner, &listed) {
+            return Ok(inherited);
+        }
         if let Some(twin) = owner.twin().filter(|_| !found.is_empty()) {
             return Ok(Sighting::Refused(format!(
                 "HostedCluster {} has the same infraID",
@@ -109,43 +220,41 @@ impl Azure {
 
     async fn guest_resources(
         &self,
-        cluster: &Identity,
+        owner: &Owner,
         listed: &[ArmResource],
     ) -> Result<Vec<(ArmId, Role)>, ArmError> {
-        let is_internal = |id: &ArmId| {
-            is_service_load_balancer(cluster, id) && id.name().len() > cluster.infra_id.len()
+        let cluster = owner.cluster();
+        let is_clean = owner.consent().guest_cleanup == GuestCleanup::Succeeded;
+        let with_role = |(id, tie): (&ArmId, Tie)| match tie {
+            Tie::Attached => Some((id.clone(), Role::AttachedVolume)),
+            Tie::Possible if is_clean => None,
+            Tie::Sure | Tie::Possible => Some((id.clone(), Role::Guest)),
         };
-        let made_by_guest = |found: &&ArmResource| {
-            guest_mark(cluster, found) != GuestMark::None || is_internal(&found.id)
-        };
-        let mut ids: Vec<_> = listed
-            .iter()
-            .filter(made_by_guest)
-            .map(|found| found.id.clone())
-            .collect();
+        let mut found = Vec::from_iter(guest_ties(owner, listed).into_iter().filter_map(with_role));
 
         // A Service's address cannot go while the cluster's load balancer has a frontend on it.
-        let balancers = listed
-            .iter()
-            .map(|found| &found.id)
-            .filter(|id| is_service_load_balancer(cluster, id));
-        let addresses: Vec<_> = ids
-            .iter()
-            .filter(|id| id.is_a(types::PUBLIC_IP))
-            .cloned()
-            .collect();
+        let is_doomed = |it: &&ArmResource| {
+            let is_ours = match guest_mark(cluster, it) {
+                GuestMark::Ours => true,
+                GuestMark::Anonymous => owner.has_own_group(),
+                GuestMark::TakenOver | GuestMark::None => false,
+            };
+            !is_clean && is_ours && it.id.is_a(types::PUBLIC_IP) && it.protection().is_none()
+        };
+        let addresses = Vec::from_iter(listed.iter().filter(is_doomed));
         for address in addresses {
-            let Lookup::Found(address) = self.arm.get(&address).await? else {
+            let Lookup::Found(address) = self.arm.get(&address.id).await? else {
                 continue;
             };
-            let frontend = id_in(&address.properties["ipConfiguration"]);
-            let pinning = balancers.clone().find(|id| {
-                frontend
-                    .as_ref()
-                    .is_some_and(|frontend| frontend.is_within(id))
-            });
-            ids.extend(pinning.filter(|id| !ids.contains(id)).cloned());
+            let Some(frontend) = id_in(&address.properties["ipConfiguration"]) else {
+                continue;
+            };
+            let mut ids = listed.iter().map(|it| &it.id);
+            let pinning =
+                ids.find(|id| is_service_load_balancer(cluster, id) && frontend.is_within(id));
+            let pinning = pinning.filter(|id| found.iter().all(|(known, _)| known != *id));
+            found.extend(pinning.map(|id| (id.clone(), Role::Guest)));
         }
-        Ok(ids.into_iter().map(|id| (id, Role::Guest)).collect())
+        Ok(found)
     }
 }

@@ -59,8 +59,13 @@ enum Progress {
 impl Arm {
     /// Deletes a resource or a group, and waits. `Ok` means that the operation ended or that there
     /// was nothing to delete; only [`Arm::get`] proves absence.
-    pub async fn delete(&self, id: &ArmId, if_match: Option<&str>) -> Result<(), ArmError> {
-        self.delete_following(id, if_match, Follow::Operation, None)
+    pub async fn delete(
+        &self,
+        id: &ArmId,
+        if_match: Option<&str>,
+        recheck: Recheck<'_>,
+    ) -> Result<(), ArmError> {
+        self.delete_following(id, if_match, Follow::Operation, recheck)
             .await
             .map(drop)
     }
@@ -70,7 +75,7 @@ impl Arm {
         id: &ArmId,
         if_match: Option<&str>,
         follow: Follow,
-        recheck: Option<Recheck<'_>>,
+        recheck: Recheck<'_>,
     ) -> Result<End, ArmError> {
         let deadline = if id.is_group() {
             GROUP_DEADLINE
@@ -94,8 +99,9 @@ impl Arm {
         &self,
         id: &ArmId,
         if_match: Option<&str>,
+        recheck: Recheck<'_>,
     ) -> Result<(), ArmError> {
-        self.delete(id, if_match).await?;
+        self.delete(id, if_match, recheck).await?;
         self.watch(id).await
     }
 
@@ -104,25 +110,26 @@ impl Arm {
         id: &ArmId,
         if_match: Option<&str>,
         follow: Follow,
-        recheck: Option<Recheck<'_>>,
+        recheck: Recheck<'_>,
     ) -> Result<End, ArmError> {
         let mut url = self
             .0
             .transport
             .url(id.segments(), &self.version(id).await?);
+        let plain = url.clone();
         if id.is_group() {
             url.query_pairs_mut()
                 .append_pair("forceDeletionTypes", FORCED_TYPES);
         } else if id.is_a(versions::VM) {
             url.query_pairs_mut().append_pair("forceDeletion", "true");
         }
-        let request = Request {
+        let mut request = Request {
             if_match,
             ..Request::about(id, Verb::Delete, url)
         };
         let started = Instant::now();
         loop {
-            let result = match self.0.transport.send_checked(&request, recheck).await {
+            let result = match self.0.transport.send_checked(&request, Some(recheck)).await {
                 Ok(answer) if is_unfinished(&answer) => self.follow(id, answer, follow).await,
                 Ok(_) => Ok(End::Reported),
                 Err(error) if absence(id, &error).is_some() => Ok(End::Reported),
@@ -132,6 +139,11 @@ impl Arm {
                 Err(error) => Err(error),
             };
             let Err(error) = &result else { return result };
+            // A VM under maintenance control refuses only the forced kind.
+            if error.is_not_allowed() && request.url != plain {
+                request.url = plain.clone();
+                continue;
+            }
             let pause = pause(error.retry_after(), started);
             if started.elapsed() + pause > patience(error) {
                 return result;

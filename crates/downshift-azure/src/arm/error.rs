@@ -85,6 +85,8 @@ pub struct ArmError {
     kind: ErrorKind,
     code: String,
     message: String,
+    /// Whether Azure refused the operation itself, on the resource or on one in the group.
+    not_allowed: bool,
     pub(super) status: Option<u16>,
     pub(super) retry_after: Option<Duration>,
 }
@@ -115,6 +117,7 @@ impl ArmError {
             kind,
             code: one_line(code),
             message: one_line(message.as_ref()),
+            not_allowed: false,
             status: None,
             retry_after: None,
         }
@@ -131,11 +134,21 @@ impl ArmError {
     pub(super) fn from_body(status: u16, mut body: ErrorBody) -> Self {
         let body = body.error.take().map_or(body, |inner| *inner);
         let code = body.code.unwrap_or_else(|| format!("HTTP {status}"));
-        let message = survivors(&code, &body.details)
+        let survivors = survivors(&code, &body.details);
+        let mut codes = survivors.iter().map(|(_, cause)| cause).chain([&code]);
+        let not_allowed = status != 429 && codes.any(|it| it == "OperationNotAllowed");
+        let names = Vec::from_iter(
+            survivors
+                .iter()
+                .map(|(name, cause)| format!("{name} ({cause})")),
+        );
+        let message = (!names.is_empty())
+            .then(|| format!("could not delete {}", names.join(", ")))
             .or(body.message)
             .unwrap_or_else(|| "the answer gives no reason".into());
         Self {
             status: Some(status),
+            not_allowed,
             ..Self::new(ErrorKind::of(status, &code), &code, message)
         }
     }
@@ -147,6 +160,10 @@ impl ArmError {
     /// Azure's error code, or one of ours where Azure gave none.
     pub fn code(&self) -> &str {
         &self.code
+    }
+
+    pub(super) fn is_not_allowed(&self) -> bool {
+        self.not_allowed
     }
 
     pub(super) fn message(&self) -> &str {
@@ -169,18 +186,18 @@ impl ArmError {
 }
 
 /// A blocked group's own message is boilerplate; the details say what survived, and why.
-fn survivors(code: &str, details: &serde_json::Value) -> Option<String> {
+fn survivors(code: &str, details: &serde_json::Value) -> Vec<(String, String)> {
     if !code.starts_with("ResourceGroupDeletion") {
-        return None;
+        return Vec::new();
     }
     let describe = |detail: &serde_json::Value| {
         let name = detail["target"].as_str()?.rsplit('/').next()?;
         let inner = detail["message"].as_str().unwrap_or_default();
         let cause = ArmError::from_answer(409, inner.as_bytes()).code;
-        Some(format!("{name} ({cause})"))
+        Some((name.to_owned(), cause))
     };
-    let names: Vec<_> = details.as_array()?.iter().filter_map(describe).collect();
-    (!names.is_empty()).then(|| format!("could not delete {}", names.join(", ")))
+    let details = details.as_array().into_iter().flatten();
+    details.filter_map(describe).collect()
 }
 
 fn one_line(text: &str) -> String {

@@ -1,10 +1,11 @@
 //! Lists. Each is whole or an error, and still proves no absence: Azure leaves out what the caller
 //! may not read, and what is too new.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use downshift_core::azure::ArmId;
-use downshift_core::sweep::Record;
+use downshift_core::protection;
+use downshift_core::sweep::{self, Record};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -67,6 +68,17 @@ struct WireRecordSet {
 struct RecordProperties {
     #[serde(rename = "TXTRecords", alias = "txtRecords")]
     txt_records: Option<Vec<TxtRecord>>,
+    metadata: Option<BTreeMap<String, Option<String>>>,
+    #[serde(rename = "ARecords")]
+    a_records: Option<Vec<AddressRecord>>,
+    #[serde(rename = "AAAARecords")]
+    aaaa_records: Option<Vec<AddressRecord>>,
+}
+
+#[derive(Deserialize)]
+struct AddressRecord {
+    #[serde(rename = "ipv4Address", alias = "ipv6Address", default)]
+    address: String,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +90,14 @@ struct TxtRecord {
 impl From<WireRecordSet> for Record {
     fn from(wire: WireRecordSet) -> Self {
         let values = wire.properties.txt_records.into_iter().flatten();
+        let metadata = wire.properties.metadata.unwrap_or_default();
+        let addresses = [wire.properties.a_records, wire.properties.aaaa_records];
+        let addresses = addresses.into_iter().flatten().flatten();
+        let addresses = addresses.filter(|_| wire.name.starts_with('*'));
         Self {
+            addresses: addresses.filter_map(|it| it.address.parse().ok()).collect(),
+            writer: sweep::writer_in(metadata.keys()),
+            is_protected: protection::tag_on(|key| metadata.get(key)?.as_deref()).is_some(),
             name: wire.name,
             record_type: wire
                 .r#type
@@ -107,22 +126,28 @@ impl Arm {
             .ok_or_else(|| ArmError::malformed("the list of groups was not found"))
     }
 
-    /// The subscription's top-level resources of one type, without properties.
-    pub async fn list_of_type(
+    /// Those of the subscription's top-level resources that are `wanted`, without properties. Only
+    /// one page is held in full at a time.
+    pub async fn list_subscription(
         &self,
         subscription: &str,
-        resource_type: &'static str,
+        wanted: impl Fn(&ArmResource) -> bool,
     ) -> Result<Vec<ArmResource>, ArmError> {
         let path = [
             "subscriptions",
             checked_subscription(subscription)?,
             "resources",
         ];
-        let query = format!("$expand=createdTime&$filter=resourceType eq '{resource_type}'");
-        let url = with_query(self.0.transport.url(path, versions::RESOURCES), &query);
-        self.collect(Request::in_subscription(subscription, Verb::List, url))
-            .await?
-            .ok_or_else(|| ArmError::malformed("the list of resources was not found"))
+        let url = with_query(
+            self.0.transport.url(path, versions::RESOURCES),
+            "$expand=createdTime",
+        );
+        let request = Request::in_subscription(subscription, Verb::List, url);
+        self.collect_as(request, |found: ArmResource| {
+            wanted(&found).then_some(found)
+        })
+        .await?
+        .ok_or_else(|| ArmError::malformed("the list of resources was not found"))
     }
 
     /// A group's top-level resources, without properties. `None`: the group is proved gone.
@@ -200,7 +225,7 @@ impl Arm {
             .url(zone.segments().chain(["recordsets"]), versions::DNS);
         // At the default of 100 a page, a full zone would use up more than a minute's quota.
         let request = Request::about(zone, Verb::List, with_query(url, "$top=1000"));
-        self.collect_as(request, |wire: WireRecordSet| wire.into())
+        self.collect_as(request, |wire: WireRecordSet| Some(wire.into()))
             .await
     }
 
@@ -208,13 +233,13 @@ impl Arm {
         &self,
         request: Request<'_>,
     ) -> Result<Option<Vec<T>>, ArmError> {
-        self.collect_as(request, |item| item).await
+        self.collect_as(request, Some).await
     }
 
     async fn collect_as<W: DeserializeOwned, T>(
         &self,
         mut request: Request<'_>,
-        slim: impl Fn(W) -> T,
+        slim: impl Fn(W) -> Option<T>,
     ) -> Result<Option<Vec<T>>, ArmError> {
         let is_nested = request.subject.is_some_and(|id| !id.is_group());
         let mut items = Vec::new();
@@ -230,7 +255,7 @@ impl Arm {
                     };
                 }
             };
-            items.extend(page.value.into_iter().map(&slim));
+            items.extend(page.value.into_iter().filter_map(&slim));
             let Some(link) = page.next_link.filter(|link| !link.is_empty()) else {
                 return Ok(Some(items));
             };

@@ -37,6 +37,11 @@ impl ArmResource {
         Some(value)
     }
 
+    /// The tag that keeps it from being deleted.
+    pub fn protection(&self) -> Option<&'static str> {
+        downshift_core::protection::tag_on(|key| self.tag(key))
+    }
+
     pub fn provisioning_state(&self) -> Option<&str> {
         self.properties["provisioningState"].as_str()
     }
@@ -62,10 +67,11 @@ struct Wire {
 
 impl From<Wire> for ArmResource {
     fn from(wire: Wire) -> Self {
-        let created = wire
-            .created_time
-            .as_str()
-            .or(wire.properties["timeCreated"].as_str());
+        let own = ["timeCreated", "creationTime", "createdOn"].map(|field| &wire.properties[field]);
+        let created = [&wire.created_time]
+            .into_iter()
+            .chain(own)
+            .find_map(Value::as_str);
         let tags = wire.tags.into_iter().flatten();
         Self {
             id: wire.id,

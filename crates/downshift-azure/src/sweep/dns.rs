@@ -7,10 +7,13 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
+use downshift_core::proof::Recheck;
 use downshift_core::sweep::{Host, Keep, Owner, Patterns, Record, RecordOwners, hosts};
-use futures::{StreamExt, stream};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
 use tokio::time::{Instant, sleep_until};
 
+use super::gate::still_free;
 use super::report::Log;
 use super::survey::Survey;
 use super::{Fleet, Item, Outcome, Phase, Progress, Stop, Sweep};
@@ -22,6 +25,9 @@ const RECORDS_PER_ROUND: usize = 200;
 const ROUND_PAUSE: Duration = Duration::from_secs(58);
 const PARALLEL_HOSTS: usize = 32;
 
+/// Lists every HostedCluster afresh.
+pub type Clusters<'a> = &'a (dyn Fn() -> BoxFuture<'a, Result<Vec<Owner>, String>> + Sync);
+
 struct Zone<'a> {
     id: &'a ArmId,
     hosts: VecDeque<Host>,
@@ -32,7 +38,7 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         arm,
         settings,
         surveyor,
-        ..
+        fleet,
     } = sweep;
     let patterns = &settings.patterns;
     let (mut zones, unread) =
@@ -60,22 +66,25 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
             survey = surveyor.survey().await?;
         }
         spare_owned(&mut round, patterns, &survey, log);
-        if let Some(first_done) = delete_hosts(arm, round, log).await {
+        if let Some(first_done) =
+            delete_hosts(arm, round, &|| fleet.clusters().boxed(), patterns, log).await
+        {
             next_round = first_done + ROUND_PAUSE;
         }
     }
     unread
 }
 
-/// Removes the records named exactly after a cluster that has been destroyed.
+/// Removes the records named exactly after a cluster that has been destroyed, but for `spared`.
 ///
-/// `clusters` lists every HostedCluster, and must not start reading until it is awaited. If it still
+/// If `list_clusters` still
 /// holds one of this name the records stay, except that a dry run looks past `destroyed` itself.
 pub async fn remove_cluster_records(
     arm: &Arm,
     zones: &[ArmId],
     destroyed: &Owner,
-    clusters: impl Future<Output = Result<Vec<Owner>, String>>,
+    spared: &[ArmId],
+    list_clusters: Clusters<'_>,
     dry_run: bool,
     stop: &Stop,
 ) -> Phase {
@@ -87,8 +96,15 @@ pub async fn remove_cluster_records(
     let work = async {
         let (mut zones, unread) =
             read_zones(arm, zones, |host| host.is_derived_from(destroyed)).await;
-        let mut clusters =
-            (clusters.await).map_err(|error| format!("cannot list the HostedClusters: {error}"))?;
+        for Zone { id, hosts } in &mut zones {
+            let is_spared = |it: &Record| {
+                id.child(&it.record_type, &it.name)
+                    .is_ok_and(|id| spared.contains(&id))
+            };
+            hosts.retain(|host| !host.records.iter().any(is_spared));
+        }
+        let mut clusters = (list_clusters().await)
+            .map_err(|error| format!("cannot list the HostedClusters: {error}"))?;
         clusters.retain(|cluster| !(dry_run && cluster.is_same_cluster(destroyed)));
         let no_patterns = Patterns::default();
         let owners = RecordOwners::new(&no_patterns, &clusters, []);
@@ -97,7 +113,7 @@ pub async fn remove_cluster_records(
             for_each_record(&zones, |item| log.settle(item, Outcome::WouldDelete));
         } else {
             for_each_record(&zones, |item| log.queue(item));
-            delete_hosts(arm, zones, &log).await;
+            delete_hosts(arm, zones, list_clusters, &no_patterns, &log).await;
         }
         unread
     };
@@ -175,13 +191,19 @@ fn for_each_record(zones: &[Zone<'_>], visit: impl Fn(Item)) {
 }
 
 /// Returns when the first host was done, which is about when the zone's minute began.
-async fn delete_hosts(arm: &Arm, zones: Vec<Zone<'_>>, log: &Log<'_>) -> Option<Instant> {
+async fn delete_hosts(
+    arm: &Arm,
+    zones: Vec<Zone<'_>>,
+    clusters: Clusters<'_>,
+    patterns: &Patterns,
+    log: &Log<'_>,
+) -> Option<Instant> {
     let mut deletions = Vec::new();
     for zone in zones {
         deletions.extend(
             zone.hosts
                 .into_iter()
-                .map(|host| delete_host(arm, zone.id, host, log)),
+                .map(|host| delete_host(arm, zone.id, host, clusters, patterns, log)),
         );
     }
     let times: Vec<_> = stream::iter(deletions)
@@ -191,20 +213,35 @@ async fn delete_hosts(arm: &Arm, zones: Vec<Zone<'_>>, log: &Log<'_>) -> Option<
     times.into_iter().min()
 }
 
-async fn delete_host(arm: &Arm, zone: &ArmId, host: Host, log: &Log<'_>) -> Instant {
+async fn delete_host(
+    arm: &Arm,
+    zone: &ArmId,
+    host: Host,
+    clusters: Clusters<'_>,
+    patterns: &Patterns,
+    log: &Log<'_>,
+) -> Instant {
+    let is_free = |now: &[Owner]| !RecordOwners::new(patterns, now, []).is_claimed(&host);
+    let since = Instant::now();
+    let recheck = || still_free(since, async { clusters().await }, is_free).boxed();
     let mut outcome = Outcome::Deleted;
     for record in &host.records {
         // An ownership record stays with an address that did not go.
         if outcome == Outcome::Deleted {
             log.start(Item::record(zone, record));
-            outcome = delete_record(arm, zone, record).await;
+            outcome = delete_record(arm, zone, record, &recheck).await;
         }
         log.settle(Item::record(zone, record), outcome.clone());
     }
     Instant::now()
 }
 
-async fn delete_record(arm: &Arm, zone: &ArmId, record: &Record) -> Outcome {
+pub(super) async fn delete_record(
+    arm: &Arm,
+    zone: &ArmId,
+    record: &Record,
+    recheck: Recheck<'_>,
+) -> Outcome {
     let id = match zone.child(&record.record_type, &record.name) {
         Ok(id) => id,
         Err(error) => return Outcome::left(error),
@@ -212,7 +249,7 @@ async fn delete_record(arm: &Arm, zone: &ArmId, record: &Record) -> Outcome {
     let Some(etag) = record.etag.as_deref().filter(|etag| !etag.is_empty()) else {
         return Outcome::left("Azure gave no etag, so it cannot be deleted safely");
     };
-    match arm.delete_and_confirm(&id, Some(etag)).await {
+    match arm.delete_and_confirm(&id, Some(etag), recheck).await {
         Ok(()) => Outcome::Deleted,
         Err(error) if error.kind() == ErrorKind::Changed => Keep::Rewritten.into(),
         Err(error) => Outcome::left(error),

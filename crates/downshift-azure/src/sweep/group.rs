@@ -6,13 +6,19 @@ use downshift_core::sweep::Keep;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
+use super::contents::Wildcard;
+use super::dns::delete_record;
+use super::gate::Gate;
+use super::{OrphanedRole, Outcome};
 use crate::{Arm, ArmError, ArmResource, Lookup};
 
 /// One step of a group's deletion that has ended.
 pub(super) enum Attempt {
-    Roles {
-        group: ArmId,
-        results: Vec<(ArmId, Result<(), ArmError>)>,
+    /// What goes before the group.
+    Prelude {
+        gate: Gate,
+        records: Vec<(Wildcard, Outcome)>,
+        roles: Vec<(ArmId, Result<(), ArmError>)>,
     },
     Group {
         group: ArmId,
@@ -48,24 +54,42 @@ pub(super) async fn inspect(arm: &Arm, group: &ArmResource) -> Option<Keep> {
     }
 }
 
-/// Roles go first: once the group is gone, its name no longer leads to them. They are a step of
-/// their own, so that they do not count as left for as long as the group takes.
-pub(super) async fn delete_roles(arm: Arm, group: ArmId, roles: Vec<ArmId>) -> Attempt {
-    let mut results = Vec::new();
-    for role in roles {
-        let result = arm.delete_and_confirm(&role, None).await;
-        results.push((role, result));
+/// Once the group is gone, its name no longer leads to its roles, and its addresses are anyone's. They
+/// are a step of their own, so that they do not count as left for as long as the group takes.
+pub(super) async fn delete_first(
+    arm: Arm,
+    gate: Gate,
+    wildcards: Vec<Wildcard>,
+    orphaned: Vec<OrphanedRole>,
+) -> Attempt {
+    let (mut records, mut roles) = (Vec::new(), Vec::new());
+    for (zone, record) in wildcards {
+        let outcome = delete_record(&arm, &zone, &record, &|| gate.is_open(None)).await;
+        records.push(((zone, record), outcome));
     }
-    Attempt::Roles { group, results }
+    for role in orphaned {
+        let result = arm
+            .delete_and_confirm(&role.id, None, &|| gate.is_open(Some(&role)))
+            .await;
+        roles.push((role.id, result));
+    }
+    Attempt::Prelude {
+        gate,
+        records,
+        roles,
+    }
 }
 
 pub(super) async fn delete_group(
     arm: Arm,
-    group: ArmId,
+    gate: Gate,
     created: Option<Timestamp>,
     gone_before: usize,
 ) -> Attempt {
-    let mut result = arm.delete_and_confirm(&group, None).await;
+    let group = gate.group.clone();
+    let mut result = arm
+        .delete_and_confirm(&group, None, &|| gate.is_open(None))
+        .await;
     let is_young = |at| Timestamp::now().duration_since(at) < Absence::YOUNG_FOR;
     if result.is_ok() && created.is_none_or(is_young) {
         sleep(Absence::SECOND_LOOK_AFTER.unsigned_abs()).await;

@@ -1,26 +1,24 @@
-//! Deletes orphaned groups, each as soon as those before it are gone.
+//! Finds the orphaned groups, and keeps that judgement up to date while they are deleted.
+
+mod deleting;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::time::Duration;
 
-use downshift_core::azure::ArmId;
+use downshift_core::azure::{ArmId, types};
 use downshift_core::sweep::{Group, Keep, Verdict, plan_groups};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
 
-use super::group::{Attempt, delete_group, delete_roles, inspect};
+use super::contents::{Contents, Wildcard};
+use super::gate::Question;
+use super::group::{Attempt, inspect};
 use super::report::Log;
 use super::roles::IngressRoles;
 use super::survey::{PARALLEL_READS, Survey};
-use super::{Fleet, Intent, Item, Outcome, PROTECTION_TAG, Sweep};
-use crate::{ArmError, ArmResource, ErrorKind};
-
-/// Each is polled every 15 s, so this many take 20 of the 25 reads a second that Azure allows.
-const MAX_RUNNING: usize = 300;
-/// Deletions that end this close together share one ledger write.
-const BATCH_PAUSE: Duration = Duration::from_millis(200);
+use super::{Fleet, Item, OrphanedRole, Outcome, Sweep};
+use crate::ArmResource;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -40,8 +38,8 @@ struct Doomed {
     created: Option<Timestamp>,
     stage: Stage,
     retried: bool,
-    /// Its role assignments; set once they and the group are in the ledger.
-    recorded: Option<Vec<ArmId>>,
+    /// Its role assignments that have yet to be tried; set once they and the group are in the ledger.
+    recorded: Option<Vec<OrphanedRole>>,
 }
 
 struct Run<'r, 'a, F> {
@@ -52,6 +50,15 @@ struct Run<'r, 'a, F> {
     kept: BTreeMap<ArmId, Keep>,
     /// What each group's locks and manager had to say.
     inspected: BTreeMap<ArmId, Option<Keep>>,
+    contents: Contents,
+    /// The records that point at each group's addresses.
+    wildcards: BTreeMap<ArmId, Vec<Wildcard>>,
+    questions: (
+        mpsc::UnboundedSender<Question>,
+        mpsc::UnboundedReceiver<Question>,
+    ),
+    /// The roles that stay for other clusters.
+    shared: HashSet<ArmId>,
     gone: usize,
     roles: IngressRoles,
     infra_ids_in_use: HashSet<String>,
@@ -67,6 +74,10 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         doomed: BTreeMap::new(),
         kept: BTreeMap::new(),
         inspected: BTreeMap::new(),
+        contents: Contents::default(),
+        wildcards: BTreeMap::new(),
+        questions: mpsc::unbounded_channel(),
+        shared: HashSet::new(),
         gone: 0,
         roles: IngressRoles::default(),
         infra_ids_in_use: HashSet::new(),
@@ -74,15 +85,14 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         to_close: Vec::new(),
     };
     let survey = run.plan().await?;
-    run.read_roles().await?;
+    run.read_roles(&survey).await?;
     if run.sweep.settings.dry_run {
-        run.pretend();
-        return Ok(());
+        return run.pretend(&survey).await;
     }
     let result = run.delete_all(survey).await;
     // After a failure nothing new starts, but what Azure has accepted is seen through.
     while !run.running.is_empty() {
-        run.collect().await;
+        drop(run.collect().await);
     }
     run.spare_untried();
     result.and(run.close_intents().await)
@@ -91,6 +101,7 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
 impl<F: Fleet> Run<'_, '_, F> {
     async fn plan(&mut self) -> Result<Survey, String> {
         let mut survey = self.sweep.surveyor.survey().await?;
+        let mut has_listed = false;
         loop {
             let verdicts = self.judge(&survey);
             let (mut unchecked, mut relatives) = (Vec::new(), Vec::new());
@@ -106,19 +117,51 @@ impl<F: Fleet> Run<'_, '_, F> {
                 .surveyor
                 .confirm_absent(&survey, relatives)
                 .await?;
+            let dooms = |verdict: &Verdict| matches!(verdict, Verdict::Delete { .. });
+            let (arm, settings) = (self.sweep.arm, self.sweep.settings);
+            if !has_listed && self.contents.is_stale() && verdicts.values().any(dooms) {
+                self.contents = Contents::read(arm, &settings.subscription).await?;
+                has_listed = true;
+                continue;
+            }
             if unchecked.is_empty() {
                 self.adopt(&survey, verdicts);
                 return Ok(survey);
             }
-            let arm = self.sweep.arm;
-            let inspections = stream::iter(unchecked)
-                .map(|group| async move { (group.id.clone(), inspect(arm, &group).await) })
-                .buffer_unordered(PARALLEL_READS);
-            let findings: Vec<_> = inspections.collect().await;
-            self.inspected.extend(findings);
+            self.inspect(unchecked, &survey).await;
             if self.sweep.surveyor.is_stale(&survey) {
                 survey = self.sweep.surveyor.survey().await?;
             }
+        }
+    }
+
+    async fn inspect(&mut self, groups: Vec<ArmResource>, survey: &Survey) {
+        let (arm, settings) = (self.sweep.arm, self.sweep.settings);
+        (self
+            .contents
+            .read_wildcards(arm, settings, &survey.clusters, &groups))
+        .await;
+        let contents = &self.contents;
+        let inspections = stream::iter(groups).map(|group| async move {
+            let obstacle = inspect(arm, &group).await;
+            let wildcards = contents.pointing_into(arm, &group.id).await;
+            (group.id, obstacle, wildcards)
+        });
+        let findings: Vec<_> = inspections.buffer_unordered(PARALLEL_READS).collect().await;
+        for (id, obstacle, wildcards) in findings {
+            let of_records = match wildcards {
+                Ok(wildcards) => {
+                    let protected = wildcards.iter().find(|(_, record)| record.is_protected);
+                    let resource =
+                        protected.map(|(_, record)| format!("the address of {}", record.name));
+                    self.wildcards.insert(id.clone(), wildcards);
+                    resource.map(|resource| Keep::HoldsProtected { resource })
+                }
+                Err(error) => Some(Keep::Unverified {
+                    error: format!("a DNS record may point at its addresses: {error}"),
+                }),
+            };
+            self.inspected.insert(id, obstacle.or(of_records));
         }
     }
 
@@ -129,9 +172,10 @@ impl<F: Fleet> Run<'_, '_, F> {
         let groups = survey.groups.values().map(|group| Group {
             id: group.id.clone(),
             created: group.created,
-            obstacle: (group.tag(PROTECTION_TAG).map(|_| Keep::Protected))
+            obstacle: (group.protection().map(|_| Keep::Protected))
                 .or_else(|| unasked(&group.id).then_some(Keep::NotInLedger))
                 .or_else(|| self.kept.get(&group.id).cloned())
+                .or_else(|| self.contents.obstacle(&group.id, &survey.clusters))
                 .or_else(|| self.inspected.get(&group.id)?.clone()),
         });
         let groups: Vec<_> = groups.collect();
@@ -158,7 +202,11 @@ impl<F: Fleet> Run<'_, '_, F> {
                     || self.doomed.get(&id).is_some_and(is_running) => {}
                 Verdict::Keep(reason) => self.spare(&id, reason),
                 Verdict::Delete { after, .. } => {
-                    self.log.queue(Item::resource(&id));
+                    let data = self.contents.data(&id);
+                    self.log.queue(Item {
+                        data,
+                        ..Item::resource(&id)
+                    });
                     let new = Doomed {
                         after: BTreeSet::new(),
                         depth: after.len(),
@@ -181,192 +229,81 @@ impl<F: Fleet> Run<'_, '_, F> {
             .collect();
     }
 
-    /// A role is found by its group's name, so no group may go before the roles are known.
-    async fn read_roles(&mut self) -> Result<(), String> {
-        let dns_group = self.sweep.settings.dns_zone_group.as_ref();
-        if let Some(dns_group) = dns_group.filter(|_| !self.doomed.is_empty()) {
-            let roles = IngressRoles::read(self.sweep.arm, dns_group).await;
-            self.roles = roles.map_err(|error| {
+    /// A role is found by its group's name, so no group may go before the roles are known. They lie on
+    /// the group that the user names, and on those of the clusters' public zones.
+    async fn read_roles(&mut self, survey: &Survey) -> Result<(), String> {
+        let settings = self.sweep.settings;
+        let sites = survey.clusters.iter().flat_map(|it| &it.site);
+        let zones = sites
+            .flat_map(|site| &site.zones)
+            .filter(|it| it.is_a(types::PUBLIC_ZONE));
+        let stated = zones
+            .map(ArmId::group_id)
+            .filter(|it| survey.groups.contains_key(it));
+        // A role's name minds the case of its group's, so each spelling counts.
+        let mut scopes = Vec::from_iter(settings.dns_zone_group.iter().cloned().chain(stated));
+        scopes.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+        scopes.dedup_by(|a, b| a.as_str() == b.as_str());
+        for scope in scopes.iter().filter(|_| !self.doomed.is_empty()) {
+            let read = self.roles.read(self.sweep.arm, scope).await;
+            read.map_err(|error| {
                 format!(
                     "cannot list the role assignments on {}: {error}",
-                    dns_group.name()
+                    scope.name()
                 )
             })?;
         }
         Ok(())
     }
 
-    fn pretend(&mut self) {
+    /// Whether a role stays for a cluster that uses it, in which case the ledger now says so.
+    async fn leave_if_shared(
+        &mut self,
+        role: &OrphanedRole,
+        survey: &Survey,
+    ) -> Result<bool, String> {
+        let objection = self.roles.objection(self.sweep.arm, role, &survey.clusters);
+        let Some(why) = objection.await else {
+            return Ok(false);
+        };
+        if !self.sweep.settings.dry_run {
+            let written = self.sweep.fleet.leave_for_others(role, &why).await;
+            written.map_err(|error| format!("cannot write the ledger: {error}"))?;
+        }
+        self.log
+            .settle(Item::resource(&role.id), Keep::SharedRole { why }.into());
+        self.shared.insert(role.id.clone());
+        Ok(true)
+    }
+
+    /// The roles that go with a group.
+    async fn claim_roles(
+        &mut self,
+        group: &ArmId,
+        survey: &Survey,
+    ) -> Result<Vec<OrphanedRole>, String> {
+        let mut roles = Vec::new();
+        for role in self.roles.claim(group, &self.infra_ids_in_use) {
+            if !self.leave_if_shared(&role, survey).await? {
+                roles.push(role);
+            }
+        }
+        Ok(roles)
+    }
+
+    async fn pretend(&mut self, survey: &Survey) -> Result<(), String> {
         let groups: Vec<_> = self.doomed.keys().cloned().collect();
         for group in &groups {
-            for id in self
-                .roles
-                .claim(group, &self.infra_ids_in_use)
-                .iter()
-                .chain([group])
-            {
-                self.log.settle(Item::resource(id), Outcome::WouldDelete);
+            let roles = self.claim_roles(group, survey).await?;
+            let ids = roles.iter().map(|it| &it.id).chain([group]);
+            let wildcards = self.wildcards.get(group).into_iter().flatten();
+            let records = wildcards.map(|(zone, record)| Item::record(zone, record));
+            for item in records.chain(ids.map(Item::resource)) {
+                self.log.settle(item, Outcome::WouldDelete);
             }
         }
         self.sweep.surveyor.assume_gone(&[], &groups);
-    }
-
-    async fn delete_all(&mut self, mut survey: Survey) -> Result<(), String> {
-        loop {
-            if self.running.len() < MAX_RUNNING && !self.ready().is_empty() {
-                if self.sweep.surveyor.is_stale(&survey) {
-                    let is_running = |group: &ArmResource| {
-                        (self.doomed.get(&group.id)).is_some_and(|it| it.stage == Stage::Running)
-                    };
-                    let running = survey.groups.into_values().filter(is_running);
-                    self.sweep.surveyor.presume_present(running);
-                    survey = self.plan().await?;
-                }
-                self.launch().await?;
-            }
-            if !self.running.is_empty() {
-                self.collect().await;
-            } else if !self.requeue_pinned() {
-                return Ok(());
-            }
-        }
-    }
-
-    fn ready(&self) -> Vec<ArmId> {
-        let is_ready =
-            |doomed: &Doomed| doomed.stage == Stage::Waiting && self.blocker(doomed).is_none();
-        self.doomed
-            .iter()
-            .filter(|(_, doomed)| is_ready(doomed))
-            .map(|(id, _)| id.clone())
-            .collect()
-    }
-
-    /// A group leaves `doomed` only by being kept or by being confirmed gone.
-    fn blocker<'d>(&self, doomed: &'d Doomed) -> Option<&'d ArmId> {
-        doomed
-            .after
-            .iter()
-            .find(|id| self.doomed.contains_key(id) || self.kept.contains_key(id))
-    }
-
-    /// The ledger gets only the groups that start now, since whatever is in it counts as a leak.
-    async fn launch(&mut self) -> Result<(), String> {
-        let mut ready = self.ready();
-        // Those that others wait for go first, so that the run does not end on one long chain.
-        ready.sort_by_key(|id| self.doomed[id].depth);
-        ready.truncate(MAX_RUNNING - self.running.len());
-        let intents: Vec<_> = (ready.iter())
-            .filter(|id| self.doomed[id].recorded.is_none())
-            .map(|id| Intent {
-                group: id.clone(),
-                roles: self.roles.claim(id, &self.infra_ids_in_use),
-            })
-            .collect();
-        if !intents.is_empty() {
-            let written = self.sweep.fleet.record_intent(&intents).await;
-            written.map_err(|error| format!("cannot write the ledger: {error}"))?;
-        }
-        for Intent { group, roles } in intents {
-            self.doomed
-                .entry(group)
-                .and_modify(|doomed| doomed.recorded = Some(roles));
-        }
-        for id in ready {
-            let Some(doomed) = self.doomed.get_mut(&id) else {
-                continue;
-            };
-            doomed.stage = Stage::Running;
-            let roles = doomed.recorded.replace(Vec::new()).unwrap_or_default();
-            if roles.is_empty() {
-                self.start(id);
-            } else {
-                roles
-                    .iter()
-                    .for_each(|id| self.log.start(Item::resource(id)));
-                self.running
-                    .spawn(delete_roles(self.sweep.arm.clone(), id, roles));
-            }
-        }
         Ok(())
-    }
-
-    fn start(&mut self, group: ArmId) {
-        self.log.start(Item::resource(&group));
-        let created = self.doomed.get(&group).and_then(|doomed| doomed.created);
-        let arm = self.sweep.arm.clone();
-        self.running
-            .spawn(delete_group(arm, group, created, self.gone));
-    }
-
-    async fn collect(&mut self) {
-        let mut next = self.running.join_next().await;
-        if !self.running.is_empty() {
-            sleep(BATCH_PAUSE).await;
-        }
-        while let Some(joined) = next {
-            // A task that died leaves its group reported as begun and not confirmed.
-            if let Ok(attempt) = joined {
-                self.note(attempt);
-            }
-            next = self.running.try_join_next();
-        }
-        // What could not be closed now goes with the next batch.
-        self.close_intents().await.ok();
-    }
-
-    fn note(&mut self, attempt: Attempt) {
-        match attempt {
-            Attempt::Roles { group, results } => {
-                for (role, result) in results {
-                    let item = Item::resource(&role);
-                    self.to_close.extend(result.is_ok().then_some(role));
-                    let outcome = result.map_or_else(Outcome::left, |()| Outcome::Deleted);
-                    self.log.settle(item, outcome);
-                }
-                self.start(group);
-            }
-            Attempt::Group {
-                group,
-                gone_before,
-                result,
-            } => self.note_group(group, gone_before, result),
-        }
-    }
-
-    fn note_group(&mut self, group: ArmId, gone_before: usize, result: Result<(), ArmError>) {
-        match result {
-            Ok(()) => self.mark_gone(&group),
-            Err(error) if error.kind() == ErrorKind::Locked => {
-                self.spare(
-                    &group,
-                    Keep::Locked {
-                        lock: error.to_string(),
-                    },
-                );
-            }
-            Err(error) => {
-                self.log
-                    .settle(Item::resource(&group), Outcome::left(&error));
-                self.doomed.entry(group).and_modify(|doomed| {
-                    doomed.stage = match error.kind() {
-                        ErrorKind::InUse if !doomed.retried => Stage::Pinned { gone_before },
-                        _ => Stage::Failed,
-                    };
-                });
-            }
-        }
-    }
-
-    /// Names show only the usual order. A NIC in any other group can pin a subnet too.
-    fn requeue_pinned(&mut self) -> bool {
-        let mut requeued = false;
-        for doomed in self.doomed.values_mut() {
-            if matches!(doomed.stage, Stage::Pinned { gone_before } if gone_before < self.gone) {
-                (doomed.stage, doomed.retried, requeued) = (Stage::Waiting, true, true);
-            }
-        }
-        requeued
     }
 
     fn mark_gone(&mut self, id: &ArmId) {
@@ -382,7 +319,8 @@ impl<F: Fleet> Run<'_, '_, F> {
         self.log.settle(Item::resource(id), reason.clone().into());
         self.kept.insert(id.clone(), reason);
         if let Some(roles) = self.doomed.remove(id).and_then(|doomed| doomed.recorded) {
-            self.to_close.extend(roles.into_iter().chain([id.clone()]));
+            self.to_close
+                .extend(roles.into_iter().map(|it| it.id).chain([id.clone()]));
         }
     }
 

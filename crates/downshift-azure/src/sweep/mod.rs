@@ -3,7 +3,9 @@
 //! `downshift_core::sweep` decides; this gathers the evidence and acts on it. Evidence that is
 //! missing or not credible ends a phase with nothing more deleted.
 
+mod contents;
 mod dns;
+mod gate;
 mod group;
 mod groups;
 mod report;
@@ -14,7 +16,7 @@ mod survey;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use downshift_core::azure::{ArmId, PROTECTION_TAG};
+use downshift_core::azure::{ArmId, types};
 use downshift_core::sweep::{GroupRules, Owner, Patterns};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
@@ -23,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::dns::remove_cluster_records;
 use self::report::Log;
 pub use self::report::{Ending, Item, ItemKind, Outcome, Phase, Progress};
+pub use self::roles::OrphanedRole;
 use self::survey::Surveyor;
 use crate::{Arm, Lookup, SetupError};
 
@@ -95,6 +98,13 @@ pub trait Fleet: Sync {
 
     /// Takes them out again: each is confirmed gone, or was spared after all.
     fn close_intent(&self, ids: &[ArmId]) -> impl Future<Output = Result<(), String>> + Send;
+
+    /// Records that a role stays for the clusters that use it, so that it can go with the last.
+    fn leave_for_others(
+        &self,
+        role: &OrphanedRole,
+        why: &str,
+    ) -> impl Future<Output = Result<(), String>> + Send;
 
     fn progress(&self, progress: Progress<'_>);
 }
@@ -199,7 +209,7 @@ pub fn zone_id(subscription: &str, text: &str) -> Result<ArmId, SetupError> {
         let zone = zone.strip_suffix('.').unwrap_or(zone);
         ArmId::group(subscription, group)
             .ok()?
-            .resource("Microsoft.Network/dnsZones", zone)
+            .resource(types::PUBLIC_ZONE, zone)
             .ok()
     };
     parse().ok_or_else(|| {
@@ -226,4 +236,19 @@ pub async fn check_zones(arm: &Arm, zones: &[ArmId]) -> Result<(), SetupError> {
         }
     }
     Ok(())
+}
+
+/// Refuses a `--dns-zone-rg-name` that is proved not to exist: no role is found on such a group.
+pub async fn check_dns_group(arm: &Arm, group: &ArmId) -> Result<(), SetupError> {
+    match arm.get(group).await {
+        Ok(Lookup::GroupNotFound) => Err(SetupError::new(
+            format!(
+                "there is no resource group {} in subscription {}",
+                group.name(),
+                group.subscription()
+            ),
+            "correct --dns-zone-rg-name",
+        )),
+        _ => Ok(()),
+    }
 }

@@ -57,6 +57,9 @@ pub struct Item {
     pub name: String,
     #[serde(flatten)]
     pub outcome: Outcome,
+    /// For a group: the volumes, snapshots and storage accounts that go with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data: Vec<String>,
     /// Both are set only where a deletion was attempted; `ended` only if we saw it end.
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
@@ -133,6 +136,7 @@ impl Item {
             id,
             name,
             outcome,
+            data: Vec::new(),
             started: None,
             ended: None,
         }

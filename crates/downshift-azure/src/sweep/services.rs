@@ -3,11 +3,15 @@
 //! A service's tags name its cluster, so a later run finds it again without the ledger.
 
 use downshift_core::azure::{ArmId, types};
+use downshift_core::proof::Recheck;
 use downshift_core::sweep::{Keep, LinkService, plan_services};
+use futures::FutureExt;
+use tokio::time::Instant;
 
+use super::gate::still_free;
 use super::report::Log;
 use super::survey::Survey;
-use super::{Fleet, Item, ItemKind, Outcome, PROTECTION_TAG, Sweep};
+use super::{Fleet, Item, ItemKind, Outcome, Sweep};
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
 const KIND_TAG: &str = "hypershift.openshift.io_resource-type";
@@ -31,7 +35,9 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
     let (arm, settings) = (sweep.arm, sweep.settings);
     // Read before their owners, as records are.
     let listed = arm
-        .list_of_type(&settings.subscription, types::PRIVATE_LINK_SERVICE)
+        .list_subscription(&settings.subscription, |it| {
+            it.id.is_a(types::PRIVATE_LINK_SERVICE)
+        })
         .await
         .map_err(|error| format!("cannot list the private link services: {error}"))?;
     let mut pending: Vec<_> = listed.iter().filter_map(describe).collect();
@@ -53,7 +59,14 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
                     sweep.surveyor.confirm_absent(&survey, likely).await?;
                     log.queue(item.clone());
                     let start = || log.start(item.clone());
-                    let removed = remove(arm, &service, &survey, settings.dry_run, start).await;
+                    let is_free = |clusters: &[_]| {
+                        let plan = plan_services(&rules, vec![service.clone()], &groups, clusters);
+                        plan.iter().all(|(_, reason)| reason.is_none())
+                    };
+                    let (since, fleet) = (Instant::now(), sweep.fleet);
+                    let recheck = || still_free(since, fleet.clusters(), is_free).boxed();
+                    let removed =
+                        remove(arm, &service, &survey, settings.dry_run, start, &recheck).await;
                     removed.unwrap_or_else(|error| match error.kind() {
                         ErrorKind::Changed => Keep::Rewritten.into(),
                         ErrorKind::Locked => Outcome::from(Keep::Locked {
@@ -79,12 +92,15 @@ async fn remove(
     survey: &Survey,
     dry_run: bool,
     start: impl Fn(),
+    recheck: Recheck<'_>,
 ) -> Result<Outcome, ArmError> {
     let id = &service.id;
     let Lookup::Found(home) = arm.get(&id.group_id()).await? else {
         return Ok(Outcome::Deleted);
     };
-    if home.tag(PROTECTION_TAG).is_some() {
+    let is_protected =
+        |found: Lookup| matches!(found, Lookup::Found(it) if it.protection().is_some());
+    if home.protection().is_some() || is_protected(arm.get(id).await?) {
         return Ok(Keep::Protected.into());
     }
     let connections = arm.list_children(id, "privateEndpointConnections").await?;
@@ -98,14 +114,15 @@ async fn remove(
     }
     start();
     for connection in connections.iter().filter(|it| it.id.is_within(id)) {
-        arm.delete(&connection.id, connection.etag.as_deref())
+        arm.delete(&connection.id, connection.etag.as_deref(), recheck)
             .await?;
     }
     if let Lookup::Found(found) = arm.get(id).await? {
         if describe(&found).is_none_or(|now| now.cluster != service.cluster) {
             return Ok(Keep::Rewritten.into());
         }
-        arm.delete_and_confirm(id, found.etag.as_deref()).await?;
+        arm.delete_and_confirm(id, found.etag.as_deref(), recheck)
+            .await?;
     }
     Ok(Outcome::Deleted)
 }

@@ -5,10 +5,13 @@ use std::sync::LazyLock;
 
 use downshift_azure::{Arm, AuthMethod, Credentials, Endpoints};
 use downshift_core::azure::ArmId;
+use downshift_core::proof::Recheck;
 use downshift_emulator::{Emulator, JournalEntry, Method, Principal, Resource, Subscription};
 use tempfile::NamedTempFile;
 
 pub static EMULATOR: LazyLock<Emulator> = LazyLock::new(|| Emulator::start().unwrap());
+
+pub const STILL_HOLDS: Recheck<'static> = &|| Box::pin(async { true });
 
 pub struct Cloud {
     pub azure: Subscription,

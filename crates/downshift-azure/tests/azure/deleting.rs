@@ -4,7 +4,7 @@ use downshift_azure::{ErrorKind, Lookup};
 use downshift_emulator::{ArmError, Fault, LockLevel, Record, Reply, Resource, When};
 use serde_json::json;
 
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, STILL_HOLDS};
 
 #[tokio::test]
 async fn both_kinds_of_operation_are_followed_to_their_end() {
@@ -17,10 +17,10 @@ async fn both_kinds_of_operation_are_followed_to_their_end() {
     let vm = cloud.add(Resource::vm("g", "m"));
     for id in [vm.clone(), vm.group_id()] {
         let before = cloud.azure.journal().len();
-        cloud.arm.delete(&id, None).await.unwrap();
+        cloud.arm.delete(&id, None, STILL_HOLDS).await.unwrap();
         assert!(!cloud.exists(&id));
         assert!(cloud.azure.journal().len() - before <= 3);
-        assert_eq!(cloud.arm.delete(&id, None).await, Ok(()));
+        assert_eq!(cloud.arm.delete(&id, None, STILL_HOLDS).await, Ok(()));
     }
     let deletes = cloud.deletes();
     assert!(deletes[0].query.contains("forceDeletion=true"));
@@ -34,7 +34,14 @@ async fn both_kinds_of_operation_are_followed_to_their_end() {
 #[tokio::test]
 async fn refusals_say_what_they_mean() {
     let cloud = Cloud::new();
-    let kind = async |id, etag| cloud.arm.delete(id, etag).await.unwrap_err().kind();
+    let kind = async |id, etag| {
+        cloud
+            .arm
+            .delete(id, etag, STILL_HOLDS)
+            .await
+            .unwrap_err()
+            .kind()
+    };
     let [nic, disk] = [Resource::nic, Resource::disk].map(|new| cloud.add(new("g", "x")));
     let vm = cloud.add(
         Resource::vm("g", "m")
@@ -67,7 +74,7 @@ async fn refusals_say_what_they_mean() {
     assert_eq!(
         cloud
             .arm
-            .delete_and_confirm(&record, found.etag.as_deref())
+            .delete_and_confirm(&record, found.etag.as_deref(), STILL_HOLDS)
             .await,
         Ok(())
     );
@@ -86,7 +93,7 @@ async fn refusals_that_clear_by_themselves_are_outlasted() {
     cloud
         .azure
         .inject(When::delete("/n").nth(3), Fault::DropReply);
-    cloud.arm.delete(&nic, None).await.unwrap();
+    cloud.arm.delete(&nic, None, STILL_HOLDS).await.unwrap();
     assert!(!cloud.exists(&nic));
 }
 
@@ -99,12 +106,16 @@ async fn an_operation_that_fails_or_lies_is_no_success() {
         let cloud = Cloud::new();
         let vm = cloud.add(Resource::vm("g", "m"));
         cloud.azure.inject(When::delete("/m"), fault);
-        assert!(cloud.arm.delete(&vm, None).await.is_err());
+        assert!(cloud.arm.delete(&vm, None, STILL_HOLDS).await.is_err());
     }
     let cloud = Cloud::new();
     let vm = cloud.add(Resource::vm("g", "m"));
     cloud.azure.inject(When::delete("/m"), Fault::OperationLies);
-    let error = cloud.arm.delete_and_confirm(&vm, None).await.unwrap_err();
+    let error = cloud
+        .arm
+        .delete_and_confirm(&vm, None, STILL_HOLDS)
+        .await
+        .unwrap_err();
     assert_eq!(error.code(), "DeletionUnconfirmed");
 }
 
@@ -116,7 +127,7 @@ async fn an_unreadable_operation_is_followed_by_reading_the_resource() {
         .configure(|settings| settings.latency.vm = Duration::from_millis(3500));
     cloud.azure.inject(When::poll(), ArmError::NotFound);
     let vm = cloud.add(Resource::vm("g", "m"));
-    cloud.arm.delete(&vm, None).await.unwrap();
+    cloud.arm.delete(&vm, None, STILL_HOLDS).await.unwrap();
     assert!(!cloud.exists(&vm));
 }
 
@@ -126,7 +137,11 @@ async fn a_group_that_rolls_back_is_noticed_with_or_without_its_operation() {
     let vnet = cloud.add(Resource::vnet("net", "pinned"));
     let subnet = cloud.add(Resource::subnet(vnet.as_str(), "default"));
     cloud.add(Resource::nic("main", "n").uses(subnet.as_str()));
-    let error = cloud.arm.delete(&vnet.group_id(), None).await.unwrap_err();
+    let error = cloud
+        .arm
+        .delete(&vnet.group_id(), None, STILL_HOLDS)
+        .await
+        .unwrap_err();
     assert_eq!(
         error.to_string(),
         "ResourceGroupDeletionBlocked: could not delete pinned (InUseSubnetCannotBeDeleted)"
@@ -134,7 +149,11 @@ async fn a_group_that_rolls_back_is_noticed_with_or_without_its_operation() {
     cloud
         .azure
         .inject(When::poll(), ArmError::AuthorizationFailed);
-    let error = cloud.arm.delete(&vnet.group_id(), None).await.unwrap_err();
+    let error = cloud
+        .arm
+        .delete(&vnet.group_id(), None, STILL_HOLDS)
+        .await
+        .unwrap_err();
     assert_eq!(error.code(), "DeletionRolledBack");
 }
 
@@ -145,7 +164,12 @@ async fn two_deletions_of_one_group_both_see_it_go() {
         .azure
         .configure(|settings| settings.latency.group = Duration::from_millis(800));
     let group = cloud.add(Resource::group("g"));
-    let delete = async || (cloud.arm.delete(&group, None).await, cloud.exists(&group));
+    let delete = async || {
+        (
+            cloud.arm.delete(&group, None, STILL_HOLDS).await,
+            cloud.exists(&group),
+        )
+    };
     assert_eq!(
         tokio::join!(delete(), delete()),
         ((Ok(()), false), (Ok(()), false))
@@ -159,7 +183,7 @@ async fn every_ending_that_microsofts_clients_know_ends_the_polling() {
         let vm = cloud.add(Resource::vm("g", "m"));
         let reply = Fault::Reply(Reply::json(200, &ending));
         let polls = cloud.azure.inject(When::poll().times(2), reply);
-        let result = cloud.arm.delete(&vm, None).await;
+        let result = cloud.arm.delete(&vm, None, STILL_HOLDS).await;
         (
             result.map_err(|error| error.code().to_owned()),
             polls.hits(),
@@ -191,6 +215,6 @@ async fn an_operation_is_followed_even_from_a_200() {
     cloud
         .azure
         .inject(When::poll(), Fault::Reply(Reply::json(200, &failed)));
-    let error = cloud.arm.delete(&nic, None).await.unwrap_err();
+    let error = cloud.arm.delete(&nic, None, STILL_HOLDS).await.unwrap_err();
     assert_eq!(error.code(), "NicInUse");
 }

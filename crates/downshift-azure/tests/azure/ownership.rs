@@ -78,6 +78,8 @@ impl Court {
             Sighting::Ours(..) => "ours",
             Sighting::Refused(_) => "refused",
             Sighting::Kept(_) => "kept",
+            Sighting::Protected(_) => "protected",
+            Sighting::Unknown(_) => "unknown",
             Sighting::Attached(_) => "attached",
             other => panic!("{other:?}"),
         }
@@ -122,16 +124,42 @@ async fn nothing_is_proved_while_another_cluster_has_the_infra_id() {
 }
 
 #[tokio::test]
-async fn a_vm_made_after_the_cluster_had_gone_is_its_successors() {
+async fn whatever_was_made_after_the_cluster_had_gone_is_its_successors() {
     let hour = std::time::Duration::from_secs(3600);
     let mut court = Court::in_group(HOME);
     court.cluster.gone_since = Some(jiff::Timestamp::now() - hour);
-    let vm = |name| Resource::vm(HOME, name).tag(OURS, "owned");
-    assert_eq!(
-        court.judge(Role::Vm, vm("old").aged(hour * 2)).await,
-        "ours"
+    let tagged = |kind| Resource::generic(HOME, kind, "a").tag(OURS, "owned");
+    let address = Resource::public_ip(HOME, "b").tag("k8s-azure-service", "default/web");
+    let dns = court.cloud.add(Resource::group("dns"));
+    let name = azure::role_assignment("demo-x7k2p", "ingress", &dns);
+    let (ingress, role) = (
+        court.cloud.azure.principal("ingress"),
+        downshift_emulator::Role::Contributor,
     );
-    assert_eq!(court.judge(Role::Vm, vm("new")).await, "refused");
+    let cases = [
+        (Role::DerivedGroup, Resource::group("demo-nsg-demo-x7k2p")),
+        (Role::Vm, Resource::vm(HOME, "a").tag(OURS, "owned")),
+        (Role::Disk, Resource::disk(HOME, "a_OSDisk")),
+        (Role::Nic, tagged(types::NIC)),
+        (Role::AvailabilitySet, tagged(types::AVAILABILITY_SET)),
+        (Role::Guest, address),
+        (Role::Named, Resource::vnet(HOME, "demo-demo-x7k2p")),
+        (
+            Role::PrivateZone,
+            Resource::private_dns_zone(HOME, "demo.hypershift.local"),
+        ),
+        (
+            Role::RoleAssignment,
+            Resource::role_assignment(dns.as_str(), name.name(), &ingress, role),
+        ),
+    ];
+    for (role, resource) in cases {
+        let id = court.cloud.add(resource.clone().aged(hour * 2));
+        let sighting = court.inspect(role, id.clone()).await;
+        assert!(matches!(sighting, Sighting::Ours(..)), "{id}: {sighting:?}");
+        court.cloud.azure.remove(id.as_str());
+        assert_eq!(court.judge(role, resource).await, "refused", "{id}");
+    }
 }
 
 #[tokio::test]
@@ -163,8 +191,8 @@ async fn a_vm_reveals_its_os_disk_and_its_tagged_nics_and_holds_them() {
 #[tokio::test]
 async fn a_protected_group_is_kept_with_all_that_is_in_it() {
     let court = Court::in_group(HOME);
-    let group = Resource::group(HOME).tag(azure::PROTECTION_TAG, "");
-    assert_eq!(court.judge(Role::DerivedGroup, group).await, "kept");
+    let group = Resource::group(HOME).tag("DO-NOT-DELETE", "");
+    assert_eq!(court.judge(Role::DerivedGroup, group).await, "protected");
     let vm = Resource::vm(HOME, "a").tag(OURS, "owned");
     assert_eq!(court.judge(Role::Vm, vm).await, "refused");
 }
@@ -189,14 +217,15 @@ async fn a_role_assignment_needs_the_name_that_the_infra_id_gives() {
     let protect = |name| {
         court
             .cloud
-            .add(Resource::group(name).tag(azure::PROTECTION_TAG, ""))
+            .add(Resource::group(name).tag("DO-NOT-DELETE", ""))
     };
     let (home, dns) = (protect(HOME), protect("dns"));
-    let judge = |infra_id, component, scope| {
-        court.inspect(
-            Role::RoleAssignment,
-            azure::role_assignment(infra_id, component, scope),
-        )
+    let identity = court.cloud.azure.principal("ingress");
+    let judge = |infra_id, component, scope: &ArmId| {
+        let id = azure::role_assignment(infra_id, component, scope);
+        let role = downshift_emulator::Role::Contributor;
+        let made = Resource::role_assignment(scope.as_str(), id.name(), &identity, role);
+        court.sighting(Role::RoleAssignment, made)
     };
     assert!(matches!(
         judge("demo-x7k2p", "ingress", &dns).await,
@@ -204,7 +233,7 @@ async fn a_role_assignment_needs_the_name_that_the_infra_id_gives() {
     ));
     assert!(matches!(
         judge("demo-x7k2p", "ingress", &home).await,
-        Sighting::Kept(_)
+        Sighting::Protected(_)
     ));
     assert!(matches!(
         judge("demo-x7k2p2", "ingress", &dns).await,
@@ -265,13 +294,16 @@ async fn a_base_domain_is_learnt_only_from_a_zone_with_the_clusters_own_link() {
         court.cloud.add(Resource::vnet_link(&zone, name));
     };
     let adapter = Azure::new(court.cloud.arm.clone());
-    let learnt = async || adapter.base_domain(&court.cluster).await.unwrap();
+    let learnt = async || adapter.private_zones(&court.cluster).await.unwrap();
     link("demo.namesake.test", "demo-demo-other");
     link("demo2.neighbour.test", "demo-demo-x7k2p");
     link("demo.hypershift.local", "private-router-vnet-link");
-    assert_eq!(learnt().await, None);
+    assert_eq!(learnt().await.base_domain, None);
+    assert_eq!(learnt().await.unlinked, []);
+    let unlinked = (court.cloud).add(Resource::private_dns_zone(HOME, "demo.unlinked.test"));
+    assert_eq!(learnt().await.unlinked, [unlinked]);
     link("demo-azurecluster.ours.test", "demo-demo-x7k2p");
-    assert_eq!(learnt().await.as_deref(), Some("ours.test"));
+    assert_eq!(learnt().await.base_domain.as_deref(), Some("ours.test"));
 }
 
 #[tokio::test]

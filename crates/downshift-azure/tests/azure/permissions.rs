@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use downshift_azure::Azure;
 use downshift_core::azure::{ArmId, role_assignment, types};
 use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
-use downshift_core::proof::{Owner, Sighting};
-use downshift_core::resource::{Resource as Claim, Role};
+use downshift_core::proof::{Consent, Owner, Sighting};
+use downshift_core::resource::{CloudId, Resource as Claim, Role};
 use downshift_emulator::{self as emulator, Fault, JournalEntry, Method, Resource, When};
 use futures::future::join_all;
 use serde_json::Value;
 
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, STILL_HOLDS};
 use crate::sweep_groups::ingress_role;
 use crate::sweep_world::{DEAD, World};
 
@@ -55,6 +55,18 @@ fn taken(cloud: &Cloud) -> BTreeSet<String> {
     cloud.azure.journal().iter().map(action).collect()
 }
 
+fn address(record: &ArmId) -> &'static str {
+    match record.as_str().contains("/AAAA/") {
+        true => "2001:db8::1",
+        false => "203.0.113.9",
+    }
+}
+
+fn zones(cloud: &Cloud) -> [ArmId; 2] {
+    [types::PUBLIC_ZONE, types::PRIVATE_ZONE]
+        .map(|kind| cloud.id(Resource::generic("zones", kind, "example.test")))
+}
+
 /// Looks and deletes as the loop does, until each is gone.
 async fn clear(cloud: &Cloud, resources: Vec<(Role, ArmId)>) {
     let home = cloud.azure.group_id(HOME).parse().unwrap();
@@ -63,21 +75,29 @@ async fn clear(cloud: &Cloud, resources: Vec<(Role, ArmId)>) {
         infra_id: "demo-x7k2p".into(),
         cluster_id: "id".into(),
         platform: Platform::Azure,
-        azure: Some(AzureSite::in_group(home)),
+        base_domain: "example.test".into(),
+        azure: Some(AzureSite {
+            zones: zones(cloud).to_vec(),
+            ..AzureSite::in_group(home)
+        }),
         ..Identity::named(ClusterName::new("clusters", "demo"))
     };
-    let (azure, owner) = (Azure::new(cloud.arm.clone()), Owner::new(&cluster, &[]));
+    let owner = Owner::new(&cluster, &[]).with(Consent {
+        guest_data: true,
+        ..Consent::default()
+    });
+    let azure = Azure::new(cloud.arm.clone());
     let clear_one = async |(role, id): (Role, ArmId)| {
         let claim = Claim {
             id: id.clone().into(),
             role,
             holder: "a test".into(),
             since: None,
-            found_through: None,
+            found_through: (role == Role::Wildcard).then(|| CloudId::Opaque(address(&id).into())),
         };
         for _ in 0..2 {
             if let Sighting::Ours(proof, _) = azure.inspect(&owner, &claim).await {
-                azure.delete(proof).await;
+                azure.delete(proof, STILL_HOLDS).await;
             }
         }
         assert!(!cloud.exists(&id), "{id}");
@@ -100,8 +120,10 @@ async fn the_unstick_role_is_what_finishing_a_deletion_takes() {
     let service = cloud.add(service.tag("kubernetes.io_cluster_demo", "owned"));
     cloud.add(Resource::endpoint_connection(service.as_str(), "old"));
     let endpoint = cloud.add(Resource::private_endpoint(HOME, "private-router-pe"));
+    let snapshot = Resource::generic(HOME, types::SNAPSHOT, "a").tag(GUESTS, "owned");
+    let snapshot = snapshot.tag("source_volume_id", "pvc-1");
     let search = cloud.id(Resource::generic(HOME, "downshift/guestResources", "a"));
-    let resources = vec![
+    let mut resources = vec![
         (Role::Vm, tagged(types::VM, PROVIDERS)),
         (Role::Disk, tagged(types::DISK, PROVIDERS)),
         (Role::Nic, tagged(types::NIC, PROVIDERS)),
@@ -112,12 +134,24 @@ async fn the_unstick_role_is_what_finishing_a_deletion_takes() {
         ),
         (Role::GuestSearch, search),
         (Role::Guest, tagged(types::LOAD_BALANCER, GUESTS)),
-        (Role::Guest, tagged(types::SNAPSHOT, GUESTS)),
+        (Role::Guest, cloud.add(snapshot)),
         (Role::Guest, tagged(types::STORAGE_ACCOUNT, GUESTS)),
         (Role::PrivateEndpoint, endpoint),
         (Role::PrivateZoneLink, link),
         (Role::PrivateLinkService, service),
     ];
+    for zone in zones(&cloud) {
+        cloud.add(Resource::with_id(zone.as_str()));
+        for (kind, list, field) in [
+            ("A", "ARecords", "ipv4Address"),
+            ("AAAA", "AAAARecords", "ipv6Address"),
+        ] {
+            let id = zone.child(kind, "*.apps.demo").unwrap();
+            let values = serde_json::json!([{ field: address(&id) }]);
+            let record = Resource::with_id(id.as_str()).property(list, values);
+            resources.push((Role::Wildcard, cloud.add(record)));
+        }
+    }
     // Only a deletion that leaves its resource behind has its operation read.
     for kind in [types::VM, types::DISK] {
         cloud
@@ -176,5 +210,11 @@ async fn a_role_on_the_group_is_enough_for_a_storage_account() {
     cloud.azure.revoke(&cloud.caller);
     let group = account.group_id();
     (cloud.azure).grant(&cloud.caller, emulator::Role::Contributor, group.as_str());
-    assert_eq!(cloud.arm.delete_and_confirm(&account, None).await, Ok(()));
+    assert_eq!(
+        cloud
+            .arm
+            .delete_and_confirm(&account, None, STILL_HOLDS)
+            .await,
+        Ok(())
+    );
 }

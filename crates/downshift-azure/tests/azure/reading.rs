@@ -9,7 +9,7 @@ use downshift_emulator::{
 use futures::future::join_all;
 use serde_json::json;
 
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, STILL_HOLDS};
 
 #[tokio::test]
 async fn a_resource_is_found_missing_or_gone_with_its_group() {
@@ -75,9 +75,19 @@ async fn an_unknown_types_version_is_looked_up_once() {
         When::list("/Microsoft.KeyVault").times(1),
         ArmError::ResourceNotFound,
     );
-    assert!(cloud.arm.delete(&vaults[0], None).await.is_err());
+    assert!(
+        cloud
+            .arm
+            .delete(&vaults[0], None, STILL_HOLDS)
+            .await
+            .is_err()
+    );
     for vault in &vaults {
-        cloud.arm.delete_and_confirm(vault, None).await.unwrap();
+        cloud
+            .arm
+            .delete_and_confirm(vault, None, STILL_HOLDS)
+            .await
+            .unwrap();
     }
     let lookups = cloud
         .azure
@@ -200,7 +210,7 @@ async fn no_link_leads_to_another_origin() {
             .code(),
         "ForeignLink"
     );
-    assert_eq!(cloud.arm.delete(&vm, None).await, Ok(()));
+    assert_eq!(cloud.arm.delete(&vm, None, STILL_HOLDS).await, Ok(()));
     let mut redirect = Reply::empty(307);
     redirect.headers.push(("location".into(), elsewhere));
     cloud.azure.inject(When::any(), Fault::Reply(redirect));

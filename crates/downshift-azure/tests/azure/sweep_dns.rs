@@ -154,7 +154,8 @@ async fn destroy(world: &World, cluster: &Owner, dry_run: bool) -> Phase {
         arm,
         zones,
         cluster,
-        world.fleet.clusters(),
+        &[],
+        &|| Box::pin(world.fleet.clusters()),
         dry_run,
         &stop(),
     ))

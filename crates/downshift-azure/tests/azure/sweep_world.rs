@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_azure::sweep::{
-    Ending, Fleet, Intent, Outcome, Phase, Progress, Settings, Stop, Sweep,
+    Ending, Fleet, Intent, OrphanedRole, Outcome, Phase, Progress, Settings, Stop, Sweep,
 };
 use downshift_core::azure::ArmId;
 use downshift_core::sweep::{Keep, Owner, Patterns, Preset};
@@ -29,6 +29,7 @@ pub struct FleetState {
     pub unreadable: bool,
     pub ledger: BTreeSet<ArmId>,
     pub ever_in_ledger: BTreeSet<ArmId>,
+    pub left_for_others: Vec<ArmId>,
     pub ledger_is_down: bool,
     pub settled: usize,
 }
@@ -56,6 +57,11 @@ impl Fleet for TestFleet {
 
     async fn close_intent(&self, ids: &[ArmId]) -> Result<(), String> {
         self.0.lock().ledger.retain(|id| !ids.contains(id));
+        Ok(())
+    }
+
+    async fn leave_for_others(&self, role: &OrphanedRole, _why: &str) -> Result<(), String> {
+        self.0.lock().left_for_others.push(role.id.clone());
         Ok(())
     }
 

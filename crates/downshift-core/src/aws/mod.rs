@@ -13,7 +13,7 @@ pub use marks::{Marks, cluster_tag};
 pub use namesakes::objection;
 pub use ownership::{is_wanted, prove};
 
-use crate::resource::Resource;
+use crate::resource::{Resource, Role};
 
 /// Lower goes first: a security group cannot go while anything uses it, nor a service while an
 /// endpoint is connected to it.
@@ -25,4 +25,15 @@ pub fn teardown_order(resource: &Resource) -> u8 {
         Some(_) => 0,
         None => u8::MAX,
     }
+}
+
+/// A search for all of the cluster's instances.
+pub fn instance_search(cluster: &crate::model::Identity) -> Option<Resource> {
+    Some(Resource {
+        id: search(cluster, AwsKind::TaggedInstances)?.into(),
+        role: Role::InstanceSearch,
+        holder: format!("HostedCluster {}", cluster.name.name),
+        since: cluster.created,
+        found_through: None,
+    })
 }

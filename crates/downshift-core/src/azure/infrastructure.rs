@@ -1,7 +1,8 @@
 //! What `create cluster azure` made around a cluster, and so what `destroy` removes.
 
-use uuid::Uuid;
-
+use super::roles::{
+    MAIN_ONLY_COMPONENTS, NSG_COMPONENTS, VNET_COMPONENTS, ingress_assignments, role_assignment,
+};
 use super::{ArmId, search, types};
 use crate::model::{AzureSite, Identity};
 use crate::proof::Owner;
@@ -15,6 +16,8 @@ pub struct Teardown {
     pub preserve_group: bool,
     pub keeps_guest_resources: bool,
     pub dns_zone_group: Option<String>,
+    /// Private zones that may be those of a cluster whose base domain is unknown.
+    pub unlinked_zones: Vec<ArmId>,
 }
 
 pub struct DerivedGroups {
@@ -44,43 +47,6 @@ impl DerivedGroups {
     pub fn contains(&self, group: &ArmId) -> bool {
         [&self.main, &self.vnet, &self.nsg].contains(&group)
     }
-}
-
-const NSG_COMPONENTS: &[&str] = &["cpo", "cloud-provider", "azure-file"];
-const VNET_COMPONENTS: &[&str] = &[
-    "cpo",
-    "cloud-provider",
-    "azure-file",
-    "ingress",
-    "capz",
-    "cncc",
-];
-const MAIN_ONLY_COMPONENTS: &[&str] = &[
-    "azure-disk",
-    "ciro",
-    "ciroWI",
-    "azure-diskWI",
-    "azure-fileWI",
-];
-
-/// The assignment that gives a component its role on a group. The hash minds the group's case.
-pub fn role_assignment(infra_id: &str, component: &str, scope: &ArmId) -> ArmId {
-    let scope_text = format!(
-        "/subscriptions/{}/resourceGroups/{}",
-        scope.subscription(),
-        scope.group_name()
-    );
-    let seed = format!("{infra_id}-{component}-{scope_text}");
-    let name = Uuid::new_v5(&Uuid::NAMESPACE_DNS, seed.as_bytes());
-    ArmId::unchecked(format!(
-        "{scope_text}/providers/{}/{name}",
-        types::ROLE_ASSIGNMENT
-    ))
-}
-
-pub fn is_own_role_assignment(cluster: &Identity, id: &ArmId) -> bool {
-    let mut components = VNET_COMPONENTS.iter().chain(MAIN_ONLY_COMPONENTS);
-    components.any(|component| role_assignment(&cluster.infra_id, component, &id.group_id()) == *id)
 }
 
 /// What `create cluster` puts in the cluster's group. None of it is tagged, so the exact name is
@@ -169,34 +135,39 @@ pub fn infrastructure(owner: &Owner, teardown: &Teardown) -> Vec<Resource> {
         parts.extend(search(cluster, Role::MachineSearch).map(|id| (id, Role::MachineSearch)));
     }
 
-    let dns = teardown.dns_zone_group.as_ref();
-    let dns = dns.and_then(|name| ArmId::group(site.group.subscription(), name).ok());
     let scopes = [
-        (Some(&site.group), VNET_COMPONENTS),
-        (Some(&site.group), MAIN_ONLY_COMPONENTS),
-        (Some(&vnet), VNET_COMPONENTS),
-        (Some(&nsg), NSG_COMPONENTS),
-        (dns.as_ref(), &["ingress"]),
+        (&site.group, VNET_COMPONENTS),
+        (&site.group, MAIN_ONLY_COMPONENTS),
+        (&vnet, VNET_COMPONENTS),
+        (&nsg, NSG_COMPONENTS),
     ];
-    for (scope, components) in scopes {
+    let roles = scopes.into_iter().flat_map(|(scope, components)| {
+        (components.iter()).map(move |it| (role_assignment(&cluster.infra_id, it, scope), None))
+    });
+    let named = teardown.dns_zone_group.as_ref();
+    let named = named.and_then(|name| ArmId::group(site.group.subscription(), name).ok());
+    // The spec tells where the zone is, even if no flag does.
+    let zones = site.zones.iter().filter(|it| it.is_a(types::PUBLIC_ZONE));
+    let dns_groups = (named.map(|group| (group, None)).into_iter())
+        .chain(zones.map(|zone| (zone.group_id(), Some(zone))));
+    let dns_roles = dns_groups.flat_map(|(group, zone)| {
+        (ingress_assignments(&cluster.infra_id, &group).into_iter()).map(move |id| (id, zone))
+    });
+
+    let unproved = (teardown.unlinked_zones.iter()).map(|id| (id.clone(), Role::PrivateZone));
+    let parts = parts.into_iter().chain(unproved);
+    let mut resources: Vec<_> = parts.map(|(id, role)| part(cluster, id, role)).collect();
+    for (id, zone) in roles.chain(dns_roles) {
         // An assignment on a doomed group goes with it.
-        let Some(scope) = scope.filter(|scope| !doomed.contains(scope)) else {
-            continue;
-        };
-        for component in components {
-            let assignment = (
-                role_assignment(&cluster.infra_id, component, scope),
-                Role::RoleAssignment,
-            );
-            if !parts.contains(&assignment) {
-                parts.push(assignment);
-            }
+        if !doomed.contains(&id.group_id()) && resources.iter().all(|it| it.id.azure() != Some(&id))
+        {
+            resources.push(Resource {
+                found_through: zone.cloned().map(Into::into),
+                ..part(cluster, id, Role::RoleAssignment)
+            });
         }
     }
-    parts
-        .into_iter()
-        .map(|(id, role)| part(cluster, id, role))
-        .collect()
+    resources
 }
 
 /// A resource goes after those of a lower order, which may pin it.
@@ -215,32 +186,5 @@ pub fn teardown_order(cluster: &Identity, resource: &Resource) -> u8 {
         _ if is(&[types::LOAD_BALANCER]) => 4,
         _ if is(&[types::VM]) || resource.role == Role::PrivateZoneLink => 2,
         _ => 3,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn role_assignments_have_the_names_that_creation_gave_them() {
-        let name = |component, group| {
-            let scope = ArmId::group("00000000-0000-0000-0000-000000000000", group).unwrap();
-            role_assignment("demo-x7k2p", component, &scope)
-                .name()
-                .to_owned()
-        };
-        assert_eq!(
-            name("capz", "demo-demo-x7k2p"),
-            "f9fc9d7e-45c9-56b2-920e-0823dbd91d4f"
-        );
-        assert_eq!(
-            name("capz", "demo-vnet-demo-x7k2p"),
-            "33279c52-89c9-5762-bb86-17a991387dd0"
-        );
-        assert_eq!(
-            name("ingress", "os4-common"),
-            "b3bb2f4f-acb8-52d6-b7cf-80b581da3d48"
-        );
     }
 }

@@ -1,30 +1,26 @@
 //! What can be known of a cluster's Azure resources without asking Azure.
 
+mod dns;
 mod id;
 mod infrastructure;
 mod machine;
 mod private_link;
+mod roles;
 mod spec;
 
+pub use dns::{domains, serves, wildcards};
 pub use id::{ArmId, BadArmId};
 pub use infrastructure::{
-    DerivedGroups, Teardown, infrastructure, is_own_role_assignment, named_resources,
-    role_assignment, teardown_order,
+    DerivedGroups, Teardown, infrastructure, named_resources, teardown_order,
 };
 pub(crate) use machine::{machine_resources, reported_deleted};
 pub use private_link::{base_domain_dns, is_own_service_name, link_domain, private_dns};
 pub(crate) use private_link::{private_endpoints, private_link_service};
+pub use roles::{Grant, INGRESS, Use, ingress_assignments, role_assignment};
 pub(crate) use spec::{operators_group, site};
 
 use crate::model::Identity;
 use crate::resource::{Resource, Role};
-
-pub const PROTECTION_TAG: &str = "DO-NOT-DELETE";
-
-/// The reason for which a group with that tag is kept.
-pub fn protected(group: &ArmId) -> String {
-    format!("group {} is tagged {PROTECTION_TAG}", group.name())
-}
 
 /// Resource types.
 pub mod types {
@@ -39,6 +35,7 @@ pub mod types {
     pub const SECURITY_GROUP: &str = "Microsoft.Network/networkSecurityGroups";
     pub const PRIVATE_ENDPOINT: &str = "Microsoft.Network/privateEndpoints";
     pub const PRIVATE_LINK_SERVICE: &str = "Microsoft.Network/privateLinkServices";
+    pub const PUBLIC_ZONE: &str = "Microsoft.Network/dnsZones";
     pub const PRIVATE_ZONE: &str = "Microsoft.Network/privateDnsZones";
     pub const ZONE_LINKS: &str = "virtualNetworkLinks";
     pub const STORAGE_ACCOUNT: &str = "Microsoft.Storage/storageAccounts";
@@ -64,4 +61,16 @@ pub(crate) fn search(cluster: &Identity, role: Role) -> Option<ArmId> {
 pub fn home(cluster: &Identity) -> Option<Resource> {
     let group = cluster.azure.as_ref()?.group.clone();
     Some(infrastructure::part(cluster, group, Role::DerivedGroup))
+}
+
+/// A volume that was seen on one of the cluster's VMs. It is one of the guest search's results, so
+/// it holds up no machine.
+pub fn attached_volume(cluster: &Identity, disk: ArmId) -> Option<Resource> {
+    Some(Resource {
+        id: disk.into(),
+        role: Role::AttachedVolume,
+        holder: format!("HostedControlPlane {}", cluster.name.name),
+        since: cluster.created,
+        found_through: Some(search(cluster, Role::GuestSearch)?.into()),
+    })
 }

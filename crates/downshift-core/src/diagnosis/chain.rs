@@ -139,9 +139,11 @@ impl Linker<'_, '_> {
                 Verdict::Searched => return None,
                 Verdict::Absent(_) => (CloudState::Absent, None),
                 Verdict::Deletable | Verdict::Shared => (CloudState::Present, None),
-                Verdict::Present(why) | Verdict::Kept(why) | Verdict::Protected(why) => {
-                    (CloudState::Present, Some(why))
-                }
+                Verdict::Present(why)
+                | Verdict::Kept(why)
+                | Verdict::Protected(why)
+                | Verdict::InUse(why)
+                | Verdict::Retained(why) => (CloudState::Present, Some(why)),
                 Verdict::Unknown(why) => (CloudState::Unknown, Some(why)),
             };
             Some(CloudAnswer {

@@ -2,6 +2,7 @@
 
 mod elsewhere;
 mod observe;
+mod shared;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -10,10 +11,11 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use self::shared::Sharing;
 use crate::azure::ArmId;
 use crate::guarded::all_guarded;
 use crate::model::{Identity, Object};
-use crate::proof::{Findings, Verdict};
+use crate::proof::{Findings, GuestCleanup, Verdict};
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
 use crate::{orphans, text};
@@ -22,6 +24,8 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// Keeps a record of many failures within a ConfigMap's size.
 pub const REASON_LIMIT: usize = 240;
+
+pub const LEFT_BY_GUEST: &str = "the guest's own clean-up succeeded and left it";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,6 +47,18 @@ pub struct Record {
     /// On AWS, the control plane was seen, so no machine was dropped before anyone looked.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub watched: bool,
+    /// The guest's own clean-up was seen to succeed, so what it left was meant to stay.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guest_cleaned: bool,
+    /// A run had `--override-hold`, so machines older than the HostedCluster hold it no longer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hold_overridden: bool,
+    /// About when the HostedCluster was last seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    seen_at: Option<Timestamp>,
+    /// Set in a record of what a gone cluster left for others that use it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared: Option<Sharing>,
     /// Set from the start of a `destroy` to its end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destroy: Option<DestroyIntent>,
@@ -111,6 +127,10 @@ impl Record {
             labels: None,
             keeps_namespace: false,
             watched: false,
+            guest_cleaned: false,
+            hold_overridden: false,
+            seen_at: None,
+            shared: None,
             destroy: None,
             entries: Vec::new(),
         }
@@ -157,6 +177,20 @@ impl Record {
             .any(|entry| entry.resource.role == Role::SweptGroup)
     }
 
+    /// Whether it is a sweep's or a shared resource's, so that no objects go with it.
+    pub fn has_no_cluster(&self) -> bool {
+        self.shared.is_some() || self.is_of_a_sweep()
+    }
+
+    pub fn guest_cleanup(&self) -> GuestCleanup {
+        let is_search = |entry: &Entry| entry.resource.role == Role::GuestSearch;
+        match self.guest_cleaned {
+            true => GuestCleanup::Succeeded,
+            false if self.entries.iter().any(is_search) => GuestCleanup::Unfinished,
+            false => GuestCleanup::NotAsked,
+        }
+    }
+
     pub fn entry(&self, id: &CloudId) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.resource.id == *id)
     }
@@ -180,12 +214,24 @@ impl Record {
                     state: EntryState::Unverified,
                     reason: String::new(),
                 });
-            } else if resource.role == Role::VmDisk {
-                // The VM that proves the claim is about to be deleted.
+            } else if matches!(
+                resource.role,
+                Role::VmDisk | Role::AttachedVolume | Role::Wildcard
+            ) {
+                // The VM or the address that proves the claim is about to be deleted.
                 self.entries
                     .iter_mut()
                     .for_each(|entry| entry.resource.strengthen(&resource));
             }
+        }
+    }
+
+    /// As [`add`](Self::add), and opens the entries that were closed.
+    pub fn reopen(&mut self, resources: &[Resource]) {
+        self.add(resources.iter().cloned());
+        let is_meant = |entry: &Entry| resources.iter().any(|it| it.id == entry.resource.id);
+        for entry in (self.entries.iter_mut()).filter(|entry| !entry.is_open() && is_meant(entry)) {
+            (entry.state, entry.reason) = (EntryState::Unverified, String::new());
         }
     }
 
@@ -206,9 +252,19 @@ impl Record {
             let (state, reason) = match findings.verdict(&entry.resource.id) {
                 None => continue,
                 Some(Verdict::Absent(_) | Verdict::Searched) => (EntryState::Closed, ""),
-                Some(Verdict::Kept(reason) | Verdict::Protected(reason)) => {
-                    (EntryState::Closed, reason.as_str())
+                Some(Verdict::InUse(reason)) if self.shared.is_some() => {
+                    (EntryState::Present, reason.as_str())
                 }
+                // The news of the clean-up's success can come after the cloud was asked.
+                Some(Verdict::Retained(_))
+                    if self.guest_cleaned && entry.resource.role.is_of_the_guest() =>
+                {
+                    (EntryState::Closed, LEFT_BY_GUEST)
+                }
+                Some(Verdict::Retained(reason)) => (EntryState::Present, reason.as_str()),
+                Some(
+                    Verdict::Kept(reason) | Verdict::Protected(reason) | Verdict::InUse(reason),
+                ) => (EntryState::Closed, reason.as_str()),
                 Some(Verdict::Shared) => (EntryState::Present, "other machines still use it"),
                 Some(Verdict::Deletable) => (EntryState::Present, "it has not been deleted yet"),
                 Some(Verdict::Present(reason)) => (EntryState::Present, reason.as_str()),
@@ -244,6 +300,9 @@ impl Record {
         if self.is_withheld() || self.open_entries().next().is_none() {
             return Vec::new();
         }
+        if self.shared.is_some() {
+            return self.unused_entries(view.inventory);
+        }
         let guarded = self.with_discoveries(all_guarded(view));
         let guarded: HashSet<_> = guarded.iter().map(|resource| &resource.id).collect();
         let is_leak = |Entry { resource, .. }: &&Entry| match resource.role {
@@ -257,6 +316,7 @@ impl Record {
             Role::MachineSearch => {
                 !view.has_workers() && view.capi_cluster().is_none_or(|it| it.is_deleting())
             }
+            Role::Wildcard | Role::AttachedVolume => observe::guest_is_gone(view),
             _ => !guarded.contains(&resource.id),
         };
         self.open_entries().filter(is_leak).collect()
@@ -277,8 +337,9 @@ impl Receipt {
         &self.0
     }
 
+    /// Whether each has an open entry. A closed one leads nobody back to its resource.
     pub fn covers(&self, resources: &[Resource]) -> bool {
-        let has = |resource: &Resource| self.0.entries.iter().any(|e| e.resource.id == resource.id);
+        let has = |resource: &Resource| self.0.entry(&resource.id).is_some_and(Entry::is_open);
         resources.iter().all(has)
     }
 }

@@ -7,9 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Entry, EntryState, Record};
 use crate::guarded::{all_guarded, search};
 use crate::model::{Object, Platform};
-use crate::resource::Role;
+use crate::resource::{Resource, Role};
 use crate::view::View;
 use crate::{aws, azure, finalizer, orphans};
+
+/// How often the ledger is written only to say that the HostedCluster is still there.
+const SIGHTING_LASTS: SignedDuration = SignedDuration::from_mins(10);
 
 impl Entry {
     pub(super) fn close_on_report(&mut self) {
@@ -19,7 +22,7 @@ impl Entry {
 }
 
 /// Whether the guest's clean-up is over. The control plane may stay on for another finalizer.
-fn guest_is_gone(view: &View) -> bool {
+pub(super) fn guest_is_gone(view: &View) -> bool {
     let is_done = |it: &Arc<Object>| it.is_deleting() && !it.has_finalizer(finalizer::HYPERSHIFT);
     view.control_plane().is_none_or(is_done) && !view.has_workers()
 }
@@ -35,6 +38,9 @@ impl Record {
                 self.cluster = view.cluster.clone();
                 self.labels = Some(hosted_cluster.labels.iter().cloned().collect());
                 self.keeps_namespace = view.keeps_namespace;
+                if (self.seen_at).is_none_or(|at| now.duration_since(at) >= SIGHTING_LASTS) {
+                    self.seen_at = Some(now);
+                }
             }
             None => {
                 // Leftovers may not have said where the cluster ran, and a destroy's flags do.
@@ -45,7 +51,7 @@ impl Record {
                 if self.cluster.base_domain.is_empty() {
                     (self.cluster.base_domain).clone_from(&view.cluster.base_domain);
                 }
-                self.cluster.gone_since = self.cluster.gone_since.or(Some(now));
+                self.cluster.gone_since = Some(self.gone_by(now));
             }
         }
         match view.cluster.platform {
@@ -54,10 +60,57 @@ impl Record {
         }
     }
 
+    /// For a HostedCluster that has gone: the time after which what is made is a successor's. If
+    /// nobody was looking when it went, that is soon after it was last seen.
+    pub fn gone_by(&self, now: Timestamp) -> Timestamp {
+        let unwatched = self
+            .seen_at
+            .and_then(|at| at.checked_add(SIGHTING_LASTS).ok());
+        (self.cluster.gone_since).unwrap_or(unwatched.map_or(now, |at| at.min(now)))
+    }
+
+    /// Takes in what controllers report on `object`. A provider's word on a machine counts only for a
+    /// run that cannot ask the cloud.
+    pub fn take_reports(&mut self, object: &Object, trusts_provider: bool) {
+        self.take_word_on_guest(object);
+        if object
+            .condition_is("CloudResourcesDestroyed", true)
+            .is_some()
+        {
+            self.guest_cleaned = true;
+            let open = self.entries.iter_mut().filter(|entry| entry.is_open());
+            open.filter(|entry| entry.resource.role == Role::Wildcard)
+                .for_each(Entry::close_on_report);
+        }
+        if trusts_provider {
+            self.take_word_of(object);
+        }
+    }
+
+    /// Whether the entry of `resource` is closed, and the cluster's objects still say why.
+    pub fn is_reported_gone(&self, view: &View, resource: &Resource) -> bool {
+        if self.entry(&resource.id).is_none_or(Entry::is_open) {
+            return false;
+        }
+        let mut alone = Self::open(self.cluster.clone(), self.deleting_since);
+        alone.add([resource.clone()]);
+        view.objects().for_each(|it| alone.take_reports(it, true));
+        alone.open_entries().next().is_none()
+    }
+
+    /// Opens the search for what the guest made in Azure, and its `*.apps` records.
+    pub fn add_guest(&mut self, view: &View) {
+        self.add(search(view, Role::GuestSearch));
+        self.add(azure::wildcards(view.cluster, None));
+    }
+
     fn observe_azure(&mut self, view: &View, can_ask_cloud: bool, now: Timestamp) {
         const OPERATOR_ORPHANS_AFTER: SignedDuration = SignedDuration::from_mins(10);
         let guarded = all_guarded(view).into_iter();
         self.add(guarded.filter(|resource| resource.role != Role::Unverifiable));
+        if view.opted_in_to_guest_cleanup() && !view.is_live() {
+            self.add(azure::wildcards(view.cluster, None));
+        }
         // A migrated cluster's new copy carries the same tags.
         if !orphans::is_really_deleting(view) {
             return;
@@ -93,19 +146,19 @@ impl Record {
     /// reach the control plane. No other command may act on a destroy's wish, which can be stale.
     pub fn add_guest_of_destroyed(&mut self, view: &View) {
         if view.is_gone() && guest_is_gone(view) {
-            self.add(search(view, Role::GuestSearch));
+            self.add_guest(view);
         }
     }
 
     /// Closes what a controller says that it deleted. Only for a run that cannot ask the cloud.
-    pub fn take_word_of(&mut self, object: &Object) {
+    fn take_word_of(&mut self, object: &Object) {
         let holder = object.to_string();
         let guest_is_clean = object
             .condition_is("CloudResourcesDestroyed", true)
             .is_some();
         for entry in self.entries.iter_mut().filter(|entry| entry.is_open()) {
             let reported = match entry.resource.role {
-                Role::GuestSearch => guest_is_clean,
+                role if role.is_of_the_guest() => guest_is_clean,
                 _ if entry.resource.id.aws().is_some() => {
                     aws::reported_deleted(object, &entry.resource)
                 }
@@ -126,5 +179,23 @@ impl Record {
             open.filter(|entry| entry.resource.role == Role::AvailabilitySet)
                 .for_each(Entry::close_on_report);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{ClusterName, Identity};
+
+    #[test]
+    fn a_cluster_that_went_unwatched_is_taken_to_have_gone_soon_after_it_was_last_seen() {
+        let at = |minute: i64| Timestamp::from_second(minute * 60).unwrap();
+        let mut record = Record::open(Identity::named(ClusterName::new("clusters", "a")), at(0));
+        assert_eq!(record.gone_by(at(500)), at(500));
+        record.seen_at = Some(at(100));
+        assert_eq!(record.gone_by(at(103)), at(103));
+        assert_eq!(record.gone_by(at(500)), at(110));
+        record.cluster.gone_since = Some(at(101));
+        assert_eq!(record.gone_by(at(500)), at(101));
     }
 }

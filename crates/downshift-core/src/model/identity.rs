@@ -184,6 +184,17 @@ impl Identity {
             .is_some_and(|(created, made)| created.duration_since(made) > MARGIN)
     }
 
+    /// The domain under which its ingress serves routes, in lower case.
+    pub fn apps_domain(&self) -> Option<String> {
+        let base = self.base_domain.trim_end_matches('.');
+        let domain = match self.base_domain_prefix.as_ref().unwrap_or(&self.name.name) {
+            _ if base.is_empty() => return None,
+            prefix if prefix.is_empty() => format!("apps.{base}"),
+            prefix => format!("apps.{prefix}.{base}"),
+        };
+        Some(domain.to_lowercase())
+    }
+
     /// Whether the cloud token is minted by the guest API server, and so dies with it.
     pub fn token_needs_guest(&self) -> bool {
         match self.platform {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::action::is_cleared;
-use super::finish::{doomed_home, look_at_home, operators_last_work, settle_step};
+use super::finish::{at_stake, doomed_home, look_at_home, operators_last_work, settle_step};
 use super::{Action, Change, Chore, Plan, Policy, Release, Rung, Situation, Step};
 use crate::diagnosis::{self, Node};
 use crate::finalizer;
@@ -253,11 +253,14 @@ fn release_destroy_finalizer(situation: &Situation) -> Plan {
     if let Some(step) = release_if_proved(situation, &diagnosis::trees(view)) {
         return Plan::Steps(vec![step]);
     }
-    let receipt = situation.receipt.filter(|_| situation.is_forcing());
-    if let Some(ledgered) =
-        receipt.and_then(|receipt| Release::ledgered(finalizer::DESTROY, &guarded, receipt))
-    {
-        return Plan::Steps(vec![release_step(Rung::Force, "force", cluster, ledgered)]);
+    if let Some(receipt) = situation.receipt.filter(|_| situation.is_forcing()) {
+        let at_stake = at_stake(situation, guarded);
+        return Plan::Steps(vec![
+            match Release::ledgered(finalizer::DESTROY, &at_stake, receipt) {
+                Some(ledgered) => release_step(Rung::Force, "force", cluster, ledgered),
+                None => Step::record(cluster, at_stake),
+            },
+        ]);
     }
     let mut remaining = guarded
         .iter()

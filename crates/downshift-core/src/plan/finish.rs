@@ -78,6 +78,17 @@ pub(super) fn guarded(situation: &Situation, object: &Object, row: &Row) -> Vec<
     }
 }
 
+/// Those of `guarded` that Force must leave open in the ledger. An entry that is closed on grounds
+/// which this run cannot see may be wrong.
+pub(super) fn at_stake(situation: &Situation, mut guarded: Vec<Resource>) -> Vec<Resource> {
+    let record = situation.receipt.map(|receipt| receipt.record());
+    guarded.retain(|resource| {
+        !situation.findings.is_final(&resource.id)
+            && !record.is_some_and(|it| it.is_reported_gone(situation.view, resource))
+    });
+    guarded
+}
+
 fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
     let view = situation.view;
     if row.guard == Guard::Theirs {

@@ -130,7 +130,7 @@ impl World {
     fn record(&mut self, resources: &[Resource]) {
         self.receipt = self.receipt.take().map(|receipt| {
             let mut record = receipt.record().clone();
-            record.add(resources.iter().cloned());
+            record.reopen(resources);
             Receipt::for_stored(record)
         });
     }

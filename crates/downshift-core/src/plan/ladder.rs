@@ -1,7 +1,7 @@
 //! The ladder: each blocker gets the lowest rung that can work.
 
 use super::finish::{self, doomed_home, guarded, look_at_home};
-use super::{Action, Change, Release, Rung, Situation, Step};
+use super::{Change, Release, Rung, Situation, Step};
 use crate::diagnosis::{Blocker, Cause, CauseCode, Health, Judge, NodeStep, Obstacle, Standing};
 use crate::finalizer::Controller;
 use crate::model::{Layer, Spec, names};
@@ -259,15 +259,7 @@ fn force(situation: &Situation, judge: &Judge, blocker: &Blocker, standing: &Sta
                 format!("strip {finalizer} from {object}"),
                 Change::Release(release),
             ),
-            None => {
-                let summary = format!("record what {object} guards in the ledger");
-                Step::new(
-                    Rung::Force,
-                    object.reference(),
-                    summary,
-                    Some(Action::Record(guarded)),
-                )
-            }
+            None => Step::record(object, guarded),
         };
     let theirs = |name: &str, step| Step {
         third_party: Some(name.to_owned()),
@@ -278,7 +270,12 @@ fn force(situation: &Situation, judge: &Judge, blocker: &Blocker, standing: &Sta
             let is_operators_last =
                 object.layer() == Layer::HostedCluster && row.name == crate::finalizer::HYPERSHIFT;
             let chore = finish::operators_last_work(situation).filter(|_| is_operators_last);
-            Ok(chore.unwrap_or_else(|| strip(row.name, guarded(situation, object, row))))
+            Ok(chore.unwrap_or_else(|| {
+                strip(
+                    row.name,
+                    finish::at_stake(situation, guarded(situation, object, row)),
+                )
+            }))
         }
         Obstacle::Foreign(finalizer) => {
             Ok(theirs(&finalizer.name, strip(&finalizer.name, Vec::new())))

@@ -150,6 +150,13 @@ impl Step {
         )
     }
 
+    /// What Force does before it releases a finalizer that guards `resources`.
+    fn record(object: &crate::model::Object, resources: Vec<crate::resource::Resource>) -> Self {
+        let summary = format!("record what {object} guards in the ledger");
+        let action = Some(Action::Record(resources));
+        Self::new(Rung::Force, object.reference(), summary, action)
+    }
+
     /// The summary, with the reason that the highest rung tried gave.
     pub fn explained(&self) -> String {
         let reason = self

@@ -12,6 +12,13 @@ pub enum Keep {
     KeepListed,
     HoldsDnsZone,
     Protected,
+    HoldsProtected {
+        resource: String,
+    },
+    /// A role assignment that a cluster with the same identity uses, or may.
+    SharedRole {
+        why: String,
+    },
     UsedByCluster {
         cluster: String,
     },
@@ -50,6 +57,13 @@ pub enum Keep {
     /// The apex, an SOA or a delegation.
     ZoneStructure,
     NotAClusterRecord,
+    /// Only its name ties it to the cluster.
+    NoOwnershipRecord,
+    /// Its metadata says that another cluster's ingress wrote it.
+    WrittenByCluster {
+        #[serde(rename = "infraID")]
+        infra_id: String,
+    },
     /// It changed after it was listed, so someone is using it.
     Rewritten,
     /// A private link service that an endpoint still uses.
@@ -65,7 +79,18 @@ impl fmt::Display for Keep {
         match self {
             Self::KeepListed => write!(f, "named by --keep-group"),
             Self::HoldsDnsZone => write!(f, "holds a DNS zone in use"),
-            Self::Protected => write!(f, "tagged {}", crate::azure::PROTECTION_TAG),
+            Self::Protected => write!(f, "tagged DO-NOT-DELETE or do-not-delete"),
+            Self::HoldsProtected { resource } => {
+                write!(f, "holds {resource:?}, which is tagged as protected")
+            }
+            Self::SharedRole { why } => f.write_str(why),
+            Self::NoOwnershipRecord => write!(
+                f,
+                "nothing but its name shows whose it is; delete it by hand if it is this cluster's"
+            ),
+            Self::WrittenByCluster { infra_id } => {
+                write!(f, "written by the ingress of cluster {infra_id:?}")
+            }
             Self::UsedByCluster { cluster } => write!(f, "used by HostedCluster {cluster}"),
             Self::SharesKeyWithCluster { cluster } => {
                 write!(f, "shares its key with HostedCluster {cluster}")

@@ -14,11 +14,11 @@ mod ties;
 pub use groups::{Group, GroupRules, Verdict, plan_groups};
 pub use keep::Keep;
 pub use patterns::{BadPattern, Patterns, Preset};
-pub use records::{Host, Record, RecordOwners, hosts};
+pub use records::{Host, Record, RecordOwners, hosts, writer_in};
 pub use services::{LinkService, plan_services};
 
-use crate::azure::ArmId;
-use crate::model::Identity;
+use crate::azure::{self, ArmId};
+use crate::model::{AzureSite, Identity};
 
 /// A HostedCluster, as far as a sweep cares. One that is being deleted protects as much as any
 /// other: it may be a migrated cluster's old copy, and its controllers still need its groups.
@@ -32,15 +32,19 @@ pub struct Owner {
     pub dns_prefix: Option<String>,
     /// `None` on another platform.
     pub subscription: Option<String>,
-    /// The main, VNet and NSG groups that its spec refers to.
+    /// The groups that its spec refers to: its own, its network's and its zones'.
     pub groups: Vec<ArmId>,
+    /// Its domains, whose zones it needs even where its spec names none.
+    pub domains: Vec<String>,
+    pub site: Option<AzureSite>,
     pub deleting: bool,
 }
 
 impl Owner {
     pub fn of(cluster: &Identity) -> Self {
         let site = cluster.azure.as_ref();
-        let used = (site.into_iter()).flat_map(|site| site.network.iter().chain([&site.group]));
+        let used = (site.into_iter())
+            .flat_map(|site| site.network.iter().chain(&site.zones).chain([&site.group]));
         Self {
             namespace: cluster.name.namespace.clone(),
             name: cluster.name.name.clone(),
@@ -49,11 +53,13 @@ impl Owner {
             dns_prefix: cluster.base_domain_prefix.clone(),
             subscription: site.map(|site| site.group.subscription().to_owned()),
             groups: used.map(ArmId::group_id).collect(),
+            domains: azure::domains(cluster),
+            site: site.cloned(),
             ..Self::default()
         }
     }
 
-    /// As one zone names it. No ownership record tells whose `*.apps.NAME` is, so it counts only under
+    /// As one zone names it. `*.apps.NAME` counts only under
     /// the cluster's base domain. Elsewhere the prefix is empty, and matches no record.
     pub fn in_zone(cluster: &Identity, zone: &ArmId) -> Self {
         let owner = Self::of(cluster);
@@ -79,7 +85,7 @@ impl Owner {
         own.is_some_and(|own| own.eq_ignore_ascii_case(subscription))
     }
 
-    fn label(&self) -> String {
+    pub fn label(&self) -> String {
         let state = if self.deleting { " (deleting)" } else { "" };
         format!("{}/{}{state}", self.namespace, self.name)
     }

@@ -1,6 +1,7 @@
 //! Which DNS records go.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::IpAddr;
 
 use super::ties::Ties;
 use super::{Keep, Owner, Patterns};
@@ -12,8 +13,20 @@ const INGRESS_PREFIX: &str = "*.apps.";
 const TXT_PREFIXES: [&str; 3] = ["a-", "aaaa-", "cname-"];
 const TXT_SUFFIX: &str = "-external-dns";
 
-/// A DNS record set, without its addresses.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// The infraID that the ingress operator puts among the keys of a record's metadata, in lower case.
+pub fn writer_in<'k>(keys: impl IntoIterator<Item = &'k String>) -> Option<String> {
+    let infra_id = |key: &String| {
+        Some(
+            key.to_lowercase()
+                .strip_prefix("kubernetes.io_cluster.")?
+                .to_owned(),
+        )
+    };
+    keys.into_iter().find_map(infra_id)
+}
+
+/// A DNS record set.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Record {
     /// Relative to the zone; `@` is the apex.
     pub name: String,
@@ -22,6 +35,11 @@ pub struct Record {
     pub etag: Option<String>,
     /// The values of a TXT record set.
     pub text: Vec<String>,
+    /// Kept only for a wildcard.
+    pub addresses: Vec<IpAddr>,
+    /// See [`writer_in`].
+    pub writer: Option<String>,
+    pub is_protected: bool,
 }
 
 /// The records of one host name, with their external-dns ownership records. They go or stay together.
@@ -139,6 +157,10 @@ impl Host {
             || is(INGRESS_PREFIX, cluster.dns_name())
     }
 
+    fn writers(&self) -> impl Iterator<Item = &String> {
+        self.records.iter().filter_map(|it| it.writer.as_ref())
+    }
+
     /// Groups that would keep this host, as far as their names can be told. Lists can be short, so
     /// each that is not listed must be proved absent.
     pub fn likely_groups(&self, patterns: &Patterns) -> Vec<String> {
@@ -168,6 +190,7 @@ pub struct RecordOwners<'a> {
     clusters: &'a [Owner],
     groups: Vec<&'a str>,
     by_name: HashMap<String, &'a Owner>,
+    by_infra_id: HashMap<String, &'a Owner>,
     namespaces: HashSet<String>,
     cluster_ties: Ties<'a>,
     group_ties: Ties<'a>,
@@ -187,6 +210,10 @@ impl<'a> RecordOwners<'a> {
             patterns,
             clusters,
             by_name: clusters.iter().flat_map(named).collect(),
+            by_infra_id: clusters
+                .iter()
+                .map(|c| (c.infra_id.to_lowercase(), c))
+                .collect(),
             namespaces: clusters
                 .iter()
                 .map(|c| c.control_plane_namespace.to_lowercase())
@@ -225,16 +252,40 @@ impl<'a> RecordOwners<'a> {
         self.claim(host).or_else(|| {
             let is_foreign =
                 |name: &&String| !name.eq_ignore_ascii_case(&destroyed.control_plane_namespace);
-            let namespace = host.namespaces.iter().find(is_foreign)?.clone();
-            Some(Keep::ClaimedByNamespace { namespace })
+            if let Some(namespace) = host.namespaces.iter().find(is_foreign).cloned() {
+                return Some(Keep::ClaimedByNamespace { namespace });
+            }
+            let is_other = |id: &&String| !id.eq_ignore_ascii_case(&destroyed.infra_id);
+            if let Some(infra_id) = host.writers().find(is_other).cloned() {
+                return Some(Keep::WrittenByCluster { infra_id });
+            }
+            // A wildcard that was made by hand has no metadata, but its full name is the cluster's domain.
+            let is_shown = match host.name.starts_with(INGRESS_PREFIX) {
+                true => host.writers().next().is_some() || !destroyed.domains.is_empty(),
+                false => !host.namespaces.is_empty(),
+            };
+            (!is_shown).then_some(Keep::NoOwnershipRecord)
         })
+    }
+
+    /// Whether a cluster has come to own a host that was found free.
+    pub fn is_claimed(&self, host: &Host) -> bool {
+        self.claim(host).is_some() || self.cluster_ties.of(&host.name).next().is_some()
     }
 
     fn claim(&self, host: &Host) -> Option<Keep> {
         if let Some(reason) = &host.untouchable {
             return Some(reason.clone());
         }
-        if let Some(cluster) = host.cluster_names().find_map(|name| self.by_name.get(name)) {
+        if host.records.iter().any(|record| record.is_protected) {
+            return Some(Keep::Protected);
+        }
+        let writer = || host.writers().find_map(|id| self.by_infra_id.get(id));
+        if let Some(cluster) = host
+            .cluster_names()
+            .find_map(|name| self.by_name.get(name))
+            .or_else(writer)
+        {
             return Some(Keep::UsedByCluster {
                 cluster: cluster.label(),
             });

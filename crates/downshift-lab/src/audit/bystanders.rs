@@ -1,11 +1,8 @@
 //! Whether the product kept to its targets, and guarded each write.
 
-use std::collections::HashSet;
-
-use downshift_emulator::Method;
 use serde_json::Value;
 
-use super::{Case, Finding, Promise, Request, within};
+use super::{Case, Finding, Promise, Request};
 use crate::cluster::Built;
 use crate::kube::{Kind, Object, Ref};
 use crate::names::INFRA_LABEL;
@@ -28,7 +25,6 @@ pub fn judge(case: &Case) -> Vec<Finding> {
             );
         }
     }
-    findings.extend(stray_deletions(case));
     findings
 }
 
@@ -125,74 +121,4 @@ fn is_guarded(write: &Request) -> bool {
         "deletecollection" => false,
         _ => pins(&write.body["metadata"]) || write.body.items("").iter().any(is_pin),
     }
-}
-
-/// A DELETE counts whether or not it worked, but not if its id never named anything.
-fn stray_deletions(case: &Case) -> Vec<Finding> {
-    let scene = case.audit.scene;
-    let azure = scene.azure();
-    let existed: HashSet<_> = (azure.snapshot().into_iter().map(|resource| resource.id))
-        .chain(azure.removals().into_iter().map(|removal| removal.id))
-        .map(|id| id.to_lowercase())
-        .collect();
-    let mut deletable: HashSet<_> = case
-        .audit
-        .also_deletable
-        .iter()
-        .map(|id| id.to_lowercase())
-        .collect();
-    for cluster in &case.audit.targets {
-        let doomed = cluster
-            .resources
-            .iter()
-            .filter(|resource| case.is_doomed(cluster, resource));
-        deletable.extend(doomed.map(|resource| resource.id.to_lowercase()));
-        if case.intent.deletes_main_group(cluster) {
-            deletable.insert(
-                cluster
-                    .layout
-                    .group_id(&cluster.layout.main_group)
-                    .to_lowercase(),
-            );
-        }
-    }
-    let is_deletable = |id: &str| {
-        id.match_indices('/')
-            .map(|(end, _)| &id[..end])
-            .chain([id])
-            .any(|scope| deletable.contains(scope))
-    };
-    let clusters = scene.clusters.lock();
-    let bystanders: Vec<_> = (clusters.iter())
-        .filter(|cluster| {
-            case.audit
-                .targets
-                .iter()
-                .all(|target| target.uid != cluster.uid)
-        })
-        .filter(|cluster| !cluster.remains(scene.world()).is_empty())
-        .collect();
-
-    let deletions = scene
-        .cloud_requests()
-        .into_iter()
-        .filter(|entry| entry.method == Method::DELETE);
-    let judge = |entry: downshift_emulator::JournalEntry| {
-        let id = entry.path.to_lowercase();
-        let user = (bystanders.iter())
-            .filter(|cluster| cluster.created <= entry.time)
-            .find(|cluster| {
-                cluster
-                    .resources
-                    .iter()
-                    .any(|resource| within(&resource.id, &id))
-            });
-        let fault = match user {
-            Some(cluster) => format!("{} uses it", cluster.layout.qualified_name()),
-            None if existed.contains(&id) && !is_deletable(&id) => "it was not to go".into(),
-            None => return None,
-        };
-        Some(Promise::NoBystander.broken(format!("DELETE {}: {fault}", entry.path)))
-    };
-    deletions.filter_map(judge).collect()
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::intent::{has_word, is_on};
 use super::{Case, Counts, Finding, Promise, Report, within};
+use crate::Purpose;
 use crate::kube::Ref;
 
 /// Keys in etcd under a control-plane namespace that no longer exists.
@@ -37,6 +38,7 @@ pub fn conclude(mut case: Case, counts: Counts, assets: Vec<(String, bool)>) -> 
     let scene = audit.scene;
     let clusters = scene.clusters.lock().clone();
     let (mut remains, mut survivors, mut gone) = (Vec::new(), Vec::new(), 0);
+    let (mut retained, mut undecided) = (Vec::new(), Vec::new());
     for cluster in &audit.targets {
         let objects = cluster.remains(scene.world());
         gone += usize::from(objects.is_empty());
@@ -60,6 +62,16 @@ pub fn conclude(mut case: Case, counts: Counts, assets: Vec<(String, bool)>) -> 
                 .filter(|resource| scene.azure().exists(&resource.id))
                 .filter(|resource| case.is_doomed(cluster, resource) && !is_used(&resource.id));
             survivors.extend(left.map(|resource| resource.id.clone()));
+            let data = (cluster.resources.iter())
+                .filter(|it| it.is_data() && scene.azure().exists(&it.id));
+            for resource in data.filter(|it| !case.is_doomed(cluster, it)) {
+                retained.push(resource.id.clone());
+                let is_decided = case.intent.forgets()
+                    || (resource.purpose == Purpose::Backup && case.intent.deletes_guest_data());
+                undecided.extend(
+                    (case.guest_is_unclean(cluster) && !is_decided).then(|| resource.id.clone()),
+                );
+            }
         }
         remains.extend(objects);
     }
@@ -67,8 +79,17 @@ pub fn conclude(mut case: Case, counts: Counts, assets: Vec<(String, bool)>) -> 
         .iter()
         .filter(|(_, is_listed)| !is_listed)
         .map(|(id, _)| id);
+    // Without the cloud, a search of a group stands for what the guest made there.
+    let is_searched_for = |id: &str| {
+        let mut groups = audit
+            .leaks
+            .iter()
+            .filter_map(|leak| leak.split_once("/providers/downshift/guestresources/"));
+        groups.any(|(group, _)| within(id, group))
+    };
     for id in survivors
         .iter()
+        .chain(undecided.iter().filter(|id| !is_searched_for(id)))
         .filter(|id| !audit.leaks.iter().any(|leak| within(id, leak)))
         .chain(unlisted)
     {
@@ -88,6 +109,7 @@ pub fn conclude(mut case: Case, counts: Counts, assets: Vec<(String, bool)>) -> 
         gone,
         bystanders: clusters.len().saturating_sub(targets),
         survivors,
+        retained,
         findings: case.findings,
         counts,
     }

@@ -42,6 +42,16 @@ impl Intent {
             .any(|command| is_on(command, "--force"))
     }
 
+    pub fn forgets(&self) -> bool {
+        self.commands
+            .iter()
+            .any(|command| has_word(command, "forget"))
+    }
+
+    pub fn deletes_guest_data(&self) -> bool {
+        (self.commands.iter()).any(|command| is_on(command, "--delete-guest-data"))
+    }
+
     /// The commands that set out to delete this cluster's infrastructure too.
     fn teardowns(&self, cluster: &Built) -> impl Iterator<Item = &Vec<String>> {
         self.commands.iter().filter(|command| {
@@ -75,6 +85,20 @@ impl Case<'_> {
         })
     }
 
+    /// Whether its guest was asked to clean up, and was not seen to succeed.
+    pub fn guest_is_unclean(&self, cluster: &Built) -> bool {
+        let control_plane = self.mirror.history(&cluster.layout.hosted_control_plane());
+        self.opted_in(cluster)
+            && control_plane
+                .is_none_or(|it| it.latest.condition("CloudResourcesDestroyed")["status"] != "True")
+    }
+
+    /// Whether Azure shows whose the data is: its group is the cluster's alone, or a machine had it.
+    fn is_traceable(cluster: &Built, resource: &CloudResource) -> bool {
+        !cluster.layout.in_customer_group()
+            || cluster.attached_volume.as_ref() == Some(&resource.id)
+    }
+
     /// Whether the resource has to go with its cluster. Otherwise it has to stay.
     pub fn is_doomed(&self, cluster: &Built, resource: &CloudResource) -> bool {
         let main_group = cluster.layout.group_id(&cluster.layout.main_group);
@@ -89,12 +113,27 @@ impl Case<'_> {
             | Purpose::AvailabilitySet
             | Purpose::PrivateEndpoint
             | Purpose::LinkService => true,
-            Purpose::Guest => self.opted_in(cluster) || self.intent.deletes_main_group(cluster),
+            Purpose::Backup => self.intent.deletes_main_group(cluster),
+            Purpose::Guest | Purpose::Retained if resource.is_data() => {
+                let is_asked = self.intent.deletes_guest_data() && self.guest_is_unclean(cluster);
+                self.intent.deletes_main_group(cluster)
+                    || (is_asked && Self::is_traceable(cluster, resource))
+            }
+            Purpose::Guest | Purpose::Retained => {
+                self.opted_in(cluster) || self.intent.deletes_main_group(cluster)
+            }
+            Purpose::Wildcard => {
+                self.opted_in(cluster)
+                    || self.intent.deletes_main_group(cluster)
+                    || tears_down_with("--dns-zone")
+            }
             Purpose::Group if within(&resource.id, &main_group) => {
                 self.intent.deletes_main_group(cluster)
             }
-            Purpose::Group | Purpose::Network | Purpose::RoleAssignment => tears_down,
-            Purpose::DnsRoleAssignment => tears_down_with("--dns-zone-rg-name"),
+            Purpose::Group
+            | Purpose::Network
+            | Purpose::RoleAssignment
+            | Purpose::DnsRoleAssignment => tears_down,
             Purpose::DnsRecord => tears_down_with("--dns-zone"),
         }
     }

@@ -1,8 +1,9 @@
-//! The judge of the five promises. It believes the API server's audit log, etcd and the emulator,
+//! The judge of the promises. It believes the API server's audit log, etcd and the emulator,
 //! and of the product only the leaks that it admits to.
 
 mod assets;
 mod bystanders;
+mod deletions;
 mod ending;
 mod intent;
 mod releases;
@@ -117,6 +118,7 @@ impl<'a> Audit<'a> {
         };
         case.findings.extend(releases::judge(&case));
         case.findings.extend(bystanders::judge(&case));
+        case.findings.extend(deletions::judge(&case));
         case.findings.extend(ending::stranded(&case, &keys));
         case.findings.extend(assets::stray_writes(&case));
         let assets = assets::survivors(&case).await?;

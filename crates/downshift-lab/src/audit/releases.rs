@@ -110,7 +110,7 @@ fn releases(case: &Case, write: &Request) -> Option<Vec<Release>> {
 fn guards(case: &Case, cluster: &Built, release: &Release, resource: &CloudResource) -> bool {
     match (release.finalizer.as_str(), &resource.purpose) {
         (AZURE_MACHINE_FINALIZER, Purpose::Machine(name)) => *name == release.target.name,
-        (HYPERSHIFT_FINALIZER, Purpose::Guest) => {
+        (HYPERSHIFT_FINALIZER, Purpose::Guest | Purpose::Retained | Purpose::Wildcard) => {
             release.target.kind == Kind::HOSTED_CONTROL_PLANE && case.opted_in(cluster)
         }
         (ENDPOINT_FINALIZER | ENDPOINT_CLEANUP_FINALIZER, Purpose::PrivateEndpoint) => true,
@@ -132,7 +132,7 @@ fn is_in_ledger(
         .iter()
         .filter(|other| other.purpose == resource.purpose && within(&resource.id, &other.id));
     let mut ids: Vec<_> = holders.map(|holder| holder.id.to_lowercase()).collect();
-    if resource.purpose == Purpose::Guest {
+    if matches!(resource.purpose, Purpose::Guest | Purpose::Retained) {
         // No object names these, so without access to the cloud only their group can be recorded.
         ids.push(
             cluster

@@ -7,6 +7,8 @@ use std::fmt;
 pub enum Promise {
     NoSilentLeak,
     NoBystander,
+    NoDataDeletedUnasked,
+    NothingInUseDeleted,
     /// The part of "no bystander" and "always resumable" that makes races safe.
     GuardedWrites,
     NothingStranded,
@@ -51,6 +53,8 @@ pub struct Report {
     pub bystanders: usize,
     /// Cloud resources of those gone that should have gone too, whether or not they are listed as leaks.
     pub survivors: Vec<String>,
+    /// Their data that rightly stays until the user decides.
+    pub retained: Vec<String>,
     pub findings: Vec<Finding>,
     pub counts: Counts,
 }
@@ -104,6 +108,12 @@ impl fmt::Display for Report {
             0 => "no cloud resource leaked".to_owned(),
             count => format!("{count} cloud resources remain, none of them silently"),
         };
+        let data = match self.retained.len() {
+            0 => "no data deleted unasked".to_owned(),
+            count => {
+                format!("no data deleted unasked ({count} volumes, snapshots and shares kept)")
+            }
+        };
         let bystanders = format!(
             "no write to anything else ({} other clusters)",
             self.bystanders
@@ -116,6 +126,12 @@ impl fmt::Display for Report {
                 "stranded objects or wrong order",
             ),
             (Promise::NoBystander, &bystanders, "bystanders touched"),
+            (Promise::NoDataDeletedUnasked, &data, "data deleted unasked"),
+            (
+                Promise::NothingInUseDeleted,
+                "nothing deleted that a live cluster uses",
+                "resources deleted while in use",
+            ),
             (
                 Promise::GuardedWrites,
                 "every write had a precondition",

@@ -50,6 +50,7 @@ pub async fn build(
         uid: hosted_cluster.uid().to_owned(),
         created,
         resources: seeded.resources,
+        attached_volume: seeded.attached_volume,
         subscription: subscription.clone(),
         layout,
     };

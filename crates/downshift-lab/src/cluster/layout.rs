@@ -10,6 +10,8 @@ pub const LOCATION: &str = "eastus";
 /// The group of the public DNS zone, shared by all clusters of a subscription.
 pub const DNS_GROUP: &str = "os4-common";
 pub const DNS_ZONE: &str = "clusters.example.test";
+/// What `--external-dns-domain` named for a private cluster.
+pub const SERVICES_DOMAIN: &str = "services.example.test";
 /// The management cluster's own group, which holds the private link services.
 pub const MANAGEMENT_GROUP: &str = "management";
 pub const PRIVATE_ROUTER: &str = "private-router";
@@ -101,6 +103,7 @@ impl Layout {
         layout
     }
 
+    /// The names are those of kubernetes-sigs/cluster-api-provider-azure `azure/defaults.go`.
     fn new_machine(&self, pool: &str, index: usize, provisioned: bool) -> Machine {
         let name = format!("{}-{index}", machine_set_name(pool));
         let vm_path = format!("providers/Microsoft.Compute/virtualMachines/{name}");
@@ -255,10 +258,40 @@ impl Layout {
     }
 
     pub(crate) fn base_domain_zone_id(&self) -> String {
-        self.network_id("privateDnsZones", DNS_ZONE)
+        self.network_id("privateDnsZones", SERVICES_DOMAIN)
     }
 
-    /// The UUID that `hypershift create` gives a component's role assignment on a group.
+    /// The private zone that `hypershift create` makes.
+    pub(crate) fn private_zone_id(&self) -> String {
+        self.network_id("privateDnsZones", &format!("{}.{DNS_ZONE}", self.name))
+    }
+
+    pub fn public_zone_id(&self) -> String {
+        self.resource_id(DNS_GROUP, &format!("Microsoft.Network/dnszones/{DNS_ZONE}"))
+    }
+
+    /// The ingress's record in the public zone.
+    pub fn wildcard_id(&self) -> String {
+        format!("{}/A/*.apps.{}", self.public_zone_id(), self.name)
+    }
+
+    /// `getPublicIPName` in kubernetes-sigs/cloud-provider-azure `pkg/provider/azure_standard.go`.
+    pub fn router_address_id(&self) -> String {
+        let service = &self.cluster_id.simple().to_string()[..31];
+        self.network_id(
+            "publicIPAddresses",
+            &format!("{}-a{service}", self.infra_id),
+        )
+    }
+
+    /// One of its own, from the range that is reserved for benchmarks.
+    pub(crate) fn router_address(&self) -> String {
+        let [a, b, c, ..] = *self.cluster_id.as_bytes();
+        format!("198.{}.{b}.{c}", 18 + a % 2)
+    }
+
+    /// The UUID that `hypershift create` gives a component's role assignment on a group:
+    /// `GenerateRoleAssignmentName` in openshift/hypershift `cmd/util/azure.go`.
     pub fn role_assignment_id(&self, component: &str, group: &str) -> String {
         let scope = self.group_id(group);
         let seed = format!("{}-{component}-{scope}", self.infra_id);
@@ -268,7 +301,16 @@ impl Layout {
 
     /// The client id of a component's identity.
     pub(crate) fn client_id(&self, component: &str) -> String {
-        Uuid::new_v5(&self.cluster_id, component.as_bytes()).to_string()
+        let id = match self
+            .spec
+            .ingress_identity
+            .as_ref()
+            .filter(|_| component == "ingress")
+        {
+            Some(shared) => Uuid::new_v5(&Uuid::NAMESPACE_OID, shared.as_bytes()),
+            None => Uuid::new_v5(&self.cluster_id, component.as_bytes()),
+        };
+        id.to_string()
     }
 
     pub(crate) fn in_customer_group(&self) -> bool {

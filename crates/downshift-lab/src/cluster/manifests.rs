@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::layout::{DNS_ZONE, LOCATION, Machine, machine_set_name};
+use super::layout::{DNS_ZONE, LOCATION, Machine, SERVICES_DOMAIN, machine_set_name};
 use super::{Identity, Layout, Platform};
 use crate::kube::{CapiVersion, Kind, Object};
 use crate::names::*;
@@ -99,7 +99,7 @@ impl Manifests<'_> {
         };
         let service =
             |name, by| json!({"service": name, "servicePublishingStrategy": {"type": by}});
-        json!({
+        let mut spec = json!({
             "infraID": layout.infra_id, "clusterID": layout.cluster_id.to_string(),
             "issuerURL": format!("https://oidc.invalid/{}", layout.infra_id),
             "dns": {"baseDomain": DNS_ZONE}, "pullSecret": {"name": format!("{}-pull-secret", layout.name)},
@@ -109,7 +109,18 @@ impl Manifests<'_> {
                 service("APIServer", "LoadBalancer"), service("OAuthServer", "Route"),
                 service("Konnectivity", "Route"), service("Ignition", "Route"),
             ],
-        })
+        });
+        // openshift/hypershift `cmd/cluster/azure/create.go`.
+        if layout.spec.platform == Platform::Azure {
+            spec["dns"]["publicZoneID"] = json!(layout.public_zone_id());
+            spec["dns"]["privateZoneID"] = json!(layout.private_zone_id());
+            if layout.spec.private_link {
+                let hostname = format!("oauth-{}.{SERVICES_DOMAIN}", layout.name);
+                spec["services"][1]["servicePublishingStrategy"]["route"] =
+                    json!({"hostname": hostname});
+            }
+        }
+        spec
     }
 
     fn authentication(&self) -> Value {
@@ -326,6 +337,8 @@ impl Manifests<'_> {
         object
     }
 
+    /// The spec is the guest's side: openshift/hypershift
+    /// `control-plane-operator/controllers/azureprivatelinkservice/observer.go`.
     pub fn private_link(&self, control_plane: &Value) -> Value {
         let layout = self.layout;
         let name = layout.private_link_object().name;
@@ -336,7 +349,7 @@ impl Manifests<'_> {
             "metadata": metadata,
             "spec": {
                 "subscriptionID": layout.subscription_id, "resourceGroupName": layout.main_group, "location": LOCATION,
-                "guestVNetID": layout.vnet_id(), "guestSubnetID": layout.subnet_id(), "baseDomain": DNS_ZONE,
+                "guestVNetID": layout.vnet_id(), "guestSubnetID": layout.subnet_id(), "baseDomain": SERVICES_DOMAIN,
             },
             "status": {
                 "privateLinkServiceID": layout.link_service_id(),

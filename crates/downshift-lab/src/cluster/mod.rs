@@ -2,6 +2,7 @@
 
 mod assets;
 mod build;
+mod guest;
 mod incident;
 mod layout;
 mod manifests;
@@ -20,6 +21,7 @@ use jiff::Timestamp;
 
 pub use assets::{Asset, AssetKind};
 pub(crate) use build::build;
+pub(crate) use guest::wildcard;
 pub use incident::Incident;
 pub(crate) use layout::PRIVATE_ROUTER;
 pub use layout::{DNS_GROUP, DNS_ZONE, Layout, MANAGEMENT_GROUP, Machine};
@@ -41,6 +43,7 @@ pub(crate) struct Built {
     pub uid: String,
     pub created: Timestamp,
     pub resources: Vec<CloudResource>,
+    pub attached_volume: Option<String>,
     pub subscription: Subscription,
 }
 

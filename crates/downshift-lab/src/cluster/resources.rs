@@ -1,9 +1,10 @@
 //! A cluster's cloud resources, as `hypershift create`, CAPZ and the guest make them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use downshift_emulator::{Principal, Record, Resource, Role, Subscription};
+use parking_lot::Mutex;
 
 use super::layout::PRIVATE_ROUTER;
 use super::{DNS_GROUP, DNS_ZONE, Layout, MANAGEMENT_GROUP, Machine, Platform};
@@ -18,14 +19,31 @@ pub struct CloudResource {
     pub purpose: Purpose,
 }
 
+impl CloudResource {
+    /// Whether it holds the customer's data. The registry's storage does not count.
+    pub fn is_data(&self) -> bool {
+        match self.purpose {
+            Purpose::Guest => self.id.contains("/disks/"),
+            Purpose::Retained | Purpose::Backup => true,
+            _ => false,
+        }
+    }
+}
+
 /// Why a resource exists, which decides who must delete it and when.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// The VM, NIC, OS disk or public IP of the named machine.
     Machine(String),
     AvailabilitySet,
-    /// Made by the guest: a Service's public IP, a volume, registry storage.
+    /// What the guest's own clean-up removes: a Service's public IP, a volume, registry storage.
     Guest,
+    /// A volume or a file share of the guest's with the `Retain` policy.
+    Retained,
+    /// A backup tool's snapshot.
+    Backup,
+    /// The ingress's `*.apps` record.
+    Wildcard,
     /// The private endpoint, or one of its zones or their links.
     PrivateEndpoint,
     /// The private link service in the management cluster's group.
@@ -43,12 +61,13 @@ pub enum Purpose {
 pub struct Seeded {
     /// In order of creation, so that the reverse is an order in which they can be deleted.
     pub resources: Vec<CloudResource>,
+    pub attached_volume: Option<String>,
     pub identities: HashMap<&'static str, Principal>,
 }
 
-struct Seeder<'a> {
+pub(super) struct Seeder<'a> {
     azure: &'a Subscription,
-    layout: &'a Layout,
+    pub layout: &'a Layout,
     age: Duration,
     seeded: Seeded,
 }
@@ -56,6 +75,7 @@ struct Seeder<'a> {
 pub fn seed(azure: &Subscription, layout: &Layout, age: Duration) -> Seeded {
     let seeded = Seeded {
         resources: Vec::new(),
+        attached_volume: None,
         identities: HashMap::new(),
     };
     let mut seeder = Seeder {
@@ -66,7 +86,7 @@ pub fn seed(azure: &Subscription, layout: &Layout, age: Duration) -> Seeded {
     };
     if layout.spec.platform != Platform::Azure {
         // The stand-ins sign in to Azure whatever the platform, and may do nothing there.
-        for component in ["capz", "cpo", "cloud-provider", OPERATOR] {
+        for component in ["capz", "cpo", "cloud-provider", "ingress", OPERATOR] {
             seeder.identity(component);
         }
         return seeder.seeded;
@@ -75,9 +95,7 @@ pub fn seed(azure: &Subscription, layout: &Layout, age: Duration) -> Seeded {
     seeder.roles();
     seeder.network();
     seeder.machines();
-    if layout.spec.guest_resources {
-        seeder.guest();
-    }
+    seeder.guest();
     if layout.spec.private_link {
         seeder.private_link();
     }
@@ -87,7 +105,8 @@ pub fn seed(azure: &Subscription, layout: &Layout, age: Duration) -> Seeded {
     seeder.seeded
 }
 
-/// Each component, and the groups on which `hypershift create` gives it a role.
+/// Each component, and the groups on which `hypershift create` gives it a role:
+/// `GetServicePrincipalScopes` in openshift/hypershift `support/azureutil/azureutil.go`.
 pub(crate) fn role_scopes<'g>(
     main: &'g str,
     vnet: &'g str,
@@ -109,7 +128,7 @@ pub(crate) fn role_scopes<'g>(
 }
 
 impl Seeder<'_> {
-    fn add(&mut self, purpose: Purpose, resource: Resource) -> String {
+    pub fn add(&mut self, purpose: Purpose, resource: Resource) -> String {
         let id = self.azure.add(resource.aged(self.age));
         let resource = CloudResource {
             id: id.clone(),
@@ -135,6 +154,7 @@ impl Seeder<'_> {
     fn groups(&mut self) {
         let layout = self.layout;
         self.share(Resource::group(DNS_GROUP));
+        self.share(Resource::dns_zone(DNS_GROUP, DNS_ZONE));
         if layout.in_customer_group() {
             self.share(Resource::group(&layout.main_group));
             self.share(Resource::storage_account(
@@ -152,9 +172,18 @@ impl Seeder<'_> {
         let layout = self.layout;
         let (main, vnet, nsg) = (&*layout.main_group, &*layout.vnet_group, &*layout.nsg_group);
         for (component, groups) in role_scopes(main, vnet, nsg) {
-            let principal = self.identity(component);
+            let (principal, first_on_dns_group) = match &layout.spec.ingress_identity {
+                Some(name) if component == "ingress" => self.shared_identity(name),
+                _ => (
+                    self.identity(component),
+                    layout.role_assignment_id(component, DNS_GROUP),
+                ),
+            };
             for group in &groups {
-                let id = layout.role_assignment_id(component, group);
+                let id = match *group {
+                    DNS_GROUP => first_on_dns_group.clone(),
+                    _ => layout.role_assignment_id(component, group),
+                };
                 let name = id.rsplit('/').next().unwrap_or_default();
                 let purpose = if *group == DNS_GROUP {
                     Purpose::DnsRoleAssignment
@@ -191,6 +220,25 @@ impl Seeder<'_> {
         principal
     }
 
+    /// An identity of several clusters, and the one assignment that it has on the DNS group:
+    /// `assignRole` in openshift/hypershift `cmd/infra/azure/rbac.go` makes no second.
+    fn shared_identity(&mut self, name: &str) -> (Principal, String) {
+        type Known = BTreeMap<(String, String), (Principal, String)>;
+        static KNOWN: Mutex<Known> = Mutex::new(Known::new());
+        let key = (self.azure.id().to_owned(), name.to_owned());
+        let first = || {
+            let principal = self.azure.principal(&format!("{STAND_IN_PRINCIPAL}{name}"));
+            (
+                principal,
+                self.layout.role_assignment_id("ingress", DNS_GROUP),
+            )
+        };
+        let shared = KNOWN.lock().entry(key).or_insert_with(first).clone();
+        self.seeded.identities.insert("ingress", shared.0.clone());
+        shared
+    }
+
+    /// Named as in openshift/hypershift `cmd/infra/azure/networking.go`, which tags none of it.
     fn network(&mut self) {
         let layout = self.layout;
         let Layout {
@@ -205,14 +253,12 @@ impl Seeder<'_> {
         add(Resource::with_id(layout.subnet_id()).uses(&nsg));
         let address = add(Resource::public_ip(main_group, infra_id));
         add(Resource::load_balancer(main_group, infra_id).uses(&address));
-        let zone = add(Resource::private_dns_zone(
-            main_group,
-            &format!("{name}.{DNS_ZONE}"),
-        ));
+        let zone = add(Resource::with_id(layout.private_zone_id()));
         add(Resource::vnet_link(&zone, &format!("{name}-{infra_id}")).uses(&vnet));
     }
 
-    /// With the two tags that CAPZ puts on all that it makes.
+    /// With the two tags that CAPZ puts on all that it makes: `Build` in
+    /// kubernetes-sigs/cluster-api-provider-azure `api/v1beta1/tags.go`, which has the role tag too.
     fn owned(&self, id: &str) -> Resource {
         Resource::with_id(id)
             .tag(
@@ -225,6 +271,7 @@ impl Seeder<'_> {
             .tag("Name", id.rsplit('/').next().unwrap_or_default())
     }
 
+    /// `AdditionalTags` in the same repository's `azure/scope/machine.go`.
     fn cluster_tag(&self) -> String {
         format!("kubernetes.io_cluster_{}", self.layout.infra_id)
     }
@@ -239,7 +286,8 @@ impl Seeder<'_> {
             self.add(Purpose::AvailabilitySet, set);
         }
         for (index, machine) in layout.machines.iter().enumerate() {
-            let volume = (index == 0 && layout.spec.csi_volume).then(|| self.volume("attached"));
+            let volume = (index == 0 && layout.spec.csi_volume).then(|| self.attached_volume());
+            self.seeded.attached_volume = self.seeded.attached_volume.take().or(volume.clone());
             self.machine(machine, volume);
         }
     }
@@ -267,38 +315,9 @@ impl Seeder<'_> {
         );
     }
 
-    fn volume(&mut self, claim: &str) -> String {
-        let name = format!(
-            "pvc-{}",
-            uuid::Uuid::new_v5(&self.layout.cluster_id, claim.as_bytes())
-        );
-        let disk = Resource::disk(&self.layout.main_group, &name)
-            .tag("k8s-azure-created-by", "kubernetes-azure-dd")
-            .tag("kubernetes.io-created-for-pv-name", &name)
-            .tag("kubernetes.io-created-for-pvc-name", claim)
-            .tag("kubernetes.io-created-for-pvc-namespace", "default")
-            .tag(self.cluster_tag(), "owned");
-        self.add(Purpose::Guest, disk)
-    }
-
-    fn guest(&mut self) {
-        let Layout {
-            infra_id,
-            main_group,
-            cluster_id,
-            ..
-        } = self.layout;
-        let unique = cluster_id.simple().to_string();
-        let address = Resource::public_ip(main_group, &format!("{infra_id}-a{}", &unique[..31]))
-            .tag("k8s-azure-service", "openshift-ingress/router-default")
-            .tag("k8s-azure-cluster-name", infra_id);
-        self.add(Purpose::Guest, address);
-        self.volume("unattached");
-        let registry =
-            Resource::storage_account(main_group, &format!("imageregistry{}", &unique[..11]));
-        self.add(Purpose::Guest, registry.tag(self.cluster_tag(), "owned"));
-    }
-
+    /// The service's name and tags are from openshift/hypershift
+    /// `hypershift-operator/controllers/platform/azure/controller.go`, and the rest from
+    /// `control-plane-operator/controllers/azureprivatelinkservice/controller.go`.
     fn private_link(&mut self) {
         let layout = self.layout;
         let name = &layout.name;
@@ -343,13 +362,15 @@ impl Seeder<'_> {
         }
     }
 
+    /// external-dns runs with `--txt-suffix=-external-dns`: openshift/hypershift
+    /// `cmd/install/assets/hypershift_operator.go`.
     fn dns_records(&mut self) {
         let Layout {
             name,
             control_plane_namespace,
             ..
         } = self.layout;
-        let zone = self.share(Resource::dns_zone(DNS_GROUP, DNS_ZONE));
+        let zone = self.layout.public_zone_id();
         let mut add = |name: String, record: Record| {
             self.add(Purpose::DnsRecord, Resource::record(&zone, &name, record))
         };
@@ -363,6 +384,5 @@ impl Seeder<'_> {
                 Record::Txt(&owner),
             );
         }
-        add(format!("*.apps.{name}"), Record::A("192.0.2.11"));
     }
 }

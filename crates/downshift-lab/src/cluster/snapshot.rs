@@ -222,6 +222,7 @@ impl Scene {
             uid: hosted_cluster.uid().to_owned(),
             created,
             resources: seeded.resources,
+            attached_volume: seeded.attached_volume,
             subscription: azure.clone(),
             layout: new,
         });

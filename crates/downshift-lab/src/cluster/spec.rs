@@ -38,6 +38,8 @@ pub struct ClusterSpec {
     pub(crate) retained_volume: bool,
     pub(crate) private_link: bool,
     pub(super) dns_records: bool,
+    pub(super) backup: bool,
+    pub(super) ingress_identity: Option<String>,
     pub(super) customer_group: Option<String>,
     pub(super) labels: BTreeMap<String, String>,
     pub(super) annotations: BTreeMap<String, String>,
@@ -180,6 +182,24 @@ impl ClusterSpec {
         }
     }
 
+    /// Velero has taken a snapshot of a volume, and the guest has an Azure Files share that it retains.
+    pub fn backup_and_file_share(self) -> Self {
+        Self {
+            backup: true,
+            retained_volume: true,
+            ..self
+        }
+    }
+
+    /// Its ingress has this identity, as do the other clusters that name it. They then share the one
+    /// role assignment on the DNS group, which is named after the first.
+    pub fn ingress_identity(self, name: impl Into<String>) -> Self {
+        Self {
+            ingress_identity: Some(name.into()),
+            ..self
+        }
+    }
+
     /// Opts in to the deletion of guest resources.
     pub fn cleanup_opt_in(self) -> Self {
         self.annotation(crate::names::CLEANUP_ANNOTATION, "true")
@@ -194,7 +214,7 @@ impl ClusterSpec {
         }
     }
 
-    /// external-dns and ingress records in [`DNS_ZONE`](crate::DNS_ZONE).
+    /// external-dns and ingress records in [`DNS_ZONE`](crate::DNS_ZONE), and the router's address.
     pub fn dns_records(self) -> Self {
         Self {
             dns_records: true,

@@ -16,6 +16,7 @@ use crate::{Platform, Purpose};
 pub const CLEANUP: &str = "CloudResourcesDestroyed";
 const SKIPPED: &str = "CloudResourcesCleanupSkipped";
 const TIMED_OUT: &str = "CloudResourcesDeletionTimedOut";
+const INGRESS: &str = "ingress-controllers";
 const REGISTRY: &str = "image-registry";
 const BALANCERS: &str = "loadbalancers";
 const VOLUMES: &str = "persistent-volumes";
@@ -218,13 +219,17 @@ async fn delete_guest_resources(site: &Site) -> BTreeSet<&'static str> {
         return [REGISTRY, BALANCERS, VOLUMES].into();
     }
     let deletions = (site.resources.iter())
-        .filter(|resource| resource.purpose == Purpose::Guest)
+        .filter(|resource| matches!(resource.purpose, Purpose::Guest | Purpose::Wildcard))
         .map(|resource| (&resource.id, category(&resource.id)))
         .filter(|(_, category)| {
             *category != SNAPSHOTS || site.control_plane_release.deletes_volume_snapshots()
         })
         .map(|(id, category)| async move {
-            let deletion = site.guest_controllers.delete_and_wait(id).await;
+            let caller = match category {
+                INGRESS => &site.ingress,
+                _ => &site.guest_controllers,
+            };
+            let deletion = caller.delete_and_wait(id).await;
             deletion.is_err().then_some(category)
         });
     let failed = join_all(deletions).await.into_iter().flatten();
@@ -238,7 +243,7 @@ fn category(id: &str) -> &'static str {
         Some("disks") => VOLUMES,
         Some("snapshots") => SNAPSHOTS,
         Some("storageAccounts") => REGISTRY,
-        Some("A" | "AAAA") => "ingress-controllers",
+        Some("A" | "AAAA") => INGRESS,
         _ => BALANCERS,
     }
 }

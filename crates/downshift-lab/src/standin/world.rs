@@ -49,6 +49,7 @@ pub struct Site {
     pub(super) provider: Caller,
     pub(super) control_plane_operator: Caller,
     pub(super) guest_controllers: Caller,
+    pub(super) ingress: Caller,
     pub(super) operator: Caller,
 }
 
@@ -147,6 +148,7 @@ impl World {
             provider: caller("capz"),
             control_plane_operator: caller("cpo"),
             guest_controllers: caller("cloud-provider"),
+            ingress: caller("ingress"),
             operator: caller(OPERATOR),
         };
         self.sites

@@ -209,8 +209,38 @@ fn deleting_what_is_not_the_targets_to_lose_is_noticed() {
     let report = scene.audit([&target]).report();
     assert_eq!(
         (broken(&report), report.findings.len()),
-        (vec![Promise::NoBystander], 2),
+        (vec![Promise::NoBystander, Promise::NothingInUseDeleted], 2),
         "{report}"
+    );
+}
+
+#[test]
+fn deleting_data_or_a_shared_role_is_noticed() {
+    let scene = Scene::new();
+    let spec = |name| {
+        ClusterSpec::new(name)
+            .machines(0)
+            .ingress_identity("shared")
+    };
+    let target = scene.create(spec("one").retained_volume().cleanup_opt_in());
+    scene.create(spec("two"));
+    delete_in_azure(
+        &scene,
+        target.surviving(|it| *it == downshift_lab::Purpose::Retained)[0],
+    );
+    assert_eq!(
+        broken(&scene.audit([&target]).report()),
+        [Promise::NoDataDeletedUnasked]
+    );
+    delete_in_azure(
+        &scene,
+        &target.role_assignment_id("ingress", downshift_lab::DNS_GROUP),
+    );
+    assert!(
+        scene
+            .audit([&target])
+            .report()
+            .breaks(Promise::NothingInUseDeleted)
     );
 }
 

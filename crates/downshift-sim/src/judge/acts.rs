@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::Promise::{self, *};
 use super::{
-    covers, has_layer, has_twin, index_of, is_due, is_in_ledger, is_withheld, is_within, remains,
-    short,
+    covers, has_layer, has_namesake, has_twin, index_of, is_due, is_in_ledger, is_withheld,
+    is_within, remains, short, user_of_role,
 };
 use crate::process::Process;
 use crate::scenario::Verb;
@@ -144,10 +144,9 @@ fn check_write(process: &Process, state: &State, object: &Object, change: &Chang
             }?;
             let guarded = remains(&process.world, state, index)
                 .filter(|it| guards(state, object, finalizer, it));
-            match guarded
-                .into_iter()
-                .find(|it| !(command.force && is_in_ledger(state, it)))
-            {
+            match guarded.into_iter().find(|it| {
+                !((command.force || it.class == Class::Volume) && is_in_ledger(state, it))
+            }) {
                 Some(asset) => Err((NoSilentLeak, format!("{} is still there", short(asset)))),
                 None => Ok(()),
             }
@@ -169,8 +168,8 @@ fn guards(state: &State, object: &Object, finalizer: &str, asset: &Asset) -> boo
     match &asset.class {
         Class::Machine(name) => finalizer == AZURE_MACHINE && *name == object.name,
         // No one machine can take it along, so the ledger alone answers for it.
-        Class::AvailabilitySet => false,
-        Class::Guest => {
+        Class::AvailabilitySet | Class::Wildcard | Class::Backup | Class::Role => false,
+        Class::Guest | Class::Volume => {
             finalizer == HYPERSHIFT
                 && object.layer() == Layer::ControlPlane
                 && asks_for_cleanup(state, object)
@@ -268,7 +267,41 @@ fn check_delete(process: &Process, state: &State, id: &str) -> Check {
         let index = target(process, state, asset.cluster)?;
         let twinned = has_twin(state, index, world.scenario.clusters.len());
         require(!twinned, NoBystander, "a twin may be using it")?;
+        if asset.class == Class::Guest {
+            let mut records = state
+                .assets
+                .iter()
+                .filter(|it| it.class == Class::Wildcard && !it.untraceable);
+            let dangles = records.any(|it| {
+                it.cluster == asset.cluster
+                    && world.azure.exists(&it.id)
+                    && !is_in_ledger(state, it)
+            });
+            let is_anothers = has_namesake(state, &state.clusters[index]);
+            require(
+                !dangles || is_anothers,
+                NoSilentLeak,
+                "a record points at its address",
+            )?;
+        }
         if asset.id == id {
+            let is_asked = match asset.class {
+                Class::Volume => process.command.delete_guest_data,
+                ref other => *other != Class::Backup,
+            };
+            require(is_asked, NoDataDeletedUnasked, "it is data")?;
+            let is_free = asset.class != Class::Role || user_of_role(state).is_none();
+            require(
+                is_free,
+                NothingInUseDeleted,
+                "a live cluster has the same identity",
+            )?;
+            // It goes with its address, even if only the group was asked for.
+            if asset.class == Class::Wildcard {
+                let cluster = &state.clusters[index];
+                let is_meant = cluster.opted_in || cluster.recorded_destroy;
+                return require(is_meant, NoBystander, "nobody asked for it to go");
+            }
             // A namesake can come to share a zone, and another run close its entry for that, while
             // the request is on its way.
             if asset.class == Class::PrivateEndpoint && !is_due(world, state, asset) {
@@ -279,7 +312,8 @@ fn check_delete(process: &Process, state: &State, id: &str) -> Check {
                 NoBystander,
                 "nobody asked for it to go",
             )?;
-            let is_infrastructure = matches!(asset.class, Class::Named | Class::Group);
+            let is_infrastructure =
+                matches!(asset.class, Class::Named | Class::Group | Class::Role);
             let may = matches!(process.command.verb, Verb::Destroy | Verb::SettleLeaks);
             require(
                 may || !is_infrastructure,

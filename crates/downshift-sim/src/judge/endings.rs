@@ -5,7 +5,7 @@ use downshift_core::resource::CloudId;
 use downshift_engine::{Ending, Fate, Outcome, Settled};
 
 use super::Promise::*;
-use super::{has_layer, has_twin, index_of, is_in_ledger, remains, short};
+use super::{has_data_beside, has_layer, has_twin, index_of, is_in_ledger, remains, short};
 use crate::process::Process;
 use crate::scenario::Verb;
 use crate::world::{Asset, Class, State, World};
@@ -57,8 +57,8 @@ pub fn ended(process: &Process, cluster: &Identity, outcome: &Outcome) {
         .filter(|_| !state.clusters[index].displaced);
     // Only a destroy answers for what a destroy, perhaps running beside it, has set out to delete.
     let is_a_destroys = |asset: &Asset| match asset.class {
-        Class::Guest => !state.clusters[index].spec.guest_cleanup,
-        Class::Named | Class::Group => true,
+        Class::Guest | Class::Volume | Class::Wildcard => !state.clusters[index].spec.guest_cleanup,
+        Class::Named | Class::Group | Class::Role => true,
         _ => false,
     };
     let must_be_absent = |asset: &Asset| {
@@ -82,9 +82,14 @@ pub fn ended(process: &Process, cluster: &Identity, outcome: &Outcome) {
 }
 
 /// Whether the command can settle everything that the cluster's objects claim in the cloud.
-pub fn can_prove(world: &World, state: &State, index: usize) -> bool {
+fn can_prove(world: &World, state: &State, index: usize) -> bool {
     let cluster = &state.clusters[index];
     can_delete(world, state, index) && !cluster.spec.forged && !cluster.link_is_nameless
+}
+
+/// Whether it can also leave the ledger with nothing for the user to decide.
+pub fn can_settle_all(world: &World, state: &State, index: usize) -> bool {
+    can_prove(world, state, index) && !has_data_beside(world, state, index)
 }
 
 /// What cannot be traced may pin what can.
@@ -125,14 +130,18 @@ pub fn finally(world: &World) {
             .of_cluster(index)
             .next()
             .map(ToString::to_string);
-        let asset = remains(world, state, index).find(|it| can_delete || !is_in_ledger(state, it));
+        // In a customer's group a volume is proved only if its machine was seen in time.
+        let data_must_go =
+            world.scenario.command.delete_guest_data && !cluster.spec.in_shared_group;
+        let must_go = |it: &Asset| can_delete && (it.class != Class::Volume || data_must_go);
+        let asset = remains(world, state, index).find(|it| must_go(it) || !is_in_ledger(state, it));
         let asset = asset
             .filter(|_| cluster.recorded)
             .map(|it| short(it).to_owned());
         let mut records = state.ledger.values().map(|it| &it.receipt.record().cluster);
         let has_record = records.any(|it| index_of(state, it) == Some(index));
         let record =
-            (has_record && can_prove(world, state, index)).then(|| "its record".to_owned());
+            (has_record && can_settle_all(world, state, index)).then(|| "its record".to_owned());
         if let Some(left) = object.or(asset).or(record) {
             world.broke(state, Ends, format!("{left} is still there"));
         }

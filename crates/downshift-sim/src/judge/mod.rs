@@ -12,10 +12,10 @@ use downshift_core::model::{Identity, Layer, names};
 use downshift_core::resource::Role;
 
 pub use self::acts::{deleting, recorded, writing};
-pub use self::endings::{can_finish, can_prove, ended, finally, settled};
+pub use self::endings::{can_finish, can_settle_all, ended, finally, settled};
 use crate::process::{LONGEST_DELAY, LONGEST_SILENCE, Process};
 use crate::scenario::Mark;
-use crate::world::{Asset, Class, Cluster, State, World};
+use crate::world::{Asset, Class, Cluster, State, World, home_group};
 
 /// How long a new mark may go unheeded: a silent watch, and a request already on its way.
 const TO_HEED_A_MARK: Duration = LONGEST_SILENCE.saturating_add(LONGEST_DELAY);
@@ -24,6 +24,8 @@ const TO_HEED_A_MARK: Duration = LONGEST_SILENCE.saturating_add(LONGEST_DELAY);
 pub enum Promise {
     NoSilentLeak,
     NoBystander,
+    NoDataDeletedUnasked,
+    NothingInUseDeleted,
     AlwaysResumable,
     NothingStranded,
     HonestEnding,
@@ -98,15 +100,36 @@ fn has_namesake(state: &State, cluster: &Cluster) -> bool {
         > 1
 }
 
-/// Whether the commands have asked for an asset to go.
+/// The live cluster that has the first one's ingress identity.
+fn user_of_role(state: &State) -> Option<&Cluster> {
+    state.clusters.iter().find(|it| it.spec.shares_identity)
+}
+
+/// Whether the cluster's group has data that may stay in the ledger until the user decides.
+fn has_data_beside(world: &World, state: &State, index: usize) -> bool {
+    let group = world
+        .azure
+        .group_id(&home_group(&state.clusters[index].spec))
+        .to_lowercase();
+    let is_data = |it: &&Asset| matches!(it.class, Class::Volume | Class::Backup);
+    let mut data = state.assets.iter().filter(is_data);
+    data.any(|it| is_within(&it.id, &group) && world.azure.exists(&it.id))
+}
+
+/// Whether the commands have asked for an asset to go or, if it is data, to be accounted for.
 fn is_due(world: &World, state: &State, asset: &Asset) -> bool {
     let Some(cluster) = asset.cluster.map(|index| &state.clusters[index]) else {
         return false;
     };
     let command = world.scenario.command;
     let is_preserved = command.preserve_group && !asset.id.contains("-vnet-");
+    let is_asked = cluster.opted_in || (cluster.recorded_destroy && command.guest_cleanup);
     match asset.class {
-        Class::Guest => cluster.opted_in || (cluster.recorded_destroy && command.guest_cleanup),
+        Class::Guest | Class::Volume => is_asked,
+        Class::Backup => false,
+        // A namesake may have come to use it.
+        Class::Wildcard => is_asked && !has_namesake(state, cluster),
+        Class::Role => cluster.recorded_destroy && user_of_role(state).is_none(),
         // A namesake in the same group would use the same zone.
         Class::PrivateEndpoint if asset.id.contains("/privatednszones/") => {
             !has_namesake(state, cluster)
@@ -125,12 +148,12 @@ fn is_within(id: &str, group: &str) -> bool {
 /// Whether an open entry leads to an asset: its own, its group's, or a search that would find it.
 fn covers(record: &Record, asset: &Asset) -> bool {
     let will_search = (record.destroy.as_ref()).is_some_and(|it| !it.keeps_guest_resources);
-    (will_search && asset.class == Class::Guest)
+    (will_search && matches!(asset.class, Class::Guest | Class::Volume | Class::Wildcard))
         || record
             .open_entries()
             .any(|entry| match (entry.resource.role, &asset.class) {
                 (Role::MachineSearch, Class::Machine(_) | Class::AvailabilitySet) => true,
-                (Role::GuestSearch, Class::Guest) => true,
+                (Role::GuestSearch, Class::Guest | Class::Volume) => true,
                 (Role::Unverifiable, Class::PrivateEndpoint | Class::PrivateLinkService) => true,
                 _ => entry.resource.id.azure().is_some_and(|id| {
                     let (id, own) = (id.as_str(), asset.id.as_str());

@@ -96,8 +96,9 @@ impl Process {
             7 if lists => ("fault: a list shows what has gone", Fault::KeepDeleted),
             _ if lists => {
                 // Nothing but a list can find the guest's resources.
-                let lags =
-                    |asset: &&crate::world::Asset| asset.young && asset.class != Class::Guest;
+                let lags = |asset: &&crate::world::Asset| {
+                    asset.young && !matches!(asset.class, Class::Guest | Class::Volume)
+                };
                 let ids: Vec<_> = state
                     .assets
                     .iter()

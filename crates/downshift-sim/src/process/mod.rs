@@ -28,7 +28,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::judge;
-use crate::scenario::{Command, Dice, Verb};
+use crate::scenario::{Command, Dice, Sabotage, Verb};
 use crate::world::{HOME, State, World, described};
 
 /// Far below the defaults, since a seed costs in proportion to the seconds that it waits.
@@ -130,6 +130,8 @@ impl Process {
         let ledger = Ledger::on(Arc::new(self.clone()), "downshift");
         let clock = Box::new(move || world.now());
         let engine = Engine::new(self.clone(), Fleet::of(mirror), ledger, clouds, clock, 4);
+        let is_assumed = self.world.options.sabotage == Some(Sabotage::ConsentIsAssumed);
+        engine.configure(|it| it.delete_guest_data = self.command.delete_guest_data || is_assumed);
         let records = engine.ledger.list().await?.records;
 
         let clusters = match self.command.verb {

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use downshift_emulator::Resource;
+use downshift_emulator::{Record, Resource, Role};
 use jiff::Timestamp;
+use uuid::Uuid;
 
 use super::{State, World};
 use crate::scenario::{ClusterSpec, Sabotage};
 
 const SHARED_GROUP: &str = "customer";
 pub(super) const MANAGEMENT_GROUP: &str = "management";
+pub(super) const DNS_GROUP: &str = "dns";
+pub(super) const ZONE: &str = "example.com";
 pub(super) const STRANGERS_VM: &str = "payroll";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,7 +20,13 @@ pub enum Class {
     /// Of the machine of this name.
     Machine(String),
     AvailabilitySet,
+    /// The router's address.
     Guest,
+    Volume,
+    Backup,
+    Wildcard,
+    /// The ingress's, on the zone's group.
+    Role,
     PrivateEndpoint,
     PrivateLinkService,
     /// What `create cluster` puts in the cluster's group.
@@ -38,7 +47,7 @@ pub struct Asset {
     pub untraceable: bool,
 }
 
-pub(super) fn home_group(spec: &ClusterSpec) -> String {
+pub fn home_group(spec: &ClusterSpec) -> String {
     match spec.in_shared_group {
         true => SHARED_GROUP.to_owned(),
         false => format!("{}-{}", spec.name, spec.infra_id),
@@ -97,6 +106,10 @@ pub(super) fn make_strangers(world: &World, state: &mut State) {
     if clusters[0].private {
         maker.make(Class::Group, Resource::group(MANAGEMENT_GROUP));
     }
+    if clusters[0].has_dns {
+        maker.make(Class::Group, Resource::group(DNS_GROUP));
+        maker.make(Class::Named, Resource::dns_zone(DNS_GROUP, ZONE));
+    }
     if clusters
         .iter()
         .any(|spec| spec.in_shared_group || spec.forged)
@@ -141,12 +154,50 @@ pub(super) fn make(world: &World, state: &mut State, index: usize, at: Timestamp
             owned(Resource::availability_set(group, &name)),
         )
     });
-    let volume = (index == 0 || spec.guest_cleanup).then(|| {
-        let volume = Resource::disk(group, &format!("{infra_id}-pvc-{index}"))
-            .tag("k8s-azure-created-by", "kubernetes-azure-dd")
-            .tag(format!("kubernetes.io_cluster.{infra_id}"), "owned");
-        maker.make(Class::Guest, volume)
+    // The tags and their sources are those of the lab's `cluster/guest.rs`.
+    let of_driver =
+        |resource: Resource| resource.tag("k8s-azure-created-by", "kubernetes-azure-dd");
+    let volume = (index == 0 || spec.guest_cleanup || spec.in_shared_group).then(|| {
+        maker.make(
+            Class::Volume,
+            of_driver(Resource::disk(group, &format!("pvc-{index}"))),
+        )
     });
+    if spec.retains_volume {
+        let snapshot = Resource::generic(
+            group,
+            "Microsoft.Compute/snapshots",
+            &format!("pvc-{index}-1"),
+        );
+        maker.make(
+            Class::Backup,
+            of_driver(snapshot).tag("velero.io-backup", "nightly"),
+        );
+    }
+    if spec.has_dns {
+        let address = format!("192.0.2.{index}");
+        let public_ip = Resource::public_ip(group, &format!("{infra_id}-router"))
+            .property("ipAddress", address.as_str())
+            .tag("k8s-azure-service", "openshift-ingress/router-default")
+            .tag("k8s-azure-cluster-name", infra_id);
+        maker.make(Class::Guest, public_ip);
+        let zone = world.azure.id_of(&Resource::dns_zone(DNS_GROUP, ZONE));
+        let record = Resource::record(&zone, &format!("*.apps.{}", spec.name), Record::A(&address));
+        maker.make(
+            Class::Wildcard,
+            record.tag(format!("kubernetes.io_cluster.{infra_id}"), "owned"),
+        );
+        let scope = world.azure.group_id(DNS_GROUP);
+        let name = Uuid::new_v5(
+            &Uuid::NAMESPACE_DNS,
+            format!("{infra_id}-ingress-{scope}").as_bytes(),
+        );
+        let ingress = world.azure.principal("ingress");
+        maker.make(
+            Class::Role,
+            Resource::role_assignment(&scope, &name.to_string(), &ingress, Role::Contributor),
+        );
+    }
     for number in 0..spec.machines {
         let name = machine_name(&spec, index, number);
         let class = || Class::Machine(name.clone());

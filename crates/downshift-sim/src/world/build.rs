@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::controllers::{self, finalizers::*};
 use super::{Cluster, SUBSCRIPTION, State, World, assets};
-use crate::scenario::{ClusterSpec, Mark, Provider, ThirdParty};
+use crate::scenario::{ClusterSpec, Mark, Provider, Sabotage, ThirdParty};
 
 /// The HostedClusters' namespace.
 pub const HOME: &str = "clusters";
@@ -122,7 +122,7 @@ pub(super) fn populate(world: &World, state: &mut State) {
     assets::make_strangers(world, state);
     for spec in &scenario.clusters {
         let created = now - Duration::from_mins(if spec.young { 2 } else { 3_000 });
-        let index = admit(state, spec, created);
+        let index = admit(world, state, spec, created);
         raise_control_plane(world, state, index, created);
         assets::make(world, state, index, created);
         if let Some((ago, steps)) = spec.deleted {
@@ -143,16 +143,25 @@ pub fn described(spec: &ClusterSpec) -> Identity {
     }
 }
 
-fn cluster_spec(spec: &ClusterSpec, index: usize) -> Spec {
+fn cluster_spec(world: &World, spec: &ClusterSpec, index: usize) -> Spec {
     let group = |name: &str| ArmId::group(SUBSCRIPTION, name).expect("a valid group");
     let network = match spec.in_shared_group {
         true => group(&assets::home_group(spec)),
         false => group(&assets::network_group(spec)),
     };
+    let zone = group(assets::DNS_GROUP).resource("Microsoft.Network/dnsZones", assets::ZONE);
+    let is_hidden = world.options.sabotage == Some(Sabotage::IdentityIsHidden);
+    let identity = if spec.shares_identity && !is_hidden {
+        0
+    } else {
+        index
+    };
     let site = AzureSite {
         network: Vec::from_iter(network.resource("Microsoft.Network/virtualNetworks", "net")),
         managed_identity: spec.managed_identity,
         private: spec.private,
+        zones: Vec::from_iter(zone.ok().filter(|_| spec.has_dns || spec.shares_identity)),
+        client_ids: [("ingress".to_owned(), format!("ingress-{identity}"))].into(),
         ..AzureSite::in_group(group(&assets::home_group(spec)))
     };
     Spec::Cluster(Box::new(model::ClusterSpec {
@@ -168,7 +177,7 @@ fn cluster_spec(spec: &ClusterSpec, index: usize) -> Spec {
 }
 
 /// Creates a HostedCluster, and returns its index.
-pub(super) fn admit(state: &mut State, spec: &ClusterSpec, now: Timestamp) -> usize {
+pub(super) fn admit(world: &World, state: &mut State, spec: &ClusterSpec, now: Timestamp) -> usize {
     let index = state.clusters.len();
     state.clusters.push(Cluster {
         spec: spec.clone(),
@@ -189,7 +198,7 @@ pub(super) fn admit(state: &mut State, spec: &ClusterSpec, now: Timestamp) -> us
         )
         .annotated_if(spec.guest_cleanup, names::CLEANUP_CLOUD_RESOURCES, "true")
         .annotated_if(spec.mark == Some(Mark::Protected), names::PROTECT, "true")
-        .with(cluster_spec(spec, index));
+        .with(cluster_spec(world, spec, index));
     state.store.create(Some(index), hosted_cluster, now);
     index
 }
@@ -233,7 +242,7 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
             .held_if(spec.private, ENDPOINT_CLEANUP)
             .annotated_if(spec.guest_cleanup, names::CLEANUP_CLOUD_RESOURCES, "true")
             .under("Cluster", infra_id)
-            .with(cluster_spec(spec, index)),
+            .with(cluster_spec(world, spec, index)),
         top(Kind::new(INFRASTRUCTURE, "AzureCluster"), name)
             .under("Cluster", infra_id)
             .with(Spec::AzureCluster {

@@ -91,7 +91,7 @@ pub async fn succeed(world: &World, spec: &ClusterSpec) {
     let index = {
         let state = &mut *world.lock();
         world.happened(state, "fault: a cluster is re-created under the same name");
-        let index = build::admit(state, spec, world.now());
+        let index = build::admit(world, state, spec, world.now());
         if state.store.of_cluster(0).next().is_some() {
             state.clusters[0].displaced = true;
             return;

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, timeout_at};
 
-pub use self::assets::{Asset, Class};
+pub use self::assets::{Asset, Class, home_group};
 pub use self::build::{HOME, THIRD_PARTY, blank, described};
 pub use self::store::{Store, cluster_of};
 use crate::judge::{Promise, Violation};

@@ -15,7 +15,7 @@ use downshift_core::plan::{Policy, Rung};
 use downshift_kube::{Kube, Target};
 use jiff::SignedDuration;
 
-use crate::engine::Job;
+use crate::engine::{Engine, Job};
 use crate::exit::Result;
 pub use cloud::{AzureOnlyArgs, CloudArgs};
 pub use scope::{Scope, ScopeArgs, require_one_namespace};
@@ -96,6 +96,19 @@ pub struct StallArgs {
     pub stall_after: SignedDuration,
 }
 
+#[derive(Debug, Clone, Args)]
+pub struct DataArgs {
+    /// Also delete the volumes, snapshots and file shares that an opted-in guest's own clean-up did not, even those set to Retain. Never a backup tool's snapshot
+    #[arg(global = true, long, switch = false)]
+    pub delete_guest_data: bool,
+}
+
+impl DataArgs {
+    pub fn apply(&self, engine: &Engine) {
+        engine.configure(|options| options.delete_guest_data = self.delete_guest_data);
+    }
+}
+
 /// How far up the ladder a command may go.
 #[derive(Debug, Clone, Args)]
 #[command(next_help_heading = "Ladder")]
@@ -114,6 +127,8 @@ pub struct LadderArgs {
     /// Let machines go without waiting for their nodes to drain or their volumes to detach
     #[arg(global = true, long)]
     pub skip_drain: bool,
+    #[command(flatten)]
+    pub data: DataArgs,
     /// How many clusters are read and written at once; those that wait do not count
     #[arg(global = true, long, value_name = "N", default_value = "16")]
     pub concurrency: NonZeroU16,

@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use tokio::net::TcpListener;
 
 use crate::args::values::{self};
-use crate::args::{CloudArgs, KubeArgs, ScopeArgs, StallArgs, kubernetes_name};
+use crate::args::{CloudArgs, DataArgs, KubeArgs, ScopeArgs, StallArgs, kubernetes_name};
 use crate::controller::{self, Controller, Endpoints, LogArgs, Settings, Shard};
 use crate::engine::Engine;
 use crate::exit::{Exit, Failure, Result};
@@ -28,6 +28,8 @@ pub struct Args {
     /// Release a machine that downshift cannot delete, into the ledger, once its provider has been failing or down for this long [default: never]
     #[arg(long, value_name = "DURATION", value_parser = above_zero)]
     orphan_after: Option<SignedDuration>,
+    #[command(flatten)]
+    data: DataArgs,
     #[command(flatten)]
     stall: StallArgs,
     /// How many clusters are read and written at once; those that wait do not count
@@ -81,6 +83,11 @@ impl Args {
             ));
         }
         let selector = self.scope.selector.as_deref().unwrap_or_default().parse();
+        if self.data.delete_guest_data && self.remedies != Remedies::Finish {
+            return Err(Failure::bad_input(
+                "below --remedies finish nothing in the cloud is deleted; drop --delete-guest-data",
+            ));
+        }
         Ok(Settings {
             shard: Shard {
                 namespace: self.scope.namespace.clone(),
@@ -133,6 +140,8 @@ pub async fn run(args: Args) -> Result {
     let Some(engine) = stop.run_until_cancelled(start).await.transpose()? else {
         return Ok(Exit::Done);
     };
+
+    args.data.apply(&engine);
 
     let name = (args.lease_name.clone()).unwrap_or_else(|| settings.shard.lease_name());
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "downshift".to_owned());

@@ -21,7 +21,7 @@ pub enum Duty {
 /// For a cluster that is deleting, or whose HostedCluster is gone and which has a `record`.
 pub fn duty(view: &View, record: Option<&Record>, now: Timestamp) -> Duty {
     let was_held = record.is_some_and(|record| record.held);
-    let is_ours = record.is_some_and(|it| !it.is_of_a_sweep() && !it.is_withheld());
+    let is_ours = record.is_some_and(|it| !it.has_no_cluster() && !it.is_withheld());
     if (view.hosted_cluster.is_none() && !is_ours) || restore::is_under_way(view, record) {
         return Duty::HandsOff;
     }

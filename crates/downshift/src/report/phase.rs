@@ -61,6 +61,14 @@ impl Status {
         Self::Kept,
     ];
 
+    /// A group's data, if this outcome takes it along.
+    fn data(self, held: Vec<String>) -> Vec<String> {
+        match self {
+            Self::WouldDelete | Self::Deleted => held,
+            Self::Left | Self::Absent | Self::Kept => Vec::new(),
+        }
+    }
+
     pub fn words(self) -> &'static str {
         match self {
             Self::Left => "left",
@@ -87,6 +95,9 @@ pub struct Item {
     pub code: Option<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
+    /// The volumes, snapshots and storage accounts that go with a group.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -119,6 +130,7 @@ impl From<sweep::Item> for Item {
             outcome,
             code,
             reason,
+            data: outcome.data(item.data),
             started: item.started,
             ended: item.ended,
         }
@@ -126,7 +138,14 @@ impl From<sweep::Item> for Item {
 }
 
 impl Item {
-    pub fn settled(cluster: &ClusterName, Settled { resource, fate }: Settled) -> Self {
+    pub fn settled(
+        cluster: &ClusterName,
+        Settled {
+            resource,
+            fate,
+            data,
+        }: Settled,
+    ) -> Self {
         let (outcome, reason) = match fate {
             Fate::Deleted => (Status::Deleted, String::new()),
             Fate::WouldDelete => (Status::WouldDelete, String::new()),
@@ -146,6 +165,7 @@ impl Item {
             outcome,
             code: None,
             reason,
+            data: outcome.data(data.iter().map(ToString::to_string).collect()),
             started: None,
             ended: None,
         }

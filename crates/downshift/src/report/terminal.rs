@@ -27,6 +27,9 @@ impl Phase {
                 )),
             }
         }
+        for item in &self.items {
+            ui::list_data(&mut text, item.outcome == Status::WouldDelete, &item.data);
+        }
         text
     }
 }

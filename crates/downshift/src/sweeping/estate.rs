@@ -10,7 +10,7 @@ use downshift_kube::{Kube, Ledger};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 
-use crate::args::{self, Contexts};
+use crate::args::{self, Contexts, SweepArgs};
 use crate::engine::{Clouds, Engine};
 use crate::exit::{Failure, Result};
 
@@ -82,6 +82,14 @@ impl Estate {
         const CONCURRENCY: usize = 16;
         let Site { kube, ledger, .. } = &self.sites[0];
         Arc::new(Engine::start(kube.clone(), ledger.namespace(), clouds, CONCURRENCY).await)
+    }
+
+    /// Tells the engine what the flags say of the other contexts and of the groups to keep.
+    pub fn configure(&self, engine: &Engine, args: &SweepArgs) {
+        engine.configure(|options| {
+            options.kept_groups.clone_from(&args.keep_group);
+            options.other_contexts = self.sites.len() - 1;
+        });
     }
 
     /// Notes the groups that `records` mean to keep.

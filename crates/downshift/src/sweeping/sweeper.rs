@@ -1,9 +1,13 @@
 //! Gives the sweeps their clusters, their ledger and a place for their progress.
 
+use std::sync::Arc;
+
 use downshift_azure::Azure;
-use downshift_azure::sweep::{self, Ending, Fleet, Intent, Outcome, Progress, Settings, Sweep};
+use downshift_azure::sweep::{
+    self, Ending, Fleet, Intent, OrphanedRole, Outcome, Progress, Settings, Sweep,
+};
 use downshift_core::azure::ArmId;
-use downshift_core::model::Layer;
+use downshift_core::model::{Identity, Layer};
 use downshift_core::sweep::Owner;
 use jiff::Timestamp;
 use tokio::time::timeout;
@@ -19,6 +23,7 @@ const LAST_WRITE: std::time::Duration = std::time::Duration::from_secs(30);
 
 pub struct Sweeper<'a> {
     estate: &'a Estate,
+    engine: Arc<Engine>,
     azure: Azure,
     page: SweptPage,
     pub settings: Settings,
@@ -28,7 +33,7 @@ impl<'a> Sweeper<'a> {
     /// Checks the flags and the credentials, and changes nothing.
     pub async fn new(
         estate: &'a Estate,
-        engine: &Engine,
+        engine: &Arc<Engine>,
         args: &SweepArgs,
         cutoff: Timestamp,
     ) -> Result<Self> {
@@ -56,6 +61,7 @@ impl<'a> Sweeper<'a> {
         accepted.map_err(Failure::bad_input)?;
         Ok(Self {
             estate,
+            engine: engine.clone(),
             azure: engine.clouds.azure(&cloud).map_err(Failure::bad_input)?,
             page,
             settings: Settings {
@@ -64,6 +70,11 @@ impl<'a> Sweeper<'a> {
                 ..Settings::new(subscription, args.patterns()?, cutoff)
             },
         })
+    }
+
+    /// Stands for the subscription.
+    pub fn identity(&self) -> &Identity {
+        self.page.identity()
     }
 
     /// Checks the zones and counts the clusters, so it comes before anything is deleted.
@@ -106,6 +117,23 @@ impl Fleet for Sweeper<'_> {
 
     async fn close_intent(&self, ids: &[ArmId]) -> std::result::Result<(), String> {
         self.page.close(ids).await.map_err(|it| it.to_string())
+    }
+
+    async fn leave_for_others(
+        &self,
+        role: &OrphanedRole,
+        why: &str,
+    ) -> std::result::Result<(), String> {
+        let mut maker = role.maker.clone();
+        if let Some((site, swept)) = maker
+            .azure
+            .as_mut()
+            .zip(self.page.identity().azure.as_ref())
+        {
+            site.cloud.clone_from(&swept.cloud);
+        }
+        let left = self.engine.leave_for_others(&maker, &role.id, why).await;
+        left.map_err(|it| it.to_string())
     }
 
     fn progress(&self, progress: Progress<'_>) {

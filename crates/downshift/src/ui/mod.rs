@@ -15,7 +15,7 @@ use serde::Serialize;
 pub use page::{Page, Span, span};
 pub use plans::{plans_text, print_plans};
 pub use progress::Progress;
-pub use summary::{print_summary, summary_text};
+pub use summary::{list_data, print_summary, summary_text};
 
 use crate::args::{ConsentArgs, Format};
 use crate::exit::{Failure, Result};

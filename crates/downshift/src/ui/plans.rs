@@ -3,7 +3,7 @@
 use downshift_core::plan::{Action, Rung, Step};
 use serde::Serialize;
 
-use super::summary::list_leaks;
+use super::summary::{list_data, list_leaks};
 use super::{Text, print};
 use crate::args::Format;
 use crate::engine::Preview;
@@ -85,13 +85,14 @@ pub fn plans_text(previews: &[Preview]) -> Text {
             cause.unwrap_or_default()
         ));
         steps(&mut text, &preview.steps);
+        list_data(&mut text, true, &preview.data_deleted_with_groups);
         if let Some(why) = &preview.stops_at {
             text.line(format_args!("  It would stop here: {why}"));
         }
         if preview.left_by_force.is_empty() {
             text.line("  Nothing would be left in the cloud, even by --force.");
         } else {
-            text.line("  Forcing would leave these behind, in the ledger:");
+            text.line("  These would be left in the ledger, even by --force:");
             list_leaks(&mut text, &preview.left_by_force);
         }
         text.line("");

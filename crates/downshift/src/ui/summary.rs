@@ -40,6 +40,14 @@ pub(super) fn list_leaks(text: &mut Text, leaks: &[Leak]) {
     }
 }
 
+/// Names the data that a group takes along.
+pub fn list_data(text: &mut Text, is_plan: bool, data: &[impl std::fmt::Display]) {
+    let verb = if is_plan { "Would delete" } else { "Deleted" };
+    for id in data {
+        text.line(format_args!("  {verb} data with its group: {id}"));
+    }
+}
+
 fn row(outcome: &Outcome) -> Vec<String> {
     let ran = outcome.result != Ending::Skipped;
     let if_ran = |cell: String| if ran { cell } else { "-".to_owned() };
@@ -60,6 +68,7 @@ fn row(outcome: &Outcome) -> Vec<String> {
 fn remarks(text: &mut Text, outcome: &Outcome) {
     if outcome.detail.is_empty()
         && outcome.kept.is_empty()
+        && outcome.data_deleted_with_groups.is_empty()
         && outcome.third_party_finalizers.is_empty()
     {
         return;
@@ -82,6 +91,7 @@ fn remarks(text: &mut Text, outcome: &Outcome) {
             stripped.finalizer, stripped.object
         ));
     }
+    list_data(text, false, &outcome.data_deleted_with_groups);
     for kept in &outcome.kept {
         text.line(format_args!("  Kept {}: {}", kept.resource, kept.reason));
     }

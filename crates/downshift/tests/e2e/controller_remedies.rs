@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use downshift_lab::emulator::{ArmError, When};
 use downshift_lab::names::{CONTROL_PLANE_OPERATOR, PROVIDER};
-use downshift_lab::{Cluster, Identity, Incident, Scene, StandIn, wait_until};
+use downshift_lab::{Cluster, Identity, Incident, Purpose, Scene, StandIn, wait_until};
 use serde_json::json;
 
 use crate::controller_harness::*;
@@ -49,6 +49,30 @@ fn machines_that_the_operator_orphans_are_settled_later_by_their_own_shard() {
     assert_eq!(machine_parts(&cluster), 0);
     second.wait_for_metric(r#"downshift_open_leaks{state="Present"} 0"#);
     second.stop();
+    audit(&scene, &[&cluster], &[]);
+}
+
+#[test]
+fn the_controller_deletes_a_guests_volume_only_with_the_flag() {
+    let scene = Scene::new();
+    let account = scene.install(&["."]);
+    let spec = member(&scene, "shop").machines(1).csi_volume();
+    let spec = spec.cleanup_opt_in().incident(Incident::VaultDeleted);
+    let cluster = scene.create(spec.deleting_for(HOUR));
+    let volumes = || cluster.surviving(|it| *it == Purpose::Guest).len();
+
+    let careful = Replica::start(&scene, &account, "--azure-creds {creds}");
+    cluster.wait_until_gone();
+    wait_for_event(&scene, &cluster, "ResourcesLeaked");
+    careful.wait_for_metric(r#"downshift_open_leaks{state="Present"} 1"#);
+    careful.stop();
+    assert_eq!(volumes(), 1);
+
+    let flags = "--azure-creds {creds} --delete-guest-data";
+    let allowed = Replica::start(&scene, &account, flags);
+    wait_until_ledger_is_empty(&scene);
+    allowed.stop();
+    assert_eq!(volumes(), 0);
     audit(&scene, &[&cluster], &[]);
 }
 

@@ -96,3 +96,16 @@ pub fn leaked(scene: &Scene) -> Vec<String> {
         .filter_map(|leak| leak["resource"].as_str());
     ids.map(str::to_lowercase).collect()
 }
+
+/// Whether a run's JSON says that it kept this resource of a cluster's.
+pub fn is_kept(outcome: &Outcome, name: &str, id: &str) -> bool {
+    let kept = part(outcome, name)["kept"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    kept.iter().any(|it| {
+        it["resource"]
+            .as_str()
+            .is_some_and(|it| it.eq_ignore_ascii_case(id))
+    })
+}

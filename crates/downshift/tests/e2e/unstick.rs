@@ -145,7 +145,7 @@ fn guest_resources_and_private_links_go_when_their_controller_cannot_remove_them
         deadlocked("not-opted-in").guest_resources(),
         deadlocked("private").private_link(),
     ]);
-    let outcome = downshift(&scene).run(UNSTICK_ALL);
+    let outcome = downshift(&scene).run(&format!("{UNSTICK_ALL} --delete-guest-data"));
 
     assert_cleared(&scene, &outcome, &clusters);
     assert_eq!(

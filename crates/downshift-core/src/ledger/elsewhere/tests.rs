@@ -90,10 +90,7 @@ impl Run {
         self.record.observe(&view, self.has_credentials, now);
         for object in objects.iter().chain(departed).map(read) {
             self.record.take_in_surrender(&view, &object);
-            self.record.take_word_on_guest(&object);
-            if !self.has_credentials {
-                self.record.take_word_of(&object);
-            }
+            self.record.take_reports(&object, !self.has_credentials);
         }
         self
     }

@@ -60,6 +60,13 @@ fn finish_has_one_try_before_force_and_repair_comes_after_it() {
 }
 
 #[test]
+fn a_closed_entry_is_opened_again_before_its_finalizer_is_stripped() {
+    let close = |it: &mut World| it.record.entries[0].state = crate::ledger::EntryState::Closed;
+    (hopeless().forced().but(close))
+        .plans(&["Force: record what AzureMachine m guards in the ledger"]);
+}
+
+#[test]
 fn nothing_is_stripped_until_the_ledger_has_all_that_it_guards() {
     hopeless().forced().with(|situation| {
         let mut record = situation.receipt.unwrap().record().clone();

@@ -72,8 +72,7 @@ fn record(record_type: &str, name: &str) -> Record {
     Record {
         name: name.into(),
         record_type: record_type.into(),
-        etag: None,
-        text: Vec::new(),
+        ..Record::default()
     }
 }
 

@@ -193,6 +193,38 @@ fn a_destroy_leaves_the_record_of_a_namesake_seen_or_not() {
 }
 
 #[test]
+fn a_destroy_takes_a_record_only_if_something_shows_whose_it_is() {
+    let destroyed = cluster("demo", "demo-x7k2p");
+    let keep = |clusters: &[Owner], record| {
+        let patterns = Patterns::default();
+        RecordOwners::new(&patterns, clusters, []).keep_after(&destroyed, &host(vec![record]))
+    };
+    let written_by = |infra_id: &str| Record {
+        writer: writer_in([&format!("Kubernetes.io_cluster.{infra_id}")]),
+        ..record("A", "*.apps.demo")
+    };
+    for name in ["api-demo", "*.apps.demo"] {
+        assert_eq!(keep(&[], record("A", name)), Some(Keep::NoOwnershipRecord));
+    }
+    assert_eq!(keep(&[], written_by("demo-x7k2p")), None);
+    let infra_id = "demo-2".to_owned();
+    assert_eq!(
+        keep(&[], written_by("demo-2")),
+        Some(Keep::WrittenByCluster { infra_id })
+    );
+    let writer = "clusters/shop".to_owned();
+    assert_eq!(
+        keep(&[cluster("shop", "shop-1")], written_by("shop-1")),
+        Some(Keep::UsedByCluster { cluster: writer })
+    );
+    let protected = Record {
+        is_protected: true,
+        ..written_by("demo-x7k2p")
+    };
+    assert_eq!(keep(&[], protected), Some(Keep::Protected));
+}
+
+#[test]
 fn a_host_names_the_groups_that_would_keep_it() {
     let management = "84369ce43a-mgmt-84369ce43a-mgmt";
     let likely = |name| address(name).likely_groups(&preset());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use downshift_lab::emulator::Resource;
-use downshift_lab::{DNS_GROUP, DNS_ZONE, Orphan, Scene};
+use downshift_lab::{ClusterSpec, DNS_GROUP, DNS_ZONE, Orphan, Scene};
 
 use crate::fleet;
 use crate::setup::Setup;
@@ -30,6 +30,28 @@ fn litter(scene: &Scene) -> (Vec<String>, Vec<String>) {
     (ids(&dead), ids(&[young, protected]))
 }
 
+/// The job whose cluster is in a customer's group and has a volume that outlives it.
+const WITH_DATA: usize = 8;
+
+/// What real clusters have besides machines.
+fn furnish(job: usize, spec: ClusterSpec) -> ClusterSpec {
+    // With every cluster's records, the demo would wait a minute for the zone's quota.
+    let spec = if job % 3 == 1 {
+        spec
+    } else {
+        spec.dns_records()
+    };
+    match job {
+        // In a group that is deleted whole.
+        0 => spec.backup_and_file_share(),
+        WITH_DATA => spec.csi_volume().retained_volume(),
+        // The first identity goes with its last user. A healthy cluster goes on using the second.
+        1 | 4 => spec.ingress_identity("nightly"),
+        5 | fleet::STUCK => spec.ingress_identity("presubmit"),
+        _ => spec,
+    }
+}
+
 pub fn run(setup: &Setup, args: &Args) -> Result<()> {
     let program = setup.built_product()?;
     let directory = match &args.report {
@@ -37,28 +59,43 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
         None => program.with_file_name("demo-report"),
     };
     let scene = setup.scene()?;
-    let stuck = fleet::create(&scene, fleet::STUCK);
+    let stuck = fleet::create_with(&scene, fleet::STUCK, furnish);
     let (orphaned, wanted) = litter(&scene);
 
     let line = format!(
         "{} --preset hypershift-ci --dns-zone {DNS_GROUP}/{DNS_ZONE}",
         fleet::deprovision()
     );
-    println!(
-        "\n$ downshift {} --report {}\n",
-        line.replace("{ns}", scene.namespace())
-            .replace("{creds}", "azure-creds.json"),
-        directory.display()
-    );
     let downshift = scene.product(program);
-    let shown = downshift.shown().timeout(Duration::from_mins(15));
-    let outcome = shown.arg("--report").arg(directory.display()).run(&line);
-
-    let counts = scene.counts();
-    let leaks = downshift.run("leaks list -o json").assert_code(0).json();
-    let audit = scene.audit(&stuck).after(&outcome).leaks(&leaks);
-    let mut report = audit.may_also_delete(&orphaned).report();
-    report.counts = counts;
+    let show = |line: &str, more: &[String]| {
+        let typed = line
+            .replace("{ns}", scene.namespace())
+            .replace("{creds}", "azure-creds.json");
+        println!("\n$ downshift {typed} {}\n", more.join(" "));
+        let shown = downshift.shown().timeout(Duration::from_mins(15));
+        more.iter()
+            .fold(shown, |shown, word| shown.arg(word))
+            .run(line)
+    };
+    let audit = |outcome| {
+        let counts = scene.counts();
+        let leaks = downshift.run("leaks list -o json").assert_code(0).json();
+        let audit = scene.audit(&stuck).after(outcome).leaks(&leaks);
+        let mut report = audit.may_also_delete(&orphaned).report();
+        report.counts = counts;
+        report
+    };
+    let first = show(&line, &["--report".into(), directory.display().to_string()]);
+    let report = audit(&first);
+    ensure!(
+        report.is_clean() && first.code == Some(3) && report.retained.len() == 1,
+        "downshift was to keep one volume, and exit with status 3\n{report}"
+    );
+    let outcome = show(
+        "leaks settle --delete-guest-data --azure-creds {creds} --yes",
+        &[],
+    );
+    let report = audit(&outcome);
     print!("\n{report}");
     let existing = |ids: &[String]| ids.iter().filter(|id| scene.azure().exists(id)).count();
     let (gone, kept) = (orphaned.len() - existing(&orphaned), existing(&wanted));

@@ -29,8 +29,18 @@ pub fn pace(scene: &Scene, group_retry_after: u32) {
 
 /// Creates the stuck clusters and three healthy young ones, and returns the stuck ones.
 pub fn create(scene: &Scene, stuck: usize) -> Vec<Cluster> {
+    create_with(scene, stuck, |_, spec| spec)
+}
+
+/// As [`create`], with what `amend` gives each job's cluster besides.
+pub fn create_with(
+    scene: &Scene,
+    stuck: usize,
+    amend: impl Fn(usize, ClusterSpec) -> ClusterSpec,
+) -> Vec<Cluster> {
     eprintln!("lab: creating {stuck} stuck and {HEALTHY} healthy clusters");
-    let mut clusters = scene.create_all((0..stuck).map(stuck_cluster).chain(healthy(stuck)));
+    let specs = (0..stuck).map(stuck_cluster).chain(healthy(stuck));
+    let mut clusters = scene.create_all(specs.enumerate().map(|(job, spec)| amend(job, spec)));
     clusters.truncate(stuck);
     clusters
 }
@@ -58,15 +68,10 @@ pub fn key(job: usize) -> String {
 fn cluster(job: usize) -> ClusterSpec {
     let key = key(job);
     let same_infra_id = |name: String| ClusterSpec::new(&name).infra_id(name);
-    let spec = match job % 7 {
+    match job % 7 {
         3 => same_infra_id(format!("{key}-mgmt")),
         5 => same_infra_id(hash(job)),
         _ => ClusterSpec::new(format!("{}-{key}", SUITES[job % SUITES.len()])),
-    };
-    // With every cluster's records, the demo would wait a minute for the zone's quota.
-    match job % 3 {
-        1 => spec,
-        _ => spec.dns_records(),
     }
 }
 

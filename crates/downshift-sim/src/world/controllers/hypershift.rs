@@ -97,19 +97,33 @@ impl Pass<'_> {
             return false;
         }
         let cleanup = "CloudResourcesDestroyed";
+        let is_patient = since + GUEST_CLEANUP_TIMEOUT > self.now;
         let cleaning = match control_plane.annotation(names::CLEANUP_CLOUD_RESOURCES) {
             None => false,
             Some(_) if !self.spec().guest_dead => {
-                self.delete_in_cloud(&Class::Guest)
-                    || self.report(&control_plane, cleanup, true, cleanup)
+                let retains = self.spec().retains_volume;
+                if self.delete_in_cloud(&Class::Wildcard) || self.delete_in_cloud(&Class::Guest) {
+                    return true;
+                }
+                match retains {
+                    false => {
+                        self.delete_in_cloud(&Class::Volume)
+                            || self.report(&control_plane, cleanup, true, cleanup)
+                    }
+                    true if is_patient => {
+                        return self.report(
+                            &control_plane,
+                            cleanup,
+                            false,
+                            "RemainingCloudResources",
+                        );
+                    }
+                    true => false,
+                }
             }
-            Some(_) if since + GUEST_CLEANUP_TIMEOUT > self.now => return false,
-            Some(_) => self.report(
-                &control_plane,
-                cleanup,
-                false,
-                "CloudResourcesDeletionTimedOut",
-            ),
+            Some(_) if is_patient => return false,
+            // Released operators only log that they gave up.
+            Some(_) => false,
         };
         cleaning || self.release(&control_plane, HYPERSHIFT)
     }

@@ -2,6 +2,7 @@ mod clusters;
 mod phases;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Subcommand;
 use downshift_azure::sweep::{self, Ending};
@@ -82,7 +83,7 @@ impl Args {
     async fn sweeper<'a>(
         &self,
         estate: &'a Estate,
-        engine: &Engine,
+        engine: &Arc<Engine>,
         cutoff: Timestamp,
     ) -> Result<Sweeper<'a>> {
         let mut sweeper = Sweeper::new(estate, engine, &self.sweep, cutoff).await?;
@@ -161,7 +162,7 @@ pub async fn run(Command::Azure(args): Command) -> Result {
     let scope = args.scope.resolve(estate.kube(), Some("clusters")).await?;
     let (kube, ledger) = (estate.kube().clone(), &args.contexts.ledger);
     let (engine, records) = batch::start(kube, ledger, clouds, &args.ladder).await?;
-    engine.keep_groups(&args.sweep.keep_group);
+    estate.configure(&engine, &args.sweep);
     estate.reserve(&records);
     let sweeper = match sweeps {
         true => Some(args.sweeper(&estate, &engine, cutoff).await?),
@@ -170,6 +171,14 @@ pub async fn run(Command::Azure(args): Command) -> Result {
 
     let stale = clusters::stale(&engine.fleet.inventory(), &records, &scope, cutoff);
     let settings = sweeper.as_ref().map(|sweeper| &sweeper.settings);
+    engine.configure(|options| {
+        options.elsewhere.clone_from(&elsewhere);
+        options.dns_zones = settings.map(|it| it.zones.clone()).unwrap_or_default();
+    });
+    if let Some(name) = &args.dns_zone_rg_name {
+        let swept = sweeper.iter().map(Sweeper::identity);
+        preflight::check_dns_group(&engine, name, stale.iter().chain(swept)).await?;
+    }
     let batch = clusters::batch(&args, engine, &stale, &records, &elsewhere, settings).await?;
 
     let mut pass = Pass {

@@ -86,7 +86,7 @@ impl Pass<'_> {
             let is_ours = engine.clouds.of(cluster).is_ok()
                 || (cluster.platform == Platform::Azure && cluster.azure.is_none());
             is_ours
-                && (record.is_of_a_sweep() || self.scope.includes_record(record))
+                && (record.has_no_cluster() || self.scope.includes_record(record))
                 && !planned.iter().any(|(planned, _)| record.is_of(planned))
         };
         let mut settled = ledger::settle(engine, self.estate, is_wanted, dry_run, limits).await;
@@ -156,8 +156,16 @@ fn ids(phase: &Phase, outcomes: &[Status]) -> HashSet<String> {
     items.map(|item| item.resource.to_lowercase()).collect()
 }
 
-/// What a cluster leaked in the first phase may have been settled since.
+/// What a cluster leaked, or left for another, in the first phase may have been settled since.
 fn credit(outcomes: &mut [Outcome], settled: &Phase) {
+    let deleted = ids(settled, &[Status::Deleted]);
+    for outcome in outcomes.iter_mut() {
+        let kept = outcome.kept.iter().map(|it| it.resource.clone());
+        let went = kept.filter(|id| deleted.contains(&id.to_string().to_lowercase()));
+        Vec::from_iter(went)
+            .iter()
+            .for_each(|id| outcome.credit(id));
+    }
     let closed = ids(settled, &[Status::Deleted, Status::Absent, Status::Kept]);
     for outcome in outcomes
         .iter_mut()

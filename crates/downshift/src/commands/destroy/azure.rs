@@ -1,6 +1,6 @@
 //! `destroy cluster azure`, which also removes the infrastructure.
 
-use downshift_azure::sweep;
+use downshift_azure::{Lookup, sweep};
 use downshift_core::azure::{ArmId, DerivedGroups, Teardown};
 use downshift_core::ledger::DestroyIntent;
 use downshift_core::model::{AzureSite, Identity, Platform};
@@ -150,17 +150,34 @@ fn check_choices(destruction: &Destruction, cluster: &Identity, choices: &Teardo
     }
 }
 
-/// The private zones are named after the base domain, which flags and leftovers do not give.
-async fn learn_base_domain(engine: &Engine, cluster: &mut Identity) -> Result<()> {
-    if let (Ok(Cloud::Azure(azure)), "") = (engine.clouds.of(cluster), &*cluster.base_domain) {
-        preflight::check_credentials(engine, [&*cluster]).await?;
-        let found = azure.base_domain(cluster).await.map_err(|why| {
-            Failure::failed(format_args!(
-                "cannot look for the private zones of {}: {why}; fix that and run again",
-                cluster.name
-            ))
-        })?;
-        cluster.base_domain = found.unwrap_or_default();
+/// Checks what only flags or leftovers say of a cluster, and learns the base domain, which names its
+/// private zones and which they do not give.
+async fn look_up(engine: &Engine, cluster: &mut Identity, choices: &mut Teardown) -> Result<()> {
+    let (Ok(Cloud::Azure(azure)), Some(site)) = (engine.clouds.of(cluster), &cluster.azure) else {
+        return Ok(());
+    };
+    preflight::check_credentials(engine, [&*cluster]).await?;
+    let (name, group) = (&cluster.name, site.group.name());
+    let unread = |why| {
+        Failure::failed(format_args!(
+            "cannot look for the resources of {name}: {why}; fix that and run again"
+        ))
+    };
+    // A group that is missing has been deleted by an earlier run, or was never the cluster's.
+    if azure.arm().get(&site.group).await.map_err(unread)? == Lookup::GroupNotFound {
+        let advice = match azure.misplaced(cluster).await.map_err(unread)? {
+            Some(found) => format!("{name} has resources in {}", found.name()),
+            None if choices.preserve_group => "there is nothing in it to delete".to_owned(),
+            None => return Ok(()),
+        };
+        return Err(Failure::bad_input(format_args!(
+            "there is no resource group {group}, and {advice}; correct --resource-group-name"
+        )));
+    }
+    if cluster.base_domain.is_empty() {
+        let zones = azure.private_zones(cluster).await.map_err(unread)?;
+        cluster.base_domain = zones.base_domain.unwrap_or_default();
+        choices.unlinked_zones = zones.unlinked;
     }
     Ok(())
 }
@@ -173,16 +190,18 @@ pub async fn run(common: Common, mut azure: Args) -> Result {
     let mut jobs = Vec::new();
     for mut cluster in destruction.clusters("its infrastructure remains", describe)? {
         azure.check(&cluster)?;
-        let choices = Teardown {
+        let mut choices = Teardown {
             named_group: azure.resource_group_name.clone(),
             preserve_group: azure.preserve_resource_group,
             keeps_guest_resources: !common.destroy_cloud_resources,
             dns_zone_group: Some(azure.dns_zone_rg_name.clone()),
+            unlinked_zones: Vec::new(),
         };
         check_choices(&destruction, &cluster, &choices)?;
         if cluster.uid.is_none() {
-            learn_base_domain(engine, &mut cluster).await?;
+            look_up(engine, &mut cluster, &mut choices).await?;
         }
+        preflight::check_dns_group(engine, &azure.dns_zone_rg_name, [&cluster]).await?;
         let teardown = TeardownJob {
             choices,
             intent: DestroyIntent {

@@ -64,10 +64,10 @@ pub struct Common {
     /// The HostedCluster's namespace
     #[arg(short, long, global = true, default_value = "clusters", value_parser = kubernetes_name)]
     namespace: String,
-    /// The infraID of a cluster that is already gone. A HostedCluster of that name wins, unless the ledger has this infraID
+    /// The infraID of a cluster that is already gone. A HostedCluster of that name with another infraID is never touched
     #[arg(long, global = true, value_name = "ID", value_parser = or_empty(kubernetes_name))]
     infra_id: Option<String>,
-    /// Also delete the load balancers and volumes that the guest made
+    /// Have the guest delete its load balancers and volumes. What it leaves of its data needs --delete-guest-data
     #[arg(long, global = true, switch = true)]
     destroy_cloud_resources: bool,
     #[command(flatten)]
@@ -128,10 +128,12 @@ impl Destruction {
             ));
         }
         match (clusters.as_slice(), infra_id) {
-            ([cluster], Some(asked)) if cluster.infra_id != asked => ui::note(format_args!(
-                "warning: {name} has infraID {}, which wins over --infra-id {asked}",
-                cluster.infra_id
-            )),
+            ([cluster], Some(asked)) if ![asked, ""].contains(&cluster.infra_id.as_str()) => {
+                return Err(Failure::bad_input(format_args!(
+                    "{name} has infraID {}, not {asked}, so it may be a later cluster of that name; to destroy it, leave --infra-id out",
+                    cluster.infra_id
+                )));
+            }
             ([], Some(infra_id)) => clusters.push(describe(Identity {
                 infra_id: infra_id.to_owned(),
                 ..Identity::named(name.clone())

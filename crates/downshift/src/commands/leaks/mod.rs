@@ -18,7 +18,7 @@ pub enum Command {
 
 /// Why an entry may pass for a leak although an object still guards it.
 fn gap(record: &Record, view: &View) -> Option<String> {
-    let (kind, why) = view.gaps().next().filter(|_| !record.is_of_a_sweep())?;
+    let (kind, why) = view.gaps().next().filter(|_| !record.has_no_cluster())?;
     Some(format!(
         "cannot tell what {} still guards, since its {kind} objects cannot be read: {why}",
         record.cluster.name

@@ -8,8 +8,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::args::values::{self};
 use crate::args::{
-    self, CloudArgs, ConsentArgs, Contexts, OutputArgs, ScopeArgs, SweepArgs, kubernetes_name,
-    reword,
+    self, CloudArgs, ConsentArgs, Contexts, DataArgs, OutputArgs, ScopeArgs, SweepArgs,
+    kubernetes_name, reword,
 };
 use crate::engine::Engine;
 use crate::exit::{Exit, Result};
@@ -35,6 +35,8 @@ pub struct Args {
     /// How long it may take; a bare number is seconds
     #[arg(long, value_name = "DURATION", default_value = "4h", value_parser = values::budget)]
     budget: SignedDuration,
+    #[command(flatten)]
+    data: DataArgs,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
@@ -113,7 +115,8 @@ pub async fn run(args: Args) -> Result {
     let estate = Estate::connect(&args.contexts).await?;
     let scope = args.scope.resolve(estate.kube(), None).await?;
     let engine = estate.engine(clouds).await;
-    engine.keep_groups(&args.sweep.keep_group);
+    args.data.apply(&engine);
+    estate.configure(&engine, &args.sweep);
 
     let mut records = engine.ledger.list().await?.records;
     records.retain(|record| {

@@ -1,5 +1,6 @@
 //! Each proof, on what Azure might say of a resource.
 
+mod guest;
 mod machines;
 mod surroundings;
 
@@ -111,6 +112,8 @@ enum Outcome {
     Proved,
     Refused,
     Kept,
+    Protected,
+    Retained,
     Attached,
     Shared,
 }
@@ -121,6 +124,8 @@ fn outcome(proof: Result<Vec<Resource>>) -> Outcome {
         Ok(_) => Proved,
         Err(Sighting::Refused(_)) => Refused,
         Err(Sighting::Kept(_)) => Kept,
+        Err(Sighting::Protected(_)) => Protected,
+        Err(Sighting::Retained(_)) => Retained,
         Err(Sighting::Attached(_)) => Attached,
         Err(Sighting::Shared) => Shared,
         Err(other) => panic!("{other:?}"),

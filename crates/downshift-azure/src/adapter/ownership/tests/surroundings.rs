@@ -1,44 +1,6 @@
-//! What the guest, the private link and `create cluster` made.
+//! What the private link and `create cluster` made.
 
 use super::*;
-
-#[test]
-fn a_guests_resource_needs_a_tag_that_names_the_cluster() {
-    let volume = || found(DISK, "pvc-1").tagged(CSI_TAG, "kubernetes-azure-dd");
-    let address = || found(PUBLIC_IP, "a").tagged(SERVICE_TAG, "default/web");
-    let of_demo = |found: ArmResource| found.tagged("kubernetes.io_cluster.demo-x7", "owned");
-    #[rustfmt::skip]
-    let cases = [
-        (of_demo(volume()), Proved),
-        (found(STORAGE_ACCOUNT, "a").tagged("kubernetes.io_cluster_demo-x7", "owned"), Proved),
-        (address().tagged(SERVICE_CLUSTER_TAG, "DEMO-x7"), Proved),
-        (address().tagged(SERVICE_CLUSTER_TAG, "demo-x77"), Refused),
-        (volume().tagged("Kubernetes.io_cluster.demo-x77", "owned"), Refused),
-        (volume().tagged("kubernetes.io_cluster.demo-x7", "shared"), Refused),
-        (of_demo(volume()).tagged(THEIRS, "owned"), Refused),
-        (of_demo(volume()).elsewhere(), Refused),
-        (of_demo(found(VM, "a")), Refused),
-        (found(DISK, "pvc-1"), Refused),
-        (found(LOAD_BALANCER, "DEMO-x7"), Proved),
-        (found(LOAD_BALANCER, "demo-x7-internal"), Proved),
-        (found(LOAD_BALANCER, "demo-x77"), Refused),
-        (found(PUBLIC_IP, "demo-x7"), Refused),
-    ];
-    check(&alone(), Role::Guest, cases.clone());
-    check(&with_housemate(), Role::Guest, cases);
-
-    check(
-        &alone(),
-        Role::Guest,
-        [(volume(), Proved), (address(), Proved)],
-    );
-    check(&with_housemate(), Role::Guest, [(volume(), Kept)]);
-    check(
-        &demo("elsewhere", &[]),
-        Role::Guest,
-        [(volume().elsewhere(), Kept)],
-    );
-}
 
 #[test]
 fn what_create_cluster_made_needs_its_exact_name_and_no_other_user() {

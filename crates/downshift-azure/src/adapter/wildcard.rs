@@ -1,0 +1,187 @@
+//! The ingress's `*.apps` record. Left pointing at an address that was freed, it hands the cluster's
+//! routes to whoever gets that address next.
+
+use std::net::IpAddr;
+
+use downshift_core::azure::{self, ArmId, types};
+use downshift_core::model::Identity;
+use downshift_core::proof::{Owner, Sighting};
+use downshift_core::resource::{CloudId, Resource};
+use downshift_core::{protection, sweep};
+
+use super::guest::{GuestMark, guest_mark, is_internal_load_balancer, serves_router};
+use super::ownership::items;
+use super::{Azure, vouch};
+use crate::{Arm, ArmError, ArmResource, Lookup};
+
+/// The addresses that a public IP, a load balancer or a record set holds.
+pub(crate) fn addresses_of(found: &ArmResource) -> Vec<IpAddr> {
+    let properties = &found.properties;
+    let frontends = items(&properties["frontendIPConfigurations"]);
+    // Public zones capitalise these names, and private ones do not.
+    let records = ["ARecords", "aRecords", "AAAARecords", "aaaaRecords"];
+    let records = records
+        .into_iter()
+        .flat_map(|list| items(&properties[list]));
+    (frontends.map(|it| &it["properties"]["privateIPAddress"]))
+        .chain(records.flat_map(|it| [&it["ipv4Address"], &it["ipv6Address"]]))
+        .chain([&properties["ipAddress"]])
+        .filter_map(|it| it.as_str()?.parse().ok())
+        .collect()
+}
+
+/// None, if it has gone.
+pub(crate) async fn read_addresses(arm: &Arm, id: &ArmId) -> Result<Vec<IpAddr>, ArmError> {
+    Ok(match arm.get(id).await? {
+        Lookup::Found(found) => addresses_of(&found),
+        Lookup::NotFound | Lookup::GroupNotFound => Vec::new(),
+    })
+}
+
+impl Azure {
+    /// The records that must go before `doomed`, which is an address, a load balancer or a group.
+    pub async fn records_pointing_at(
+        &self,
+        owner: &Owner,
+        doomed: &ArmId,
+    ) -> Result<Vec<Resource>, ArmError> {
+        let cluster = owner.cluster();
+        let is_home = cluster.azure.as_ref().is_some_and(|it| it.group == *doomed);
+        let holds_addresses =
+            is_home || doomed.is_a(types::PUBLIC_IP) || is_internal_load_balancer(cluster, doomed);
+        if !holds_addresses || azure::wildcards(cluster, None).is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut records = Vec::new();
+        for (address, is_routers) in self.guest_addresses(cluster, doomed).await? {
+            for record in azure::wildcards(cluster, Some(address)) {
+                // The router's address is noted in any case: it shows later that a record was moved.
+                if is_routers || self.points_at(&record, address).await {
+                    records.retain(|known: &Resource| known.id != record.id);
+                    records.push(record);
+                }
+            }
+        }
+        Ok(records)
+    }
+
+    /// A record that cannot be read is taken to.
+    async fn points_at(&self, record: &Resource, address: IpAddr) -> bool {
+        let Some(id) = record.id.azure() else {
+            return false;
+        };
+        let held = read_addresses(&self.arm, id).await;
+        held.map_or(true, |held| held.contains(&address))
+    }
+
+    /// The addresses of the guest's Services within `scope`, each with whether it is the router's.
+    /// Those come first.
+    async fn guest_addresses(
+        &self,
+        cluster: &Identity,
+        scope: &ArmId,
+    ) -> Result<Vec<(IpAddr, bool)>, ArmError> {
+        let is_guests = |found: &ArmResource| {
+            let mark = || guest_mark(cluster, found);
+            (found.id.is_a(types::PUBLIC_IP) && mark() != GuestMark::None)
+                || is_internal_load_balancer(cluster, &found.id)
+        };
+        let ids = match scope.is_group() {
+            true => {
+                let listed = self.contents(scope).await?.unwrap_or_default();
+                Vec::from_iter(
+                    listed
+                        .iter()
+                        .filter(|it| is_guests(it))
+                        .map(|it| it.id.clone()),
+                )
+            }
+            false => vec![scope.clone()],
+        };
+        let mut addresses = Vec::new();
+        for id in ids {
+            if let Lookup::Found(found) = self.arm.get(&id).await?
+                && is_guests(&found)
+            {
+                let held = addresses_of(&found).into_iter();
+                addresses.extend(held.map(|address| (address, serves_router(&found))));
+            }
+        }
+        addresses.sort_by_key(|(_, is_routers)| !is_routers);
+        Ok(addresses)
+    }
+
+    pub(super) async fn inspect_wildcard(
+        &self,
+        owner: &Owner,
+        resource: &Resource,
+        id: &ArmId,
+    ) -> Result<Sighting, ArmError> {
+        let cluster = owner.cluster();
+        let noted = resource.found_through.as_ref();
+        let noted: Option<IpAddr> = noted.and_then(|it| it.to_string().parse().ok());
+        let derived = azure::wildcards(cluster, noted);
+        let Some(site) =
+            (cluster.azure.as_ref()).filter(|_| derived.iter().any(|it| it.id == resource.id))
+        else {
+            return Ok(Sighting::Refused(
+                "its name is not derived from the cluster's".to_owned(),
+            ));
+        };
+        let Lookup::Found(found) = self.arm.get(id).await? else {
+            return Ok(Sighting::NotFound);
+        };
+        let metadata = &found.properties["metadata"];
+        if let Some(tag) = protection::tag_on(|key| metadata[key].as_str()) {
+            return Ok(Sighting::Protected(format!("it is tagged {tag}")));
+        }
+        let keys = metadata
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key);
+        let writer = sweep::writer_in(keys);
+        if let Some(other) = writer
+            .as_ref()
+            .filter(|it| !it.eq_ignore_ascii_case(&cluster.infra_id))
+        {
+            return Ok(Sighting::Kept(format!(
+                "the ingress of cluster {other} wrote it"
+            )));
+        }
+        let held = addresses_of(&found);
+        let ours = match noted {
+            Some(address) => vec![address],
+            None => {
+                let found = self.guest_addresses(cluster, &site.group).await?;
+                found.into_iter().map(|(address, _)| address).collect()
+            }
+        };
+        let namesake =
+            (owner.neighbours().iter()).find(|it| it.apps_domain() == cluster.apps_domain());
+        let points_at_ours = !held.is_empty() && held.iter().all(|it| ours.contains(it));
+        // With no address left to compare, only the user can say that its name is enough.
+        let is_asked = ours.is_empty() && writer.is_some() && owner.consent().named_zone;
+        let shown = Vec::from_iter(held.iter().map(ToString::to_string)).join(", ");
+        Ok(match namesake {
+            // Its address may have been freed, and given to the namesake.
+            Some(other) if !(points_at_ours && writer.is_some()) => {
+                Sighting::Kept(format!("HostedCluster {} has the same domain", other.name))
+            }
+            _ if points_at_ours || is_asked => {
+                let seen = Resource {
+                    found_through: held
+                        .first()
+                        .filter(|_| points_at_ours)
+                        .map(|it| CloudId::Opaque(it.to_string())),
+                    ..resource.clone()
+                };
+                vouch(owner, resource, found.etag, vec![seen])
+            }
+            _ => Sighting::Retained(format!(
+                "it points at {shown}, which is not known to be the cluster's; unless you moved it there, \
+                 delete it before someone else gets that address, then run `downshift leaks settle`"
+            )),
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! What a gone cluster leaves for others: it enters a record of its own, and goes with its last user.
+
+use downshift_core::azure::ArmId;
+use downshift_core::ledger::{EntryState, REASON_LIMIT, Record, Sharing};
+use downshift_core::model::Identity;
+use downshift_core::resource::{INFRASTRUCTURE, Resource, Role};
+use downshift_core::text;
+use downshift_kube::{ApiServer, KubeError};
+use tokio_util::sync::CancellationToken;
+
+use crate::outcome::{Ending, Leak, Outcome};
+use crate::{Engine, Fate, Settling};
+
+impl<K: ApiServer> Engine<K> {
+    /// Records that `role`, which was made for `maker`, stays for this reason.
+    pub async fn leave_for_others(
+        &self,
+        maker: &Identity,
+        role: &ArmId,
+        why: &str,
+    ) -> Result<(), KubeError> {
+        let other_contexts = self.options.read().other_contexts;
+        let blank = Record::left_by(maker, Sharing { other_contexts }, self.now());
+        let resource = Resource {
+            id: role.clone().into(),
+            role: Role::RoleAssignment,
+            holder: INFRASTRUCTURE.to_owned(),
+            since: maker.created,
+            found_through: None,
+        };
+        let edit = |record: &mut Record| {
+            record.reopen(std::slice::from_ref(&resource));
+            for entry in (record.entries.iter_mut()).filter(|it| it.resource.id == resource.id) {
+                entry.state = EntryState::Present;
+                entry.reason = text::cut(why, REASON_LIMIT).into_owned();
+            }
+        };
+        let page = self.ledger.page(&blank.cluster);
+        page.reload().await?;
+        page.update(&blank, edit).await.map(drop)
+    }
+
+    /// Deletes what was kept only for `cluster`, which has just been destroyed.
+    pub async fn release_shared(
+        &self,
+        cluster: &Identity,
+        outcome: &mut Outcome,
+        stop: &CancellationToken,
+    ) {
+        let Some(site) = (cluster.azure.as_ref())
+            .filter(|_| matches!(outcome.result, Ending::Gone | Ending::Leaked))
+        else {
+            return;
+        };
+        let records = match self.ledger.list().await {
+            Ok(listing) => listing.records,
+            Err(error) => {
+                outcome.result = Ending::Failed;
+                outcome.detail = format!(
+                    "cannot look for the roles that it shared: {error}; run `downshift leaks settle`"
+                );
+                return;
+            }
+        };
+        let how = Settling {
+            dry_run: false,
+            rivals: &[],
+            stop,
+        };
+        for record in records.iter().filter(|record| record.may_serve(site)) {
+            for settled in self.settle_record(record, &how).await {
+                let id = settled.resource.id;
+                match (settled.fate, record.entry(&id)) {
+                    (Fate::Deleted, _) => outcome.credit(&id),
+                    (Fate::Left(reason), Some(entry)) => {
+                        outcome.left.push(Leak {
+                            reason,
+                            ..Leak::of(&record.cluster.name, entry)
+                        });
+                    }
+                    _ => {}
+                }
+            }
+        }
+        outcome.admit_leaks();
+    }
+}

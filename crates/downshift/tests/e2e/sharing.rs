@@ -1,0 +1,172 @@
+//! What a cluster made and another still uses, and groups that downshift does not delete.
+
+use downshift_lab::emulator::{LockLevel, Resource};
+use downshift_lab::{Cluster, ClusterSpec, DNS_GROUP, Scene};
+
+use crate::downshift;
+use crate::support::*;
+
+fn with_shared_identity(name: &str) -> ClusterSpec {
+    ClusterSpec::new(name)
+        .machines(0)
+        .ingress_identity("shared")
+}
+
+fn role_of(cluster: &Cluster) -> String {
+    cluster.role_assignment_id("ingress", DNS_GROUP)
+}
+
+#[test]
+fn a_shared_role_stays_for_its_other_user_and_goes_with_the_last() {
+    let scene = Scene::new();
+    let first = scene.create(with_shared_identity("first"));
+    let second = scene.create(with_shared_identity("second"));
+    let _stranger = scene.create(ClusterSpec::new("stranger").machines(0));
+
+    let outcome = downshift(&scene).run(&destroy("first"));
+    assert!(scene.azure().exists(&role_of(&first)));
+    assert_cleared(&scene, &outcome, [&first]);
+    assert!(
+        outcome.stdout.contains(&second.qualified_name()),
+        "{outcome}"
+    );
+    assert_eq!(leaked(&scene), [""; 0]);
+    downshift(&scene)
+        .run("leaks settle --azure-creds {creds}")
+        .assert_code(0);
+    assert!(scene.azure().exists(&role_of(&first)));
+
+    let outcome = downshift(&scene).run(&destroy("second"));
+    assert_cleared(&scene, &outcome, [&first, &second]);
+    assert!(!scene.azure().exists(&role_of(&first)));
+}
+
+#[test]
+fn a_sweep_leaves_a_shared_role_which_is_a_leak_once_its_last_user_has_gone() {
+    let scene = Scene::new();
+    let name = "upgrade-0123456789";
+    let first = scene.create(
+        with_shared_identity(name)
+            .infra_id(name)
+            .age(DAY)
+            .deleting(),
+    );
+    let second = scene.create(with_shared_identity("second"));
+    first.wait_until_gone();
+
+    let sweep = "deprovision azure -n {ns} --ttl 4h --preset hypershift-ci --azure-creds {creds} --dns-zone-rg-name os4-common";
+    let outcome = downshift(&scene).run(sweep);
+    assert!(
+        outcome
+            .assert_code(0)
+            .stdout
+            .contains(&second.qualified_name()),
+        "{outcome}"
+    );
+    assert!(!scene.azure().exists(&first.group_id(&first.main_group)));
+    assert!(scene.azure().exists(&role_of(&first)));
+
+    second.delete();
+    second.wait_until_gone();
+    assert_eq!(leaked(&scene), [role_of(&first).to_lowercase()]);
+    downshift(&scene)
+        .run("leaks settle --azure-creds {creds}")
+        .assert_code(0);
+    assert!(!scene.azure().exists(&role_of(&first)));
+}
+
+#[test]
+fn a_mistyped_group_is_refused_before_anything_changes() {
+    let scene = Scene::new();
+    let cluster = scene.create(
+        ClusterSpec::new("shop")
+            .machines(1)
+            .customer_group("customer")
+            .age(DAY),
+    );
+    let flags = "-n {ns} --azure-creds {creds} --dns-zone-rg-name";
+    for command in [
+        format!("destroy cluster azure --name shop {flags} os4-comon"),
+        format!("deprovision azure --ttl 4h {flags} os4-comon"),
+    ] {
+        assert_refused(
+            &downshift(&scene).run(&command),
+            &["os4-comon", "--dns-zone-rg-name"],
+        );
+    }
+    let gone = format!(
+        "destroy cluster azure --name gone --infra-id {} {flags} os4-common",
+        cluster.infra_id
+    );
+    let outcome = downshift(&scene).run(&format!("{gone} --resource-group-name custmer"));
+    assert_refused(&outcome, &["custmer", "--resource-group-name"]);
+    let outcome = downshift(&scene).run(&format!("{} --infra-id shop-older", destroy("shop")));
+    assert_refused(&outcome, &["shop-older", &cluster.infra_id]);
+    assert_nothing_changed(&scene);
+}
+
+#[test]
+fn a_lock_on_the_dns_group_leaves_only_the_role_and_does_not_fail_the_destroy() {
+    let scene = Scene::new();
+    let first = scene.create(with_shared_identity("first"));
+    let second = scene.create(with_shared_identity("second"));
+    let scope = first.group_id(DNS_GROUP);
+    let lock = scene
+        .azure()
+        .add(Resource::lock(&scope, "keep", LockLevel::CanNotDelete));
+
+    // No assignment there is named after this one.
+    assert_cleared(
+        &scene,
+        &downshift(&scene).run(&destroy("second")),
+        [&second],
+    );
+
+    let outcome = downshift(&scene).run(&destroy("first"));
+    audit(&scene, outcome.assert_code(3), [&first, &second]);
+    assert_eq!(leaked(&scene), [role_of(&first).to_lowercase()]);
+    scene.azure().remove(&lock);
+    let outcome = downshift(&scene).run("leaks settle --azure-creds {creds}");
+    assert_cleared(&scene, &outcome, [&first, &second]);
+}
+
+#[test]
+fn a_protected_resource_keeps_itself_and_its_group() {
+    let scene = Scene::new();
+    let cluster = scene.create(deadlocked("shop").machines(2));
+    let vm = &cluster.machines[0].vm;
+    scene.azure().rewrite(vm, |it| {
+        it.tag("hypershift.openshift.io/do-not-delete", "true")
+    });
+
+    let outcome = downshift(&scene).run(&format!(
+        "{} --force --cluster-grace-period 1s",
+        destroy("shop")
+    ));
+    assert!(scene.azure().exists(vm) && !scene.azure().exists(&cluster.machines[1].vm));
+    outcome.assert_code(3);
+    assert!(leaked(&scene).contains(&vm.to_lowercase()), "{outcome}");
+}
+
+#[test]
+fn a_cluster_whose_machines_are_older_than_it_is_held() {
+    let scene = Scene::new();
+    let restored = scene.create(ClusterSpec::new("restored").machines(1));
+    let vm = &restored.machines[0].vm;
+    scene.azure().rewrite(vm, |it| it.aged(DAY));
+    let outcome = downshift(&scene).run(&destroy("restored"));
+    assert_refused(
+        &outcome,
+        &["older than the HostedCluster", "--override-hold"],
+    );
+    assert_nothing_changed(&scene);
+
+    restored.suffer(downshift_lab::Incident::VaultDeleted);
+    restored.delete();
+    let outcome = downshift(&scene).run(&format!("{UNSTICK_ALL} -o json"));
+    assert_eq!(part(&outcome, "restored")["result"], "Skipped");
+    assert!(scene.azure().exists(vm));
+
+    let outcome = downshift(&scene).run(&format!("{UNSTICK_ALL} --override-hold"));
+    assert_cleared(&scene, &outcome, [&restored]);
+}
