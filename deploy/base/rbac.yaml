@@ -59,6 +59,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The ledger's copy in kube-system. A Role there would be moved by an overlay's `namespace`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [downshift-ledger]
+    verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -82,7 +87,7 @@ rules:
   # The ledger.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, create, update, delete]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]

@@ -7,6 +7,7 @@ pub mod azure;
 pub mod diagnosis;
 pub mod finalizer;
 pub mod guarded;
+pub mod hold;
 pub mod ledger;
 pub mod model;
 mod orphans;

@@ -1,9 +1,10 @@
 //! Keeps a hold or a mark in the ledger, which outlasts the objects that show it.
 
+use downshift_core::hold::Held;
 use downshift_core::ledger::Record;
 use downshift_core::plan::Refusal;
 use downshift_core::view::View;
-use downshift_kube::{ApiServer, KubeError};
+use downshift_kube::{ApiServer, KubeError, Page};
 
 use crate::Engine;
 
@@ -14,20 +15,46 @@ impl<K: ApiServer> Engine<K> {
         let page = self.ledger.page(view.cluster);
         page.reload().await?;
         let has_record = page.receipt().await.is_some();
-        let blank = Record::open(
-            view.cluster.clone(),
-            view.deleting_since().unwrap_or_else(|| self.now()),
-        );
         match refusal {
-            Refusal::Held(_) if has_record || !view.is_live() => page
-                .update(&blank, |record| record.held = true)
-                .await
-                .map(drop),
+            Refusal::Held(held) if has_record || !view.is_live() => {
+                self.write_hold(&page, view, held).await
+            }
             Refusal::Protected if has_record => page
-                .update(&blank, |record| record.protected = true)
+                .update(&self.blank(view), |record| record.protected = true)
                 .await
                 .map(drop),
             _ => Ok(()),
         }
+    }
+
+    /// The same even for a live cluster, which may be stripped by hand and never be seen deleting.
+    pub async fn remember_hold(&self, view: &View<'_>, held: &Held) -> Result<(), KubeError> {
+        let page = self.ledger.page(view.cluster);
+        page.reload().await?;
+        self.write_hold(&page, view, held).await
+    }
+
+    /// For a live cluster. The run of a deleting one does this as it writes the ledger.
+    pub async fn forget_lifted_hold(&self, page: &Page, view: &View<'_>) -> Result<(), KubeError> {
+        let edit = |record: &mut Record| {
+            record.held = record.standing_hold(view).is_some();
+            record.drop_lifted_hold(view, self.now());
+        };
+        page.update(&self.blank(view), edit).await?;
+        page.discard_if_spent().await
+    }
+
+    async fn write_hold(&self, page: &Page, view: &View<'_>, held: &Held) -> Result<(), KubeError> {
+        let began = view.hosted_cluster.and_then(|it| it.deleting_since);
+        let edit = |record: &mut Record| {
+            record.note_hold(&held.note);
+            record.deleting_since = began.unwrap_or(record.deleting_since);
+        };
+        page.update(&self.blank(view), edit).await.map(drop)
+    }
+
+    fn blank(&self, view: &View) -> Record {
+        let since = view.deleting_since().unwrap_or_else(|| self.now());
+        Record::open(view.cluster.clone(), since)
     }
 }

@@ -1,6 +1,6 @@
 //! Discovery: where each kind is served.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -84,6 +84,8 @@ pub(crate) struct Catalog(RwLock<Known>);
 struct Known {
     locations: HashMap<Kind, Arc<Location>>,
     failed_groups: HashMap<String, KubeError>,
+    /// Those that the last discovery named, whether or not they were then read.
+    groups: HashSet<String>,
 }
 
 impl Catalog {
@@ -102,6 +104,10 @@ impl Catalog {
     pub fn require(&self, kind: &Kind) -> Result<Arc<Location>, KubeError> {
         self.locate(kind)?
             .ok_or_else(|| KubeError::NotFound(format!("{kind} is not served")))
+    }
+
+    pub fn has_group(&self, group: &str) -> bool {
+        self.0.read().groups.contains(group)
     }
 
     pub fn all(&self) -> (Vec<Arc<Location>>, Vec<String>) {
@@ -143,7 +149,9 @@ impl Kube {
         wanted: impl Fn(&str) -> bool,
     ) -> Result<(), KubeError> {
         let mut served = vec![(String::new(), "v1".to_owned())];
+        let mut groups = HashSet::from([String::new()]);
         for group in timed(self.client.list_api_groups()).await?.groups {
+            groups.insert(group.name.clone());
             if wanted(&group.name) {
                 served.extend(
                     group
@@ -216,6 +224,7 @@ impl Kube {
         }
         known.failed_groups.retain(|group, _| !wanted(group));
         known.failed_groups.extend(failed);
+        known.groups = groups;
         Ok(())
     }
 }

@@ -1,12 +1,37 @@
 //! Everything in one namespace, of whatever kind.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use downshift_core::model::{Census, Inventory};
 use futures::future::join_all;
+use kube::api::ListParams;
+use kube::core::Request;
+use serde_json::Value;
 
 use crate::catalog::Location;
 use crate::client::timed;
 use crate::read::PARALLEL_LISTS;
-use crate::{Kube, Source};
+use crate::{Kube, KubeError, Source};
+
+const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+const SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn names(list: &Value) -> impl Iterator<Item = &str> {
+    items(&list["items"]).filter_map(|it| it["metadata"]["name"].as_str())
+}
+
+/// Whether discovery has to show a CRD's kind among those of a namespace.
+fn is_served_in_namespaces(definition: &Value) -> bool {
+    definition["spec"]["scope"] == "Namespaced"
+        && items(&definition["spec"]["versions"]).any(|it| it["served"] == true)
+        && items(&definition["status"]["conditions"])
+            .any(|it| it["type"] == "Established" && it["status"] == "True")
+}
 
 impl Kube {
     /// One that is starting leaves kinds out of its discovery. A proxy that does not pass the
@@ -20,6 +45,28 @@ impl Kube {
         })
     }
 
+    /// An installed API that discovery left out. Behind a load balancer, `/readyz` and discovery may
+    /// be answered by different servers; these lists come from the storage that they share.
+    async fn undiscovered(&self, known: &[Arc<Location>]) -> Result<Option<String>, KubeError> {
+        let list = |path| Request::new(path).list_metadata(&ListParams::default());
+        let services: Value = self.send(list(SERVICES)?).await?;
+        let mut groups = names(&services).filter_map(|name| Some(name.split_once('.')?.1));
+        if let Some(group) = groups.find(|group| !self.catalog.has_group(group)) {
+            return Ok(Some(group.to_owned()));
+        }
+        let full_name = |it: &Arc<Location>| format!("{}.{}", it.plural, it.kind.group);
+        let known: HashSet<_> = known.iter().map(full_name).collect();
+        let definitions: Value = self.send(list(DEFINITIONS)?).await?;
+        for name in names(&definitions).filter(|name| !known.contains(*name)) {
+            let only = ListParams::default().fields(&format!("metadata.name={name}"));
+            let whole: Value = self.send(Request::new(DEFINITIONS).list(&only)?).await?;
+            if items(&whole["items"]).any(is_served_in_namespaces) {
+                return Ok(Some(name.to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
     /// Adds everything else that is in a namespace, of any kind, and says whether that is all.
     pub async fn census(&self, inventory: &mut Inventory, namespace: &str) {
         let is_starting = self.is_unready().await;
@@ -27,6 +74,12 @@ impl Kube {
         let (locations, mut failures) = self.catalog.all();
         failures.extend(discovery.err().map(|error| error.to_string()));
         failures.extend(is_starting.then(|| "the API server is not ready".to_owned()));
+        if failures.is_empty() {
+            failures.extend(match self.undiscovered(&locations).await {
+                Ok(api) => api.map(|api| format!("the API server's discovery lacks {api}")),
+                Err(error) => Some(error.to_string()),
+            });
+        }
         // The same Events are served under two groups.
         let counts = |location: &Location| {
             location.namespaced && location.deletable && location.kind.group != "events.k8s.io"
@@ -79,23 +132,36 @@ mod tests {
 
     /// A server with one Widget, which it cannot serve as metadata alone.
     fn kube(readiness: u16) -> Kube {
-        let server = tower::service_fn(move |request: http::Request<Body>| async move {
-            let accept = request.headers().get(ACCEPT).map(|it| it.to_str().unwrap());
-            let takes_whole =
-                accept.is_some_and(|it| it.split(',').any(|it| it == "application/json"));
-            let widgets = json!({"name": "widgets", "singularName": "", "kind": "Widget", "namespaced": true, "verbs": ["list", "delete"]});
-            let (status, body) = match request.uri().path() {
-                "/readyz" => (readiness, json!("")),
-                "/apis" => (200, json!({"groups": []})),
-                "/api/v1" => (200, json!({"groupVersion": "v1", "resources": [widgets]})),
-                _ if takes_whole => (
-                    200,
-                    json!({"items": [{"metadata": {"namespace": "n", "name": "w"}}]}),
-                ),
-                _ => (406, json!({})),
-            };
-            let body = Body::from(body.to_string().into_bytes());
-            Ok::<_, Infallible>(http::Response::builder().status(status).body(body).unwrap())
+        kube_with(readiness, json!([]), json!([]))
+    }
+
+    /// Its discovery shows nothing of these `definitions` and `services`.
+    fn kube_with(readiness: u16, definitions: Value, services: Value) -> Kube {
+        let stored = Arc::new([definitions, services]);
+        let server = tower::service_fn(move |request: http::Request<Body>| {
+            let stored = stored.clone();
+            async move {
+                let accept = request.headers().get(ACCEPT).map(|it| it.to_str().unwrap());
+                let takes_whole =
+                    accept.is_some_and(|it| it.split(',').any(|it| it == "application/json"));
+                let widgets = json!({"name": "widgets", "singularName": "", "kind": "Widget", "namespaced": true, "verbs": ["list", "delete"]});
+                let (status, body) = match request.uri().path() {
+                    "/readyz" => (readiness, json!("")),
+                    "/apis" => (200, json!({"groups": []})),
+                    "/api/v1" => (200, json!({"groupVersion": "v1", "resources": [widgets]})),
+                    path if path.ends_with("/customresourcedefinitions") => {
+                        (200, json!({"items": stored[0]}))
+                    }
+                    path if path.ends_with("/apiservices") => (200, json!({"items": stored[1]})),
+                    _ if takes_whole => (
+                        200,
+                        json!({"items": [{"metadata": {"namespace": "n", "name": "w"}}]}),
+                    ),
+                    _ => (406, json!({})),
+                };
+                let body = Body::from(body.to_string().into_bytes());
+                Ok::<_, Infallible>(http::Response::builder().status(status).body(body).unwrap())
+            }
         });
         Kube::over(kube::Client::new(server, "default"), "a test")
     }
@@ -118,6 +184,33 @@ mod tests {
         let unready = Census::Incomplete("the API server is not ready".to_owned());
         assert_eq!(census(500).await.census("n"), Some(&unready));
         assert_eq!(census(502).await.census("n"), Some(&Census::Complete));
+    }
+
+    #[tokio::test]
+    async fn a_discovery_that_lacks_an_installed_api_proves_nothing_whichever_server_is_ready() {
+        let is_complete = async |definitions, services| {
+            let mut inventory = Inventory::default();
+            let kube = kube_with(200, definitions, services);
+            kube.census(&mut inventory, "n").await;
+            inventory.census("n") == Some(&Census::Complete)
+        };
+        let gadgets = |scope, served, established| {
+            json!([{
+                "metadata": {"name": "gadgets.example.com"},
+                "spec": {"scope": scope, "versions": [{"served": served}]},
+                "status": {"conditions": [{"type": "Established", "status": established}]},
+            }])
+        };
+        let service = |name| json!([{"metadata": {"name": name}}]);
+        assert!(!is_complete(gadgets("Namespaced", true, "True"), json!([])).await);
+        assert!(!is_complete(json!([]), service("v1.example.com")).await);
+        for idle in [
+            gadgets("Cluster", true, "True"),
+            gadgets("Namespaced", false, "True"),
+            gadgets("Namespaced", true, "False"),
+        ] {
+            assert!(is_complete(idle, service("v1.")).await);
+        }
     }
 
     #[tokio::test]

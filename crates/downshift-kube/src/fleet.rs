@@ -20,9 +20,9 @@ use crate::{Kube, KubeError, Listener, Mirror, Source};
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
-const WATCH_SECONDS: u32 = 240;
+pub(crate) const WATCH_SECONDS: u32 = 240;
 /// A watch that outlives its own timeout is on a dead connection.
-const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 30);
+pub(crate) const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 30);
 
 /// Stops watching when dropped.
 pub struct Fleet {

@@ -29,7 +29,7 @@ pub use client::{Kube, Target, client_in_pod, client_of};
 pub use error::KubeError;
 pub use fleet::Fleet;
 pub use lease::{Holder, Lease};
-pub use ledger::{Ledger, Listing, Page, Shelf, Stored};
+pub use ledger::{Ledger, LedgerCopy, Listing, Losses, Page, Shelf, Stored};
 pub use mirror::{Listener, Mirror};
 pub use publish::{Authorship, Notice, condition_message};
 pub use reread::Earlier;

@@ -5,7 +5,7 @@ use downshift_core::text;
 use jiff::Timestamp;
 use kube::api::{GetParams, Patch, PatchParams};
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::client::FIELD_MANAGER;
 use crate::write::post_params;
@@ -24,8 +24,7 @@ const NOBODY: &str = "before-first-apply";
 pub enum Authorship {
     /// downshift alone, or nobody yet.
     Ours,
-    /// Another writer has taken over some of what downshift wrote.
-    Mixed,
+    /// Another writer has set some or all of it.
     Theirs,
 }
 
@@ -35,10 +34,8 @@ impl Authorship {
     pub fn of(hosted_cluster: &Object) -> Self {
         let managers = hosted_cluster.cluster_spec().into_iter();
         let mut managers = managers.flat_map(|spec| &spec.deleting_condition_managers);
-        let has_ours = managers.clone().any(|name| name == FIELD_MANAGER);
         match managers.any(|name| name != FIELD_MANAGER && name != NOBODY) {
             false => Self::Ours,
-            true if has_ours => Self::Mixed,
             true => Self::Theirs,
         }
     }
@@ -76,59 +73,46 @@ fn encode(condition: &Condition) -> Value {
     })
 }
 
-/// What of the condition no other writer owns. An update takes over only the fields that it changes,
-/// so an apply that left out the rest would delete the other writer's condition.
-fn unshared_part(whole: &Value) -> Option<Value> {
-    let item = format!(r#"k:{{"type":"{}"}}"#, Authorship::CONDITION);
-    let entries = whole["metadata"]["managedFields"].as_array()?;
-    let is_theirs = |field: &str| {
-        let mut others = entries.iter().filter(|it| it["manager"] != FIELD_MANAGER);
-        others.any(|it| !it["fieldsV1"]["f:status"]["f:conditions"][&item][field].is_null())
-    };
-    let conditions = whole["status"]["conditions"].as_array()?;
-    let condition = conditions
-        .iter()
-        .find(|it| it["type"] == Authorship::CONDITION)?;
-    let fields = condition.as_object()?.clone().into_iter();
-    let unshared: Map<_, _> = fields
-        .filter(|(name, _)| name == "type" || !is_theirs(&format!("f:{name}")))
-        .collect();
-    (!is_theirs(".")).then(|| unshared.into())
+/// The object's conditions, with each of `ours` in the place of its type.
+fn merged(whole: &Value, ours: &[Condition]) -> Vec<Value> {
+    let shown = whole["status"]["conditions"].as_array();
+    let mut all = shown.cloned().unwrap_or_default();
+    for condition in ours {
+        match all.iter_mut().find(|it| it["type"] == condition.kind) {
+            Some(old) => *old = encode(condition),
+            None => all.push(encode(condition)),
+        }
+    }
+    all
 }
 
 impl Kube {
-    /// Makes these all the conditions that downshift holds on a HostedCluster, if that is still as it
-    /// was read. An apply to the status never creates an object.
-    pub async fn apply_conditions(
+    /// Sets these conditions on a HostedCluster, if that is still as it was read, and keeps the rest.
+    ///
+    /// Up to 4.14 the CRD's list has no merge key, and an apply would replace it whole. So the whole
+    /// list is sent, and the resourceVersion makes sure that nobody has changed it meanwhile.
+    pub async fn set_conditions(
         &self,
         hosted_cluster: &Object,
         conditions: &[Condition],
     ) -> Result<Written, KubeError> {
-        let Object {
-            kind,
-            namespace,
-            name,
-            ..
-        } = hosted_cluster;
-        let location = self.catalog.require(kind)?;
-        let collection = location.within(namespace);
+        let (name, version) = (&hosted_cluster.name, &hosted_cluster.resource_version);
+        let location = self.catalog.require(&hosted_cluster.kind)?;
+        let collection = location.within(&hosted_cluster.namespace);
         let applied = async {
-            let mut conditions: Vec<_> = conditions.iter().map(encode).collect();
-            if Authorship::of(hosted_cluster) == Authorship::Mixed {
-                let request = collection.get(name, &GetParams::default())?;
-                conditions.extend(unshared_part(&self.send(request).await?));
+            // The watches keep only the few conditions that deletion depends on.
+            let whole: Value = (self.send(collection.get(name, &GetParams::default())?)).await?;
+            if whole["metadata"]["resourceVersion"] != *version {
+                return Err(KubeError::Conflict(format!("{hosted_cluster} has changed")));
             }
-            let object = json!({
-                "apiVersion": format!("{}/{}", kind.group, location.version()),
-                "kind": kind.name,
-                "metadata": {
-                    "namespace": namespace, "name": name,
-                    "uid": hosted_cluster.uid, "resourceVersion": hosted_cluster.resource_version,
-                },
-                "status": { "conditions": conditions },
-            });
-            let params = PatchParams::apply(FIELD_MANAGER).force();
-            let patch = Patch::Apply(object);
+            let patch = Patch::Merge(json!({
+                "metadata": { "uid": hosted_cluster.uid, "resourceVersion": version },
+                "status": { "conditions": merged(&whole, conditions) },
+            }));
+            let params = PatchParams {
+                field_manager: Some(FIELD_MANAGER.to_owned()),
+                ..Default::default()
+            };
             let request = collection.patch_subresource("status", name, &params, &patch)?;
             self.send::<IgnoredAny>(request).await
         };

@@ -89,7 +89,7 @@ impl Lab {
     fn launch(options: Options, is_shared: bool) -> Result<Self> {
         let emulator = Emulator::start()?;
         let (withheld_crds, crds): (Vec<_>, Vec<_>) =
-            crds::definitions(options.crd_dir.as_deref(), options.capi)?
+            crds::definitions(options.crd_dir.as_deref(), options.capi, options.release)?
                 .into_iter()
                 .partition(|(kind, _)| options.without_crds.contains(kind));
         let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use downshift_core::hold::HoldKind;
 use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Kind};
 use downshift_core::plan::{self, Refusal};
 use downshift_core::view::View;
+use downshift_kube::Ledger;
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -40,6 +42,15 @@ pub async fn start(
     let listing = engine.ledger.list().await?;
     ui::warn_of(&listing.unreadable);
     Ok((Arc::new(engine), listing.records))
+}
+
+/// The last step of every command that may have written to the ledger.
+pub async fn back_up(ledger: &Ledger) {
+    if let Err(why) = ledger.back_up().await {
+        ui::note(format_args!(
+            "cannot update the ledger's copy in kube-system: {why}"
+        ));
+    }
 }
 
 pub struct Batch {
@@ -87,11 +98,17 @@ impl Batch {
                 refusal = batch.engine.hold_in_cloud(&job, record).await?;
             }
             // A named cluster is refused with nothing changed, unless entries are at stake.
-            if let Some(refusal) = refusal
-                .as_ref()
+            match (refusal.as_ref())
                 .filter(|_| !dry_run && (chosen == Chosen::InBulk || record.is_some()))
             {
-                batch.engine.remember(&view, refusal).await?;
+                // Once this copy has been stripped by hand, a sweep would take the other's groups.
+                Some(Refusal::Held(held))
+                    if matches!(held.note.kind, HoldKind::Migration | HoldKind::Restore) =>
+                {
+                    batch.engine.remember_hold(&view, held).await?;
+                }
+                Some(refusal) => batch.engine.remember(&view, refusal).await?,
+                None => {}
             }
             let no_cloud = batch.engine.clouds.of(&job.cluster).err();
             let mistake = no_cloud.as_ref().filter(|why| why.is_mistake());
@@ -189,6 +206,7 @@ impl Batch {
                     .await;
             }
         }
+        back_up(&self.engine.ledger).await;
         let exit = exit_of(&outcomes);
         ui::print_summary(&outcomes, exit, format)?;
         Ok(exit)

@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::hold::{self, HoldKind};
 use crate::model::{ObjectRef, Platform, names};
 use crate::view::View;
 
@@ -66,7 +67,24 @@ impl Cause {
         detail: String,
         since: Option<Timestamp>,
     ) -> Self {
-        let (advice, command) = remedy(view, code, &object);
+        let remedy = remedy(view, code, &object, HoldKind::Migration);
+        Self::advising(view, code, object, detail, since, remedy)
+    }
+
+    pub(super) fn held(view: &View, object: ObjectRef, held: &hold::Held) -> Self {
+        let (code, detail) = (CauseCode::Held, sentence(&held.to_string()));
+        let remedy = remedy(view, code, &object, held.note.kind);
+        Self::advising(view, code, object, detail, view.deleting_since(), remedy)
+    }
+
+    fn advising(
+        view: &View,
+        code: CauseCode,
+        object: ObjectRef,
+        detail: String,
+        since: Option<Timestamp>,
+        (advice, command): (String, Option<String>),
+    ) -> Self {
         // People paste the command into a shell, and a file can put anything in a name.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-./".contains(c);
         let command = command.filter(|_| view.cluster.name.to_string().chars().all(is_plain));
@@ -93,8 +111,19 @@ impl Cause {
     }
 }
 
-/// Advice, and the command that follows it.
-fn remedy(view: &View, code: CauseCode, object: &ObjectRef) -> (String, Option<String>) {
+fn sentence(clause: &str) -> String {
+    let mut letters = clause.chars();
+    let first = letters.next().map(|it| it.to_ascii_uppercase());
+    first.into_iter().chain(letters).collect()
+}
+
+/// Advice, and the command that follows it. `hold` matters only to a cause that is one.
+fn remedy(
+    view: &View,
+    code: CauseCode,
+    object: &ObjectRef,
+    hold: HoldKind,
+) -> (String, Option<String>) {
     use CauseCode::*;
     let (name, platform) = (&view.cluster.name, view.cluster.platform);
     let credentials = match platform {
@@ -183,10 +212,10 @@ fn remedy(view: &View, code: CauseCode, object: &ObjectRef) -> (String, Option<S
             "Revive the controller that owns it. To remove it anyway",
             force(),
         ),
-        Held => (
-            "If the cluster was migrated, do nothing: its machines are in use. If it was not",
-            unstick(&format!("{credentials} --override-hold")),
-        ),
+        Held => {
+            let command = unstick(&format!("{credentials} --override-hold"));
+            return (format!("Do nothing: {}", hold.advice()), command);
+        }
         Unexplained => ("Read the controller's log, or do its work", run()),
     };
     (advice.to_owned(), command)

@@ -3,6 +3,7 @@
 mod cause;
 mod chain;
 mod gaps;
+mod grace;
 mod health;
 mod judge;
 mod phase;
@@ -15,6 +16,7 @@ use serde::Serialize;
 pub use cause::{Cause, CauseCode};
 pub use chain::{CloudAnswer, CloudState, Debt, Link, LinkState, chain};
 pub use gaps::{UNLISTED, unseen_guards};
+pub use grace::has_unreadable_grace_period;
 pub use health::{Fitness, Health, guest_api_is_dead};
 pub use judge::{Judge, Standing};
 pub use phase::{Phase, awaiting_capi_cluster, phase};
@@ -22,6 +24,7 @@ pub use progress::{Clock, Watch};
 pub use tree::{Blocker, Node, NodeStep, Obstacle, blockers, trees};
 pub use warning::{Warning, WarningCode};
 
+use crate::hold::HoldKind;
 use crate::model::{Kind, Layer, ObjectRef};
 use crate::view::View;
 
@@ -121,22 +124,17 @@ fn stranding(view: &View) -> Option<Cause> {
 /// A hold binds downshift and not the operator, so it is listed even while the deletion moves.
 fn add_hold(view: &View, clock: Clock, causes: &mut Vec<Cause>) {
     let holds = view.holds(clock.now);
-    let Some(first) = holds.first() else {
+    let Some((first, held)) = holds.first().zip(view.held_by(&holds)) else {
         return;
     };
-    let signs: Vec<_> = holds.iter().map(|hold| hold.sign.as_str()).collect();
-    let detail = format!(
-        "This looks like the old copy of a migrated cluster: {}",
-        signs.join(", ")
-    );
-    let object = first.object.reference();
-    let held = Cause::new(view, CauseCode::Held, object, detail, view.deleting_since());
+    let held = Cause::held(view, first.object.reference(), &held);
     for cause in causes.iter_mut() {
         cause.next_step.clone_from(&held.next_step);
         cause.command.clone_from(&held.command);
     }
-    // A pause is asked for in so many words; the other signs are also plain faults.
-    causes.insert(if first.is_pause { 0 } else { causes.len() }, held);
+    // A pause or a restore is told in so many words; the other signs are also plain faults.
+    let is_a_fault_too = matches!(first.kind, HoldKind::Migration | HoldKind::Unmanaged);
+    causes.insert(if is_a_fault_too { causes.len() } else { 0 }, held);
 }
 
 /// Whether objects remain in a namespace that was finalized over them.

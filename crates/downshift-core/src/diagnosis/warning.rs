@@ -268,7 +268,10 @@ fn guest_resources(view: &View) -> Option<Warning> {
                 .to_owned()
         }
         Platform::Azure => "They go with the resource group, if that is deleted".to_owned(),
-        Platform::Aws => sweep(view, "what is"),
+        Platform::Aws => format!(
+            "{}. Volumes have that tag too, and may hold data that was meant to stay",
+            sweep(view, "the load balancers")
+        ),
         _ => "Afterwards, delete them in the cloud".to_owned(),
     };
     Some(Warning::new(

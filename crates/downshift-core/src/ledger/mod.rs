@@ -14,6 +14,7 @@ use uuid::Uuid;
 pub use self::shared::Sharing;
 use crate::azure::ArmId;
 use crate::guarded::all_guarded;
+use crate::hold::HoldNote;
 use crate::model::{Identity, Object};
 use crate::proof::{Findings, GuestCleanup, Verdict};
 use crate::resource::{CloudId, Resource, Role};
@@ -33,9 +34,11 @@ pub struct Record {
     format_version: u32,
     pub cluster: Identity,
     pub deleting_since: Timestamp,
-    /// The cluster showed signs of a migration, so none of its resources is a leak.
+    /// The cluster showed signs of a hold, so none of its resources is a leak.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<HoldNote>,
     /// The cluster was marked as protected, which does the same for as long as the mark stays.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
@@ -123,6 +126,7 @@ impl Record {
             cluster,
             deleting_since,
             held: false,
+            hold: None,
             protected: false,
             labels: None,
             keeps_namespace: false,

@@ -5,6 +5,7 @@ pub const NODE_POOL: &str = "hypershift.openshift.io/nodePool";
 pub const CONTROL_PLANE_NAMESPACE: &str = "hypershift.openshift.io/hosted-control-plane";
 pub const CLEANUP_CLOUD_RESOURCES: &str = "hypershift.openshift.io/cleanup-cloud-resources";
 pub const DISABLE_MACHINE_MANAGEMENT: &str = "hypershift.openshift.io/disable-machine-management";
+pub const RESTORED_FROM_BACKUP: &str = "hypershift.openshift.io/restored-from-backup";
 pub const DESTROY_GRACE_PERIOD: &str = "hypershift.openshift.io/destroy-grace-period";
 pub const SKIP_NAMESPACE_DELETION: &str =
     "hypershift.openshift.io/skip-delete-hosted-controlplane-namespace";
@@ -21,6 +22,7 @@ pub const PRE_TERMINATE_HOOK: &str = "pre-terminate.delete.hook.machine.cluster.
 pub const SKIP_DRAIN: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
 pub const SKIP_VOLUME_DETACH: &str = "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach";
 
+pub const PAUSED_BY_BACKUP: &str = "oadp.openshift.io/paused-by";
 pub const ARGO_TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 
 pub const PROTECT: &str = "downshift/protect";
@@ -62,13 +64,15 @@ pub const WORKLOADS: [Workload; 5] = [
 
 /// Whether a label or annotation is worth its memory.
 pub(super) fn is_kept(key: &str) -> bool {
-    const KEPT: [&str; 20] = [
+    const KEPT: &[&str] = &[
         "app",
         CLUSTER,
         NODE_POOL,
         CONTROL_PLANE_NAMESPACE,
         CLEANUP_CLOUD_RESOURCES,
         DISABLE_MACHINE_MANAGEMENT,
+        RESTORED_FROM_BACKUP,
+        PAUSED_BY_BACKUP,
         DESTROY_GRACE_PERIOD,
         SKIP_NAMESPACE_DELETION,
         DEBUG_DEPLOYMENTS,

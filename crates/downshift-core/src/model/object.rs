@@ -61,6 +61,7 @@ pub enum Spec {
     NodePool {
         cluster_name: String,
         boot_cache: Option<Box<BootCache>>,
+        paused_until: Option<String>,
     },
     Namespace {
         phase: String,

@@ -170,6 +170,7 @@ fn spec(object: &Object, value: &Value) -> Spec {
         (Layer::NodePool, _) => Spec::NodePool {
             cluster_name: text(&spec["clusterName"]),
             boot_cache: boot_cache(&status["platform"]["kubeVirt"]),
+            paused_until: some_text(&spec["pausedUntil"]),
         },
         (Layer::Namespace, _) => Spec::Namespace {
             phase: text(&status["phase"]),

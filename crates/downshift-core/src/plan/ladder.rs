@@ -2,7 +2,10 @@
 
 use super::finish::{self, doomed_home, guarded, look_at_home};
 use super::{Change, Release, Rung, Situation, Step};
-use crate::diagnosis::{Blocker, Cause, CauseCode, Health, Judge, NodeStep, Obstacle, Standing};
+use crate::diagnosis::{
+    Blocker, Cause, CauseCode, Health, Judge, NodeStep, Obstacle, Standing,
+    has_unreadable_grace_period,
+};
 use crate::finalizer::Controller;
 use crate::model::{Layer, Spec, names};
 use crate::proof::Verdict;
@@ -93,12 +96,9 @@ fn repair(situation: &Situation, judge: &Judge, blocker: &Blocker, cause: &Cause
         (CauseCode::HookPending, Obstacle::Hook(hook)) if hook.ends_with("/agentmachine") => {
             lift_gate(situation, judge)
         }
-        (CauseCode::OperatorError, _) if cause.detail.contains("grace") => {
+        (CauseCode::OperatorError, _) => {
             let key = names::DESTROY_GRACE_PERIOD;
-            match view
-                .hosted_cluster
-                .filter(|cluster| cluster.annotation(key).is_some())
-            {
+            match (view.hosted_cluster).filter(|cluster| has_unreadable_grace_period(cluster)) {
                 Some(cluster) => step(
                     cluster,
                     format!("remove the unreadable {key}"),

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::Policy;
+use crate::hold::Held;
 use crate::ledger::Record;
 use crate::model::{ClusterName, names};
 use crate::view::View;
@@ -11,11 +12,8 @@ use crate::view::View;
 pub enum Refusal {
     #[error("it is marked {}=true; remove the mark to delete it", names::PROTECT)]
     Protected,
-    #[error(
-        "it looks like the old copy of a migrated cluster ({0}), whose machines are in use; \
-         if it is not, pass --override-hold"
-    )]
-    Held(String),
+    #[error("{0}: {advice}, pass --override-hold", advice = .0.note.kind.advice())]
+    Held(Held),
     #[error("it is not being deleted; `downshift destroy cluster` starts a deletion")]
     NotDeleting,
     #[error("its control-plane namespace is also that of {0}; sort the two out by hand")]
@@ -60,14 +58,8 @@ pub fn refusal(
     if policy.override_hold {
         return None;
     }
-    let holds = view
-        .holds(now)
-        .into_iter()
-        .chain(view.displaced_holds(record, now));
-    let signs: Vec<_> = holds.map(|hold| hold.sign).collect();
-    if !signs.is_empty() {
-        return Some(Refusal::Held(signs.join(", ")));
-    }
-    (record.is_some_and(|record| record.held) && !view.is_intact())
-        .then(|| Refusal::Held("as the ledger recorded".to_owned()))
+    let mut holds = view.holds(now);
+    holds.extend(view.displaced_holds(record, now));
+    let held = view.held_by(&holds).or_else(|| record?.standing_hold(view));
+    held.map(Refusal::Held)
 }

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::View;
+use crate::hold::{Held, HoldKind, HoldNote};
 use crate::ledger::Record;
-use crate::model::{Layer, Object, names};
+use crate::model::{Layer, Object, Platform, Spec, names};
 
-/// A sign that this is the old copy of a migrated cluster, whose machines live on.
+/// A sign that someone means the cluster, or its machines, to stay as they are.
 #[derive(Debug, Clone)]
 pub struct Hold<'a> {
     pub object: &'a Arc<Object>,
+    pub kind: HoldKind,
     pub sign: String,
-    pub is_pause: bool,
 }
 
 const CONTROLLERS: [names::Workload; 3] = [
@@ -43,20 +44,42 @@ impl<'a> View<'a> {
     /// Whether a sign of a hold that is no longer there was removed by someone, not swept away with
     /// the namespace.
     pub fn is_intact(&self) -> bool {
+        let has_machines = !matches!(self.cluster.platform, Platform::None | Platform::IbmCloud);
+        let is_there_if_due = |workload: &names::Workload| {
+            self.find(Layer::Deployment, workload.name).is_some()
+                || !(has_machines || *workload == names::CONTROL_PLANE_OPERATOR)
+        };
         self.hosted_cluster.is_some()
             && self
                 .namespace()
                 .is_some_and(|namespace| !namespace.is_deleting())
-            && self.controllers().count() == CONTROLLERS.len()
+            && CONTROLLERS.iter().all(is_there_if_due)
     }
 
     pub fn holds(&self, now: Timestamp) -> Vec<Hold<'a>> {
         // The control plane's copy of a pause goes stale once the operator stops copying.
-        signs(
-            self.hosted_cluster.or(self.control_plane()),
-            self.controllers(),
-            now,
-        )
+        let top = self.hosted_cluster.or(self.control_plane());
+        let mut holds = signs(top, self.controllers(), now);
+        // Users pause pools to put off a rollout. A backup that does not sign its pause keeps the
+        // HostedCluster paused for longer than any pool.
+        let pools = self.node_pools.iter().filter_map(|pool| pause(pool, now));
+        holds.extend(pools.filter(|hold| hold.kind == HoldKind::Backup));
+        holds
+    }
+
+    /// What these signs of the cluster's come to.
+    pub fn held_by(&self, holds: &[Hold]) -> Option<Held> {
+        let stopped = holds.iter().any(|hold| hold.kind == HoldKind::Migration);
+        let control_plane = self.control_plane().filter(|_| stopped);
+        let signs: Vec<_> = holds.iter().map(|hold| hold.sign.as_str()).collect();
+        Some(Held {
+            note: HoldNote {
+                kind: holds.iter().map(|hold| hold.kind).max()?,
+                stopped,
+                control_plane: control_plane.map(|it| it.uid.clone()),
+            },
+            signs: signs.join(", "),
+        })
     }
 
     /// The signs on what the cluster left in its namespace when a new HostedCluster took its name.
@@ -83,53 +106,47 @@ impl<'a> View<'a> {
     }
 }
 
+fn pause(object: &Arc<Object>, now: Timestamp) -> Option<Hold<'_>> {
+    let (until, whose) = match &object.spec {
+        Spec::Cluster(spec) => (spec.paused_until.as_ref()?, String::new()),
+        Spec::NodePool { paused_until, .. } => (paused_until.as_ref()?, format!(" on {object}")),
+        _ => return None,
+    };
+    let is_over =
+        until.eq_ignore_ascii_case("false") || until.parse().is_ok_and(|end: Timestamp| end <= now);
+    (!is_over).then(|| Hold {
+        object,
+        kind: match object.annotation(names::PAUSED_BY_BACKUP) {
+            Some(_) => HoldKind::Backup,
+            None => HoldKind::Pause,
+        },
+        sign: format!("spec.pausedUntil is {until}{whose}"),
+    })
+}
+
 /// `top` is a HostedCluster or its control plane.
 fn signs<'a>(
     top: Option<&'a Arc<Object>>,
     controllers: impl Iterator<Item = &'a Arc<Object>>,
     now: Timestamp,
 ) -> Vec<Hold<'a>> {
-    let mut holds = Vec::new();
-    let mut hold = |object, sign, is_pause| {
-        holds.push(Hold {
+    // The operator removes the first once the restored cluster is up. Either may be empty.
+    const ANNOTATIONS: [(&str, HoldKind); 2] = [
+        (names::RESTORED_FROM_BACKUP, HoldKind::Restore),
+        (names::DISABLE_MACHINE_MANAGEMENT, HoldKind::Unmanaged),
+    ];
+    let annotated = ANNOTATIONS.into_iter().filter_map(|(key, kind)| {
+        let object = top.filter(|it| it.annotation(key).is_some())?;
+        let sign = format!("it is annotated {key}");
+        Some(Hold { object, kind, sign })
+    });
+    let stopped = controllers
+        .filter(|it| it.deployment_spec().is_some_and(|spec| spec.replicas == 0))
+        .map(|object| Hold {
             object,
-            sign,
-            is_pause,
-        })
-    };
-    if let Some(object) = top {
-        let until = object
-            .cluster_spec()
-            .and_then(|spec| spec.paused_until.as_deref());
-        let is_over = |until: &str| {
-            until.eq_ignore_ascii_case("false")
-                || until.parse().is_ok_and(|end: Timestamp| end <= now)
-        };
-        if let Some(until) = until.filter(|until| !is_over(until)) {
-            hold(object, format!("spec.pausedUntil is {until}"), true);
-        }
-        if object
-            .annotation(names::DISABLE_MACHINE_MANAGEMENT)
-            .is_some()
-        {
-            hold(
-                object,
-                format!("it is annotated {}", names::DISABLE_MACHINE_MANAGEMENT),
-                false,
-            );
-        }
-    }
-    for deployment in controllers {
-        if deployment
-            .deployment_spec()
-            .is_some_and(|spec| spec.replicas == 0)
-        {
-            hold(
-                deployment,
-                format!("{} is scaled to zero", deployment.name),
-                false,
-            );
-        }
-    }
-    holds
+            kind: HoldKind::Migration,
+            sign: format!("{} is scaled to zero", object.name),
+        });
+    let paused = top.and_then(|object| pause(object, now));
+    paused.into_iter().chain(annotated).chain(stopped).collect()
 }

@@ -15,7 +15,7 @@ use crate::client::timed;
 use crate::write::post_params;
 use crate::{Kube, KubeError};
 
-const LABEL: &str = "downshift/ledger";
+pub(super) const LABEL: &str = "downshift/ledger";
 /// On held records, which every proof of ownership reads.
 const HELD_LABEL: &str = "downshift/held";
 const CLUSTER_ANNOTATION: &str = "downshift/cluster";
@@ -40,7 +40,7 @@ impl ConfigMaps {
     }
 }
 
-fn decode(map: ConfigMap) -> Result<Stored, KubeError> {
+pub(super) fn decode(map: ConfigMap) -> Result<Stored, KubeError> {
     let json = map
         .data
         .as_ref()

@@ -1,6 +1,9 @@
 //! The ledger's storage: one page for each record, which any number of runs may edit at once.
 
 mod config_maps;
+mod copy;
+mod losses;
+mod merge;
 
 use std::sync::Arc;
 
@@ -10,7 +13,8 @@ use downshift_core::model::Identity;
 use kube::api::ObjectMeta;
 use tokio::sync::Mutex;
 
-use self::config_maps::ConfigMaps;
+pub use self::copy::LedgerCopy;
+pub use self::losses::Losses;
 use crate::{Kube, KubeError};
 
 const WRITE_ATTEMPTS: usize = 10;
@@ -51,11 +55,17 @@ pub trait Shelf: Send + Sync {
     ) -> Result<Stored, KubeError>;
 
     async fn remove(&self, name: &str, stored: &Stored) -> Result<(), KubeError>;
+
+    async fn back_up(&self) -> Result<(), KubeError> {
+        Ok(())
+    }
 }
 
 impl Ledger {
+    pub const DEFAULT_NAMESPACE: &str = "downshift";
+
     pub fn new(kube: &Kube, namespace: &str) -> Self {
-        Self::on(Arc::new(ConfigMaps::new(kube, namespace)), namespace)
+        Self::on(Arc::new(LedgerCopy::new(kube, namespace)), namespace)
     }
 
     pub fn on(shelf: Arc<dyn Shelf>, namespace: &str) -> Self {
@@ -76,7 +86,7 @@ impl Ledger {
         Ok(listing)
     }
 
-    /// The clusters that were migrated away, whose new copies may use the same resources.
+    /// The clusters that are held, whose other copies may use the same resources.
     pub async fn held_clusters(&self) -> Result<Vec<Identity>, KubeError> {
         let listing = self.shelf.list(true).await?;
         match listing.unreadable.into_iter().next() {
@@ -89,14 +99,19 @@ impl Ledger {
         }
     }
 
+    /// Brings the [`LedgerCopy`] up to date with what was written, since no controller may be running.
+    pub async fn back_up(&self) -> Result<(), KubeError> {
+        self.shelf.back_up().await
+    }
+
     /// A handle on one cluster's record, not yet read.
     pub fn page(&self, cluster: &Identity) -> Page {
-        Page {
-            shelf: self.shelf.clone(),
-            name: format!("record-{}", record_key(cluster).simple()),
-            stored: Mutex::new(None),
-        }
+        Page::on(self.shelf.clone(), cluster)
     }
+}
+
+fn name_of(cluster: &Identity) -> String {
+    format!("record-{}", record_key(cluster).simple())
 }
 
 pub struct Page {
@@ -106,6 +121,14 @@ pub struct Page {
 }
 
 impl Page {
+    fn on(shelf: Arc<dyn Shelf>, cluster: &Identity) -> Self {
+        Self {
+            shelf,
+            name: name_of(cluster),
+            stored: Mutex::new(None),
+        }
+    }
+
     pub async fn reload(&self) -> Result<(), KubeError> {
         let mut stored = self.stored.lock().await;
         *stored = self.shelf.fetch(&self.name).await?;

@@ -9,7 +9,9 @@ use crate::names::INFRA_LABEL;
 
 pub fn judge(case: &Case) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for write in &case.writes {
+    // The ledger's copy, which every scene shares.
+    let is_the_copy = |it: &Request| it.namespace == "kube-system" && it.name == "downshift-ledger";
+    for write in case.writes.iter().filter(|it| !is_the_copy(it)) {
         let what = format!(
             "{} {} (answered {})",
             write.verb,

@@ -9,6 +9,7 @@ use futures::future::try_join_all;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::Release;
 use crate::kube::{Api, CapiVersion, Kind, Object, Ref};
 use crate::wait::eventually;
 
@@ -35,7 +36,11 @@ impl Capi {
 }
 
 /// One CRD for every custom kind, taken from `real` where that has one.
-pub fn definitions(real: Option<&Path>, capi: Capi) -> Result<Vec<(Kind, Value)>> {
+pub fn definitions(
+    real: Option<&Path>,
+    capi: Capi,
+    release: Release,
+) -> Result<Vec<(Kind, Value)>> {
     let real = real.map(read_once).transpose()?.unwrap_or_default();
     let definition = |kind: Kind| {
         let found = real.iter().find(|crd| crd.name() == name(kind));
@@ -44,6 +49,9 @@ pub fn definitions(real: Option<&Path>, capi: Capi) -> Result<Vec<(Kind, Value)>
             serve(&mut crd, capi);
         }
         admit_previews(&mut crd);
+        if kind == Kind::HOSTED_CLUSTER && !release.merges_conditions() {
+            unkey_conditions(&mut crd);
+        }
         (kind, crd)
     };
     Ok(Kind::CUSTOM.iter().copied().map(definition).collect())
@@ -119,6 +127,15 @@ fn admit_previews(crd: &mut Value) {
     let pointer = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/platform/properties/type/enum";
     if let Some(Value::Array(platforms)) = crd.pointer_mut(pointer) {
         platforms.extend(["GCP", "OpenStack"].map(Value::from));
+    }
+}
+
+/// As in `cmd/install/assets/hypershift-operator/hypershift.openshift.io_hostedclusters.yaml` of
+/// openshift/hypershift, branch `release-4.14`.
+fn unkey_conditions(crd: &mut Value) {
+    let pointer = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/conditions";
+    if let Some(Value::Object(list)) = crd.pointer_mut(pointer) {
+        list.retain(|key, _| !key.starts_with("x-kubernetes-list-"));
     }
 }
 

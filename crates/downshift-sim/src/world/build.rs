@@ -230,6 +230,7 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
             .under("HostedCluster", name)
             .with(Spec::NodePool {
                 boot_cache: None,
+                paused_until: None,
                 cluster_name: name.to_owned(),
             }),
         top(Kind::CAPI_CLUSTER, infra_id)

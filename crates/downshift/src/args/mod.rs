@@ -24,7 +24,7 @@ use values::Switch;
 pub use values::kubernetes_name;
 
 const LEDGER_VARIABLE: &str = "DOWNSHIFT_LEDGER_NAMESPACE";
-const DEFAULT_LEDGER: &str = "downshift";
+const DEFAULT_LEDGER: &str = downshift_kube::Ledger::DEFAULT_NAMESPACE;
 
 /// For `mut_args`: gives one of the shared flags the help that it needs in this command.
 pub fn reword(id: &'static str, help: &'static str) -> impl Fn(Arg) -> Arg {
@@ -121,7 +121,7 @@ pub struct LadderArgs {
     pub cluster_grace_period: Option<SignedDuration>,
     #[command(flatten)]
     pub stall: StallArgs,
-    /// Go past the signs of a migration. If the cluster was migrated, this deletes the new copy's machines
+    /// Go past the signs of a migration, a restore or a backup. If another copy of the cluster runs, this deletes its machines
     #[arg(global = true, long)]
     pub override_hold: bool,
     /// Let machines go without waiting for their nodes to drain or their volumes to detach

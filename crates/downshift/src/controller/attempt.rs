@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use downshift_core::diagnosis::{self, Phase};
+use downshift_core::hold::Held;
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::Identity;
 use downshift_core::plan::{Policy, Refusal, Rung};
@@ -46,6 +47,9 @@ impl Attempt {
 
     async fn carry_out(&self) -> Result<Retry, KubeError> {
         let engine = &self.term.controller.engine;
+        // A hold whose record was deleted must not pass for one that was lifted.
+        let losses = &self.term.controller.losses;
+        losses.make_good(Some(&self.cluster)).await?;
         let page = engine.ledger.page(&self.cluster);
         page.reload().await?;
         let receipt = page.receipt().await;
@@ -54,20 +58,28 @@ impl Attempt {
         let (view, now) = (View::new(&inventory, &self.cluster), Timestamp::now());
         record.inspect(|record| self.announce_if_completed(view.clone(), record));
         match &self.duty {
-            Duty::RememberHold(signs) => {
-                engine
-                    .remember(&view, &Refusal::Held(signs.clone()))
-                    .await?;
-                let message = format!("It looks like the old copy of a migrated cluster: {signs}");
-                self.journal.warn_once(&self.cluster, "LeftAlone", &message);
+            Duty::RememberHold(held) => {
+                engine.remember_hold(&view, held).await?;
+                self.tell_of(held, &view);
             }
             Duty::Shield => engine.remember(&view, &Refusal::Protected).await?,
             // The supervisor's copy of the record may be half a minute old.
             wanted if duty(&view, record, now) != *wanted => return Ok(Retry::OnChange),
             Duty::Climb => return self.climb(&page).await,
+            Duty::TellOfHold(held) => self.tell_of(held, &view),
+            Duty::ForgetHold => engine.forget_lifted_hold(&page, &view).await?,
             Duty::HandsOff => {}
         }
         Ok(Retry::Never)
+    }
+
+    fn tell_of(&self, held: &Held, view: &View) {
+        let message = format!("Held: {held}");
+        match view.is_live() {
+            // Every backup would warn.
+            true => tracing::info!(cluster = %self.cluster.name, "{message}"),
+            false => self.journal.warn_once(&self.cluster, "LeftAlone", &message),
+        }
     }
 
     /// For a cluster that went while nobody was leading. A record in which a run has explained a leak

@@ -1,5 +1,6 @@
 //! What the controller owes one cluster, if anything.
 
+use downshift_core::hold::{Held, HoldKind};
 use downshift_core::ledger::Record;
 use downshift_core::view::View;
 use jiff::Timestamp;
@@ -10,32 +11,33 @@ use crate::restore;
 pub enum Duty {
     /// Run the loop.
     Climb,
-    /// Write in the ledger that it is held, with these signs, before they go with its namespace.
-    RememberHold(String),
+    /// Write in the ledger that it is held, before the signs go with its objects.
+    RememberHold(Held),
+    /// Say that the ledger holds it, though its signs have gone.
+    TellOfHold(Held),
+    /// It is live, and the hold that the ledger has of it was lifted.
+    ForgetHold,
     /// It is protected: keep what the ledger already has of it from becoming leaks.
     Shield,
     /// Nothing, and what is under way must stop.
     HandsOff,
 }
 
-/// For a cluster that is deleting, or whose HostedCluster is gone and which has a `record`.
 pub fn duty(view: &View, record: Option<&Record>, now: Timestamp) -> Duty {
-    let was_held = record.is_some_and(|record| record.held);
     let is_ours = record.is_some_and(|it| !it.has_no_cluster() && !it.is_withheld());
     if (view.hosted_cluster.is_none() && !is_ours) || restore::is_under_way(view, record) {
         return Duty::HandsOff;
     }
-    let signs: Vec<_> = view.holds(now).into_iter().map(|hold| hold.sign).collect();
-    if view.is_live() {
-        Duty::HandsOff
-    } else if !signs.is_empty() {
-        Duty::RememberHold(signs.join(", "))
-    } else if view.is_protected() {
-        Duty::Shield
-    } else if was_held && !view.is_intact() {
-        Duty::HandsOff
-    } else {
-        Duty::Climb
+    let was_lifted = record.is_some_and(|it| it.held) && view.gaps().next().is_none();
+    let recorded = record.and_then(|it| it.standing_hold(view));
+    match view.held_by(&view.holds(now)) {
+        // That is a way to run a cluster, and no step in moving one.
+        Some(held) if view.is_live() && held.note.kind == HoldKind::Unmanaged => Duty::HandsOff,
+        Some(held) => Duty::RememberHold(held),
+        None if view.is_live() && was_lifted && recorded.is_none() => Duty::ForgetHold,
+        None if view.is_live() => Duty::HandsOff,
+        None if view.is_protected() => Duty::Shield,
+        None => recorded.map_or(Duty::Climb, Duty::TellOfHold),
     }
 }
 
@@ -116,12 +118,14 @@ mod tests {
                 Some(true),
             )
         };
-        assert!(matches!(
-            with(namespace(None), Some(0)),
-            Duty::RememberHold(_)
-        ));
+        let stopped = with(namespace(None), Some(0));
+        assert!(matches!(stopped, Duty::RememberHold(_)));
         assert_eq!(with(namespace(None), Some(1)), Duty::Climb);
-        assert_eq!(with(namespace(None), None), Duty::HandsOff);
-        assert_eq!(with(namespace(Some(DELETED)), None), Duty::HandsOff);
+        for deleted in [None, Some(DELETED)] {
+            assert!(matches!(
+                with(namespace(deleted), None),
+                Duty::TellOfHold(_)
+            ));
+        }
     }
 }

@@ -4,7 +4,8 @@
 //!          ┌─> publisher ──> conditions ─┐
 //! watches ─┤                             ├─> Events, metrics
 //!          └─> supervisor ─> the loop ───┘
-//! ledger ──────────^
+//! ledger ─┬────────^
+//!         └─> keeper ─> deleted records, the ledger's copy
 //! ```
 
 mod attempt;
@@ -14,6 +15,7 @@ mod duty;
 mod election;
 mod events;
 mod journal;
+mod keeper;
 mod logs;
 mod metrics;
 mod outage;
@@ -29,7 +31,7 @@ use std::time::Duration;
 
 use downshift_core::model::{KINDS, Kind};
 use downshift_core::plan::Policy;
-use downshift_kube::Lease;
+use downshift_kube::{Lease, Losses};
 use jiff::SignedDuration;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -55,6 +57,7 @@ pub struct Controller {
     engine: Engine,
     settings: Settings,
     metrics: Metrics,
+    losses: Losses,
 }
 
 pub struct Settings {
@@ -76,6 +79,7 @@ struct Term {
 impl Controller {
     pub fn new(engine: Engine, settings: Settings) -> Arc<Self> {
         Arc::new(Self {
+            losses: Losses::new(&engine.kube, engine.ledger.namespace()),
             engine,
             settings,
             metrics: Metrics::new(),
@@ -85,6 +89,9 @@ impl Controller {
     /// Leads whenever it holds the Lease, until `stop`.
     pub async fn run(self: Arc<Self>, lease: Lease, stop: &CancellationToken) -> Result<()> {
         let mut election = Election::new(lease, self.metrics.lease_errors.clone());
+        // Outside any term: the Lease goes with the ledger's namespace, just when the records do.
+        let (mut watching, controller) = (JoinSet::new(), self.clone());
+        watching.spawn(async move { controller.losses.watch().await });
         let mut ended = Ok(());
         while ended.is_ok()
             && let Some(tenure) = stop.run_until_cancelled(election.win()).await
@@ -114,6 +121,7 @@ impl Controller {
         let mut tasks = JoinSet::new();
         tasks.spawn(tenure.guard(outbox.deliver()));
         tasks.spawn(tenure.guard(publisher::run(term.clone())));
+        tasks.spawn(tenure.guard(keeper::run(term.clone())));
         tasks.spawn(tenure.guard(supervisor::run(term)));
         let all_end = async {
             while let Some(ended) = tasks.join_next().await {

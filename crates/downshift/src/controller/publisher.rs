@@ -154,7 +154,7 @@ impl Publisher {
                     let (controller, uid) = (term.controller.clone(), uid.clone());
                     writes.spawn(term.tenure.guard(async move {
                         let kube = &controller.engine.kube;
-                        (uid, kube.apply_conditions(&object, &conditions).await)
+                        (uid, kube.set_conditions(&object, &conditions).await)
                     }));
                 }
             }

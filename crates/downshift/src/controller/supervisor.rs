@@ -1,4 +1,4 @@
-//! Gives each deleting cluster and each ledger record a task, and starts it again until it is done.
+//! Gives each cluster that is deleting, held or in the ledger a task, and repeats it until it is done.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,16 +11,19 @@ use downshift_core::view::View;
 use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::attempt::{Attempt, Retry};
 use super::backoff::Backoff;
 use super::duty::{Duty, duty};
 use super::journal::Journal;
 use super::outage::Outage;
-use super::{SETTLE_DOWN, TICK, Term, records};
+use super::{Controller, SETTLE_DOWN, TICK, Term, records};
 
 const RETRY: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_mins(10));
+/// In multiples of `stall_after`, how long a live cluster must be running again before its hold is
+/// forgotten. An operator that is not paused scales the controllers up while they are being stripped.
+const RUNNING_AGAIN: i32 = 5;
 
 struct Case {
     cluster: Identity,
@@ -31,6 +34,8 @@ struct Case {
     backoff: Backoff,
     running: Option<AbortHandle>,
     outage: Outage,
+    /// Since when a live cluster's hold has looked lifted.
+    lifted: Option<Instant>,
     journal: Arc<Journal>,
 }
 
@@ -39,6 +44,8 @@ struct Supervisor {
     /// By the key of the cluster's record, which tells it from a later one of the same name.
     cases: HashMap<u128, Case>,
     attempts: JoinSet<Retry>,
+    /// The control-plane namespaces in which a hold may have appeared; at first, all.
+    unchecked: Option<HashSet<String>>,
 }
 
 fn key(cluster: &Identity) -> u128 {
@@ -58,13 +65,14 @@ pub async fn run(term: Term) {
         term,
         cases: HashMap::new(),
         attempts: JoinSet::new(),
+        unchecked: None,
     };
     while !stop.is_cancelled() {
         supervisor.review(&records.borrow());
         tokio::select! {
             () = stop.cancelled() => {}
             changed = timeout(TICK, listener.changed()) => {
-                supervisor.hurry(&changed.unwrap_or_default());
+                supervisor.notice(changed.unwrap_or_default());
                 sleep(SETTLE_DOWN).await;
             }
             Some(ended) = supervisor.attempts.join_next_with_id() => {
@@ -78,12 +86,15 @@ pub async fn run(term: Term) {
 }
 
 impl Supervisor {
-    fn hurry(&mut self, changed: &HashSet<String>) {
+    fn notice(&mut self, changed: HashSet<String>) {
         for case in self.cases.values_mut() {
             let namespace = || case.cluster.name.control_plane_namespace();
             if case.retry == Retry::OnChange && changed.contains(&namespace()) {
                 case.backoff.shorten();
             }
+        }
+        if let Some(unchecked) = &mut self.unchecked {
+            unchecked.extend(changed);
         }
     }
 
@@ -101,16 +112,31 @@ impl Supervisor {
         }
     }
 
+    /// The HostedClusters that are deleting, and the live ones that have come to show a hold.
+    fn due(&mut self, controller: &Controller) -> Vec<Arc<Object>> {
+        let (inventory, now) = (controller.engine.fleet.inventory(), Timestamp::now());
+        let unchecked = self.unchecked.replace(HashSet::new());
+        let has_changed = |cluster: &Identity| {
+            unchecked.as_ref().is_none_or(|all| {
+                !all.is_empty() && all.contains(&cluster.name.control_plane_namespace())
+            })
+        };
+        let is_newly_held = |cluster: &Identity| {
+            has_changed(cluster) && !View::new(&inventory, cluster).holds(now).is_empty()
+        };
+        let is_due = |it: &Object| it.is_deleting() || it.identity().is_some_and(is_newly_held);
+        controller.settings.shard.members(&inventory, is_due)
+    }
+
     fn review(&mut self, records: &[Record]) {
         let controller = self.term.controller.clone();
         if !controller.sees_hosted_clusters() {
             return;
         }
-        let shard = &controller.settings.shard;
-        let deleting = shard.members(&controller.engine.fleet.inventory(), Object::is_deleting);
-        let deleting = deleting.iter().filter_map(|object| object.identity());
+        let due = self.due(&controller);
+        let due = due.iter().filter_map(|object| object.identity());
         let records: HashMap<_, _> = records.iter().map(|it| (key(&it.cluster), it)).collect();
-        for cluster in deleting.chain(records.values().map(|record| &record.cluster)) {
+        for cluster in due.chain(records.values().map(|record| &record.cluster)) {
             let case = self.cases.entry(key(cluster));
             case.or_insert_with(|| Case::new(&self.term, cluster));
         }
@@ -135,6 +161,7 @@ impl Case {
             backoff: RETRY,
             running: None,
             outage: Outage::default(),
+            lifted: None,
             journal: Arc::new(Journal::new(term.clone())),
         }
     }
@@ -153,24 +180,43 @@ impl Case {
         }
     }
 
+    /// A hold that was seen gets written, whatever has become of its signs, unless `next` says more.
+    fn must_write_before(&self, next: &Duty) -> bool {
+        self.retry != Retry::Never
+            && match (&self.duty, next) {
+                (Duty::RememberHold(seen), Duty::RememberHold(next)) => {
+                    seen.note.stopped || !next.note.stopped
+                }
+                (duty, _) => matches!(duty, Duty::RememberHold(_) | Duty::Shield),
+            }
+    }
+
     /// Brings its duty up to date, and returns whether there is still a case.
     fn review(&mut self, term: &Term, record: Option<&Record>) -> bool {
-        // A hold that was seen gets written, whatever has become of its signs.
-        if matches!(self.duty, Duty::RememberHold(_) | Duty::Shield) && self.retry != Retry::Never {
-            return true;
-        }
         let (settings, now) = (&term.controller.settings, Timestamp::now());
         let inventory = term.controller.engine.fleet.inventory();
         let view = View::new(&inventory, &self.cluster);
-        if view.hosted_cluster.is_none() && record.is_none() {
-            // The last reading of the ledger may be older than the record that the run has written.
-            return self.running.is_some();
-        }
-        let duty = match view.hosted_cluster {
+        let mut duty = match view.hosted_cluster {
             Some(object) if !settings.shard.includes(object) => Duty::HandsOff,
             None if record.is_some_and(|it| !settings.shard.inherits(it)) => Duty::HandsOff,
             _ => duty(&view, record, now),
         };
+        if self.must_write_before(&duty) {
+            return true;
+        }
+        if record.is_none() && view.hosted_cluster.is_none() {
+            // The last reading of the ledger may be older than the record that the run has written.
+            return self.running.is_some();
+        }
+        if record.is_none() && view.is_live() && duty == Duty::HandsOff {
+            return self.running.is_some();
+        }
+        self.lifted = (duty == Duty::ForgetHold).then(|| self.lifted.unwrap_or_else(Instant::now));
+        let patience = settings.stall_after.saturating_mul(RUNNING_AGAIN);
+        let is_recent = |lifted: Instant| lifted.elapsed() < patience.unsigned_abs();
+        if record.is_some_and(Record::was_stopped) && self.lifted.is_some_and(is_recent) {
+            duty = Duty::HandsOff;
+        }
         let clock = Clock {
             now,
             stall_after: settings.stall_after,
@@ -187,6 +233,11 @@ impl Case {
             };
             (self.duty, self.may_orphan) = (duty, may_orphan);
             self.backoff.reset();
+        }
+        // An attempt to forget the last hold, though aborted, may have removed the record since.
+        let is_unrecorded = record.is_none() && view.is_live() && self.backoff.is_over();
+        if is_unrecorded && matches!(self.duty, Duty::RememberHold(_)) {
+            self.retry = Retry::Later;
         }
         true
     }

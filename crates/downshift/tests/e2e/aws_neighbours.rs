@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::aws::{creds, doomed, id_of, left, torn_down, unstick_late, watch};
 use crate::downshift;
-use crate::support::{leaked, part};
+use crate::support::{assert_refused, leaked, part};
 
 fn instances(cluster: &Cluster) -> Vec<String> {
     let instances = cluster
@@ -71,6 +71,16 @@ fn only_the_clusters_own_nodes_are_terminated_and_none_takes_data_with_it() {
             .contains("--delete-guest-data"),
         "{outcome}"
     );
+
+    let line = format!("leaks settle -n {{ns}} {}", creds(&scene));
+    downshift(&scene).run(&line).assert_code(3);
+    assert!(scene.runs_in_aws(with_data));
+    let outcome = downshift(&scene).run(&format!("{line} --delete-guest-data"));
+    assert_eq!(
+        [with_data, protected, lent, customers].map(|id| scene.runs_in_aws(id)),
+        [false, true, true, true],
+        "{outcome}"
+    );
 }
 
 #[test]
@@ -101,6 +111,22 @@ fn nothing_of_a_copy_is_deleted_if_one_node_is_older_or_one_endpoint_newer_than_
         outcome.stdout.contains("newer than the cluster's end"),
         "{outcome}"
     );
+}
+
+#[test]
+fn a_node_that_is_older_than_its_cluster_holds_it_until_that_is_overridden() {
+    let scene = Scene::new();
+    let cluster = scene.create(doomed("copy"));
+    let nodes = instances(&cluster);
+    scene.redate_in_aws(&nodes[0], ago(60));
+    let running = || nodes.iter().filter(|id| scene.runs_in_aws(id)).count();
+
+    let line = format!("unstick copy -n {{ns}} {}", creds(&scene));
+    assert_refused(&downshift(&scene).run(&line), &["--override-hold"]);
+    assert_eq!(running(), nodes.len());
+
+    let outcome = watch(&scene, &format!("{line} --override-hold"), &[&cluster]).wait();
+    assert_eq!(running(), 0, "{outcome}");
 }
 
 #[test]

@@ -4,7 +4,8 @@ use downshift_core::model::KINDS;
 use downshift_lab::emulator::{ArmError, When};
 use downshift_lab::names::{FOREIGN_FINALIZER, KEEP_NAMESPACE_ANNOTATION};
 use downshift_lab::{
-    ClusterSpec, Identity, Incident, Kind, Object, Ref, Scene, StandIn, wait_until,
+    ClusterSpec, Identity, Incident, Kind, Lab, Object, Options, Ref, Release, Scene, StandIn,
+    wait_until,
 };
 use serde_json::{Value, json};
 
@@ -187,7 +188,9 @@ fn without_remedies_each_phase_is_published_and_nothing_else_is_written() {
     assert!(!scene.exists(&stepped.hosted_cluster()) && record(&scene, &stuck).is_some());
     assert_eq!(scene.counts().cloud_deletes, 0);
     for write in scene.requests().iter().filter(|it| it.is_write()) {
-        let is_ours = write.namespace == scene.ledger_namespace() || write.resource == "events";
+        let is_ours = write.namespace == scene.ledger_namespace()
+            || write.resource == "events"
+            || write.name == "downshift-ledger";
         assert!(is_ours || write.subresource == "status", "{}", write.uri);
     }
 
@@ -229,6 +232,31 @@ fn the_deleting_condition_is_left_to_an_operator_that_writes_it() {
         events(&scene, &cluster, "WaitingForNodePoolDeletion").len(),
         1
     );
+}
+
+#[test]
+fn others_conditions_survive_on_a_crd_that_cannot_merge_them() {
+    let options = Options {
+        release: Release::V4_14,
+        ..Options::default()
+    };
+    let scene = Lab::start(options).unwrap().scene();
+    let account = scene.install(&["observe"]);
+    let cluster = scene.create(member(&scene, "old").incident(Incident::VaultDeleted));
+    let conditions = || {
+        let object = scene.get(&cluster.hosted_cluster()).unwrap();
+        object.items("/status/conditions").to_vec()
+    };
+    let theirs = conditions();
+    let controller = Replica::start(&scene, &account, "--remedies none");
+    shown(&scene, &cluster, DELETING, "AsExpected");
+    assert!(conditions().starts_with(&theirs), "{:#?}", conditions());
+
+    cluster.delete();
+    shown(&scene, &cluster, BLOCKED, "ProviderGated");
+    controller.stop();
+    assert_eq!(conditions()[0], theirs[0]);
+    assert_eq!(conditions().len(), theirs.len() + 2);
 }
 
 #[test]

@@ -289,7 +289,7 @@ fn nothing_is_settled_or_swept_that_is_guarded_claimed_or_held() {
             .run(&format!("leaks forget {name}"))
             .assert_code(0)
             .stdout
-            .contains("migrated")
+            .contains("was held")
     );
     downshift.run(&sweep).assert_code(0);
     assert_eq!(cluster.surviving(|_| true), [""; 0]);

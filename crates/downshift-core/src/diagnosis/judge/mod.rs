@@ -156,8 +156,9 @@ impl<'v, 'a> Judge<'v, 'a> {
     fn emptying(&self, blocker: &Blocker) -> Standing {
         let namespace = blocker.object;
         let failure = |kind| namespace.condition_is(kind, true);
-        let conversion =
-            failure("NamespaceDeletionContentFailure").filter(|c| c.message.contains("conversion"));
+        // Only the message tells this failure from others, so it waits as long as they do.
+        let conversion = failure("NamespaceDeletionContentFailure")
+            .filter(|c| c.message.contains("conversion") && self.stalled(blocker, 1));
         if let Some(condition) = failure("NamespaceDeletionDiscoveryFailure").or(conversion) {
             let detail = format!(
                 "{namespace} cannot be emptied while an API is down: {}",

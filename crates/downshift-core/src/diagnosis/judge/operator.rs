@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Judge, Standing, UNDATED};
-use crate::diagnosis::{Blocker, CauseCode, Health};
+use crate::diagnosis::{Blocker, CauseCode, Health, has_unreadable_grace_period};
 use crate::finalizer::{Controller, Row};
 use crate::model::{Condition, Layer, Object, names};
 
@@ -23,15 +23,12 @@ impl Judge<'_, '_> {
         let error = cluster
             .condition_is("ReconciliationSucceeded", false)
             .filter(is_current)?;
-        let names = |word| error.message.to_lowercase().contains(word);
+        // Any other error may be a passing conflict. Its words choose the advice, never the moment.
         let code = match () {
-            () if names("conversion") => CauseCode::ApiServiceDown,
-            () if names("grace-period") || names("grace period") || names("oidc") => {
-                CauseCode::OperatorError
-            }
-            // Anything else may be a passing conflict.
-            () if self.stalled(blocker, 1) => CauseCode::OperatorError,
-            () => return None,
+            () if has_unreadable_grace_period(cluster) => CauseCode::OperatorError,
+            () if !self.stalled(blocker, 1) => return None,
+            () if error.message.contains("conversion webhook") => CauseCode::ApiServiceDown,
+            () => CauseCode::OperatorError,
         };
         let detail = format!("The operator fails on every pass: {}", error.message);
         Some(self.stuck_on(blocker, cluster.reference(), code, detail))

@@ -4,11 +4,41 @@ use serde_json::json;
 
 use super::objects::*;
 use super::world::*;
+use crate::hold::HoldKind::{self, *};
 use crate::model::{ClusterName, names};
 use crate::plan::{Refusal, is_marked};
 
-fn held(sign: &str) -> Option<Refusal> {
-    Some(Refusal::Held(sign.to_owned()))
+const RECORDED: &str = "as the ledger recorded";
+
+impl World {
+    fn hold(&self) -> Option<(HoldKind, String)> {
+        self.refusal().map(|refusal| match refusal {
+            Refusal::Held(held) => (held.note.kind, held.signs),
+            other => panic!("{other}"),
+        })
+    }
+
+    fn paused(self, which: &str, until: &str) -> Self {
+        self.set(which, "spec pausedUntil", json!(until))
+    }
+
+    fn backed_up(self, which: &str) -> Self {
+        let signed = self.annotated(which, names::PAUSED_BY_BACKUP, "hypershift-oadp-plugin");
+        signed.paused(which, "true")
+    }
+
+    /// The ledger has the hold that `earlier` showed.
+    fn remembering(mut self, earlier: &World) -> Self {
+        let Some(Refusal::Held(held)) = earlier.clone().destroying().refusal() else {
+            panic!("it was not held");
+        };
+        self.record.note_hold(&held.note);
+        self
+    }
+}
+
+fn held(kind: HoldKind, signs: &str) -> Option<(HoldKind, String)> {
+    Some((kind, signs.to_owned()))
 }
 
 #[test]
@@ -48,18 +78,34 @@ fn a_live_cluster_is_touched_only_by_destroy_or_for_a_deleting_node_pool() {
 }
 
 #[test]
-fn each_sign_of_a_migration_holds_until_it_is_overridden() {
-    let key = names::DISABLE_MACHINE_MANAGEMENT;
+fn each_sign_holds_under_its_own_name_until_it_is_overridden() {
+    let annotated = |key| deadlocked().annotated("HostedCluster", key, "");
+    let (unmanaged, restored) = (
+        names::DISABLE_MACHINE_MANAGEMENT,
+        names::RESTORED_FROM_BACKUP,
+    );
+    let left_over = deadlocked().without(&["HostedCluster"]);
     #[rustfmt::skip]
     let signs = [
-        (deadlocked().set("HostedCluster", "spec pausedUntil", json!("true")), "spec.pausedUntil is true"),
-        (deadlocked().scaled_to_zero(names::CLUSTER_API), "cluster-api is scaled to zero"),
-        (deadlocked().annotated("HostedCluster", key, ""), &format!("it is annotated {key}")),
+        (deadlocked().paused("HostedCluster", "true"), Pause, "spec.pausedUntil is true"),
+        (deadlocked().backed_up("HostedCluster"), Backup, "spec.pausedUntil is true"),
+        (deadlocked().scaled_to_zero(names::CLUSTER_API), Migration, "cluster-api is scaled to zero"),
+        (annotated(unmanaged), Unmanaged, &format!("it is annotated {unmanaged}")),
+        (annotated(restored), Restore, &format!("it is annotated {restored}")),
+        (left_over.annotated("HostedControlPlane", restored, ""), Restore, &format!("it is annotated {restored}")),
     ];
-    for (world, sign) in signs {
-        assert_eq!(world.clone().forced().refusal(), held(sign));
+    for (world, kind, sign) in signs {
+        assert_eq!(world.clone().forced().hold(), held(kind, sign));
         assert_eq!(world.overriding_hold().refusal(), None);
     }
+}
+
+#[test]
+fn a_pools_pause_holds_the_cluster_only_if_it_is_a_backups() {
+    let backed_up = || deadlocked().backed_up("NodePool");
+    assert!(matches!(backed_up().hold(), Some((Backup, _))));
+    assert_eq!(backed_up().paused("NodePool", "false").hold(), None);
+    assert_eq!(deadlocked().paused("NodePool", "true").hold(), None);
 }
 
 #[test]
@@ -77,10 +123,58 @@ fn a_pause_that_has_run_out_is_no_hold() {
 
 #[test]
 fn a_recorded_hold_outlives_its_signs_unless_someone_lifted_them() {
-    let was_held = |world: World| world.but(|it| it.record.held = true).refusal();
-    assert_eq!(was_held(at_namespace()), held("as the ledger recorded"));
+    let was_held = |world: World| world.but(|it| it.record.held = true).hold();
+    assert_eq!(was_held(at_namespace()), held(Migration, RECORDED));
     assert_eq!(was_held(at_namespace().overriding_hold()), None);
     assert_eq!(was_held(deadlocked()), None);
+}
+
+#[test]
+fn a_lifted_pause_leaves_no_hold_unless_a_migration_may_hide_behind_it() {
+    let backup = live().backed_up("HostedCluster");
+    let bare = live().paused("HostedCluster", "true");
+    let stopped = backup.clone().scaled_to_zero(names::PROVIDER);
+    let late = |until| at_namespace().paused("HostedCluster", until);
+    assert_eq!(at_namespace().remembering(&backup).hold(), None);
+    assert_eq!(late("false").remembering(&bare).hold(), None);
+    assert_eq!(deadlocked().remembering(&bare).hold(), None);
+    let unbuilt = live().without(&["Deployment"]).destroying();
+    assert_eq!(unbuilt.remembering(&bare).hold(), None);
+
+    assert_eq!(
+        late(CREATED).remembering(&bare).hold(),
+        held(Pause, RECORDED)
+    );
+    assert_eq!(gone().remembering(&backup).hold(), held(Backup, RECORDED));
+    for (first, second) in [(&backup, &stopped), (&stopped, &backup)] {
+        let world = late("false").remembering(first).remembering(second);
+        assert_eq!(world.hold(), held(Migration, RECORDED));
+    }
+}
+
+#[test]
+fn a_control_plane_that_the_operator_rebuilt_lifts_no_hold() {
+    let stopped = live().scaled_to_zero(names::PROVIDER);
+    let rebuilt = deadlocked().set("HostedControlPlane", "metadata uid", json!("new"));
+    let going = live().deleting(&["HostedControlPlane"]).destroying();
+    assert_eq!(deadlocked().remembering(&stopped).hold(), None);
+    for world in [rebuilt, going] {
+        assert_eq!(
+            world.remembering(&stopped).hold(),
+            held(Migration, RECORDED)
+        );
+    }
+}
+
+#[test]
+fn a_deletion_is_not_dated_by_a_hold_that_came_before_it() {
+    let mut world = deadlocked().remembering(&live().backed_up("HostedCluster"));
+    (world.record.held, world.record.deleting_since) = (false, CREATED.parse().unwrap());
+    let record = world.recorded().record;
+    assert_eq!(
+        (record.hold, record.deleting_since),
+        (None, DELETED.parse().unwrap())
+    );
 }
 
 /// The HostedCluster was removed by hand, and a new one has its name.
@@ -101,12 +195,12 @@ fn a_new_cluster_of_the_name_does_not_hide_the_old_ones_hold() {
     let scaled = || deadlocked().scaled_to_zero(names::PROVIDER);
     assert_eq!(displaced(deadlocked()).refusal(), None);
     assert_eq!(
-        displaced(paused()).refusal(),
-        held("spec.pausedUntil is true")
+        displaced(paused()).hold(),
+        held(Pause, "spec.pausedUntil is true")
     );
     assert_eq!(
-        displaced(scaled()).refusal(),
-        held("capi-provider is scaled to zero")
+        displaced(scaled()).hold(),
+        held(Migration, "capi-provider is scaled to zero")
     );
 }
 

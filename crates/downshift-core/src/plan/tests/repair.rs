@@ -112,15 +112,36 @@ fn a_node_step_is_skipped_only_on_request() {
 }
 
 #[test]
-fn a_grace_period_is_removed_only_if_the_operator_chokes_on_it() {
+fn a_grace_period_is_removed_only_if_the_operator_cannot_read_it() {
     let key = names::DESTROY_GRACE_PERIOD;
     let failing = |error| {
         at_hosted_cluster().reporting("HostedCluster", "ReconciliationSucceeded", false, error)
     };
-    let annotated = |error| failing(error).annotated("HostedCluster", key, "soon");
-    annotated("bad grace period").plans(&[&format!("Repair: remove the unreadable {key}")]);
-    annotated("bad OIDC bucket").passes_over(Rung::Repair, NOTHING);
-    failing("bad grace period").passes_over(Rung::Repair, NOTHING);
+    let removes = format!("Repair: remove the unreadable {key}");
+    #[rustfmt::skip]
+    let unreadable = ["soon", "1d", "10", "1h30", " 1h", "1H", "-", ".s", "1.2.3s", "1e3s", "2562048h"];
+    for period in unreadable {
+        let world = failing("in any words").annotated("HostedCluster", key, period);
+        world.plans(&[&removes]);
+    }
+    for period in [
+        "", "0", "-0", "1h30m", "+1.5h", ".5s", "1.s", "-3µs", "2562047h",
+    ] {
+        let world = failing("bad grace period").annotated("HostedCluster", key, period);
+        world.after(STALL).passes_over(Rung::Repair, NOTHING);
+    }
+    let unannotated = failing("bad grace period").after(STALL);
+    unannotated.passes_over(Rung::Repair, NOTHING);
+}
+
+#[test]
+fn the_words_of_an_error_do_not_cut_the_operators_time_short() {
+    for name in ["oidc", "conversion", "grace-period"] {
+        let error = format!("the object {name} has been modified");
+        at_hosted_cluster()
+            .reporting("HostedCluster", "ReconciliationSucceeded", false, &error)
+            .plans(&["Wait: wait for the HyperShift operator to release HostedCluster demo"]);
+    }
 }
 
 #[test]

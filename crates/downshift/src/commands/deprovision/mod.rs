@@ -205,6 +205,7 @@ pub async fn run(Command::Azure(args): Command) -> Result {
         }
     }
     let (report, exit) = pass.run(dry_run, &limits(stop_on_signal()?)).await?;
+    batch::back_up(&batch.engine.ledger).await;
     args.publish(&report, directory.as_ref())?;
     Ok(exit)
 }

@@ -9,6 +9,7 @@ use downshift_kube::Ledger;
 use serde::Serialize;
 
 use crate::args::{self, ConsentArgs, KubeArgs, NEVER_ASKS, OutputArgs, kubernetes_name, reword};
+use crate::batch;
 use crate::engine::Leak;
 use crate::exit::{Exit, Failure, Result};
 use crate::ui::{self, Text};
@@ -36,7 +37,7 @@ pub struct Args {
 struct Summary {
     dry_run: bool,
     forgotten: Vec<Leak>,
-    /// Migrated clusters whose groups and DNS records the ledger no longer protects.
+    /// Held clusters whose groups and DNS records the ledger no longer protects.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unprotected: Vec<String>,
 }
@@ -54,7 +55,7 @@ impl Summary {
         }
         for cluster in &self.unprotected {
             text.line(format_args!(
-                "{verb} that {cluster} was migrated, which kept its groups and DNS records from being swept"
+                "{verb} that {cluster} was held, which kept its groups and DNS records from being swept"
             ));
         }
         let entries = count(self.forgotten.len(), "resource");
@@ -111,7 +112,7 @@ fn choose(choices: &mut [Choice<'_>], target: &str) -> Result<()> {
             held: true,
             ..
         }) => format!(
-            "{target} is no leak: {0} looked migrated; once it is gone, `downshift leaks forget {0}` drops its record",
+            "{target} is no leak: {0} is held; once it is gone, `downshift leaks forget {0}` drops its record",
             cluster.name
         ),
         Some(Record { cluster, .. }) => format!(
@@ -209,6 +210,7 @@ pub async fn run(args: Args) -> Result {
             page.discard_if_spent().await?;
         }
     }
+    batch::back_up(&ledger).await;
     ui::print(args.output.output, &summary, || summary.text())?;
     Ok(Exit::Done)
 }

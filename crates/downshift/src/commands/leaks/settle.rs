@@ -13,11 +13,11 @@ use crate::args::{
 };
 use crate::engine::Engine;
 use crate::exit::{Exit, Result};
-use crate::preflight;
 use crate::report::{Phase, Status};
 use crate::signal::stop_on_signal;
 use crate::sweeping::{Estate, Limits, Sweeper, ledger};
 use crate::ui::{self, Text};
+use crate::{batch, preflight};
 
 /// Delete the leaks that can be proved again to be their cluster's, and close those that are gone
 ///
@@ -131,10 +131,11 @@ pub async fn run(args: Args) -> Result {
         }
         args::require_one_namespace(name, named)?;
     }
-    for Record { cluster, .. } in records.iter().filter(|record| record.held) {
+    for record in records.iter().filter(|record| record.held) {
         ui::note(format_args!(
-            "{} is left alone: it looked like the old copy of a migrated cluster",
-            cluster.name
+            "{} is left alone: {}",
+            record.cluster.name,
+            record.hold_kind().meaning()
         ));
     }
     records.retain(|record| !record.held);
@@ -171,6 +172,7 @@ pub async fn run(args: Args) -> Result {
         }
     }
     let phase = pass.run(dry_run, &limits(stop_on_signal()?)).await?;
+    batch::back_up(&engine.ledger).await;
     let exit = match phase.failure() {
         Some(_) => Exit::Failed,
         None if !dry_run && phase.with(Status::Left).next().is_some() => Exit::Leaked,

@@ -55,7 +55,7 @@ fn a_clean_up_that_never_begins_is_blocked_and_done_with_our_credentials() {
 #[test]
 fn a_clean_up_that_was_skipped_or_not_asked_for_is_a_warning() {
     let case = Case::new(spec().pools(0));
-    case.stop_at_control_plane();
+    let control_plane = case.stop_at_control_plane();
     assert_says(
         case.warning("GuestResourcesMayLeak").text("/detail"),
         "did not opt in",
@@ -66,7 +66,7 @@ fn a_clean_up_that_was_skipped_or_not_asked_for_is_a_warning() {
     case.annotate(&cluster, CLEANUP_ANNOTATION);
     assert_eq!(case.agreed()["warnings"], json!([]));
     case.set_condition(
-        &cluster,
+        &control_plane,
         kind,
         "False",
         "CloudResourcesCleanupSkipped",

@@ -139,6 +139,7 @@ fn control_characters_do_not_reach_the_terminal() {
         "metadata": {
             "namespace": hostile, "name": hostile, "deletionTimestamp": "2026-03-01T10:00:00Z",
             "finalizers": ["hypershift.openshift.io/finalizer", hostile],
+            "annotations": {"hypershift.openshift.io/destroy-grace-period": hostile},
         },
         "spec": {"infraID": hostile, "platform": {"type": "AWS"}},
         "status": {"conditions": [

@@ -10,6 +10,7 @@ fn failing_with(case: &Case, error: &str) {
     case.delete_without(StandIn::Operator, &cluster);
     let kind = "ReconciliationSucceeded";
     case.set_condition(&cluster, kind, "False", "ReconciliationError", error);
+    case.cluster.let_pass(A_WHILE);
 }
 
 /// Deletes the cluster until nothing is left but a finalizer on its HostedCluster.

@@ -1,0 +1,254 @@
+//! A copy of the ledger outside its namespace.
+//!
+//! The controller's manifests must name that namespace, or a pruner would delete it on upgrade. So
+//! removing the controller deletes it. The copy says which namespace it was made of, by UID, and
+//! counts only once that one has gone: readers then see its records, and the first write puts them back.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use downshift_core::ledger::{Receipt, Record};
+use downshift_core::model::Kind;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::api::{ObjectMeta, Patch, PatchParams};
+use serde_json::json;
+
+use super::config_maps::ConfigMaps;
+use super::merge::{absorb, put_back};
+use super::{Ledger, Listing, Shelf, Stored, WRITE_ATTEMPTS, name_of};
+use crate::client::{FIELD_MANAGER, timed};
+use crate::{Kube, KubeError};
+
+/// It always exists, cannot be deleted, and only administrators write to it.
+const HOME: &str = "kube-system";
+/// One name for every ledger, so that a role can grant this ConfigMap and no other.
+const NAME: &str = "downshift-ledger";
+const UNPACKED_LIMIT: u64 = 64 << 20;
+
+pub struct LedgerCopy {
+    kube: Kube,
+    api: Api<ConfigMap>,
+    original: Arc<ConfigMaps>,
+    namespace: String,
+    /// Nothing needs putting back. Later losses are for a running controller to see.
+    is_redundant: AtomicBool,
+    was_written: AtomicBool,
+}
+
+/// The ConfigMap, and this ledger's part of it.
+struct Saved {
+    version: Option<String>,
+    /// The UID of the ledger's namespace, and its records.
+    part: Option<(String, Vec<u8>)>,
+}
+
+fn pack(records: &[Record]) -> std::io::Result<Vec<u8>> {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+    for record in records {
+        packed.write_all(&serde_json::to_vec(record)?)?;
+        packed.write_all(b"\n")?;
+    }
+    packed.finish()
+}
+
+fn unpack(packed: &[u8]) -> Result<Vec<Record>, KubeError> {
+    let unreadable = |why: String| {
+        KubeError::Rejected(format!(
+            "cannot read the ledger's copy, ConfigMap {HOME}/{NAME}: {why}"
+        ))
+    };
+    let mut lines = String::new();
+    let mut unpacked = GzDecoder::new(packed).take(UNPACKED_LIMIT);
+    (unpacked.read_to_string(&mut lines)).map_err(|why| unreadable(why.to_string()))?;
+    let decode = |line| Record::decode(line).map_err(|why| unreadable(why.to_string()));
+    lines.lines().map(decode).collect()
+}
+
+impl LedgerCopy {
+    pub fn new(kube: &Kube, namespace: &str) -> Self {
+        Self {
+            kube: kube.clone(),
+            api: Api::namespaced(kube.client.clone(), HOME),
+            original: Arc::new(ConfigMaps::new(kube, namespace)),
+            namespace: namespace.to_owned(),
+            is_redundant: AtomicBool::new(false),
+            was_written: AtomicBool::new(false),
+        }
+    }
+
+    fn keys(&self) -> [String; 2] {
+        ["uid", "jsonl.gz"].map(|ending| format!("{}.{ending}", self.namespace))
+    }
+
+    async fn read(&self) -> Result<Saved, KubeError> {
+        let map = timed(self.api.get_opt(NAME)).await?.unwrap_or_default();
+        let [uid, records] = self.keys();
+        let uid = map.data.and_then(|mut data| data.remove(&uid));
+        let records = map.binary_data.and_then(|mut data| data.remove(&records));
+        Ok(Saved {
+            version: map.metadata.resource_version,
+            part: uid.zip(records.map(|bytes| bytes.0)),
+        })
+    }
+
+    /// Most users have no right to it, and their ledger works without.
+    async fn read_if_allowed(&self) -> Result<Option<Saved>, KubeError> {
+        match self.read().await {
+            Err(KubeError::Forbidden(_)) => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    async fn write(&self, over: &Saved, part: Option<(String, Vec<u8>)>) -> Result<(), KubeError> {
+        let params = PatchParams::apply(FIELD_MANAGER);
+        if over.version.is_none() {
+            // Unlike a create, an apply can be granted for one name.
+            let empty =
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}});
+            timed(self.api.patch(NAME, &params, &Patch::Apply(empty))).await?;
+            return Err(KubeError::Conflict(format!("{NAME} is new")));
+        }
+        let ([uid_key, records_key], (uid, records)) = (self.keys(), part.unzip());
+        let patch = json!({
+            "metadata": {"resourceVersion": over.version},
+            "data": {uid_key: uid},
+            "binaryData": {records_key: records.map(ByteString)},
+        });
+        (timed(self.api.patch(NAME, &params, &Patch::Merge(patch))).await).map(drop)
+    }
+
+    /// The UID of the ledger's namespace, unless that is going or gone.
+    async fn namespace_uid(&self) -> Result<Option<String>, KubeError> {
+        let found = self.kube.get(&Kind::NAMESPACE, "", &self.namespace).await?;
+        Ok(found.filter(|it| !it.is_deleting()).map(|it| it.uid))
+    }
+
+    /// The copy and its records, if it has outlived the namespace that it was made of.
+    async fn survivor(&self) -> Result<Option<(Saved, Vec<Record>)>, KubeError> {
+        if self.is_redundant.load(Ordering::Relaxed) {
+            return Ok(None);
+        }
+        if let Some(saved) = self.read_if_allowed().await?
+            && let Some((uid, packed)) = &saved.part
+            && self.namespace_uid().await?.as_ref() != Some(uid)
+        {
+            let records = unpack(packed)?;
+            return Ok(Some((saved, records)));
+        }
+        self.is_redundant.store(true, Ordering::Relaxed);
+        Ok(None)
+    }
+
+    /// The copy goes last, so that a kill loses nothing.
+    async fn restore(&self, saved: &Saved, records: &[Record]) -> Result<(), KubeError> {
+        for record in records {
+            put_back(self.original.clone(), record).await?;
+        }
+        self.write(saved, None).await
+    }
+
+    async fn try_to_save(&self) -> Result<(), KubeError> {
+        let (saved, uid) = (self.read().await?, self.namespace_uid().await?);
+        if let Some((of, packed)) = &saved.part
+            && uid.as_ref() != Some(of)
+        {
+            self.restore(&saved, &unpack(packed)?).await?;
+            return Err(KubeError::Conflict("the ledger was restored".to_owned()));
+        }
+        let mut records = self.original.list(false).await?.records;
+        records.retain(|record| !record.is_spent());
+        // A namespace that began to go meanwhile may have lost records before they were listed.
+        if self.namespace_uid().await? != uid {
+            return Err(KubeError::Conflict("its namespace has changed".to_owned()));
+        }
+        let packed = pack(&records).map_err(|why| KubeError::Rejected(why.to_string()))?;
+        let part = uid.zip((!records.is_empty()).then_some(packed));
+        match part == saved.part {
+            true => Ok(()),
+            false => self.write(&saved, part).await,
+        }
+    }
+
+    /// Makes the copy say what the ledger does now.
+    pub async fn save(&self) -> Result<(), KubeError> {
+        for _ in 1..WRITE_ATTEMPTS {
+            match self.try_to_save().await {
+                Err(KubeError::Conflict(_)) => {}
+                saved => return saved,
+            }
+        }
+        self.try_to_save().await
+    }
+}
+
+#[async_trait]
+impl Shelf for LedgerCopy {
+    async fn list(&self, only_held: bool) -> Result<Listing, KubeError> {
+        // The copy comes first: a record that leaves it meanwhile is in the ledger by then.
+        let survivors = self.survivor().await?.into_iter().flat_map(|it| it.1);
+        let mut listing = self.original.list(only_held).await?;
+        for lost in survivors.filter(|record| record.held || !only_held) {
+            match (listing.records.iter_mut()).find(|it| it.is_of(&lost.cluster)) {
+                Some(record) => absorb(record, &lost),
+                None => listing.records.push(lost),
+            }
+        }
+        Ok(listing)
+    }
+
+    async fn fetch(&self, name: &str) -> Result<Option<Stored>, KubeError> {
+        let mut survivors = self.survivor().await?.into_iter().flat_map(|it| it.1);
+        let stored = self.original.fetch(name).await?;
+        let Some(lost) = survivors.find(|record| name_of(&record.cluster) == name) else {
+            return Ok(stored);
+        };
+        let mut record = stored.map_or_else(|| lost.clone(), |it| it.receipt.record().clone());
+        absorb(&mut record, &lost);
+        Ok(Some(Stored {
+            receipt: Receipt::for_stored(record),
+            metadata: ObjectMeta::default(),
+        }))
+    }
+
+    async fn store(
+        &self,
+        name: &str,
+        record: Record,
+        over: Option<&Stored>,
+    ) -> Result<Stored, KubeError> {
+        if let Some((saved, records)) = self.survivor().await? {
+            self.restore(&saved, &records).await?;
+        }
+        // What was read from the copy has no version to write over.
+        if over.is_some_and(|it| it.metadata.resource_version.is_none()) {
+            return Err(KubeError::Conflict("the ledger was restored".to_owned()));
+        }
+        self.was_written.store(true, Ordering::Relaxed);
+        self.original.store(name, record, over).await
+    }
+
+    /// Only a spent record is removed, and the copy has none.
+    async fn remove(&self, name: &str, stored: &Stored) -> Result<(), KubeError> {
+        self.original.remove(name, stored).await
+    }
+
+    /// The manifests delete only the default namespace. Another has a copy if a controller made one.
+    async fn back_up(&self) -> Result<(), KubeError> {
+        if !self.was_written.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        match self.read_if_allowed().await? {
+            Some(saved) if saved.part.is_some() || self.namespace == Ledger::DEFAULT_NAMESPACE => {
+                self.save().await
+            }
+            _ => Ok(()),
+        }
+    }
+}

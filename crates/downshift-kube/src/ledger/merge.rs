@@ -1,0 +1,73 @@
+//! Puts a lost record back. A run may have begun a new one in its place.
+
+use std::sync::Arc;
+
+use downshift_core::ledger::Record;
+
+use super::{Page, Shelf};
+use crate::KubeError;
+
+/// Whether `record` lacks nothing that mattered in `lost`.
+pub(super) fn makes_up_for(record: &Record, lost: &Record) -> bool {
+    (lost.entries.iter()).all(|entry| record.entry(&entry.resource.id).is_some())
+        && record.held >= lost.held
+        && record.protected >= lost.protected
+        && record.destroy.is_some() >= lost.destroy.is_some()
+}
+
+/// The lost record saw more of the cluster, and the new one has the later word on its own entries.
+pub(super) fn absorb(record: &mut Record, lost: &Record) {
+    if makes_up_for(record, lost) {
+        return;
+    }
+    let new = std::mem::replace(record, lost.clone());
+    for entry in new.entries {
+        let id = &entry.resource.id;
+        match (record.entries.iter_mut()).find(|it| it.resource.id == *id) {
+            Some(old) => (old.state, old.reason) = (entry.state, entry.reason),
+            None => record.entries.push(entry),
+        }
+    }
+    if new.held && !record.held {
+        (record.held, record.hold) = (true, new.hold);
+    }
+    record.protected |= new.protected;
+    record.destroy = new.destroy.or(record.destroy.take());
+}
+
+pub(super) async fn put_back(shelf: Arc<dyn Shelf>, lost: &Record) -> Result<(), KubeError> {
+    let page = Page::on(shelf, &lost.cluster);
+    page.update(lost, |it| absorb(it, lost)).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn record(held: bool, entries: &[(&str, &str)]) -> Record {
+        let entry = |(vm, state): &(&str, &str)| {
+            let id =
+                "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachines";
+            json!({"id": format!("{id}/{vm}"), "role": "Vm", "holder": "m", "state": state})
+        };
+        let record = json!({
+            "formatVersion": 1, "deletingSince": "2026-01-01T00:00:00Z", "held": held,
+            "cluster": {"namespace": "n", "name": "c", "infraID": "c-1", "platform": "Azure"},
+            "entries": Vec::from_iter(entries.iter().map(entry)),
+        });
+        Record::decode(&record.to_string()).unwrap()
+    }
+
+    #[test]
+    fn a_record_begun_after_the_loss_gains_the_lost_entries_and_hold_and_keeps_its_own() {
+        let lost = record(true, &[("a", "Present"), ("b", "Present")]);
+        let mut new = record(false, &[("b", "Closed"), ("c", "Unverified")]);
+        assert!(!makes_up_for(&new, &lost));
+        absorb(&mut new, &lost);
+        let all = [("a", "Present"), ("b", "Closed"), ("c", "Unverified")];
+        assert_eq!(new, record(true, &all));
+        assert!(makes_up_for(&new, &lost));
+    }
+}

@@ -1,0 +1,22 @@
+//! Proving a namespace empty, against a real API server's discovery.
+
+use downshift_lab::names::FOREIGN_FINALIZER;
+use downshift_lab::{ClusterSpec, Scene};
+use serde_json::json;
+
+use crate::downshift;
+use crate::support::{DAY, UNSTICK_ALL, assert_cleared};
+
+#[test]
+fn a_discovery_that_shows_every_installed_api_proves_a_namespace_empty() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("empty").pools(0).age(DAY));
+    scene.rewrite(&cluster.namespace_object(), |it| {
+        it["spec"]["finalizers"] = json!(["kubernetes", FOREIGN_FINALIZER]);
+    });
+    cluster.delete();
+    let line = format!("{UNSTICK_ALL} --force --cluster-grace-period 0s --stall-after 15s");
+    let outcome = downshift(&scene).run(&line);
+    assert_cleared(&scene, &outcome, [&cluster]);
+    assert!(outcome.stderr.contains("finalize the empty"), "{outcome}");
+}
