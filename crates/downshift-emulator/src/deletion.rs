@@ -2,6 +2,9 @@
 //!
 //! No timer runs. Every look at the world first finishes the operations that have fallen due,
 //! in order and dated as of when they were due, which no observer can tell from a timer.
+//!
+//! The protocol: MicrosoftDocs/azure-docs
+//! `articles/azure-resource-manager/management/async-operations.md`.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -114,6 +117,11 @@ impl World {
         Ok(reply)
     }
 
+    /// The paths and headers are recorded. A group's and a disk's: Azure/azure-service-operator
+    /// `v2/internal/controllers/recordings/Test_Compute_Disk_CRUD.yaml`. A VM's, a NIC's and a
+    /// link's: kubernetes-sigs/cloud-provider-azure
+    /// `pkg/azclient/{virtualmachine,virtualnetworklink}client/testdata/AZURECLOUD.yaml`. No
+    /// recording for a public zone, which gets Network's.
     fn accepted(&self, call: &Call, operation: &str, kind: Kind) -> Reply {
         let group = id::group(&call.request.key).map_or("", id::name);
         let compute = format!("/providers/Microsoft.Compute/locations/{REGION}");
@@ -181,6 +189,7 @@ impl World {
             .by_id
             .get(name)
             .ok_or_else(|| ArmError::NotFound.reply(&request.path))?;
+        // Made up: no source shows the answer to an altered URL.
         if request.parameter("h").as_deref() != Some(SIGNATURE) {
             return Err(Reply::gateway_error(
                 400,
@@ -192,6 +201,7 @@ impl World {
         let retry_after = self
             .retry_after(deletion.kind)
             .filter(|_| deletion.ending.is_none());
+        // Reported, with `Canceled`, in Azure/azure-sdk-for-java#1783. No source for the 409.
         let canceled = || {
             Reply::error(
                 409,
@@ -277,6 +287,9 @@ impl World {
     }
 
     /// Revisits refusals until a round removes nothing, and returns those that remain.
+    /// MicrosoftDocs/azure-docs
+    /// `articles/azure-resource-manager/management/delete-resource-group.md` has the real order, in
+    /// which children go first.
     fn empty_group(&mut self, group: &str, cause: &Cause) -> Vec<(String, Reply)> {
         loop {
             let members: Vec<String> = self

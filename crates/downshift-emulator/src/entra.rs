@@ -252,6 +252,8 @@ impl Directory {
     }
 
     /// OpenID Connect discovery, from which Microsoft's libraries learn the token endpoint.
+    /// The fields are those that MSAL reads: AzureAD/microsoft-authentication-library-for-go
+    /// `apps/internal/oauth/ops/authority/authority.go`.
     pub fn discovery(&self, endpoint: &str, tenant_id: &str) -> Reply {
         if !self.tenants.contains(&key(tenant_id)) {
             return SignInError::UnknownTenant.reply();
@@ -264,6 +266,8 @@ impl Directory {
         Reply::json(200, &document)
     }
 
+    /// MicrosoftDocs/entra-docs `docs/identity-platform/v2-oauth2-client-creds-grant-flow.md`.
+    /// `ext_expires_in` is from MSAL's `apps/internal/oauth/ops/accesstokens/tokens.go`.
     pub fn sign_in(&mut self, tenant_id: &str, form: &[u8]) -> Result<Reply, SignInError> {
         let form: HashMap<_, _> = form_urlencoded::parse(form).collect();
         let field = |name: &str| {

@@ -1,4 +1,8 @@
 //! Lists: who is in them, and their pages.
+//!
+//! The filters, `$top` and the size of a page of records are in the `options.go` of each client in
+//! openshift/hypershift `vendor/github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/`. The form
+//! of `$skiptoken` is made up.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -202,6 +206,7 @@ impl Filter {
             ["tagname eq", name, "and tagvalue eq", value, ""] => {
                 Ok(Filter::Tag(name.into(), Some(value.into())))
             }
+            // Reported, with its status, in Azure/azure-sdk-for-net#18748.
             _ => Err(Reply::gateway_error(
                 400,
                 "InvalidFilterInQueryString",

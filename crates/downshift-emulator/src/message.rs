@@ -101,11 +101,14 @@ impl Reply {
     }
 
     /// An error without the wrapper, as DNS sends them.
+    /// Not checked against a recording.
     pub fn bare_error(status: u16, code: &str, message: &str) -> Self {
         Reply::json(status, &json!({"code": code, "message": message}))
     }
 
     /// An error from ARM itself rather than from a provider.
+    /// The header is recorded on 404s in kubernetes-sigs/cloud-provider-azure
+    /// `pkg/azclient/diskclient/testdata/AZURECLOUD.yaml`.
     pub(crate) fn gateway_error(status: u16, code: &str, message: &str) -> Self {
         Reply::error(status, code, message).with_header("x-ms-failure-cause", "gateway")
     }

@@ -91,6 +91,7 @@ impl Subscription {
                 .iter()
                 .any(|accepted| is_audience(accepted))
         {
+            // Reported, with its status, in hashicorp/go-azure-helpers#51.
             let message = format!(
                 "The access token was obtained for the wrong audience '{}'.",
                 token.audience
@@ -113,6 +114,8 @@ pub(crate) fn valid_token<'a>(
     token: Option<&'a Token>,
 ) -> Result<&'a Token, Reply> {
     match token {
+        // Reported for a bad token, with its status, in Azure/azure-sdk-for-java#1714. For a
+        // missing one ARM says `AuthenticationFailed`: hashicorp/terraform-provider-azurerm#3612.
         None => Err(Reply::gateway_error(
             401,
             "InvalidAuthenticationToken",

@@ -1,4 +1,14 @@
 //! Resources as ARM spells them in JSON.
+//!
+//! Where each is recorded:
+//! - VMs, disks and NICs: kubernetes-sigs/cloud-provider-azure
+//!   `pkg/azclient/{virtualmachine,disk,interface}client/testdata/AZURECLOUD.yaml`.
+//! - Lists of groups, resources, record sets and locks: cloud-custodian/cloud-custodian
+//!   `tools/c7n_azure/tests_azure/cassettes/`.
+//!
+//! The rest were not compared with a recording. Their fields are in each `models_serde.go` in
+//! openshift/hypershift `vendor/github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/`. Sizes,
+//! addresses and the names of a resource's parts are made up.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -19,6 +29,8 @@ pub(crate) fn time_text(time: Timestamp) -> String {
 
 impl World {
     /// The spelling changes from one request to the next, and between an id and its references.
+    /// Two spellings of one group are recorded in `ArmResourceTest.common.json`, among those
+    /// cassettes.
     fn spell(&self, id: &str) -> String {
         id::respell(id, self.journal.len() + id.len())
     }

@@ -112,6 +112,8 @@ impl Resource {
     }
 
     /// A record set in a public or private zone; `name` is relative, `@` for the apex.
+    /// The fields: `{dns/armdns,privatedns/armprivatedns}/models_serde.go` in openshift/hypershift
+    /// `vendor/github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/`.
     pub fn record(zone_id: &str, name: &str, record: Record<'_>) -> Self {
         let (record_type, field, private_field, value) = match record {
             Record::A(address) => (

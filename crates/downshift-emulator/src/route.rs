@@ -12,6 +12,8 @@ use crate::world::World;
 use crate::{ArmError, Fault, Kind, Method, Principal, Reply};
 
 /// For this long after a disk has gone, ARM still passes a GET on to Compute.
+/// Recorded in Azure/azure-service-operator
+/// `v2/internal/controllers/recordings/Test_Compute_Disk_CRUD.yaml`. The period is made up.
 const DISK_LINGERS: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,6 +101,7 @@ impl World {
             Route::Item if request.method == Method::HEAD => Ok(Reply::empty(
                 self.get(call).map_or_else(|error| error.status, |_| 204),
             )),
+            // The emulator's own refusal.
             _ if request.method != Method::GET => Err(Reply::gateway_error(
                 405,
                 "MethodNotAllowed",
@@ -114,6 +117,7 @@ impl World {
             Route::Subscription => {
                 // A role anywhere in it makes it visible, so this proves no right to read all of it.
                 call.require(call.grants.may_read_part_of(&self.scope))?;
+                // Not checked against a source.
                 let body = json!({
                     "id": self.scope,
                     "subscriptionId": id::name(&self.scope),
@@ -150,13 +154,17 @@ impl World {
                 .any(|removal| key(&removal.id) == request.key)
         };
         match Kind::of(&request.key) {
+            // Reported in hashicorp/terraform-provider-azurerm#9379.
             Kind::RoleAssignment => Reply::error(
                 404,
                 "RoleAssignmentNotFound",
                 "The role assignment is not found.",
             ),
+            // No recording or report was found.
             Kind::Lock => Reply::error(404, "LockNotFound", "The lock could not be found."),
             Kind::Disk if just_removed() => ArmError::NotFound.reply(&request.path),
+            // Recorded in kubernetes-sigs/cloud-provider-azure
+            // `pkg/azclient/virtualnetworklinkclient/testdata/AZURECLOUD.yaml`.
             Kind::VnetLink => ArmError::ResourceNotFound.reply(&request.path),
             _ if id::top_level(&request.key) == Some(&request.key) => {
                 ArmError::ResourceNotFound.reply(&request.path)

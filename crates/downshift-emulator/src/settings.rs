@@ -12,6 +12,8 @@ pub struct Settings {
     /// `Retry-After` seconds while a resource is being deleted. Absent by default.
     pub retry_after: Option<u32>,
     /// `Retry-After` seconds while a group is being deleted. Azure's 15 by default.
+    /// Recorded in Azure/azure-service-operator
+    /// `v2/internal/controllers/recordings/Test_Compute_Disk_CRUD.yaml`.
     pub group_retry_after: Option<u32>,
     /// The most entries on a page of any list; 1,000 by default. Record sets come 100 to a
     /// page unless `$top` asks for more.
@@ -19,6 +21,7 @@ pub struct Settings {
     /// Azure's by default; `None` switches throttling off.
     pub quotas: Option<Quotas>,
     /// Token audiences accepted besides the emulator's own URL; the public cloud's by default.
+    /// ARM lists them in the error that hashicorp/go-azure-helpers#51 reports.
     pub audiences: Vec<String>,
     /// The `state` that the subscription reports.
     pub state: String,

@@ -147,6 +147,7 @@ impl Subscription {
     }
 
     /// The text of a file for `--azure-creds`.
+    /// The keys: openshift/hypershift `cmd/util/azure.go`.
     pub fn credentials_json(&self, principal: &Principal) -> String {
         json!({
             "subscriptionId": self.id(),

@@ -79,6 +79,7 @@ impl World {
             self.add(Resource::with_id(group));
         }
         let implied = match spec.kind {
+            // MicrosoftDocs/azure-docs `articles/dns/dns-zones-records.md`.
             Kind::DnsZone => vec![
                 Resource::record(&id, "@", Record::Soa),
                 Resource::record(&id, "@", Record::Ns("ns1.dns.example.")),
@@ -111,6 +112,9 @@ impl World {
             self.guards.insert(own_key.clone());
         }
         self.revision += 1;
+        // Recorded in kubernetes-sigs/cloud-provider-azure
+        // `pkg/azclient/*/testdata/AZURECLOUD.yaml`, and a record set's in the cassettes that
+        // `render.rs` names. No recording for a public zone or a private record.
         let etag = match spec.kind {
             Kind::Vm => Some(format!("\"{}\"", self.revision)),
             Kind::DnsZone | Kind::Record | Kind::PrivateDnsZone | Kind::PrivateRecord => {

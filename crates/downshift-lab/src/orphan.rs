@@ -1,4 +1,7 @@
 //! What a cluster leaves in Azure when its HostedCluster is deleted and nothing cleans up.
+//!
+//! The names and records follow `cluster/layout.rs`, `cluster/resources.rs` and `cluster/guest.rs`,
+//! which have the sources.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! The cure that downshift replaces: `hypershift destroy cluster azure --force`, with its flaws.
+//!
+//! Sources are in openshift/hypershift. The steps are `DestroyCluster` in
+//! `cmd/cluster/core/destroy.go`.
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +15,7 @@ use crate::{Cluster, Scene};
 
 const POLL: Duration = Duration::from_secs(1);
 /// What `--force` strips in the control-plane namespace, in its order.
+/// `forceRemoveAllFinalizers` in that file, less the other platforms' kinds.
 const STRIPPED: [Kind; 8] = [
     Kind::AZURE_MACHINE,
     Kind::AZURE_CLUSTER,
@@ -104,6 +108,8 @@ impl Scene {
     }
 
     /// Under `--force` a failure here is only logged.
+    /// The roles' scopes are in `cmd/cluster/azure/destroy.go`, and the groups in
+    /// `cmd/infra/azure/destroy.go`.
     async fn destroy_infrastructure(&self, cluster: &Cluster) {
         let (name, infra_id) = (&cluster.name, &cluster.infra_id);
         // Upstream's flaws: the HostedCluster's own group is ignored, and two scopes lack the infraID.

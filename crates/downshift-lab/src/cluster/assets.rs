@@ -56,9 +56,19 @@ impl Asset {
     }
 }
 
+/// Made up.
 const PRIVATE_CONNECT_ADDRESS: &str = "10.0.0.77";
 
 /// Fills in the assets and provider ids of a platform that has no emulator.
+///
+/// The ids' sources, in kubernetes-sigs/cluster-api-provider-NAME but for Agent's:
+/// - gcp: `cloud/providerid/providerid.go`.
+/// - kubevirt: `pkg/kubevirt/machine.go`.
+/// - openstack: `controllers/openstackmachine_controller.go`, for the scheme only.
+/// - ibmcloud: `pkg/cloud/scope/powervs/powervs_machine.go`, whose scheme is `ibmpowervs`.
+/// - openshift/cluster-api-provider-agent `controllers/agentmachine_controller.go`.
+///
+/// The real ids of the last three end in an instance's id or an Agent's name, not the machine's.
 pub(super) fn imagine(layout: &mut Layout) {
     let platform = layout.spec.platform;
     for machine in &mut layout.machines {
@@ -79,6 +89,9 @@ pub(super) fn imagine(layout: &mut Layout) {
         machine.provider_id = Some(id);
     }
     if platform == Platform::Gcp && layout.spec.private_link {
+        // The form is from openshift/hypershift
+        // `hypershift-operator/controllers/platform/gcp/privateserviceconnect_controller.go`, where
+        // the name is `psc-{clusterID}`.
         let attachment = format!(
             "projects/management/regions/us-east1/serviceAttachments/{}",
             layout.infra_id

@@ -1,4 +1,6 @@
 //! Creates a cluster: owners before what they own, and everything else at once.
+//!
+//! The objects' sources are in `manifests.rs`, `platform.rs` and `workloads.rs`.
 
 use anyhow::Result;
 use downshift_emulator::Subscription;
@@ -89,6 +91,7 @@ async fn create_hosted_cluster(api: &Api, manifests: &Manifests<'_>) -> Result<V
         .await?;
     let pools = (manifests.layout.pools.iter())
         .map(|pool| (Kind::NODE_POOL, manifests.node_pool(pool, &hosted_cluster)));
+    // Named in openshift/hypershift `cmd/cluster/core/create.go`.
     let secrets = ["pull-secret", "etcd-encryption-key"]
         .map(|suffix| (Kind::SECRET, manifests.cli_secret(suffix)));
     create_all(api, pools.chain(secrets)).await?;

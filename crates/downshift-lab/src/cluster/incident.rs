@@ -163,6 +163,10 @@ impl Built {
         self.await_down(world, name).await
     }
 
+    /// The steps are those of openshift/hypershift `docs/content/how-to/aws/disaster-recovery.md`,
+    /// with what the operator then pauses: `pauseCAPICluster` in
+    /// `hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go`, and `Pause` in
+    /// `hypershift-operator/controllers/nodepool/capi.go`.
     async fn migrate(&self, world: &World) -> Result<()> {
         let layout = &self.layout;
         let pools = (0..layout.pools.len()).map(|index| layout.node_pool(index));

@@ -14,6 +14,8 @@ pub const DNS_ZONE: &str = "clusters.example.test";
 pub const SERVICES_DOMAIN: &str = "services.example.test";
 /// The management cluster's own group, which holds the private link services.
 pub const MANAGEMENT_GROUP: &str = "management";
+/// openshift/hypershift
+/// `control-plane-operator/controllers/hostedcontrolplane/manifests/ingress.go`.
 pub const PRIVATE_ROUTER: &str = "private-router";
 
 /// The names of a cluster's objects and the ids of its cloud resources.
@@ -52,6 +54,8 @@ pub struct Machine {
 }
 
 impl Layout {
+    /// In openshift/hypershift, the infraID is made in `support/infraid/infraid.go` and the groups
+    /// are named in `cmd/infra/azure/{create,destroy}.go`. The pools' names are made up.
     pub(crate) fn new(
         spec: ClusterSpec,
         namespace: &str,
@@ -323,6 +327,7 @@ impl Layout {
     }
 }
 
+/// The suffix stands for a random one.
 pub(super) fn machine_set_name(pool: &str) -> String {
     format!("{pool}-q8d4f")
 }

@@ -1,4 +1,8 @@
 //! HyperShift's, CAPI's and CAPZ's objects, valid under the real CRDs.
+//!
+//! A path with no repository is in openshift/hypershift. "The operator" is
+//! `hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go`. Hosts, images and
+//! sizes are made up.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -21,6 +25,8 @@ pub fn owned_by(owner: &Value) -> Value {
     json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": owner.uid()}])
 }
 
+/// Types and reason: `api/hypershift/v1beta1/{hostedcluster,nodepool}_conditions.go`. The operator
+/// gives `ReconciliationSucceeded` a reason of its own, and real messages are not all empty.
 fn holds(kinds: &[&str]) -> Vec<Value> {
     let condition = |kind| json!({"type": kind, "status": "True", "reason": "AsExpected", "message": "", "lastTransitionTime": now()});
     kinds.iter().map(condition).collect()
@@ -31,6 +37,7 @@ impl Manifests<'_> {
         self.layout.spec.control_plane_release().image()
     }
 
+    /// `ControlPlaneNamespaceLabelKey` in the operator.
     pub fn namespace(&self) -> Value {
         json!({"metadata": {
             "name": self.layout.control_plane_namespace,
@@ -38,6 +45,7 @@ impl Manifests<'_> {
         }})
     }
 
+    /// The networks are the defaults in `api/hypershift/v1beta1/hostedcluster_types.go`.
     pub fn hosted_cluster(&self) -> Value {
         let layout = self.layout;
         let mut spec = self.control_plane_spec();
@@ -58,6 +66,7 @@ impl Manifests<'_> {
         object
     }
 
+    /// `reconcileHostedControlPlane` and `reconcileHostedControlPlaneAnnotations` in the operator.
     pub fn hosted_control_plane(&self, cluster: &Value) -> Value {
         let mut metadata = self.cluster_metadata(&self.layout.name, &[HYPERSHIFT_FINALIZER]);
         if !cluster.is_null() {
@@ -81,6 +90,8 @@ impl Manifests<'_> {
     }
 
     /// What the HostedCluster and the HostedControlPlane have in common.
+    /// Fields: `api/hypershift/v1beta1/{hostedcluster_types,azure}.go`. The services are a public
+    /// cluster's: `GetIngressServicePublishingStrategyMapping` in `cmd/cluster/core/create.go`.
     fn control_plane_spec(&self) -> Value {
         let layout = self.layout;
         let mut azure = json!({
@@ -123,6 +134,8 @@ impl Manifests<'_> {
         spec
     }
 
+    /// Fields: `api/hypershift/v1beta1/azure.go`. The components are named in
+    /// `support/config/constants.go`, and those with `WI` in `cmd/infra/azure/rbac.go`.
     fn authentication(&self) -> Value {
         let managed = self.layout.spec.identity == Identity::Managed;
         let mut identities = json!({});
@@ -157,7 +170,9 @@ impl Manifests<'_> {
         }})
     }
 
-    /// Secrets that `hypershift create` makes beside the HostedCluster, and only `destroy` deletes.
+    /// Secrets that `hypershift create` makes beside the HostedCluster:
+    /// `cmd/cluster/core/create.go`. Here only `destroy` deletes them. Real ones also get the
+    /// HostedCluster as their owner, from `reconcileCLISecrets` in the operator.
     pub fn cli_secret(&self, suffix: &str) -> Value {
         json!({
             "metadata": {
@@ -168,6 +183,8 @@ impl Manifests<'_> {
         })
     }
 
+    /// Fields: `api/hypershift/v1beta1/{nodepool_types,azure}.go`. The owner is set in
+    /// `hypershift-operator/controllers/nodepool/nodepool_controller.go`.
     pub fn node_pool(&self, pool: &str, hosted_cluster: &Value) -> Value {
         let layout = self.layout;
         let mut azure = json!({
@@ -194,6 +211,9 @@ impl Manifests<'_> {
         })
     }
 
+    /// The label is from kubernetes-sigs/cluster-api
+    /// `core/reconcilers/cluster/cluster_controller_phases.go`, which puts it on the control plane
+    /// and the provider's cluster. No source has it on the other objects that get it here.
     pub fn cluster_metadata(&self, name: &str, finalizers: &[&str]) -> Value {
         json!({
             "namespace": self.layout.control_plane_namespace, "name": name, "finalizers": finalizers,
@@ -202,6 +222,8 @@ impl Manifests<'_> {
         })
     }
 
+    /// The annotation is set in `hypershift-operator/controllers/nodepool/capi.go`, and the labels
+    /// in kubernetes-sigs/cluster-api `core/reconcilers/{machinedeployment,machineset}/`.
     fn pool_metadata(&self, pool: &str, name: &str, finalizer: &str, owner: &Value) -> Value {
         json!({
             "namespace": self.layout.control_plane_namespace, "name": name,
@@ -211,6 +233,8 @@ impl Manifests<'_> {
         })
     }
 
+    /// In v1beta2 a `ContractVersionedObjectReference`: kubernetes-sigs/cluster-api
+    /// `api/core/v1beta2/common_types.go`.
     fn reference(&self, kind: Kind, name: &str) -> Value {
         match self.capi {
             CapiVersion::V1beta1 => json!({
@@ -223,6 +247,8 @@ impl Manifests<'_> {
         }
     }
 
+    /// `reconcileCAPICluster` in the operator. It is named in
+    /// `hypershift-operator/controllers/manifests/controlplaneoperator/manifests.go`.
     pub fn capi_cluster(&self) -> Value {
         json!({
             "metadata": self.cluster_metadata(&self.layout.infra_id, &[CLUSTER_FINALIZER]),
@@ -233,6 +259,8 @@ impl Manifests<'_> {
         })
     }
 
+    /// This and the next:
+    /// `hypershift-operator/controllers/hostedcluster/internal/platform/azure/azure.go`.
     pub fn azure_cluster(&self, cluster: &Value) -> Value {
         let layout = self.layout;
         let mut metadata = self.cluster_metadata(&layout.name, &[]);
@@ -270,6 +298,8 @@ impl Manifests<'_> {
         json!({"metadata": metadata, "spec": self.replica_spec(pool)})
     }
 
+    /// `reconcileMachineDeployment` in `hypershift-operator/controllers/nodepool/capi.go`. The
+    /// names of the template and the bootstrap Secret are made up.
     fn replica_spec(&self, pool: &str) -> Value {
         let labels = json!({CLUSTER_NAME_LABEL: self.layout.infra_id, DEPLOYMENT_NAME_LABEL: pool});
         let kind = self.layout.spec.platform.machine_kind();
@@ -299,6 +329,7 @@ impl Manifests<'_> {
         metadata
     }
 
+    /// The phases: kubernetes-sigs/cluster-api `api/core/v1beta2/machine_phase_types.go`.
     pub fn machine(&self, machine: &Machine, set: &Value) -> Value {
         let mut object = json!({
             "metadata": self.machine_metadata(machine, MACHINE_FINALIZER, set),
@@ -312,6 +343,9 @@ impl Manifests<'_> {
         object
     }
 
+    /// The spec follows `hypershift-operator/controllers/nodepool/azure.go`, which never asks for a
+    /// public IP. The conditions and the state: kubernetes-sigs/cluster-api-provider-azure
+    /// `api/v1beta1/{consts,types}.go`.
     pub fn azure_machine(&self, machine: &Machine, owner: &Value) -> Value {
         let mut object = json!({
             "metadata": self.machine_metadata(machine, AZURE_MACHINE_FINALIZER, owner),
@@ -339,6 +373,9 @@ impl Manifests<'_> {
 
     /// The spec is the guest's side: openshift/hypershift
     /// `control-plane-operator/controllers/azureprivatelinkservice/observer.go`.
+    /// The status is written in `controller.go` beside it and in
+    /// `hypershift-operator/controllers/platform/azure/controller.go`. No source for the alias's
+    /// form.
     pub fn private_link(&self, control_plane: &Value) -> Value {
         let layout = self.layout;
         let name = layout.private_link_object().name;

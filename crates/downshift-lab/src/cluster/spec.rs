@@ -1,4 +1,6 @@
 //! What a test asks for.
+//!
+//! It writes nothing itself: each shape has its source in the module that writes it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,6 +9,8 @@ use super::{Incident, Platform};
 use crate::Release;
 
 /// How a cluster's controllers get their Azure credentials.
+/// openshift/hypershift
+/// `hypershift-operator/controllers/hostedcluster/internal/platform/azure/azure.go`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Identity {
     /// From a Key Vault volume, as in ARO HCP. The operator orphans such a cluster's machines.

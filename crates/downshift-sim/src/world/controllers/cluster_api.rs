@@ -8,6 +8,7 @@ use crate::scenario::Provider;
 use crate::world::{Asset, Class, assets};
 
 impl Pass<'_> {
+    /// The order: kubernetes-sigs/cluster-api `core/reconcilers/KIND/KIND_controller.go`.
     pub(super) fn cluster_api(&mut self) -> bool {
         let cluster = self.first(Layer::CapiCluster).filter(|it| !is_paused(it));
         if cluster.is_none() || !self.runs(names::CLUSTER_API) {
@@ -54,6 +55,8 @@ impl Pass<'_> {
         }
     }
 
+    /// What it needs before it acts: `Reconcile` in kubernetes-sigs/cluster-api-provider-azure
+    /// `controllers/azuremachine_controller.go`.
     pub(super) fn provider(&mut self) -> bool {
         let machines = self.owing(Layer::ProviderMachine, AZURE_MACHINE);
         let can_work = !machines.is_empty()
@@ -64,6 +67,8 @@ impl Pass<'_> {
         can_work && machines.iter().any(|machine| self.delete_machine(machine))
     }
 
+    /// In the same repository, the order is in `controllers/azuremachine_reconciler.go`, the
+    /// conditions in `api/v1beta1/consts.go` and their reasons in `azure/scope/machine.go`.
     fn delete_machine(&mut self, machine: &Object) -> bool {
         if self.named(Layer::Machine, &machine.name).is_none() {
             return false;

@@ -1,4 +1,6 @@
 //! The HyperShift operator and the control-plane operator.
+//!
+//! Sources are in openshift/hypershift.
 
 use std::time::Duration;
 
@@ -13,6 +15,9 @@ use crate::world::Class;
 const GUEST_CLEANUP_TIMEOUT: Duration = Duration::from_secs(8);
 
 impl Pass<'_> {
+    /// `Reconcile` and `delete` in
+    /// `hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go`. The reason
+    /// `Succeeded` is made up: the real one is `ReconciliatonSucceeded`.
     pub(super) fn operator(&mut self) -> bool {
         let cluster = self.owing(Layer::HostedCluster, HYPERSHIFT).pop();
         let Some(cluster) = cluster.filter(|_| !self.world.scenario.operator_down) else {
@@ -56,6 +61,7 @@ impl Pass<'_> {
         }
     }
 
+    /// `delete` in `hypershift-operator/controllers/nodepool/nodepool_controller.go`.
     pub(super) fn node_pool(&mut self) -> bool {
         let pool = self.owing(Layer::NodePool, HYPERSHIFT).pop();
         pool.filter(|_| !self.world.scenario.operator_down)
@@ -65,6 +71,7 @@ impl Pass<'_> {
             })
     }
 
+    /// `delete` in `hypershift-operator/controllers/platform/azure/controller.go`.
     pub(super) fn link_service(&mut self) -> bool {
         let link = self.owing(Layer::PrivateLink, LINK_SERVICE).pop();
         link.filter(|_| !self.world.scenario.operator_down)
@@ -74,6 +81,10 @@ impl Pass<'_> {
             })
     }
 
+    /// Under `control-plane-operator/`, the endpoint is in
+    /// `controllers/azureprivatelinkservice/controller.go`, the wait for the guest in
+    /// `controllers/hostedcontrolplane/hostedcontrolplane_controller.go`, and the clean-up's
+    /// reasons in `hostedclusterconfigoperator/controllers/resources/resources.go`.
     pub(super) fn control_plane_operator(&mut self) -> bool {
         if !self.runs(names::CONTROL_PLANE_OPERATOR) {
             return false;
@@ -81,6 +92,7 @@ impl Pass<'_> {
         let link = self.first(Layer::PrivateLink);
         let Some(control_plane) = self.first(Layer::ControlPlane) else {
             // With the control plane gone, it lets go without cleaning up.
+            // Upstream does that only for a link that is not yet deleting: `getHCPOrCleanupOrphan`.
             return link.is_some_and(|link| link.is_deleting() && self.release(&link, ENDPOINT));
         };
         let Some(since) = control_plane.deleting_since else {

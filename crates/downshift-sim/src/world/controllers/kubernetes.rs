@@ -1,4 +1,6 @@
 //! The management cluster's own controllers.
+//!
+//! Sources are in kubernetes/kubernetes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +11,7 @@ use super::Pass;
 use crate::scenario::Provider;
 use crate::world::cluster_of;
 
+/// `namespaceDeletionGracePeriod` in `pkg/controller/namespace/namespace_controller.go`.
 const NAMESPACE_WAITS: Duration = Duration::from_secs(5);
 
 impl Pass<'_> {
@@ -45,6 +48,7 @@ impl Pass<'_> {
             .is_some_and(|orphan| self.state.store.delete(&orphan, self.now))
     }
 
+    /// The condition and its reason: `pkg/controller/namespace/deletion/status_condition_utils.go`.
     pub(super) fn namespace_controller(&mut self) -> bool {
         let is_due = |it: &Arc<Object>| {
             it.deleting_since

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::{Class, HOME, State, World, cluster_of};
 use crate::scenario::ClusterSpec;
 
+/// Each has its source in the lab's `names.rs`.
 pub mod finalizers {
     pub const CLUSTER: &str = "cluster.cluster.x-k8s.io";
     pub const MACHINE_DEPLOYMENT: &str = "cluster.x-k8s.io/machinedeployment";
