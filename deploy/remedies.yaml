@@ -18,6 +18,10 @@ rules:
   - apiGroups: [kubevirt.io]
     resources: [virtualmachines, virtualmachineinstances]
     verbs: [get, delete]
+  # On KubeVirt, to see whether a namespace holds the guest's volumes.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources:
       - awsclusters

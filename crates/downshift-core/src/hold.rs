@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::Record;
+use crate::model::Layer;
 use crate::view::View;
 
 /// Where several show at once, the last says the most.
@@ -18,6 +19,8 @@ pub enum HoldKind {
     Backup,
     Migration,
     Restore,
+    /// The cloud shows machines that are older than the HostedCluster.
+    Inherited,
 }
 
 impl HoldKind {
@@ -28,6 +31,9 @@ impl HoldKind {
             Self::Backup => "a backup has paused it",
             Self::Migration => "it looks like the old copy of a migrated cluster",
             Self::Restore => "it is a restored copy that has not come up",
+            Self::Inherited => {
+                "it is a restored or migrated copy, whose machines another copy made"
+            }
         }
     }
 
@@ -39,6 +45,7 @@ impl HoldKind {
             Self::Backup => "it goes on once the backup lifts the pause; if the backup has failed",
             Self::Migration => "the new copy runs on its machines; if there is no such copy",
             Self::Restore => "the original runs on its machines; if that is gone for good",
+            Self::Inherited => "that copy may still run on them; if it is gone for good",
         }
     }
 }
@@ -54,6 +61,9 @@ pub struct HoldNote {
     /// The UID of the HostedControlPlane that was stopped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control_plane: Option<String>,
+    /// The UID of one of its machines, if it was stopped while the cluster was live.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
 }
 
 /// Why a cluster is held.
@@ -61,6 +71,24 @@ pub struct HoldNote {
 pub struct Held {
     pub note: HoldNote,
     pub signs: String,
+}
+
+impl HoldNote {
+    fn of(kind: HoldKind) -> Self {
+        Self {
+            kind,
+            stopped: kind == HoldKind::Migration,
+            control_plane: None,
+            machine: None,
+        }
+    }
+}
+
+impl Held {
+    pub fn inherited(signs: String) -> Self {
+        let note = HoldNote::of(HoldKind::Inherited);
+        Self { note, signs }
+    }
 }
 
 impl fmt::Display for Held {
@@ -98,11 +126,10 @@ impl Record {
     /// The hold that it remembers of a cluster which shows no sign now, unless someone lifted it.
     pub fn standing_hold(&self, view: &View) -> Option<Held> {
         (self.held && !self.hold_was_lifted(view)).then(|| Held {
-            note: self.hold.clone().unwrap_or(HoldNote {
-                kind: HoldKind::Migration,
-                stopped: true,
-                control_plane: None,
-            }),
+            note: self
+                .hold
+                .clone()
+                .unwrap_or(HoldNote::of(HoldKind::Migration)),
             signs: "as the ledger recorded".to_owned(),
         })
     }
@@ -111,17 +138,25 @@ impl Record {
         let (Some(cluster), Some(note)) = (view.hosted_cluster, &self.hold) else {
             return view.is_intact();
         };
+        if note.kind == HoldKind::Inherited {
+            return false;
+        }
         if note.stopped {
             // An operator that is not paused rebuilds what a hand has stripped.
             let control_plane = view.control_plane();
             let standing = control_plane.filter(|it| cluster.is_deleting() || !it.is_deleting());
-            return view.is_intact() && standing.map(|it| &it.uid) == note.control_plane.as_ref();
+            let machines = view.layer(Layer::ProviderMachine);
+            let has_gone = |uid: &String| machines.iter().all(|it| it.uid != *uid);
+            let was_stripped = cluster.is_deleting() && note.machine.as_ref().is_some_and(has_gone);
+            return !was_stripped
+                && view.is_intact()
+                && standing.map(|it| &it.uid) == note.control_plane.as_ref();
         }
         // The other signs are on the HostedCluster, so only an edit removes them. But a deleting
-        // cluster's bare pause may be a migration's, whose other signs went unseen. A backup ends
+        // cluster's pause may be a migration's, whose other signs went unseen. A backup ends
         // its own with "false".
         let pause = (cluster.cluster_spec()).and_then(|spec| spec.paused_until.as_deref());
-        note.kind != HoldKind::Pause
+        !matches!(note.kind, HoldKind::Pause | HoldKind::Backup)
             || !cluster.is_deleting()
             || view.is_intact()
             || pause.is_some_and(|until| until.eq_ignore_ascii_case("false"))

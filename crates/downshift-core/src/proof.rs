@@ -11,7 +11,9 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::findings::{Findings, Verdict};
 use crate::azure::{ArmId, DerivedGroups};
+use crate::hold::Held;
 use crate::model::{AzureSite, Identity};
+use crate::plan::Refusal;
 use crate::resource::{CloudId, Resource};
 
 /// A cluster, with the other HostedClusters that could claim the same resources.
@@ -262,10 +264,39 @@ pub enum Removal {
 pub struct Survey {
     /// Why the cluster is held. See [`Sighting::Inherited`].
     pub inherited: Option<String>,
+    /// Why it did not show that the machines are this copy's alone.
+    pub doubt: Option<String>,
     /// Only the attachment shows whose a volume is, and it goes with the VM.
     pub attached_volumes: Vec<Resource>,
     /// What is surely the guest's.
     pub made_by_guest: Vec<CloudId>,
+}
+
+impl Survey {
+    pub fn doubting(why: String) -> Self {
+        Self {
+            doubt: Some(why),
+            ..Self::default()
+        }
+    }
+
+    /// By what was seen of the machines, or of a search for them.
+    pub fn of(sightings: Vec<Sighting>) -> Self {
+        let mut survey = Self::default();
+        for sighting in sightings {
+            match sighting {
+                Sighting::Inherited(why) => survey.inherited = Some(why),
+                Sighting::Refused(why) | Sighting::Unknown(why) => survey.doubt = Some(why),
+                _ => {}
+            }
+        }
+        survey
+    }
+
+    pub fn hold(&self) -> Option<Refusal> {
+        let signs = self.inherited.clone()?;
+        Some(Refusal::Held(Held::inherited(signs)))
+    }
 }
 
 /// Proof that a resource does not exist.

@@ -112,6 +112,9 @@ pub enum Role {
     AvailabilitySet,
     /// A load balancer, address, volume, snapshot or storage account of the guest's.
     Guest,
+    /// The same, but found with no cluster's tag in a group that others used too. It may be theirs
+    /// even once they have gone.
+    PossiblyGuest,
     /// A volume of the guest's that was seen attached to one of the cluster's VMs.
     AttachedVolume,
     /// The ingress's `*.apps` record. It is found through the address that it should point at.
@@ -142,7 +145,10 @@ impl Role {
 
     /// Whether it may be, or find, a volume that is attached to one of the machines.
     pub fn is_of_the_guest(self) -> bool {
-        matches!(self, Self::GuestSearch | Self::Guest | Self::AttachedVolume)
+        matches!(
+            self,
+            Self::GuestSearch | Self::Guest | Self::PossiblyGuest | Self::AttachedVolume
+        )
     }
 
     pub fn is_group(self) -> bool {
@@ -185,7 +191,8 @@ impl Resource {
     /// Takes over `seen` if it proves what this only claims.
     pub fn strengthen(&mut self, seen: &Self) {
         let proves = match (self.role, seen.role) {
-            (Role::ClaimedDisk, Role::VmDisk) | (Role::Guest, Role::AttachedVolume) => true,
+            (Role::ClaimedDisk, Role::VmDisk)
+            | (Role::Guest | Role::PossiblyGuest, Role::AttachedVolume) => true,
             (Role::Wildcard, Role::Wildcard) => seen.found_through.is_some(),
             _ => false,
         };
@@ -234,7 +241,7 @@ impl Resource {
             Role::PrivateLinkService => "private link service",
             Role::RoleAssignment => "role assignment",
             Role::DerivedGroup | Role::NamedGroup | Role::SweptGroup => "group",
-            Role::Guest | Role::Named => {
+            Role::Guest | Role::PossiblyGuest | Role::Named => {
                 let kind = self.id.azure().and_then(|id| id.segments().nth(6));
                 return format!("{}/{name}", kind.unwrap_or_default());
             }

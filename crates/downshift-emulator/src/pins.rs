@@ -39,7 +39,7 @@ impl World {
             ),
             PrivateLinkService => (
                 self.children(&own_key, EndpointConnection).next(),
-                409,
+                400,
                 "PrivateLinkServiceWithPrivateEndpointConnectionsCannotBeDeleted",
             ),
             PrivateDnsZone => (

@@ -190,6 +190,7 @@ impl World {
                 "scope": self.spell(id::scope(&spec.id)),
                 "principalId": spec.uses.first(),
                 "principalType": "ServicePrincipal",
+                "createdOn": created,
                 "roleDefinitionId": spec.role.map(|role| role.definition_id(&self.scope)),
             }),
             Kind::DenyAssignment => json!({

@@ -118,10 +118,11 @@ impl<K: ApiServer> Run<'_, K> {
     /// What the guest made and no entry tells of, since the cluster never asked for it to go.
     fn kept_by_choice(&self, record: &Record, findings: &Findings) -> Vec<Kept> {
         let made = self.survey.iter().flat_map(|it| &it.made_by_guest);
+        let made = made.cloned().chain(record.unasked_guest());
         let is_unasked = record.guest_cleanup() == GuestCleanup::NotAsked;
         made.filter(|id| is_unasked && !findings.is_final(id))
             .map(|id| Kept {
-                resource: id.clone(),
+                resource: id,
                 reason: "the cluster did not opt in to the clean-up of the guest's resources"
                     .to_owned(),
             })

@@ -5,10 +5,13 @@ use std::collections::HashMap;
 #[cfg(feature = "aws")]
 use downshift_aws::Aws;
 use downshift_azure::{Arm, Azure, CallCount, Credentials, Endpoints, ErrorKind};
+use downshift_core::guarded::all_guarded;
 use downshift_core::model::{Identity, Platform};
 use downshift_core::proof::{Owner, Ownership, Recheck, Removal, Sighting, Survey};
 use downshift_core::resource::{Resource, Role};
+use downshift_core::view::View;
 use downshift_kube::ApiServer;
+use futures::future::join_all;
 use parking_lot::Mutex;
 
 use crate::kubevirt;
@@ -254,17 +257,26 @@ impl Cloud {
         }
     }
 
-    pub(crate) async fn survey(&self, kube: &impl ApiServer, owner: &Owner) -> Survey {
+    pub(crate) async fn survey(
+        &self,
+        kube: &impl ApiServer,
+        owner: &Owner,
+        view: &View<'_>,
+    ) -> Survey {
         if let Self::Azure(azure) = self {
-            return azure.survey(owner).await.unwrap_or_default();
+            return azure
+                .survey(owner)
+                .await
+                .unwrap_or_else(|error| match error.kind() {
+                    // Such credentials tell as little as none, and waiting does not change that.
+                    ErrorKind::Forbidden => Survey::default(),
+                    _ => Survey::doubting(error.to_string()),
+                });
         }
-        let Some(search) = downshift_core::aws::instance_search(owner.cluster()) else {
-            return Survey::default();
-        };
-        Survey {
-            inherited: self.inspect(kube, owner, &search).await.into_hold(),
-            ..Survey::default()
-        }
+        let mut machines = all_guarded(view);
+        machines.retain(|it| it.role == Role::VirtualMachine);
+        machines.extend(downshift_core::aws::instance_search(owner.cluster()));
+        Survey::of(join_all(machines.iter().map(|it| self.inspect(kube, owner, it))).await)
     }
 
     /// What lies elsewhere and must go before `resource`, though the cloud would not insist.

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use downshift_azure::sweep;
 use downshift_core::ledger::Receipt;
-use downshift_core::plan::{Action, Chore, Rung, Step};
+use downshift_core::model::Layer;
+use downshift_core::plan::{Action, Change, Chore, Rung, Step};
 use downshift_core::resource::{CloudId, Resource, Role};
 use downshift_kube::{ApiServer, KubeError, Written};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::SignedDuration;
 
+use crate::clouds::Cloud;
+use crate::kubevirt;
 use crate::outcome::{Event, Kept, Stripped};
 use crate::run::Run;
 use crate::settle::{Intent, Settler};
@@ -153,7 +156,12 @@ impl<K: ApiServer> Run<'_, K> {
     async fn write(&self, step: &Step, receipt: Option<&Receipt>) -> Result<Written, KubeError> {
         let kube = &self.engine.kube;
         let written = match (&step.action, receipt) {
-            (Some(Action::Write(object, change)), _) => kube.write(object, change).await?,
+            (Some(Action::Write(object, change)), _) => {
+                if object.layer() == Layer::Namespace && matches!(change, Change::Delete) {
+                    self.spare_volumes(&object.name).await?;
+                }
+                kube.write(object, change).await?
+            }
             (Some(Action::RecreateNamespace(name)), _) => {
                 kube.recreate_control_plane_namespace(name).await?
             }
@@ -175,6 +183,18 @@ impl<K: ApiServer> Run<'_, K> {
             self.note_action(step);
         }
         Ok(written)
+    }
+
+    /// On KubeVirt the namespace is the guest's cloud. As with a group, a destroy takes it whole.
+    async fn spare_volumes(&self, namespace: &str) -> Result<(), KubeError> {
+        let is_asked =
+            self.job.policy.destroy.is_some() || self.engine.options.read().delete_guest_data;
+        match self.cloud {
+            Some(Cloud::KubeVirt) if !is_asked => {
+                kubevirt::require_no_volumes(&self.engine.kube, namespace).await
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn chore(&self, chore: Chore) -> Result<(), KubeError> {

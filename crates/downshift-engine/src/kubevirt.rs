@@ -5,7 +5,7 @@ use downshift_core::plan::Change;
 use downshift_core::proof::{Owner, Ownership, Recheck, Removal, Sighting};
 use downshift_core::protection;
 use downshift_core::resource::Resource;
-use downshift_kube::{ApiServer, KubeError, Written};
+use downshift_kube::{ApiServer, KubeError, Source, Written};
 use jiff::{SignedDuration, Timestamp};
 
 /// A guest gets three minutes to shut down, unless its VirtualMachine says otherwise.
@@ -65,6 +65,27 @@ pub(crate) async fn inspect(kube: &impl ApiServer, owner: &Owner, resource: &Res
             let proof = owner.vouch(resource, Some(machine.uid));
             proof.map_or_else(Sighting::Refused, |proof| Sighting::Ours(proof, Vec::new()))
         }
+    }
+}
+
+/// Fails if deleting the control-plane namespace would take volumes of the guest's with it.
+pub(crate) async fn require_no_volumes(
+    kube: &impl ApiServer,
+    namespace: &str,
+) -> Result<(), KubeError> {
+    let claims = Source::metadata_of(&Kind::new("", "PersistentVolumeClaim"));
+    let claims = kube.list_all(&claims, namespace).await?;
+    // KubeVirt's CSI driver names each after its volume in the guest.
+    let volumes = claims
+        .iter()
+        .filter(|it| it.name.starts_with("pvc-") && !it.is_deleting());
+    match Vec::from_iter(volumes.map(|it| it.name.as_str())).join(", ") {
+        names if names.is_empty() => Ok(()),
+        names => Err(KubeError::Rejected(format!(
+            "namespace {namespace} holds the guest's volumes {names}; pass --delete-guest-data to delete \
+             them with it, or keep it by annotating the HostedCluster {}=true",
+            names::SKIP_NAMESPACE_DELETION
+        ))),
     }
 }
 

@@ -156,17 +156,16 @@ impl<K: ApiServer> Engine<K> {
             .then(|| record.gone_by(self.now()))
             .or(cluster.gone_since);
         if let Some(sharing) = record.shared {
-            if sharing.other_contexts > self.options.read().other_contexts {
+            if sharing.other_contexts > self.options.read().other_contexts.len() {
                 let why =
                     "a cluster of another management cluster may use it; pass every --context";
                 return Ok(all_as(leaks, &Fate::Kept(why.to_owned())));
             }
             self.forget_roster().await;
         } else if !record.is_of_a_sweep() {
-            let survey = self.survey(&cloud, &cluster, record.hold_overridden);
+            let survey = self.survey(&cloud, &view, record.hold_overridden);
             let survey = how.stop.run_until_cancelled(survey).await;
-            if let Some(sign) = survey.ok_or_else(stopped)??.inherited {
-                let hold = Refusal::Held(sign);
+            if let Some(hold) = survey.ok_or_else(stopped)??.hold() {
                 if !how.dry_run {
                     self.remember(&view, &hold).await?;
                 }

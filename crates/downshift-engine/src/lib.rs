@@ -56,16 +56,15 @@ pub struct Engine<K = Kube> {
 }
 
 /// What holds for every run and every settling of one engine.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Options {
     pub delete_guest_data: bool,
     /// No group of one of these names is deleted.
     pub kept_groups: Vec<String>,
     /// The zones in which the user asked for dead clusters' records to go.
     pub dns_zones: Vec<ArmId>,
-    /// How many other management clusters the user named, and their clusters.
-    pub other_contexts: usize,
-    pub elsewhere: Vec<Identity>,
+    /// The other management clusters that the user named.
+    pub other_contexts: Arc<[(Kube, Ledger)]>,
 }
 
 /// One cluster to see to its end.

@@ -8,7 +8,8 @@ use downshift_core::model::Identity;
 use downshift_core::plan::Refusal;
 use downshift_core::proof::{Consent, Owner, Survey};
 use downshift_core::resource::{Resource, Role};
-use downshift_kube::{ApiServer, KubeError};
+use downshift_core::view::View;
+use downshift_kube::{ApiServer, KubeError, Ledger};
 use tokio::time::Instant;
 
 use crate::clouds::Cloud;
@@ -19,8 +20,15 @@ use crate::{Engine, Job};
 const ROSTER_FRESH_FOR: Duration = Duration::from_secs(2);
 const SURVEY_LIMIT: Duration = Duration::from_mins(2);
 
+async fn claimants(kube: &impl ApiServer, ledger: &Ledger) -> Result<Vec<Identity>, KubeError> {
+    // The clusters come first: one that goes in between has its record by then.
+    let objects = kube.all_hosted_clusters().await?;
+    let present = objects.iter().filter_map(|it| it.identity().cloned());
+    Ok(present.chain(ledger.held_clusters().await?).collect())
+}
+
 impl<K: ApiServer> Engine<K> {
-    /// Every HostedCluster, and those that the ledger knows to have been migrated away.
+    /// Every HostedCluster, and those that a ledger knows to be held, in every context.
     async fn everyone(&self) -> Result<Arc<[Identity]>, KubeError> {
         let asked = Instant::now();
         let mut roster = self.roster.lock().await;
@@ -31,13 +39,12 @@ impl<K: ApiServer> Engine<K> {
             return Ok(everyone.clone());
         }
         let listed = Instant::now();
-        // The clusters come first: one that goes in between has its record by then.
-        let objects = self.kube.all_hosted_clusters().await?;
-        let present = objects
-            .iter()
-            .filter_map(|object| object.identity().cloned());
-        let everyone = present.chain(self.ledger.held_clusters().await?).collect();
-        Ok(roster.insert((listed, everyone)).1.clone())
+        let mut everyone = claimants(&self.kube, &self.ledger).await?;
+        let others = self.options.read().other_contexts.clone();
+        for (kube, ledger) in others.iter() {
+            everyone.extend(claimants(kube, ledger).await?);
+        }
+        Ok(roster.insert((listed, everyone.into())).1.clone())
     }
 
     /// For a proof that must not count a cluster which has only just gone.
@@ -67,7 +74,7 @@ impl<K: ApiServer> Engine<K> {
     ) -> Result<Owner, KubeError> {
         let (everyone, consent) = (self.everyone().await?, self.consent(record));
         let options = self.options.read();
-        let everyone = everyone.iter().chain(&options.elsewhere);
+        let everyone = everyone.iter();
         let owner = match resource.role {
             role if role.is_group() => Owner::among_all(cluster, everyone),
             Role::RoleAssignment | Role::Wildcard => Owner::among_all(cluster, everyone),
@@ -83,36 +90,39 @@ impl<K: ApiServer> Engine<K> {
         }))
     }
 
-    /// Lists the cluster's machines before anything is done to them. If the cloud does not answer,
-    /// that shows nothing, and each machine's own proof still stands in the way.
+    /// Lists the cluster's machines before anything is done to them.
     pub(crate) async fn survey(
         &self,
         cloud: &Cloud,
-        cluster: &Identity,
+        view: &View<'_>,
         overrides_hold: bool,
     ) -> Result<Survey, KubeError> {
         let consent = Consent {
             inherited_machines: overrides_hold,
             ..Consent::default()
         };
-        let owner = self.owner(cluster).await?.with(consent);
-        let survey = tokio::time::timeout(SURVEY_LIMIT, cloud.survey(&self.kube, &owner));
-        Ok(survey.await.unwrap_or_default())
+        let owner = self.owner(view.cluster).await?.with(consent);
+        let survey = tokio::time::timeout(SURVEY_LIMIT, cloud.survey(&self.kube, &owner, view));
+        let late = |_| Survey::doubting("the cloud did not answer in time".to_owned());
+        let mut survey = survey.await.unwrap_or_else(late);
+        survey.doubt.take_if(|_| overrides_hold);
+        Ok(survey)
     }
 
     /// The hold that only the cloud shows, for a command to refuse a cluster before it starts.
     pub async fn hold_in_cloud(
         &self,
         job: &Job,
+        view: &View<'_>,
         record: Option<&Record>,
     ) -> Result<Option<Refusal>, KubeError> {
         // On AWS nothing may come before the ledger, and finding credentials is slow.
-        let Ok(cloud @ Cloud::Azure(_)) = self.clouds.of(&job.cluster) else {
+        let Ok(cloud @ (Cloud::Azure(_) | Cloud::KubeVirt)) = self.clouds.of(&job.cluster) else {
             return Ok(None);
         };
         let survey = self
-            .survey(&cloud, &job.cluster, job.overrides_hold(record))
+            .survey(&cloud, view, job.overrides_hold(record))
             .await?;
-        Ok(survey.inherited.map(Refusal::Held))
+        Ok(survey.hold())
     }
 }

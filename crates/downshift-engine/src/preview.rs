@@ -7,7 +7,7 @@ use downshift_core::azure;
 use downshift_core::diagnosis::{self, Cause, Clock};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::ClusterName;
-use downshift_core::plan::{self, Action, Chore, Refusal, Situation, Step};
+use downshift_core::plan::{self, Action, Chore, Situation, Step};
 use downshift_core::proof::{Findings, GuestCleanup, Survey};
 use downshift_core::resource::CloudId;
 use downshift_core::view::View;
@@ -86,10 +86,10 @@ impl<K: ApiServer> Engine<K> {
             .ok()
             .filter(|_| sees_machines && !(view.is_live() && job.policy.destroy.is_none()))
         {
-            Some(cloud) => self.survey(cloud, &job.cluster, overrides_hold).await?,
+            Some(cloud) => self.survey(cloud, &view, overrides_hold).await?,
             None => Survey::default(),
         };
-        if let Some(hold) = survey.inherited.map(Refusal::Held) {
+        if let Some(hold) = survey.hold() {
             return Ok(Preview::skipped(&job.cluster, Some(hold.to_string())));
         }
         let mut record = stored.unwrap_or_else(|| {
@@ -162,7 +162,8 @@ impl<K: ApiServer> Engine<K> {
             stall_after: job.stall_after,
             watch: None,
         };
-        let findings = findings.into_inner();
+        let mut findings = findings.into_inner();
+        findings.doubt = survey.doubt;
         let no_cloud = cloud.err().map(|why| why.to_string());
         let mut forecast = plan::forecast(&Situation {
             view: &view,

@@ -29,6 +29,7 @@ const TICK: Duration = Duration::from_secs(1);
 pub(crate) const SETTLE_DOWN: Duration = Duration::from_millis(50);
 /// About how long the watches take to show our own writes.
 const ECHO: Duration = Duration::from_millis(15);
+const LONGEST_SURVEY_PAUSE: Duration = Duration::from_mins(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// How long an API server may be away once only the cloud's clean-up is left.
 const OUTAGE: SignedDuration = SignedDuration::from_mins(2);
@@ -56,6 +57,8 @@ pub(crate) struct Run<'e, K> {
     pub departed: Vec<Object>,
     pub reading: Reading,
     pub survey: Option<Survey>,
+    /// When a survey that left a doubt is made again, and the pause after that.
+    survey_again: (Timestamp, Duration),
     watch: Option<Watch>,
     /// Settled once: if the record goes and is written again, it must say the same.
     pub to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
@@ -117,6 +120,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             departed: Vec::new(),
             reading: Reading::default(),
             survey: None,
+            survey_again: (now, TICK),
             watch: None,
             to_destroy: None,
             pools_only: false,
@@ -229,7 +233,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
         if let Some(refusal) = refusal(record).or_else(in_another) {
             return self.refuse(refusal, &view, fresh).await;
         }
-        if let Some(hold) = self.survey_once(&view, record, fresh).await? {
+        if let Some(hold) = self.survey_machines(&view, record, fresh).await? {
             return self.refuse(hold, &view, fresh).await;
         }
         let watch = self.watch.get_or_insert_with(|| Watch::start(&view, now));
@@ -252,7 +256,10 @@ impl<'e, K: ApiServer> Run<'e, K> {
             }
             false => {
                 self.reach_cloud(&view, now).await?;
-                Some(self.write_ledger(&view, now).await?)
+                let receipt = self.write_ledger(&view, now).await?;
+                // The first step's proofs need it to tell a successor's resources.
+                self.cluster.gone_since = receipt.record().cluster.gone_since;
+                Some(receipt)
             }
         };
         if fresh && !self.torn_down && plan::is_torn_down(&view) {
@@ -284,7 +291,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
     }
 
     /// Looks at the cluster's machines before its first step. Returns the hold that they show.
-    async fn survey_once(
+    async fn survey_machines(
         &mut self,
         view: &View<'_>,
         record: Option<&Record>,
@@ -294,20 +301,29 @@ impl<'e, K: ApiServer> Run<'e, K> {
             true => self.job.policy.destroy.is_some(),
             false => view.objects().next().is_some() || record.is_some(),
         };
-        if self.survey.is_none() && fresh && is_going {
-            self.reach_cloud(view, self.engine.now()).await?;
-            if let Some(cloud) = self
-                .cloud
-                .as_ref()
-                .filter(|_| self.asks_cloud == Some(true))
-            {
+        let now = self.engine.now();
+        let is_due = match &self.survey {
+            None => fresh,
+            Some(survey) => {
+                let is_needed = view.is_live() || view.has_workers();
+                survey.doubt.is_some() && is_needed && now >= self.survey_again.0
+            }
+        };
+        if is_due && is_going {
+            self.reach_cloud(view, now).await?;
+            if let (Some(cloud), Some(true)) = (&self.cloud, self.asks_cloud) {
                 let overrides = self.job.overrides_hold(record);
-                let survey = self.engine.survey(cloud, view.cluster, overrides).await?;
+                let survey = self.engine.survey(cloud, view, overrides).await?;
+                self.findings.lock().doubt.clone_from(&survey.doubt);
                 self.survey = Some(survey);
+                let pause = self.survey_again.1;
+                self.survey_again = (
+                    self.engine.now() + pause,
+                    (pause * 2).min(LONGEST_SURVEY_PAUSE),
+                );
             }
         }
-        let inherited = self.survey.as_ref().and_then(|it| it.inherited.clone());
-        Ok(inherited.map(Refusal::Held))
+        Ok(self.survey.as_ref().and_then(Survey::hold))
     }
 
     fn follow(&mut self, plan: Plan, fresh: bool) -> Next {

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use downshift_core::azure::ArmId;
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::proof::{Absence, Findings, Owner, Ownership, Removal, Sighting, Verdict};
 use downshift_core::resource::{Resource, Role};
+use downshift_core::{aws, azure};
 use downshift_kube::{ApiServer, KubeError, Page};
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
@@ -141,10 +141,16 @@ impl<K: ApiServer> Settler<'_, K> {
         }
         let mut parts = Vec::new();
         let may_delete = intent == Intent::Delete && in_the_way.is_none() && self.page.is_some();
-        let verdict = match (
-            self.resolve(resource, may_delete, &mut parts).await,
-            in_the_way,
-        ) {
+        let resolved = async {
+            let verdict = self.resolve(resource, may_delete, &mut parts).await?;
+            // What was to go with a group that stays must now go by itself.
+            if verdict.why_kept().is_some() && self.record.entry(&resource.id).is_some() {
+                let contents = azure::contents_of_home(self.cluster, &resource.id);
+                self.record(contents, &mut parts).await?;
+            }
+            Ok::<_, KubeError>(verdict)
+        };
+        let verdict = match (resolved.await, in_the_way) {
             (Ok(Verdict::Deletable), Some(first)) => {
                 Verdict::Present(format!("{first} must go first"))
             }
@@ -165,13 +171,21 @@ impl<K: ApiServer> Settler<'_, K> {
         (verdict, parts)
     }
 
-    fn is_kept_by_name(&self, resource: &Resource) -> bool {
-        let group = resource.id.azure().filter(|id| id.is_group());
-        let options = self.engine.options.read();
-        let is_named = |group: &ArmId| {
-            (options.kept_groups.iter()).any(|it| it.to_lowercase() == group.name().to_lowercase())
-        };
-        group.is_some_and(is_named)
+    /// Why a resource stays although the cloud shows it to be the cluster's.
+    fn reprieve(&self, resource: &Resource) -> Option<String> {
+        if let Some(id) = resource
+            .id
+            .aws()
+            .filter(|_| resource.role == Role::SecurityGroup)
+        {
+            let inventory = self.engine.fleet.inventory();
+            let pool = aws::borrower(&inventory, self.cluster, id.name())?;
+            return Some(format!("NodePool {}/{} uses it", pool.namespace, pool.name));
+        }
+        let group = resource.id.azure().filter(|id| id.is_group())?;
+        let is_named = |it: &String| it.to_lowercase() == group.name().to_lowercase();
+        let is_kept = self.engine.options.read().kept_groups.iter().any(is_named);
+        is_kept.then(|| "--keep-group names it".to_owned())
     }
 
     async fn owner_of(&self, resource: &Resource) -> Result<Owner, KubeError> {
@@ -188,10 +202,10 @@ impl<K: ApiServer> Settler<'_, K> {
         if let Some(page) = self.page.filter(|_| !found.is_empty()) {
             let add = |record: &mut Record| record.add(found.iter().cloned());
             let receipt = page.update(self.record, add).await?;
-            // The VM that proved whose a volume is may have gone since.
-            for resource in found.iter_mut().filter(|it| it.role == Role::Guest) {
+            // The VM that proved whose a volume is, or the neighbour that left it in doubt, may have gone since.
+            for resource in found.iter_mut().filter(|it| it.role.is_of_the_guest()) {
                 if let Some(entry) = receipt.record().entry(&resource.id) {
-                    resource.strengthen(&entry.resource);
+                    resource.clone_from(&entry.resource);
                 }
             }
         }
@@ -324,10 +338,10 @@ impl<K: ApiServer> Settler<'_, K> {
                     self.record(found, parts).await?;
                     return Ok(Verdict::Searched);
                 }
-                Sighting::Ours(..) if self.is_kept_by_name(resource) => {
-                    return Ok(Verdict::Kept("--keep-group names it".to_owned()));
-                }
                 Sighting::Ours(proof, found) => {
+                    if let Some(why) = self.reprieve(resource) {
+                        return Ok(Verdict::Kept(why));
+                    }
                     let basis = Basis::now(owner, turn);
                     if resource.role.is_group() {
                         self.findings.lock().note_data(&resource.id, proof.data());

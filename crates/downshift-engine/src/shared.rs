@@ -19,7 +19,7 @@ impl<K: ApiServer> Engine<K> {
         role: &ArmId,
         why: &str,
     ) -> Result<(), KubeError> {
-        let other_contexts = self.options.read().other_contexts;
+        let other_contexts = self.options.read().other_contexts.len();
         let blank = Record::left_by(maker, Sharing { other_contexts }, self.now());
         let resource = Resource {
             id: role.clone().into(),

@@ -22,6 +22,13 @@ impl Source {
         }
     }
 
+    pub fn metadata_of(kind: &Kind) -> Self {
+        Self {
+            metadata_only: true,
+            ..Self::whole(kind)
+        }
+    }
+
     pub(crate) fn of(kind: &Kind) -> Vec<Self> {
         let workloads = names::WORKLOADS.iter();
         match kind.layer {

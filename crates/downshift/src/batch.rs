@@ -95,7 +95,7 @@ impl Batch {
                 && chosen == Chosen::ByName
                 && (job.policy.destroy.is_some() || !view.is_live())
             {
-                refusal = batch.engine.hold_in_cloud(&job, record).await?;
+                refusal = batch.engine.hold_in_cloud(&job, &view, record).await?;
             }
             // A named cluster is refused with nothing changed, unless entries are at stake.
             match (refusal.as_ref())
@@ -200,6 +200,10 @@ impl Batch {
         let stop = stop_on_signal()?;
         let mut outcomes = self.run(&stop).await;
         for (job, outcome) in self.jobs.iter().zip(&mut outcomes) {
+            // A hold that showed only once the run had begun. The user asked for this very cluster.
+            if self.chosen == Chosen::ByName && outcome.result == Ending::Skipped {
+                outcome.result = Ending::Blocked;
+            }
             if job.teardown.is_some() {
                 self.engine
                     .release_shared(&job.cluster, outcome, &stop)

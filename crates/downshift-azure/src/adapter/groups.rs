@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use downshift_core::azure::{self, ArmId, types};
+use downshift_core::model::{AzureSite, Identity};
 use downshift_core::proof::{Owner, Sighting};
 use downshift_core::resource::{CloudId, Resource};
 
@@ -15,6 +16,12 @@ use crate::{ArmError, ArmResource, Lookup};
 pub(super) fn protection_of(group: &ArmResource) -> Option<String> {
     let tag = group.protection()?;
     Some(format!("group {} is tagged {tag}", group.id.name()))
+}
+
+/// Whether one of a cluster's components has this managed identity.
+pub(crate) fn signs_in_as(site: &AzureSite, identity: &ArmResource) -> bool {
+    let client_id = identity.properties["clientId"].as_str().unwrap_or_default();
+    (site.client_ids.values()).any(|it| it.eq_ignore_ascii_case(client_id))
 }
 
 impl Azure {
@@ -69,6 +76,23 @@ impl Azure {
                 let (zone, user) = (zone.name(), &user.name);
                 return Ok(Sighting::Kept(format!(
                     "it holds zone {zone}, which HostedCluster {user} uses"
+                )));
+            }
+        }
+        for identity in contents.iter().filter(|it| it.id.is_a(types::IDENTITY)) {
+            let Lookup::Found(identity) = self.arm.get(&identity.id).await? else {
+                continue;
+            };
+            let uses = |other: &&Identity| {
+                other
+                    .azure
+                    .as_ref()
+                    .is_some_and(|it| signs_in_as(it, &identity))
+            };
+            if let Some(user) = owner.neighbours().iter().find(uses) {
+                let (identity, user) = (identity.id.name(), &user.name);
+                return Ok(Sighting::Kept(format!(
+                    "it holds identity {identity}, which HostedCluster {user} uses"
                 )));
             }
         }

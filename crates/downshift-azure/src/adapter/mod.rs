@@ -14,6 +14,7 @@ use downshift_core::azure::{ArmId, types};
 use downshift_core::proof::{Absence, Owner, Ownership, Recheck, Removal, Sighting};
 use downshift_core::resource::{Resource, Role};
 
+pub(crate) use self::groups::signs_in_as;
 pub(crate) use self::guest::is_data;
 use self::ownership::Claim;
 use self::recent::Recent;
@@ -213,7 +214,7 @@ impl Azure {
             _ => false,
         };
         let removal = match deleted.await {
-            Ok(_) if role == Role::RoleAssignment => {
+            Ok(Some(End::Reported)) if role == Role::RoleAssignment => {
                 Removal::Done(Absence::from_completed_delete(proof))
             }
             Ok(Some(end)) => {

@@ -84,7 +84,7 @@ impl Claim<'_> {
             Role::PublicIp => self.tagged(types::PUBLIC_IP),
             Role::AvailabilitySet => self.availability_set(),
             Role::Disk | Role::ClaimedDisk | Role::VmDisk => self.disk(),
-            Role::Guest | Role::AttachedVolume => self.guest(),
+            Role::Guest | Role::PossiblyGuest | Role::AttachedVolume => self.guest(),
             Role::Named => self.named(),
             Role::PrivateEndpoint => self.private_endpoint(),
             Role::PrivateZoneLink | Role::PrivateZone => self.private_dns(),
@@ -278,7 +278,9 @@ impl Claim<'_> {
         }
         let is_proved = match guest_mark(self.cluster(), self.found) {
             GuestMark::Ours => true,
-            GuestMark::Anonymous => was_attached || self.owner.has_own_group(),
+            GuestMark::Anonymous => {
+                was_attached || (self.resource.role == Role::Guest && self.owner.has_own_group())
+            }
             GuestMark::TakenOver => {
                 return keep("its Service tag was removed, which makes it yours".to_owned());
             }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::ownership::SUCCESSORS;
 use super::{Azure, vouch};
-use crate::{Arm, ArmError, ArmResource, Lookup};
+use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
 /// A cluster that might depend on an assignment.
 pub(crate) struct Neighbour<'a> {
@@ -101,8 +101,16 @@ impl Azure {
                 "its name is not derived from the cluster's infraID".to_owned(),
             ));
         };
-        let Lookup::Found(found) = self.arm.get(id).await? else {
-            return Ok(Sighting::NotFound);
+        let found = match self.arm.get(id).await {
+            Ok(Lookup::Found(found)) => found,
+            Ok(_) => return Ok(Sighting::NotFound),
+            // No flag named its group, so it must not hold the cluster up.
+            Err(error)
+                if error.kind() == ErrorKind::Forbidden && resource.found_through.is_some() =>
+            {
+                return Ok(Sighting::Retained(error.to_string()));
+            }
+            Err(error) => return Err(error),
         };
         if cluster.was_gone_by(found.created) {
             return Ok(Sighting::Refused(SUCCESSORS.to_owned()));

@@ -120,6 +120,7 @@ impl Azure {
         };
         Ok(Survey {
             inherited: inherited(owner, &listed).and_then(Sighting::into_hold),
+            doubt: None,
             attached_volumes: tied(|it| *it == Tie::Attached)
                 .filter_map(|disk| azure::attached_volume(cluster, disk))
                 .collect(),
@@ -228,7 +229,8 @@ impl Azure {
         let with_role = |(id, tie): (&ArmId, Tie)| match tie {
             Tie::Attached => Some((id.clone(), Role::AttachedVolume)),
             Tie::Possible if is_clean => None,
-            Tie::Sure | Tie::Possible => Some((id.clone(), Role::Guest)),
+            Tie::Possible => Some((id.clone(), Role::PossiblyGuest)),
+            Tie::Sure => Some((id.clone(), Role::Guest)),
         };
         let mut found = Vec::from_iter(guest_ties(owner, listed).into_iter().filter_map(with_role));
 

@@ -5,14 +5,15 @@ use std::net::IpAddr;
 
 use downshift_core::azure::{self, ArmId, types};
 use downshift_core::model::Identity;
-use downshift_core::proof::{Owner, Sighting};
+use downshift_core::proof::{Absence, Owner, Sighting};
 use downshift_core::resource::{CloudId, Resource};
 use downshift_core::{protection, sweep};
+use tokio::time::sleep;
 
 use super::guest::{GuestMark, guest_mark, is_internal_load_balancer, serves_router};
 use super::ownership::items;
 use super::{Azure, vouch};
-use crate::{Arm, ArmError, ArmResource, Lookup};
+use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
 /// The addresses that a public IP, a load balancer or a record set holds.
 pub(crate) fn addresses_of(found: &ArmResource) -> Vec<IpAddr> {
@@ -49,20 +50,43 @@ impl Azure {
         let is_home = cluster.azure.as_ref().is_some_and(|it| it.group == *doomed);
         let holds_addresses =
             is_home || doomed.is_a(types::PUBLIC_IP) || is_internal_load_balancer(cluster, doomed);
-        if !holds_addresses || azure::wildcards(cluster, None).is_empty() {
+        if !holds_addresses {
             return Ok(Vec::new());
         }
+        let addresses = self.guest_addresses(cluster, doomed).await?;
+        let unstated = match addresses.is_empty() || azure::names_public_zone(cluster) {
+            true => Vec::new(),
+            false => self.public_zones(doomed.subscription()).await?,
+        };
         let mut records = Vec::new();
-        for (address, is_routers) in self.guest_addresses(cluster, doomed).await? {
-            for record in azure::wildcards(cluster, Some(address)) {
+        for (address, is_routers) in addresses {
+            let of = |cluster: &Identity| azure::wildcards(cluster, Some(address));
+            let stated = of(cluster).into_iter().map(|it| (it, is_routers));
+            let supposed = unstated
+                .iter()
+                .flat_map(|zone| of(&azure::with_zone(cluster, zone)));
+            for (record, is_noted) in Vec::from_iter(stated.chain(supposed.map(|it| (it, false)))) {
                 // The router's address is noted in any case: it shows later that a record was moved.
-                if is_routers || self.points_at(&record, address).await {
+                if is_noted || self.points_at(&record, address).await {
                     records.retain(|known: &Resource| known.id != record.id);
                     records.push(record);
                 }
             }
         }
         Ok(records)
+    }
+
+    /// Where to look for a cluster whose zone is unknown, as when only flags or an old record tell of it.
+    async fn public_zones(&self, subscription: &str) -> Result<Vec<ArmId>, ArmError> {
+        match self
+            .arm
+            .list_of_type(subscription, types::PUBLIC_ZONE)
+            .await
+        {
+            Ok(zones) => Ok(zones.into_iter().map(|it| it.id).collect()),
+            Err(error) if error.kind() == ErrorKind::Forbidden => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
     }
 
     /// A record that cannot be read is taken to.
@@ -100,7 +124,13 @@ impl Azure {
         };
         let mut addresses = Vec::new();
         for id in ids {
-            if let Lookup::Found(found) = self.arm.get(&id).await?
+            let mut lookup = self.arm.get(&id).await?;
+            // It was seen a moment ago, and a young resource can be denied once.
+            if !matches!(lookup, Lookup::Found(_)) {
+                sleep(Absence::SECOND_LOOK_AFTER.unsigned_abs()).await;
+                lookup = self.arm.get(&id).await?;
+            }
+            if let Lookup::Found(found) = lookup
                 && is_guests(&found)
             {
                 let held = addresses_of(&found).into_iter();
@@ -120,7 +150,13 @@ impl Azure {
         let cluster = owner.cluster();
         let noted = resource.found_through.as_ref();
         let noted: Option<IpAddr> = noted.and_then(|it| it.to_string().parse().ok());
-        let derived = azure::wildcards(cluster, noted);
+        let mut derived = azure::wildcards(cluster, noted);
+        let zone = id.segments().nth(7).unwrap_or_default();
+        if let (Ok(zone), Some(_)) = (id.group_id().resource(types::PUBLIC_ZONE, zone), noted)
+            && !azure::names_public_zone(cluster)
+        {
+            derived.extend(azure::wildcards(&azure::with_zone(cluster, &zone), noted));
+        }
         let Some(site) =
             (cluster.azure.as_ref()).filter(|_| derived.iter().any(|it| it.id == resource.id))
         else {
@@ -157,8 +193,8 @@ impl Azure {
                 found.into_iter().map(|(address, _)| address).collect()
             }
         };
-        let namesake =
-            (owner.neighbours().iter()).find(|it| it.apps_domain() == cluster.apps_domain());
+        let namesake = (owner.neighbours().iter())
+            .find(|it| it.apps_domain().is_some() && it.apps_domain() == cluster.apps_domain());
         let points_at_ours = !held.is_empty() && held.iter().all(|it| ours.contains(it));
         // With no address left to compare, only the user can say that its name is enough.
         let is_asked = ours.is_empty() && writer.is_some() && owner.consent().named_zone;

@@ -37,8 +37,10 @@ pub(crate) enum Follow {
 
 #[derive(PartialEq, Eq)]
 pub(crate) enum End {
-    /// The operation is over, or there was nothing to delete.
+    /// The operation is over.
     Reported,
+    /// The request was answered with a not-found, as one about a young resource can be.
+    Denied,
     /// A read of the resource itself has just not found it.
     NotFound,
 }
@@ -132,7 +134,7 @@ impl Arm {
             let result = match self.0.transport.send_checked(&request, Some(recheck)).await {
                 Ok(answer) if is_unfinished(&answer) => self.follow(id, answer, follow).await,
                 Ok(_) => Ok(End::Reported),
-                Err(error) if absence(id, &error).is_some() => Ok(End::Reported),
+                Err(error) if absence(id, &error).is_some() => Ok(End::Denied),
                 Err(error) if id.is_group() && error.kind() == ErrorKind::GroupBeingDeleted => {
                     self.watch(id).await.map(|()| End::NotFound)
                 }

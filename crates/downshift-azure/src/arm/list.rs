@@ -150,6 +150,27 @@ impl Arm {
         .ok_or_else(|| ArmError::malformed("the list of resources was not found"))
     }
 
+    /// The subscription's resources of one of [`types`](downshift_core::azure::types), with properties.
+    pub async fn list_of_type(
+        &self,
+        subscription: &str,
+        kind: &str,
+    ) -> Result<Vec<ArmResource>, ArmError> {
+        let path = [
+            "subscriptions",
+            checked_subscription(subscription)?,
+            "providers",
+        ];
+        let version = versions::pinned(&kind.to_lowercase()).unwrap_or(versions::RESOURCES);
+        let url = self
+            .0
+            .transport
+            .url(path.into_iter().chain(kind.split('/')), version);
+        self.collect(Request::in_subscription(subscription, Verb::List, url))
+            .await?
+            .ok_or_else(|| ArmError::malformed(format!("the list of {kind} was not found")))
+    }
+
     /// A group's top-level resources, without properties. `None`: the group is proved gone.
     pub async fn list_resources(
         &self,

@@ -19,7 +19,7 @@ pub(super) const ROLES: &str = "2022-04-01";
 
 /// The types whose fields we read are pinned, so that their shape cannot change under us. So
 /// is every other type of a cluster's, since looking a version up takes a role on the subscription.
-fn pinned(resource_type: &str) -> Option<&'static str> {
+pub(super) fn pinned(resource_type: &str) -> Option<&'static str> {
     let mut parts = resource_type.split('/');
     Some(match (parts.next()?, parts.next().unwrap_or_default()) {
         ("", _) => RESOURCES,
@@ -37,6 +37,7 @@ fn pinned(resource_type: &str) -> Option<&'static str> {
             | "virtualnetworks"
             | "networksecuritygroups",
         ) => "2023-11-01",
+        ("microsoft.managedidentity", "userassignedidentities") => "2023-01-31",
         ("microsoft.storage", "storageaccounts") => "2023-05-01",
         ("microsoft.authorization", "roleassignments") => ROLES,
         ("microsoft.authorization", "locks") => LOCKS,

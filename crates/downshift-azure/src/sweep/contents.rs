@@ -1,4 +1,4 @@
-//! What the groups hold that bears on deleting them: protected resources, DNS zones, data, and
+//! What the groups hold that bears on deleting them: protected resources, DNS zones, identities, data, and
 //! addresses that a `*.apps` record points at.
 
 use std::collections::{BTreeSet, HashMap};
@@ -9,7 +9,7 @@ use downshift_core::sweep::{Keep, Owner, Record};
 use tokio::time::Instant;
 
 use super::Settings;
-use crate::adapter::{is_data, read_addresses};
+use crate::adapter::{is_data, read_addresses, signs_in_as};
 use crate::{Arm, ArmError, ArmResource};
 
 /// One list of a whole subscription can take many requests.
@@ -37,8 +37,17 @@ impl Contents {
                 || is_data(it)
                 || it.id.is_a(types::PUBLIC_ZONE)
                 || it.id.is_a(types::PUBLIC_IP)
+                || it.id.is_a(types::IDENTITY)
         };
-        let listed = arm.list_subscription(subscription, matters).await;
+        let listed = async {
+            let mut listed = arm.list_subscription(subscription, matters).await?;
+            // Only their provider's own list has their client ids.
+            if listed.iter().any(|it| it.id.is_a(types::IDENTITY)) {
+                listed.extend(arm.list_of_type(subscription, types::IDENTITY).await?);
+            }
+            Ok::<_, ArmError>(listed)
+        };
+        let listed = listed.await;
         let mut by_group = HashMap::<_, Vec<_>>::new();
         for found in listed.map_err(|error| format!("cannot list what the groups hold: {error}"))? {
             by_group.entry(found.id.group_id()).or_default().push(found);
@@ -73,6 +82,13 @@ impl Contents {
             Some(_) => Some(Keep::HoldsProtected {
                 resource: held.id.name().to_owned(),
             }),
+            None if held.id.is_a(types::IDENTITY) => {
+                let uses =
+                    |it: &&Owner| it.site.as_ref().is_some_and(|site| signs_in_as(site, held));
+                clusters.iter().find(uses).map(|user| Keep::UsedByCluster {
+                    cluster: format!("{}/{}", user.namespace, user.name),
+                })
+            }
             None => is_needed(&held.id).then_some(Keep::HoldsDnsZone),
         })
     }
@@ -98,7 +114,11 @@ impl Contents {
                     .subscription()
                     .eq_ignore_ascii_case(&settings.subscription)
         };
-        let zones = BTreeSet::from_iter(stated.filter(is_ours).chain(&settings.zones));
+        let in_dns_group = (settings.dns_zone_group.iter())
+            .flat_map(|group| self.of(group))
+            .map(|it| &it.id);
+        let zones = stated.chain(in_dns_group).filter(is_ours);
+        let zones = BTreeSet::from_iter(zones.chain(&settings.zones));
         let read = async {
             let mut wildcards = Vec::new();
             for zone in zones {

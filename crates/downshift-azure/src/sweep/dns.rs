@@ -198,12 +198,12 @@ async fn delete_hosts(
     patterns: &Patterns,
     log: &Log<'_>,
 ) -> Option<Instant> {
-    let mut deletions = Vec::new();
+    let (judged, mut deletions) = (Instant::now(), Vec::new());
     for zone in zones {
         deletions.extend(
             zone.hosts
                 .into_iter()
-                .map(|host| delete_host(arm, zone.id, host, clusters, patterns, log)),
+                .map(|host| delete_host(arm, zone.id, host, judged, clusters, patterns, log)),
         );
     }
     let times: Vec<_> = stream::iter(deletions)
@@ -217,13 +217,13 @@ async fn delete_host(
     arm: &Arm,
     zone: &ArmId,
     host: Host,
+    judged: Instant,
     clusters: Clusters<'_>,
     patterns: &Patterns,
     log: &Log<'_>,
 ) -> Instant {
     let is_free = |now: &[Owner]| !RecordOwners::new(patterns, now, []).is_claimed(&host);
-    let since = Instant::now();
-    let recheck = || still_free(since, async { clusters().await }, is_free).boxed();
+    let recheck = || still_free(judged, async { clusters().await }, is_free).boxed();
     let mut outcome = Outcome::Deleted;
     for record in &host.records {
         // An ownership record stays with an address that did not go.

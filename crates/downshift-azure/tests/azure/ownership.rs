@@ -54,7 +54,10 @@ impl Court {
             found_through: None,
         };
         Azure::new(self.cloud.arm.clone())
-            .inspect(&Owner::new(&self.cluster, &self.neighbours), &claim)
+            .inspect(
+                &Owner::new(&self.cluster, &self.neighbours).at(jiff::Timestamp::now()),
+                &claim,
+            )
             .await
     }
 

@@ -160,6 +160,9 @@ async fn the_unstick_role_is_what_finishing_a_deletion_takes() {
     }
     clear(&cloud, resources).await;
     clear(&cloud, vec![(Role::PrivateZone, zone)]).await;
+    // For a cluster whose spec names no zone.
+    let zones = cloud.arm.list_of_type(cloud.azure.id(), types::PUBLIC_ZONE);
+    assert_eq!(zones.await.unwrap().len(), 1);
     assert_eq!(taken(&cloud), documented("downshift unstick"));
 }
 
@@ -188,6 +191,11 @@ async fn the_destroy_role_is_what_infrastructure_and_sweeps_add() {
         ),
         (Role::RoleAssignment, cloud.add(role)),
     ];
+    cloud.add(Resource::generic(
+        "demo-nsg-demo-x7k2p",
+        types::IDENTITY,
+        "a",
+    ));
     clear(cloud, resources).await;
 
     world.orphan(DEAD, DEAD);

@@ -178,11 +178,13 @@ async fn a_destroyed_cluster_takes_exactly_its_own_records() {
     ];
 
     let preview = destroy(&world, &demo.owner, true).await;
-    assert_eq!(outcome(&preview, &demo.records[2]), &Outcome::WouldDelete);
+    assert_eq!(outcome(&preview, &demo.records[0]), &Outcome::WouldDelete);
+    // No ingress has put its name on this one.
+    assert_eq!(reason(&preview, &demo.records[2]), &Keep::NoOwnershipRecord);
     // Now the listed cluster is one re-created under the same name.
     let phase = destroy(&world, &demo.owner, false).await;
     assert!(matches!(
-        reason(&phase, &demo.records[2]),
+        reason(&phase, &demo.records[0]),
         Keep::UsedByCluster { .. }
     ));
     world.fleet.0.lock().clusters.pop();
@@ -194,6 +196,6 @@ async fn a_destroyed_cluster_takes_exactly_its_own_records() {
     assert!(destroy(&world, &demo.owner, false).await.succeeded());
     assert_eq!(
         [&demo.records[..], &others, &taken_over].map(|ids| world.surviving(ids)),
-        [0, 9, 2]
+        [1, 9, 2]
     );
 }

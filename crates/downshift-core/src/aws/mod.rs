@@ -13,6 +13,9 @@ pub use marks::{Marks, cluster_tag};
 pub use namesakes::objection;
 pub use ownership::{is_wanted, prove};
 
+use std::sync::Arc;
+
+use crate::model::{Identity, Inventory, Layer, Object, Spec};
 use crate::resource::{Resource, Role};
 
 /// Lower goes first: a security group cannot go while anything uses it, nor a service while an
@@ -27,8 +30,23 @@ pub fn teardown_order(resource: &Resource) -> u8 {
     }
 }
 
+/// Another cluster's pool that names a security group. AWS protects the group only while the pool
+/// has an instance.
+pub fn borrower<'a>(
+    inventory: &'a Inventory,
+    cluster: &Identity,
+    group: &str,
+) -> Option<&'a Arc<Object>> {
+    let name = &cluster.name;
+    inventory.all_of(Layer::NodePool).find(|pool| {
+        matches!(&pool.spec, Spec::NodePool { cluster_name, security_groups, .. }
+            if (&pool.namespace, cluster_name) != (&name.namespace, &name.name)
+                && security_groups.iter().any(|it| it == group))
+    })
+}
+
 /// A search for all of the cluster's instances.
-pub fn instance_search(cluster: &crate::model::Identity) -> Option<Resource> {
+pub fn instance_search(cluster: &Identity) -> Option<Resource> {
     Some(Resource {
         id: search(cluster, AwsKind::TaggedInstances)?.into(),
         role: Role::InstanceSearch,

@@ -22,6 +22,23 @@ pub fn domains(cluster: &Identity) -> Vec<String> {
         .collect()
 }
 
+pub fn names_public_zone(cluster: &Identity) -> bool {
+    let mut zones = cluster.azure.iter().flat_map(|site| &site.zones);
+    zones.any(|it| it.is_a(types::PUBLIC_ZONE))
+}
+
+/// The cluster as it would be if its spec named `zone`.
+pub fn with_zone(cluster: &Identity, zone: &ArmId) -> Identity {
+    let mut supposed = cluster.clone();
+    if supposed.base_domain.is_empty() {
+        supposed.base_domain = zone.name().to_owned();
+    }
+    if let Some(site) = &mut supposed.azure {
+        site.zones = vec![zone.clone()];
+    }
+    supposed
+}
+
 /// The ingress's `*.apps` record in each of the cluster's zones, for an `address` if it is known.
 /// The private zone that `create cluster` made is left out: its records go with it.
 pub fn wildcards(cluster: &Identity, address: Option<IpAddr>) -> Vec<Resource> {

@@ -6,7 +6,7 @@ use super::roles::{
 use super::{ArmId, search, types};
 use crate::model::{AzureSite, Identity};
 use crate::proof::Owner;
-use crate::resource::{INFRASTRUCTURE, Resource, Role};
+use crate::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 
 /// The choices that the user makes for `destroy`.
 #[derive(Debug, Clone, Default)]
@@ -168,6 +168,22 @@ pub fn infrastructure(owner: &Owner, teardown: &Teardown) -> Vec<Resource> {
         }
     }
     resources
+}
+
+/// What a destroy leaves to go with `group`, if that is the cluster's main group.
+pub fn contents_of_home(cluster: &Identity, group: &CloudId) -> Vec<Resource> {
+    let home = cluster.azure.as_ref().map(|site| &site.group);
+    if home.is_none() || home != group.azure() {
+        return Vec::new();
+    }
+    let preserving = Teardown {
+        preserve_group: true,
+        keeps_guest_resources: true,
+        ..Teardown::default()
+    };
+    let mut parts = infrastructure(&Owner::new(cluster, []), &preserving);
+    parts.retain(|it| it.id.container().as_ref() == Some(group));
+    parts
 }
 
 /// A resource goes after those of a lower order, which may pin it.

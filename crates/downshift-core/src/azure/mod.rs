@@ -8,10 +8,10 @@ mod private_link;
 mod roles;
 mod spec;
 
-pub use dns::{domains, serves, wildcards};
+pub use dns::{domains, names_public_zone, serves, wildcards, with_zone};
 pub use id::{ArmId, BadArmId};
 pub use infrastructure::{
-    DerivedGroups, Teardown, infrastructure, named_resources, teardown_order,
+    DerivedGroups, Teardown, contents_of_home, infrastructure, named_resources, teardown_order,
 };
 pub(crate) use machine::{machine_resources, reported_deleted};
 pub use private_link::{base_domain_dns, is_own_service_name, link_domain, private_dns};
@@ -39,6 +39,7 @@ pub mod types {
     pub const PRIVATE_ZONE: &str = "Microsoft.Network/privateDnsZones";
     pub const ZONE_LINKS: &str = "virtualNetworkLinks";
     pub const STORAGE_ACCOUNT: &str = "Microsoft.Storage/storageAccounts";
+    pub const IDENTITY: &str = "Microsoft.ManagedIdentity/userAssignedIdentities";
     pub const ROLE_ASSIGNMENT: &str = "Microsoft.Authorization/roleAssignments";
 }
 

@@ -81,7 +81,11 @@ fn zone_with_links(cluster: &Identity, name: &str, link: &str) -> Vec<(ArmId, Ro
 
 /// The zone of this name for the `api-` and `oauth-` records, and its links.
 pub fn base_domain_dns(cluster: &Identity, domain: &str) -> Vec<(ArmId, Role)> {
-    zone_with_links(cluster, domain, "basedomain-vnet-link")
+    // Such a zone is some cluster's own, and never a base domain's.
+    match domain.to_lowercase().ends_with(".hypershift.local") {
+        true => Vec::new(),
+        false => zone_with_links(cluster, domain, "basedomain-vnet-link"),
+    }
 }
 
 /// The private zones and links that the HostedCluster's spec leads to.

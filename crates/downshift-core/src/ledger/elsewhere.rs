@@ -4,7 +4,7 @@ use super::Record;
 use crate::guarded::all_guarded;
 use crate::model::{Object, Platform};
 use crate::orphans::guest;
-use crate::resource::{Resource, Role};
+use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
 use crate::{aws, orphans};
 
@@ -36,6 +36,14 @@ impl Record {
         for reporter in view.control_plane().into_iter().chain(view.hosted_cluster) {
             self.take_word_on_guest(reporter);
         }
+    }
+
+    /// What the guest may have made in a cloud where downshift cannot look, if nobody asked for it to go.
+    pub fn unasked_guest(&self) -> Vec<CloudId> {
+        let mut made = guest::made_by(&self.cluster);
+        let was_asked = self.entries.iter().any(|it| guest::is_entry(&it.resource));
+        made.retain(|_| !was_asked && guest::has_a_cloud(&self.cluster));
+        made.into_iter().map(|it| it.id).collect()
     }
 
     /// A search finds the endpoints that went unseen, but not their records.

@@ -85,6 +85,9 @@ pub struct Entry {
     pub state: EntryState,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
+    /// The user closed it, so what a run has seen of the resource does not open it again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    forgotten: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +100,11 @@ pub enum EntryState {
 impl Entry {
     pub fn is_open(&self) -> bool {
         self.state != EntryState::Closed
+    }
+
+    pub fn forget(&mut self) {
+        (self.state, self.forgotten) = (EntryState::Closed, true);
+        self.reason = "forgotten".to_owned();
     }
 }
 
@@ -217,6 +225,7 @@ impl Record {
                     resource,
                     state: EntryState::Unverified,
                     reason: String::new(),
+                    forgotten: false,
                 });
             } else if matches!(
                 resource.role,
@@ -236,6 +245,7 @@ impl Record {
         let is_meant = |entry: &Entry| resources.iter().any(|it| it.id == entry.resource.id);
         for entry in (self.entries.iter_mut()).filter(|entry| !entry.is_open() && is_meant(entry)) {
             (entry.state, entry.reason) = (EntryState::Unverified, String::new());
+            entry.forgotten = false;
         }
     }
 
@@ -252,7 +262,7 @@ impl Record {
     }
 
     pub fn apply(&mut self, findings: &Findings) {
-        for entry in &mut self.entries {
+        for entry in self.entries.iter_mut().filter(|it| !it.forgotten) {
             let (state, reason) = match findings.verdict(&entry.resource.id) {
                 None => continue,
                 Some(Verdict::Absent(_) | Verdict::Searched) => (EntryState::Closed, ""),
@@ -272,6 +282,13 @@ impl Record {
                 Some(Verdict::Shared) => (EntryState::Present, "other machines still use it"),
                 Some(Verdict::Deletable) => (EntryState::Present, "it has not been deleted yet"),
                 Some(Verdict::Present(reason)) => (EntryState::Present, reason.as_str()),
+                // The zone may be out of our reach, and the guest says that it deleted the record.
+                Some(Verdict::Unknown(_))
+                    if self.guest_cleaned && entry.resource.role == Role::Wildcard =>
+                {
+                    entry.close_on_report();
+                    continue;
+                }
                 // Not knowing now does not undo what another run has proved.
                 Some(Verdict::Unknown(_)) if !entry.is_open() => continue,
                 Some(Verdict::Unknown(reason)) => (EntryState::Unverified, reason.as_str()),

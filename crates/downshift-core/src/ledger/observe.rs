@@ -79,9 +79,6 @@ impl Record {
             .is_some()
         {
             self.guest_cleaned = true;
-            let open = self.entries.iter_mut().filter(|entry| entry.is_open());
-            open.filter(|entry| entry.resource.role == Role::Wildcard)
-                .for_each(Entry::close_on_report);
         }
         if trusts_provider {
             self.take_word_of(object);
@@ -159,7 +156,7 @@ impl Record {
             .is_some();
         for entry in self.entries.iter_mut().filter(|entry| entry.is_open()) {
             let reported = match entry.resource.role {
-                role if role.is_of_the_guest() => guest_is_clean,
+                role if role.is_of_the_guest() || role == Role::Wildcard => guest_is_clean,
                 _ if entry.resource.id.aws().is_some() => {
                     aws::reported_deleted(object, &entry.resource)
                 }

@@ -62,6 +62,8 @@ pub enum Spec {
         cluster_name: String,
         boot_cache: Option<Box<BootCache>>,
         paused_until: Option<String>,
+        /// The ids of the AWS security groups that it names.
+        security_groups: Box<[String]>,
     },
     Namespace {
         phase: String,

@@ -171,6 +171,11 @@ fn spec(object: &Object, value: &Value) -> Spec {
             cluster_name: text(&spec["clusterName"]),
             boot_cache: boot_cache(&status["platform"]["kubeVirt"]),
             paused_until: some_text(&spec["pausedUntil"]),
+            security_groups: (spec["platform"]["aws"]["securityGroups"].as_array())
+                .into_iter()
+                .flatten()
+                .filter_map(|group| some_text(&group["id"]))
+                .collect(),
         },
         (Layer::Namespace, _) => Spec::Namespace {
             phase: text(&status["phase"]),

@@ -71,12 +71,15 @@ fn registry_storage(cluster: &Identity) -> Option<String> {
 
 /// What the clean-up is to delete, if the cluster opted in to it.
 pub(crate) fn resources(view: &View) -> Vec<Resource> {
-    let cluster = view.cluster;
+    match view.opted_in_to_guest_cleanup() {
+        true => made_by(view.cluster),
+        false => Vec::new(),
+    }
+}
+
+pub(crate) fn made_by(cluster: &Identity) -> Vec<Resource> {
     // With no infraID the operator has made nothing.
-    if cluster.platform == Platform::Azure
-        || cluster.infra_id.is_empty()
-        || !view.opted_in_to_guest_cleanup()
-    {
+    if cluster.platform == Platform::Azure || cluster.infra_id.is_empty() {
         return Vec::new();
     }
     // Ledgers already hold this id, so its words must not change.

@@ -72,25 +72,7 @@ fn repair(situation: &Situation, judge: &Judge, blocker: &Blocker, cause: &Cause
             Err("skipping a drain needs --skip-drain".to_owned())
         }
         (_, Obstacle::NodeStep(node_step)) => Ok(skip(Rung::Repair, blocker, node_step)),
-        (CauseCode::Paused, _) => match view
-            .objects()
-            .find(|object| object.reference() == cause.object)
-        {
-            Some(object) if object.spec == (Spec::CapiCluster { paused: true }) => {
-                if view.is_live() {
-                    return Err(
-                        "the whole cluster is paused, and it is not being deleted".to_owned()
-                    );
-                }
-                step(object, format!("unpause {object}"), Change::UnpauseCluster)
-            }
-            Some(object) => step(
-                object,
-                format!("unpause {object}"),
-                Change::RemoveAnnotation(names::PAUSED.to_owned()),
-            ),
-            None => nothing(),
-        },
+        (CauseCode::Paused, _) => unpause(situation, cause),
         _ if view.is_live() => Err("the cluster is not being deleted".to_owned()),
         (CauseCode::ProviderGated, _) => lift_gate(situation, judge),
         (CauseCode::HookPending, Obstacle::Hook(hook)) if hook.ends_with("/agentmachine") => {
@@ -130,6 +112,22 @@ fn repair(situation: &Situation, judge: &Judge, blocker: &Blocker, cause: &Cause
     }
 }
 
+fn unpause(situation: &Situation, cause: &Cause) -> Attempt {
+    let view = situation.view;
+    let object = view.objects().find(|it| it.reference() == cause.object);
+    let object = object.ok_or("nothing that can be undone holds it")?;
+    let change = match object.spec {
+        Spec::CapiCluster { paused: true } if view.is_live() => {
+            return Err("the whole cluster is paused, and it is not being deleted".to_owned());
+        }
+        Spec::CapiCluster { paused: true } => Change::UnpauseCluster,
+        _ => Change::RemoveAnnotation(names::PAUSED.to_owned()),
+    };
+    situation.may_wake_provider()?;
+    let summary = format!("unpause {object}");
+    Ok(Step::write(Rung::Repair, object, summary, change))
+}
+
 fn is_terminating(situation: &Situation) -> bool {
     situation
         .view
@@ -155,10 +153,7 @@ fn lift_gate(situation: &Situation, judge: &Judge) -> Attempt {
     if deployment.is_deleting() || is_terminating(situation) {
         return Err(format!("{deployment} is being deleted"));
     }
-    // The provider proves nothing: it would delete what downshift itself refuses to.
-    if let Some(twin) = view.twin() {
-        return Err(format!("{twin} has the same infraID"));
-    }
+    situation.may_wake_provider()?;
     if situation.no_cloud.is_none() {
         if doomed_home(situation).is_some() {
             return Err("the resource group is to be deleted anyway".to_owned());

@@ -100,6 +100,24 @@ impl Situation<'_, '_> {
         (self.policy.ceiling == Rung::Force).then_some(at)
     }
 
+    /// Whether the provider may be set to work. It proves nothing, so it would delete machines that
+    /// downshift itself refuses to.
+    fn may_wake_provider(&self) -> Result<(), String> {
+        match self.view.twin() {
+            Some(twin) => Err(format!("{twin} has the same infraID")),
+            None => self.knows_its_machines(),
+        }
+    }
+
+    fn knows_its_machines(&self) -> Result<(), String> {
+        match &self.findings.doubt {
+            Some(why) => Err(format!(
+                "another copy of the cluster may have its machines: {why}; --override-hold goes on regardless"
+            )),
+            None => Ok(()),
+        }
+    }
+
     fn is_forcing(&self) -> bool {
         self.force_at().is_some_and(|at| at <= self.clock.now)
     }
@@ -228,6 +246,14 @@ fn opening(situation: &Situation) -> Option<Step> {
         return Some(Step::new(Rung::Repair, namespace, summary, Some(action)));
     }
     let (destroy, cluster) = (situation.policy.destroy?, view.hosted_cluster?);
+    if let (false, Err(why)) = (cluster.is_deleting(), situation.knows_its_machines()) {
+        let summary = format!("wait for the cloud to list the machines of {cluster}");
+        return Some(Step {
+            passed_over: vec![(Rung::Finish, why)],
+            blocked: true,
+            ..Step::new(Rung::Wait, cluster.reference(), summary, None)
+        });
+    }
     let (summary, change) = if destroy.guest_cleanup
         && cluster.annotation(names::CLEANUP_CLOUD_RESOURCES) != Some("true")
     {

@@ -68,6 +68,8 @@ pub struct Findings {
     groups: Vec<CloudId>,
     /// The data in each group that was proved to be the cluster's.
     data: BTreeMap<CloudId, Vec<CloudId>>,
+    /// See [`Survey::doubt`](super::Survey::doubt).
+    pub doubt: Option<String>,
 }
 
 impl Findings {

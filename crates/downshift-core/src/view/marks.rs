@@ -71,12 +71,16 @@ impl<'a> View<'a> {
     pub fn held_by(&self, holds: &[Hold]) -> Option<Held> {
         let stopped = holds.iter().any(|hold| hold.kind == HoldKind::Migration);
         let control_plane = self.control_plane().filter(|_| stopped);
+        // A deleting cluster's provider removes the machines as soon as it runs again.
+        let machine = (self.layer(Layer::ProviderMachine).iter())
+            .find(|it| stopped && self.is_live() && !it.is_deleting());
         let signs: Vec<_> = holds.iter().map(|hold| hold.sign.as_str()).collect();
         Some(Held {
             note: HoldNote {
                 kind: holds.iter().map(|hold| hold.kind).max()?,
                 stopped,
                 control_plane: control_plane.map(|it| it.uid.clone()),
+                machine: machine.map(|it| it.uid.clone()),
             },
             signs: signs.join(", "),
         })

@@ -64,17 +64,19 @@ const PRIVATE_CONNECT_ADDRESS: &str = "10.0.0.77";
 /// The ids' sources, in kubernetes-sigs/cluster-api-provider-NAME but for Agent's:
 /// - gcp: `cloud/providerid/providerid.go`.
 /// - kubevirt: `pkg/kubevirt/machine.go`.
-/// - openstack: `controllers/openstackmachine_controller.go`, for the scheme only.
-/// - ibmcloud: `pkg/cloud/scope/powervs/powervs_machine.go`, whose scheme is `ibmpowervs`.
+/// - openstack: `controllers/openstackmachine_controller.go`.
+/// - ibmcloud: `pkg/cloud/scope/powervs/powervs_machine.go`.
 /// - openshift/cluster-api-provider-agent `controllers/agentmachine_controller.go`.
-///
-/// The real ids of the last three end in an instance's id or an Agent's name, not the machine's.
 pub(super) fn imagine(layout: &mut Layout) {
     let platform = layout.spec.platform;
     for machine in &mut layout.machines {
         let name = &machine.name;
+        let uuid = uuid::Uuid::new_v5(&layout.cluster_id, name.as_bytes());
         let id = match platform {
             Platform::Gcp => format!("gce://project/us-east1-b/{name}"),
+            Platform::OpenStack => format!("openstack://region/{uuid}"),
+            Platform::PowerVs => format!("ibmpowervs://us-south/dal10/workspace/{uuid}"),
+            Platform::Agent => format!("agent://{uuid}"),
             _ => format!("{}://{name}", platform.name().to_lowercase()),
         };
         let asset = match platform {
@@ -90,11 +92,10 @@ pub(super) fn imagine(layout: &mut Layout) {
     }
     if platform == Platform::Gcp && layout.spec.private_link {
         // The form is from openshift/hypershift
-        // `hypershift-operator/controllers/platform/gcp/privateserviceconnect_controller.go`, where
-        // the name is `psc-{clusterID}`.
+        // `hypershift-operator/controllers/platform/gcp/privateserviceconnect_controller.go`.
         let attachment = format!(
-            "projects/management/regions/us-east1/serviceAttachments/{}",
-            layout.infra_id
+            "projects/management/regions/us-east1/serviceAttachments/psc-{}",
+            layout.cluster_id
         );
         layout.assets.extend(
             [

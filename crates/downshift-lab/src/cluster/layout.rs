@@ -304,7 +304,7 @@ impl Layout {
     }
 
     /// The client id of a component's identity.
-    pub(crate) fn client_id(&self, component: &str) -> String {
+    pub fn client_id(&self, component: &str) -> String {
         let id = match self
             .spec
             .ingress_identity

@@ -68,7 +68,7 @@ impl Manifests<'_> {
 
     /// `reconcileHostedControlPlane` and `reconcileHostedControlPlaneAnnotations` in the operator.
     pub fn hosted_control_plane(&self, cluster: &Value) -> Value {
-        let mut metadata = self.cluster_metadata(&self.layout.name, &[HYPERSHIFT_FINALIZER]);
+        let mut metadata = self.adopted_metadata(&self.layout.name, &[HYPERSHIFT_FINALIZER]);
         if !cluster.is_null() {
             metadata["ownerReferences"] = owned_by(cluster);
         }
@@ -211,15 +211,19 @@ impl Manifests<'_> {
         })
     }
 
-    /// The label is from kubernetes-sigs/cluster-api
-    /// `core/reconcilers/cluster/cluster_controller_phases.go`, which puts it on the control plane
-    /// and the provider's cluster. No source has it on the other objects that get it here.
     pub fn cluster_metadata(&self, name: &str, finalizers: &[&str]) -> Value {
         json!({
             "namespace": self.layout.control_plane_namespace, "name": name, "finalizers": finalizers,
-            "labels": {CLUSTER_NAME_LABEL: self.layout.infra_id},
             "annotations": {CLUSTER_ANNOTATION: self.layout.qualified_name()},
         })
+    }
+
+    /// kubernetes-sigs/cluster-api `core/reconcilers/cluster/cluster_controller_phases.go` labels
+    /// the control plane and the provider's cluster.
+    pub fn adopted_metadata(&self, name: &str, finalizers: &[&str]) -> Value {
+        let mut metadata = self.cluster_metadata(name, finalizers);
+        metadata["labels"] = json!({CLUSTER_NAME_LABEL: self.layout.infra_id});
+        metadata
     }
 
     /// The annotation is set in `hypershift-operator/controllers/nodepool/capi.go`, and the labels
@@ -263,7 +267,7 @@ impl Manifests<'_> {
     /// `hypershift-operator/controllers/hostedcluster/internal/platform/azure/azure.go`.
     pub fn azure_cluster(&self, cluster: &Value) -> Value {
         let layout = self.layout;
-        let mut metadata = self.cluster_metadata(&layout.name, &[]);
+        let mut metadata = self.adopted_metadata(&layout.name, &[]);
         metadata["ownerReferences"] = owned_by(cluster);
         metadata["annotations"]["cluster.x-k8s.io/managed-by"] = json!("external");
         json!({"metadata": metadata, "spec": {

@@ -143,7 +143,7 @@ impl Manifests<'_> {
     }
 
     pub fn other_provider_cluster(&self, cluster: &Value) -> Value {
-        let mut metadata = self.cluster_metadata(&self.layout.name, &[]);
+        let mut metadata = self.adopted_metadata(&self.layout.name, &[]);
         metadata["ownerReferences"] = owned_by(cluster);
         let spec = match self.layout.spec.platform {
             // `reconcileAWSCluster` in hypershift-operator/controllers/hostedcluster/internal/platform/aws/aws.go.

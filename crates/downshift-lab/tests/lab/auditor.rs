@@ -340,9 +340,9 @@ fn forcing_from_the_leaves_up_with_guarded_writes_is_clean() {
         .audit([&cluster])
         .leaks(&json!({"leaks": leaks}))
         .report();
-    // Three for the machine, three for the guest, the link service, and nine around the endpoint.
+    // Three for the machine, two for the guest (its volume may stay), the link service, and nine around the endpoint.
     assert_eq!(
         (report.assert_clean().gone, report.survivors.len()),
-        (1, 16)
+        (1, 15)
     );
 }

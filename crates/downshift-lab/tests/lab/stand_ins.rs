@@ -192,7 +192,8 @@ fn guest_cleanup_with_a_dead_guest_gives_up_and_leaks() {
     });
     cluster.let_pass(ELEVEN_MINUTES);
     cluster.wait_until_gone();
-    assert_eq!(scene.audit([&cluster]).report().survivors.len(), 3);
+    // The address and the registry. Nobody asked for the volume to go.
+    assert_eq!(scene.audit([&cluster]).report().survivors.len(), 2);
 }
 
 #[test]

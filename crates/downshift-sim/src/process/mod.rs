@@ -157,8 +157,8 @@ impl Process {
                     .as_ref()
                     .and(Some(first.infra_id));
                 let mut found = find(&engine, &records, &name, infra_id);
-                // With no record to say otherwise, `destroy` means whichever cluster has the name.
-                found.retain(|it| !records.is_empty() || it.infra_id == first.infra_id);
+                // The command line refuses a cluster whose infraID is not the one asked for.
+                found.retain(|it| it.infra_id == first.infra_id);
                 // The command line asks for `--infra-id` if nothing says where the cluster ran.
                 if matches!(&found[..], [it] if it.platform == Platform::Unknown) {
                     found = vec![described(first)];

@@ -229,6 +229,7 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
             .held(HYPERSHIFT)
             .under("HostedCluster", name)
             .with(Spec::NodePool {
+                security_groups: Box::default(),
                 boot_cache: None,
                 paused_until: None,
                 cluster_name: name.to_owned(),

@@ -125,7 +125,15 @@ impl Attempt {
                 self.journal.warn_once(cluster, "ResourcesLeaked", &message);
             }
             Ending::Skipped => self.journal.warn_once(cluster, "LeftAlone", detail),
-            Ending::Gone => tracing::info!(cluster = %cluster.name, "gone, and nothing is left"),
+            Ending::Gone if outcome.kept.is_empty() => {
+                tracing::info!(cluster = %cluster.name, "gone, and nothing is left");
+            }
+            Ending::Gone => {
+                for kept in &outcome.kept {
+                    tracing::info!(cluster = %cluster.name, resource = %kept.resource, reason = kept.reason, "kept");
+                }
+                tracing::info!(cluster = %cluster.name, "gone");
+            }
             _ => tracing::info!(cluster = %cluster.name, detail, "{}", ending.words()),
         }
         controller.metrics.count_run(ending);

@@ -88,7 +88,10 @@ impl Estate {
     pub fn configure(&self, engine: &Engine, args: &SweepArgs) {
         engine.configure(|options| {
             options.kept_groups.clone_from(&args.keep_group);
-            options.other_contexts = self.sites.len() - 1;
+            let others = self.sites[1..].iter().map(|it| &it.kube);
+            let with_ledger =
+                |kube: &Kube| (kube.clone(), Ledger::new(kube, engine.ledger.namespace()));
+            options.other_contexts = others.map(with_ledger).collect();
         });
     }
 

@@ -31,7 +31,6 @@ pub async fn settle(
             Some(Ok(read)) => read,
             unread => return (Vec::new(), unread.and_then(Result::err)),
         };
-        engine.configure(|options| options.elsewhere.clone_from(&rivals));
         let how = &Settling {
             dry_run,
             rivals: &rivals,

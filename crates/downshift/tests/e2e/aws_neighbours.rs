@@ -6,10 +6,11 @@ use downshift_lab::{
     AssetKind, AwsFault, Cluster, ClusterSpec, Launch, Platform, Scene, wait_until,
 };
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 
 use crate::aws::{creds, doomed, id_of, left, torn_down, unstick_late, watch};
 use crate::downshift;
-use crate::support::{assert_refused, leaked, part};
+use crate::support::{leaked, part};
 
 fn instances(cluster: &Cluster) -> Vec<String> {
     let instances = cluster
@@ -122,11 +123,41 @@ fn a_node_that_is_older_than_its_cluster_holds_it_until_that_is_overridden() {
     let running = || nodes.iter().filter(|id| scene.runs_in_aws(id)).count();
 
     let line = format!("unstick copy -n {{ns}} {}", creds(&scene));
-    assert_refused(&downshift(&scene).run(&line), &["--override-hold"]);
+    let held = downshift(&scene).run(&line);
+    assert!(
+        held.assert_code(1).stdout.contains("--override-hold"),
+        "{held}"
+    );
     assert_eq!(running(), nodes.len());
 
     let outcome = watch(&scene, &format!("{line} --override-hold"), &[&cluster]).wait();
     assert_eq!(running(), 0, "{outcome}");
+}
+
+#[test]
+fn a_security_group_that_another_pool_names_and_what_the_guest_made_are_reported_as_kept() {
+    let scene = Scene::new();
+    let lender = scene.create(doomed("lender").machines(1));
+    let borrower = scene.create(ClusterSpec::new("borrower").on(Platform::Aws).machines(0));
+    let group = id_of(&lender, AssetKind::SecurityGroup);
+    let named = json!({"spec": {"platform": {"aws": {"securityGroups": [{"id": group}]}}}});
+    scene.patch(&borrower.node_pool(0), named);
+
+    let line = format!("unstick lender -n {{ns}} -o json {}", creds(&scene));
+    let outcome = watch(&scene, &line, &[&lender]).wait();
+    let kept = part(outcome.assert_code(0), "lender")["kept"].to_string();
+    assert!(
+        left(&lender).contains(&AssetKind::SecurityGroup),
+        "{outcome}"
+    );
+    for words in [
+        group,
+        "borrower-workers",
+        "load balancers and volumes",
+        "bucket",
+    ] {
+        assert!(kept.contains(words), "{words}: {kept}");
+    }
 }
 
 #[test]

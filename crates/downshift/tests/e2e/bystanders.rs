@@ -236,6 +236,7 @@ fn a_namespace_that_only_has_the_right_name_is_not_the_clusters() {
     let scene = Scene::new();
     let name = format!("{}-monitoring", scene.namespace());
     scene.apply(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } }));
+    scene.azure().add(Resource::group(downshift_lab::DNS_GROUP));
     let outcome = downshift(&scene).run(&format!(
         "{} --infra-id monitoring-abcde --force --cluster-grace-period 0s",
         destroy("monitoring")

@@ -1,7 +1,9 @@
 //! The guest's volumes, snapshots and file shares are the customer's.
 
 use downshift_lab::emulator::Resource;
-use downshift_lab::{Cluster, ClusterSpec, Purpose, Scene};
+use downshift_lab::{
+    Cluster, ClusterSpec, Kind, Object, Platform, Purpose, Scene, StandIn, names, wait_until,
+};
 use serde_json::{Value, json};
 
 use crate::downshift;
@@ -24,7 +26,7 @@ fn sorted(mut ids: Vec<String>) -> Vec<String> {
 #[test]
 fn data_stays_in_the_ledger_until_the_flag_and_a_backup_stays_even_then() {
     let scene = Scene::new();
-    let spec = deadlocked("shop")
+    let spec = deadlocked("backed-up")
         .machines(1)
         .backup_and_file_share()
         .dns_records();
@@ -34,7 +36,9 @@ fn data_stays_in_the_ledger_until_the_flag_and_a_backup_stays_even_then() {
 
     let plan = downshift(&scene).run(&format!("{UNSTICK_ALL} --dry-run -o json"));
     assert_eq!(
-        part(&plan, "shop")["leftByForce"].as_array().map(Vec::len),
+        part(&plan, "backed-up")["leftByForce"]
+            .as_array()
+            .map(Vec::len),
         Some(3),
         "{plan}"
     );
@@ -89,6 +93,75 @@ fn in_a_customers_group_only_a_volume_that_a_machine_had_is_deleted() {
         "{outcome}"
     );
     assert_eq!(neighbour.surviving(|it| *it == Purpose::Guest).len(), 1);
+}
+
+#[test]
+fn a_housemates_volume_does_not_become_the_clusters_once_the_housemate_has_gone() {
+    let scene = Scene::new();
+    let cluster = scene.create(deadlocked("shop").machines(0).cleanup_opt_in());
+    let housemate = ClusterSpec::new("blog").customer_group(&cluster.main_group);
+    let housemate = scene.create(housemate.machines(0).retained_volume());
+    let volume = data(&housemate);
+    downshift(&scene).run(UNSTICK_ALL).assert_code(3);
+    housemate.delete();
+    housemate.wait_until_gone();
+
+    let outcome = downshift(&scene).run(&format!("{SETTLE} --delete-guest-data"));
+    outcome.assert_code(3);
+    assert_eq!((data(&housemate), leaked(&scene)), (volume.clone(), volume));
+}
+
+#[test]
+fn a_run_in_progress_does_not_reopen_what_was_forgotten() {
+    let scene = Scene::new();
+    let spec = deadlocked("shop")
+        .machines(0)
+        .retained_volume()
+        .cleanup_opt_in();
+    let cluster = scene.create(spec.annotation(names::GRACE_PERIOD_ANNOTATION, "1h"));
+    let running = downshift(&scene).spawn(UNSTICK_ALL);
+    scene.wait_until_absent(&cluster.namespace_object());
+    let volume = data(&cluster);
+    wait_until("its entry", || leaked(&scene) == volume);
+    downshift(&scene)
+        .run(&format!("leaks forget {}", volume[0]))
+        .assert_code(0);
+
+    let release = json!({"metadata": {"annotations": {names::GRACE_PERIOD_ANNOTATION: null}}});
+    scene.patch(&cluster.hosted_cluster(), release);
+    running.wait().assert_code(0);
+    assert_eq!((data(&cluster), leaked(&scene)), (volume, Vec::new()));
+}
+
+/// kubevirt/csi-driver `pkg/service/controller.go` names a DataVolume, and so its claim, after the
+/// guest's volume.
+#[test]
+fn on_kubevirt_the_namespace_that_holds_the_guests_volumes_needs_the_flag() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("shop").on(Platform::KubeVirt).machines(0));
+    let metadata = json!({"namespace": cluster.control_plane_namespace, "name": "pvc-1"});
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    scene.apply(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}));
+    cluster.switch_off(StandIn::Operator);
+    cluster.delete();
+
+    let line = "unstick shop -n {ns} --stall-after 1s";
+    let outcome = downshift(&scene).run(line);
+    assert!(
+        outcome.assert_code(1).stdout.contains("volumes pvc-1"),
+        "{outcome}"
+    );
+    assert!(
+        !scene
+            .get(&cluster.namespace_object())
+            .unwrap()
+            .is_deleting()
+    );
+    // No controller here lifts the claim's protection.
+    scene.strip_finalizers(&cluster.object(Kind::PERSISTENT_VOLUME_CLAIM, "pvc-1"));
+    let outcome = downshift(&scene).run(&format!("{line} --delete-guest-data"));
+    assert_cleared(&scene, &outcome, [&cluster]);
 }
 
 #[test]
@@ -204,32 +277,4 @@ fn a_version_1_ledger_opens_whole_and_its_volume_needs_the_flag_too() {
         .run(&format!("{SETTLE} --delete-guest-data"))
         .assert_code(0);
     assert_eq!((existing().len(), leaked(&scene).len()), (0, 0));
-}
-
-#[test]
-fn capture_v1() {
-    let scene = Scene::new();
-    scene.create(
-        deadlocked("old")
-            .infra_id("old-x7k2p")
-            .machines(1)
-            .guest_resources()
-            .cleanup_opt_in(),
-    );
-    scene.azure().inject(
-        downshift_lab::emulator::When::delete("/"),
-        downshift_lab::emulator::ArmError::AuthorizationFailed,
-    );
-    scene
-        .product("/tmp/basebin/downshift")
-        .run(&format!("{UNSTICK_ALL} --cluster-grace-period 1s --force"))
-        .assert_code(3);
-    let maps = scene.list(downshift_lab::Kind::CONFIG_MAP, scene.ledger_namespace());
-    std::fs::write(
-        "/tmp/v1.json",
-        serde_json::to_string(&maps)
-            .unwrap()
-            .replace(scene.azure().id(), "SUBSCRIPTION"),
-    )
-    .unwrap();
 }

@@ -51,7 +51,7 @@ fn a_healthy_cluster_goes_with_its_groups_roles_secrets_and_records() {
         .filter(|request| request.path.to_lowercase().contains("roleassignments"));
     assert_eq!(
         on_roles.map(|request| request.method).collect::<Vec<_>>(),
-        [Method::DELETE],
+        [Method::GET, Method::DELETE],
         "the others go with their groups"
     );
     let bodies: Vec<_> = scene
@@ -96,10 +96,12 @@ fn a_customers_group_goes_only_if_it_is_named_and_no_other_cluster_uses_it() {
     .map(|(name, flags)| downshift(&scene).spawn(&format!("{} {flags}", destroy(name))));
     let outcomes = runs.map(|running| running.wait());
 
-    outcomes
-        .iter()
-        .for_each(|outcome| _ = outcome.assert_code(0));
-    assert_cleared(&scene, &outcomes[2], &clusters);
+    // In a group that stays, a volume that no machine had is only possibly the cluster's.
+    for (outcome, code) in outcomes.iter().zip([3, 0, 3]) {
+        outcome.assert_code(code);
+    }
+    assert_eq!(audit(&scene, &outcomes[2], &clusters).gone, 3);
+    assert!(leaked(&scene).iter().all(|id| id.contains("/disks/pvc-")));
     let exists = |group| scene.azure().exists(&scene.azure().group_id(group));
     assert_eq!(
         ["first", "second", "third"].map(exists),

@@ -31,15 +31,15 @@ fn assert_record_went_first(scene: &Scene, cluster: &Cluster) {
 #[test]
 fn the_wildcard_goes_before_its_address_or_its_group() {
     let scene = Scene::new();
-    let unstuck = scene.create(serving("unstuck").cleanup_opt_in());
+    let unstuck = scene.create(serving("routed").cleanup_opt_in());
     let outcome = downshift(&scene).run(UNSTICK_ALL);
     assert_record_went_first(&scene, &unstuck);
     assert_cleared(&scene, &outcome, [&unstuck]);
 
-    let destroyed = scene.create(serving("destroyed"));
+    let destroyed = scene.create(serving("grouped"));
     let outcome = downshift(&scene).run(&format!(
         "{} --destroy-cloud-resources=false",
-        destroy("destroyed")
+        destroy("grouped")
     ));
     assert_record_went_first(&scene, &destroyed);
     assert_cleared(&scene, &outcome, [&unstuck, &destroyed]);
@@ -49,9 +49,9 @@ fn the_wildcard_goes_before_its_address_or_its_group() {
 fn a_wildcard_that_points_elsewhere_or_cannot_be_deleted_is_in_the_ledger() {
     let scene = Scene::new();
     let clusters = scene.create_all([
-        serving("moved").cleanup_opt_in(),
-        serving("denied").cleanup_opt_in(),
-        ClusterSpec::new("late")
+        serving("repointed").cleanup_opt_in(),
+        serving("locked-in").cleanup_opt_in(),
+        ClusterSpec::new("unseen-address")
             .machines(1)
             .dns_records()
             .cleanup_opt_in()
@@ -63,15 +63,16 @@ fn a_wildcard_that_points_elsewhere_or_cannot_be_deleted_is_in_the_ledger() {
     scene
         .azure()
         .rewrite(&moved, |it| it.property("ARecords", elsewhere));
-    let denial = scene
-        .azure()
-        .inject(When::delete("apps.denied"), ArmError::AuthorizationFailed);
+    let denial = scene.azure().inject(
+        When::delete("apps.locked-in"),
+        ArmError::AuthorizationFailed,
+    );
 
     let outcome = downshift(&scene).run(UNSTICK_ALL);
     audit(&scene, outcome.assert_code(3), &clusters);
     assert_eq!(
         leaked(&scene),
-        [&denied, &late, &moved].map(|id| id.to_lowercase())
+        [&denied, &moved, &late].map(|id| id.to_lowercase())
     );
 
     // The ledger remembers the address that has gone since.
@@ -79,12 +80,14 @@ fn a_wildcard_that_points_elsewhere_or_cannot_be_deleted_is_in_the_ledger() {
     downshift(&scene)
         .run("leaks settle --azure-creds {creds}")
         .assert_code(3);
-    assert_eq!(leaked(&scene), [&late, &moved].map(|id| id.to_lowercase()));
+    assert_eq!(leaked(&scene), [&moved, &late].map(|id| id.to_lowercase()));
 
     // Naming the zone vouches for a record whose address was never seen, but not for one that was moved.
     let in_zone = |name| format!("{} --dns-zone {DNS_GROUP}/{DNS_ZONE}", destroy(name));
-    downshift(&scene).run(&in_zone("late")).assert_code(0);
-    downshift(&scene).run(&in_zone("moved")).assert_code(3);
+    downshift(&scene)
+        .run(&in_zone("unseen-address"))
+        .assert_code(0);
+    downshift(&scene).run(&in_zone("repointed")).assert_code(3);
     assert_eq!(
         [&denied, &late, &moved].map(|id| scene.azure().exists(id)),
         [false, false, true]
@@ -94,25 +97,25 @@ fn a_wildcard_that_points_elsewhere_or_cannot_be_deleted_is_in_the_ledger() {
 #[test]
 fn a_name_alone_does_not_make_a_record_the_clusters() {
     let scene = Scene::new();
-    let cluster = scene.create(ClusterSpec::new("shop").machines(0));
+    let cluster = scene.create(ClusterSpec::new("lone").machines(0));
     let zone = cluster.public_zone_id();
     let api = scene.azure().add(Resource::record(
         &zone,
-        "api-shop",
+        "api-lone",
         Record::A("203.0.113.9"),
     ));
-    let theirs = Resource::record(&zone, "*.apps.shop", Record::A("203.0.113.9"));
+    let theirs = Resource::record(&zone, "*.apps.lone", Record::A("203.0.113.9"));
     let theirs = scene
         .azure()
-        .add(theirs.tag("kubernetes.io_cluster.shop-other", "owned"));
+        .add(theirs.tag("kubernetes.io_cluster.lone-other", "owned"));
 
     let outcome = downshift(&scene).run(&format!(
         "{} --dns-zone {DNS_GROUP}/{DNS_ZONE} -o json",
-        destroy("shop")
+        destroy("lone")
     ));
     assert_cleared(&scene, &outcome, [&cluster]);
     assert!(
-        is_kept(&outcome, "shop", &api) && is_kept(&outcome, "shop", &theirs),
+        is_kept(&outcome, "lone", &api) && is_kept(&outcome, "lone", &theirs),
         "{outcome}"
     );
 }
@@ -145,4 +148,33 @@ fn a_sweep_takes_the_wildcard_first_names_the_data_and_spares_a_live_clusters_zo
             .contains(&volume),
         "{outcome}"
     );
+}
+
+#[test]
+fn the_wildcard_goes_first_even_if_only_flags_tell_of_the_cluster() {
+    let scene = Scene::new();
+    let cluster = scene.create(
+        ClusterSpec::new("flags-only")
+            .machines(0)
+            .dns_records()
+            .deleting(),
+    );
+    cluster.wait_until_gone();
+    let line = format!("{} --infra-id {}", destroy("flags-only"), cluster.infra_id);
+    downshift(&scene).run(&line).assert_code(0);
+    assert_record_went_first(&scene, &cluster);
+}
+
+#[test]
+fn a_wildcard_that_a_successful_clean_up_left_is_in_the_ledger() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("by-hand").machines(0).cleanup_opt_in());
+    let by_hand = Resource::record(
+        &cluster.public_zone_id(),
+        "*.apps.by-hand",
+        Record::A("203.0.113.9"),
+    );
+    let by_hand = scene.azure().add(by_hand);
+    downshift(&scene).run(&destroy("by-hand")).assert_code(3);
+    assert_eq!(leaked(&scene), [by_hand.to_lowercase()]);
 }

@@ -163,9 +163,9 @@ fn a_leaked_volume_goes_in_the_same_run_as_the_machine_that_holds_it() {
     // Long enough for the volume to be asked about while its machine is still there.
     (scene.azure()).configure(|settings| settings.latency.vm = Duration::from_secs(1));
     downshift(&scene)
-        .run(&format!("{SETTLE} settled"))
+        .run(&format!("{SETTLE} settled --delete-guest-data"))
         .assert_code(0);
-    let outcome = downshift(&scene).run(UNSTICK_ALL);
+    let outcome = downshift(&scene).run(&format!("{UNSTICK_ALL} --delete-guest-data"));
     assert_cleared(&scene, &outcome, &clusters);
 }
 
@@ -191,7 +191,8 @@ fn what_a_search_finds_is_recorded_even_while_another_context_claims_it() {
         downshift_with(&scene, &far).run(&format!("{SETTLE} --context lab --context far"));
     assert!(contested.assert_code(3).stdout.contains("claims it"));
     assert_eq!(scene.counts().cloud_deletes, 0);
-    assert_cleared(&scene, &downshift(&scene).run(SETTLE), [&cluster]);
+    let outcome = downshift(&scene).run(&format!("{SETTLE} --delete-guest-data"));
+    assert_cleared(&scene, &outcome, [&cluster]);
 }
 
 #[test]

@@ -61,18 +61,3 @@ fn a_destroy_that_is_run_again_does_not_take_what_an_earlier_clusters_spared() {
     run("--infra-id again-old01").assert_code(0);
     assert_eq!(old.surviving(|_| true), [""; 0]);
 }
-
-#[test]
-fn an_infra_id_that_the_hosted_cluster_overrules_is_pointed_out() {
-    let scene = Scene::new();
-    let cluster = scene.create(ClusterSpec::new("current").machines(0));
-    let command = format!("{} --dry-run --infra-id", destroy("current"));
-    let warns = |infra_id: &str| {
-        let outcome = downshift(&scene).run(&format!("{command} {infra_id}"));
-        outcome
-            .assert_code(0)
-            .stderr
-            .contains("wins over --infra-id")
-    };
-    assert!(warns("current-past1") && !warns(&cluster.infra_id));
-}

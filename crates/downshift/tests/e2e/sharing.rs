@@ -1,7 +1,7 @@
 //! What a cluster made and another still uses, and groups that downshift does not delete.
 
-use downshift_lab::emulator::{LockLevel, Resource};
-use downshift_lab::{Cluster, ClusterSpec, DNS_GROUP, Scene};
+use downshift_lab::emulator::{ArmError, LockLevel, Resource, When};
+use downshift_lab::{Cluster, ClusterSpec, DNS_GROUP, Incident, Object, Scene, wait_until};
 
 use crate::downshift;
 use crate::support::*;
@@ -44,7 +44,7 @@ fn a_shared_role_stays_for_its_other_user_and_goes_with_the_last() {
 #[test]
 fn a_sweep_leaves_a_shared_role_which_is_a_leak_once_its_last_user_has_gone() {
     let scene = Scene::new();
-    let name = "upgrade-0123456789";
+    let name = "upgrade-b123456789";
     let first = scene.create(
         with_shared_identity(name)
             .infra_id(name)
@@ -161,12 +161,82 @@ fn a_cluster_whose_machines_are_older_than_it_is_held() {
     );
     assert_nothing_changed(&scene);
 
-    restored.suffer(downshift_lab::Incident::VaultDeleted);
+    restored.suffer(Incident::VaultDeleted);
     restored.delete();
     let outcome = downshift(&scene).run(&format!("{UNSTICK_ALL} -o json"));
     assert_eq!(part(&outcome, "restored")["result"], "Skipped");
     assert!(scene.azure().exists(vm));
 
-    let outcome = downshift(&scene).run(&format!("{UNSTICK_ALL} --override-hold"));
+    let outcome = downshift(&scene).run(&format!("{} --override-hold", destroy("restored")));
     assert_cleared(&scene, &outcome, [&restored]);
+}
+
+#[test]
+fn no_provider_is_set_to_work_until_the_cloud_has_listed_the_machines() {
+    let scene = Scene::new();
+    let live = scene.create(ClusterSpec::new("live").machines(1));
+    let paused = ClusterSpec::new("paused").incident(Incident::Paused);
+    let paused = scene.create(paused.machines(1).deleting());
+    let outage = (scene.azure()).inject(When::list("/resources"), ArmError::UnknownNotFound);
+
+    let outcome = downshift(&scene).run(&format!("{} --cluster-grace-period 2s", destroy("live")));
+    assert!(
+        outcome.assert_code(1).stdout.contains("another copy"),
+        "{outcome}"
+    );
+    assert!(!scene.get(&live.hosted_cluster()).unwrap().is_deleting());
+    let plan = downshift(&scene).run(&format!("{UNSTICK_ALL} --dry-run"));
+    assert!(!plan.assert_code(0).stdout.contains("unpause"), "{plan}");
+
+    let hits = outage.hits();
+    let running = downshift(&scene).spawn(&destroy("live"));
+    wait_until("its first try", || outage.hits() > hits);
+    outage.lift();
+    running.wait().assert_code(0);
+    let outcome = downshift(&scene).run(UNSTICK_ALL);
+    assert_cleared(&scene, &outcome, [&live, &paused]);
+}
+
+#[test]
+fn a_group_stays_for_an_identity_that_another_cluster_uses_and_loses_the_rest() {
+    let scene = Scene::new();
+    let name = "upgrade-d123456789";
+    let first = scene.create(with_shared_identity(name).infra_id(name).age(DAY));
+    let second = scene.create(with_shared_identity("second"));
+    let kind = "Microsoft.ManagedIdentity/userAssignedIdentities";
+    let identity = Resource::generic(&first.main_group, kind, "ingress").aged(DAY);
+    let identity = (scene.azure()).add(identity.property("clientId", second.client_id("ingress")));
+
+    let outcome = downshift(&scene).run(&format!("{} -o json", destroy(name)));
+    let group = first.group_id(&first.main_group);
+    assert!(is_kept(outcome.assert_code(0), name, &group), "{outcome}");
+    let left = Vec::from_iter(scene.azure().contents(&group).into_iter().map(|it| it.id));
+    let is_kept_too = |id: &String| [&group, &identity].contains(&id);
+    assert!(
+        left.contains(&identity) && left.iter().all(is_kept_too),
+        "{left:?}"
+    );
+
+    let sweep = "deprovision azure -n {ns} --ttl 4h --preset hypershift-ci --azure-creds {creds}";
+    let outcome = downshift(&scene).run(sweep);
+    assert!(
+        outcome
+            .assert_code(0)
+            .stdout
+            .contains(&second.qualified_name()),
+        "{outcome}"
+    );
+    assert!(scene.azure().exists(&identity));
+}
+
+#[test]
+fn a_dns_group_that_no_flag_names_and_that_cannot_be_read_does_not_hold_the_cluster() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("shop").machines(0));
+    scene.azure().add(Resource::group("other"));
+    let role = role_of(&cluster);
+    (scene.azure()).inject(When::get(&role), ArmError::AuthorizationFailed);
+    let outcome = downshift(&scene).run(&destroy("shop").replace(DNS_GROUP, "other"));
+    audit(&scene, outcome.assert_code(3), [&cluster]);
+    assert_eq!(leaked(&scene), [role.to_lowercase()]);
 }

@@ -59,10 +59,10 @@ fn all_phases_run_as_the_dry_run_foretold() {
     assert_nothing_changed(&scene);
 
     let outcome = downshift.run(SWEEP);
-    assert_eq!(
-        with(outcome.assert_code(0), "Deleted"),
-        with(&plan, "WouldDelete")
-    );
+    // A stale cluster's wildcard goes before its address, and so before the sweep.
+    let mut foretold = with(&plan, "WouldDelete");
+    foretold.retain(|id| *id != stale[0].wildcard_id().to_lowercase());
+    assert_eq!(with(outcome.assert_code(0), "Deleted"), foretold);
     assert_eq!(
         (
             existing(&scene, orphan.ids()),

@@ -128,7 +128,7 @@ fn paused_crashed_and_dead_controllers_are_got_past() {
         stuck("no-capi", Incident::CrashLoop(names::CLUSTER_API)),
         stuck("no-cpo", Incident::CrashLoop(names::CONTROL_PLANE_OPERATOR)),
     ]);
-    let outcome = downshift(&scene).run(&format!("{UNSTICK_ALL} -o json"));
+    let outcome = downshift(&scene).run(&format!("{UNSTICK_ALL} --delete-guest-data -o json"));
 
     assert_cleared(&scene, &outcome, &clusters);
     assert_eq!(part(&outcome, "paused")["rung"], "Repair");

@@ -174,7 +174,7 @@ fn a_guest_whose_control_plane_went_unseen_is_still_searched_for() {
     let world = at_hosted_cluster().annotated("HostedCluster", CLEANUP_CLOUD_RESOURCES, "true");
     world.plans(&[
         "Wait: wait for the HyperShift operator to release HostedCluster demo",
-        "Finish: delete the guest's load balancers and volumes",
+        "Finish: delete what the guest made",
     ]);
 }
 
@@ -184,7 +184,7 @@ fn so_is_one_whose_control_plane_stays_on_after_giving_up() {
     let lingering = opted_in.held_by("HostedControlPlane", &[FOREIGN]);
     lingering.clone().plans(&[
         "Wait: wait for finalizer example.com/keep on HostedControlPlane demo",
-        "Finish: delete the guest's load balancers and volumes",
+        "Finish: delete what the guest made",
     ]);
     let still_serving = lingering.not_deleting("HostedControlPlane");
     assert!(!still_serving.with(plan).calls_for_action());

@@ -237,7 +237,7 @@ fn the_control_plane_learns_of_the_opt_in_before_anything_is_deleted() {
 fn a_dead_guest_is_cleaned_up_at_once_and_only_with_the_opt_in() {
     let dead = || at_control_plane().down(GUEST_API);
     let opted_in = dead().annotated("HostedCluster", CLEANUP_CLOUD_RESOURCES, "true");
-    opted_in.plans(&["Finish: delete the guest's load balancers and volumes"]);
+    opted_in.plans(&["Finish: delete what the guest made"]);
     dead().after(STALL).plans(&[&format!(
         "Finish: release HostedControlPlane demo from {HYPERSHIFT}"
     )]);

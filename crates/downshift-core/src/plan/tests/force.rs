@@ -62,7 +62,7 @@ fn finish_has_one_try_before_force_and_repair_comes_after_it() {
 #[test]
 fn a_closed_entry_is_opened_again_before_its_finalizer_is_stripped() {
     let close = |it: &mut World| it.record.entries[0].state = crate::ledger::EntryState::Closed;
-    (hopeless().forced().but(close))
+    (hopeless().forced().recorded().but(close))
         .plans(&["Force: record what AzureMachine m guards in the ledger"]);
 }
 

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::objects::*;
 use super::world::*;
+use crate::hold::Held;
 use crate::hold::HoldKind::{self, *};
 use crate::model::{ClusterName, names};
 use crate::plan::{Refusal, is_marked};
@@ -135,7 +136,11 @@ fn a_lifted_pause_leaves_no_hold_unless_a_migration_may_hide_behind_it() {
     let bare = live().paused("HostedCluster", "true");
     let stopped = backup.clone().scaled_to_zero(names::PROVIDER);
     let late = |until| at_namespace().paused("HostedCluster", until);
-    assert_eq!(at_namespace().remembering(&backup).hold(), None);
+    assert_eq!(late("false").remembering(&backup).hold(), None);
+    assert_eq!(
+        at_namespace().remembering(&backup).hold(),
+        held(Backup, RECORDED)
+    );
     assert_eq!(late("false").remembering(&bare).hold(), None);
     assert_eq!(deadlocked().remembering(&bare).hold(), None);
     let unbuilt = live().without(&["Deployment"]).destroying();
@@ -153,17 +158,26 @@ fn a_lifted_pause_leaves_no_hold_unless_a_migration_may_hide_behind_it() {
 }
 
 #[test]
-fn a_control_plane_that_the_operator_rebuilt_lifts_no_hold() {
+fn controllers_that_the_operator_restarted_over_a_stripped_cluster_lift_no_hold() {
     let stopped = live().scaled_to_zero(names::PROVIDER);
     let rebuilt = deadlocked().set("HostedControlPlane", "metadata uid", json!("new"));
     let going = live().deleting(&["HostedControlPlane"]).destroying();
     assert_eq!(deadlocked().remembering(&stopped).hold(), None);
-    for world in [rebuilt, going] {
+    let stripped = deadlocked().without(&["AzureMachine"]);
+    for world in [rebuilt, going, stripped] {
         assert_eq!(
             world.remembering(&stopped).hold(),
             held(Migration, RECORDED)
         );
     }
+}
+
+#[test]
+fn no_object_lifts_a_hold_that_the_cloud_showed() {
+    let note = Held::inherited(String::new()).note;
+    let world = deadlocked().but(|it| it.record.note_hold(&note));
+    assert_eq!(world.hold(), held(Inherited, RECORDED));
+    assert_eq!(world.overriding_hold().hold(), None);
 }
 
 #[test]

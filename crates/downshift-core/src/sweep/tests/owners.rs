@@ -19,6 +19,7 @@ fn an_owner_has_all_that_ties_a_cluster_to_groups_and_records() {
         dns_prefix: Some("shop".into()),
         subscription: Some("s".into()),
         groups: vec![id("network"), id("home")],
+        site: identity.azure.clone(),
         ..cluster("demo", "x7")
     };
     assert_eq!(owner, expected);

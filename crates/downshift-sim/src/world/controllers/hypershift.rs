@@ -17,13 +17,17 @@ const GUEST_CLEANUP_TIMEOUT: Duration = Duration::from_secs(8);
 impl Pass<'_> {
     /// `Reconcile` and `delete` in
     /// `hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go`. The reason
-    /// `Succeeded` is made up: the real one is `ReconciliatonSucceeded`.
     pub(super) fn operator(&mut self) -> bool {
         let cluster = self.owing(Layer::HostedCluster, HYPERSHIFT).pop();
         let Some(cluster) = cluster.filter(|_| !self.world.scenario.operator_down) else {
             return false;
         };
-        if self.report(&cluster, "ReconciliationSucceeded", true, "Succeeded") {
+        if self.report(
+            &cluster,
+            "ReconciliationSucceeded",
+            true,
+            "ReconciliatonSucceeded",
+        ) {
             return true;
         }
         let opt_in = names::CLEANUP_CLOUD_RESOURCES;
@@ -91,9 +95,15 @@ impl Pass<'_> {
         }
         let link = self.first(Layer::PrivateLink);
         let Some(control_plane) = self.first(Layer::ControlPlane) else {
-            // With the control plane gone, it lets go without cleaning up.
-            // Upstream does that only for a link that is not yet deleting: `getHCPOrCleanupOrphan`.
-            return link.is_some_and(|link| link.is_deleting() && self.release(&link, ENDPOINT));
+            // With the control plane gone, it cleans up only a link that is deleting, and lets go
+            // of any other: `Reconcile` and `getHCPOrCleanupOrphan`.
+            return link.is_some_and(|link| match link.is_deleting() {
+                true if !self.has_token() => false,
+                true => {
+                    self.delete_in_cloud(&Class::PrivateEndpoint) || self.release(&link, ENDPOINT)
+                }
+                false => self.release(&link, ENDPOINT),
+            });
         };
         let Some(since) = control_plane.deleting_since else {
             return false;

@@ -172,7 +172,6 @@ pub async fn run(Command::Azure(args): Command) -> Result {
     let stale = clusters::stale(&engine.fleet.inventory(), &records, &scope, cutoff);
     let settings = sweeper.as_ref().map(|sweeper| &sweeper.settings);
     engine.configure(|options| {
-        options.elsewhere.clone_from(&elsewhere);
         options.dns_zones = settings.map(|it| it.zones.clone()).unwrap_or_default();
     });
     if let Some(name) = &args.dns_zone_rg_name {

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use downshift_core::ledger::{Entry, EntryState, Record};
+use downshift_core::ledger::{Entry, Record};
 use downshift_core::model::{Inventory, Kind};
 use downshift_core::resource::CloudId;
 use downshift_core::text::count;
@@ -197,7 +197,7 @@ pub async fn run(args: Args) -> Result {
                 .iter_mut()
                 .filter(|it| ids.contains(&it.resource.id))
             {
-                (entry.state, entry.reason) = (EntryState::Closed, "forgotten".to_owned());
+                entry.forget();
             }
             if whole {
                 (record.destroy, record.held, record.protected) = (None, false, false);

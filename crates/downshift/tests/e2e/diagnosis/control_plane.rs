@@ -49,7 +49,7 @@ fn a_clean_up_that_never_begins_is_blocked_and_done_with_our_credentials() {
     case.cluster.let_pass(A_WHILE);
     let report = case.has_causes(&["GuestCleanupBlocked"]);
     assert_says(report.text("/causes/0/detail"), "cluster-version-operator");
-    case.is_unstuck_by(WITH_CREDENTIALS);
+    case.is_unstuck_by(&format!("{WITH_CREDENTIALS} --delete-guest-data"));
 }
 
 #[test]

@@ -25,10 +25,8 @@ struct Demand {
 impl Demand {
     fn delete(&mut self, kind: Kind) {
         self.deletes += 1;
-        // A proof and a confirmation. A role assignment's name is its proof, and its delete is final.
-        if kind != Kind::RoleAssignment {
-            self.reads += 2;
-        }
+        // A proof and a confirmation. A role assignment's delete is final.
+        self.reads += if kind == Kind::RoleAssignment { 1 } else { 2 };
         match kind {
             Kind::Vm => self.vms += 1,
             Kind::PrivateDnsZone => self.private_zones += 1,
