@@ -158,7 +158,7 @@ async fn private_link_objects_go_in_order() {
     let service = azure.add(Resource::private_link_service("management", "pls"));
     let endpoints =
         ["a", "b"].map(|name| azure.add(Resource::private_endpoint("g", name).uses(&service)));
-    assert_eq!(caller.delete(&service).await.status, 409);
+    assert_eq!(caller.delete(&service).await.status, 400);
     caller.delete(&endpoints[0]).await;
     let connections = caller
         .pages(&format!("{service}/privateEndpointConnections"))

@@ -174,8 +174,8 @@ fn a_tag_that_is_added_while_a_deletion_waits_stops_it() {
     });
 
     scene.tag_in_aws(group, "DO-NOT-DELETE", "");
-    // A proof is trusted for five seconds.
-    std::thread::sleep(Duration::from_millis(5100));
+    // Longer than a proof is trusted.
+    std::thread::sleep(Duration::from_millis(2100));
     scene.aws().set_fault(None);
     let outcome = running.wait();
 

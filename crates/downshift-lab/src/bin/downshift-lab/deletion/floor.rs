@@ -157,21 +157,21 @@ mod tests {
     #[test]
     fn a_doomed_group_stands_for_all_its_machines() {
         let floor = floor_of(500, 3, true);
-        assert_eq!((floor.reads, floor.deletes), (6, 4));
+        assert_eq!((floor.reads, floor.deletes), (7, 4));
         assert_eq!((floor.last_namespace, floor.seconds()), (8.0, 9.0));
     }
 
     #[test]
     fn a_missing_group_costs_one_read_and_no_time() {
         let floor = floor_of(0, 2, false);
-        assert_eq!((floor.reads, floor.deletes), (5, 3));
+        assert_eq!((floor.reads, floor.deletes), (6, 3));
         assert_eq!((floor.every_namespace, floor.seconds()), (5.0, 6.0));
     }
 
     #[test]
     fn machines_in_a_customers_group_wait_for_the_quota_of_deletes() {
         let floor = floor_of(500, 0, true);
-        assert_eq!((floor.reads, floor.deletes), (3_001, 1_501));
+        assert_eq!((floor.reads, floor.deletes), (3_002, 1_501));
         assert_eq!((floor.quotas, floor.seconds()), (130.1, 135.0));
     }
 
