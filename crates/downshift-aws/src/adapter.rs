@@ -4,8 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use downshift_core::aws::{self, AwsId, AwsKind, AwsSite};
-use downshift_core::proof::{Owner, Ownership, Recheck, Removal, Sighting};
+use downshift_core::cloud::{Access, Cloud, Recheck, Removal, Sighting, Survey};
+use downshift_core::model::Identity;
+use downshift_core::proof::{Owner, Ownership};
 use downshift_core::resource::Resource;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -74,12 +77,12 @@ impl Aws {
             .collect()
     }
 
-    pub fn knows_management_account(&self) -> bool {
+    fn knows_management_account(&self) -> bool {
         self.0.settings.management.is_some()
     }
 
     /// Fails unless the credentials are for an account of the cluster's.
-    pub async fn check_access(&self, site: &AwsSite) -> Result<(), AwsError> {
+    async fn check_access(&self, site: &AwsSite) -> Result<(), AwsError> {
         let given = self.session(false, &site.region).await.account().await?;
         match given == site.account || given == site.network_account {
             true => Ok(()),
@@ -115,18 +118,6 @@ impl Aws {
         }
     }
 
-    /// Reads one resource and judges it. Nothing is changed.
-    pub async fn inspect(&self, owner: &Owner, resource: &Resource) -> Sighting {
-        let Some(id) = resource.id.aws() else {
-            return Sighting::Unknown("downshift cannot check it".to_owned());
-        };
-        let sighting = match id.kind().role().is_search() {
-            true => self.search(owner, resource, id).await,
-            false => self.look(owner, resource, id).await,
-        };
-        sighting.unwrap_or_else(|error| Sighting::Unknown(error.to_string()))
-    }
-
     async fn look(
         &self,
         owner: &Owner,
@@ -155,8 +146,7 @@ impl Aws {
         if let Some(sighting) = self.objection(&session, &account, id, owner).await? {
             return Ok(sighting);
         }
-        let proof = owner.vouch(resource, None);
-        Ok(proof.map_or_else(Sighting::Refused, |proof| Sighting::Ours(proof, Vec::new())))
+        Ok(Sighting::ours(None, Vec::new()))
     }
 
     /// What it means that `account` does not know the resource.
@@ -226,10 +216,24 @@ impl Aws {
             .or_default()
             .clone()
     }
+}
+
+#[async_trait]
+impl Cloud for Aws {
+    async fn inspect(&self, owner: &Owner, resource: &Resource) -> Sighting {
+        let Some(id) = resource.id.aws() else {
+            return Sighting::Unknown("downshift cannot check it".to_owned());
+        };
+        let sighting = match id.kind().role().is_search() {
+            true => self.search(owner, resource, id).await,
+            false => self.look(owner, resource, id).await,
+        };
+        sighting.unwrap_or_else(|error| Sighting::Unknown(error.to_string()))
+    }
 
     /// Asks AWS to delete what was proved to be the cluster's. EC2 never gives an id to a second
     /// resource, but it has no preconditions either, so each attempt waits first and then checks.
-    pub async fn delete(&self, proof: Ownership, recheck: Recheck<'_>) -> Removal {
+    async fn delete(&self, proof: Ownership, recheck: Recheck<'_>) -> Removal {
         let id = proof.resource().id.aws();
         let Some((id, action)) = id.and_then(|id| Some((id, ec2::deletion(id.kind())?))) else {
             return Removal::Failed("it is not an AWS resource".to_owned());
@@ -254,6 +258,40 @@ impl Aws {
                 (kind, Some(pause)) if kind.may_pass() => sleep(pause).await,
                 _ => return Removal::Failed(error.to_string()),
             }
+        }
+    }
+
+    async fn survey(&self, owner: &Owner, _: &[Resource]) -> Survey {
+        match aws::instance_search(owner.cluster()) {
+            Some(search) => Survey::of(vec![self.inspect(owner, &search).await]),
+            None => Survey::default(),
+        }
+    }
+
+    fn order(&self, _: &Identity, resource: &Resource) -> u8 {
+        aws::teardown_order(resource)
+    }
+
+    /// The SDK's chain can take as long as the operator takes to drop every machine.
+    fn signs_in_slowly(&self) -> bool {
+        true
+    }
+
+    async fn access(&self, cluster: &Identity) -> Access {
+        let Some(site) = &cluster.aws else {
+            return Access::Full;
+        };
+        let error = self.check_access(site).await.err();
+        match error.filter(|it| {
+            matches!(
+                it.kind(),
+                ErrorKind::NoCredentials | ErrorKind::WrongAccount
+            )
+        }) {
+            None => Access::Full,
+            // The management account's credentials alone still serve for endpoint services.
+            Some(_) if self.knows_management_account() => Access::Partial,
+            Some(error) => Access::None(error.to_string()),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Entries that stand for resources whose ids nobody recorded.
 
 use downshift_core::aws::{self, AwsId, AwsKind};
+use downshift_core::cloud::Sighting;
 use downshift_core::model::Identity;
-use downshift_core::proof::{Owner, Sighting};
+use downshift_core::proof::Owner;
 use downshift_core::resource::{CloudId, Resource, Role};
 
 use crate::ec2::{Life, Query};
@@ -80,9 +81,9 @@ impl Aws {
         if parts.is_empty() {
             return Ok(Sighting::Listed(parts));
         }
-        let objection = match owner.vouch(search, None) {
-            Ok(_) => self.objection(&session, &account, id, owner).await?,
-            Err(twin) => Some(Sighting::Refused(twin)),
+        let objection = match owner.contested() {
+            None => self.objection(&session, &account, id, owner).await?,
+            Some(twin) => Some(Sighting::Refused(twin)),
         };
         Ok(objection.unwrap_or(Sighting::Listed(parts)))
     }

@@ -4,6 +4,8 @@ mod adapter;
 mod arm;
 mod setup;
 pub mod sweep;
+#[cfg(test)]
+mod tests;
 
 pub use adapter::{Azure, PrivateZones};
 pub use arm::{

@@ -4,6 +4,7 @@
 
 pub mod aws;
 pub mod azure;
+pub mod cloud;
 pub mod diagnosis;
 pub mod finalizer;
 pub mod guarded;

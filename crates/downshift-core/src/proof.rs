@@ -1,20 +1,19 @@
 //! Evidence, as types: what it takes to delete a resource, and to call one absent.
 
 mod findings;
+mod sealed;
 #[cfg(test)]
 mod tests;
 
 use std::cell::LazyCell;
-use std::pin::Pin;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 pub use self::findings::{Findings, Verdict};
+pub use self::sealed::{Absence, Deletion, Inspection, NotFound, Ownership, delete, inspect};
 use crate::azure::{ArmId, DerivedGroups};
-use crate::hold::Held;
+use crate::cloud::Sighting;
 use crate::model::{AzureSite, Identity};
-use crate::plan::Refusal;
-use crate::resource::{CloudId, Resource};
 
 /// A cluster, with the other HostedClusters that could claim the same resources.
 #[derive(Debug, Clone)]
@@ -135,20 +134,13 @@ impl Owner {
         })
     }
 
-    /// The last step of every proof, after an adapter has checked what is particular to the
-    /// resource.
-    pub fn vouch(&self, resource: &Resource, etag: Option<String>) -> Result<Ownership, String> {
+    /// Why no tag or name can prove anything to be this cluster's.
+    pub fn contested(&self) -> Option<String> {
         if self.cluster.infra_id.is_empty() {
-            return Err("the cluster has no infraID to prove ownership by".to_owned());
+            return Some("the cluster has no infraID to prove ownership by".to_owned());
         }
-        if let Some(twin) = self.twin() {
-            return Err(format!("HostedCluster {} has the same infraID", twin.name));
-        }
-        Ok(Ownership {
-            resource: resource.clone(),
-            etag,
-            data: Vec::new(),
-        })
+        let twin = self.twin()?;
+        Some(format!("HostedCluster {} has the same infraID", twin.name))
     }
 }
 
@@ -170,159 +162,4 @@ fn could_contest(cluster: &Identity, groups: &[ArmId], other: &Identity) -> bool
         || (!other.cluster_id.is_empty()
             && other.cluster_id.eq_ignore_ascii_case(&cluster.cluster_id))
         || other.azure.as_ref().is_some_and(shares_group)
-}
-
-/// Leave to delete one resource, as it was when it was read. Adapters delete nothing without it.
-#[derive(Debug)]
-pub struct Ownership {
-    resource: Resource,
-    etag: Option<String>,
-    data: Vec<CloudId>,
-}
-
-impl Ownership {
-    /// For a group, with the volumes, snapshots and storage accounts that go with it.
-    pub fn holding(self, data: Vec<CloudId>) -> Self {
-        Self { data, ..self }
-    }
-
-    pub fn data(&self) -> &[CloudId] {
-        &self.data
-    }
-
-    pub fn resource(&self) -> &Resource {
-        &self.resource
-    }
-
-    pub fn etag(&self) -> Option<&str> {
-        self.etag.as_deref()
-    }
-}
-
-/// Asks whether an [`Ownership`] still holds, and answers at once while it is fresh. An adapter awaits
-/// it just before each irreversible request, after any wait for a quota or a retry. On `false` it
-/// sends nothing, and reports [`Removal::Changed`].
-pub type Recheck<'a> = &'a (dyn Fn() -> Pin<Box<dyn Future<Output = bool> + Send + 'a>> + Sync);
-
-/// What one look at the cloud showed.
-#[derive(Debug)]
-pub enum Sighting {
-    /// The cloud's own word that there is no such resource.
-    NotFound,
-    /// With the parts of it whose names could not be derived.
-    Ours(Ownership, Vec<Resource>),
-    /// The answer to a search.
-    Listed(Vec<Resource>),
-    /// Someone is deleting it already.
-    Going,
-    /// It is the cluster's, and cannot go before the machine that it is attached to.
-    Attached(CloudId),
-    /// Other machines of the cluster still use it.
-    Shared,
-    /// It is rightly not this cluster's to delete.
-    Kept(String),
-    /// As `Kept`, because of a protection tag on it or on its group.
-    Protected(String),
-    /// Another copy of the cluster made this machine, or one that this search found, and may still
-    /// run on it. The whole cluster is then held. See [`Owner::inherited`].
-    Inherited(String),
-    /// It stays open in the ledger for the user to decide on, and holds no finalizer: data, or
-    /// something that is only possibly the cluster's.
-    Retained(String),
-    /// It is the cluster's, and another still uses it. It goes with its last user.
-    InUse(String),
-    /// It exists, and may be the cluster's, but may not be deleted.
-    Refused(String),
-    Unknown(String),
-}
-
-impl Sighting {
-    /// Why the cluster is held, if this shows that it is.
-    pub fn into_hold(self) -> Option<String> {
-        match self {
-            Self::Inherited(why) => Some(why),
-            _ => None,
-        }
-    }
-}
-
-/// What came of asking the cloud to delete a resource.
-#[derive(Debug)]
-pub enum Removal {
-    /// The operation ended. That is not yet proof.
-    Requested,
-    Done(Absence),
-    /// It is no longer as it was read.
-    Changed,
-    /// It could not be deleted, and that need not hold the cluster up. See [`Sighting::Retained`].
-    Retained(String),
-    Failed(String),
-}
-
-/// What one list of a cluster's machines shows before anything is done to them.
-#[derive(Debug, Default)]
-pub struct Survey {
-    /// Why the cluster is held. See [`Sighting::Inherited`].
-    pub inherited: Option<String>,
-    /// Why it did not show that the machines are this copy's alone.
-    pub doubt: Option<String>,
-    /// Only the attachment shows whose a volume is, and it goes with the VM.
-    pub attached_volumes: Vec<Resource>,
-    /// What is surely the guest's.
-    pub made_by_guest: Vec<CloudId>,
-}
-
-impl Survey {
-    pub fn doubting(why: String) -> Self {
-        Self {
-            doubt: Some(why),
-            ..Self::default()
-        }
-    }
-
-    /// By what was seen of the machines, or of a search for them.
-    pub fn of(sightings: Vec<Sighting>) -> Self {
-        let mut survey = Self::default();
-        for sighting in sightings {
-            match sighting {
-                Sighting::Inherited(why) => survey.inherited = Some(why),
-                Sighting::Refused(why) | Sighting::Unknown(why) => survey.doubt = Some(why),
-                _ => {}
-            }
-        }
-        survey
-    }
-
-    pub fn hold(&self) -> Option<Refusal> {
-        let signs = self.inherited.clone()?;
-        Some(Refusal::Held(Held::inherited(signs)))
-    }
-}
-
-/// Proof that a resource does not exist.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Absence(());
-
-impl Absence {
-    /// The cloud replicates lazily, so for this long one not-found is not enough.
-    pub const YOUNG_FOR: SignedDuration = SignedDuration::from_mins(10);
-    pub const SECOND_LOOK_AFTER: SignedDuration = SignedDuration::from_secs(1);
-
-    /// Judges an unbroken run of not-founds by the times of its first and its last.
-    pub fn from_not_founds(resource: &Resource, first: Timestamp, last: Timestamp) -> Option<Self> {
-        let is_old = resource
-            .since
-            .is_some_and(|since| last.duration_since(since) >= Self::YOUNG_FOR);
-        (is_old || last.duration_since(first) >= Self::SECOND_LOOK_AFTER).then_some(Self(()))
-    }
-
-    /// For a delete that the cloud carries out before it answers.
-    pub fn from_completed_delete(_deleted: Ownership) -> Self {
-        Self(())
-    }
-
-    /// For a forecast, which acts on nothing.
-    pub(crate) fn assumed() -> Self {
-        Self(())
-    }
 }

@@ -11,6 +11,7 @@ use downshift_kube::{ApiServer, KubeError};
 use jiff::Timestamp;
 use tokio::time::timeout;
 
+use crate::clouds::Connection;
 use crate::outcome::{Ending, Kept, Leak, Outcome};
 use crate::run::Run;
 
@@ -19,18 +20,16 @@ const UNVERIFIABLE: &str =
     "downshift cannot check it; remove it by hand, then run `downshift leaks forget`";
 
 impl<K: ApiServer> Run<'_, K> {
-    /// Finding AWS credentials can take as long as the operator takes to drop every machine, so the
+    /// Finding credentials can take as long as the operator takes to drop every machine, so the
     /// ledger is written first.
     pub(crate) async fn reach_cloud(
         &mut self,
         view: &View<'_>,
         now: Timestamp,
     ) -> Result<(), KubeError> {
-        if self.asks_cloud.is_none() {
+        if self.connection.sees_machines.is_none() {
             self.write_ledger(view, now).await?;
-            let (cloud, sees_machines) = self.engine.clouds.reach(view.cluster).await;
-            self.no_cloud = cloud.as_ref().err().map(ToString::to_string);
-            (self.cloud, self.asks_cloud) = (cloud.ok(), Some(sees_machines));
+            self.connection = Connection::signed_in(&*self.engine.clouds, view.cluster).await;
         }
         Ok(())
     }
@@ -55,7 +54,7 @@ impl<K: ApiServer> Run<'_, K> {
                 .to_destroy(self.job, view.cluster, judged)
                 .await?;
         }
-        let asks_cloud = self.asks_cloud == Some(true);
+        let asks_cloud = self.connection.sees_machines == Some(true);
         self.departed.extend(self.listener.departed());
         let findings = self.findings.lock().clone();
         let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
@@ -86,11 +85,11 @@ impl<K: ApiServer> Run<'_, K> {
             record.apply(&findings);
             for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {
                 record.take_in_surrender(view, object);
-                record.take_reports(object, self.asks_cloud == Some(false));
+                record.take_reports(object, self.connection.sees_machines == Some(false));
             }
         };
         let receipt = self.page.update(&blank, edit).await?;
-        if self.asks_cloud.is_some() {
+        if self.connection.sees_machines.is_some() {
             self.departed.clear();
         }
         Ok(receipt)
@@ -152,12 +151,12 @@ impl<K: ApiServer> Run<'_, K> {
                         entry.reason = UNVERIFIABLE.to_owned();
                     }
                 }
-                if let Some(why) = self.no_cloud.as_ref().filter(|_| finished) {
+                if let Some(why) = self.connection.why_none().filter(|_| finished) {
                     let unexplained = record
                         .entries
                         .iter_mut()
                         .filter(|entry| entry.is_open() && entry.reason.is_empty());
-                    unexplained.for_each(|entry| entry.reason.clone_from(why));
+                    unexplained.for_each(|entry| entry.reason = why.to_owned());
                 }
             };
             let receipt = self.page.update(receipt.record(), edit).await?;

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use downshift_azure::sweep;
+use downshift_core::cloud::DnsRecord;
 use downshift_core::ledger::Receipt;
-use downshift_core::model::Layer;
+use downshift_core::model::{Layer, names};
 use downshift_core::plan::{Action, Change, Chore, Rung, Step};
-use downshift_core::resource::{CloudId, Resource, Role};
+use downshift_core::resource::{Resource, Role};
 use downshift_kube::{ApiServer, KubeError, Written};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::SignedDuration;
 
-use crate::clouds::Cloud;
-use crate::kubevirt;
 use crate::outcome::{Event, Kept, Stripped};
 use crate::run::Run;
 use crate::settle::{Intent, Settler};
@@ -48,7 +46,13 @@ impl<K: ApiServer> Run<'_, K> {
             .any(deletes_group);
 
         let writes = async {
-            let _slot = self.engine.slots.acquire().await;
+            // DNS records wait for the zone's quota, and not for the API server.
+            let is_dns =
+                |step: &&Step| matches!(step.action, Some(Action::Chore(Chore::DnsRecords)));
+            let _slot = match kube_steps.iter().all(is_dns) {
+                true => None,
+                false => Some(self.engine.slots.acquire().await),
+            };
             let writes: Vec<_> = kube_steps
                 .iter()
                 .map(|step| self.write(step, receipt.as_ref()))
@@ -132,7 +136,7 @@ impl<K: ApiServer> Run<'_, K> {
         intent: Intent,
         receipt: Option<&Receipt>,
     ) {
-        let (Some(cloud), Some(receipt)) = (&self.cloud, receipt) else {
+        let (Some(cloud), Some(receipt)) = (self.connection.cloud(), receipt) else {
             return;
         };
         let on_deleted = |resource: &Resource| {
@@ -185,15 +189,25 @@ impl<K: ApiServer> Run<'_, K> {
         Ok(written)
     }
 
-    /// On KubeVirt the namespace is the guest's cloud. As with a group, a destroy takes it whole.
+    /// Some clouds keep the guest's volumes in the namespace. As with a group, a destroy takes it whole.
     async fn spare_volumes(&self, namespace: &str) -> Result<(), KubeError> {
         let is_asked =
             self.job.policy.destroy.is_some() || self.engine.options.read().delete_guest_data;
-        match self.cloud {
-            Some(Cloud::KubeVirt) if !is_asked => {
-                kubevirt::require_no_volumes(&self.engine.kube, namespace).await
-            }
-            _ => Ok(()),
+        let Some(cloud) = self.connection.cloud().filter(|_| !is_asked) else {
+            return Ok(());
+        };
+        match cloud
+            .volumes_in(namespace)
+            .await
+            .map_err(KubeError::Transient)?
+            .join(", ")
+        {
+            volumes if volumes.is_empty() => Ok(()),
+            volumes => Err(KubeError::Rejected(format!(
+                "namespace {namespace} holds the guest's volumes {volumes}; pass --delete-guest-data to delete \
+                 them with it, or keep it by annotating the HostedCluster {}=true",
+                names::SKIP_NAMESPACE_DELETION
+            ))),
         }
     }
 
@@ -209,22 +223,21 @@ impl<K: ApiServer> Run<'_, K> {
     }
 
     async fn remove_dns_records(&self) -> Result<(), String> {
-        let Some(receipt) = self.page.receipt().await else {
+        let (Some(cloud), Some(receipt)) = (self.connection.cloud(), self.page.receipt().await)
+        else {
             return Ok(());
         };
-        let removed = self
-            .engine
-            .remove_dns_records(&self.cluster, receipt.record(), false);
-        let items = removed.await?;
+        let removed =
+            (self.engine).remove_dns_records(cloud, &self.cluster, receipt.record(), false);
+        let records = removed.await?;
         let mut outcome = self.outcome.lock();
-        for item in items {
-            let resource = CloudId::Opaque(item.id);
-            match item.outcome {
-                sweep::Outcome::Kept { reason } => outcome.kept.push(Kept {
-                    resource,
-                    reason: reason.to_string(),
-                }),
-                _ => outcome.deleted.push(resource),
+        for DnsRecord {
+            id: resource, kept, ..
+        } in records
+        {
+            match kept {
+                Some(reason) => outcome.kept.push(Kept { resource, reason }),
+                None => outcome.deleted.push(resource),
             }
         }
         Ok(())

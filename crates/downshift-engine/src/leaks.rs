@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use downshift_core::azure::Grant;
+use downshift_core::cloud::Cloud;
 use downshift_core::guarded::all_guarded;
-use downshift_core::ledger::{Entry, EntryState, Record};
+use downshift_core::ledger::{Entry, Record};
 use downshift_core::model::{Identity, Inventory};
 use downshift_core::plan::{self, Policy, Refusal};
 use downshift_core::proof::{Findings, Owner, Verdict};
@@ -21,7 +22,6 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::Engine;
-use crate::clouds::Cloud;
 use crate::settle::{Intent, Settler};
 
 const LAST_WRITE: Duration = Duration::from_secs(30);
@@ -54,7 +54,7 @@ pub enum Fate {
 
 struct Work<'a, K> {
     engine: &'a Engine<K>,
-    cloud: Cloud,
+    cloud: &'a dyn Cloud,
     /// The record's, with when it went.
     cluster: Identity,
     record: &'a Record,
@@ -74,16 +74,6 @@ fn all_as<'e>(entries: impl IntoIterator<Item = &'e Entry>, fate: &Fate) -> Vec<
         data: Vec::new(),
     };
     entries.into_iter().map(settled).collect()
-}
-
-/// What stands in for a record that another run has discarded, so that its entries do not come back.
-pub(crate) fn spent(record: &Record) -> Record {
-    let mut spent = record.clone();
-    spent.destroy = None;
-    for entry in &mut spent.entries {
-        entry.state = EntryState::Closed;
-    }
-    spent
 }
 
 impl<K: ApiServer> Engine<K> {
@@ -163,9 +153,9 @@ impl<K: ApiServer> Engine<K> {
             }
             self.forget_roster().await;
         } else if !record.is_of_a_sweep() {
-            let survey = self.survey(&cloud, &view, record.hold_overridden);
+            let survey = self.survey(&*cloud, &view, record.hold_overridden);
             let survey = how.stop.run_until_cancelled(survey).await;
-            if let Some(hold) = survey.ok_or_else(stopped)??.hold() {
+            if let Some(hold) = survey.ok_or_else(stopped)??.hold().map(Refusal::Held) {
                 if !how.dry_run {
                     self.remember(&view, &hold).await?;
                 }
@@ -174,7 +164,7 @@ impl<K: ApiServer> Engine<K> {
         }
         let work = Work {
             engine: self,
-            cloud,
+            cloud: &*cloud,
             cluster,
             record,
             page: &page,
@@ -221,7 +211,7 @@ impl<K: ApiServer> Work<'_, K> {
         let deletes = objection.is_none() && !self.how.dry_run;
         let settler = Settler {
             engine: self.engine,
-            cloud: &self.cloud,
+            cloud: self.cloud,
             cluster: owner,
             findings: &self.findings,
             // Even a look records what it finds, since it closes the search that found it.
@@ -354,7 +344,7 @@ impl<K: ApiServer> Work<'_, K> {
                 }
             }
         };
-        self.page.update(&spent(self.record), edit).await?;
+        self.page.update(&self.record.spent(), edit).await?;
         match is_over {
             true => self.page.discard_if_spent().await,
             false => Ok(()),

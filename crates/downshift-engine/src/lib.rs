@@ -3,9 +3,7 @@
 mod bookkeeping;
 mod choose;
 mod clouds;
-mod dns;
 mod execute;
-mod kubevirt;
 mod leaks;
 mod outcome;
 mod owners;
@@ -15,7 +13,6 @@ mod remember;
 mod run;
 mod settle;
 mod shared;
-mod swept;
 mod verify;
 
 use std::sync::Arc;
@@ -33,11 +30,10 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep};
 
 pub use choose::{Known, find, known_clusters};
-pub use clouds::{Cloud, Clouds, NoCloud};
+pub use clouds::{Clouds, NoCloud};
 pub use leaks::{Fate, Settled, Settling};
 pub use outcome::{Ending, Event, Leak, Outcome, Reporter};
 pub use preview::Preview;
-pub use swept::SweptPage;
 
 /// Tells the time of day. Waits are timed by Tokio.
 pub type WallClock = Box<dyn Fn() -> Timestamp + Send + Sync>;
@@ -46,7 +42,7 @@ pub struct Engine<K = Kube> {
     pub kube: K,
     pub fleet: Fleet,
     pub ledger: Ledger,
-    pub clouds: Clouds,
+    clouds: Arc<dyn Clouds>,
     clock: WallClock,
     slots: Semaphore,
     /// Bounds the proofs that wait for their deletion to leave, so that few go stale.
@@ -96,34 +92,12 @@ pub struct TeardownJob {
     pub yields_to_earlier: bool,
 }
 
-impl Engine {
-    pub async fn start(
-        kube: Kube,
-        ledger_namespace: &str,
-        clouds: Clouds,
-        concurrency: usize,
-    ) -> Self {
-        let (fleet, ledger) = (
-            Fleet::watch(&kube).await,
-            Ledger::new(&kube, ledger_namespace),
-        );
-        Self::new(
-            kube,
-            fleet,
-            ledger,
-            clouds,
-            Box::new(Timestamp::now),
-            concurrency,
-        )
-    }
-}
-
 impl<K: ApiServer> Engine<K> {
     pub fn new(
         kube: K,
         fleet: Fleet,
         ledger: Ledger,
-        clouds: Clouds,
+        clouds: Arc<dyn Clouds>,
         clock: WallClock,
         concurrency: usize,
     ) -> Self {

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use downshift_core::cloud::{Cloud, DnsRecord, Survey};
+use downshift_core::guarded::all_guarded;
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::plan::Refusal;
-use downshift_core::proof::{Consent, Owner, Survey};
+use downshift_core::proof::{Consent, Owner};
 use downshift_core::resource::{Resource, Role};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Ledger};
+use futures::FutureExt;
 use tokio::time::Instant;
 
-use crate::clouds::Cloud;
+use crate::clouds::Connection;
 use crate::{Engine, Job};
 
 /// The other HostedClusters are listed afresh for every proof of ownership; proofs made within this
@@ -93,7 +96,7 @@ impl<K: ApiServer> Engine<K> {
     /// Lists the cluster's machines before anything is done to them.
     pub(crate) async fn survey(
         &self,
-        cloud: &Cloud,
+        cloud: &dyn Cloud,
         view: &View<'_>,
         overrides_hold: bool,
     ) -> Result<Survey, KubeError> {
@@ -102,11 +105,34 @@ impl<K: ApiServer> Engine<K> {
             ..Consent::default()
         };
         let owner = self.owner(view.cluster).await?.with(consent);
-        let survey = tokio::time::timeout(SURVEY_LIMIT, cloud.survey(&self.kube, &owner, view));
+        let guarded = all_guarded(view);
+        let survey = tokio::time::timeout(SURVEY_LIMIT, cloud.survey(&owner, &guarded));
         let late = |_| Survey::doubting("the cloud did not answer in time".to_owned());
         let mut survey = survey.await.unwrap_or_else(late);
         survey.doubt.take_if(|_| overrides_hold);
         Ok(survey)
+    }
+
+    pub(crate) async fn remove_dns_records(
+        &self,
+        cloud: &dyn Cloud,
+        cluster: &Identity,
+        record: &Record,
+        dry_run: bool,
+    ) -> Result<Vec<DnsRecord>, String> {
+        let list = || async {
+            let objects = self.kube.all_hosted_clusters().await?;
+            let present = objects.iter().filter_map(|it| it.identity().cloned());
+            let mut held = self.ledger.held_clusters().await?;
+            held.retain(|other| !other.is(cluster));
+            Ok(present.chain(held).collect())
+        };
+        let others = || {
+            list()
+                .map(|it| it.map_err(|why: KubeError| why.to_string()))
+                .boxed()
+        };
+        (cloud.remove_dns_records(cluster, record, &others, dry_run)).await
     }
 
     /// The hold that only the cloud shows, for a command to refuse a cluster before it starts.
@@ -116,13 +142,11 @@ impl<K: ApiServer> Engine<K> {
         view: &View<'_>,
         record: Option<&Record>,
     ) -> Result<Option<Refusal>, KubeError> {
-        // On AWS nothing may come before the ledger, and finding credentials is slow.
-        let Ok(cloud @ (Cloud::Azure(_) | Cloud::KubeVirt)) = self.clouds.of(&job.cluster) else {
+        let connection = Connection::new(&*self.clouds, &job.cluster);
+        let Some(cloud) = connection.cloud_of_machines() else {
             return Ok(None);
         };
-        let survey = self
-            .survey(&cloud, view, job.overrides_hold(record))
-            .await?;
-        Ok(survey.hold())
+        let survey = self.survey(cloud, view, job.overrides_hold(record)).await?;
+        Ok(survey.hold().map(Refusal::Held))
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use downshift_azure::sweep;
 use downshift_core::azure;
+use downshift_core::cloud::Survey;
 use downshift_core::diagnosis::{self, Cause, Clock};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::ClusterName;
-use downshift_core::plan::{self, Action, Chore, Situation, Step};
-use downshift_core::proof::{Findings, GuestCleanup, Survey};
+use downshift_core::plan::{self, Action, Chore, Refusal, Situation, Step};
+use downshift_core::proof::{Findings, GuestCleanup};
 use downshift_core::resource::CloudId;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError};
@@ -16,6 +16,7 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use crate::clouds::Connection;
 use crate::settle::{Intent, Settler};
 use crate::{Engine, Job, Leak};
 
@@ -79,17 +80,15 @@ impl<K: ApiServer> Engine<K> {
         if let Some(refusal) = plan::refusal(&view, &job.policy, stored.as_ref(), now) {
             return Ok(Preview::skipped(&job.cluster, Some(refusal.to_string())));
         }
-        let (cloud, sees_machines) = self.clouds.reach(&job.cluster).await;
+        let connection = Connection::signed_in(&*self.clouds, &job.cluster).await;
+        let sees_machines = connection.sees_machines == Some(true);
         let overrides_hold = job.overrides_hold(stored.as_ref());
-        let survey = match cloud
-            .as_ref()
-            .ok()
-            .filter(|_| sees_machines && !(view.is_live() && job.policy.destroy.is_none()))
-        {
+        let is_going = !view.is_live() || job.policy.destroy.is_some();
+        let survey = match connection.cloud_of_machines().filter(|_| is_going) {
             Some(cloud) => self.survey(cloud, &view, overrides_hold).await?,
             None => Survey::default(),
         };
-        if let Some(hold) = survey.hold() {
+        if let Some(hold) = survey.hold().map(Refusal::Held) {
             return Ok(Preview::skipped(&job.cluster, Some(hold.to_string())));
         }
         let mut record = stored.unwrap_or_else(|| {
@@ -114,7 +113,7 @@ impl<K: ApiServer> Engine<K> {
         }
 
         let findings = Mutex::new(Findings::default());
-        if let Ok(cloud) = &cloud {
+        if let Some(cloud) = connection.cloud() {
             let settler = Settler {
                 engine: self,
                 cloud,
@@ -164,28 +163,28 @@ impl<K: ApiServer> Engine<K> {
         };
         let mut findings = findings.into_inner();
         findings.doubt = survey.doubt;
-        let no_cloud = cloud.err().map(|why| why.to_string());
         let mut forecast = plan::forecast(&Situation {
             view: &view,
             policy: &job.policy,
             clock,
             receipt: Some(&receipt),
             findings: &findings,
-            no_cloud: no_cloud.as_deref(),
+            no_cloud: connection.why_none(),
             chores_done: &BTreeSet::new(),
         });
         let is_dns =
             |step: &&mut Step| matches!(step.action, Some(Action::Chore(Chore::DnsRecords)));
-        if let Some(step) = forecast.steps.iter_mut().find(is_dns) {
-            let found = self
-                .remove_dns_records(&job.cluster, receipt.record(), true)
-                .await
-                .map(|items| {
-                    let doomed = items
-                        .into_iter()
-                        .filter(|item| item.outcome == sweep::Outcome::WouldDelete);
-                    doomed.map(|item| item.name).collect::<Vec<_>>().join(", ")
-                });
+        if let Some((step, cloud)) = forecast
+            .steps
+            .iter_mut()
+            .find(is_dns)
+            .zip(connection.cloud())
+        {
+            let found = self.remove_dns_records(cloud, &job.cluster, receipt.record(), true);
+            let found = found.await.map(|records| {
+                let doomed = records.into_iter().filter(|it| it.kept.is_none());
+                Vec::from_iter(doomed.map(|it| it.name)).join(", ")
+            });
             step.summary += &format!(" ({})", found.unwrap_or_else(|why| why));
         }
         let deleted = forecast.steps.iter().flat_map(|step| match &step.action {

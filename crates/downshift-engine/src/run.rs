@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use downshift_core::cloud::Survey;
 use downshift_core::diagnosis::{self, Clock, Watch};
 use downshift_core::ledger::{DestroyIntent, Receipt, Record};
-use downshift_core::model::{Identity, Inventory, Object, Platform, names};
+use downshift_core::model::{Identity, Inventory, Object, names};
 use downshift_core::plan::{self, Action, Chore, Plan, Refusal, Situation, Step};
-use downshift_core::proof::{Findings, Survey};
+use downshift_core::proof::Findings;
 use downshift_core::resource::Resource;
 use downshift_core::text;
 use downshift_core::view::View;
@@ -18,7 +19,7 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::clouds::Cloud;
+use crate::clouds::Connection;
 use crate::outcome::{Ending, Event, Outcome, PhaseStart, Reporter};
 use crate::reading::{self, Depth, Reading};
 use crate::{Engine, Job};
@@ -40,7 +41,7 @@ pub(crate) struct Run<'e, K> {
     pub reporter: &'e dyn Reporter,
     /// As of the latest read: an infraID can be filled in after the job was made.
     pub cluster: Identity,
-    pub cloud: Option<Cloud>,
+    pub connection: Connection,
     pub page: Page,
     pub other_records: Vec<Record>,
     pub findings: Mutex<Findings>,
@@ -49,10 +50,6 @@ pub(crate) struct Run<'e, K> {
     /// When a run without `--force` stops waiting for the Kubernetes objects.
     pub deadline: Timestamp,
     pub torn_down: bool,
-    pub no_cloud: Option<String>,
-    /// Whether the cloud speaks for the cluster's machines; if not, their provider's word counts.
-    /// On AWS that is unknown until the credentials have been tried.
-    pub asks_cloud: Option<bool>,
     pub listener: Arc<Listener>,
     pub departed: Vec<Object>,
     pub reading: Reading,
@@ -97,15 +94,12 @@ impl<K: ApiServer> Engine<K> {
 impl<'e, K: ApiServer> Run<'e, K> {
     fn new(engine: &'e Engine<K>, job: &'e Job, reporter: &'e dyn Reporter) -> Self {
         let now = engine.now();
-        let cloud = engine.clouds.of(&job.cluster);
         Self {
             engine,
             job,
             reporter,
             cluster: job.cluster.clone(),
-            no_cloud: cloud.as_ref().err().map(ToString::to_string),
-            asks_cloud: (job.cluster.platform != Platform::Aws).then_some(cloud.is_ok()),
-            cloud: cloud.ok(),
+            connection: Connection::new(&*engine.clouds, &job.cluster),
             page: engine.ledger.page(&job.cluster),
             other_records: Vec::new(),
             findings: Mutex::default(),
@@ -274,7 +268,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             clock,
             receipt: receipt.as_ref(),
             findings: &findings,
-            no_cloud: self.no_cloud.as_deref(),
+            no_cloud: self.connection.why_none(),
             chores_done: &chores_done,
         };
         self.force_at = situation.force_at();
@@ -311,7 +305,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
         };
         if is_due && is_going {
             self.reach_cloud(view, now).await?;
-            if let (Some(cloud), Some(true)) = (&self.cloud, self.asks_cloud) {
+            if let Some(cloud) = self.connection.cloud_of_machines() {
                 let overrides = self.job.overrides_hold(record);
                 let survey = self.engine.survey(cloud, view, overrides).await?;
                 self.findings.lock().doubt.clone_from(&survey.doubt);
@@ -323,7 +317,11 @@ impl<'e, K: ApiServer> Run<'e, K> {
                 );
             }
         }
-        Ok(self.survey.as_ref().and_then(Survey::hold))
+        Ok(self
+            .survey
+            .as_ref()
+            .and_then(Survey::hold)
+            .map(Refusal::Held))
     }
 
     fn follow(&mut self, plan: Plan, fresh: bool) -> Next {

@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use downshift_core::aws;
+use downshift_core::cloud::{Cloud, Removal, Sighting};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
-use downshift_core::proof::{Absence, Findings, Owner, Ownership, Removal, Sighting, Verdict};
+use downshift_core::proof::{
+    self, Absence, Deletion, Findings, Inspection, Owner, Ownership, Verdict,
+};
 use downshift_core::resource::{Resource, Role};
-use downshift_core::{aws, azure};
 use downshift_kube::{ApiServer, KubeError, Page};
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
@@ -16,7 +19,6 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Engine;
-use crate::clouds::Cloud;
 
 const PROOF_FRESH_FOR: Duration = Duration::from_secs(2);
 /// About as many deletions as Azure's quota lets through while a proof is fresh.
@@ -59,7 +61,7 @@ impl Basis {
 
 pub struct Settler<'a, K> {
     pub engine: &'a Engine<K>,
-    pub cloud: &'a Cloud,
+    pub cloud: &'a dyn Cloud,
     pub cluster: &'a Identity,
     pub findings: &'a Mutex<Findings>,
     /// What the cluster has allowed, and the record to start from if the ledger has lost it.
@@ -74,7 +76,7 @@ impl<K: ApiServer> Settler<'_, K> {
     /// stays, those after it are only looked at: it pins them, and they would be left half empty.
     /// An instance or a VPC endpoint pins its security group likewise.
     pub async fn settle(&self, mut pending: Vec<Resource>, intent: Intent) -> Vec<Resource> {
-        let order = |resource: &Resource| self.cloud.teardown_order(self.cluster, resource);
+        let order = |resource: &Resource| self.cloud.order(self.cluster, resource);
         let mut seen: HashSet<_> = pending.iter().map(|resource| resource.id.clone()).collect();
         let (mut discovered, mut in_the_way) = (Vec::new(), None::<String>);
         while let Some(turn) = pending.iter().map(order).min() {
@@ -145,7 +147,7 @@ impl<K: ApiServer> Settler<'_, K> {
             let verdict = self.resolve(resource, may_delete, &mut parts).await?;
             // What was to go with a group that stays must now go by itself.
             if verdict.why_kept().is_some() && self.record.entry(&resource.id).is_some() {
-                let contents = azure::contents_of_home(self.cluster, &resource.id);
+                let contents = self.cloud.contents_of(self.cluster, &resource.id);
                 self.record(contents, &mut parts).await?;
             }
             Ok::<_, KubeError>(verdict)
@@ -236,11 +238,10 @@ impl<K: ApiServer> Settler<'_, K> {
             if basis.lock().is_fresh(&owner) {
                 return true;
             }
-            let sighting = self
-                .cloud
-                .inspect(&self.engine.kube, &owner, resource)
-                .await;
-            if !matches!(sighting, Sighting::Ours(..)) {
+            if !matches!(
+                proof::inspect(self.cloud, &owner, resource).await,
+                Inspection::Ours(..)
+            ) {
                 return false;
             }
             *basis.lock() = Basis::now(owner, None);
@@ -255,11 +256,11 @@ impl<K: ApiServer> Settler<'_, K> {
         proof: Ownership,
         mut basis: Basis,
         parts: &mut Vec<Resource>,
-    ) -> Result<(Removal, Option<Sighting>), KubeError> {
+    ) -> Result<Deletion, KubeError> {
         let resource = &proof.resource().clone();
         let dependents = match self.cloud.dependents(&basis.owner, resource).await {
             Ok(dependents) => dependents,
-            Err(why) => return Ok((Removal::Failed(why), None)),
+            Err(why) => return Ok(Deletion::Other(Removal::Failed(why))),
         };
         self.record(dependents.clone(), parts).await?;
         for first in &dependents {
@@ -268,7 +269,7 @@ impl<K: ApiServer> Settler<'_, K> {
         }
         let basis = &Mutex::new(basis);
         let recheck = || self.recheck(resource, basis).boxed();
-        Ok(self.cloud.delete(&self.engine.kube, proof, &recheck).await)
+        Ok(proof::delete(self.cloud, proof, &recheck).await)
     }
 
     /// Keeps a resource for the cluster that uses it, in a record that outlives this one's.
@@ -299,32 +300,22 @@ impl<K: ApiServer> Settler<'_, K> {
         let mut already_seen = None;
         loop {
             let owner = self.owner_of(resource).await?;
-            let (asked, sighting) = match already_seen.take() {
+            let (asked, inspection) = match already_seen.take() {
                 Some(seen) => seen,
-                None => {
-                    let asked = self.engine.now();
-                    (
-                        asked,
-                        self.cloud
-                            .inspect(&self.engine.kube, &owner, resource)
-                            .await,
-                    )
-                }
+                None => (
+                    self.engine.now(),
+                    proof::inspect(self.cloud, &owner, resource).await,
+                ),
             };
             let turn = turn
                 .take()
-                .filter(|_| matches!(sighting, Sighting::Ours(..)));
-            let patience = if deletes > 0 || resource.role.is_group() {
-                OUR_DELETION
-            } else {
-                OTHERS_DELETION
-            };
+                .filter(|_| matches!(inspection, Inspection::Ours(..)));
             let run_began = first_not_found.take();
-            match sighting {
-                Sighting::NotFound => {
+            match inspection {
+                Inspection::NotFound(answer) => {
                     // From the first answer to the second question, so the two are truly apart.
                     let first = run_began.unwrap_or_else(|| self.engine.now());
-                    if let Some(absence) = Absence::from_not_founds(resource, first, asked) {
+                    if let Some(absence) = answer.into_absence(first, asked) {
                         if deletes > 0 {
                             (self.on_deleted)(resource);
                         }
@@ -334,19 +325,15 @@ impl<K: ApiServer> Settler<'_, K> {
                     sleep(Absence::SECOND_LOOK_AFTER.unsigned_abs()).await;
                     continue;
                 }
-                Sighting::Listed(found) => {
-                    self.record(found, parts).await?;
-                    return Ok(Verdict::Searched);
-                }
-                Sighting::Ours(proof, found) => {
+                Inspection::Ours(proof, evidence) => {
                     if let Some(why) = self.reprieve(resource) {
                         return Ok(Verdict::Kept(why));
                     }
                     let basis = Basis::now(owner, turn);
                     if resource.role.is_group() {
-                        self.findings.lock().note_data(&resource.id, proof.data());
+                        self.findings.lock().note_data(&resource.id, &evidence.data);
                     }
-                    self.record(found, parts).await?;
+                    self.record(evidence.parts, parts).await?;
                     if !may_delete {
                         return Ok(Verdict::Deletable);
                     }
@@ -356,45 +343,77 @@ impl<K: ApiServer> Settler<'_, K> {
                         ));
                     }
                     deletes += 1;
-                    let (removal, seen) = self.delete(proof, basis, parts).await?;
-                    already_seen = seen.map(|sighting| (asked, sighting));
-                    match removal {
-                        Removal::Done(absence) => {
+                    match self.delete(proof, basis, parts).await? {
+                        Deletion::Absent(absence) => {
                             (self.on_deleted)(resource);
                             return Ok(Verdict::Absent(absence));
                         }
-                        Removal::Retained(why) => return Ok(Verdict::Retained(why)),
-                        Removal::Failed(why) => return Ok(Verdict::Present(why)),
-                        Removal::Requested if deletes == 1 || already_seen.is_some() => continue,
-                        Removal::Requested | Removal::Changed => {}
+                        Deletion::NotFound(answer) => {
+                            already_seen = Some((asked, Inspection::NotFound(answer)));
+                            continue;
+                        }
+                        Deletion::Other(Removal::Retained(why)) => {
+                            return Ok(Verdict::Retained(why));
+                        }
+                        Deletion::Other(Removal::Failed(why)) => return Ok(Verdict::Present(why)),
+                        Deletion::Other(Removal::Requested) if deletes == 1 => continue,
+                        Deletion::Other(_) => {}
                     }
                 }
-                Sighting::Going if !may_delete => return Ok(Verdict::Deletable),
-                Sighting::Going if started.elapsed() > patience => {
-                    return Ok(Verdict::Present("it is still being deleted".to_owned()));
+                Inspection::Other(Sighting::Listed(found)) => {
+                    self.record(found, parts).await?;
+                    return Ok(Verdict::Searched);
                 }
-                Sighting::Going => {}
-                Sighting::Attached(vm) if !may_delete && self.findings.lock().is_deletable(&vm) => {
-                    return Ok(Verdict::Deletable);
+                Inspection::Other(Sighting::InUse(why)) => {
+                    return self.leave_for_others(resource, why).await;
                 }
-                // The cloud can take a moment to notice that a machine has gone.
-                Sighting::Attached(vm)
-                    if self.findings.lock().is_final(&vm) && started.elapsed() < DETACHING => {}
-                Sighting::Attached(vm) => {
-                    return Ok(Verdict::Present(format!("it is attached to {vm}")));
+                Inspection::Other(sighting) => {
+                    let patience = match deletes > 0 || resource.role.is_group() {
+                        true => OUR_DELETION,
+                        false => OTHERS_DELETION,
+                    };
+                    if let Some(verdict) =
+                        self.verdict_on(sighting, may_delete, started.elapsed(), patience)
+                    {
+                        return Ok(verdict);
+                    }
                 }
-                Sighting::Shared => return Ok(Verdict::Shared),
-                Sighting::Kept(why) => return Ok(Verdict::Kept(why)),
-                Sighting::Retained(why) => return Ok(Verdict::Retained(why)),
-                Sighting::InUse(why) => return self.leave_for_others(resource, why).await,
-                Sighting::Protected(why) => return Ok(Verdict::Protected(why)),
-                Sighting::Refused(why) | Sighting::Inherited(why) => {
-                    return Ok(Verdict::Present(format!("not deleted: {why}")));
-                }
-                Sighting::Unknown(why) => return Ok(Verdict::Unknown(why)),
             }
             sleep(pause).await;
             pause = pause.mul_f32(1.5).min(LONGEST_PAUSE);
         }
+    }
+
+    /// `None` while it is worth asking again.
+    fn verdict_on(
+        &self,
+        sighting: Sighting,
+        may_delete: bool,
+        waited: Duration,
+        patience: Duration,
+    ) -> Option<Verdict> {
+        let findings = self.findings.lock();
+        Some(match sighting {
+            Sighting::Going if !may_delete => Verdict::Deletable,
+            Sighting::Going if waited <= patience => return None,
+            Sighting::Going => Verdict::Present("it is still being deleted".to_owned()),
+            Sighting::Attached(vm) if !may_delete && findings.is_deletable(&vm) => {
+                Verdict::Deletable
+            }
+            // The cloud can take a moment to notice that a machine has gone.
+            Sighting::Attached(vm) if findings.is_final(&vm) && waited < DETACHING => return None,
+            Sighting::Attached(vm) => Verdict::Present(format!("it is attached to {vm}")),
+            Sighting::Shared => Verdict::Shared,
+            Sighting::Kept(why) => Verdict::Kept(why),
+            Sighting::Retained(why) => Verdict::Retained(why),
+            Sighting::Protected(why) => Verdict::Protected(why),
+            Sighting::Refused(why) | Sighting::Inherited(why) => {
+                Verdict::Present(format!("not deleted: {why}"))
+            }
+            Sighting::Unknown(why) => Verdict::Unknown(why),
+            Sighting::NotFound | Sighting::Ours(_) | Sighting::Listed(_) | Sighting::InUse(_) => {
+                Verdict::Unknown("the cloud's answer was not understood".to_owned())
+            }
+        })
     }
 }

@@ -23,7 +23,7 @@ impl<K: ApiServer> Engine<K> {
         let findings = Mutex::default();
         let settler = Settler {
             engine: self,
-            cloud: &cloud,
+            cloud: &*cloud,
             cluster: &record.cluster,
             findings: &findings,
             record,
@@ -37,7 +37,7 @@ impl<K: ApiServer> Engine<K> {
 
         let findings = findings.into_inner();
         let receipt = page
-            .update(&crate::leaks::spent(record), |it| it.apply(&findings))
+            .update(&record.spent(), |it| it.apply(&findings))
             .await?;
         page.discard_if_spent().await?;
         Ok(receipt.record().open_entries().count())

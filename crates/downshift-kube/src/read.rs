@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use downshift_core::model::{Coverage, Identity, Inventory, KINDS, Kind, Layer, Object};
+use downshift_core::model::{Coverage, Inventory, KINDS, Kind, Layer, Object};
 use futures::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
 use kube::api::{GetParams, ListParams};
@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::catalog::Location;
-use crate::{ApiServer, Earlier, Kube, KubeError, Source};
+use crate::{Kube, KubeError, Source};
 
 /// A HostedCluster is some 16 KB, so a page stays near 4 MB.
 const PAGE_SIZE: u32 = 250;
@@ -196,21 +196,5 @@ impl Kube {
             }
         }
         inventory
-    }
-
-    /// [`ApiServer::read_afresh`] over `known`, the cluster's excerpt of a watched inventory.
-    pub async fn reread(
-        &self,
-        known: &Inventory,
-        cluster: &Identity,
-    ) -> Result<Inventory, KubeError> {
-        self.read_afresh(
-            Earlier {
-                watched: known,
-                read: None,
-            },
-            cluster,
-        )
-        .await
     }
 }

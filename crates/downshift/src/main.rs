@@ -2,8 +2,10 @@
 
 mod args;
 mod batch;
+mod clouds;
 mod commands;
 mod controller;
+mod engine;
 mod exit;
 mod invocation;
 mod preflight;
@@ -15,8 +17,6 @@ mod sweeping;
 mod ui;
 
 use std::process::ExitCode;
-
-use downshift_engine as engine;
 
 #[tokio::main]
 async fn main() -> ExitCode {

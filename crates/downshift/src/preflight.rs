@@ -7,7 +7,7 @@ use downshift_core::azure::ArmId;
 use downshift_core::model::{Identity, Kind, Layer};
 use downshift_kube::Permission;
 
-use crate::engine::{Cloud, Engine, Job};
+use crate::engine::{Engine, Job};
 use crate::exit::{Failure, Result};
 
 fn permissions(verbs: &[&'static str], kind: &Kind, namespace: &str) -> Vec<Permission> {
@@ -82,7 +82,7 @@ pub async fn check_dns_group<'c>(
 ) -> Result<()> {
     let mut checked = HashSet::new();
     for cluster in clusters {
-        if let (Ok(Cloud::Azure(azure)), Some(site)) = (engine.clouds.of(cluster), &cluster.azure)
+        if let (Ok(azure), Some(site)) = (engine.clouds.azure_of(cluster), &cluster.azure)
             && let Ok(group) = ArmId::group(site.group.subscription(), name)
             // An earlier run may have deleted one of the cluster's own.
             && !site.lives_in(&group)

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use downshift_core::azure::{self, ArmId, types};
+use downshift_core::cloud::{Evidence, Sighting};
 use downshift_core::model::{AzureSite, Identity};
-use downshift_core::proof::{Owner, Sighting};
-use downshift_core::resource::{CloudId, Resource};
+use downshift_core::proof::Owner;
+use downshift_core::resource::CloudId;
 
+use super::Azure;
 use super::guest::is_data;
 use super::ownership::SUCCESSORS;
 use super::search::inherited;
-use super::{Azure, vouch};
 use crate::{ArmError, ArmResource, Lookup};
 
 pub(super) fn protection_of(group: &ArmResource) -> Option<String> {
@@ -49,7 +50,6 @@ impl Azure {
     pub(super) async fn inspect_contents(
         &self,
         owner: &Owner,
-        group: &Resource,
         found: ArmResource,
     ) -> Result<Sighting, ArmError> {
         // A young group can be denied by one replica and shown by the next.
@@ -110,10 +110,8 @@ impl Azure {
         }
         let data = contents.iter().filter(|it| is_data(it));
         let data = data.map(|it| CloudId::from(it.id.clone())).collect();
-        Ok(match vouch(owner, group, found.etag, Vec::new()) {
-            Sighting::Ours(proof, parts) => Sighting::Ours(proof.holding(data), parts),
-            refused => refused,
-        })
+        let (etag, parts) = (found.etag, Vec::new());
+        Ok(Sighting::Ours(Evidence { etag, parts, data }))
     }
 
     /// Gives `found` its age where only a list tells it. Returns whether the list had it.

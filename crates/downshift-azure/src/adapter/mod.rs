@@ -1,5 +1,7 @@
 //! Is it there, is it ours, delete it.
 
+mod cloud;
+mod dns;
 mod groups;
 mod guest;
 mod ownership;
@@ -11,7 +13,8 @@ mod wildcard;
 use std::sync::Arc;
 
 use downshift_core::azure::{ArmId, types};
-use downshift_core::proof::{Absence, Owner, Ownership, Recheck, Removal, Sighting};
+use downshift_core::cloud::{Recheck, Removal, Sighting};
+use downshift_core::proof::{Owner, Ownership};
 use downshift_core::resource::{Resource, Role};
 
 pub(crate) use self::groups::signs_in_as;
@@ -48,20 +51,6 @@ impl Azure {
 
     pub fn arm(&self) -> &Arm {
         &self.arm
-    }
-
-    /// Reads one resource and judges it. Nothing is changed.
-    pub async fn inspect(&self, owner: &Owner, resource: &Resource) -> Sighting {
-        let Some(id) = resource.id.azure() else {
-            return Sighting::Unknown("it is not an Azure resource id".to_owned());
-        };
-        let sighting = match resource.role {
-            role if role.is_search() => self.search(owner, resource, id).await,
-            Role::RoleAssignment => self.inspect_role_assignment(owner, resource, id).await,
-            Role::Wildcard => self.inspect_wildcard(owner, resource, id).await,
-            _ => self.inspect_resource(owner, resource, id).await,
-        };
-        sighting.unwrap_or_else(|error| Sighting::Unknown(error.to_string()))
     }
 
     async fn inspect_resource(
@@ -102,7 +91,7 @@ impl Azure {
             Err(sighting) => return Ok(*sighting),
         };
         if id.is_group() {
-            return self.inspect_contents(owner, resource, found).await;
+            return self.inspect_contents(owner, found).await;
         }
         if let Some(why) = self.group_protection(&id.group_id()).await? {
             return Ok(ownership::protected(resource, why));
@@ -113,7 +102,7 @@ impl Azure {
             }
             parts.extend(self.extra_nics(owner, resource, &found).await?);
         }
-        Ok(vouch(owner, resource, found.etag, parts))
+        Ok(Sighting::ours(found.etag, parts))
     }
 
     /// A NIC or an OS disk that Azure deletes with its VM is never judged on its own, so it is judged here.
@@ -176,19 +165,11 @@ impl Azure {
         Ok(extra)
     }
 
-    /// Deletes what was proved to be the cluster's, and waits for the operation to end. Also returns
-    /// what a read of the resource showed at the end, if one was made.
-    pub async fn delete(
-        &self,
-        proof: Ownership,
-        recheck: Recheck<'_>,
-    ) -> (Removal, Option<Sighting>) {
+    /// Deletes what was proved to be the cluster's, and waits for the operation to end.
+    async fn remove(&self, proof: Ownership, recheck: Recheck<'_>) -> Removal {
         let role = proof.resource().role;
         let Some(id) = proof.resource().id.azure() else {
-            return (
-                Removal::Failed("it is not an Azure resource id".to_owned()),
-                None,
-            );
+            return Removal::Failed("it is not an Azure resource id".to_owned());
         };
         // These are the many. The others can be gone from sight while they still pin their parent.
         let follow = match role {
@@ -213,24 +194,17 @@ impl Azure {
             }
             _ => false,
         };
-        let removal = match deleted.await {
-            Ok(Some(End::Reported)) if role == Role::RoleAssignment => {
-                Removal::Done(Absence::from_completed_delete(proof))
-            }
-            Ok(Some(end)) => {
-                return (
-                    Removal::Requested,
-                    (end == End::NotFound).then_some(Sighting::NotFound),
-                );
-            }
+        match deleted.await {
+            Ok(Some(End::Reported)) if role == Role::RoleAssignment => Removal::Done,
+            Ok(Some(End::NotFound)) => Removal::NotFound,
+            Ok(Some(_)) => Removal::Requested,
             Ok(None) => Removal::Changed,
             Err(error) => match error.kind() {
                 ErrorKind::Changed | ErrorKind::GroupBeingDeleted => Removal::Changed,
                 _ if is_optional(&error) => Removal::Retained(error.to_string()),
                 _ => Removal::Failed(error.to_string()),
             },
-        };
-        (removal, None)
+        }
     }
 
     /// Deletes a private link service's connections, and returns whether it had any.
@@ -251,15 +225,4 @@ impl Azure {
         }
         Ok(!connections.is_empty())
     }
-}
-
-fn vouch(
-    owner: &Owner,
-    resource: &Resource,
-    etag: Option<String>,
-    parts: Vec<Resource>,
-) -> Sighting {
-    owner
-        .vouch(resource, etag)
-        .map_or_else(Sighting::Refused, |proof| Sighting::Ours(proof, parts))
 }

@@ -2,9 +2,10 @@
 //! counts is what Azure says about the resource.
 
 use downshift_core::azure::{self, ArmId, DerivedGroups, types};
+use downshift_core::cloud::Sighting;
 use downshift_core::ledger::LEFT_BY_GUEST;
 use downshift_core::model::Identity;
-use downshift_core::proof::{GuestCleanup, Owner, Sighting};
+use downshift_core::proof::{GuestCleanup, Owner};
 use downshift_core::resource::{CloudId, Resource, Role};
 use serde_json::Value;
 

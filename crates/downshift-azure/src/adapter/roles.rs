@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use downshift_core::azure::{ArmId, Grant, Use, role_assignment};
+use downshift_core::cloud::Sighting;
 use downshift_core::model::AzureSite;
-use downshift_core::proof::{Owner, Sighting};
+use downshift_core::proof::Owner;
 use downshift_core::resource::Resource;
 use parking_lot::Mutex;
 
+use super::Azure;
 use super::ownership::SUCCESSORS;
-use super::{Azure, vouch};
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
 /// A cluster that might depend on an assignment.
@@ -134,7 +135,7 @@ impl Azure {
             (self.shared.principals).objection(&self.arm, grant, ours.as_deref(), neighbours);
         Ok(match objection.await {
             Some(why) => Sighting::InUse(why),
-            None => vouch(owner, resource, None, Vec::new()),
+            None => Sighting::ours(None, Vec::new()),
         })
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use downshift_core::azure::{self, ArmId, types};
+use downshift_core::cloud::{Sighting, Survey};
 use downshift_core::model::Identity;
-use downshift_core::proof::{GuestCleanup, Owner, Sighting, Survey};
+use downshift_core::proof::{GuestCleanup, Owner};
 use downshift_core::resource::{Resource, Role};
 
 use super::Azure;
@@ -106,7 +107,7 @@ pub struct PrivateZones {
 }
 
 impl Azure {
-    pub async fn survey(&self, owner: &Owner) -> Result<Survey, ArmError> {
+    pub(super) async fn survey_group(&self, owner: &Owner) -> Result<Survey, ArmError> {
         let cluster = owner.cluster();
         let Some(site) = &cluster.azure else {
             return Ok(Survey::default());

@@ -4,15 +4,16 @@
 use std::net::IpAddr;
 
 use downshift_core::azure::{self, ArmId, types};
+use downshift_core::cloud::Sighting;
 use downshift_core::model::Identity;
-use downshift_core::proof::{Absence, Owner, Sighting};
+use downshift_core::proof::{Absence, Owner};
 use downshift_core::resource::{CloudId, Resource};
 use downshift_core::{protection, sweep};
 use tokio::time::sleep;
 
+use super::Azure;
 use super::guest::{GuestMark, guest_mark, is_internal_load_balancer, serves_router};
 use super::ownership::items;
-use super::{Azure, vouch};
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
 /// The addresses that a public IP, a load balancer or a record set holds.
@@ -41,7 +42,7 @@ pub(crate) async fn read_addresses(arm: &Arm, id: &ArmId) -> Result<Vec<IpAddr>,
 
 impl Azure {
     /// The records that must go before `doomed`, which is an address, a load balancer or a group.
-    pub async fn records_pointing_at(
+    pub(super) async fn records_pointing_at(
         &self,
         owner: &Owner,
         doomed: &ArmId,
@@ -212,7 +213,7 @@ impl Azure {
                         .map(|it| CloudId::Opaque(it.to_string())),
                     ..resource.clone()
                 };
-                vouch(owner, resource, found.etag, vec![seen])
+                Sighting::ours(found.etag, vec![seen])
             }
             _ => Sighting::Retained(format!(
                 "it points at {shown}, which is not known to be the cluster's; unless you moved it there, \

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
-use downshift_core::proof::Recheck;
+use downshift_core::cloud::Recheck;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
@@ -61,7 +61,7 @@ enum Progress {
 impl Arm {
     /// Deletes a resource or a group, and waits. `Ok` means that the operation ended or that there
     /// was nothing to delete; only [`Arm::get`] proves absence.
-    pub async fn delete(
+    pub(crate) async fn delete(
         &self,
         id: &ArmId,
         if_match: Option<&str>,
@@ -97,7 +97,7 @@ impl Arm {
     }
 
     /// [`Arm::delete`], where `Ok` means that a read has then proved absence.
-    pub async fn delete_and_confirm(
+    pub(crate) async fn delete_and_confirm(
         &self,
         id: &ArmId,
         if_match: Option<&str>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use azure_core::credentials::Secret;
 use downshift_core::azure::ArmId;
-use downshift_core::proof::Recheck;
+use downshift_core::cloud::Recheck;
 use parking_lot::Mutex;
 use reqwest::Method;
 use serde::Serialize;

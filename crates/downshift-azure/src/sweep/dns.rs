@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
-use downshift_core::proof::Recheck;
+use downshift_core::cloud::Recheck;
 use downshift_core::sweep::{Host, Keep, Owner, Patterns, Record, RecordOwners, hosts};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};

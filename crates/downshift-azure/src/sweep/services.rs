@@ -3,7 +3,7 @@
 //! A service's tags name its cluster, so a later run finds it again without the ledger.
 
 use downshift_core::azure::{ArmId, types};
-use downshift_core::proof::Recheck;
+use downshift_core::cloud::Recheck;
 use downshift_core::sweep::{Keep, LinkService, plan_services};
 use futures::FutureExt;
 use tokio::time::Instant;

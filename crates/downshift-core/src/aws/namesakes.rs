@@ -4,8 +4,9 @@
 //! covered although EC2 does not say when they were made.
 
 use super::{AwsKind, Marks};
+use crate::cloud::Sighting;
 use crate::model::Identity;
-use crate::proof::{Owner, Sighting};
+use crate::proof::Owner;
 
 /// What shows that an instance or an endpoint with the cluster's tag is of some other cluster.
 /// Whoever creates a HostedCluster chooses its infraID, and could choose the management cluster's.

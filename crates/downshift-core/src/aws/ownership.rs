@@ -2,8 +2,9 @@
 
 use super::marks::CLUSTER_TAG_PREFIX;
 use super::{AwsId, AwsKind, Marks, cluster_tag};
+use crate::cloud::Sighting;
 use crate::model::Identity;
-use crate::proof::{Owner, Sighting};
+use crate::proof::Owner;
 use crate::resource::{CloudId, Resource};
 
 /// Whether a search is for this resource, which has the cluster's tag.

@@ -171,6 +171,16 @@ impl Record {
         self.open_entries().next().is_none() && self.destroy.is_none() && !self.held
     }
 
+    /// What stands in for a record that another run has discarded, so that its entries do not come back.
+    pub fn spent(&self) -> Self {
+        let mut spent = self.clone();
+        spent.destroy = None;
+        for entry in &mut spent.entries {
+            entry.state = EntryState::Closed;
+        }
+        spent
+    }
+
     /// Whether an object was made too long after the deletion began to be this cluster's.
     pub fn predates(&self, object: &Object) -> bool {
         /// How long an operator may go on creating a deleted cluster's objects.

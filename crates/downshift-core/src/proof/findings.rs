@@ -30,6 +30,15 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    fn about(self, id: &CloudId) -> Self {
+        match self {
+            Self::Absent(proof) if !proof.is_of(id) => {
+                Self::Unknown("the proof of absence is another resource's".to_owned())
+            }
+            verdict => verdict,
+        }
+    }
+
     /// Whether nothing is left to do about the resource.
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Absent(_) | Self::Searched | Self::Retained(_))
@@ -78,6 +87,7 @@ impl Findings {
 
     pub fn looked(&mut self, id: CloudId, verdict: Verdict) {
         self.note_if_group(&id);
+        let verdict = verdict.about(&id);
         let blank = Finding {
             verdict: verdict.clone(),
             attempts: 0,
@@ -92,7 +102,7 @@ impl Findings {
         let attempts = self.each.get(&id).map_or(0, |finding| finding.attempts);
         let wait = (Self::FIRST_RETRY * (1 << attempts.min(10))).min(Self::LONGEST_RETRY);
         let finding = Finding {
-            verdict,
+            verdict: verdict.about(&id),
             attempts: attempts.saturating_add(1),
             retry_at: now.saturating_add(wait).unwrap_or(now),
         };

@@ -1,7 +1,10 @@
+use jiff::SignedDuration;
+
 use super::*;
 use crate::azure::types;
 use crate::model::{AzureSite, ClusterName};
 use crate::resource::Role;
+use crate::resource::{CloudId, Resource};
 
 const START: Timestamp = Timestamp::constant(1_000_000, 0);
 
@@ -99,16 +102,24 @@ fn a_neighbour_uses_its_home_its_network_and_the_group_around_that() {
 fn ownership_is_of_one_resource_as_it_was_read() {
     let housemate = cluster("other", "home", "network");
     let owner = Owner::new(&demo(), [&demo(), &housemate]);
-    let proof = owner.vouch(&vm(None), Some("7".into())).unwrap();
+    let seen = Sighting::ours(Some("7".into()), Vec::new());
+    let Inspection::Ours(proof, _) = Inspection::of(seen, &owner, &vm(None)) else {
+        panic!("it is uncontested");
+    };
     assert_eq!((proof.resource(), proof.etag()), (&vm(None), Some("7")));
 }
 
 #[test]
 fn nothing_is_owned_without_an_infra_id_of_ones_own() {
     let refusal = |ours, other| {
-        Owner::new(&ours, [&other])
-            .vouch(&vm(None), None)
-            .unwrap_err()
+        let (owner, seen) = (
+            Owner::new(&ours, [&other]),
+            Sighting::ours(None, Vec::new()),
+        );
+        match Inspection::of(seen, &owner, &vm(None)) {
+            Inspection::Other(Sighting::Refused(why)) => why,
+            other => panic!("{other:?}"),
+        }
     };
     let with_id = |id: &str, cluster| Identity {
         infra_id: id.into(),
@@ -134,9 +145,24 @@ fn nothing_is_owned_without_an_infra_id_of_ones_own() {
 }
 
 #[test]
+fn one_resources_absence_settles_no_other() {
+    let absence = NotFound(vm(None)).into_absence(at(0), at(1_000)).unwrap();
+    let (other, mut findings) = (CloudId::from(vnet("home")), Findings::default());
+    findings.looked(other.clone(), Verdict::Absent(absence.clone()));
+    assert!(!findings.is_final(&other));
+    findings.tried(other.clone(), Verdict::Absent(absence.clone()), at(0));
+    assert!(!findings.is_final(&other));
+    findings.looked(vm(None).id, Verdict::Absent(absence));
+    assert!(findings.is_final(&vm(None).id));
+}
+
+#[test]
 fn a_young_resource_needs_two_not_founds_a_second_apart() {
-    let proves =
-        |since, first, last| Absence::from_not_founds(&vm(since), at(first), at(last)).is_some();
+    let proves = |since, first, last| {
+        NotFound(vm(since))
+            .into_absence(at(first), at(last))
+            .is_some()
+    };
     assert!(!proves(Some(START), 5_000, 5_999) && proves(Some(START), 5_000, 6_000));
     assert!(!proves(Some(START), 599_999, 599_999) && proves(Some(START), 600_000, 600_000));
     assert!(

@@ -13,11 +13,12 @@ use std::time::Duration;
 
 use downshift_azure::{Arm, Azure};
 use downshift_core::azure::Teardown;
+use downshift_core::cloud::Cloud;
 use downshift_core::ledger::DestroyIntent;
 use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::plan::{Destroy, Policy, Rung};
 use downshift_engine::{
-    Clouds, Engine, Event, Job, Known, Outcome, Reporter, Settling, TeardownJob, find,
+    Clouds, Engine, Event, Job, Known, NoCloud, Outcome, Reporter, Settling, TeardownJob, find,
     known_clusters,
 };
 use downshift_kube::{Fleet, KubeError, Ledger, Mirror};
@@ -120,16 +121,19 @@ impl Process {
         stop: &CancellationToken,
     ) -> Result<Vec<Outcome>, KubeError> {
         let world = self.world.clone();
-        let clouds = match self.command.credentials {
-            true => {
-                let endpoint = world.azure.endpoint().parse().expect("a valid URL");
-                Clouds::on(Azure::new(Arm::over(self.clone(), endpoint)))
-            }
-            false => Clouds::new(None),
-        };
+        let endpoint = world.azure.endpoint().parse().expect("a valid URL");
+        let azure = || Arc::new(Azure::new(Arm::over(self.clone(), endpoint)));
+        let clouds = Arc::new(OnlyAzure(self.command.credentials.then(azure)));
         let ledger = Ledger::on(Arc::new(self.clone()), "downshift");
         let clock = Box::new(move || world.now());
-        let engine = Engine::new(self.clone(), Fleet::of(mirror), ledger, clouds, clock, 4);
+        let engine = Engine::new(
+            self.clone(),
+            Fleet::of(mirror),
+            ledger,
+            clouds.clone(),
+            clock,
+            4,
+        );
         let is_assumed = self.world.options.sabotage == Some(Sabotage::ConsentIsAssumed);
         engine.configure(|it| it.delete_guest_data = self.command.delete_guest_data || is_assumed);
         let records = engine.ledger.list().await?.records;
@@ -163,7 +167,7 @@ impl Process {
                 if matches!(&found[..], [it] if it.platform == Platform::Unknown) {
                     found = vec![described(first)];
                 }
-                found.retain(|it| engine.clouds.of(it).is_ok());
+                found.retain(|it| clouds.of(it).is_ok());
                 found
             }
             Verb::Unstick | Verb::Control => {
@@ -324,5 +328,16 @@ impl Reporter for Process {
             Event::Ended(outcome) => format!("{} {}", outcome.result.words(), outcome.detail),
         };
         self.note(&mut self.world.lock(), format_args!("says {line}"));
+    }
+}
+
+struct OnlyAzure(Option<Arc<Azure>>);
+
+impl Clouds for OnlyAzure {
+    fn of(&self, cluster: &Identity) -> Result<Arc<dyn Cloud>, NoCloud> {
+        match self.0.clone().filter(|_| cluster.azure.is_some()) {
+            Some(azure) => Ok(azure),
+            None => Err(NoCloud::Unavailable("no credentials reach it".to_owned())),
+        }
     }
 }

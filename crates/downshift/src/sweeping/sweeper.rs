@@ -12,9 +12,10 @@ use downshift_core::sweep::Owner;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
+use super::swept::SweptPage;
 use super::{Estate, Limits, note};
 use crate::args::SweepArgs;
-use crate::engine::{Engine, SweptPage};
+use crate::engine::Engine;
 use crate::exit::{Failure, Result};
 use crate::report::{Phase, PhaseName};
 use crate::ui;

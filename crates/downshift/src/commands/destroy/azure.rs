@@ -11,7 +11,7 @@ use jiff::SignedDuration;
 use super::{Common, Destruction, is_unplaced, namesakes, wrong_platform};
 use crate::args::values::{Switch, group_name, or_empty};
 use crate::args::{AzureOnlyArgs, LadderArgs};
-use crate::engine::{Cloud, Engine, Job, TeardownJob};
+use crate::engine::{Engine, Job, TeardownJob};
 use crate::exit::{Failure, Result};
 use crate::preflight;
 
@@ -153,7 +153,7 @@ fn check_choices(destruction: &Destruction, cluster: &Identity, choices: &Teardo
 /// Checks what only flags or leftovers say of a cluster, and learns the base domain, which names its
 /// private zones and which they do not give.
 async fn look_up(engine: &Engine, cluster: &mut Identity, choices: &mut Teardown) -> Result<()> {
-    let (Ok(Cloud::Azure(azure)), Some(site)) = (engine.clouds.of(cluster), &cluster.azure) else {
+    let (Ok(azure), Some(site)) = (engine.clouds.azure_of(cluster), &cluster.azure) else {
         return Ok(());
     };
     preflight::check_credentials(engine, [&*cluster]).await?;

@@ -1,13 +1,13 @@
 //! Private link services, which lie outside their cluster's groups.
 
-use downshift_azure::sweep::Outcome;
+use crate::sweep::Outcome;
 use downshift_core::azure::{ArmId, types};
 use downshift_emulator::Resource;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::sweep_groups::ingress_role;
-use crate::sweep_world::*;
+use super::sweep_groups::ingress_role;
+use super::sweep_world::*;
 
 fn service(world: &World, home: &str, cluster: &str) -> ArmId {
     let service = Resource::generic(home, types::PRIVATE_LINK_SERVICE, &format!("pls-{cluster}"))

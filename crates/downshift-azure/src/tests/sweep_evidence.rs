@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use downshift_emulator::{ArmError, Fault, Role, When};
 
-use crate::cloud::connect;
-use crate::sweep_world::*;
+use super::cloud::connect;
+use super::sweep_world::*;
 
 /// A world with something for each phase to delete.
 fn tempting() -> World {

@@ -14,8 +14,6 @@ use downshift_core::text;
 use downshift_kube::{KubeError, Ledger, Page};
 use jiff::Timestamp;
 
-use crate::leaks::spent;
-
 /// Stands where a cluster's record has its namespace and its group.
 const NAME: &str = "downshift-sweep";
 
@@ -121,7 +119,7 @@ impl SweptPage {
             open.for_each(&edit);
             prune(record);
         };
-        self.page.update(&spent(receipt.record()), edit).await?;
+        self.page.update(&receipt.record().spent(), edit).await?;
         self.page.discard_if_spent().await
     }
 }

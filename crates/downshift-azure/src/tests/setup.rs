@@ -1,6 +1,6 @@
-use downshift_azure::{Arm, AuthMethod, Credentials, Endpoints};
+use crate::{Arm, AuthMethod, Credentials, Endpoints};
 
-use crate::cloud::{env, file};
+use super::cloud::{env, file};
 
 const YAML: &str = "subscriptionId: s\ntenantId: t\nclientId: c\nclientSecret: 0123e45\n";
 const JSON: &str = "{\n\t\"subscriptionID\": \"s\",\n\t\"tenantId\": \"t\",\n\t\"clientId\": \"c\",\n\t\"clientSecret\": \"0123e45\",\n\t\"extra\": [1]\n}";

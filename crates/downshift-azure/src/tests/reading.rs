@@ -2,14 +2,14 @@ use std::io::ErrorKind::WouldBlock;
 use std::net::TcpListener;
 use std::time::Duration;
 
-use downshift_azure::{ErrorKind, Lookup};
+use crate::{ErrorKind, Lookup};
 use downshift_emulator::{
     AnsweredBy, ArmError, Fault, LockLevel, Record, Reply, Resource, Role, When,
 };
 use futures::future::join_all;
 use serde_json::json;
 
-use crate::cloud::{Cloud, STILL_HOLDS};
+use super::cloud::{Cloud, STILL_HOLDS};
 
 #[tokio::test]
 async fn a_resource_is_found_missing_or_gone_with_its_group() {

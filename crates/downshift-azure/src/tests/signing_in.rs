@@ -1,8 +1,8 @@
-use downshift_azure::ErrorKind;
+use crate::ErrorKind;
 use downshift_emulator::{ArmError, Emulator, SignInError, When};
 use futures::future::join_all;
 
-use crate::cloud::{Cloud, EMULATOR, connect, file};
+use super::cloud::{Cloud, EMULATOR, connect, file};
 
 #[tokio::test]
 async fn many_callers_share_one_token_and_one_renewal() {

@@ -1,15 +1,16 @@
 //! The proofs of ownership and the searches, on what Azure really answers. Every case of each proof
 //! is in the adapter's unit tests.
 
-use downshift_azure::Azure;
+use crate::Azure;
 use downshift_core::azure::{self, ArmId, types};
+use downshift_core::cloud::{Evidence, Sighting};
 use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
-use downshift_core::proof::{Owner, Sighting};
+use downshift_core::proof::{self, Inspection, Owner};
 use downshift_core::resource::{Resource as Claim, Role};
 use downshift_emulator::Resource;
 use serde_json::json;
 
-use crate::cloud::Cloud;
+use super::cloud::Cloud;
 
 const HOME: &str = "demo-demo-x7k2p";
 const OURS: &str = "sigs.k8s.io_cluster-api-provider-azure_cluster_demo-x7k2p";
@@ -53,12 +54,12 @@ impl Court {
             since: None,
             found_through: None,
         };
-        Azure::new(self.cloud.arm.clone())
-            .inspect(
-                &Owner::new(&self.cluster, &self.neighbours).at(jiff::Timestamp::now()),
-                &claim,
-            )
-            .await
+        let owner = Owner::new(&self.cluster, &self.neighbours).at(jiff::Timestamp::now());
+        match proof::inspect(&Azure::new(self.cloud.arm.clone()), &owner, &claim).await {
+            Inspection::Ours(_, evidence) => Sighting::Ours(evidence),
+            Inspection::NotFound(_) => Sighting::NotFound,
+            Inspection::Other(sighting) => sighting,
+        }
     }
 
     /// What a search of the cluster's group finds, in order of name.
@@ -178,7 +179,7 @@ async fn a_vm_reveals_its_os_disk_and_its_tagged_nics_and_holds_them() {
     .map(|part| court.cloud.azure.add(part));
     let vm = Resource::vm(HOME, "a").tag(OURS, "owned").os_disk(&os);
     let vm = vm.uses(&volume).uses(&nic).uses(&extra).uses(&theirs);
-    let Sighting::Ours(_, parts) = court.sighting(Role::Vm, vm).await else {
+    let Sighting::Ours(Evidence { parts, .. }) = court.sighting(Role::Vm, vm).await else {
         panic!("not proved")
     };
     assert_eq!(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_azure::sweep::{
+use crate::sweep::{
     Ending, Fleet, Intent, OrphanedRole, Outcome, Phase, Progress, Settings, Stop, Sweep,
 };
 use downshift_core::azure::ArmId;
@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::cloud::Cloud;
+use super::cloud::Cloud;
 
 pub const LIVE: &str = "oauth-lb-1111111111";
 pub const DEAD: &str = "oauth-lb-dddddddddd";

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use downshift_azure::{ErrorKind, Lookup};
+use crate::{ErrorKind, Lookup};
 use downshift_emulator::{ArmError, Fault, LockLevel, Record, Reply, Resource, When};
 use serde_json::json;
 
-use crate::cloud::{Cloud, STILL_HOLDS};
+use super::cloud::{Cloud, STILL_HOLDS};
 
 #[tokio::test]
 async fn both_kinds_of_operation_are_followed_to_their_end() {

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use downshift_azure::Azure;
+use crate::Azure;
 use downshift_core::azure::{ArmId, role_assignment, types};
 use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
-use downshift_core::proof::{Consent, Owner, Sighting};
+use downshift_core::proof::{self, Consent, Inspection, Owner};
 use downshift_core::resource::{CloudId, Resource as Claim, Role};
 use downshift_emulator::{self as emulator, Fault, JournalEntry, Method, Resource, When};
 use futures::future::join_all;
 use serde_json::Value;
 
-use crate::cloud::{Cloud, STILL_HOLDS};
-use crate::sweep_groups::ingress_role;
-use crate::sweep_world::{DEAD, World};
+use super::cloud::{Cloud, STILL_HOLDS};
+use super::sweep_groups::ingress_role;
+use super::sweep_world::{DEAD, World};
 
 const HOME: &str = "demo-demo-x7k2p";
 const PROVIDERS: &str = "sigs.k8s.io_cluster-api-provider-azure_cluster_demo-x7k2p";
@@ -96,8 +96,8 @@ async fn clear(cloud: &Cloud, resources: Vec<(Role, ArmId)>) {
             found_through: (role == Role::Wildcard).then(|| CloudId::Opaque(address(&id).into())),
         };
         for _ in 0..2 {
-            if let Sighting::Ours(proof, _) = azure.inspect(&owner, &claim).await {
-                azure.delete(proof, STILL_HOLDS).await;
+            if let Inspection::Ours(owned, _) = proof::inspect(&azure, &owner, &claim).await {
+                proof::delete(&azure, owned, STILL_HOLDS).await;
             }
         }
         assert!(!cloud.exists(&id), "{id}");
@@ -205,7 +205,7 @@ async fn the_destroy_role_is_what_infrastructure_and_sweeps_add() {
         cloud.add(Resource::with_id(id));
     }
     let mut sweep = world.prepare().await;
-    let stop = crate::sweep_world::stop();
+    let stop = super::sweep_world::stop();
     assert!(sweep.groups(&stop).await.succeeded() && sweep.dns(&stop).await.succeeded());
     let added = &taken(cloud) - &documented("downshift unstick");
     assert_eq!(added, documented("downshift destroy"));

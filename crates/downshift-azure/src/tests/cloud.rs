@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
-use downshift_azure::{Arm, AuthMethod, Credentials, Endpoints};
+use crate::{Arm, AuthMethod, Credentials, Endpoints};
 use downshift_core::azure::ArmId;
-use downshift_core::proof::Recheck;
+use downshift_core::cloud::Recheck;
 use downshift_emulator::{Emulator, JournalEntry, Method, Principal, Resource, Subscription};
 use tempfile::NamedTempFile;
 

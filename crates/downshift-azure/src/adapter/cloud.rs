@@ -1,0 +1,87 @@
+//! Azure, as the engine sees it.
+
+use async_trait::async_trait;
+use downshift_core::azure;
+use downshift_core::cloud::{Cloud, DnsRecord, ListClusters, Recheck, Removal, Sighting, Survey};
+use downshift_core::ledger::Record;
+use downshift_core::model::Identity;
+use downshift_core::proof::{Owner, Ownership};
+use downshift_core::resource::{CloudId, Resource, Role};
+
+use super::{Azure, dns};
+use crate::ErrorKind;
+
+#[async_trait]
+impl Cloud for Azure {
+    async fn inspect(&self, owner: &Owner, resource: &Resource) -> Sighting {
+        let Some(id) = resource.id.azure() else {
+            return Sighting::Unknown("it is not an Azure resource id".to_owned());
+        };
+        let sighting = match resource.role {
+            role if role.is_search() => self.search(owner, resource, id).await,
+            Role::RoleAssignment => self.inspect_role_assignment(owner, resource, id).await,
+            Role::Wildcard => self.inspect_wildcard(owner, resource, id).await,
+            _ => self.inspect_resource(owner, resource, id).await,
+        };
+        sighting.unwrap_or_else(|error| Sighting::Unknown(error.to_string()))
+    }
+
+    async fn delete(&self, proof: Ownership, recheck: Recheck<'_>) -> Removal {
+        self.remove(proof, recheck).await
+    }
+
+    async fn survey(&self, owner: &Owner, _: &[Resource]) -> Survey {
+        match self.survey_group(owner).await {
+            Ok(survey) => survey,
+            // Such credentials tell as little as none, and waiting does not change that.
+            Err(error) if error.kind() == ErrorKind::Forbidden => Survey::default(),
+            Err(error) => Survey::doubting(error.to_string()),
+        }
+    }
+
+    fn order(&self, cluster: &Identity, resource: &Resource) -> u8 {
+        azure::teardown_order(cluster, resource)
+    }
+
+    async fn check_credentials(&self, cluster: &Identity) -> Result<(), String> {
+        let subscription = (cluster.azure.as_ref()).map_or("", |site| site.group.subscription());
+        let error = self.arm.check_access(subscription).await.err();
+        match error.filter(|it| {
+            matches!(
+                it.kind(),
+                ErrorKind::Unauthenticated | ErrorKind::WrongSubscription
+            )
+        }) {
+            Some(error) => Err(format!(
+                "Azure does not accept the credentials for subscription {subscription} ({error}); check --azure-creds"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    async fn dependents(
+        &self,
+        owner: &Owner,
+        resource: &Resource,
+    ) -> Result<Vec<Resource>, String> {
+        let may_hold_addresses = resource.role.is_group() || resource.role == Role::Guest;
+        match resource.id.azure().filter(|_| may_hold_addresses) {
+            Some(id) => (self.records_pointing_at(owner, id).await).map_err(|why| why.to_string()),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    fn contents_of(&self, cluster: &Identity, container: &CloudId) -> Vec<Resource> {
+        azure::contents_of_home(cluster, container)
+    }
+
+    async fn remove_dns_records(
+        &self,
+        cluster: &Identity,
+        record: &Record,
+        others: ListClusters<'_>,
+        dry_run: bool,
+    ) -> Result<Vec<DnsRecord>, String> {
+        dns::remove_records(&self.arm, cluster, record, others, dry_run).await
+    }
+}
