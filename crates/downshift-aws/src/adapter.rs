@@ -127,7 +127,7 @@ impl Aws {
         let (session, account) = self.enter(id).await?;
         let found = session.describe(id.kind(), Query::Id(id.name())).await?;
         let Some(found) = found.into_iter().find(|found| found.id == id.name()) else {
-            return Ok(self.judge_silence(resource, id, &account));
+            return Ok(self.explain_silence(resource, id, &account));
         };
         if id.account().is_none() && !self.knows_management_account() {
             self.0
@@ -140,7 +140,7 @@ impl Aws {
             Life::Going => return Ok(Sighting::Going),
             Life::Present => {}
         }
-        if let Err(sighting) = aws::prove(owner, resource, &found.marks) {
+        if let Err(sighting) = aws::prove(owner, resource, &found.attributes) {
             return Ok(*sighting);
         }
         if let Some(sighting) = self.objection(&session, &account, id, owner).await? {
@@ -150,7 +150,7 @@ impl Aws {
     }
 
     /// What it means that `account` does not know the resource.
-    fn judge_silence(&self, resource: &Resource, id: &AwsId, account: &str) -> Sighting {
+    fn explain_silence(&self, resource: &Resource, id: &AwsId, account: &str) -> Sighting {
         let is_new = resource
             .since
             .is_some_and(|since| Timestamp::now().duration_since(since) < PROPAGATION);
@@ -199,7 +199,8 @@ impl Aws {
         }
         let tagged = listings.iter().flat_map(|(kind, listing)| {
             let found = listing.get().into_iter().flat_map(|(_, found)| found);
-            (found.filter(|it| it.life != Life::Ended)).map(|it| (*kind, it.id.as_str(), &it.marks))
+            (found.filter(|it| it.life != Life::Ended))
+                .map(|it| (*kind, it.id.as_str(), &it.attributes))
         });
         Ok(aws::objection(owner, tagged, is_at_home))
     }

@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_ec2::types::{Filter, Instance, InstanceStateName, Tag, UnsuccessfulItem};
-use downshift_core::aws::{AwsId, AwsKind, Marks};
+use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use jiff::Timestamp;
 
 use crate::session::Session;
@@ -23,7 +23,7 @@ pub enum Life {
 pub struct Found {
     pub id: String,
     pub life: Life,
-    pub marks: Marks,
+    pub attributes: Attributes,
 }
 
 #[derive(Clone, Copy)]
@@ -38,13 +38,13 @@ fn found(id: Option<&str>, life: Life, tags: &[Tag], vpc: Option<&str>) -> Found
     Found {
         id: text(id),
         life,
-        marks: Marks {
+        attributes: Attributes {
             tags: tags
                 .iter()
                 .map(|tag| (text(tag.key()), text(tag.value())))
                 .collect(),
             vpc: vpc.map(str::to_owned),
-            ..Marks::default()
+            ..Attributes::default()
         },
     }
 }
@@ -60,19 +60,19 @@ fn instance(it: &Instance) -> Found {
         _ => Life::Present,
     };
     let mut found = found(it.instance_id(), life, it.tags(), it.vpc_id());
-    let marks = &mut found.marks;
-    marks.launched = time(it.launch_time());
+    let attributes = &mut found.attributes;
+    attributes.launched = time(it.launch_time());
     // A restart resets the launch time, but the first interface stays attached for life.
     let interfaces = it
         .network_interfaces()
         .iter()
         .filter_map(|nic| nic.attachment());
     let attached = interfaces.filter_map(|attachment| time(attachment.attach_time()));
-    marks.made = attached.chain(marks.launched).min();
+    attributes.made = attached.chain(attributes.launched).min();
     let volumes = (it.block_device_mappings().iter())
         .filter(|device| device.device_name() != it.root_device_name())
         .filter_map(|device| device.ebs());
-    marks.doomed_volumes = volumes
+    attributes.doomed_volumes = volumes
         .filter(|volume| volume.delete_on_termination() != Some(false))
         .map(|volume| {
             (
@@ -171,7 +171,7 @@ impl Session {
                     .map(|it| {
                         let life = life(it.state().map(|state| state.as_str()));
                         let mut found = found(it.vpc_endpoint_id(), life, it.tags(), it.vpc_id());
-                        found.marks.made = time(it.creation_timestamp());
+                        found.attributes.made = time(it.creation_timestamp());
                         found
                     })
                     .collect()
@@ -188,7 +188,8 @@ impl Session {
                     .iter()
                     .map(|it| {
                         let mut found = found(it.group_id(), Life::Present, it.tags(), it.vpc_id());
-                        found.marks.group_name = it.group_name().unwrap_or_default().to_owned();
+                        found.attributes.group_name =
+                            it.group_name().unwrap_or_default().to_owned();
                         found
                     })
                     .collect()

@@ -20,7 +20,8 @@ async fn tagged(
     let (tag, mut wanted) = (aws::cluster_tag(cluster), Vec::new());
     for &kind in kinds {
         for found in session.describe(kind, Query::OwnedBy(&tag)).await? {
-            if found.life != Life::Ended && aws::is_wanted(cluster, search, kind, &found.marks) {
+            if found.life != Life::Ended && aws::is_wanted(cluster, search, kind, &found.attributes)
+            {
                 wanted.push((kind, found.id));
             }
         }

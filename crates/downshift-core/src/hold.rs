@@ -70,7 +70,7 @@ pub struct HoldNote {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Held {
     pub note: HoldNote,
-    pub signs: String,
+    pub evidence: String,
 }
 
 impl HoldNote {
@@ -85,15 +85,15 @@ impl HoldNote {
 }
 
 impl Held {
-    pub fn inherited(signs: String) -> Self {
+    pub fn inherited(evidence: String) -> Self {
         let note = HoldNote::of(HoldKind::Inherited);
-        Self { note, signs }
+        Self { note, evidence }
     }
 }
 
 impl fmt::Display for Held {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.note.kind.meaning(), self.signs)
+        write!(f, "{} ({})", self.note.kind.meaning(), self.evidence)
     }
 }
 
@@ -130,7 +130,7 @@ impl Record {
                 .hold
                 .clone()
                 .unwrap_or(HoldNote::of(HoldKind::Migration)),
-            signs: "as the ledger recorded".to_owned(),
+            evidence: "as the ledger recorded".to_owned(),
         })
     }
 

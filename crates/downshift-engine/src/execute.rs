@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use downshift_core::cloud::DnsRecord;
 use downshift_core::ledger::Receipt;
 use downshift_core::model::{Layer, names};
-use downshift_core::plan::{Action, Change, Chore, Rung, Step};
+use downshift_core::plan::{Action, Change, CleanupTask, Rung, Step};
 use downshift_core::resource::{Resource, Role};
 use downshift_kube::{ApiServer, KubeError, Written};
 use futures::future::join_all;
@@ -22,7 +22,7 @@ const LEAST_CLOUD_TIME: SignedDuration = SignedDuration::from_secs(30);
 
 fn in_cloud(step: &Step) -> Option<(&[Resource], Intent)> {
     match step.action.as_ref()? {
-        Action::Look(resources) => Some((resources, Intent::Look)),
+        Action::Inspect(resources) => Some((resources, Intent::Inspect)),
         Action::Settle(resources) => Some((resources, Intent::Delete)),
         _ => None,
     }
@@ -47,8 +47,12 @@ impl<K: ApiServer> Run<'_, K> {
 
         let writes = async {
             // DNS records wait for the zone's quota, and not for the API server.
-            let is_dns =
-                |step: &&Step| matches!(step.action, Some(Action::Chore(Chore::DnsRecords)));
+            let is_dns = |step: &&Step| {
+                matches!(
+                    step.action,
+                    Some(Action::CleanupTask(CleanupTask::DnsRecords))
+                )
+            };
             let _slot = match kube_steps.iter().all(is_dns) {
                 true => None,
                 false => Some(self.engine.slots.acquire().await),
@@ -175,9 +179,9 @@ impl<K: ApiServer> Run<'_, K> {
                     .await?;
                 return Ok(Written::Applied);
             }
-            (Some(Action::Chore(chore)), _) => {
-                self.chore(*chore).await?;
-                self.chores_done.lock().insert(*chore);
+            (Some(Action::CleanupTask(task)), _) => {
+                self.task(*task).await?;
+                self.tasks_done.lock().insert(*task);
                 self.report(Event::Acted(step));
                 return Ok(Written::Applied);
             }
@@ -211,14 +215,16 @@ impl<K: ApiServer> Run<'_, K> {
         }
     }
 
-    async fn chore(&self, chore: Chore) -> Result<(), KubeError> {
+    async fn task(&self, task: CleanupTask) -> Result<(), KubeError> {
         let kube = &self.engine.kube;
-        match chore {
-            Chore::OperatorLeftovers => kube.delete_operator_leftovers(&self.cluster).await,
+        match task {
+            CleanupTask::OperatorLeftovers => kube.delete_operator_leftovers(&self.cluster).await,
             // They are labelled by infraID alone, so a twin's would look the same.
-            Chore::CliSecrets if self.engine.owner(&self.cluster).await?.twin().is_some() => Ok(()),
-            Chore::CliSecrets => kube.delete_cli_secrets(&self.cluster).await,
-            Chore::DnsRecords => self.remove_dns_records().await.map_err(KubeError::Rejected),
+            CleanupTask::CliSecrets if self.engine.owner(&self.cluster).await?.twin().is_some() => {
+                Ok(())
+            }
+            CleanupTask::CliSecrets => kube.delete_cli_secrets(&self.cluster).await,
+            CleanupTask::DnsRecords => self.remove_dns_records().await.map_err(KubeError::Rejected),
         }
     }
 

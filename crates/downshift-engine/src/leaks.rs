@@ -25,7 +25,7 @@ use crate::Engine;
 use crate::settle::{Intent, Settler};
 
 const LAST_WRITE: Duration = Duration::from_secs(30);
-const PARALLEL_LOOKS: usize = 32;
+const PARALLEL_READS: usize = 32;
 
 pub struct Settling<'a> {
     pub dry_run: bool,
@@ -222,7 +222,7 @@ impl<K: ApiServer> Work<'_, K> {
         let intent = if deletes {
             Intent::Delete
         } else {
-            Intent::Look
+            Intent::Inspect
         };
         let discovered = settler.settle(chain.clone(), intent).await;
         if let Some(why) = objection {
@@ -320,7 +320,7 @@ impl<K: ApiServer> Work<'_, K> {
             self.settle(&owner, vec![leak.clone()], objection).await;
         };
         stream::iter(leaks.to_vec())
-            .for_each_concurrent(PARALLEL_LOOKS, settle)
+            .for_each_concurrent(PARALLEL_READS, settle)
             .await;
     }
 

@@ -128,7 +128,7 @@ impl<K: ApiServer> Engine<K> {
     }
 
     /// Does `work`, and drops it as soon as the watches show the cluster protected or held. Work in
-    /// the cloud can take an hour, and a mark must not wait for its end.
+    /// the cloud can take an hour, and a protection must not wait for its end.
     async fn unless_withheld<T>(
         &self,
         cluster: &Identity,
@@ -138,7 +138,7 @@ impl<K: ApiServer> Engine<K> {
         let listener = self.fleet.listen(Some(&cluster.name));
         let is_withheld = || {
             let inventory = self.excerpt(&cluster.name);
-            plan::is_marked(&View::new(&inventory, cluster), policy, self.now())
+            plan::is_held_or_protected(&View::new(&inventory, cluster), policy, self.now())
         };
         let withheld = async {
             while !is_withheld() {

@@ -7,7 +7,7 @@ use downshift_core::cloud::Survey;
 use downshift_core::diagnosis::{self, Cause, Clock};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::ClusterName;
-use downshift_core::plan::{self, Action, Chore, Refusal, Situation, Step};
+use downshift_core::plan::{self, Action, CleanupTask, Refusal, Situation, Step};
 use downshift_core::proof::{Findings, GuestCleanup};
 use downshift_core::resource::CloudId;
 use downshift_core::view::View;
@@ -71,7 +71,7 @@ impl<K: ApiServer> Engine<K> {
             .filter(|o| o.is_deleting())
             .cloned();
         if let Some(namespace) = terminating {
-            self.kube.census(&mut inventory, &namespace.name).await;
+            self.kube.scan(&mut inventory, &namespace.name).await;
         }
         drop(slot);
 
@@ -129,7 +129,7 @@ impl<K: ApiServer> Engine<K> {
                     .map_or(home, |entry| entry.resource.clone())
             });
             settler
-                .settle(Vec::from_iter(home.clone()), Intent::Look)
+                .settle(Vec::from_iter(home.clone()), Intent::Inspect)
                 .await;
             // What goes with a doomed group need not be read one by one.
             let doomed = home
@@ -148,7 +148,7 @@ impl<K: ApiServer> Engine<K> {
             for wave in [machines, searches] {
                 let discovered = join_all(
                     wave.into_iter()
-                        .map(|chain| settler.settle(chain, Intent::Look)),
+                        .map(|chain| settler.settle(chain, Intent::Inspect)),
                 )
                 .await;
                 record.add(discovered.into_iter().flatten());
@@ -170,10 +170,14 @@ impl<K: ApiServer> Engine<K> {
             receipt: Some(&receipt),
             findings: &findings,
             no_cloud: connection.why_none(),
-            chores_done: &BTreeSet::new(),
+            tasks_done: &BTreeSet::new(),
         });
-        let is_dns =
-            |step: &&mut Step| matches!(step.action, Some(Action::Chore(Chore::DnsRecords)));
+        let is_dns = |step: &&mut Step| {
+            matches!(
+                step.action,
+                Some(Action::CleanupTask(CleanupTask::DnsRecords))
+            )
+        };
         if let Some((step, cloud)) = forecast
             .steps
             .iter_mut()

@@ -1,4 +1,4 @@
-//! Keeps a hold or a mark in the ledger, which outlasts the objects that show it.
+//! Keeps a hold or a protection in the ledger, which outlasts the objects that show it.
 
 use downshift_core::hold::Held;
 use downshift_core::ledger::Record;

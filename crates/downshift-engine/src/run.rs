@@ -8,7 +8,7 @@ use downshift_core::cloud::Survey;
 use downshift_core::diagnosis::{self, Clock, Watch};
 use downshift_core::ledger::{DestroyIntent, Receipt, Record};
 use downshift_core::model::{Identity, Inventory, Object, names};
-use downshift_core::plan::{self, Action, Chore, Plan, Refusal, Situation, Step};
+use downshift_core::plan::{self, Action, CleanupTask, Plan, Refusal, Situation, Step};
 use downshift_core::proof::Findings;
 use downshift_core::resource::Resource;
 use downshift_core::text;
@@ -45,7 +45,7 @@ pub(crate) struct Run<'e, K> {
     pub page: Page,
     pub other_records: Vec<Record>,
     pub findings: Mutex<Findings>,
-    pub chores_done: Mutex<BTreeSet<Chore>>,
+    pub tasks_done: Mutex<BTreeSet<CleanupTask>>,
     pub outcome: Mutex<Outcome>,
     /// When a run without `--force` stops waiting for the Kubernetes objects.
     pub deadline: Timestamp,
@@ -103,7 +103,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             page: engine.ledger.page(&job.cluster),
             other_records: Vec::new(),
             findings: Mutex::default(),
-            chores_done: Mutex::default(),
+            tasks_done: Mutex::default(),
             outcome: Mutex::new(Outcome {
                 started: now,
                 ..Outcome::new(&job.cluster, Ending::Interrupted, String::new())
@@ -129,7 +129,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
     }
 
     async fn go_round(&mut self) -> (Ending, String) {
-        let mut next = Next::Reread(Depth::Signs);
+        let mut next = Next::Reread(Depth::Holds);
         // Rounds in a row that read afresh and achieved nothing.
         let mut fruitless = 0;
         loop {
@@ -200,8 +200,8 @@ impl<'e, K: ApiServer> Run<'e, K> {
             .reading
             .refresh(&engine.kube, &watched, &self.cluster, depth))
         .await?;
-        if depth == Depth::Census {
-            reading::add_census(&engine.kube, &mut fresh, &self.cluster.name).await?;
+        if depth == Depth::Scan {
+            reading::add_scan(&engine.kube, &mut fresh, &self.cluster.name).await?;
         }
         // After the objects: what another run recorded before they went must be seen.
         self.read_ledger(&fresh).await?;
@@ -245,8 +245,8 @@ impl<'e, K: ApiServer> Run<'e, K> {
         let receipt = match self.pools_only || has_nothing_to_record {
             true => None,
             // Another run may have finished and removed the record; a lagging watch must not revive it.
-            false if !fresh && (record.is_none() || !self.reading.vouches_for(&view)) => {
-                return Ok(Next::Reread(Depth::Signs));
+            false if !fresh && (record.is_none() || !self.reading.is_current_for(&view)) => {
+                return Ok(Next::Reread(Depth::Holds));
             }
             false => {
                 self.reach_cloud(&view, now).await?;
@@ -261,7 +261,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             self.findings.lock().forgive();
         }
 
-        let (findings, chores_done) = (self.findings.lock(), self.chores_done.lock());
+        let (findings, tasks_done) = (self.findings.lock(), self.tasks_done.lock());
         let situation = Situation {
             view: &view,
             policy: &job.policy,
@@ -269,11 +269,11 @@ impl<'e, K: ApiServer> Run<'e, K> {
             receipt: receipt.as_ref(),
             findings: &findings,
             no_cloud: self.connection.why_none(),
-            chores_done: &chores_done,
+            tasks_done: &tasks_done,
         };
         self.force_at = situation.force_at();
         let plan = plan::plan(&situation);
-        drop((findings, chores_done));
+        drop((findings, tasks_done));
         if fresh && matches!(plan, Plan::Done) && plan::is_kept_for_inspection(&view, &job.policy) {
             let detail = format!(
                 "the operator keeps its HostedCluster until {} is over",
@@ -330,15 +330,15 @@ impl<'e, K: ApiServer> Run<'e, K> {
             Plan::Done | Plan::Halt(_) => Depth::Changes,
         };
         // A look changes nothing, so the watches are grounds enough for it.
-        let only_looks = |steps: &[Step]| {
+        let only_inspects = |steps: &[Step]| {
             steps
                 .iter()
-                .all(|step| matches!(step.action, None | Some(Action::Look(_))))
+                .all(|step| matches!(step.action, None | Some(Action::Inspect(_))))
         };
         let acts = plan.calls_for_action();
         match plan {
-            _ if depth == Depth::Census => Next::Reread(depth),
-            Plan::Steps(steps) if acts && !fresh && only_looks(&steps) => Next::Act(steps),
+            _ if depth == Depth::Scan => Next::Reread(depth),
+            Plan::Steps(steps) if acts && !fresh && only_inspects(&steps) => Next::Act(steps),
             _ if acts && (!fresh || depth > self.reading.depth) => Next::Reread(depth),
             Plan::Steps(steps) if acts => {
                 let doing = steps.iter().find(|step| step.action.is_some());
@@ -367,7 +367,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             Refusal::Unreadable { .. } if fresh => {
                 return Err(KubeError::Transient(refusal.to_string()));
             }
-            _ if !fresh => return Ok(Next::Reread(Depth::Signs)),
+            _ if !fresh => return Ok(Next::Reread(Depth::Holds)),
             Refusal::NotDeleting if self.pools_only => {
                 return Ok(Next::End(Ending::NodePoolsGone, String::new()));
             }

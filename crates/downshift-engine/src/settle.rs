@@ -37,7 +37,7 @@ const DELETE_ATTEMPTS: u32 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
-    Look,
+    Inspect,
     Delete,
 }
 
@@ -121,7 +121,7 @@ impl<K: ApiServer> Settler<'_, K> {
         intent: Intent,
         in_the_way: Option<&'s str>,
     ) -> BoxFuture<'s, (Verdict, Vec<Resource>)> {
-        self.judge(resource, intent, in_the_way).boxed()
+        self.decide(resource, intent, in_the_way).boxed()
     }
 
     fn final_verdict(&self, resource: &Resource) -> Option<Verdict> {
@@ -132,7 +132,7 @@ impl<K: ApiServer> Settler<'_, K> {
             .cloned()
     }
 
-    async fn judge(
+    async fn decide(
         &self,
         resource: &Resource,
         intent: Intent,
@@ -165,7 +165,7 @@ impl<K: ApiServer> Settler<'_, K> {
         }
         let mut findings = self.findings.lock();
         match intent {
-            Intent::Look => findings.looked(resource.id.clone(), verdict.clone()),
+            Intent::Inspect => findings.inspected(resource.id.clone(), verdict.clone()),
             Intent::Delete => {
                 findings.tried(resource.id.clone(), verdict.clone(), self.engine.now())
             }
@@ -322,7 +322,7 @@ impl<K: ApiServer> Settler<'_, K> {
                         return Ok(Verdict::Absent(absence));
                     }
                     first_not_found = Some(first);
-                    sleep(Absence::SECOND_LOOK_AFTER.unsigned_abs()).await;
+                    sleep(Absence::SECOND_READ_AFTER.unsigned_abs()).await;
                     continue;
                 }
                 Inspection::Ours(proof, evidence) => {

@@ -33,7 +33,7 @@ impl<K: ApiServer> Engine<K> {
         let open = record.open_entries().map(|entry| &entry.resource);
         let open = open.filter(|it| it.role != Role::Unverifiable && !it.is_infrastructure());
         let chains = leaks_by_holder(open).into_iter();
-        join_all(chains.map(|chain| settler.settle(chain, Intent::Look))).await;
+        join_all(chains.map(|chain| settler.settle(chain, Intent::Inspect))).await;
 
         let findings = findings.into_inner();
         let receipt = page

@@ -19,8 +19,7 @@ pub trait ApiServer: Send + Sync + Sized {
 
     fn all_hosted_clusters(&self) -> impl Answer<Vec<Object>>;
 
-    fn census(&self, inventory: &mut Inventory, namespace: &str)
-    -> impl Future<Output = ()> + Send;
+    fn scan(&self, inventory: &mut Inventory, namespace: &str) -> impl Future<Output = ()> + Send;
 
     fn write(&self, object: &Object, change: &Change) -> impl Answer<Written>;
 
@@ -49,12 +48,8 @@ impl ApiServer for Kube {
         self.hosted_clusters(None)
     }
 
-    fn census(
-        &self,
-        inventory: &mut Inventory,
-        namespace: &str,
-    ) -> impl Future<Output = ()> + Send {
-        Kube::census(self, inventory, namespace)
+    fn scan(&self, inventory: &mut Inventory, namespace: &str) -> impl Future<Output = ()> + Send {
+        Kube::scan(self, inventory, namespace)
     }
 
     fn write(&self, object: &Object, change: &Change) -> impl Answer<Written> {

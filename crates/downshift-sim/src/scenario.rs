@@ -34,7 +34,7 @@ pub enum Sabotage {
     /// The API server accepts the ledger's writes and keeps none.
     LedgerForgets,
     /// A list of everything in a namespace shows nothing new.
-    CensusIsBlind,
+    ScanIsBlind,
     /// Azure accepts deletions and finishes none.
     DeletionsNeverEnd,
     /// The engine is told that `--delete-guest-data` was given.

@@ -52,7 +52,7 @@ fn the_judge_notices_each_promise_being_broken() {
         (Sabotage::ConsentIsAssumed, Promise::NoDataDeletedUnasked),
         (Sabotage::IdentityIsHidden, Promise::NothingInUseDeleted),
         (Sabotage::LedgerForgets, Promise::AlwaysResumable),
-        (Sabotage::CensusIsBlind, Promise::NothingStranded),
+        (Sabotage::ScanIsBlind, Promise::NothingStranded),
         (Sabotage::CloudDeniesVms, Promise::HonestEnding),
         (Sabotage::DeletionsNeverEnd, Promise::Ends),
     ] {
@@ -115,7 +115,7 @@ fn a_slow_read_does_not_take_a_new_clusters_objects_for_the_old_ones() {
 }
 
 #[test]
-fn nor_does_a_slow_census() {
+fn nor_does_a_slow_scan() {
     holds(200, |scenario| {
         alone(scenario, Verb::Unstick).deleted = Some((Duration::from_mins(1), 100));
         scenario.namespace_controller_down = true;

@@ -20,7 +20,7 @@ const ROUTER: &str = "openshift-ingress/router-default";
 
 /// Whose a resource is.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum GuestMark {
+pub(super) enum GuestTags {
     Ours,
     /// Some guest's, and it does not say whose. The storage drivers never do.
     Anonymous,
@@ -47,11 +47,11 @@ pub(super) fn serves_router(found: &ArmResource) -> bool {
     services(found).is_some_and(|all| all.split(',').any(|it| it.trim() == ROUTER))
 }
 
-pub(super) fn guest_mark(cluster: &Identity, found: &ArmResource) -> GuestMark {
+pub(super) fn guest_tags(cluster: &Identity, found: &ArmResource) -> GuestTags {
     let is_address = found.id.is_a(types::PUBLIC_IP);
     let may_be_guests = is_address || is_storage(&found.id) || found.id.is_a(types::LOAD_BALANCER);
     if !may_be_guests || has_any_provider_tag(found) {
-        return GuestMark::None;
+        return GuestTags::None;
     }
     let infra_id = &cluster.infra_id;
     let owned =
@@ -61,8 +61,8 @@ pub(super) fn guest_mark(cluster: &Identity, found: &ArmResource) -> GuestMark {
         .or(found.tag(OLD_SERVICE_CLUSTER_TAG));
     if owned('_') || owned('.') || service_of.is_some_and(|it| it.eq_ignore_ascii_case(infra_id)) {
         return match is_address && services(found).is_none() {
-            true => GuestMark::TakenOver,
-            false => GuestMark::Ours,
+            true => GuestTags::TakenOver,
+            false => GuestTags::Ours,
         };
     }
     let is_cluster_tag = |key: &String| key.to_lowercase().starts_with(CLUSTER_TAG);
@@ -72,8 +72,8 @@ pub(super) fn guest_mark(cluster: &Identity, found: &ArmResource) -> GuestMark {
         false => found.tag(CSI_TAG),
     };
     match maker {
-        Some(_) if !names_a_cluster => GuestMark::Anonymous,
-        _ => GuestMark::None,
+        Some(_) if !names_a_cluster => GuestTags::Anonymous,
+        _ => GuestTags::None,
     }
 }
 

@@ -105,7 +105,7 @@ impl Azure {
         Ok(Sighting::ours(found.etag, parts))
     }
 
-    /// A NIC or an OS disk that Azure deletes with its VM is never judged on its own, so it is judged here.
+    /// A NIC or an OS disk that Azure deletes with its VM is never checked on its own, so it is checked here.
     async fn object_to_taken_parts(
         &self,
         owner: &Owner,
@@ -180,7 +180,7 @@ impl Azure {
             _ => Follow::Operation,
         };
         let deleted = async {
-            // That changes its etag, so it is judged afresh.
+            // That changes its etag, so it is checked afresh.
             if role == Role::PrivateLinkService && self.disconnect(id, recheck).await? {
                 return Ok(None);
             }

@@ -9,7 +9,7 @@ use downshift_core::proof::{GuestCleanup, Owner};
 use downshift_core::resource::{CloudId, Resource, Role};
 use serde_json::Value;
 
-use super::guest::{self, CSI_TAG, GuestMark, guest_mark, is_service_load_balancer};
+use super::guest::{self, CSI_TAG, GuestTags, guest_tags, is_service_load_balancer};
 use crate::ArmResource;
 
 const PROVIDER_TAG: &str = "sigs.k8s.io_cluster-api-provider-azure_cluster_";
@@ -236,7 +236,7 @@ impl Claim<'_> {
         }
     }
 
-    /// Judged last, so that "attached" also says that all else is in order.
+    /// Checked last, so that "attached" also says that all else is in order.
     fn unattached(&self) -> Result {
         let nic_of = self.found.properties["virtualMachine"]["id"].as_str();
         match self.found.managed_by.as_deref().or(nic_of) {
@@ -277,20 +277,20 @@ impl Claim<'_> {
             true => self.of_type(types::DISK).and(self.in_own_subscription())?,
             false => self.at_home()?,
         }
-        let is_proved = match guest_mark(self.cluster(), self.found) {
-            GuestMark::Ours => true,
-            GuestMark::Anonymous => {
+        let is_proved = match guest_tags(self.cluster(), self.found) {
+            GuestTags::Ours => true,
+            GuestTags::Anonymous => {
                 was_attached || (self.resource.role == Role::Guest && self.owner.has_own_group())
             }
-            GuestMark::TakenOver => {
+            GuestTags::TakenOver => {
                 return keep("its Service tag was removed, which makes it yours".to_owned());
             }
-            GuestMark::None if was_attached => {
+            GuestTags::None if was_attached => {
                 return keep(
                     "it was attached to a machine, but the guest did not make it".to_owned(),
                 );
             }
-            GuestMark::None => {
+            GuestTags::None => {
                 let is_balancer = is_service_load_balancer(self.cluster(), self.id());
                 require(is_balancer, "it lacks the guest's tags")?;
                 true

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::ArmError;
 
-/// A cluster's resources are judged in bursts, and each asks about the same group.
+/// A cluster's resources are checked in bursts, and each asks about the same group.
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 
 type Answer<T> = Arc<OnceCell<(Instant, T)>>;

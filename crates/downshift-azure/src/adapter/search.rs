@@ -9,7 +9,7 @@ use downshift_core::proof::{GuestCleanup, Owner};
 use downshift_core::resource::{Resource, Role};
 
 use super::Azure;
-use super::guest::{GuestMark, guest_mark, is_internal_load_balancer, is_service_load_balancer};
+use super::guest::{GuestTags, guest_tags, is_internal_load_balancer, is_service_load_balancer};
 use super::ownership::{has_owner_tag, id_in};
 use crate::{ArmError, ArmResource, Lookup};
 
@@ -81,15 +81,15 @@ fn guest_ties<'a>(owner: &Owner, listed: &'a [ArmResource]) -> Vec<(&'a ArmId, T
             .managed_by
             .as_ref()
             .and_then(|id| id.parse::<ArmId>().ok());
-        let tie = match guest_mark(cluster, found) {
+        let tie = match guest_tags(cluster, found) {
             _ if is_internal_load_balancer(cluster, &found.id) => Tie::Sure,
-            GuestMark::None => return None,
+            GuestTags::None => return None,
             _ if found.id.is_a(types::DISK) && vm.as_ref().is_some_and(|vm| vms.contains(vm)) => {
                 Tie::Attached
             }
-            GuestMark::Anonymous if cluster.was_gone_by(found.created) => return None,
-            GuestMark::Anonymous if !has_own_group && vm.is_some() => return None,
-            GuestMark::Anonymous if !has_own_group => Tie::Possible,
+            GuestTags::Anonymous if cluster.was_gone_by(found.created) => return None,
+            GuestTags::Anonymous if !has_own_group && vm.is_some() => return None,
+            GuestTags::Anonymous if !has_own_group => Tie::Possible,
             _ => Tie::Sure,
         };
         Some((&found.id, tie))
@@ -237,10 +237,10 @@ impl Azure {
 
         // A Service's address cannot go while the cluster's load balancer has a frontend on it.
         let is_doomed = |it: &&ArmResource| {
-            let is_ours = match guest_mark(cluster, it) {
-                GuestMark::Ours => true,
-                GuestMark::Anonymous => owner.has_own_group(),
-                GuestMark::TakenOver | GuestMark::None => false,
+            let is_ours = match guest_tags(cluster, it) {
+                GuestTags::Ours => true,
+                GuestTags::Anonymous => owner.has_own_group(),
+                GuestTags::TakenOver | GuestTags::None => false,
             };
             !is_clean && is_ours && it.id.is_a(types::PUBLIC_IP) && it.protection().is_none()
         };

@@ -12,7 +12,7 @@ use downshift_core::{protection, sweep};
 use tokio::time::sleep;
 
 use super::Azure;
-use super::guest::{GuestMark, guest_mark, is_internal_load_balancer, serves_router};
+use super::guest::{GuestTags, guest_tags, is_internal_load_balancer, serves_router};
 use super::ownership::items;
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
@@ -107,8 +107,8 @@ impl Azure {
         scope: &ArmId,
     ) -> Result<Vec<(IpAddr, bool)>, ArmError> {
         let is_guests = |found: &ArmResource| {
-            let mark = || guest_mark(cluster, found);
-            (found.id.is_a(types::PUBLIC_IP) && mark() != GuestMark::None)
+            let mark = || guest_tags(cluster, found);
+            (found.id.is_a(types::PUBLIC_IP) && mark() != GuestTags::None)
                 || is_internal_load_balancer(cluster, &found.id)
         };
         let ids = match scope.is_group() {
@@ -128,7 +128,7 @@ impl Azure {
             let mut lookup = self.arm.get(&id).await?;
             // It was seen a moment ago, and a young resource can be denied once.
             if !matches!(lookup, Lookup::Found(_)) {
-                sleep(Absence::SECOND_LOOK_AFTER.unsigned_abs()).await;
+                sleep(Absence::SECOND_READ_AFTER.unsigned_abs()).await;
                 lookup = self.arm.get(&id).await?;
             }
             if let Lookup::Found(found) = lookup

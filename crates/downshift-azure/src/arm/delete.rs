@@ -24,7 +24,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const IDLE_LOOKS: u32 = 3;
 
 /// An operation can fail and leave its resource marked as deleting.
-const LOOKS_PER_POLL: u32 = 8;
+const READS_PER_POLL: u32 = 8;
 
 /// What to read while a deletion runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -167,7 +167,7 @@ impl Arm {
             location = answer.link("location").or(location);
             sleep(pause(answer.retry_after(), started)).await;
             looks += 1;
-            if follow == Follow::Resource && looks % LOOKS_PER_POLL != 0 {
+            if follow == Follow::Resource && looks % READS_PER_POLL != 0 {
                 match self.get(id).await {
                     Ok(Lookup::NotFound | Lookup::GroupNotFound) => return Ok(End::NotFound),
                     Ok(Lookup::Found(found)) if found.is_deleting() => continue,

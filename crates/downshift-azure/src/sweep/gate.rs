@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::OrphanedRole;
 
-/// How long a deletion may wait before it is judged again, and how old that judgement's evidence may be.
+/// How long a deletion may wait before it is checked again, and how old that judgement's evidence may be.
 pub(super) const FRESH_FOR: Duration = Duration::from_secs(2);
 
 /// Whether a group, or one of the roles that go before it, is still to go. Dropping it says no.
@@ -45,7 +45,7 @@ impl Gate {
     }
 }
 
-/// For a deletion that was judged at `since`: whether `clusters`, listed again, still leave it `free`.
+/// For a deletion that was checked at `since`: whether `clusters`, listed again, still leave it `free`.
 pub(super) async fn still_free(
     since: Instant,
     clusters: impl Future<Output = Result<Vec<Owner>, String>>,

@@ -92,7 +92,7 @@ pub(super) async fn delete_group(
         .await;
     let is_young = |at| Timestamp::now().duration_since(at) < Absence::YOUNG_FOR;
     if result.is_ok() && created.is_none_or(is_young) {
-        sleep(Absence::SECOND_LOOK_AFTER.unsigned_abs()).await;
+        sleep(Absence::SECOND_READ_AFTER.unsigned_abs()).await;
         result = arm.watch(&group).await;
     }
     Attempt::Group {

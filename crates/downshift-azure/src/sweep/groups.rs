@@ -103,7 +103,7 @@ impl<F: Fleet> Run<'_, '_, F> {
         let mut survey = self.sweep.surveyor.survey().await?;
         let mut has_listed = false;
         loop {
-            let verdicts = self.judge(&survey);
+            let verdicts = self.decide(&survey);
             let (mut unchecked, mut relatives) = (Vec::new(), Vec::new());
             for (id, verdict) in &verdicts {
                 if let Verdict::Delete { unless_present, .. } = verdict {
@@ -165,7 +165,7 @@ impl<F: Fleet> Run<'_, '_, F> {
         }
     }
 
-    fn judge(&self, survey: &Survey) -> BTreeMap<ArmId, Verdict> {
+    fn decide(&self, survey: &Survey) -> BTreeMap<ArmId, Verdict> {
         let settings = self.sweep.settings;
         let only = settings.only_groups.as_ref();
         let unasked = |id| only.is_some_and(|only| !only.contains(id));

@@ -1,15 +1,15 @@
 //! What can be known of a cluster's AWS resources without asking AWS, and what proves them its own.
 
+mod attributes;
 mod claims;
 mod id;
-mod marks;
 mod namesakes;
 mod ownership;
 
+pub use attributes::{Attributes, cluster_tag};
 pub use claims::shared_vpc_search;
 pub(crate) use claims::{claimed, reported_deleted, search, unseen_records};
 pub use id::{AwsId, AwsKind, AwsSite};
-pub use marks::{Marks, cluster_tag};
 pub use namesakes::objection;
 pub use ownership::{is_wanted, prove};
 

@@ -1,31 +1,31 @@
-//! Signs that another cluster, or another copy of this one, has the same tag.
+//! Evidence that another cluster, or another copy of this one, has the same tag.
 //!
 //! One sign spoils the tag for everything, which is how security groups and endpoint services are
 //! covered although EC2 does not say when they were made.
 
-use super::{AwsKind, Marks};
+use super::{Attributes, AwsKind};
 use crate::cloud::Sighting;
 use crate::model::Identity;
 use crate::proof::Owner;
 
 /// What shows that an instance or an endpoint with the cluster's tag is of some other cluster.
 /// Whoever creates a HostedCluster chooses its infraID, and could choose the management cluster's.
-fn sign_of_another_cluster(cluster: &Identity, marks: &Marks) -> Option<String> {
-    if cluster.was_gone_by(marks.launched.max(marks.made)) {
+fn evidence_of_another_cluster(cluster: &Identity, attributes: &Attributes) -> Option<String> {
+    if cluster.was_gone_by(attributes.launched.max(attributes.made)) {
         return Some("newer than the cluster's end, as after a restore".to_owned());
     }
     let installers = format!("{}-master-", cluster.infra_id);
-    if marks
+    if attributes
         .tag("Name")
         .is_some_and(|name| name.starts_with(&installers))
-        || marks.tag("sigs.k8s.io/cluster-api-provider-aws/role") == Some("control-plane")
+        || attributes.tag("sigs.k8s.io/cluster-api-provider-aws/role") == Some("control-plane")
     {
         return Some("a control-plane node, which no hosted cluster has".to_owned());
     }
-    if marks.tag("aws:eks:cluster-name").is_some() {
+    if attributes.tag("aws:eks:cluster-name").is_some() {
         return Some("a node of an EKS cluster".to_owned());
     }
-    let (namespace, _) = marks.tag("MachineName")?.split_once('/')?;
+    let (namespace, _) = attributes.tag("MachineName")?.split_once('/')?;
     (namespace != cluster.name.control_plane_namespace())
         .then(|| format!("a machine of namespace {namespace}"))
 }
@@ -34,25 +34,27 @@ fn sign_of_another_cluster(cluster: &Identity, marks: &Marks) -> Option<String> 
 /// `in_its_vpc` is false for the management account, where the cluster has no VPC to go by.
 pub fn objection<'a>(
     owner: &Owner,
-    tagged: impl IntoIterator<Item = (AwsKind, &'a str, &'a Marks)>,
+    tagged: impl IntoIterator<Item = (AwsKind, &'a str, &'a Attributes)>,
     in_its_vpc: bool,
 ) -> Option<Sighting> {
     let cluster = owner.cluster();
     let mut tagged: Vec<_> = tagged.into_iter().collect();
-    tagged.retain(|(.., marks)| !in_its_vpc || marks.foreign_vpc(cluster).is_none());
+    tagged.retain(|(.., attributes)| !in_its_vpc || attributes.foreign_vpc(cluster).is_none());
     let refuse = |why| Sighting::Refused(format!("another cluster has the same infraID: {why}"));
-    for (_, id, marks) in &tagged {
-        if let Some(sign) = sign_of_another_cluster(cluster, marks) {
-            return Some(refuse(format!("{id} is {sign}")));
+    for (_, id, attributes) in &tagged {
+        if let Some(evidence) = evidence_of_another_cluster(cluster, attributes) {
+            return Some(refuse(format!("{id} is {evidence}")));
         }
     }
     // A bastion and `create infra`'s endpoint can rightly be older than the HostedCluster.
-    tagged.retain(|(kind, _, marks)| match kind {
-        AwsKind::Instance => marks.is_node(cluster),
-        _ => marks.is_operators_endpoint(),
+    tagged.retain(|(kind, _, attributes)| match kind {
+        AwsKind::Instance => attributes.is_node(cluster),
+        _ => attributes.is_operators_endpoint(),
     });
     // Only if the cluster's VPC is unknown.
-    let mut vpcs = tagged.iter().filter_map(|(.., marks)| marks.vpc.as_ref());
+    let mut vpcs = tagged
+        .iter()
+        .filter_map(|(.., attributes)| attributes.vpc.as_ref());
     if let Some(first) = vpcs.next()
         && let Some(second) = vpcs.find(|vpc| *vpc != first)
     {
@@ -60,8 +62,8 @@ pub fn objection<'a>(
             "its tag is used in {first} and in {second}"
         )));
     }
-    tagged.into_iter().find_map(|(kind, id, marks)| {
-        let held = owner.inherited(id, marks.made)?;
+    tagged.into_iter().find_map(|(kind, id, attributes)| {
+        let held = owner.inherited(id, attributes.made)?;
         Some(match kind {
             AwsKind::Instance => held,
             _ => Sighting::Inherited(format!("VPC endpoint {id} is older than the HostedCluster")),

@@ -148,7 +148,7 @@ fn remedy(
         ),
         _ if view.is_protected() => {
             let advice = format!(
-                "downshift will not touch it while it is marked {}",
+                "downshift will not touch it while it is protected by {}",
                 names::PROTECT
             );
             return (advice, None);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::tree::{Blocker, Node, Obstacle, trees};
-use super::{CauseCode, Clock, Health, Judge, Standing};
+use super::{Analyzer, CauseCode, Clock, Health, Standing};
 use crate::finalizer;
 use crate::guarded::guarded_by;
 use crate::model::{Finalizer, Object};
@@ -76,7 +76,7 @@ pub enum CloudState {
 pub fn chain(view: &View, clock: Clock, findings: &Findings) -> Vec<Link> {
     let linker = Linker {
         view,
-        judge: Judge::new(view, clock),
+        analyzer: Analyzer::new(view, clock),
         findings,
     };
     fold(trees(view).iter().map(|node| linker.link(node)).collect())
@@ -84,7 +84,7 @@ pub fn chain(view: &View, clock: Clock, findings: &Findings) -> Vec<Link> {
 
 struct Linker<'v, 'a> {
     view: &'v View<'a>,
-    judge: Judge<'v, 'a>,
+    analyzer: Analyzer<'v, 'a>,
     findings: &'v Findings,
 }
 
@@ -94,7 +94,7 @@ impl Linker<'_, '_> {
         let (mut waits, mut causes) = (Vec::new(), BTreeSet::new());
         for &obstacle in &node.obstacles {
             waits.extend(wait(obstacle));
-            match self.judge.standing(&Blocker { object, obstacle }) {
+            match self.analyzer.standing(&Blocker { object, obstacle }) {
                 Standing::Stuck(cause) => drop(causes.insert(cause.code)),
                 Standing::Deliberate(why) => waits.push(format!("on purpose: {why}")),
                 Standing::Moving | Standing::Slow => {}
@@ -117,7 +117,7 @@ impl Linker<'_, '_> {
 
     fn debt(&self, object: &Object, finalizer: &Finalizer) -> Debt {
         let by = finalizer::row(&object.kind, &finalizer.name).map(|row| row.controller);
-        let health = by.map_or(Health::Unknown, |by| self.judge.fitness(by).health);
+        let health = by.map_or(Health::Unknown, |by| self.analyzer.fitness(by).health);
         Debt {
             name: finalizer.name.clone(),
             owed_by: match (by, &finalizer.manager) {

@@ -118,7 +118,7 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller, clock: &Clock) ->
         let waited = since.map(|since| clock.now.duration_since(since));
         guest_api_is_unseen && waited.is_some_and(|waited| waited >= clock.stall_after)
     };
-    let judge = |pod: &Arc<Object>| {
+    let analyzer = |pod: &Arc<Object>| {
         let Spec::Pod {
             gated,
             state,
@@ -143,7 +143,7 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller, clock: &Clock) ->
         Some((rank, health, *since))
     };
     let pods = view.inventory.layer(home, Layer::Pod).iter();
-    let best = pods.filter_map(judge).min_by_key(|(rank, ..)| *rank);
+    let best = pods.filter_map(analyzer).min_by_key(|(rank, ..)| *rank);
     let (health, since) = match (best, spec) {
         (Some((_, health, since)), _) => (health, since),
         (None, None) => (Health::Unknown, None),

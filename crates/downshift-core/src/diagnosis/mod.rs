@@ -1,11 +1,11 @@
 //! Says where a deletion stands, and why if it is stuck.
 
+mod analyzer;
 mod cause;
 mod chain;
 mod gaps;
 mod grace;
 mod health;
-mod judge;
 mod phase;
 mod progress;
 mod tree;
@@ -13,12 +13,12 @@ mod warning;
 
 use serde::Serialize;
 
+pub use analyzer::{Analyzer, Standing};
 pub use cause::{Cause, CauseCode};
 pub use chain::{CloudAnswer, CloudState, Debt, Link, LinkState, chain};
 pub use gaps::{UNLISTED, unseen_guards};
 pub use grace::has_unreadable_grace_period;
 pub use health::{Fitness, Health, guest_api_is_dead};
-pub use judge::{Judge, Standing};
 pub use phase::{Phase, awaiting_capi_cluster, phase};
 pub use progress::{Clock, Watch};
 pub use tree::{Blocker, Node, NodeStep, Obstacle, blockers, trees};
@@ -69,8 +69,8 @@ pub fn diagnose(view: &View, clock: Clock) -> Diagnosis {
 }
 
 fn faults(view: &View, clock: Clock) -> Vec<Cause> {
-    let judge = Judge::new(view, clock);
-    let judged = |blocker: Blocker| judge.standing(&blocker).cause().cloned();
+    let analyzer = Analyzer::new(view, clock);
+    let judged = |blocker: Blocker| analyzer.standing(&blocker).cause().cloned();
     let mut found: Vec<_> = blockers(&trees(view))
         .into_iter()
         .filter_map(judged)

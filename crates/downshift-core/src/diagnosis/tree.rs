@@ -211,7 +211,7 @@ impl<'a> Builder<'_, 'a> {
                 false,
             ),
             Layer::Namespace if due => {
-                let counted = view.inventory.census(&object.name).is_some();
+                let counted = view.inventory.scan(&object.name).is_some();
                 let holds_it = |o: &Shared| {
                     o.layer() != Layer::Namespace && (counted || !o.finalizers.is_empty())
                 };

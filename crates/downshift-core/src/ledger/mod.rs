@@ -34,7 +34,7 @@ pub struct Record {
     format_version: u32,
     pub cluster: Identity,
     pub deleting_since: Timestamp,
-    /// The cluster showed signs of a hold, so none of its resources is a leak.
+    /// The cluster showed evidence of a hold, so none of its resources is a leak.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

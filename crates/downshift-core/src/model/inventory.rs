@@ -16,7 +16,7 @@ pub enum Coverage {
 
 /// The result of listing every kind in one namespace.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Census {
+pub enum Scan {
     Complete,
     /// Some kind could not be discovered or listed, for this reason.
     Incomplete(String),
@@ -29,7 +29,7 @@ pub struct Inventory {
     /// Shared, since every excerpt has a copy and few change it.
     coverage: Arc<BTreeMap<Kind, Coverage>>,
     coverage_in: HashMap<(Kind, String), Coverage>,
-    censuses: HashMap<String, Census>,
+    scans: HashMap<String, Scan>,
 }
 
 fn position(objects: &[Arc<Object>], kind: &Kind, name: &str) -> Result<usize, usize> {
@@ -64,7 +64,7 @@ impl Inventory {
             objects: BTreeMap::new(),
             coverage: self.coverage.clone(),
             coverage_in: self.coverage_in.clone(),
-            censuses: self.censuses.clone(),
+            scans: self.scans.clone(),
         }
     }
 
@@ -132,11 +132,11 @@ impl Inventory {
         }
     }
 
-    pub fn set_census(&mut self, namespace: &str, census: Census) {
-        self.censuses.insert(namespace.to_owned(), census);
+    pub fn set_scan(&mut self, namespace: &str, scan: Scan) {
+        self.scans.insert(namespace.to_owned(), scan);
     }
 
-    pub fn census(&self, namespace: &str) -> Option<&Census> {
-        self.censuses.get(namespace)
+    pub fn scan(&self, namespace: &str) -> Option<&Scan> {
+        self.scans.get(namespace)
     }
 }

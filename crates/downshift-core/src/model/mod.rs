@@ -8,7 +8,7 @@ mod object;
 mod parse;
 
 pub use identity::{AzureSite, ClusterName, Identity, Platform};
-pub use inventory::{Census, Coverage, Inventory};
+pub use inventory::{Coverage, Inventory, Scan};
 pub use kind::{KINDS, Kind, Layer};
 pub use object::{
     AzureMachineSpec, BootCache, ClusterSpec, Condition, DeploymentSpec, Finalizer, MachineSpec,

@@ -90,7 +90,7 @@ impl Object {
     pub fn of_kind(kind: Kind, value: &Value) -> Option<Self> {
         let meta = &value["metadata"];
         let is_cluster = kind.layer == Layer::HostedCluster;
-        // A VirtualMachine's labels are its tags, and it is read only to be judged.
+        // A VirtualMachine's labels are its tags, and it is read only to be checked.
         let keeps_labels = is_cluster || kind.group == "kubevirt.io";
         let finalizer = |name: &Value| {
             let name = text(name);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::finalizer::{Guard, Row};
 use crate::ledger::Receipt;
-use crate::model::{Census, Layer, Object};
+use crate::model::{Layer, Object, Scan};
 use crate::proof::{Findings, Verdict};
 use crate::resource::Resource;
 use crate::view::View;
@@ -18,14 +18,14 @@ pub enum Action {
     /// Brings back a namespace that was finalized over its content, so that the content can go.
     RecreateNamespace(String),
     /// Read every kind in the control-plane namespace, and plan again.
-    Census,
+    Scan,
     /// Ask the cloud, and change nothing.
-    Look(Vec<Resource>),
+    Inspect(Vec<Resource>),
     /// Prove, delete and confirm these, in dependency order.
     Settle(Vec<Resource>),
     /// Write these in the ledger.
     Record(Vec<Resource>),
-    Chore(Chore),
+    CleanupTask(CleanupTask),
 }
 
 #[derive(Debug, Clone)]
@@ -48,7 +48,7 @@ pub enum Change {
 
 /// Clean-up that no finalizer of the tree tracks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Chore {
+pub enum CleanupTask {
     /// The roles and bindings that the operator keeps for the cluster outside its namespace.
     OperatorLeftovers,
     CliSecrets,
@@ -102,7 +102,7 @@ pub struct Emptiness(());
 
 impl Emptiness {
     pub(super) fn of(view: &View) -> Option<Self> {
-        let counted = view.inventory.census(&view.namespace_name) == Some(&Census::Complete);
+        let counted = view.inventory.scan(&view.namespace_name) == Some(&Scan::Complete);
         let empty = view
             .contents
             .iter()

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::action::is_cleared;
-use super::finish::{at_stake, doomed_home, look_at_home, operators_last_work, settle_step};
-use super::{Action, Change, Chore, Plan, Policy, Release, Rung, Situation, Step};
+use super::finish::{at_stake, doomed_home, inspect_home, operators_last_work, settle_step};
+use super::{Action, Change, CleanupTask, Plan, Policy, Release, Rung, Situation, Step};
 use crate::diagnosis::{self, Node};
 use crate::finalizer;
 use crate::guarded::search;
@@ -109,7 +109,7 @@ fn settle_entries(situation: &Situation, may_try: impl Fn(&Resource) -> bool) ->
             .collect(),
     );
     if !leak_steps.is_empty() {
-        return look_at_home(situation).map_or(leak_steps, |look| vec![look]);
+        return inspect_home(situation).map_or(leak_steps, |look| vec![look]);
     }
     let in_use = view.has_workers()
         || [Layer::CapiCluster, Layer::ControlPlane, Layer::PrivateLink]
@@ -149,10 +149,10 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
     let was_abandoned = view.cluster.uid.is_none()
         && situation.receipt.is_some()
         && view.inventory.hosted_cluster(&view.cluster.name).is_none();
-    if let Some(chore) =
+    if let Some(task) =
         operators_last_work(situation).filter(|_| was_abandoned && policy.destroy.is_none())
     {
-        return Plan::Steps(vec![chore]);
+        return Plan::Steps(vec![task]);
     }
     if policy.destroy.is_none() {
         let command = match view.cluster.platform {
@@ -170,28 +170,28 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
     let intent = situation
         .receipt
         .and_then(|receipt| receipt.record().destroy.as_ref());
-    let chores = [
+    let tasks = [
         (
-            Chore::DnsRecords,
+            CleanupTask::DnsRecords,
             "delete the cluster's DNS records",
             // While the HostedCluster exists, it protects the records of its name.
             view.hosted_cluster.is_none() && intent.is_some_and(|i| !i.dns_zones.is_empty()),
         ),
         (
-            Chore::CliSecrets,
+            CleanupTask::CliSecrets,
             "delete the Secrets that `create cluster` made",
             true,
         ),
     ];
-    let pending = chores
+    let pending = tasks
         .into_iter()
-        .find(|(chore, _, wanted)| *wanted && !situation.chores_done.contains(chore));
-    if let Some((chore, summary, _)) = pending {
+        .find(|(task, _, wanted)| *wanted && !situation.tasks_done.contains(task));
+    if let Some((task, summary, _)) = pending {
         let step = Step::new(
             Rung::Finish,
             cluster_ref(view),
             summary.to_owned(),
-            Some(Action::Chore(chore)),
+            Some(Action::CleanupTask(task)),
         );
         return Plan::Steps(vec![step]);
     }

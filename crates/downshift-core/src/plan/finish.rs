@@ -6,12 +6,12 @@ use jiff::SignedDuration;
 
 use super::action::is_cleared;
 use super::ladder::Attempt;
-use super::{Action, Change, Chore, Emptiness, Release, Rung, Situation, Step};
+use super::{Action, Change, CleanupTask, Emptiness, Release, Rung, Situation, Step};
 use crate::azure;
 use crate::diagnosis::{self, Blocker, Obstacle};
 use crate::finalizer::{Guard, Row};
 use crate::guarded::guarded_by;
-use crate::model::{Census, Layer, Object, Spec, names};
+use crate::model::{Layer, Object, Scan, Spec, names};
 use crate::proof::Verdict;
 use crate::resource::{Resource, Role};
 
@@ -92,7 +92,7 @@ pub(super) fn at_stake(situation: &Situation, mut guarded: Vec<Resource>) -> Vec
 fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
     let view = situation.view;
     if row.guard == Guard::Theirs {
-        return Err(format!("only {} can judge it", row.controller));
+        return Err(format!("only {} can tell when it may go", row.controller));
     }
     let guarded = guarded(situation, object, row);
     let Some(release) = Release::proved(row, &guarded, situation.findings) else {
@@ -113,10 +113,10 @@ fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
         }
         _ => {}
     }
-    if let Some(chore) =
+    if let Some(task) =
         operators_last_work(situation).filter(|_| object.layer() == Layer::HostedCluster)
     {
-        return Ok(chore);
+        return Ok(task);
     }
     Ok(Step::write(
         Rung::Finish,
@@ -128,16 +128,16 @@ fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
 
 /// What the operator does last, for when it will not get to.
 pub(super) fn operators_last_work(situation: &Situation) -> Option<Step> {
-    let chore = Chore::OperatorLeftovers;
+    let task = CleanupTask::OperatorLeftovers;
     let summary = "delete the operator's roles and bindings for the cluster".to_owned();
     let step = Step::new(
         Rung::Finish,
         super::closing::cluster_ref(situation.view),
         summary,
-        Some(Action::Chore(chore)),
+        Some(Action::CleanupTask(task)),
     );
     // They are named after the namespace, so they may be the other cluster's.
-    let is_due = !situation.chores_done.contains(&chore) && !situation.view.has_colliding_name();
+    let is_due = !situation.tasks_done.contains(&task) && !situation.view.has_colliding_name();
     is_due.then_some(step)
 }
 
@@ -177,7 +177,7 @@ fn settle(situation: &Situation, object: &Object, mut guarded: Vec<Resource>) ->
     {
         return step(vec![home]);
     }
-    if let Some(look) = look_at_home(situation) {
+    if let Some(look) = inspect_home(situation) {
         return Ok(look);
     }
     let may_try = |resource: &&Resource| match situation.is_forcing() {
@@ -217,7 +217,7 @@ pub(super) fn settle_step(object: crate::model::ObjectRef, resources: Vec<Resour
 }
 
 /// If the cluster's group is gone, that one answer settles everything in it.
-pub(super) fn look_at_home(situation: &Situation) -> Option<Step> {
+pub(super) fn inspect_home(situation: &Situation) -> Option<Step> {
     let view = situation.view;
     let home =
         azure::home(view.cluster).filter(|home| situation.findings.verdict(&home.id).is_none())?;
@@ -227,7 +227,7 @@ pub(super) fn look_at_home(situation: &Situation) -> Option<Step> {
         Rung::Finish,
         super::closing::cluster_ref(view),
         summary,
-        Some(Action::Look(vec![home])),
+        Some(Action::Inspect(vec![home])),
     ))
 }
 
@@ -271,12 +271,12 @@ pub(super) fn finalize_namespace(
     let Spec::Namespace { finalizers, .. } = &namespace.spec else {
         return Err("its finalizers are unknown".to_owned());
     };
-    // In a fleet's deletion namespaces queue for their controller, and a census would only slow it.
+    // In a fleet's deletion namespaces queue for their controller, and a namespace scan would only slow it.
     // It reports that all is well just before it lets go.
     let is_in_hand = finalizers.iter().any(|name| name == CONTROLLERS_FINALIZER)
         && (namespace.conditions.iter()).all(|fault| fault.status != Some(true))
         && age < Some(situation.clock.stall_after);
-    let emptiness = match view.inventory.census(&namespace.name) {
+    let emptiness = match view.inventory.scan(&namespace.name) {
         None if is_in_hand => return Err("its controller has not got to it yet".to_owned()),
         None => {
             let summary = format!("list what is left in {namespace}");
@@ -284,11 +284,11 @@ pub(super) fn finalize_namespace(
                 rung,
                 namespace.reference(),
                 summary,
-                Some(Action::Census),
+                Some(Action::Scan),
             ));
         }
-        Some(Census::Incomplete(why)) => return Err(format!("it cannot be verified empty: {why}")),
-        Some(Census::Complete) => Emptiness::of(view).ok_or("it is not empty")?,
+        Some(Scan::Incomplete(why)) => return Err(format!("it cannot be verified empty: {why}")),
+        Some(Scan::Complete) => Emptiness::of(view).ok_or("it is not empty")?,
     };
     let theirs: Vec<_> = finalizers
         .iter()

@@ -9,7 +9,7 @@ use super::{Action, Change, Plan, Situation, Step, plan};
 use crate::diagnosis::{self, Blocker, Obstacle};
 use crate::guarded::guarded_by;
 use crate::ledger::{Entry, Receipt};
-use crate::model::{Census, Finalizer, Inventory, Layer, Object, Spec};
+use crate::model::{Finalizer, Inventory, Layer, Object, Scan, Spec};
 use crate::proof::{Absence, Findings, Verdict};
 use crate::resource::{Resource, Role};
 use crate::view::View;
@@ -35,7 +35,7 @@ pub fn forecast(start: &Situation) -> Forecast {
         findings: start.findings.clone(),
         now: start.clock.now,
     };
-    let (mut steps, mut chores_done) = (Vec::new(), BTreeSet::new());
+    let (mut steps, mut tasks_done) = (Vec::new(), BTreeSet::new());
     let mut stops_at = Some("the plan does not come to an end".to_owned());
     // Each step is progress, after which a healthy controller is waited for again.
     let mut watch = diagnosis::Watch::start(start.view, start.clock.now);
@@ -55,7 +55,7 @@ pub fn forecast(start: &Situation) -> Forecast {
             receipt: before.receipt.as_ref(),
             findings: &before.findings,
             no_cloud: start.no_cloud,
-            chores_done: &chores_done,
+            tasks_done: &tasks_done,
         };
         let round = match plan(&situation) {
             Plan::Steps(round) => round,
@@ -81,7 +81,7 @@ pub fn forecast(start: &Situation) -> Forecast {
         let blockers = diagnosis::blockers(&diagnosis::trees(&view));
         for step in &moving {
             match &step.action {
-                Some(Action::Chore(chore)) => drop(chores_done.insert(*chore)),
+                Some(Action::CleanupTask(task)) => drop(tasks_done.insert(*task)),
                 Some(action) => world.act(&view, action),
                 None => {
                     let awaited = blockers
@@ -152,16 +152,16 @@ impl World {
             Action::Settle(resources) => {
                 resources.iter().for_each(|resource| self.settle(resource))
             }
-            Action::Look(resources) => {
+            Action::Inspect(resources) => {
                 resources.iter().for_each(|resource| {
                     self.findings
-                        .looked(resource.id.clone(), Verdict::Deletable)
+                        .inspected(resource.id.clone(), Verdict::Deletable)
                 });
             }
             Action::Record(resources) => self.record(resources),
-            Action::Census => self
+            Action::Scan => self
                 .inventory
-                .set_census(&view.namespace_name, Census::Complete),
+                .set_scan(&view.namespace_name, Scan::Complete),
             Action::RecreateNamespace(name) => {
                 let labels =
                     serde_json::json!({ crate::model::names::CONTROL_PLANE_NAMESPACE: "true" });
@@ -174,7 +174,7 @@ impl World {
                     self.inventory.insert(namespace);
                 }
             }
-            Action::Chore(_) => {}
+            Action::CleanupTask(_) => {}
         }
     }
 
@@ -238,7 +238,7 @@ impl World {
                 }
                 for resource in cleaned {
                     self.findings
-                        .looked(resource.id, Verdict::Absent(Absence::assumed()));
+                        .inspected(resource.id, Verdict::Absent(Absence::assumed()));
                 }
                 drop_finalizer(self, row.name);
             }

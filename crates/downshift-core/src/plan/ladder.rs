@@ -1,9 +1,9 @@
 //! The ladder: each blocker gets the lowest rung that can work.
 
-use super::finish::{self, doomed_home, guarded, look_at_home};
+use super::finish::{self, doomed_home, guarded, inspect_home};
 use super::{Change, Release, Rung, Situation, Step};
 use crate::diagnosis::{
-    Blocker, Cause, CauseCode, Health, Judge, NodeStep, Obstacle, Standing,
+    Analyzer, Blocker, Cause, CauseCode, Health, NodeStep, Obstacle, Standing,
     has_unreadable_grace_period,
 };
 use crate::finalizer::Controller;
@@ -14,8 +14,8 @@ use crate::{azure, text};
 /// A step, or the reason why this rung has none.
 pub(super) type Attempt = Result<Step, String>;
 
-pub(super) fn climb(situation: &Situation, judge: &Judge, blocker: &Blocker) -> Step {
-    let standing = judge.standing(blocker);
+pub(super) fn climb(situation: &Situation, analyzer: &Analyzer, blocker: &Blocker) -> Step {
+    let standing = analyzer.standing(blocker);
     let forcing = situation.is_forcing();
     let wait = |why: &str| {
         let summary = format!("wait for {}{why}", blocker.awaited());
@@ -37,11 +37,11 @@ pub(super) fn climb(situation: &Situation, judge: &Judge, blocker: &Blocker) -> 
     };
     for rung in rungs {
         let attempt = match rung {
-            Rung::Force => force(situation, judge, blocker, &standing),
+            Rung::Force => force(situation, analyzer, blocker, &standing),
             _ if rung > situation.policy.ceiling => Err("it is turned off".to_owned()),
             Rung::Finish => finish::finish(situation, blocker),
             _ => match standing.cause() {
-                Some(cause) => repair(situation, judge, blocker, cause),
+                Some(cause) => repair(situation, analyzer, blocker, cause),
                 None => Err("no fault is known that could be undone".to_owned()),
             },
         };
@@ -63,7 +63,7 @@ pub(super) fn climb(situation: &Situation, judge: &Judge, blocker: &Blocker) -> 
     }
 }
 
-fn repair(situation: &Situation, judge: &Judge, blocker: &Blocker, cause: &Cause) -> Attempt {
+fn repair(situation: &Situation, analyzer: &Analyzer, blocker: &Blocker, cause: &Cause) -> Attempt {
     let view = situation.view;
     let step = |object, summary, change| Ok(Step::write(Rung::Repair, object, summary, change));
     let nothing = || Err("nothing that can be undone holds it".to_owned());
@@ -74,9 +74,9 @@ fn repair(situation: &Situation, judge: &Judge, blocker: &Blocker, cause: &Cause
         (_, Obstacle::NodeStep(node_step)) => Ok(skip(Rung::Repair, blocker, node_step)),
         (CauseCode::Paused, _) => unpause(situation, cause),
         _ if view.is_live() => Err("the cluster is not being deleted".to_owned()),
-        (CauseCode::ProviderGated, _) => lift_gate(situation, judge),
+        (CauseCode::ProviderGated, _) => lift_gate(situation, analyzer),
         (CauseCode::HookPending, Obstacle::Hook(hook)) if hook.ends_with("/agentmachine") => {
-            lift_gate(situation, judge)
+            lift_gate(situation, analyzer)
         }
         (CauseCode::OperatorError, _) => {
             let key = names::DESTROY_GRACE_PERIOD;
@@ -94,7 +94,7 @@ fn repair(situation: &Situation, judge: &Judge, blocker: &Blocker, cause: &Cause
             let fitness = blocker
                 .controller()
                 .filter(|by| *by != Controller::Operator)
-                .map(|by| judge.fitness(by));
+                .map(|by| analyzer.fitness(by));
             let scaled_down = fitness.filter(|fitness| fitness.health == Health::ScaledToZero);
             match scaled_down.and_then(|fitness| fitness.deployment) {
                 Some(deployment) if deployment.is_deleting() || is_terminating(situation) => {
@@ -135,9 +135,9 @@ fn is_terminating(situation: &Situation) -> bool {
         .is_some_and(|namespace| namespace.is_deleting())
 }
 
-fn lift_gate(situation: &Situation, judge: &Judge) -> Attempt {
+fn lift_gate(situation: &Situation, analyzer: &Analyzer) -> Attempt {
     let view = situation.view;
-    let provider = judge.fitness(Controller::Provider);
+    let provider = analyzer.fitness(Controller::Provider);
     let Some(deployment) = provider
         .deployment
         .filter(|_| provider.health == Health::Gated)
@@ -158,7 +158,7 @@ fn lift_gate(situation: &Situation, judge: &Judge) -> Attempt {
         if doomed_home(situation).is_some() {
             return Err("the resource group is to be deleted anyway".to_owned());
         }
-        if let Some(look) = look_at_home(situation) {
+        if let Some(look) = inspect_home(situation) {
             return Ok(Step {
                 rung: Rung::Repair,
                 ..look
@@ -202,13 +202,13 @@ fn skip(rung: Rung, blocker: &Blocker, node_step: NodeStep) -> Step {
 
 fn may_force(
     situation: &Situation,
-    judge: &Judge,
+    analyzer: &Analyzer,
     blocker: &Blocker,
     standing: &Standing,
 ) -> Result<(), String> {
     let Situation { policy, clock, .. } = situation;
     let had_chance_for = |duration| {
-        judge
+        analyzer
             .chance_since(blocker)
             .is_none_or(|since| clock.now.duration_since(since) >= duration)
     };
@@ -241,8 +241,13 @@ fn may_force(
     }
 }
 
-fn force(situation: &Situation, judge: &Judge, blocker: &Blocker, standing: &Standing) -> Attempt {
-    may_force(situation, judge, blocker, standing)?;
+fn force(
+    situation: &Situation,
+    analyzer: &Analyzer,
+    blocker: &Blocker,
+    standing: &Standing,
+) -> Attempt {
+    may_force(situation, analyzer, blocker, standing)?;
     let receipt = situation
         .receipt
         .ok_or("nothing is forced without the ledger")?;
@@ -264,8 +269,8 @@ fn force(situation: &Situation, judge: &Judge, blocker: &Blocker, standing: &Sta
         Obstacle::Finalizer(row) => {
             let is_operators_last =
                 object.layer() == Layer::HostedCluster && row.name == crate::finalizer::HYPERSHIFT;
-            let chore = finish::operators_last_work(situation).filter(|_| is_operators_last);
-            Ok(chore.unwrap_or_else(|| {
+            let task = finish::operators_last_work(situation).filter(|_| is_operators_last);
+            Ok(task.unwrap_or_else(|| {
                 strip(
                     row.name,
                     finish::at_stake(situation, guarded(situation, object, row)),

@@ -15,12 +15,12 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-pub use action::{Action, Change, Chore, Emptiness, Release};
+pub use action::{Action, Change, CleanupTask, Emptiness, Release};
 pub use closing::{is_kept_for_inspection, is_torn_down, leaks_by_holder};
 pub use forecast::{Forecast, forecast};
-pub use refusal::{Refusal, is_marked, refusal};
+pub use refusal::{Refusal, is_held_or_protected, refusal};
 
-use crate::diagnosis::{self, Clock, Judge, Obstacle};
+use crate::diagnosis::{self, Analyzer, Clock, Obstacle};
 use crate::finalizer::{self, Controller};
 use crate::ledger::Receipt;
 use crate::model::{Kind, ObjectRef, names};
@@ -86,7 +86,7 @@ pub struct Situation<'s, 'a> {
     pub findings: &'s Findings,
     /// Why the cluster's cloud cannot be asked, if it cannot.
     pub no_cloud: Option<&'s str>,
-    pub chores_done: &'s BTreeSet<Chore>,
+    pub tasks_done: &'s BTreeSet<CleanupTask>,
 }
 
 impl Situation<'_, '_> {
@@ -221,12 +221,12 @@ pub fn plan(situation: &Situation) -> Plan {
     if let Some(step) = closing::release_if_proved(situation, &trees) {
         return Plan::Steps(vec![step]);
     }
-    let judge = Judge::new(view, situation.clock);
+    let analyzer = Analyzer::new(view, situation.clock);
     let blockers = diagnosis::blockers(&trees);
     let is_destroys = |blocker: &&diagnosis::Blocker| matches!(blocker.obstacle, Obstacle::Finalizer(row) if row.controller == Controller::DestroyCommand);
     let climbed = blockers.iter().filter(|blocker| !is_destroys(blocker));
     let mut steps: Vec<_> = climbed
-        .map(|blocker| ladder::climb(situation, &judge, blocker))
+        .map(|blocker| ladder::climb(situation, &analyzer, blocker))
         .collect();
     if view.is_live() && steps.is_empty() {
         return Plan::Done;
@@ -282,7 +282,7 @@ fn without_repeats(mut steps: Vec<Step>) -> Vec<Step> {
         Some(Action::Write(object, _)) => {
             written.insert((object.kind.clone(), object.name.clone()))
         }
-        Some(Action::Look(resources) | Action::Settle(resources)) => asked.insert(
+        Some(Action::Inspect(resources) | Action::Settle(resources)) => asked.insert(
             resources
                 .iter()
                 .map(|resource| resource.id.clone())

@@ -10,7 +10,10 @@ use crate::view::View;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("it is marked {}=true; remove the mark to delete it", names::PROTECT)]
+    #[error(
+        "it is protected by {}=true; remove that label or annotation to delete it",
+        names::PROTECT
+    )]
     Protected,
     #[error("{0}: {advice}, pass --override-hold", advice = .0.note.kind.advice())]
     Held(Held),
@@ -24,7 +27,7 @@ pub enum Refusal {
 
 /// Whether the cluster shows a mark that stops the work under way. Unlike in [`refusal`], a kind that
 /// cannot be read neither counts nor hides one.
-pub fn is_marked(view: &View, policy: &Policy, now: Timestamp) -> bool {
+pub fn is_held_or_protected(view: &View, policy: &Policy, now: Timestamp) -> bool {
     view.is_protected() || !(policy.override_hold || view.holds(now).is_empty())
 }
 

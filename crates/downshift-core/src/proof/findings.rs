@@ -85,7 +85,7 @@ impl Findings {
     const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(5);
     const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(5);
 
-    pub fn looked(&mut self, id: CloudId, verdict: Verdict) {
+    pub fn inspected(&mut self, id: CloudId, verdict: Verdict) {
         self.note_if_group(&id);
         let verdict = verdict.about(&id);
         let blank = Finding {

@@ -71,7 +71,7 @@ impl NotFound {
     pub fn into_absence(self, first: Timestamp, last: Timestamp) -> Option<Absence> {
         let Resource { id, since, .. } = self.0;
         let is_old = since.is_some_and(|since| last.duration_since(since) >= Absence::YOUNG_FOR);
-        let is_confirmed = last.duration_since(first) >= Absence::SECOND_LOOK_AFTER;
+        let is_confirmed = last.duration_since(first) >= Absence::SECOND_READ_AFTER;
         (is_old || is_confirmed).then_some(Absence(Some(id)))
     }
 }
@@ -88,7 +88,7 @@ pub struct Absence(Option<CloudId>);
 impl Absence {
     /// The cloud replicates lazily, so for this long one not-found is not enough.
     pub const YOUNG_FOR: SignedDuration = SignedDuration::from_mins(10);
-    pub const SECOND_LOOK_AFTER: SignedDuration = SignedDuration::from_secs(1);
+    pub const SECOND_READ_AFTER: SignedDuration = SignedDuration::from_secs(1);
 
     /// For a forecast, which acts on nothing.
     pub(crate) fn assumed() -> Self {

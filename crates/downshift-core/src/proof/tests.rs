@@ -148,11 +148,11 @@ fn nothing_is_owned_without_an_infra_id_of_ones_own() {
 fn one_resources_absence_settles_no_other() {
     let absence = NotFound(vm(None)).into_absence(at(0), at(1_000)).unwrap();
     let (other, mut findings) = (CloudId::from(vnet("home")), Findings::default());
-    findings.looked(other.clone(), Verdict::Absent(absence.clone()));
+    findings.inspected(other.clone(), Verdict::Absent(absence.clone()));
     assert!(!findings.is_final(&other));
     findings.tried(other.clone(), Verdict::Absent(absence.clone()), at(0));
     assert!(!findings.is_final(&other));
-    findings.looked(vm(None).id, Verdict::Absent(absence));
+    findings.inspected(vm(None).id, Verdict::Absent(absence));
     assert!(findings.is_final(&vm(None).id));
 }
 
@@ -183,7 +183,7 @@ fn only_a_definite_answer_ends_the_matter() {
         (Verdict::Unknown("403".into()), false, Some("403")),
     ] {
         let (id, mut findings) = (vm(None).id, Findings::default());
-        findings.looked(id.clone(), verdict.clone());
+        findings.inspected(id.clone(), verdict.clone());
         assert_eq!(findings.verdict(&id).unwrap().problem(), problem);
         assert_eq!(findings.is_final(&id), is_final, "{verdict:?}");
         assert_eq!(findings.is_due(&id, START), !is_final, "{verdict:?}");
@@ -195,12 +195,12 @@ fn only_a_definite_answer_ends_the_matter() {
 #[test]
 fn a_group_speaks_for_its_content_only_by_its_absence() {
     let (id, mut findings) = (vm(None).id, Findings::default());
-    findings.looked(group("other").into(), absent());
-    findings.looked(group("home").into(), Verdict::Kept("shared".into()));
+    findings.inspected(group("other").into(), absent());
+    findings.inspected(group("home").into(), Verdict::Kept("shared".into()));
     assert_eq!(findings.verdict(&id), None);
     assert!(findings.is_due(&id, START) && !findings.was_tried(&id));
     findings.tried(id.clone(), locked(), START);
-    findings.looked(group("home").into(), absent());
+    findings.inspected(group("home").into(), absent());
     assert_eq!(findings.verdict(&id), Some(&absent()));
 }
 
@@ -208,7 +208,7 @@ fn a_group_speaks_for_its_content_only_by_its_absence() {
 fn one_look_at_an_absent_group_overrules_what_was_known_of_its_content() {
     let (id, mut findings) = (vm(None).id, Findings::default());
     findings.tried(id.clone(), locked(), START);
-    findings.looked(group("home").into(), absent());
+    findings.inspected(group("home").into(), absent());
     assert_eq!(findings.verdict(&id), Some(&absent()));
 }
 
@@ -217,7 +217,7 @@ fn retries_back_off_from_five_seconds_to_five_minutes() {
     let (id, mut findings) = (vm(None).id, Findings::default());
     for seconds in [5, 10, 20, 40, 80, 160].into_iter().chain([300; 40]) {
         findings.tried(id.clone(), locked(), START);
-        findings.looked(id.clone(), Verdict::Deletable);
+        findings.inspected(id.clone(), Verdict::Deletable);
         assert!(findings.was_tried(&id));
         assert!(!findings.is_due(&id, at(seconds * 1000 - 1)), "{seconds}");
         assert!(findings.is_due(&id, at(seconds * 1000)), "{seconds}");

@@ -1,14 +1,14 @@
 //! One cluster's share of an inventory. Whatever is not in its view is a bystander.
 
 mod fleet;
-mod marks;
+mod holds;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 pub use self::fleet::{clusters, excerpt, leftover};
-pub use self::marks::Hold;
+pub use self::holds::Hold;
 use crate::finalizer;
 use crate::ledger::Record;
 use crate::model::{ClusterName, Identity, Inventory, Kind, Layer, Object, Spec, names};

@@ -24,22 +24,22 @@ pub(crate) enum Depth {
     #[default]
     Changes,
     /// Also what can be edited to hold the cluster or a machine, since a watch can stall unnoticed.
-    Signs,
+    Holds,
     /// Also every other kind in its namespace.
-    Census,
+    Scan,
 }
 
 impl Depth {
     /// What must have been read before a step is taken.
     pub fn of(step: &Step) -> Self {
         match &step.action {
-            Some(Action::Census) => Self::Census,
-            None | Some(Action::Look(_) | Action::Chore(_)) => Self::Changes,
+            Some(Action::Scan) => Self::Scan,
+            None | Some(Action::Inspect(_) | Action::CleanupTask(_)) => Self::Changes,
             // What the finalizer guarded has gone, so no hold can be for its sake.
             Some(Action::Write(_, Change::Release(_))) if step.rung == Rung::Finish => {
                 Self::Changes
             }
-            Some(_) => Self::Signs,
+            Some(_) => Self::Holds,
         }
     }
 }
@@ -67,8 +67,8 @@ impl Reading {
         {
             return Ok(inventory);
         }
-        if depth >= Depth::Signs {
-            self.outdate_signs(cluster);
+        if depth >= Depth::Holds {
+            self.outdate_holds(cluster);
         }
         let began = Instant::now();
         let earlier = Earlier {
@@ -120,21 +120,21 @@ impl Reading {
         }
     }
 
-    fn outdate_signs(&mut self, cluster: &Identity) {
+    fn outdate_holds(&mut self, cluster: &Identity) {
         let home = cluster.name.control_plane_namespace();
-        let bears_signs = |it: &&Arc<Object>| match it.layer() {
+        let can_show_hold = |it: &&Arc<Object>| match it.layer() {
             Layer::Deployment => it.name != names::GUEST_API.name,
             layer => matches!(layer, Layer::ControlPlane | Layer::Machine),
         };
         let read = self.last.iter().flat_map(|(_, read)| read.within(&home));
-        for bearer in Vec::from_iter(read.filter(bears_signs).cloned()) {
+        for bearer in Vec::from_iter(read.filter(can_show_hold).cloned()) {
             self.outdate(&bearer);
         }
     }
 
     /// Whether all that guards anything in a view of the watches is known to be the cluster's. One
     /// watch can show a new cluster's machines while another still shows the old HostedCluster.
-    pub fn vouches_for(&self, view: &View) -> bool {
+    pub fn is_current_for(&self, view: &View) -> bool {
         let mut holders = view
             .objects()
             .filter(|object| !object.finalizers.is_empty());
@@ -147,12 +147,12 @@ impl Reading {
 
 /// Adds all else in a cluster's namespace to what was just read. That takes many lists, during which
 /// the name may pass to a new cluster.
-pub(crate) async fn add_census(
+pub(crate) async fn add_scan(
     kube: &impl ApiServer,
     read: &mut Inventory,
     name: &ClusterName,
 ) -> Result<(), KubeError> {
-    kube.census(read, &name.control_plane_namespace()).await;
+    kube.scan(read, &name.control_plane_namespace()).await;
     let now = kube
         .look_up(&Kind::HOSTED_CLUSTER, &name.namespace, &name.name)
         .await?;

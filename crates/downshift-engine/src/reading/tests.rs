@@ -126,7 +126,7 @@ impl ApiServer for Bench {
         Ok(fed.map(|it| Object::clone(it)).collect())
     }
 
-    async fn census(&self, _: &mut Inventory, _: &str) {}
+    async fn scan(&self, _: &mut Inventory, _: &str) {}
 
     async fn all_hosted_clusters(&self) -> Result<Vec<Object>, KubeError> {
         unreachable!()
@@ -192,7 +192,7 @@ async fn the_signs_of_a_hold_can_be_asked_for_past_a_stalled_watch() {
     bench.show(object("HostedControlPlane", "demo", false));
     bench.show(object("Deployment", names::PROVIDER.name, false));
     bench.read().await;
-    bench.depth = Depth::Signs;
+    bench.depth = Depth::Holds;
     assert_eq!(
         bench.read().await.1,
         ["Deployment", "HostedControlPlane", "Machine"]
@@ -255,24 +255,24 @@ async fn the_writes_that_start_a_deletion_share_one_read_for_a_moment() {
 #[tokio::test]
 async fn the_watches_speak_for_the_ledger_only_of_objects_known_to_be_the_clusters() {
     let mut bench = Bench::new(true).await;
-    let mut vouches_with = |infra_id: &str| {
+    let mut is_current_with = |infra_id: &str| {
         let mut machine = object("AzureMachine", "unread", false);
         let label = (names::CAPI_CLUSTER_NAME.to_owned(), infra_id.to_owned());
         machine.labels.push(label);
         bench.watched.insert(machine);
-        (bench.reading).vouches_for(&View::new(&bench.watched, &bench.cluster))
+        (bench.reading).is_current_for(&View::new(&bench.watched, &bench.cluster))
     };
-    assert!(vouches_with("demo-x7") && !vouches_with("demo-new"));
+    assert!(is_current_with("demo-x7") && !is_current_with("demo-new"));
 }
 
 #[tokio::test]
-async fn a_census_does_not_count_once_the_name_has_passed_on() {
+async fn a_scan_does_not_count_once_the_name_has_passed_on() {
     let mut bench = Bench::new(true).await;
     let (mut read, name) = (bench.read().await.0, bench.cluster.name.clone());
-    assert!(add_census(&bench, &mut read, &name).await.is_ok());
+    assert!(add_scan(&bench, &mut read, &name).await.is_ok());
     bench.served.insert(Object {
         uid: "new".to_owned(),
         ..object("HostedCluster", "demo", false)
     });
-    assert!(add_census(&bench, &mut read, &name).await.is_err());
+    assert!(add_scan(&bench, &mut read, &name).await.is_err());
 }

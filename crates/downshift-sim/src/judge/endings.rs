@@ -108,12 +108,12 @@ pub fn can_finish(world: &World, state: &State, index: usize) -> bool {
     let spec = &cluster.spec;
     let is_findable = cluster.recorded || has_layer(state, index, Layer::HostedCluster);
     let is_meant = is_findable && (index == 0 || spec.deleted.is_some());
-    let is_marked = spec.mark.is_some() || cluster.protected_at.is_some();
+    let is_held_or_protected = spec.mark.is_some() || cluster.protected_at.is_some();
     // A young cluster takes its twin's machines for those of the copy that it was restored from.
     let is_held = spec.young && has_twin(state, index, usize::MAX);
     is_meant
         && !is_held
-        && !is_marked
+        && !is_held_or_protected
         && !cluster.displaced
         && (command.force || (can_prove(world, state, index) && spec.third_party.is_none()))
 }

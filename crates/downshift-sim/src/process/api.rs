@@ -1,7 +1,7 @@
 //! The API server, as one process meets it.
 
 use downshift_core::model::{
-    Census, Finalizer, Identity, Inventory, Kind, Layer, Object, Spec, names,
+    Finalizer, Identity, Inventory, Kind, Layer, Object, Scan, Spec, names,
 };
 use downshift_core::plan::Change;
 use downshift_kube::{ApiServer, KubeError, Source, Written};
@@ -70,7 +70,7 @@ impl Process {
     }
 
     /// Deletes objects that the simulation does not keep.
-    async fn chore(&self) -> Result<(), KubeError> {
+    async fn task(&self) -> Result<(), KubeError> {
         self.request(true, |_| Ok(())).await
     }
 }
@@ -129,14 +129,12 @@ impl ApiServer for Process {
         self.request(false, list).await
     }
 
-    async fn census(&self, inventory: &mut Inventory, namespace: &str) {
+    async fn scan(&self, inventory: &mut Inventory, namespace: &str) {
         let listed = self.request(false, |state| {
             Ok(state.store.objects.within(namespace).to_vec())
         });
-        let census = match listed.await {
-            Ok(_) if self.world.options.sabotage == Some(Sabotage::CensusIsBlind) => {
-                Census::Complete
-            }
+        let scan = match listed.await {
+            Ok(_) if self.world.options.sabotage == Some(Sabotage::ScanIsBlind) => Scan::Complete,
             Ok(objects) => {
                 for object in objects.into_iter().filter(|it| it.kind != Kind::NAMESPACE) {
                     if inventory
@@ -146,11 +144,11 @@ impl ApiServer for Process {
                         inventory.insert(object);
                     }
                 }
-                Census::Complete
+                Scan::Complete
             }
-            Err(error) => Census::Incomplete(error.to_string()),
+            Err(error) => Scan::Incomplete(error.to_string()),
         };
-        inventory.set_census(namespace, census);
+        inventory.set_scan(namespace, scan);
     }
 
     async fn write(&self, object: &Object, change: &Change) -> Result<Written, KubeError> {
@@ -172,10 +170,10 @@ impl ApiServer for Process {
     }
 
     async fn delete_cli_secrets(&self, _: &Identity) -> Result<(), KubeError> {
-        self.chore().await
+        self.task().await
     }
 
     async fn delete_operator_leftovers(&self, _: &Identity) -> Result<(), KubeError> {
-        self.chore().await
+        self.task().await
     }
 }

@@ -15,14 +15,14 @@ use crate::engine::Engine;
 use crate::exit::{Exit, Failure, Result};
 use crate::signal::stop_on_signal;
 
-/// Publish each deletion's progress, and climb the ladder unattended
+/// Publish each deletion's progress, and finish stuck ones unattended
 ///
 /// Keeps the conditions HostedClusterDeleting and HostedClusterDeletionBlocked on every
 /// HostedCluster, with Events and metrics. It acts only on clusters that are already deleting and on
 /// the ledger, never forces, and never deletes a resource group.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The highest rung of the ladder
+    /// The strongest remedy that it may use
     #[arg(long, value_name = "RUNG", value_enum, default_value = "finish")]
     remedies: Remedies,
     /// Release a machine that downshift cannot delete, into the ledger, once its provider has been failing or down for this long [default: never]

@@ -11,7 +11,7 @@ use crate::ui;
 
 /// Finish the deletion of clusters that are already deleting
 ///
-/// Each blocker gets the lowest rung that can work: wait, repair the controller, do its work, or
+/// Each blocker gets the mildest remedy that can work: wait, repair the controller, do its work, or
 /// with --force strip its finalizer. This never starts a deletion and never deletes a resource group.
 /// With a NAME it does not ask before it starts.
 #[derive(Debug, clap::Args)]

@@ -53,7 +53,7 @@ impl<F: Fleet> Run<'_, '_, F> {
     }
 
     async fn answer(&mut self, questions: Vec<Question>, survey: &Survey) -> Result<(), String> {
-        let verdicts = self.judge(survey);
+        let verdicts = self.decide(survey);
         for Question {
             group,
             role,

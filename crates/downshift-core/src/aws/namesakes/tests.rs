@@ -25,17 +25,19 @@ fn owner(vpc: Option<&str>) -> Owner {
     Owner::new(&cluster, [])
 }
 
-fn marks((key, value): (&str, &str), vpc: &str, made: &str) -> Marks {
-    Marks {
+fn attributes((key, value): (&str, &str), vpc: &str, made: &str) -> Attributes {
+    Attributes {
         tags: vec![(key.to_owned(), value.to_owned())],
         vpc: Some(vpc.to_owned()),
         made: made.parse().ok(),
-        ..Marks::default()
+        ..Attributes::default()
     }
 }
 
-fn judge(owner: &Owner, tagged: &[(AwsKind, Marks)]) -> &'static str {
-    let tagged = tagged.iter().map(|(kind, marks)| (*kind, "id", marks));
+fn judge(owner: &Owner, tagged: &[(AwsKind, Attributes)]) -> &'static str {
+    let tagged = tagged
+        .iter()
+        .map(|(kind, attributes)| (*kind, "id", attributes));
     match objection(owner, tagged, true) {
         None => "clear",
         Some(Sighting::Refused(_)) => "refused",
@@ -67,21 +69,24 @@ fn what_was_made_outside_the_clusters_lifetime_is_another_copys() {
         ),
         (VpcEndpoint, ("Name", "s3"), BEFORE, "clear", "clear"),
     ] {
-        let here = [(kind, marks(tag, "vpc-1", made))];
+        let here = [(kind, attributes(tag, "vpc-1", made))];
         assert_eq!(judge(&owner, &here), expected, "{tag:?} {made}");
         assert_eq!(judge(&overriding, &here), overridden, "{tag:?} {made}");
-        assert_eq!(judge(&owner, &[(kind, marks(tag, "vpc-2", made))]), "clear");
+        assert_eq!(
+            judge(&owner, &[(kind, attributes(tag, "vpc-2", made))]),
+            "clear"
+        );
     }
-    let restarted = Marks {
+    let restarted = Attributes {
         launched: AFTER.parse().ok(),
-        ..marks(NODE, "vpc-1", DURING)
+        ..attributes(NODE, "vpc-1", DURING)
     };
     assert_eq!(judge(&owner, &[(Instance, restarted)]), "refused");
 }
 
 #[test]
 fn nodes_in_two_vpcs_prove_nothing_unless_the_clusters_is_known() {
-    let nodes = ["vpc-1", "vpc-2"].map(|vpc| (Instance, marks(NODE, vpc, DURING)));
+    let nodes = ["vpc-1", "vpc-2"].map(|vpc| (Instance, attributes(NODE, vpc, DURING)));
     assert_eq!(judge(&owner(None), &nodes), "refused");
     assert_eq!(judge(&owner(None), &nodes[1..]), "clear");
     assert_eq!(judge(&owner(Some("vpc-1")), &nodes), "clear");
@@ -100,7 +105,7 @@ fn a_borrowed_infra_id_shows_on_the_lenders_instances() {
         (NODE, false),
     ] {
         // In the management account, whose VPC is never the cluster's.
-        let lenders = marks(tag, "vpc-2", DURING);
+        let lenders = attributes(tag, "vpc-2", DURING);
         let found = objection(&owner(Some("vpc-1")), [(Instance, "id", &lenders)], false);
         assert_eq!(found.is_some(), is_anothers, "{tag:?}");
     }

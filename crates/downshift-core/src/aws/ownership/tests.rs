@@ -24,12 +24,12 @@ fn cluster() -> Identity {
     }
 }
 
-fn marks(tags: &[(&str, &str)], group_name: &str) -> Marks {
+fn attributes(tags: &[(&str, &str)], group_name: &str) -> Attributes {
     let tags = tags.iter().map(|(k, v)| (k.to_string(), v.to_string()));
-    Marks {
+    Attributes {
         tags: tags.collect(),
         group_name: group_name.to_owned(),
-        ..Marks::default()
+        ..Attributes::default()
     }
 }
 
@@ -47,8 +47,8 @@ fn resource(arn: &str) -> Resource {
     }
 }
 
-fn judge(owner: &Owner, resource: &Resource, marks: &Marks) -> &'static str {
-    match prove(owner, resource, marks).map_err(|it| *it) {
+fn judge(owner: &Owner, resource: &Resource, attributes: &Attributes) -> &'static str {
+    match prove(owner, resource, attributes).map_err(|it| *it) {
         Ok(()) => "ours",
         Err(Sighting::Kept(_)) => "kept",
         Err(Sighting::Refused(_)) => "refused",
@@ -95,7 +95,7 @@ fn only_what_is_the_clusters_alone_and_at_home_is_proved() {
         let found = judge(
             &Owner::new(&cluster(), []),
             &resource(arn),
-            &marks(tags, name),
+            &attributes(tags, name),
         );
         assert_eq!(found, expected, "{arn} {tags:?} {name}");
     }
@@ -107,7 +107,7 @@ fn only_what_is_the_clusters_alone_and_at_home_is_proved() {
         prove(
             &Owner::new(&homeless, []),
             &resource(service),
-            &marks(&[OURS], "")
+            &attributes(&[OURS], "")
         )
         .is_err()
     );
@@ -138,7 +138,7 @@ fn a_search_wants_only_what_the_clusters_controllers_made() {
     ];
     for (search, kind, tag, name, expected) in cases {
         let id = id(&format!("us-east-1:111111111111:{search}"));
-        let wanted = is_wanted(&cluster(), &id, kind, &marks(&[tag], name));
+        let wanted = is_wanted(&cluster(), &id, kind, &attributes(&[tag], name));
         assert_eq!(wanted, expected, "{search} {kind:?} {tag:?} {name}");
     }
 }
@@ -149,9 +149,9 @@ fn the_clusters_vpc_and_its_default_group_tell_it_from_a_namesake() {
     let site = placed.aws.as_mut().unwrap();
     (site.vpc, site.default_group) = (Some("vpc-1".into()), Some("sg-1".into()));
     let (placed, unplaced) = (Owner::new(&placed, []), Owner::new(&cluster(), []));
-    let node_in = |vpc: &str| Marks {
+    let node_in = |vpc: &str| Attributes {
         vpc: Some(vpc.to_owned()),
-        ..marks(&[OURS, NODE], "")
+        ..attributes(&[OURS, NODE], "")
     };
     let named = resource(INSTANCE);
     let through = |search| resource(search).reveals(named.id.clone(), named.role);
@@ -165,7 +165,7 @@ fn the_clusters_vpc_and_its_default_group_tell_it_from_a_namesake() {
     assert_eq!(judge(&unplaced, &by_tag, &node_in("vpc-2")), "ours");
 
     let group = |id| resource(&format!("us-east-1:111111111111:security-group/{id}"));
-    let default = marks(&[OURS], "demo-x7-default-sg");
+    let default = attributes(&[OURS], "demo-x7-default-sg");
     assert_eq!(judge(&placed, &group("sg-1"), &default), "ours");
     assert_eq!(judge(&placed, &group("sg-2"), &default), "refused");
 }
@@ -182,11 +182,11 @@ fn an_instance_takes_only_the_volumes_it_came_with_unless_the_user_agrees() {
         ("2026-01-01T00:04:00Z", "refused"),
         ("unknown", "refused"),
     ] {
-        let node = Marks {
+        let node = Attributes {
             made: "2026-01-01T00:00:00Z".parse().ok(),
             launched: "2026-01-02T00:00:00Z".parse().ok(),
             doomed_volumes: vec![("vol-1".to_owned(), attached.parse().ok())],
-            ..marks(&[OURS, NODE], "")
+            ..attributes(&[OURS, NODE], "")
         };
         assert_eq!(judge(&owner, &resource(INSTANCE), &node), expected);
         assert_eq!(judge(&willing, &resource(INSTANCE), &node), "ours");

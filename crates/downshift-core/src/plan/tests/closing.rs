@@ -10,7 +10,7 @@ use crate::finalizer::{DESTROY, HYPERSHIFT};
 use crate::model::ClusterName;
 use crate::model::names::{self, CLEANUP_CLOUD_RESOURCES};
 use crate::plan::{
-    Chore, Rung, Situation, is_kept_for_inspection, is_torn_down, leaks_by_holder, plan,
+    CleanupTask, Rung, Situation, is_kept_for_inspection, is_torn_down, leaks_by_holder, plan,
 };
 use crate::proof::{Owner, Verdict};
 use crate::resource::{CloudId, Resource, Role};
@@ -31,7 +31,7 @@ fn orphaned(mut world: World) -> World {
 fn ending(main_group: Verdict) -> World {
     let world = at_destroy_finalizer()
         .destroying()
-        .having_done(Chore::CliSecrets);
+        .having_done(CleanupTask::CliSecrets);
     world
         .tried(&NETWORK_GROUPS, absent())
         .tried(&[GROUP], main_group)
@@ -89,7 +89,9 @@ fn a_destroy_without_infrastructure_does_not_sit_out_an_inspection() {
     let kept = || at_hosted_cluster().kept_for_inspection();
     let light = || kept().destroying_with(false, false);
     light().plans(&[DELETES_SECRETS]);
-    light().having_done(Chore::CliSecrets).plans(&["Done"]);
+    light()
+        .having_done(CleanupTask::CliSecrets)
+        .plans(&["Done"]);
     assert!(!is(kept()) && !is(kept().destroying()));
     assert!(!is(light().not_deleting("HostedCluster")));
     assert!(!is(light().set("HostedCluster", "status", json!({}))));
@@ -135,7 +137,7 @@ fn unrecorded_orphans_are_searched_for_before_the_guests_volumes_are_waited_for(
     let unsearched = || {
         at_control_plane()
             .knowing_nothing()
-            .looked(GROUP, Verdict::Deletable)
+            .inspected(GROUP, Verdict::Deletable)
     };
     for world in [unsearched(), keeps_group(unsearched())] {
         world.plans(&[AWAITS_CONTROL_PLANE, &format!("Finish: delete {SEARCH}")]);
@@ -325,7 +327,7 @@ fn the_operators_roles_are_deleted_for_a_cluster_that_was_removed_by_hand() {
     let abandoned = || gone().but(|it| it.record.cluster.uid = None);
     abandoned().plans(&["Finish: delete the operator's roles and bindings for the cluster"]);
     abandoned()
-        .having_done(Chore::OperatorLeftovers)
+        .having_done(CleanupTask::OperatorLeftovers)
         .plans(&["Done"]);
     abandoned()
         .destroying_with(false, true)
@@ -352,7 +354,7 @@ fn records_are_deleted_only_from_named_zones_and_once_the_hosted_cluster_has_gon
     let finished = || ending(absent()).without(&["HostedCluster"]);
     with_zone(finished()).plans(&["Finish: delete the cluster's DNS records"]);
     with_zone(finished())
-        .having_done(Chore::DnsRecords)
+        .having_done(CleanupTask::DnsRecords)
         .plans(&["Done"]);
     finished().plans(&["Done"]);
     with_zone(ending(absent())).plans(&[&format!(
@@ -391,14 +393,14 @@ fn the_destroy_finalizer_stays_while_infrastructure_does() {
         .without_credentials()
         .plans(&[&halts("no credentials")]);
     ending(locked())
-        .but(|it| it.chores_done.clear())
+        .but(|it| it.tasks_done.clear())
         .plans(&[DELETES_SECRETS]);
 }
 
 #[test]
 fn and_while_a_group_that_is_kept_may_hold_machines() {
     let ending = |searched: Verdict| {
-        let mut world = keeps_group(at_destroy_finalizer()).having_done(Chore::CliSecrets);
+        let mut world = keeps_group(at_destroy_finalizer()).having_done(CleanupTask::CliSecrets);
         for entry in world.record.entries.clone() {
             world
                 .findings

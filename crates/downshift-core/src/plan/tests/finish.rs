@@ -6,8 +6,8 @@ use super::objects::*;
 use super::world::*;
 use crate::finalizer::{self, HYPERSHIFT};
 use crate::model::names::{self, CLEANUP_CLOUD_RESOURCES, GUEST_API, PROVIDER};
-use crate::model::{Census, Kind};
-use crate::plan::{Action, Change, Chore, Emptiness, Release, Rung};
+use crate::model::{Kind, Scan};
+use crate::plan::{Action, Change, CleanupTask, Emptiness, Release, Rung};
 use crate::proof::{Findings, Verdict};
 use crate::resource::{Resource, Role};
 
@@ -51,8 +51,10 @@ fn what_is_shared_or_rightly_kept_does_not_hold_a_finalizer() {
 fn the_groups_absence_is_asked_about_first_and_answers_for_all_in_it() {
     let unasked = deadlocked().knowing_nothing();
     unasked.plans(&[&format!("Finish: look up {GROUP}")]);
-    assert!(matches!(unasked.step().action, Some(Action::Look(_))));
-    unasked.looked(GROUP, absent()).plans(&[RELEASES_MACHINE]);
+    assert!(matches!(unasked.step().action, Some(Action::Inspect(_))));
+    unasked
+        .inspected(GROUP, absent())
+        .plans(&[RELEASES_MACHINE]);
 }
 
 #[test]
@@ -100,7 +102,7 @@ fn a_doomed_group_goes_in_place_of_its_machines_once_all_are_due() {
         ("it is preserved", deadlocked().destroying_with(false, true)),
         (
             "it is shared",
-            destroying().looked(GROUP, Verdict::Kept("used".into())),
+            destroying().inspected(GROUP, Verdict::Kept("used".into())),
         ),
         (
             "it has had its try",
@@ -188,7 +190,7 @@ fn what_only_someone_else_can_judge_is_not_finished() {
         (holding("ConfigMap", FOREIGN), "only its owner knows what it guards"),
         (at_machine().annotated("Machine", &hook, "").after(DAY), "only its owner knows what it guards"),
         (holding("Pod", ""), "only its kubelet can stop it"),
-        (holding("PersistentVolumeClaim", "kubernetes.io/pvc-protection"), "only the management cluster can judge it"),
+        (holding("PersistentVolumeClaim", "kubernetes.io/pvc-protection"), "only the management cluster can tell when it may go"),
     ];
     for (world, why) in cases {
         world.passes_over(Rung::Finish, why);
@@ -247,7 +249,7 @@ fn a_dead_guest_is_cleaned_up_at_once_and_only_with_the_opt_in() {
 fn private_links_are_deleted_while_their_operator_still_runs() {
     let endpoints = "hypershift.openshift.io/azure-pls-endpoint-cleanup";
     let private = |finalizer| {
-        let world = at_control_plane().looked(GROUP, absent()).after(DAY);
+        let world = at_control_plane().inspected(GROUP, absent()).after(DAY);
         world
             .held_by("HostedControlPlane", &[finalizer])
             .containing("AzurePrivateLinkService", "")
@@ -264,7 +266,7 @@ fn private_links_are_deleted_while_their_operator_still_runs() {
 fn the_operators_last_work_is_done_before_its_finalizer_goes() {
     let stalled = || at_hosted_cluster().after(DAY);
     stalled().plans(&["Finish: delete the operator's roles and bindings for the cluster"]);
-    let tidy = || stalled().having_done(Chore::OperatorLeftovers);
+    let tidy = || stalled().having_done(CleanupTask::OperatorLeftovers);
     tidy().plans(&[&format!(
         "Finish: release HostedCluster demo from {HYPERSHIFT}"
     )]);
@@ -320,8 +322,7 @@ fn a_namespace_is_finalized_only_once_it_has_settled_and_was_counted() {
         .counted()
         .plans(&["Finish: finalize the empty Namespace clusters-demo"]);
 
-    let doubtful =
-        settled().but(|it| it.census = Some(Census::Incomplete("an API is down".into())));
+    let doubtful = settled().but(|it| it.scan = Some(Scan::Incomplete("an API is down".into())));
     for rung in [Rung::Finish, Rung::Force] {
         doubtful
             .clone()
@@ -331,12 +332,12 @@ fn a_namespace_is_finalized_only_once_it_has_settled_and_was_counted() {
 }
 
 #[test]
-fn emptiness_takes_a_whole_census_that_found_nothing() {
+fn emptiness_takes_a_whole_scan_that_found_nothing() {
     let is_empty = |world: World| world.with(|situation| Emptiness::of(situation.view).is_some());
     assert!(is_empty(at_namespace().counted()));
     assert!(!is_empty(at_namespace()));
     assert!(!is_empty(
-        at_namespace().but(|it| it.census = Some(Census::Incomplete(String::new())))
+        at_namespace().but(|it| it.scan = Some(Scan::Incomplete(String::new())))
     ));
     assert!(!is_empty(
         at_namespace().containing("ConfigMap", "").counted()

@@ -8,7 +8,7 @@ use super::world::*;
 use crate::finalizer::{DESTROY, HYPERSHIFT};
 use crate::ledger::Receipt;
 use crate::model::names::{self, CLUSTER_API, GUEST_API, PROVIDER};
-use crate::plan::{Action, Change, Chore, Plan, Rung, Situation, plan};
+use crate::plan::{Action, Change, CleanupTask, Plan, Rung, Situation, plan};
 
 const STRIPS_MACHINE: &str =
     "Force: strip azuremachine.infrastructure.cluster.x-k8s.io from AzureMachine m";
@@ -145,7 +145,7 @@ fn a_pod_is_not_waited_for() {
 fn the_operators_roles_go_just_before_its_last_finalizer() {
     let kept = || at_hosted_cluster().kept_for_inspection().forced();
     kept().plans(&["Finish: delete the operator's roles and bindings for the cluster"]);
-    let tidy = kept().having_done(Chore::OperatorLeftovers);
+    let tidy = kept().having_done(CleanupTask::OperatorLeftovers);
     tidy.plans(&[&format!(
         "Force: strip {HYPERSHIFT} from HostedCluster demo"
     )]);

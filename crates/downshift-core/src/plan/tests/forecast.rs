@@ -180,7 +180,7 @@ fn a_blocked_run_says_where_it_stops_and_what_force_would_leave() {
     assert_eq!(blind.forecast().steps.len(), 1);
     assert_eq!(blind.left_by_force(), PARTS);
 
-    let refused = deadlocked().looked(PARTS[0], Verdict::Present("not ours".into()));
+    let refused = deadlocked().inspected(PARTS[0], Verdict::Present("not ours".into()));
     assert_eq!(
         refused.forecast().stops_at,
         Some(format!("{blocked} (VM m: not ours)"))
@@ -210,9 +210,9 @@ fn with_force_the_forecast_goes_on_past_the_grace_period() {
 
 #[test]
 fn what_even_force_cannot_pass_is_shown_once() {
-    let census = crate::model::Census::Incomplete("an API is down".into());
+    let scan = crate::model::Scan::Incomplete("an API is down".into());
     let forecast = at_namespace()
-        .but(|it| it.census = Some(census))
+        .but(|it| it.scan = Some(scan))
         .forced()
         .forecast();
     assert_eq!(forecast.steps.len(), 1);

@@ -7,14 +7,14 @@ use super::world::*;
 use crate::hold::Held;
 use crate::hold::HoldKind::{self, *};
 use crate::model::{ClusterName, names};
-use crate::plan::{Refusal, is_marked};
+use crate::plan::{Refusal, is_held_or_protected};
 
 const RECORDED: &str = "as the ledger recorded";
 
 impl World {
     fn hold(&self) -> Option<(HoldKind, String)> {
         self.refusal().map(|refusal| match refusal {
-            Refusal::Held(held) => (held.note.kind, held.signs),
+            Refusal::Held(held) => (held.note.kind, held.evidence),
             other => panic!("{other}"),
         })
     }
@@ -248,7 +248,8 @@ fn nor_is_the_new_ones_hold_taken_for_the_old_ones() {
 
 #[test]
 fn a_mark_stops_the_work_under_way_even_while_a_watch_is_failing() {
-    let stops = |world: World| world.with(|it| is_marked(it.view, it.policy, it.clock.now));
+    let stops =
+        |world: World| world.with(|it| is_held_or_protected(it.view, it.policy, it.clock.now));
     let failing = || deadlocked().but(|it| it.forbidden = Some("AzureMachine"));
     let held = || failing().scaled_to_zero(names::CLUSTER_API);
     let protected = failing().annotated("HostedCluster", names::PROTECT, "true");

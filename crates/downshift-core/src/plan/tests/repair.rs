@@ -25,7 +25,7 @@ fn the_gate_is_lifted_where_the_provider_can_then_work() {
         .without_credentials()
         .plans(&[LIFTS]);
     gated()
-        .looked(GROUP, Verdict::Kept("another cluster uses it".into()))
+        .inspected(GROUP, Verdict::Kept("another cluster uses it".into()))
         .plans(&[LIFTS]);
     gated().doomed().plans(&[LIFTS]);
 }
@@ -46,8 +46,8 @@ fn the_gate_stays_where_lifting_it_would_be_useless_or_unsafe() {
     let cases = [
         (deadlocked(), "past the gate the provider would have no cloud token, which the guest API mints"),
         (gated().but(|it| it.objects.push(twin)), "HostedCluster twin has the same infraID"),
-        (gated().looked(GROUP, absent()), "the resource group is gone, and the provider's role with it"),
-        (gated().looked(GROUP, Verdict::Protected(protected.clone())), &protected),
+        (gated().inspected(GROUP, absent()), "the resource group is gone, and the provider's role with it"),
+        (gated().inspected(GROUP, Verdict::Protected(protected.clone())), &protected),
         (gated().destroying(), "the resource group is to be deleted anyway"),
         (gated().with_probing_pod().deleting(&[PROVIDER.name]), "Deployment capi-provider is being deleted"),
         (shrinking().with_managed_identity().down(PROVIDER).down(GUEST_API), "the cluster is not being deleted"),

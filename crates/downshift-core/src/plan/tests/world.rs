@@ -12,7 +12,7 @@ use crate::diagnosis::Clock;
 use crate::finalizer::DESTROY;
 use crate::guarded::{all_guarded, search};
 use crate::ledger::{DestroyIntent, Receipt, Record};
-use crate::model::{Census, Coverage, Identity, Inventory, KINDS, Object, names};
+use crate::model::{Coverage, Identity, Inventory, KINDS, Object, Scan, names};
 use crate::plan::*;
 use crate::proof::{Absence, Findings, Owner, Verdict};
 use crate::resource::{Resource, Role};
@@ -48,8 +48,8 @@ pub struct World {
     pub findings: Findings,
     pub has_credentials: bool,
     pub seconds_deleting: i64,
-    pub census: Option<Census>,
-    pub chores_done: BTreeSet<Chore>,
+    pub scan: Option<Scan>,
+    pub tasks_done: BTreeSet<CleanupTask>,
     /// A kind that could not be listed.
     pub forbidden: Option<&'static str>,
 }
@@ -68,12 +68,12 @@ pub fn live() -> World {
         findings: Findings::default(),
         has_credentials: true,
         seconds_deleting: 5,
-        census: None,
-        chores_done: BTreeSet::new(),
+        scan: None,
+        tasks_done: BTreeSet::new(),
         forbidden: None,
         objects,
     };
-    world.looked(GROUP, Verdict::Deletable)
+    world.inspected(GROUP, Verdict::Deletable)
 }
 
 /// Only its NodePool is being deleted.
@@ -237,11 +237,11 @@ impl World {
     }
 
     pub fn counted(self) -> Self {
-        self.but(|world| world.census = Some(Census::Complete))
+        self.but(|world| world.scan = Some(Scan::Complete))
     }
 
-    pub fn having_done(self, chore: Chore) -> Self {
-        self.but(|world| world.chores_done.extend([chore]))
+    pub fn having_done(self, task: CleanupTask) -> Self {
+        self.but(|world| world.tasks_done.extend([task]))
     }
 
     /// The ledger says that a destroy set out to delete the three groups.
@@ -271,8 +271,8 @@ impl World {
         self
     }
 
-    pub fn looked(mut self, label: &str, verdict: Verdict) -> Self {
-        self.findings.looked(self.resource(label).id, verdict);
+    pub fn inspected(mut self, label: &str, verdict: Verdict) -> Self {
+        self.findings.inspected(self.resource(label).id, verdict);
         self
     }
 
@@ -329,8 +329,8 @@ impl World {
         for object in &self.objects {
             inventory.insert(Object::from_json(object).unwrap());
         }
-        if let Some(census) = &self.census {
-            inventory.set_census(HOME, census.clone());
+        if let Some(scan) = &self.scan {
+            inventory.set_scan(HOME, scan.clone());
         }
         let (view, now) = (View::new(&inventory, &self.record.cluster), self.now());
         let mut record = self.record.clone();
@@ -346,7 +346,7 @@ impl World {
             receipt: Some(&Receipt::for_stored(record)),
             findings: &self.findings,
             no_cloud: (!self.has_credentials).then_some("no credentials"),
-            chores_done: &self.chores_done,
+            tasks_done: &self.tasks_done,
         })
     }
 

@@ -83,7 +83,7 @@ impl Source {
         };
         let namespace = View::new(&inventory, cluster).namespace().cloned();
         if let Some(namespace) = namespace.filter(|object| object.is_deleting()) {
-            kube.census(&mut inventory, &namespace.name).await;
+            kube.scan(&mut inventory, &namespace.name).await;
         }
         inventory
     }

@@ -55,14 +55,14 @@ impl Outlook {
             receipt: (!view.is_live()).then_some(&receipt),
             findings,
             no_cloud: no_cloud.as_deref(),
-            chores_done: &BTreeSet::new(),
+            tasks_done: &BTreeSet::new(),
         });
         // The run would read the cluster for itself, so the gaps of a dump are not its own.
         let refusal = plan::refusal(view, &Policy::PLAIN, None, clock.now);
         let refusal = refusal.filter(|it| !matches!(it, Refusal::Unreadable { .. }));
         let is_telling = |step: &Step| match step.action {
             None => step.blocked,
-            Some(Action::Look(_) | Action::Census | Action::Record(_)) => false,
+            Some(Action::Inspect(_) | Action::Scan | Action::Record(_)) => false,
             Some(_) => true,
         };
         let is_left_alone = refusal.is_some() || !view.holds(clock.now).is_empty();

@@ -9,12 +9,12 @@ use crate::hold::{Held, HoldKind, HoldNote};
 use crate::ledger::Record;
 use crate::model::{Layer, Object, Platform, Spec, names};
 
-/// A sign that someone means the cluster, or its machines, to stay as they are.
+/// Evidence that someone means the cluster, or its machines, to stay as they are.
 #[derive(Debug, Clone)]
 pub struct Hold<'a> {
     pub object: &'a Arc<Object>,
     pub kind: HoldKind,
-    pub sign: String,
+    pub evidence: String,
 }
 
 const CONTROLLERS: [names::Workload; 3] = [
@@ -41,7 +41,7 @@ impl<'a> View<'a> {
             .filter_map(|workload| self.find(Layer::Deployment, workload.name))
     }
 
-    /// Whether a sign of a hold that is no longer there was removed by someone, not swept away with
+    /// Whether evidence of a hold that is no longer there was removed by someone, not swept away with
     /// the namespace.
     pub fn is_intact(&self) -> bool {
         let has_machines = !matches!(self.cluster.platform, Platform::None | Platform::IbmCloud);
@@ -59,7 +59,7 @@ impl<'a> View<'a> {
     pub fn holds(&self, now: Timestamp) -> Vec<Hold<'a>> {
         // The control plane's copy of a pause goes stale once the operator stops copying.
         let top = self.hosted_cluster.or(self.control_plane());
-        let mut holds = signs(top, self.controllers(), now);
+        let mut holds = holds_on(top, self.controllers(), now);
         // Users pause pools to put off a rollout. A backup that does not sign its pause keeps the
         // HostedCluster paused for longer than any pool.
         let pools = self.node_pools.iter().filter_map(|pool| pause(pool, now));
@@ -67,14 +67,14 @@ impl<'a> View<'a> {
         holds
     }
 
-    /// What these signs of the cluster's come to.
+    /// What these evidence of the cluster's come to.
     pub fn held_by(&self, holds: &[Hold]) -> Option<Held> {
         let stopped = holds.iter().any(|hold| hold.kind == HoldKind::Migration);
         let control_plane = self.control_plane().filter(|_| stopped);
         // A deleting cluster's provider removes the machines as soon as it runs again.
         let machine = (self.layer(Layer::ProviderMachine).iter())
             .find(|it| stopped && self.is_live() && !it.is_deleting());
-        let signs: Vec<_> = holds.iter().map(|hold| hold.sign.as_str()).collect();
+        let evidence: Vec<_> = holds.iter().map(|hold| hold.evidence.as_str()).collect();
         Some(Held {
             note: HoldNote {
                 kind: holds.iter().map(|hold| hold.kind).max()?,
@@ -82,11 +82,11 @@ impl<'a> View<'a> {
                 control_plane: control_plane.map(|it| it.uid.clone()),
                 machine: machine.map(|it| it.uid.clone()),
             },
-            signs: signs.join(", "),
+            evidence: evidence.join(", "),
         })
     }
 
-    /// The signs on what the cluster left in its namespace when a new HostedCluster took its name.
+    /// The evidence on what the cluster left in its namespace when a new HostedCluster took its name.
     /// Those objects are no longer downshift's to write, but they still speak for the machines.
     pub(crate) fn displaced_holds(&self, record: Option<&Record>, now: Timestamp) -> Vec<Hold<'a>> {
         let successor = self.inventory.hosted_cluster(&self.cluster.name);
@@ -106,7 +106,7 @@ impl<'a> View<'a> {
         let controllers = within(Layer::Deployment)
             .filter(is_controller)
             .filter(is_ours);
-        signs(within(Layer::ControlPlane).find(is_ours), controllers, now)
+        holds_on(within(Layer::ControlPlane).find(is_ours), controllers, now)
     }
 }
 
@@ -124,12 +124,12 @@ fn pause(object: &Arc<Object>, now: Timestamp) -> Option<Hold<'_>> {
             Some(_) => HoldKind::Backup,
             None => HoldKind::Pause,
         },
-        sign: format!("spec.pausedUntil is {until}{whose}"),
+        evidence: format!("spec.pausedUntil is {until}{whose}"),
     })
 }
 
 /// `top` is a HostedCluster or its control plane.
-fn signs<'a>(
+fn holds_on<'a>(
     top: Option<&'a Arc<Object>>,
     controllers: impl Iterator<Item = &'a Arc<Object>>,
     now: Timestamp,
@@ -141,15 +141,19 @@ fn signs<'a>(
     ];
     let annotated = ANNOTATIONS.into_iter().filter_map(|(key, kind)| {
         let object = top.filter(|it| it.annotation(key).is_some())?;
-        let sign = format!("it is annotated {key}");
-        Some(Hold { object, kind, sign })
+        let evidence = format!("it is annotated {key}");
+        Some(Hold {
+            object,
+            kind,
+            evidence,
+        })
     });
     let stopped = controllers
         .filter(|it| it.deployment_spec().is_some_and(|spec| spec.replicas == 0))
         .map(|object| Hold {
             object,
             kind: HoldKind::Migration,
-            sign: format!("{} is scaled to zero", object.name),
+            evidence: format!("{} is scaled to zero", object.name),
         });
     let paused = top.and_then(|object| pause(object, now));
     paused.into_iter().chain(annotated).chain(stopped).collect()

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Judge, Standing, UNDATED};
+use super::{Analyzer, Standing, UNDATED};
 use crate::diagnosis::{Blocker, CauseCode, Health, has_unreadable_grace_period};
 use crate::finalizer::{Controller, Row};
 use crate::model::{Condition, Layer, Object, names};
@@ -10,7 +10,7 @@ use crate::model::{Condition, Layer, Object, names};
 /// Three of the operator's polls.
 const OPERATOR_POLLS: SignedDuration = SignedDuration::from_secs(15);
 
-impl Judge<'_, '_> {
+impl Analyzer<'_, '_> {
     pub(super) fn operator_error(&self, blocker: &Blocker) -> Option<Standing> {
         let cluster = self
             .view

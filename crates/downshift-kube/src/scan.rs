@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use downshift_core::model::{Census, Inventory};
+use downshift_core::model::{Inventory, Scan};
 use futures::future::join_all;
 use kube::api::ListParams;
 use kube::core::Request;
@@ -68,7 +68,7 @@ impl Kube {
     }
 
     /// Adds everything else that is in a namespace, of any kind, and says whether that is all.
-    pub async fn census(&self, inventory: &mut Inventory, namespace: &str) {
+    pub async fn scan(&self, inventory: &mut Inventory, namespace: &str) {
         let is_starting = self.is_unready().await;
         let discovery = self.discover_groups(|_| true).await;
         let (locations, mut failures) = self.catalog.all();
@@ -110,12 +110,12 @@ impl Kube {
             }
         }
         failures.sort();
-        inventory.set_census(
+        inventory.set_scan(
             namespace,
             failures
                 .into_iter()
                 .next()
-                .map_or(Census::Complete, Census::Incomplete),
+                .map_or(Scan::Complete, Scan::Incomplete),
         );
     }
 }
@@ -166,24 +166,24 @@ mod tests {
         Kube::over(kube::Client::new(server, "default"), "a test")
     }
 
-    async fn census(readiness: u16) -> Inventory {
+    async fn scan(readiness: u16) -> Inventory {
         let mut inventory = Inventory::default();
-        kube(readiness).census(&mut inventory, "n").await;
+        kube(readiness).scan(&mut inventory, "n").await;
         inventory
     }
 
     #[tokio::test]
     async fn a_kind_that_is_only_served_whole_is_counted() {
-        let inventory = census(200).await;
-        assert_eq!(inventory.census("n"), Some(&Census::Complete));
+        let inventory = scan(200).await;
+        assert_eq!(inventory.scan("n"), Some(&Scan::Complete));
         assert_eq!(inventory.within("n").len(), 1);
     }
 
     #[tokio::test]
     async fn the_discovery_of_a_starting_server_proves_no_namespace_empty() {
-        let unready = Census::Incomplete("the API server is not ready".to_owned());
-        assert_eq!(census(500).await.census("n"), Some(&unready));
-        assert_eq!(census(502).await.census("n"), Some(&Census::Complete));
+        let unready = Scan::Incomplete("the API server is not ready".to_owned());
+        assert_eq!(scan(500).await.scan("n"), Some(&unready));
+        assert_eq!(scan(502).await.scan("n"), Some(&Scan::Complete));
     }
 
     #[tokio::test]
@@ -191,8 +191,8 @@ mod tests {
         let is_complete = async |definitions, services| {
             let mut inventory = Inventory::default();
             let kube = kube_with(200, definitions, services);
-            kube.census(&mut inventory, "n").await;
-            inventory.census("n") == Some(&Census::Complete)
+            kube.scan(&mut inventory, "n").await;
+            inventory.scan("n") == Some(&Scan::Complete)
         };
         let gadgets = |scope, served, established| {
             json!([{

@@ -11,7 +11,7 @@ pub fn cluster_tag(cluster: &Identity) -> String {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Marks {
+pub struct Attributes {
     pub tags: Vec<(String, String)>,
     /// A security group's own name, which unlike its `Name` tag cannot be changed.
     pub group_name: String,
@@ -24,7 +24,7 @@ pub struct Marks {
     pub doomed_volumes: Vec<(String, Option<Timestamp>)>,
 }
 
-impl Marks {
+impl Attributes {
     pub(super) fn tag(&self, key: &str) -> Option<&str> {
         let found = self.tags.iter().find(|(other, _)| other == key);
         found.map(|(_, value)| value.as_str())

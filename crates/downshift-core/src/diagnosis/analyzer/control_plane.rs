@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{CLOUD_WORK, Judge, Standing, with_evidence};
+use super::{Analyzer, CLOUD_WORK, Standing, with_evidence};
 use crate::diagnosis::warning::is_tolerated;
 use crate::diagnosis::{Blocker, CauseCode, guest_api_is_dead};
 use crate::finalizer::Row;
@@ -12,7 +12,7 @@ use crate::model::Layer;
 /// looks once a minute.
 const GUEST_CLEANUP: SignedDuration = SignedDuration::from_mins(11);
 
-impl Judge<'_, '_> {
+impl Analyzer<'_, '_> {
     pub(super) fn guest_cleanup(&self, blocker: &Blocker) -> Standing {
         let control_plane = blocker.object;
         let code = CauseCode::GuestCleanupBlocked;

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Judge, Standing, UNDATED, in_flight, with_evidence};
+use super::{Analyzer, Standing, UNDATED, in_flight, with_evidence};
 use crate::diagnosis::{Blocker, CauseCode, Health, NodeStep, guest_api_is_dead};
 use crate::finalizer::Controller;
 use crate::model::Spec;
@@ -12,7 +12,7 @@ const RETRY_WINDOW: SignedDuration = SignedDuration::from_secs(15);
 /// The reasons of the providers for Azure and for AWS.
 const FAILURES: [&str; 2] = ["DeletionFailed", "DeletingFailed"];
 
-impl Judge<'_, '_> {
+impl Analyzer<'_, '_> {
     pub(super) fn hook(&self, blocker: &Blocker, hook: &str) -> Standing {
         let detail = format!("{} waits for the hook {hook}", blocker.object);
         let provider = self.fitness(Controller::Provider).health;

@@ -39,14 +39,14 @@ impl Standing {
 const CLOUD_WORK: i32 = 5;
 const UNDATED: i32 = 15;
 
-pub struct Judge<'v, 'a> {
+pub struct Analyzer<'v, 'a> {
     view: &'v View<'a>,
     clock: Clock,
     quiet: SignedDuration,
     provider_busy: bool,
 }
 
-impl<'v, 'a> Judge<'v, 'a> {
+impl<'v, 'a> Analyzer<'v, 'a> {
     pub fn new(view: &'v View<'a>, clock: Clock) -> Self {
         Self {
             view,

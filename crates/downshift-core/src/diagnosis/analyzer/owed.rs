@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::{CLOUD_WORK, Judge, Standing, UNDATED};
+use super::{Analyzer, CLOUD_WORK, Standing, UNDATED};
 use crate::diagnosis::{
     Blocker, CauseCode, Fitness, Health, Obstacle, guest_api_is_dead, is_stranded,
 };
 use crate::finalizer::{self, Controller, Guard, Row};
 use crate::model::{Layer, Object, Platform, Spec, names};
 
-impl<'a> Judge<'_, 'a> {
+impl<'a> Analyzer<'_, 'a> {
     /// `actor` is the object whose reconciliation would do what is owed.
     pub(super) fn owed(
         &self,
