@@ -1,13 +1,9 @@
 //! The figures as Markdown, with a column for each scenario.
 
-use std::collections::BTreeSet;
-
 use super::figures::{Baseline, Figures, Measured, TARGET, Tally, grouped, span, total};
 
 /// What HyperShift's CI gives each cluster.
 const CI_GRACE: f64 = 20.0 * 60.0;
-/// Rarer kinds share a row. benchmarks.json has them all.
-const KINDS_SHOWN: usize = 12;
 
 struct Table<'a> {
     scenarios: &'a [Measured],
@@ -113,40 +109,6 @@ impl Table<'_> {
         });
         self.row("Other processes' CPU time", |it| span(it.other_cpu_seconds));
     }
-
-    fn requests(&mut self, heading: &str, tally: fn(&Measured) -> &Tally) {
-        let count = |it: &Measured, wanted: &dyn Fn(&str, &str) -> bool| -> usize {
-            let cells = tally(it)
-                .iter()
-                .flat_map(|(kind, verbs)| verbs.iter().filter(|(verb, _)| wanted(kind, verb)));
-            cells.map(|(_, count)| count).sum()
-        };
-        let tallies = || self.scenarios.iter().flat_map(tally);
-        let verbs = BTreeSet::from_iter(tallies().flat_map(|(_, verbs)| verbs.keys()));
-        let mut kinds = Vec::from_iter(BTreeSet::from_iter(tallies().map(|(kind, _)| kind)));
-        kinds.sort_by_cached_key(|kind| {
-            let counts = self
-                .scenarios
-                .iter()
-                .map(|it| count(it, &|of, _| of == *kind));
-            std::cmp::Reverse(counts.sum::<usize>())
-        });
-        let rare = kinds.split_off(kinds.len().min(KINDS_SHOWN));
-
-        self.start(heading);
-        for verb in verbs {
-            let label = format!("**{verb}**");
-            self.row(&label, |it| grouped(count(it, &|_, of| of == verb)));
-        }
-        for kind in kinds {
-            self.row(kind, |it| grouped(count(it, &|of, _| of == kind)));
-        }
-        if !rare.is_empty() {
-            let is_rare = |of: &str, _: &str| rare.iter().any(|kind| *kind == of);
-            let label = format!("{} other kinds", rare.len());
-            self.row(&label, |it| grouped(count(it, &is_rare)));
-        }
-    }
 }
 
 pub fn render(figures: &Figures) -> String {
@@ -167,10 +129,6 @@ pub fn render(figures: &Figures) -> String {
         table.times(figures.grace);
         table.floors();
         table.costs();
-        table.requests("Azure, by verb and by kind", |it| &it.azure_requests);
-        table.requests("API server, by verb and by kind", |it| {
-            &it.kubernetes_requests
-        });
     }
     table.text
 }
