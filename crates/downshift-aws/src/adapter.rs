@@ -263,9 +263,15 @@ impl Cloud for Aws {
     }
 
     async fn survey(&self, owner: &Owner, _: &[Resource]) -> Survey {
-        match aws::instance_search(owner.cluster()) {
-            Some(search) => Survey::of(vec![self.inspect(owner, &search).await]),
-            None => Survey::default(),
+        let search = aws::instance_search(owner.cluster());
+        let Some((search, id)) = search.as_ref().and_then(|it| Some((it, it.id.aws()?))) else {
+            return Survey::default();
+        };
+        match self.search(owner, search, id).await {
+            Ok(sighting) => Survey::of(vec![sighting]),
+            // Such credentials tell as little as none, and waiting does not change that.
+            Err(error) if error.kind() == ErrorKind::Denied => Survey::default(),
+            Err(error) => Survey::doubting(error.to_string()),
         }
     }
 

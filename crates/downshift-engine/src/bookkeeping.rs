@@ -59,7 +59,7 @@ impl<K: ApiServer> Run<'_, K> {
         let findings = self.findings.lock().clone();
         let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
         let edit = |record: &mut Record| {
-            // Only the marks that this round has checked lifted; another run may just have set one.
+            // Clear only what this round found lifted; another run may just have set one.
             record.held &= judged.is_none_or(|judged| !judged.held);
             record.protected &= judged.is_none_or(|judged| !judged.protected);
             if let Some((infrastructure, intent)) = self

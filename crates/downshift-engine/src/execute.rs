@@ -203,7 +203,7 @@ impl<K: ApiServer> Run<'_, K> {
         match cloud
             .volumes_in(namespace)
             .await
-            .map_err(KubeError::Transient)?
+            .map_err(KubeError::Rejected)?
             .join(", ")
         {
             volumes if volumes.is_empty() => Ok(()),
@@ -229,8 +229,8 @@ impl<K: ApiServer> Run<'_, K> {
     }
 
     async fn remove_dns_records(&self) -> Result<(), String> {
-        let (Some(cloud), Some(receipt)) = (self.connection.cloud(), self.page.receipt().await)
-        else {
+        let cloud = self.connection.cloud.as_deref()?;
+        let Some(receipt) = self.page.receipt().await else {
             return Ok(());
         };
         let removed =

@@ -13,6 +13,7 @@ use downshift_core::resource::{Resource, Role};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Ledger};
 use futures::FutureExt;
+use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use crate::clouds::Connection;
@@ -44,9 +45,8 @@ impl<K: ApiServer> Engine<K> {
         let listed = Instant::now();
         let mut everyone = claimants(&self.kube, &self.ledger).await?;
         let others = self.options.read().other_contexts.clone();
-        for (kube, ledger) in others.iter() {
-            everyone.extend(claimants(kube, ledger).await?);
-        }
+        let others = others.iter().map(|(kube, ledger)| claimants(kube, ledger));
+        everyone.extend(try_join_all(Vec::from_iter(others)).await?.concat());
         Ok(roster.insert((listed, everyone.into())).1.clone())
     }
 

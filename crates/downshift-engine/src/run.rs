@@ -329,7 +329,7 @@ impl<'e, K: ApiServer> Run<'e, K> {
             Plan::Steps(steps) => steps.iter().map(Depth::of).max().unwrap_or_default(),
             Plan::Done | Plan::Halt(_) => Depth::Changes,
         };
-        // A look changes nothing, so the watches are grounds enough for it.
+        // An inspection changes nothing, so the watches are grounds enough for it.
         let only_inspects = |steps: &[Step]| {
             steps
                 .iter()

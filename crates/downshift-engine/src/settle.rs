@@ -53,10 +53,6 @@ impl Basis {
         let at = Instant::now();
         Self { owner, at, turn }
     }
-
-    fn is_fresh(&self, owner: &Owner) -> bool {
-        self.at.elapsed() < PROOF_FRESH_FOR && owner.has_no_news_since(&self.owner)
-    }
 }
 
 pub struct Settler<'a, K> {
@@ -146,7 +142,11 @@ impl<K: ApiServer> Settler<'_, K> {
         let resolved = async {
             let verdict = self.resolve(resource, may_delete, &mut parts).await?;
             // What was to go with a group that stays must now go by itself.
-            if verdict.why_kept().is_some() && self.record.entry(&resource.id).is_some() {
+            let is_spared_whole = || self.reprieve(resource).is_some();
+            if verdict.why_kept().is_some()
+                && self.record.entry(&resource.id).is_some()
+                && !is_spared_whole()
+            {
                 let contents = self.cloud.contents_of(self.cluster, &resource.id);
                 self.record(contents, &mut parts).await?;
             }
@@ -232,10 +232,12 @@ impl<K: ApiServer> Settler<'_, K> {
     async fn recheck(&self, resource: &Resource, basis: &Mutex<Basis>) -> bool {
         basis.lock().turn = None;
         for _ in 0..RECHECKS {
+            // Before the list, which can itself take longer than a proof lasts.
+            let is_fresh = basis.lock().at.elapsed() < PROOF_FRESH_FOR;
             let Ok(owner) = self.owner_of(resource).await else {
                 return false;
             };
-            if basis.lock().is_fresh(&owner) {
+            if is_fresh && owner.has_no_news_since(&basis.lock().owner) {
                 return true;
             }
             if !matches!(

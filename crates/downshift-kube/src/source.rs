@@ -39,7 +39,7 @@ impl Source {
                 })
                 .collect(),
             Layer::Pod => {
-                // The guest API is checked by its Deployment, and its pods are large.
+                // The guest API's health is read from its Deployment, and its pods are large.
                 let apps: Vec<_> = workloads
                     .filter(|w| **w != names::GUEST_API)
                     .map(|w| w.app)

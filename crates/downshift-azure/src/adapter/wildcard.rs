@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use downshift_core::azure::{self, ArmId, types};
 use downshift_core::cloud::Sighting;
 use downshift_core::model::Identity;
-use downshift_core::proof::{Absence, Owner};
+use downshift_core::proof::{Absence, GuestCleanup, Owner};
 use downshift_core::resource::{CloudId, Resource};
 use downshift_core::{protection, sweep};
 use tokio::time::sleep;
@@ -165,8 +165,15 @@ impl Azure {
                 "its name is not derived from the cluster's".to_owned(),
             ));
         };
-        let Lookup::Found(found) = self.arm.get(id).await? else {
-            return Ok(Sighting::NotFound);
+        let is_clean = owner.consent().guest_cleanup == GuestCleanup::Succeeded;
+        let found = match self.arm.get(id).await {
+            Ok(Lookup::Found(found)) => found,
+            Ok(_) => return Ok(Sighting::NotFound),
+            Err(error) if is_clean && error.kind() == ErrorKind::Forbidden => {
+                let why = "its zone may not be read, and the guest reported that it deleted it";
+                return Ok(Sighting::Kept(why.to_owned()));
+            }
+            Err(error) => return Err(error),
         };
         let metadata = &found.properties["metadata"];
         if let Some(tag) = protection::tag_on(|key| metadata[key].as_str()) {

@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use tokio::time::{Instant, sleep_until};
 
-use super::gate::still_free;
+use super::gate::Roster;
 use super::report::Log;
 use super::survey::Survey;
 use super::{Fleet, Item, Outcome, Phase, Progress, Stop, Sweep};
@@ -198,12 +198,12 @@ async fn delete_hosts(
     patterns: &Patterns,
     log: &Log<'_>,
 ) -> Option<Instant> {
-    let (judged, mut deletions) = (Instant::now(), Vec::new());
+    let (roster, mut deletions) = (&Roster::new(), Vec::new());
     for zone in zones {
         deletions.extend(
             zone.hosts
                 .into_iter()
-                .map(|host| delete_host(arm, zone.id, host, judged, clusters, patterns, log)),
+                .map(|host| delete_host(arm, zone.id, host, roster, clusters, patterns, log)),
         );
     }
     let times: Vec<_> = stream::iter(deletions)
@@ -217,13 +217,17 @@ async fn delete_host(
     arm: &Arm,
     zone: &ArmId,
     host: Host,
-    judged: Instant,
+    roster: &Roster,
     clusters: Clusters<'_>,
     patterns: &Patterns,
     log: &Log<'_>,
 ) -> Instant {
     let is_free = |now: &[Owner]| !RecordOwners::new(patterns, now, []).is_claimed(&host);
-    let recheck = || still_free(judged, async { clusters().await }, is_free).boxed();
+    let recheck = || {
+        roster
+            .still_free(async { clusters().await }, is_free)
+            .boxed()
+    };
     let mut outcome = Outcome::Deleted;
     for record in &host.records {
         // An ownership record stays with an address that did not go.

@@ -6,12 +6,12 @@ use downshift_core::azure::ArmId;
 use downshift_core::sweep::Owner;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::OrphanedRole;
 
-/// How long a deletion may wait before it is checked again, and how old that judgement's evidence may be.
+/// How long a deletion may wait before it is checked again, and how old that check's evidence may be.
 pub(super) const FRESH_FOR: Duration = Duration::from_secs(2);
 
 /// Whether a group, or one of the roles that go before it, is still to go. Dropping it says no.
@@ -45,11 +45,30 @@ impl Gate {
     }
 }
 
-/// For a deletion that was checked at `since`: whether `clusters`, listed again, still leave it `free`.
-pub(super) async fn still_free(
-    since: Instant,
-    clusters: impl Future<Output = Result<Vec<Owner>, String>>,
-    free: impl Fn(&[Owner]) -> bool,
-) -> bool {
-    since.elapsed() < FRESH_FOR || clusters.await.is_ok_and(|clusters| free(&clusters))
+/// The last list of the clusters, which deletions that have waited share.
+pub(super) struct Roster(Mutex<(Instant, Option<Vec<Owner>>)>);
+
+impl Roster {
+    /// For deletions that have just been decided.
+    pub fn new() -> Self {
+        Self(Mutex::new((Instant::now(), None)))
+    }
+
+    /// Whether the clusters, listed again if that is due, still leave a resource `free`.
+    pub async fn still_free(
+        &self,
+        clusters: impl Future<Output = Result<Vec<Owner>, String>>,
+        free: impl Fn(&[Owner]) -> bool,
+    ) -> bool {
+        let asked = Instant::now();
+        let mut last = self.0.lock().await;
+        if last.0 + FRESH_FOR <= asked {
+            let listed = Instant::now();
+            let Ok(clusters) = clusters.await else {
+                return false;
+            };
+            *last = (listed, Some(clusters));
+        }
+        last.1.as_deref().is_none_or(free)
+    }
 }

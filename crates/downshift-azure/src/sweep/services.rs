@@ -6,9 +6,8 @@ use downshift_core::azure::{ArmId, types};
 use downshift_core::cloud::Recheck;
 use downshift_core::sweep::{Keep, LinkService, plan_services};
 use futures::FutureExt;
-use tokio::time::Instant;
 
-use super::gate::still_free;
+use super::gate::Roster;
 use super::report::Log;
 use super::survey::Survey;
 use super::{Fleet, Item, ItemKind, Outcome, Sweep};
@@ -63,8 +62,8 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
                         let plan = plan_services(&rules, vec![service.clone()], &groups, clusters);
                         plan.iter().all(|(_, reason)| reason.is_none())
                     };
-                    let (since, fleet) = (Instant::now(), sweep.fleet);
-                    let recheck = || still_free(since, fleet.clusters(), is_free).boxed();
+                    let (roster, fleet) = (&Roster::new(), sweep.fleet);
+                    let recheck = || roster.still_free(fleet.clusters(), is_free).boxed();
                     let removed =
                         remove(arm, &service, &survey, settings.dry_run, start, &recheck).await;
                     removed.unwrap_or_else(|error| match error.kind() {

@@ -1,6 +1,6 @@
 //! Evidence that another cluster, or another copy of this one, has the same tag.
 //!
-//! One sign spoils the tag for everything, which is how security groups and endpoint services are
+//! One such resource spoils the tag for everything, which is how security groups and endpoint services are
 //! covered although EC2 does not say when they were made.
 
 use super::{Attributes, AwsKind};

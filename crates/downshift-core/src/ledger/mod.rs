@@ -267,6 +267,8 @@ impl Record {
                 || resource.found_through.is_some()
                 || wanted(&resource.id)
         });
+        self.entries
+            .retain(|it| !(it.forgotten && wanted(&it.resource.id)));
         self.add(infrastructure);
         self.destroy = Some(intent);
     }
@@ -292,13 +294,6 @@ impl Record {
                 Some(Verdict::Shared) => (EntryState::Present, "other machines still use it"),
                 Some(Verdict::Deletable) => (EntryState::Present, "it has not been deleted yet"),
                 Some(Verdict::Present(reason)) => (EntryState::Present, reason.as_str()),
-                // The zone may be out of our reach, and the guest says that it deleted the record.
-                Some(Verdict::Unknown(_))
-                    if self.guest_cleaned && entry.resource.role == Role::Wildcard =>
-                {
-                    entry.close_on_report();
-                    continue;
-                }
                 // Not knowing now does not undo what another run has proved.
                 Some(Verdict::Unknown(_)) if !entry.is_open() => continue,
                 Some(Verdict::Unknown(reason)) => (EntryState::Unverified, reason.as_str()),

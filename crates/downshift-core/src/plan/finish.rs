@@ -38,6 +38,10 @@ pub(super) fn finish(situation: &Situation, blocker: &Blocker) -> Attempt {
 
 fn delete(situation: &Situation, object: &Arc<Object>) -> Attempt {
     let view = situation.view;
+    // The deletion reaches the machines, and their provider proves nothing.
+    if view.has_workers() {
+        situation.knows_its_machines()?;
+    }
     if object.layer() == Layer::CapiCluster && !situation.policy.skip_drain {
         let blockers = diagnosis::blockers(&diagnosis::trees(view));
         if blockers
@@ -272,7 +276,7 @@ pub(super) fn finalize_namespace(
         return Err("its finalizers are unknown".to_owned());
     };
     // In a fleet's deletion namespaces queue for their controller, and a namespace scan would only slow it.
-    // It reports that all is well just before it lets go.
+    // The controller reports that all is well just before it lets go.
     let is_in_hand = finalizers.iter().any(|name| name == CONTROLLERS_FINALIZER)
         && (namespace.conditions.iter()).all(|fault| fault.status != Some(true))
         && age < Some(situation.clock.stall_after);

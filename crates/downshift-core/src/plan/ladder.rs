@@ -288,7 +288,15 @@ fn force(
             ),
         )),
         Obstacle::NodeStep(node_step) => Ok(skip(Rung::Force, blocker, node_step)),
-        Obstacle::NotDeleted { .. } => Ok(step(format!("delete {object}"), Change::Delete)),
+        Obstacle::NotDeleted { .. } => {
+            let provider = analyzer.fitness(Controller::Provider).health;
+            if situation.view.has_workers()
+                && matches!(provider, Health::Running | Health::Starting)
+            {
+                situation.knows_its_machines()?;
+            }
+            Ok(step(format!("delete {object}"), Change::Delete))
+        }
         Obstacle::Lingering => Ok(step(
             format!("delete {object} without waiting for its kubelet"),
             Change::DeleteNow,

@@ -25,7 +25,7 @@ pub enum Refusal {
     Unreadable { kind: String, why: String },
 }
 
-/// Whether the cluster shows a mark that stops the work under way. Unlike in [`refusal`], a kind that
+/// Whether the cluster is held or protected, which stops the work under way. Unlike in [`refusal`], a kind that
 /// cannot be read neither counts nor hides one.
 pub fn is_held_or_protected(view: &View, policy: &Policy, now: Timestamp) -> bool {
     view.is_protected() || !(policy.override_hold || view.holds(now).is_empty())

@@ -77,7 +77,7 @@ pub struct Findings {
     groups: Vec<CloudId>,
     /// The data in each group that was proved to be the cluster's.
     data: BTreeMap<CloudId, Vec<CloudId>>,
-    /// See [`Survey::doubt`](super::Survey::doubt).
+    /// See [`Survey::doubt`](crate::cloud::Survey::doubt).
     pub doubt: Option<String>,
 }
 

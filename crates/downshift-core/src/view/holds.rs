@@ -41,8 +41,7 @@ impl<'a> View<'a> {
             .filter_map(|workload| self.find(Layer::Deployment, workload.name))
     }
 
-    /// Whether evidence of a hold that is no longer there was removed by someone, not swept away with
-    /// the namespace.
+    /// Whether a hold's missing evidence was removed by someone, and not swept away with the namespace.
     pub fn is_intact(&self) -> bool {
         let has_machines = !matches!(self.cluster.platform, Platform::None | Platform::IbmCloud);
         let is_there_if_due = |workload: &names::Workload| {
@@ -67,7 +66,7 @@ impl<'a> View<'a> {
         holds
     }
 
-    /// What these evidence of the cluster's come to.
+    /// The hold that this evidence amounts to.
     pub fn held_by(&self, holds: &[Hold]) -> Option<Held> {
         let stopped = holds.iter().any(|hold| hold.kind == HoldKind::Migration);
         let control_plane = self.control_plane().filter(|_| stopped);
@@ -86,7 +85,7 @@ impl<'a> View<'a> {
         })
     }
 
-    /// The evidence on what the cluster left in its namespace when a new HostedCluster took its name.
+    /// The holds shown by what the cluster left in its namespace when a new HostedCluster took its name.
     /// Those objects are no longer downshift's to write, but they still speak for the machines.
     pub(crate) fn displaced_holds(&self, record: Option<&Record>, now: Timestamp) -> Vec<Hold<'a>> {
         let successor = self.inventory.hosted_cluster(&self.cluster.name);

@@ -24,7 +24,7 @@ pub(super) fn absorb(record: &mut Record, lost: &Record) {
     for entry in new.entries {
         let id = &entry.resource.id;
         match (record.entries.iter_mut()).find(|it| it.resource.id == *id) {
-            Some(old) => (old.state, old.reason) = (entry.state, entry.reason),
+            Some(old) => old.resource = std::mem::replace(old, entry).resource,
             None => record.entries.push(entry),
         }
     }

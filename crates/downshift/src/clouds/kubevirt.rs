@@ -92,7 +92,10 @@ impl Cloud for KubeVirt {
 
     async fn survey(&self, owner: &Owner, guarded: &[Resource]) -> Survey {
         let machines = guarded.iter().filter(|it| it.role == Role::VirtualMachine);
-        Survey::of(join_all(machines.map(|it| self.inspect(owner, it))).await)
+        let mut seen = join_all(machines.map(|it| self.inspect(owner, it))).await;
+        // A refusal here is about one machine, and says nothing of another copy.
+        seen.retain(|it| !matches!(it, Sighting::Refused(_)));
+        Survey::of(seen)
     }
 
     async fn volumes_in(&self, namespace: &str) -> Result<Vec<String>, String> {

@@ -176,5 +176,10 @@ fn a_wildcard_that_a_successful_clean_up_left_is_in_the_ledger() {
     );
     let by_hand = scene.azure().add(by_hand);
     downshift(&scene).run(&destroy("by-hand")).assert_code(3);
+    let outage = (scene.azure()).inject(When::get("apps.by-hand"), ArmError::UnknownNotFound);
+    downshift(&scene)
+        .run("leaks settle --azure-creds {creds}")
+        .assert_code(3);
+    outage.lift();
     assert_eq!(leaked(&scene), [by_hand.to_lowercase()]);
 }

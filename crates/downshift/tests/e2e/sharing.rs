@@ -240,3 +240,39 @@ fn a_dns_group_that_no_flag_names_and_that_cannot_be_read_does_not_hold_the_clus
     audit(&scene, outcome.assert_code(3), [&cluster]);
     assert_eq!(leaked(&scene), [role.to_lowercase()]);
 }
+
+#[test]
+fn a_group_that_keep_group_names_keeps_its_network_too() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("shop").machines(0).age(DAY));
+    let group = cluster.group_id(&cluster.main_group);
+    let before = scene.azure().contents(&group).len();
+    let line = "deprovision azure -n {ns} --ttl 4h --azure-creds {creds} --keep-group";
+    let outcome = downshift(&scene).run(&format!("{line} {}", cluster.main_group));
+    outcome.assert_code(0);
+    assert_eq!(scene.azure().contents(&group).len(), before, "{outcome}");
+}
+
+#[test]
+fn a_destroy_answers_again_for_a_group_that_was_forgotten() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("shop").machines(0));
+    let [nsg, vnet] = [&cluster.nsg_group, &cluster.vnet_group].map(|it| cluster.group_id(it));
+    let deny = |group| {
+        (scene.azure()).inject(
+            When::delete("/").path_ending(group),
+            ArmError::AuthorizationFailed,
+        )
+    };
+    let [_, on_vnet] = [cluster.nsg_group.as_str(), &cluster.vnet_group].map(deny);
+    let line = format!("{} --force --cluster-grace-period 1s", destroy("shop"));
+    downshift(&scene).run(&line).assert_code(3);
+    downshift(&scene)
+        .run(&format!("leaks forget {nsg}"))
+        .assert_code(0);
+
+    on_vnet.lift();
+    downshift(&scene).run(&line).assert_code(3);
+    assert!(!scene.azure().exists(&vnet));
+    assert_eq!(leaked(&scene), [nsg.to_lowercase()]);
+}

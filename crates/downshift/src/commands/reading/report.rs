@@ -13,7 +13,7 @@ use crate::ui::{Span, span};
 #[serde(rename_all = "camelCase")]
 pub struct Reports<'a, T> {
     pub clusters: &'a [T],
-    /// The time that the clusters were checked at: a dump's own.
+    /// The time that the diagnosis refers to: for a dump, when it was taken.
     pub as_of: Timestamp,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub gaps: &'a [String],
