@@ -74,7 +74,14 @@ impl World {
         };
         if !is_long_running(kind) {
             let reply = match kind {
-                Kind::RoleAssignment => Reply::json(200, &self.render(stored)),
+                Kind::RoleAssignment => {
+                    // The specification's example of this reply has no times.
+                    let mut body = self.render(stored);
+                    if let Some(properties) = body["properties"].as_object_mut() {
+                        properties.remove("createdOn");
+                    }
+                    Reply::json(200, &body)
+                }
                 _ => Reply::empty(200),
             };
             self.remove(&request.key, &cause);

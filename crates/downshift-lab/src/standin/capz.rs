@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::azure::Caller;
 use super::capi::is_paused;
-use super::world::{condition, upsert};
+use super::world::{provider_condition, upsert};
 use super::{Next, StandIn, World};
 use crate::kube::{Kind, Object};
 use crate::names::*;
@@ -227,7 +227,7 @@ fn operation(step: &Step, id: &str) -> Value {
 }
 
 fn progress(kind: &str, reason: &str, message: &str) -> Value {
-    let mut progress = condition(kind, false, reason, message);
+    let mut progress = provider_condition(kind, reason, message);
     progress["severity"] = json!(if reason == "DeletionFailed" {
         "Error"
     } else {

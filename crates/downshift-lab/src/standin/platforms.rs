@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::capi::is_paused;
-use super::world::{Site, condition, upsert};
+use super::world::{Site, condition, provider_condition, upsert};
 use super::{Guest, Next, StandIn, World};
 use crate::cluster::{Asset, AssetKind, Platform};
 use crate::kube::{Kind, Object};
@@ -117,7 +117,7 @@ async fn machines(world: &World, site: &Site, namespace: &str) -> Result<()> {
 async fn terminate(world: &World, site: &Site, machine: &Value) -> Result<bool> {
     const READY: &str = "InstanceReady";
     let report = async |reason, message: &str| {
-        let condition = condition(READY, false, reason, message);
+        let condition = provider_condition(READY, reason, message);
         world
             .set_condition(Kind::AWS_MACHINE, machine, condition)
             .await

@@ -353,6 +353,15 @@ pub(super) fn condition(kind: &str, holds: bool, reason: &str, message: &str) ->
     json!({"type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "message": message})
 }
 
+/// A provider's false condition. Its CRD refuses an empty message.
+pub(super) fn provider_condition(kind: &str, reason: &str, message: &str) -> Value {
+    let mut condition = json!({"type": kind, "status": "False", "reason": reason});
+    if !message.is_empty() {
+        condition["message"] = json!(message);
+    }
+    condition
+}
+
 /// Puts a condition in a list. Its `lastTransitionTime` moves only with its status.
 pub(super) fn upsert(conditions: &mut Value, mut new: Value) {
     let mut list = conditions.items("").to_vec();
