@@ -3,9 +3,9 @@
 
 use crate::Azure;
 use downshift_core::azure::{self, ArmId, types};
-use downshift_core::cloud::{Evidence, Sighting};
+use downshift_core::cloud::{Cloud as _, Evidence, Sighting};
 use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
-use downshift_core::proof::{self, Inspection, Owner};
+use downshift_core::proof::{self, Consent, GuestCleanup, Inspection, Owner};
 use downshift_core::resource::{Resource as Claim, Role};
 use downshift_emulator::Resource;
 use serde_json::json;
@@ -302,6 +302,9 @@ async fn a_base_domain_is_learnt_only_from_a_zone_with_the_clusters_own_link() {
     link("demo.namesake.test", "demo-demo-other");
     link("demo2.neighbour.test", "demo-demo-x7k2p");
     link("demo.hypershift.local", "private-router-vnet-link");
+    court
+        .cloud
+        .add(Resource::private_dns_zone(HOME, "other.unlinked.test"));
     assert_eq!(learnt().await.base_domain, None);
     assert_eq!(learnt().await.unlinked, []);
     let unlinked = (court.cloud).add(Resource::private_dns_zone(HOME, "demo.unlinked.test"));
@@ -368,4 +371,90 @@ async fn a_nic_that_would_go_with_its_vm_must_be_proved_too() {
     let configurations = json!([{ "properties": { "publicIPAddress": address } }]);
     let greedy = nic("c-nic").property("ipConfigurations", configurations);
     assert_eq!(judge("c", greedy).await, "refused");
+}
+
+#[tokio::test]
+async fn in_a_shared_group_a_volume_is_told_by_its_machine_and_its_age() {
+    let hour = std::time::Duration::from_secs(3600);
+    let mut court = Court::in_group(HOME).with_neighbour("mate", "demo-x7k2p2", HOME);
+    court.cluster.gone_since = Some(jiff::Timestamp::now() - hour);
+    let add = |resource: Resource| court.cloud.add(resource.aged(hour * 2));
+    let volume = |name| Resource::disk(HOME, name).tag(CSI, "kubernetes-azure-dd");
+    let [ours, theirs, _] = ["ours", "theirs", "loose"].map(|name| add(volume(name)));
+    court.cloud.add(volume("later"));
+    add(Resource::vm(HOME, "a")
+        .tag(OURS, "owned")
+        .uses(ours.as_str()));
+    add(Resource::vm(HOME, "b")
+        .tag(THEIRS, "owned")
+        .uses(theirs.as_str()));
+    assert_eq!(
+        court.search(Role::GuestSearch).await.unwrap(),
+        ["loose PossiblyGuest", "ours AttachedVolume"]
+    );
+
+    let adapter = Azure::new(court.cloud.arm.clone());
+    let owner = Owner::new(&court.cluster, &court.neighbours);
+    let survey = adapter.survey(&owner, &[]).await;
+    let attached = Vec::from_iter(survey.attached_volumes.into_iter().map(|it| it.id));
+    assert_eq!(
+        [attached, survey.made_by_guest],
+        [[ours.clone().into()], [ours.into()]]
+    );
+
+    // After a clean-up that succeeded, only what is surely the guest's is worth naming.
+    let guest_cleanup = GuestCleanup::Succeeded;
+    let owner = owner.with(Consent {
+        guest_cleanup,
+        ..Consent::default()
+    });
+    let home = court.cloud.id(Resource::group(HOME));
+    let search = Claim {
+        id: home.resource("downshift/search", "a").unwrap().into(),
+        role: Role::GuestSearch,
+        holder: "a test".into(),
+        since: None,
+        found_through: None,
+    };
+    assert!(
+        matches!(adapter.inspect(&owner, &search).await, Sighting::Listed(found) if found.len() == 1)
+    );
+}
+
+#[tokio::test]
+async fn a_machine_that_is_older_than_its_cluster_holds_it() {
+    let mut court = Court::in_group(HOME);
+    court.cluster.created = Some(jiff::Timestamp::now());
+    let day = std::time::Duration::from_secs(86_400);
+    let is_held = async || {
+        let owner = Owner::new(&court.cluster, []);
+        let survey = Azure::new(court.cloud.arm.clone())
+            .survey(&owner, &[])
+            .await;
+        survey.hold().is_some()
+    };
+    court
+        .cloud
+        .add(Resource::vm(HOME, "theirs").tag(THEIRS, "owned").aged(day));
+    assert!(!is_held().await);
+    court
+        .cloud
+        .add(Resource::vm(HOME, "ours").tag(OURS, "owned").aged(day));
+    assert!(is_held().await);
+}
+
+#[tokio::test]
+async fn a_clusters_machines_in_another_group_show_that_its_own_was_mistyped() {
+    let court = Court::in_group(HOME);
+    let adapter = Azure::new(court.cloud.arm.clone());
+    let misplaced = async || adapter.misplaced(&court.cluster).await.unwrap();
+    court.cloud.add(Resource::vm(HOME, "a").tag(OURS, "owned"));
+    court
+        .cloud
+        .add(Resource::vm("far", "b").tag(THEIRS, "owned"));
+    assert_eq!(misplaced().await, None);
+    let vm = court
+        .cloud
+        .add(Resource::vm("customers", "c").tag(OURS, "owned"));
+    assert_eq!(misplaced().await, Some(vm.group_id()));
 }

@@ -252,3 +252,59 @@ fn two_clusters_are_not_one_for_both_lacking_a_uid() {
     let owner = Owner::new(&unseen, [&earlier]);
     assert_eq!(owner.neighbour_using(&group("home")), Some(&earlier));
 }
+
+#[test]
+fn a_successor_is_possible_only_a_while_after_the_cluster_went() {
+    let gone = Identity {
+        gone_since: Some(START),
+        ..demo()
+    };
+    let possible = |millis| Owner::new(&gone, []).at(at(millis)).may_have_successor();
+    assert!(!possible(120_000) && possible(120_001));
+}
+
+#[test]
+fn a_cluster_that_comes_or_changes_is_news_and_one_that_goes_is_not() {
+    let among = |others: &[Identity]| Owner::among_all(&demo(), others);
+    let (first, second) = (stranger(), cluster("second", "far", "farther"));
+    let earlier = among(&[first.clone(), second.clone()]);
+    assert!(earlier.has_no_news_since(&earlier) && among(&[second]).has_no_news_since(&earlier));
+    assert!(!earlier.has_no_news_since(&among(&[first])));
+    assert!(!among(&[cluster("other", "home", "farther")]).has_no_news_since(&earlier));
+}
+
+#[test]
+fn an_older_machine_holds_the_cluster_unless_that_is_overridden() {
+    let owner = Owner::new(
+        &Identity {
+            created: Some(at(700_000)),
+            ..demo()
+        },
+        [],
+    );
+    let holds = |owner: &Owner, millis| owner.inherited("m", Some(at(millis))).is_some();
+    assert!(holds(&owner, 0) && !holds(&owner, 600_000));
+    let consent = Consent {
+        inherited_machines: true,
+        ..Consent::default()
+    };
+    let owner = owner.with(consent);
+    assert!(!holds(&owner, 0) && owner.consent() == consent);
+}
+
+#[test]
+fn a_group_is_the_clusters_own_if_it_is_derived_and_unshared() {
+    let at_home = cluster("demo", "demo-demo-x7", "network");
+    let housemate = cluster("other", "demo-demo-x7", "far");
+    assert!(Owner::new(&at_home, [&stranger()]).has_own_group());
+    assert!(!Owner::new(&at_home, [&housemate]).has_own_group());
+    assert!(!Owner::new(&demo(), []).has_own_group());
+}
+
+#[test]
+fn the_data_in_a_group_is_remembered() {
+    let (home, data, mut findings) = (group("home").into(), [vm(None).id], Findings::default());
+    findings.note_data(&home, &data);
+    assert_eq!(findings.data_in(&home), data);
+    assert_eq!(findings.data_in(&group("far").into()), []);
+}

@@ -168,6 +168,8 @@ fn the_clusters_vpc_and_its_default_group_tell_it_from_a_namesake() {
     let default = attributes(&[OURS], "demo-x7-default-sg");
     assert_eq!(judge(&placed, &group("sg-1"), &default), "ours");
     assert_eq!(judge(&placed, &group("sg-2"), &default), "refused");
+    let endpoints = attributes(&[OURS], "demo-x7-vpce-private-router");
+    assert_eq!(judge(&placed, &group("sg-2"), &endpoints), "ours");
 }
 
 #[test]

@@ -67,6 +67,13 @@ fn a_closed_entry_is_opened_again_before_its_finalizer_is_stripped() {
 }
 
 #[test]
+fn an_entry_that_this_run_proved_absent_stays_closed() {
+    let close = |it: &mut World| it.record.entries[0].state = crate::ledger::EntryState::Closed;
+    let world = hopeless().tried(&PARTS[..1], absent()).forced();
+    world.recorded().but(close).plans(&[STRIPS_MACHINE]);
+}
+
+#[test]
 fn nothing_is_stripped_until_the_ledger_has_all_that_it_guards() {
     hopeless().forced().with(|situation| {
         let mut record = situation.receipt.unwrap().record().clone();

@@ -218,3 +218,23 @@ fn what_even_force_cannot_pass_is_shown_once() {
     assert_eq!(forecast.steps.len(), 1);
     assert!(forecast.stops_at.unwrap().contains("an API is down"));
 }
+
+#[test]
+fn only_the_guests_own_clean_up_is_assumed_to_remove_what_it_made() {
+    let key = crate::model::names::CLEANUP_CLOUD_RESOURCES;
+    let world = at_machine()
+        .on_aws()
+        .annotated("HostedCluster", key, "true");
+    let leaves_guest = |world: World| {
+        world
+            .left_by_force()
+            .iter()
+            .any(|it| it.starts_with("guest"))
+    };
+    assert!(!leaves_guest(world.clone()));
+    assert!(leaves_guest(world.set(
+        "control-plane-operator",
+        "metadata name",
+        json!("x")
+    )));
+}

@@ -189,10 +189,14 @@ fn stranded_objects_get_their_namespace_back_first() {
 fn nothing_sets_a_working_provider_on_machines_that_may_be_another_copys() {
     let abandoned = live().deleting(&["HostedCluster"]).after(STALL);
     let doubting = |world: World| world.but(|it| it.findings.doubt = Some("a timeout".into()));
-    for world in [abandoned.clone(), abandoned.forced()] {
+    for world in [abandoned.clone(), abandoned.clone().forced()] {
         assert!(world.step().action.is_some());
         assert!(doubting(world).step().action.is_none());
     }
+    let dead = abandoned.without(&["Deployment"]).forced();
+    assert_eq!(doubting(dead).step().rung, Rung::Force);
+    let unstarted = doubting(live().destroying()).step();
+    assert!(unstarted.blocked && unstarted.explained().contains("a timeout"));
     let gated = deadlocked().with_managed_identity().without_credentials();
     assert_eq!(gated.step().rung, Rung::Repair);
     assert_eq!(doubting(gated).step().rung, Rung::Wait);

@@ -7,6 +7,7 @@ fn an_owner_has_all_that_ties_a_cluster_to_groups_and_records() {
     let network = vec![id("network").resource(VNET, "net").unwrap()];
     let identity = Identity {
         infra_id: "x7".into(),
+        base_domain: "example.test".into(),
         base_domain_prefix: Some("shop".into()),
         azure: Some(AzureSite {
             network,
@@ -20,6 +21,7 @@ fn an_owner_has_all_that_ties_a_cluster_to_groups_and_records() {
         subscription: Some("s".into()),
         groups: vec![id("network"), id("home")],
         site: identity.azure.clone(),
+        domains: vec!["apps.shop.example.test".into()],
         ..cluster("demo", "x7")
     };
     assert_eq!(owner, expected);

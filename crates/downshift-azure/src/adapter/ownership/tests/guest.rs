@@ -114,3 +114,26 @@ fn what_a_user_or_a_finished_clean_up_kept_stays_even_when_asked() {
     });
     check(&cleaned, Role::Guest, [(volume(), Kept)]);
 }
+
+#[test]
+fn a_backups_entry_does_not_offer_the_flag() {
+    let reason = prove(&alone(), Role::Guest, &snapshot(), &[]).map_err(|it| *it);
+    assert!(matches!(reason, Err(Sighting::Retained(why)) if why.starts_with(BACKUP)));
+}
+
+#[test]
+fn a_vm_reveals_the_guests_volumes_only_while_their_clean_up_is_unfinished() {
+    let disk = |name| json!({"managedDisk": {"id": group(HOME).resource(DISK, name).unwrap()}});
+    let disks = json!({"storageProfile": {"dataDisks": [disk("pvc-1"), disk("a_etcd")]}});
+    let vm = found(VM, "a").owned().with(disks);
+    let revealed = |guest_cleanup| {
+        let owner = alone().with(Consent {
+            guest_cleanup,
+            ..Consent::default()
+        });
+        let parts = prove(&owner, Role::Vm, &vm, &[]).unwrap();
+        Vec::from_iter(parts.iter().map(Resource::label))
+    };
+    assert_eq!(revealed(GuestCleanup::Unfinished), ["volume pvc-1"]);
+    assert_eq!(revealed(GuestCleanup::NotAsked), [""; 0]);
+}

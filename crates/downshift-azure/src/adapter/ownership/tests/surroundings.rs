@@ -160,3 +160,42 @@ fn a_group_needs_a_derived_name_or_the_users_word_and_no_other_tenant() {
         [(group(HOME), Proved)],
     );
 }
+
+#[test]
+fn a_zone_that_only_an_object_names_needs_a_group_of_the_clusters_own() {
+    let zone = found(PRIVATE_ZONE, "services.test");
+    check(&alone(), Role::PrivateZone, [(zone.clone(), Proved)]);
+    check(
+        &demo("customers", &[]),
+        Role::PrivateZone,
+        [(zone.clone().moved_to(&group("customers")), Refused)],
+    );
+
+    let as_infrastructure = |found: &ArmResource| {
+        let resource = &Resource {
+            id: found.id.clone().into(),
+            role: Role::PrivateZone,
+            holder: downshift_core::resource::INFRASTRUCTURE.into(),
+            since: None,
+            found_through: None,
+        };
+        let (owner, links) = (&alone(), &[]);
+        outcome(
+            Claim {
+                owner,
+                resource,
+                found,
+                links,
+            }
+            .prove(),
+        )
+    };
+    let own = found(PRIVATE_ZONE, "demo.example.test");
+    assert_eq!([&zone, &own].map(as_infrastructure), [Retained, Proved]);
+    assert_eq!(
+        as_infrastructure(&own.tagged("DO-NOT-DELETE", "")),
+        Protected
+    );
+    let vm = found(VM, "a").owned().tagged("DO-NOT-DELETE", "");
+    check(&alone(), Role::Vm, [(vm, Refused)]);
+}
