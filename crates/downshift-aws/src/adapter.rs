@@ -6,45 +6,39 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use downshift_core::aws::{self, AwsId, AwsKind, AwsSite};
-use downshift_core::cloud::{Access, Cloud, Recheck, Removal, Sighting, Survey};
+use downshift_core::backoff::Backoff;
+use downshift_core::cloud::{Access, Cloud, Owner, Ownership, Recheck, Removal, Sighting, Survey};
 use downshift_core::model::Identity;
-use downshift_core::proof::{Owner, Ownership};
 use downshift_core::resource::Resource;
-use jiff::{SignedDuration, Timestamp};
+use downshift_schedule::Recent;
+use jiff::SignedDuration;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-use crate::ec2::{self, Found, Life, Query};
+use crate::port::{Ec2, Found, Life, Query};
 use crate::session::{Counter, Session};
 use crate::{AwsError, ErrorKind, Settings};
 
 /// How long AWS tells callers to allow for a new resource to show in every answer.
 const PROPAGATION: SignedDuration = SignedDuration::from_mins(5);
-/// Between attempts to delete. A network interface holds on to its security group for a moment after
-/// its owner has gone.
-const PAUSES: [Duration; 4] = [
-    Duration::from_secs(2),
-    Duration::from_secs(4),
-    Duration::from_secs(8),
-    Duration::from_secs(16),
-];
+/// A network interface holds on to its security group for a moment after its owner has gone.
+const RETRY: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(16));
+const RETRIES: u32 = 4;
 /// A cluster's resources are proved in bursts, and each asks about the same instances.
 const LISTING_TRUSTED_FOR: Duration = Duration::from_secs(3);
 
 /// Whether it is the management account's login, and the region.
 type Door = (bool, String);
-/// What has a tag, and since when that is known.
-type Listing = Arc<OnceCell<(Instant, Vec<Found>)>>;
 
 #[derive(Clone)]
 pub struct Aws(Arc<Shared>);
 
 struct Shared {
     settings: Settings,
-    sessions: Mutex<HashMap<Door, Arc<OnceCell<Arc<Session>>>>>,
+    sessions: Mutex<HashMap<Door, Arc<OnceCell<Arc<dyn Ec2>>>>>,
     /// By kind, account, region and tag.
-    listings: Mutex<HashMap<(AwsKind, [String; 3]), Listing>>,
+    listings: Recent<(AwsKind, [String; 3]), Arc<[Found]>>,
     /// The account in which an endpoint service was seen, which is therefore its own.
     service_homes: Mutex<HashMap<AwsId, String>>,
     calls: Counter,
@@ -62,10 +56,17 @@ impl Aws {
         Self(Arc::new(Shared {
             settings,
             sessions: Mutex::default(),
-            listings: Mutex::default(),
+            listings: Recent::new(LISTING_TRUSTED_FOR),
             service_homes: Mutex::default(),
             calls: Counter::default(),
         }))
+    }
+
+    /// An adapter whose requests about `region` go to `ec2`.
+    pub fn over(ec2: Arc<dyn Ec2>, region: &str) -> Self {
+        let aws = Self::new(Settings::default());
+        (aws.0.sessions.lock()).insert((false, region.to_owned()), Arc::new(ec2.into()));
+        aws
     }
 
     /// How many calls there were of each action with each outcome. The SDK's retries do not count.
@@ -90,21 +91,29 @@ impl Aws {
         }
     }
 
-    async fn session(&self, for_management: bool, region: &str) -> Arc<Session> {
+    async fn session(&self, for_management: bool, region: &str) -> Arc<dyn Ec2> {
         let settings = &self.0.settings;
         let management = settings.management.as_ref().filter(|_| for_management);
         let login = management.map_or(&settings.cluster, |(_, login)| login);
         let door = (management.is_some(), region.to_owned());
         let cell = self.0.sessions.lock().entry(door).or_default().clone();
         let open = || async {
-            Arc::new(Box::pin(Session::open(login, region, self.0.calls.clone())).await)
+            Arc::new(
+                Box::pin(Session::open(
+                    login,
+                    region,
+                    settings.endpoint.as_deref(),
+                    self.0.calls.clone(),
+                ))
+                .await,
+            ) as Arc<dyn Ec2>
         };
         cell.get_or_init(open).await.clone()
     }
 
     /// A session for the resource and its account, which STS has shown to be the resource's as far
     /// as that is known. Every other account would answer that there is no such resource.
-    pub(crate) async fn enter(&self, id: &AwsId) -> Result<(Arc<Session>, String), AwsError> {
+    pub(crate) async fn enter(&self, id: &AwsId) -> Result<(Arc<dyn Ec2>, String), AwsError> {
         let session = self.session(id.account().is_none(), id.region()).await;
         let given = session.account().await?;
         match (id.account(), &self.0.settings.management) {
@@ -127,7 +136,7 @@ impl Aws {
         let (session, account) = self.enter(id).await?;
         let found = session.describe(id.kind(), Query::Id(id.name())).await?;
         let Some(found) = found.into_iter().find(|found| found.id == id.name()) else {
-            return Ok(self.explain_silence(resource, id, &account));
+            return Ok(self.explain_silence(owner, resource, id, &account));
         };
         if id.account().is_none() && !self.knows_management_account() {
             self.0
@@ -143,17 +152,25 @@ impl Aws {
         if let Err(sighting) = aws::prove(owner, resource, &found.attributes) {
             return Ok(*sighting);
         }
-        if let Some(sighting) = self.objection(&session, &account, id, owner).await? {
+        if let Some(sighting) = self.objection(&*session, &account, id, owner).await? {
             return Ok(sighting);
         }
         Ok(Sighting::ours(None, Vec::new()))
     }
 
     /// What it means that `account` does not know the resource.
-    fn explain_silence(&self, resource: &Resource, id: &AwsId, account: &str) -> Sighting {
-        let is_new = resource
-            .since
-            .is_some_and(|since| Timestamp::now().duration_since(since) < PROPAGATION);
+    fn explain_silence(
+        &self,
+        owner: &Owner,
+        resource: &Resource,
+        id: &AwsId,
+        account: &str,
+    ) -> Sighting {
+        let is_new = resource.since.is_some_and(|since| {
+            owner
+                .now()
+                .is_none_or(|now| now.duration_since(since) < PROPAGATION)
+        });
         let is_its_account = || {
             self.knows_management_account()
                 || self
@@ -178,7 +195,7 @@ impl Aws {
     /// Why the cluster's tag proves nothing here, if another cluster or another copy has it too.
     pub(crate) async fn objection(
         &self,
-        session: &Session,
+        session: &dyn Ec2,
         account: &str,
         id: &AwsId,
         owner: &Owner,
@@ -189,33 +206,20 @@ impl Aws {
         let kinds = [AwsKind::Instance].into_iter();
         let mut listings = Vec::new();
         for kind in kinds.chain(is_at_home.then_some(AwsKind::VpcEndpoint)) {
-            let listing = self.listing(kind, [account, id.region(), &tag]);
-            let list = || async {
-                let found = session.describe(kind, Query::OwnedBy(&tag)).await?;
-                Ok((Instant::now(), found))
+            let key = (kind, [account, id.region(), &tag].map(str::to_owned));
+            let list = async {
+                session
+                    .describe(kind, Query::OwnedBy(&tag))
+                    .await
+                    .map(Arc::from)
             };
-            listing.get_or_try_init(list).await?;
-            listings.push((kind, listing));
+            listings.push((kind, self.0.listings.get(key, list).await?));
         }
         let tagged = listings.iter().flat_map(|(kind, listing)| {
-            let found = listing.get().into_iter().flat_map(|(_, found)| found);
-            (found.filter(|it| it.life != Life::Ended))
+            (listing.iter().filter(|it| it.life != Life::Ended))
                 .map(|it| (*kind, it.id.as_str(), &it.attributes))
         });
         Ok(aws::objection(owner, tagged, is_at_home))
-    }
-
-    /// One that is recent or under way, or else an empty one.
-    fn listing(&self, kind: AwsKind, key: [&str; 3]) -> Listing {
-        let mut known = self.0.listings.lock();
-        known.retain(|_, listing| match listing.get() {
-            Some((answered, _)) => answered.elapsed() < LISTING_TRUSTED_FOR,
-            None => Arc::strong_count(listing) > 1,
-        });
-        known
-            .entry((kind, key.map(str::to_owned)))
-            .or_default()
-            .clone()
     }
 }
 
@@ -225,7 +229,7 @@ impl Cloud for Aws {
         let Some(id) = resource.id.aws() else {
             return Sighting::Unknown("downshift cannot check it".to_owned());
         };
-        let sighting = match id.kind().role().is_search() {
+        let sighting = match resource.is_search() {
             true => self.search(owner, resource, id).await,
             false => self.look(owner, resource, id).await,
         };
@@ -235,23 +239,15 @@ impl Cloud for Aws {
     /// Asks AWS to delete what was proved to be the cluster's. EC2 never gives an id to a second
     /// resource, but it has no preconditions either, so each attempt waits first and then checks.
     async fn delete(&self, proof: Ownership, recheck: Recheck<'_>) -> Removal {
-        let id = proof.resource().id.aws();
-        let Some((id, action)) = id.and_then(|id| Some((id, ec2::deletion(id.kind())?))) else {
+        let Some(id) = proof.resource().id.aws() else {
             return Removal::Failed("it is not an AWS resource".to_owned());
         };
-        let mut pauses = PAUSES.into_iter();
+        let mut pauses = (0..RETRIES).map(|it| RETRY.after(it));
         loop {
-            let attempt = async {
-                let (session, _) = self.enter(id).await?;
-                let _turn = session.turn_to(action).await;
-                if !recheck().await {
-                    return Ok(Removal::Changed);
-                }
-                Box::pin(session.delete(id)).await?;
-                Ok(Removal::Requested)
-            };
-            let error: AwsError = match attempt.await {
-                Ok(removal) => return removal,
+            let attempt = async { self.enter(id).await?.0.delete(&proof, recheck).await };
+            let error = match attempt.await {
+                Ok(true) => return Removal::Requested,
+                Ok(false) => return Removal::Changed,
                 Err(error) => error,
             };
             match (error.kind(), pauses.next()) {
@@ -275,17 +271,13 @@ impl Cloud for Aws {
         }
     }
 
-    fn order(&self, _: &Identity, resource: &Resource) -> u8 {
-        aws::teardown_order(resource)
-    }
-
     /// The SDK's chain can take as long as the operator takes to drop every machine.
     fn signs_in_slowly(&self) -> bool {
         true
     }
 
     async fn access(&self, cluster: &Identity) -> Access {
-        let Some(site) = &cluster.aws else {
+        let Some(site) = &cluster.location.aws else {
             return Access::Full;
         };
         let error = self.check_access(site).await.err();

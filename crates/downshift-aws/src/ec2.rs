@@ -1,37 +1,18 @@
 //! The four kinds of resource, read and deleted alike.
 
+use async_trait::async_trait;
 use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_ec2::types::{Filter, Instance, InstanceStateName, Tag, UnsuccessfulItem};
 use downshift_core::aws::{Attributes, AwsId, AwsKind};
+use downshift_core::cloud::{Ownership, Recheck};
 use jiff::Timestamp;
 
+use crate::port::{Ec2, Found, Life, Query};
 use crate::session::Session;
 use crate::{AwsError, ErrorKind};
 
 /// The most that EC2 gives. Without a size it does not page, and may time out.
 const PAGE_SIZE: i32 = 1000;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Life {
-    Present,
-    Going,
-    /// AWS still shows it for a while, and it can never come back.
-    Ended,
-}
-
-#[derive(Debug, Clone)]
-pub struct Found {
-    pub id: String,
-    pub life: Life,
-    pub attributes: Attributes,
-}
-
-#[derive(Clone, Copy)]
-pub enum Query<'a> {
-    Id(&'a str),
-    /// Whatever has this tag with the value `owned`.
-    OwnedBy(&'a str),
-}
 
 fn found(id: Option<&str>, life: Life, tags: &[Tag], vpc: Option<&str>) -> Found {
     let text = |text: Option<&str>| text.unwrap_or_default().to_owned();
@@ -85,7 +66,7 @@ fn instance(it: &Instance) -> Found {
 }
 
 /// The action that deletes a resource of this kind.
-pub fn deletion(kind: AwsKind) -> Option<&'static str> {
+fn deletion(kind: AwsKind) -> Option<&'static str> {
     match kind {
         AwsKind::Instance => Some("TerminateInstances"),
         AwsKind::SecurityGroup => Some("DeleteSecurityGroup"),
@@ -116,9 +97,13 @@ fn first_failure(action: &str, failures: &[UnsuccessfulItem]) -> Result<(), AwsE
     }
 }
 
-impl Session {
-    /// Every page. A query by id for what does not exist gives nothing.
-    pub async fn describe(&self, kind: AwsKind, query: Query<'_>) -> Result<Vec<Found>, AwsError> {
+#[async_trait]
+impl Ec2 for Session {
+    async fn account(&self) -> Result<String, AwsError> {
+        self.caller().await
+    }
+
+    async fn describe(&self, kind: AwsKind, query: Query<'_>) -> Result<Vec<Found>, AwsError> {
         let (ids, filters) = match query {
             Query::Id(id) => (Some(vec![id.to_owned()]), None),
             Query::OwnedBy(tag) => (
@@ -137,6 +122,19 @@ impl Session {
         }
     }
 
+    async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<bool, AwsError> {
+        let id = proof.resource().id.aws().ok_or_else(not_a_resource)?;
+        let _turn = self
+            .turn_to(deletion(id.kind()).ok_or_else(not_a_resource)?)
+            .await;
+        if !recheck().await {
+            return Ok(false);
+        }
+        Box::pin(self.send_deletion(id)).await.map(|()| true)
+    }
+}
+
+impl Session {
     async fn pages(
         &self,
         kind: AwsKind,
@@ -217,7 +215,7 @@ impl Session {
     }
 
     /// One attempt, sent at once.
-    pub async fn delete(&self, id: &AwsId) -> Result<(), AwsError> {
+    async fn send_deletion(&self, id: &AwsId) -> Result<(), AwsError> {
         let (ec2, name) = (&self.ec2_once, id.name());
         let action = deletion(id.kind()).ok_or_else(not_a_resource)?;
         match id.kind() {

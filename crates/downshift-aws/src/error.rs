@@ -78,7 +78,7 @@ impl AwsError {
         Self { kind, detail }
     }
 
-    pub(crate) fn refusal(action: &str, code: &str, message: Option<&str>) -> Self {
+    pub fn refusal(action: &str, code: &str, message: Option<&str>) -> Self {
         let kind = ErrorKind::of_code(code);
         let detail = match (kind, message) {
             (ErrorKind::InUse | ErrorKind::Unavailable | ErrorKind::Other, Some(message)) => {

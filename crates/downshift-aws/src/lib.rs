@@ -7,7 +7,8 @@ mod ec2;
 mod environment;
 mod error;
 mod login;
-mod pace;
+
+pub mod port;
 mod search;
 mod session;
 

@@ -20,6 +20,8 @@ pub struct Settings {
     pub cluster: Login,
     /// The management account's id, and how to sign in to it.
     pub management: Option<(String, Login)>,
+    /// In place of `AWS_ENDPOINT_URL`.
+    pub endpoint: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,18 +1,16 @@
 //! Entries that stand for resources whose ids nobody recorded.
 
 use downshift_core::aws::{self, AwsId, AwsKind};
-use downshift_core::cloud::Sighting;
+use downshift_core::cloud::{Owner, Sighting};
 use downshift_core::model::Identity;
-use downshift_core::proof::Owner;
 use downshift_core::resource::{CloudId, Resource, Role};
 
-use crate::ec2::{Life, Query};
-use crate::session::Session;
+use crate::port::{Ec2, Life, Query};
 use crate::{Aws, AwsError};
 
 /// The kinds and ids of what has the cluster's tag, and is what `search` is for.
 async fn tagged(
-    session: &Session,
+    session: &dyn Ec2,
     cluster: &Identity,
     search: &AwsId,
     kinds: &[AwsKind],
@@ -53,7 +51,7 @@ impl Aws {
         id: &AwsId,
     ) -> Result<Sighting, AwsError> {
         let cluster = owner.cluster();
-        let site = cluster.aws.as_ref();
+        let site = cluster.location.aws.as_ref();
         let Some(site) = site.filter(|site| site.id(id.kind(), id.name()).as_ref() == Some(id))
         else {
             return Ok(Sighting::Refused(
@@ -71,7 +69,7 @@ impl Aws {
             ],
         };
         let mut parts = Vec::new();
-        for (kind, name) in tagged(&session, cluster, id, kinds).await? {
+        for (kind, name) in tagged(&*session, cluster, id, kinds).await? {
             let Some(part) = site.id(kind, &name) else {
                 return Ok(Sighting::Unknown(format!(
                     "AWS lists the malformed id {name:?}"
@@ -83,7 +81,7 @@ impl Aws {
             return Ok(Sighting::Listed(parts));
         }
         let objection = match owner.contested() {
-            None => self.objection(&session, &account, id, owner).await?,
+            None => self.objection(&*session, &account, id, owner).await?,
             Some(twin) => Some(Sighting::Refused(twin)),
         };
         Ok(objection.unwrap_or(Sighting::Listed(parts)))
@@ -98,7 +96,7 @@ impl Aws {
     ) -> Result<Sighting, AwsError> {
         let (session, _) = self.enter(id).await?;
         let kinds = [AwsKind::VpcEndpoint, AwsKind::SecurityGroup];
-        let found = tagged(&session, cluster, id, &kinds).await?;
+        let found = tagged(&*session, cluster, id, &kinds).await?;
         let names: Vec<_> = found.into_iter().map(|(_, name)| name).collect();
         Ok(match names.is_empty() {
             true => Sighting::Listed(Vec::new()),
@@ -120,7 +118,7 @@ impl Aws {
         let (session, _) = self.enter(witness).await?;
         let found = session.describe(witness.kind(), Query::Id(witness.name()));
         let is_left = found.await?.iter().any(|it| it.life != Life::Ended);
-        let record = search.reveals(CloudId::Opaque(record.to_owned()), Role::Unverifiable);
+        let record = search.reveals(CloudId::Opaque(record.to_owned()), Role::UNVERIFIABLE);
         Ok(Sighting::Listed(Vec::from_iter(is_left.then_some(record))))
     }
 }

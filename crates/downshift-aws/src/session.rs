@@ -12,12 +12,12 @@ use aws_config::{BehaviorVersion, Region};
 use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
 use aws_sdk_ec2::config::SharedCredentialsProvider;
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use downshift_schedule::{Limit, Limiter, Quota, Recent};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::environment::{Trimmed, bad_endpoint};
-use crate::pace::Pace;
 use crate::{AwsError, Login};
 
 const ATTEMPTS: u32 = 4;
@@ -35,10 +35,12 @@ pub(crate) struct Session {
     /// For deletions. A retry of the SDK's own would go out on a proof that nobody has checked again.
     pub ec2_once: aws_sdk_ec2::Client,
     sts: aws_sdk_sts::Client,
-    account: tokio::sync::Mutex<Option<(Instant, Result<String, AwsError>)>>,
+    account: Recent<(), String>,
+    /// Holds failures too, so that a chain which takes long to fail is not tried for each resource.
+    last_answer: Recent<(), Result<String, AwsError>>,
     /// Why no request may be sent.
     unusable: Option<AwsError>,
-    pace: Pace,
+    limiter: Limiter,
     in_flight: Semaphore,
     /// Apart from `in_flight`, since a deletion reads while it holds its slot.
     deleting: Semaphore,
@@ -46,7 +48,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub async fn open(login: &Login, region: &str, calls: Counter) -> Self {
+    pub async fn open(login: &Login, region: &str, endpoint: Option<&str>, calls: Counter) -> Self {
         let timeouts = TimeoutConfig::builder()
             .operation_attempt_timeout(ATTEMPT_TIMEOUT)
             .build();
@@ -55,6 +57,9 @@ impl Session {
             .region(Region::new(region.to_owned()))
             .retry_config(retries.clone())
             .timeout_config(timeouts.clone());
+        if let Some(url) = endpoint {
+            loader = loader.endpoint_url(url);
+        }
         if let Some(text) = &login.credentials {
             let files =
                 EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Credentials, text);
@@ -86,18 +91,39 @@ impl Session {
             ec2: aws_sdk_ec2::Client::new(&config),
             ec2_once: aws_sdk_ec2::Client::from_conf(once.build()),
             sts: aws_sdk_sts::Client::new(&config),
-            account: tokio::sync::Mutex::default(),
+            account: Recent::new(ACCOUNT_TRUSTED_FOR),
+            last_answer: Recent::new(FAILURE_KEPT_FOR),
             unusable: bad_endpoint(),
-            pace: Pace::default(),
+            limiter: Limiter::default(),
             in_flight: Semaphore::new(IN_FLIGHT),
             deleting: Semaphore::new(IN_FLIGHT),
             calls,
         }
     }
 
+    /// EC2 has a bucket for each action. These are about four fifths of its defaults, which the
+    /// cluster's neighbours share.
+    async fn admit(&self, action: &str) {
+        let limit = match action {
+            "DeleteVpcEndpoints" => Limit::Bucket(4, 24, Duration::from_secs(100)),
+            "DeleteVpcEndpointServiceConfigurations" => {
+                Limit::Bucket(9, 8, Duration::from_secs(10))
+            }
+            _ if action.starts_with("Describe") => Limit::Bucket(85, 16, Duration::from_secs(1)),
+            _ => Limit::Bucket(43, 4, Duration::from_secs(1)),
+        };
+        let quotas = [Quota {
+            scope: action.to_owned(),
+            limit,
+        }];
+        // Nothing closes these, so no wait comes near the deadline.
+        let deadline = Instant::now() + Duration::from_hours(24);
+        self.limiter.admit(&quotas, deadline).await.ok();
+    }
+
     /// Waits until a deletion may be [sent](Self::send). Its turn lasts while the answer is held.
     pub async fn turn_to(&self, action: &'static str) -> impl Sized {
-        sleep(self.pace.reserve(action, Instant::now())).await;
+        self.admit(action).await;
         self.deleting.acquire().await
     }
 
@@ -110,7 +136,7 @@ impl Session {
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
         self.unusable.clone().map_or(Ok(()), Err)?;
-        sleep(self.pace.reserve(action, Instant::now())).await;
+        self.admit(action).await;
         let _slot = self.in_flight.acquire().await;
         self.send(action, request).await
     }
@@ -132,24 +158,17 @@ impl Session {
         answer
     }
 
-    pub async fn account(&self) -> Result<String, AwsError> {
-        let mut known = self.account.lock().await;
-        if let Some((_, answer)) = known.as_ref().filter(|(until, _)| Instant::now() < *until) {
-            return answer.clone();
-        }
-        let identity = self
-            .call(
+    pub async fn caller(&self) -> Result<String, AwsError> {
+        let ask = async {
+            let identity = self.call(
                 "GetCallerIdentity",
                 Box::pin(self.sts.get_caller_identity().send()),
-            )
-            .await;
-        let answer = identity.map(|identity| identity.account.unwrap_or_default());
-        let kept_for = if answer.is_ok() {
-            ACCOUNT_TRUSTED_FOR
-        } else {
-            FAILURE_KEPT_FOR
+            );
+            Ok(identity.await.map(|it| it.account.unwrap_or_default()))
         };
-        *known = Some((Instant::now() + kept_for, answer.clone()));
-        answer
+        (self
+            .account
+            .get((), async { self.last_answer.get((), ask).await? }))
+        .await
     }
 }

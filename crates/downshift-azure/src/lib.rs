@@ -2,10 +2,12 @@
 
 mod adapter;
 mod arm;
+mod facts;
 mod setup;
 pub mod sweep;
 #[cfg(test)]
 mod tests;
+mod wording;
 
 pub use adapter::{Azure, PrivateZones};
 pub use arm::{

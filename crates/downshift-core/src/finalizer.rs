@@ -1,13 +1,15 @@
-//! The finalizer table: who owes each finalizer, and what it guards.
+//! Who owes each finalizer, and what it guards. Each platform adds rows of its own.
 
 use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::Kind;
+use crate::model::Object;
 use crate::model::names::{self, Workload};
+use crate::resource::{CloudId, Role};
+use crate::view::View;
 
-pub const HYPERSHIFT: &str = "hypershift.openshift.io/finalizer";
+pub const HYPERSHIFT: &str = names::HYPERSHIFT_FINALIZER;
 pub const DESTROY: &str = "openshift.io/destroy-cluster";
 pub const COMPONENT: &str = "hypershift.openshift.io/component-finalizer";
 pub const KARPENTER: &str = "hypershift.openshift.io/karpenter-finalizer";
@@ -52,28 +54,14 @@ impl fmt::Display for Controller {
 }
 
 /// What would be lost if a finalizer went too early.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy)]
 pub enum Guard {
     /// Only the order of deletion.
     Ordering,
     /// Something in the management cluster that downshift does not judge, such as a mounted volume.
     Theirs,
-    AzureMachine,
-    /// Private endpoints, private DNS zones and their links.
-    AzurePrivateEndpoints,
-    AzurePrivateLinkService,
-    AwsInstance,
-    /// A VPC endpoint, its security group and its DNS records.
-    AwsEndpoint,
-    AwsEndpointService,
-    KarpenterInstances,
-    /// A forwarding rule, its address and its DNS records. Unverifiable.
-    GcpEndpoint,
-    /// Unverifiable.
-    GcpServiceAttachment,
-    VirtualMachine,
-    /// On KubeVirt, a pool's cached boot image. Otherwise only the order of deletion.
-    BootCache,
+    /// The resources that this names, or that are derived from it.
+    Resources(fn(&View, &Object) -> Claims),
     /// What the guest made in the cloud, if the cluster opted in to its removal.
     GuestResources,
     /// What `create cluster` made: resource groups and role assignments.
@@ -82,18 +70,22 @@ pub enum Guard {
     Unverifiable(&'static str),
 }
 
-#[derive(Debug, PartialEq, Eq)]
+/// Resources that are a cluster's by its objects' word.
+pub type Claims = Vec<(CloudId, Role)>;
+
+#[derive(Debug)]
 pub struct Row {
     /// Empty for any kind.
-    kind: &'static str,
+    pub(crate) kind: &'static str,
     pub name: &'static str,
     pub controller: Controller,
     pub guard: Guard,
     /// Among one object's finalizers, those of a lower turn go first.
     pub turn: u8,
+    pub is_private_link: bool,
 }
 
-const fn entry(
+pub(crate) const fn entry(
     kind: &'static str,
     name: &'static str,
     controller: Controller,
@@ -106,22 +98,18 @@ const fn entry(
         controller,
         guard,
         turn,
+        is_private_link: false,
     }
 }
 
 #[rustfmt::skip]
-static TABLE: &[Row] = {
+pub(crate) static COMMON: &[Row] = {
     use Controller::*;
     use Guard::*;
     &[
-        entry("HostedCluster", "hypershift.io/aws-oidc-discovery", Operator, Unverifiable("OIDC documents"), 0),
-        entry("HostedCluster", "hypershift.io/gcp-oidc-discovery", Operator, Unverifiable("OIDC documents"), 0),
         entry("HostedCluster", HYPERSHIFT, Operator, Ordering, 1),
         entry("HostedCluster", "hypershift.openshift.io/dedicated-request-serving-scheduler", Operator, Theirs, 2),
         entry("HostedCluster", DESTROY, DestroyCommand, Infrastructure, 3),
-        entry("NodePool", HYPERSHIFT, Operator, BootCache, 0),
-        entry("HostedControlPlane", "hypershift.openshift.io/azure-pls-endpoint-cleanup", ControlPlaneOperator, AzurePrivateEndpoints, 0),
-        entry("HostedControlPlane", KARPENTER, Karpenter, KarpenterInstances, 0),
         entry("HostedControlPlane", HYPERSHIFT, ControlPlaneOperator, GuestResources, 1),
         entry("Deployment", COMPONENT, Operator, Ordering, 0),
         entry("Cluster", "cluster.cluster.x-k8s.io", ClusterApi, Ordering, 0),
@@ -129,34 +117,10 @@ static TABLE: &[Row] = {
         entry("MachineSet", "cluster.x-k8s.io/machineset", ClusterApi, Ordering, 0),
         entry("Machine", "machine.cluster.x-k8s.io", ClusterApi, Ordering, 0),
 
-        entry("AzureMachine", "azuremachine.infrastructure.cluster.x-k8s.io", Provider, AzureMachine, 0),
-        entry("AzureCluster", "azurecluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-        entry("AzurePrivateLinkService", "hypershift.openshift.io/azure-private-link-service", ControlPlaneOperator, AzurePrivateEndpoints, 0),
-        entry("AzurePrivateLinkService", "hypershift.openshift.io/azure-pls-cleanup", Operator, AzurePrivateLinkService, 1),
 
-        entry("AWSMachine", "awsmachine.infrastructure.cluster.x-k8s.io", Provider, AwsInstance, 0),
-        entry("AWSCluster", "awscluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-        entry("AWSEndpointService", "hypershift.openshift.io/control-plane-operator-finalizer", ControlPlaneOperator, AwsEndpoint, 0),
-        entry("AWSEndpointService", "hypershift.openshift.io/hypershift-operator-finalizer", Operator, AwsEndpointService, 1),
 
-        entry("GCPMachine", "gcpmachine.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("GCE instance"), 0),
-        entry("GCPCluster", "gcpcluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-        entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-psc-customer", ControlPlaneOperator, GcpEndpoint, 0),
-        entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-private-service-connect", Operator, GcpServiceAttachment, 1),
 
-        entry("OpenStackMachine", "openstackmachine.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("server"), 0),
-        entry("OpenStackServer", "openstackserver.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("server, ports and volumes"), 0),
-        entry("OpenStackCluster", "openstackcluster.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("network and security groups"), 0),
-        entry("Image", "openstack.k-orc.cloud/image", Provider, Unverifiable("Glance image"), 0),
-        entry("Secret", "openstack.k-orc.cloud/image", Operator, Ordering, 0),
 
-        entry("KubevirtMachine", "kubevirtmachine.infrastructure.cluster.x-k8s.io", Provider, VirtualMachine, 0),
-        entry("KubevirtCluster", "kubevirtcluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-        entry("AgentMachine", "agentmachine.agent-install.openshift.io/deprovision", Provider, Unverifiable("host binding"), 0),
-        entry("AgentCluster", "agentclustercapi-provider.agent-install.openshift.io/deprovision", Provider, Unverifiable("ClusterDeployment"), 0),
-        entry("IBMPowerVSMachine", "ibmpowervsmachine.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("PowerVS instance"), 0),
-        entry("IBMPowerVSImage", "ibmpowervsimage.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("PowerVS image"), 0),
-        entry("IBMPowerVSCluster", "ibmpowervscluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
 
         entry("Service", "service.kubernetes.io/load-balancer-cleanup", Kubernetes, Unverifiable("load balancer"), 0),
         entry("PersistentVolumeClaim", "kubernetes.io/pvc-protection", Kubernetes, Theirs, 0),
@@ -165,14 +129,11 @@ static TABLE: &[Row] = {
     ]
 };
 
-/// `None` for a third party's finalizer.
-pub fn row(kind: &Kind, name: &str) -> Option<&'static Row> {
-    TABLE
-        .iter()
-        .find(|row| row.name == name && (row.kind.is_empty() || row.kind == kind.name))
-}
-
-/// The finalizers that this kind alone has.
-pub(crate) fn rows_of(kind: &Kind) -> impl Iterator<Item = &'static Row> {
-    TABLE.iter().filter(|row| row.kind == kind.name)
+impl Row {
+    pub(crate) const fn of_private_link(self) -> Self {
+        Self {
+            is_private_link: true,
+            ..self
+        }
+    }
 }

@@ -1,21 +1,26 @@
 //! The model, diagnosis and planner of downshift.
 //!
-//! Nothing here does I/O, is async or reads the clock: time is an argument.
+//! Nothing here does I/O or reads the clock: time is an argument. Only `catalog` and `platform` name
+//! a cloud. The first says how each platform's things are written, and the second has its rules.
 
-pub mod aws;
-pub mod azure;
+pub mod backoff;
+mod bookkeeping;
+mod catalog;
 pub mod cloud;
 pub mod diagnosis;
 pub mod finalizer;
-pub mod guarded;
+pub mod graph;
 pub mod hold;
 pub mod ledger;
 pub mod model;
-mod orphans;
+mod parse;
+mod phase;
 pub mod plan;
-pub mod proof;
+pub mod platform;
 pub mod protection;
 pub mod resource;
-pub mod sweep;
 pub mod text;
 pub mod view;
+mod warning;
+
+pub use platform::{aws, azure};

@@ -1,7 +1,7 @@
 //! The tags that keep a cloud resource, or a whole group, from every deletion.
 
 const ANY_VALUE: &str = "DO-NOT-DELETE";
-/// Upstream's. Azure allows no `/` in a tag's name, so there it is written with `_`.
+/// Upstream's. Where a tag's name may hold no `/`, it is written with `_`.
 const WHEN_TRUE: [&str; 2] = [
     "hypershift.openshift.io/do-not-delete",
     "hypershift.openshift.io_do-not-delete",

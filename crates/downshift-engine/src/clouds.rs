@@ -27,6 +27,7 @@ impl NoCloud {
 }
 
 /// A cluster's cloud, as far as a run knows it.
+#[derive(Clone)]
 pub(crate) struct Connection {
     pub cloud: Result<Arc<dyn Cloud>, String>,
     /// Whether the cloud speaks for the cluster's machines; if not, their provider's word counts.

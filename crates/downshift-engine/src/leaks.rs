@@ -4,18 +4,14 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use downshift_core::azure::Grant;
-use downshift_core::cloud::Cloud;
-use downshift_core::guarded::all_guarded;
+use downshift_core::cloud::{Cloud, Findings, Owner, Verdict};
 use downshift_core::ledger::{Entry, Record};
 use downshift_core::model::{Identity, Inventory};
 use downshift_core::plan::{self, Policy, Refusal};
-use downshift_core::proof::{Findings, Owner, Verdict};
+use downshift_core::platform::all_guarded;
 use downshift_core::resource::{CloudId, Resource, Role};
-use downshift_core::sweep::Group;
 use downshift_core::view::View;
-use downshift_kube::{ApiServer, Earlier, KubeError, Page};
-use futures::future::join_all;
+use downshift_kube::{ApiServer, Earlier, KubeError, Page, read_afresh};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -101,7 +97,7 @@ impl<K: ApiServer> Engine<K> {
                         watched,
                         read: None,
                     };
-                    self.kube.read_afresh(earlier, &listed.cluster).await
+                    read_afresh(&self.kube, earlier, &listed.cluster).await
                 }
             }
         };
@@ -151,7 +147,8 @@ impl<K: ApiServer> Engine<K> {
                     "a cluster of another management cluster may use it; pass every --context";
                 return Ok(all_as(leaks, &Fate::Kept(why.to_owned())));
             }
-            self.forget_roster().await;
+            // A cluster that has only just gone must not count as a user.
+            self.roster.forget();
         } else if !record.is_of_a_sweep() {
             let survey = self.survey(&*cloud, &view, record.hold_overridden);
             let survey = how.stop.run_until_cancelled(survey).await;
@@ -179,7 +176,8 @@ impl<K: ApiServer> Engine<K> {
             match record.is_of_a_sweep() {
                 true => work.settle_swept(&resources).await,
                 false if record.shared.is_some() => {
-                    work.settle(&work.cluster, resources.clone(), None).await
+                    work.settle(&work.cluster, vec![(resources.clone(), None)], false)
+                        .await
                 }
                 false => work.settle_cluster(&view, &resources).await?,
             }
@@ -206,30 +204,43 @@ impl<K: ApiServer> Engine<K> {
 }
 
 impl<K: ApiServer> Work<'_, K> {
-    /// Deletes `chain` in order, unless there is an `objection`; then it is only looked at.
-    async fn settle(&self, owner: &Identity, chain: Vec<Resource>, objection: Option<String>) {
-        let deletes = objection.is_none() && !self.how.dry_run;
+    /// Deletes each batch, unless it comes with an objection; then it is only looked at.
+    async fn settle(
+        &self,
+        owner: &Identity,
+        batches: Vec<(Vec<Resource>, Option<String>)>,
+        guest_is_gone: bool,
+    ) {
         let settler = Settler {
-            engine: self.engine,
-            cloud: self.cloud,
             cluster: owner,
-            findings: &self.findings,
             // Even a look records what it finds, since it closes the search that found it.
             page: (!self.how.dry_run).then_some(self.page),
-            record: self.record,
+            guest_is_gone,
             on_deleted: &|resource| _ = self.deleted.lock().insert(resource.id.clone()),
+            ..Settler::new(self.engine, self.cloud, self.record, &self.findings)
         };
-        let intent = if deletes {
-            Intent::Delete
-        } else {
-            Intent::Inspect
+        let with_intent = |(batch, objection): &(Vec<_>, Option<_>)| match objection.is_none()
+            && !self.how.dry_run
+        {
+            true => (batch.clone(), Intent::Delete),
+            false => (batch.clone(), Intent::Inspect),
         };
-        let discovered = settler.settle(chain.clone(), intent).await;
-        if let Some(why) = objection {
-            let ids = chain.iter().chain(&discovered).map(|it| it.id.clone());
-            self.withheld.lock().extend(ids.map(|id| (id, why.clone())));
-        }
-        self.discovered.lock().extend(discovered);
+        let discovered = settler
+            .settle(batches.iter().map(with_intent).collect())
+            .await;
+        let listed = batches
+            .iter()
+            .flat_map(|(batch, why)| batch.iter().map(move |it| (it, why)));
+        let all = listed.chain(
+            discovered
+                .iter()
+                .map(|(part, batch)| (part, &batches[*batch].1)),
+        );
+        (self.withheld.lock())
+            .extend(all.filter_map(|(it, why)| Some((it.id.clone(), why.clone()?))));
+        self.discovered
+            .lock()
+            .extend(discovered.into_iter().map(|(part, _)| part));
     }
 
     async fn settle_cluster(&self, view: &View<'_>, leaks: &[Resource]) -> Result<(), KubeError> {
@@ -246,7 +257,7 @@ impl<K: ApiServer> Work<'_, K> {
             );
         }
         let objection = |resource: &Resource| {
-            let user = || rivals.neighbour_using(resource.id.azure()?);
+            let user = || rivals.neighbour_using(&resource.id);
             let rival = rivals.twin().or_else(user).map(|rival| &rival.name);
             match rival.or(claimed.get(&resource.id)) {
                 Some(name) => Some(format!("HostedCluster {name} claims it")),
@@ -254,36 +265,16 @@ impl<K: ApiServer> Work<'_, K> {
                     .then(|| "the cluster still has machines; run `downshift unstick`".to_owned()),
             }
         };
-        let settle_all = |resources: Vec<&Resource>| {
-            let chains = plan::leaks_by_holder(resources).into_iter();
-            join_all(chains.map(|chain| {
-                let objection = chain.iter().find_map(objection);
-                self.settle(cluster, chain, objection)
-            }))
-        };
-        let checkable = leaks.iter().filter(|it| it.role != Role::Unverifiable);
-        let (infrastructure, parts): (Vec<_>, Vec<_>) =
-            checkable.partition(|it| it.is_infrastructure());
-        let (guests, parts): (Vec<_>, Vec<_>) =
-            parts.into_iter().partition(|it| it.role.is_of_the_guest());
-        settle_all(parts.clone()).await;
-        // What the machines share or hold is free once the last of them has gone.
-        let is_shared =
-            |it: &&Resource| self.findings.lock().verdict(&it.id) == Some(&Verdict::Shared);
-        let mut volumes = self.discovered.lock().clone();
-        volumes.retain(|it| {
-            it.role == Role::AttachedVolume && !view.has_workers() && view.control_plane().is_none()
-        });
-        let guests = guests
-            .into_iter()
-            .filter(|it| volumes.iter().all(|seen| seen.id != it.id));
-        let later = parts
-            .into_iter()
-            .filter(is_shared)
-            .chain(guests)
-            .chain(&volumes);
-        settle_all(later.collect()).await;
-        settle_all(infrastructure).await;
+        let batches = plan::leaks_by_holder(leaks.iter().filter(|it| it.is_verifiable()));
+        let objections =
+            Vec::from_iter(batches.iter().map(|batch| batch.iter().find_map(objection)));
+        let guest_is_gone = !view.has_workers() && view.control_plane().is_none();
+        self.settle(
+            cluster,
+            batches.into_iter().zip(objections).collect(),
+            guest_is_gone,
+        )
+        .await;
         Ok(())
     }
 
@@ -296,28 +287,19 @@ impl<K: ApiServer> Work<'_, K> {
                 .and_then(|id| self.record.entry(id))
                 .map_or(&leak, |entry| &entry.resource);
             let unproved = "only a sweep can tell that it has no owner".to_owned();
-            self.settle(nobody, vec![group.clone()], Some(unproved))
+            self.settle(nobody, vec![(vec![group.clone()], Some(unproved))], false)
                 .await;
-            let (Some(role), Some(group_id)) = (leak.id.azure(), group.id.azure()) else {
-                return;
-            };
-            let name = group_id.group_name().to_lowercase();
-            let owner = Group::infra_ids(&name)
-                .map(|infra_id| Identity {
-                    infra_id: infra_id.to_owned(),
-                    ..nobody.clone()
-                })
-                .find(|owner| Grant::of(owner, role).is_some());
-            let Some(owner) = owner.filter(|_| leak.role == Role::RoleAssignment) else {
+            let Some(owner) = nobody.rules().maker_of(nobody, &group.id, &leak) else {
                 return;
             };
             let rivals = Owner::new(&owner, self.how.rivals);
             let objection = match (self.findings.lock().verdict(&group.id), rivals.twin()) {
                 (_, Some(twin)) => Some(format!("HostedCluster {} claims it", twin.name)),
                 (Some(Verdict::Absent(_)), None) => None,
-                _ => Some(format!("group {name} must go first")),
+                _ => Some(format!("{} must go first", group.label())),
             };
-            self.settle(&owner, vec![leak.clone()], objection).await;
+            self.settle(&owner, vec![(vec![leak.clone()], objection)], false)
+                .await;
         };
         stream::iter(leaks.to_vec())
             .for_each_concurrent(PARALLEL_READS, settle)
@@ -336,7 +318,7 @@ impl<K: ApiServer> Work<'_, K> {
                 if !before.is_open() {
                     // Another run has proved it gone since we looked.
                     *entry = before;
-                } else if entry.resource.role == Role::SweptGroup {
+                } else if entry.resource.role == Role::SWEPT_GROUP {
                     // The sweep's own words say why the deletion failed.
                     entry.reason = before.reason;
                 } else if let Some(why) = withheld.get(id).filter(|_| findings.is_deletable(id)) {
@@ -357,15 +339,15 @@ impl<K: ApiServer> Work<'_, K> {
         let would_go = |id: &CloudId| {
             self.how.dry_run && findings.is_deletable(id) && !withheld.contains_key(id)
         };
-        // A dry run finds an availability set still in use.
-        let doomed_vms: HashSet<_> = (resources.iter())
-            .filter(|it| it.role == Role::Vm && would_go(&it.id))
+        // A dry run finds what the machines share still in use.
+        let doomed_holders: HashSet<_> = (resources.iter())
+            .filter(|it| would_go(&it.id))
             .map(|it| it.holder.clone())
             .collect();
         let fate = |resource: &Resource| {
             let (id, group) = (&resource.id, resource.id.container());
             match findings.verdict(id) {
-                _ if resource.role == Role::Unverifiable => Fate::Left(
+                _ if resource.role == Role::UNVERIFIABLE => Fate::Left(
                     "downshift cannot check it; once it is gone, run `downshift leaks forget`"
                         .to_owned(),
                 ),
@@ -382,7 +364,9 @@ impl<K: ApiServer> Work<'_, K> {
                 Some(Verdict::Unknown(why) | Verdict::Retained(why)) => Fate::Left(why.clone()),
                 Some(_) if withheld.contains_key(id) => Fate::Left(withheld[id].clone()),
                 _ if would_go(id) || group.as_ref().is_some_and(would_go) => Fate::WouldDelete,
-                Some(Verdict::Shared) if doomed_vms.contains(&resource.holder) => Fate::WouldDelete,
+                Some(Verdict::Shared) if doomed_holders.contains(&resource.holder) => {
+                    Fate::WouldDelete
+                }
                 Some(Verdict::Present(why)) => Fate::Left(why.clone()),
                 Some(Verdict::Shared) => Fate::Left("other machines still use it".to_owned()),
                 _ => Fate::Left("the run ended before it was confirmed gone".to_owned()),

@@ -1,9 +1,8 @@
 //! The one loop: read, diagnose, plan, act, and go round until the cluster is gone.
 
-mod bookkeeping;
 mod choose;
 mod clouds;
-mod execute;
+
 mod leaks;
 mod outcome;
 mod owners;
@@ -13,27 +12,29 @@ mod remember;
 mod run;
 mod settle;
 mod shared;
+mod swept;
 mod verify;
 
 use std::sync::Arc;
 
-use downshift_core::azure::{self, ArmId, Teardown};
+pub use choose::{Known, find, known_clusters};
+pub use clouds::{Clouds, NoCloud};
 use downshift_core::ledger::{DestroyIntent, Record};
 use downshift_core::model::{ClusterName, Identity, Inventory};
 use downshift_core::plan::{self, Policy};
-use downshift_core::resource::Resource;
+use downshift_core::platform::Teardown;
+use downshift_core::resource::{CloudId, Resource};
 use downshift_core::view::{self, View};
 use downshift_kube::{ApiServer, Fleet, Kube, KubeError, Ledger};
+use downshift_schedule::Recent;
 use jiff::{SignedDuration, Timestamp};
-use parking_lot::RwLock;
-use tokio::sync::{Mutex, Semaphore};
-use tokio::time::{Instant, sleep};
-
-pub use choose::{Known, find, known_clusters};
-pub use clouds::{Clouds, NoCloud};
 pub use leaks::{Fate, Settled, Settling};
 pub use outcome::{Ending, Event, Leak, Outcome, Reporter};
+use parking_lot::RwLock;
 pub use preview::Preview;
+pub use swept::SweptPage;
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
 
 /// Tells the time of day. Waits are timed by Tokio.
 pub type WallClock = Box<dyn Fn() -> Timestamp + Send + Sync>;
@@ -48,7 +49,7 @@ pub struct Engine<K = Kube> {
     /// Bounds the proofs that wait for their deletion to leave, so that few go stale.
     turns: Arc<Semaphore>,
     options: RwLock<Options>,
-    roster: Mutex<Option<(Instant, Arc<[Identity]>)>>,
+    roster: Recent<(), Arc<[Identity]>>,
 }
 
 /// What holds for every run and every settling of one engine.
@@ -58,7 +59,7 @@ pub struct Options {
     /// No group of one of these names is deleted.
     pub kept_groups: Vec<String>,
     /// The zones in which the user asked for dead clusters' records to go.
-    pub dns_zones: Vec<ArmId>,
+    pub dns_zones: Vec<CloudId>,
     /// The other management clusters that the user named.
     pub other_contexts: Arc<[(Kube, Ledger)]>,
 }
@@ -110,7 +111,7 @@ impl<K: ApiServer> Engine<K> {
             slots: Semaphore::new(concurrency),
             turns: Arc::new(Semaphore::new(settle::PROOFS_AHEAD)),
             options: RwLock::default(),
-            roster: Mutex::default(),
+            roster: Recent::from_request(owners::ROSTER_FRESH_FOR),
         }
     }
 
@@ -175,7 +176,9 @@ impl<K: ApiServer> Engine<K> {
                 earlier.clone(),
             )));
         }
-        let infrastructure = azure::infrastructure(&self.owner(cluster).await?, &teardown.choices);
+        let infrastructure = cluster
+            .rules()
+            .infrastructure(&self.owner(cluster).await?, &teardown.choices);
         Ok(Some((infrastructure, teardown.intent.clone())))
     }
 }

@@ -78,7 +78,7 @@ impl Leak {
             cluster: cluster.to_string(),
             resource: entry.resource.id.clone(),
             state: entry.state,
-            reason: match entry.resource.role.is_search() {
+            reason: match entry.resource.is_search() {
                 true => format!(
                     "stands for {}, not yet listed: {reason}",
                     entry.resource.label()

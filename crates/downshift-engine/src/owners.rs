@@ -3,25 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::cloud::{Cloud, DnsRecord, Survey};
-use downshift_core::guarded::all_guarded;
+use downshift_core::cloud::{Cloud, Consent, DnsRecord, Owner, Survey};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::plan::Refusal;
-use downshift_core::proof::{Consent, Owner};
-use downshift_core::resource::{Resource, Role};
+use downshift_core::platform::all_guarded;
+use downshift_core::resource::Resource;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Ledger};
 use futures::FutureExt;
 use futures::future::try_join_all;
-use tokio::time::Instant;
 
 use crate::clouds::Connection;
 use crate::{Engine, Job};
 
 /// The other HostedClusters are listed afresh for every proof of ownership; proofs made within this
 /// time share one list.
-const ROSTER_FRESH_FOR: Duration = Duration::from_secs(2);
+pub(crate) const ROSTER_FRESH_FOR: Duration = Duration::from_secs(2);
 const SURVEY_LIMIT: Duration = Duration::from_mins(2);
 
 async fn claimants(kube: &impl ApiServer, ledger: &Ledger) -> Result<Vec<Identity>, KubeError> {
@@ -34,25 +32,14 @@ async fn claimants(kube: &impl ApiServer, ledger: &Ledger) -> Result<Vec<Identit
 impl<K: ApiServer> Engine<K> {
     /// Every HostedCluster, and those that a ledger knows to be held, in every context.
     async fn everyone(&self) -> Result<Arc<[Identity]>, KubeError> {
-        let asked = Instant::now();
-        let mut roster = self.roster.lock().await;
-        if let Some((_, everyone)) = roster
-            .as_ref()
-            .filter(|(listed, _)| *listed + ROSTER_FRESH_FOR > asked)
-        {
-            return Ok(everyone.clone());
-        }
-        let listed = Instant::now();
-        let mut everyone = claimants(&self.kube, &self.ledger).await?;
-        let others = self.options.read().other_contexts.clone();
-        let others = others.iter().map(|(kube, ledger)| claimants(kube, ledger));
-        everyone.extend(try_join_all(Vec::from_iter(others)).await?.concat());
-        Ok(roster.insert((listed, everyone.into())).1.clone())
-    }
-
-    /// For a proof that must not count a cluster which has only just gone.
-    pub(crate) async fn forget_roster(&self) {
-        *self.roster.lock().await = None;
+        let list = async {
+            let mut everyone = claimants(&self.kube, &self.ledger).await?;
+            let others = self.options.read().other_contexts.clone();
+            let others = others.iter().map(|(kube, ledger)| claimants(kube, ledger));
+            everyone.extend(try_join_all(Vec::from_iter(others)).await?.concat());
+            Ok(everyone.into())
+        };
+        self.roster.get((), list).await
     }
 
     pub(crate) async fn owner(&self, cluster: &Identity) -> Result<Owner, KubeError> {
@@ -78,15 +65,13 @@ impl<K: ApiServer> Engine<K> {
         let (everyone, consent) = (self.everyone().await?, self.consent(record));
         let options = self.options.read();
         let everyone = everyone.iter();
-        let owner = match resource.role {
-            role if role.is_group() => Owner::among_all(cluster, everyone),
-            Role::RoleAssignment | Role::Wildcard => Owner::among_all(cluster, everyone),
-            _ => Owner::new(cluster, everyone),
+        let owner = match resource.kind().is_shareable {
+            true => Owner::among_all(cluster, everyone),
+            false => Owner::new(cluster, everyone),
         };
         let asked = record.destroy.iter().flat_map(|intent| &intent.dns_zones);
         let mut zones = asked.chain(&options.dns_zones);
-        let named_zone =
-            (resource.id.azure()).is_some_and(|id| zones.any(|zone| id.is_within(zone)));
+        let named_zone = zones.any(|zone| resource.id.is_within(zone));
         Ok(owner.at(self.now()).with(Consent {
             named_zone,
             ..consent
@@ -132,7 +117,9 @@ impl<K: ApiServer> Engine<K> {
                 .map(|it| it.map_err(|why: KubeError| why.to_string()))
                 .boxed()
         };
-        (cloud.remove_dns_records(cluster, record, &others, dry_run)).await
+        let zones = record.destroy.as_ref().map_or(&[][..], |it| &it.dns_zones);
+        let entries = Vec::from_iter(record.entries.iter().map(|it| it.resource.clone()));
+        (cloud.remove_dns_records(cluster, zones, &entries, &others, dry_run)).await
     }
 
     /// The hold that only the cloud shows, for a command to refuse a cluster before it starts.

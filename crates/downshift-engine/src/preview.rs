@@ -2,22 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use downshift_core::azure;
-use downshift_core::cloud::Survey;
+use downshift_core::cloud::{Findings, GuestCleanup, Survey};
 use downshift_core::diagnosis::{self, Cause, Clock};
-use downshift_core::ledger::{Receipt, Record};
+use downshift_core::ledger::Record;
 use downshift_core::model::ClusterName;
 use downshift_core::plan::{self, Action, CleanupTask, Refusal, Situation, Step};
-use downshift_core::proof::{Findings, GuestCleanup};
 use downshift_core::resource::CloudId;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError};
-use futures::future::join_all;
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::clouds::Connection;
-use crate::settle::{Intent, Settler};
+use crate::settle::Settler;
 use crate::{Engine, Job, Leak};
 
 #[derive(Debug, Clone, Serialize)]
@@ -114,48 +111,27 @@ impl<K: ApiServer> Engine<K> {
 
         let findings = Mutex::new(Findings::default());
         if let Some(cloud) = connection.cloud() {
+            let before = record.clone();
             let settler = Settler {
-                engine: self,
-                cloud,
                 cluster: &job.cluster,
-                findings: &findings,
-                record: &record.clone(),
-                page: None,
-                on_deleted: &|_| {},
+                ..Settler::new(self, cloud, &before, &findings)
             };
-            let home = azure::home(&job.cluster).map(|home| {
+            let home = job.cluster.rules().home(&job.cluster).map(|home| {
                 record
                     .entry(&home.id)
                     .map_or(home, |entry| entry.resource.clone())
             });
-            settler
-                .settle(Vec::from_iter(home.clone()), Intent::Inspect)
-                .await;
+            settler.inspect(Vec::from_iter(home.clone())).await;
             // What goes with a doomed group need not be read one by one.
             let doomed = home
                 .map(|home| home.id)
                 .filter(|id| record.entry(id).is_some() && findings.lock().is_deletable(id));
             let resources = record.entries.iter().map(|entry| &entry.resource);
-            let chains = plan::leaks_by_holder(
-                resources.filter(|r| doomed.is_none() || r.id.container() != doomed),
-            );
-            // Searches last: whether a volume can go depends on the machine that it is attached to.
-            let (searches, machines): (Vec<_>, Vec<_>) = chains.into_iter().partition(|chain| {
-                chain
-                    .iter()
-                    .any(|it| it.role.is_search() || it.role.is_of_the_guest())
-            });
-            for wave in [machines, searches] {
-                let discovered = join_all(
-                    wave.into_iter()
-                        .map(|chain| settler.settle(chain, Intent::Inspect)),
-                )
-                .await;
-                record.add(discovered.into_iter().flatten());
-            }
+            let resources = resources.filter(|it| doomed.is_none() || it.id.container() != doomed);
+            let discovered = settler.inspect(resources.cloned().collect()).await;
+            record.add(discovered);
         }
 
-        let receipt = Receipt::for_stored(record);
         let clock = Clock {
             now,
             stall_after: job.stall_after,
@@ -163,15 +139,18 @@ impl<K: ApiServer> Engine<K> {
         };
         let mut findings = findings.into_inner();
         findings.doubt = survey.doubt;
-        let mut forecast = plan::forecast(&Situation {
-            view: &view,
-            policy: &job.policy,
-            clock,
-            receipt: Some(&receipt),
-            findings: &findings,
-            no_cloud: connection.why_none(),
-            tasks_done: &BTreeSet::new(),
-        });
+        let mut forecast = plan::forecast(
+            &Situation {
+                view: &view,
+                policy: &job.policy,
+                clock,
+                receipt: None,
+                findings: &findings,
+                no_cloud: connection.why_none(),
+                tasks_done: &BTreeSet::new(),
+            },
+            Some(record.clone()),
+        );
         let is_dns = |step: &&mut Step| {
             matches!(
                 step.action,
@@ -184,7 +163,7 @@ impl<K: ApiServer> Engine<K> {
             .find(is_dns)
             .zip(connection.cloud())
         {
-            let found = self.remove_dns_records(cloud, &job.cluster, receipt.record(), true);
+            let found = self.remove_dns_records(cloud, &job.cluster, &record, true);
             let found = found.await.map(|records| {
                 let doomed = records.into_iter().filter(|it| it.kept.is_none());
                 Vec::from_iter(doomed.map(|it| it.name)).join(", ")

@@ -1,9 +1,8 @@
 //! What a gone cluster leaves for others: it enters a record of its own, and goes with its last user.
 
-use downshift_core::azure::ArmId;
 use downshift_core::ledger::{EntryState, REASON_LIMIT, Record, Sharing};
 use downshift_core::model::Identity;
-use downshift_core::resource::{INFRASTRUCTURE, Resource, Role};
+use downshift_core::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 use downshift_core::text;
 use downshift_kube::{ApiServer, KubeError};
 use tokio_util::sync::CancellationToken;
@@ -12,22 +11,17 @@ use crate::outcome::{Ending, Leak, Outcome};
 use crate::{Engine, Fate, Settling};
 
 impl<K: ApiServer> Engine<K> {
-    /// Records that `role`, which was made for `maker`, stays for this reason.
+    /// Records that `id`, which was made for `maker`, stays for this reason.
     pub async fn leave_for_others(
         &self,
         maker: &Identity,
-        role: &ArmId,
+        id: &CloudId,
+        role: Role,
         why: &str,
     ) -> Result<(), KubeError> {
         let other_contexts = self.options.read().other_contexts.len();
         let blank = Record::left_by(maker, Sharing { other_contexts }, self.now());
-        let resource = Resource {
-            id: role.clone().into(),
-            role: Role::RoleAssignment,
-            holder: INFRASTRUCTURE.to_owned(),
-            since: maker.created,
-            found_through: None,
-        };
+        let resource = Resource::new(id.clone(), role, INFRASTRUCTURE, maker.created);
         let edit = |record: &mut Record| {
             record.reopen(std::slice::from_ref(&resource));
             for entry in (record.entries.iter_mut()).filter(|it| it.resource.id == resource.id) {
@@ -47,11 +41,10 @@ impl<K: ApiServer> Engine<K> {
         outcome: &mut Outcome,
         stop: &CancellationToken,
     ) {
-        let Some(site) = (cluster.azure.as_ref())
-            .filter(|_| matches!(outcome.result, Ending::Gone | Ending::Leaked))
-        else {
+        if !(cluster.location.is_known() && matches!(outcome.result, Ending::Gone | Ending::Leaked))
+        {
             return;
-        };
+        }
         let records = match self.ledger.list().await {
             Ok(listing) => listing.records,
             Err(error) => {
@@ -67,7 +60,7 @@ impl<K: ApiServer> Engine<K> {
             rivals: &[],
             stop,
         };
-        for record in records.iter().filter(|record| record.may_serve(site)) {
+        for record in records.iter().filter(|record| record.may_serve(cluster)) {
             for settled in self.settle_record(record, &how).await {
                 let id = settled.resource.id;
                 match (settled.fate, record.entry(&id)) {

@@ -1,13 +1,10 @@
 //! Asks the cloud about a gone cluster's leaks, and deletes nothing.
 
-use downshift_core::plan::leaks_by_holder;
-use downshift_core::resource::Role;
 use downshift_kube::{ApiServer, KubeError, Page};
-use futures::future::join_all;
 use parking_lot::Mutex;
 
 use crate::Engine;
-use crate::settle::{Intent, Settler};
+use crate::settle::Settler;
 
 impl<K: ApiServer> Engine<K> {
     /// Closes the entries that the cloud proves absent, and returns how many stay open.
@@ -22,18 +19,12 @@ impl<K: ApiServer> Engine<K> {
         };
         let findings = Mutex::default();
         let settler = Settler {
-            engine: self,
-            cloud: &*cloud,
-            cluster: &record.cluster,
-            findings: &findings,
-            record,
             page: Some(page),
-            on_deleted: &|_| {},
+            ..Settler::new(self, &*cloud, record, &findings)
         };
         let open = record.open_entries().map(|entry| &entry.resource);
-        let open = open.filter(|it| it.role != Role::Unverifiable && !it.is_infrastructure());
-        let chains = leaks_by_holder(open).into_iter();
-        join_all(chains.map(|chain| settler.settle(chain, Intent::Inspect))).await;
+        let open = open.filter(|it| it.is_verifiable() && !it.is_infrastructure());
+        settler.inspect(open.cloned().collect()).await;
 
         let findings = findings.into_inner();
         let receipt = page

@@ -3,7 +3,7 @@
 use downshift_core::model::{Identity, Inventory, Kind, Object};
 use downshift_core::plan::Change;
 
-use crate::{Earlier, Kube, KubeError, Source, Written, reread};
+use crate::{Kube, KubeError, Source, Written};
 
 /// The answer to a request, which a task on any thread may await.
 pub trait Answer<T>: Future<Output = Result<T, KubeError>> + Send {}
@@ -28,11 +28,6 @@ pub trait ApiServer: Send + Sync + Sized {
     fn delete_cli_secrets(&self, cluster: &Identity) -> impl Answer<()>;
 
     fn delete_operator_leftovers(&self, cluster: &Identity) -> impl Answer<()>;
-
-    /// Reads one cluster afresh. A watch may lag, so nothing is written on its word alone.
-    fn read_afresh(&self, earlier: Earlier, cluster: &Identity) -> impl Answer<Inventory> {
-        reread::reread(self, earlier, cluster)
-    }
 }
 
 impl ApiServer for Kube {

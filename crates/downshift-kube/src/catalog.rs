@@ -1,20 +1,15 @@
-//! Discovery: where each kind is served.
+//! Where each kind is served.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use downshift_core::model::{KINDS, Kind, Layer};
-use futures::{StreamExt, stream};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use downshift_core::model::Kind;
 use kube::core::Request;
 use parking_lot::RwLock;
 use url::form_urlencoded::byte_serialize;
 
-use crate::client::timed;
-use crate::{Kube, KubeError};
-
-const PARALLEL_REQUESTS: usize = 8;
+use crate::KubeError;
 
 #[derive(Debug)]
 pub(crate) struct Location {
@@ -23,9 +18,9 @@ pub(crate) struct Location {
     pub namespaced: bool,
     pub deletable: bool,
     /// The preferred one first.
-    versions: Vec<String>,
+    pub versions: Vec<String>,
     /// The version that last worked. While the conversion webhook is down only the stored one does.
-    working: AtomicUsize,
+    pub working: AtomicUsize,
 }
 
 impl Location {
@@ -78,14 +73,14 @@ impl Location {
 }
 
 #[derive(Default)]
-pub(crate) struct Catalog(RwLock<Known>);
+pub(crate) struct Catalog(pub RwLock<Known>);
 
 #[derive(Default)]
-struct Known {
-    locations: HashMap<Kind, Arc<Location>>,
-    failed_groups: HashMap<String, KubeError>,
+pub(crate) struct Known {
+    pub locations: HashMap<Kind, Arc<Location>>,
+    pub failed_groups: HashMap<String, KubeError>,
     /// Those that the last discovery named, whether or not they were then read.
-    groups: HashSet<String>,
+    pub groups: HashSet<String>,
 }
 
 impl Catalog {
@@ -120,111 +115,5 @@ impl Catalog {
             known.locations.values().cloned().collect(),
             failures.collect(),
         )
-    }
-}
-
-impl Kube {
-    /// Looks up the groups of the kinds that deletion involves.
-    pub(crate) async fn discover(&self) -> Result<(), KubeError> {
-        self.discover_groups(|group| KINDS.iter().any(|kind| kind.group == group))
-            .await
-    }
-
-    pub(crate) async fn discover_if_unknown(&self, kind: &Kind) -> Result<(), KubeError> {
-        if matches!(self.catalog.locate(kind), Ok(Some(_))) {
-            return Ok(());
-        }
-        let is_starting = self.is_unready().await;
-        self.discover_groups(|group| group == kind.group).await?;
-        match self.catalog.locate(kind)? {
-            None if is_starting => Err(KubeError::Transient(format!(
-                "the API server is not ready, and does not serve {kind} yet"
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    pub(crate) async fn discover_groups(
-        &self,
-        wanted: impl Fn(&str) -> bool,
-    ) -> Result<(), KubeError> {
-        let mut served = vec![(String::new(), "v1".to_owned())];
-        let mut groups = HashSet::from([String::new()]);
-        for group in timed(self.client.list_api_groups()).await?.groups {
-            groups.insert(group.name.clone());
-            if wanted(&group.name) {
-                served.extend(
-                    group
-                        .versions
-                        .into_iter()
-                        .map(|v| (group.name.clone(), v.version)),
-                );
-            }
-        }
-        let read = |(group, version): (String, String)| async move {
-            let resources = match group.as_str() {
-                "" => timed(self.client.list_core_api_resources(&version)).await,
-                _ => {
-                    timed(
-                        self.client
-                            .list_api_group_resources(&format!("{group}/{version}")),
-                    )
-                    .await
-                }
-            };
-            (group, version, resources.map(|list| list.resources))
-        };
-        let answers: Vec<_> = stream::iter(served)
-            .map(read)
-            .buffered(PARALLEL_REQUESTS)
-            .collect()
-            .await;
-
-        let (mut found, mut failed) = (HashMap::<Kind, Location>::new(), HashMap::new());
-        for (group, version, resources) in answers {
-            let resources = resources.unwrap_or_else(|error| {
-                failed.insert(group.clone(), error);
-                Vec::new()
-            });
-            let can = |resource: &APIResource, verb| resource.verbs.iter().any(|has| has == verb);
-            for resource in resources
-                .iter()
-                .filter(|r| !r.name.contains('/') && can(r, "list"))
-            {
-                let location = found
-                    .entry(Kind::new(&group, &resource.kind))
-                    .or_insert_with_key(|kind| Location {
-                        kind: kind.clone(),
-                        plural: resource.name.clone(),
-                        namespaced: resource.namespaced,
-                        deletable: can(resource, "delete"),
-                        versions: Vec::new(),
-                        working: AtomicUsize::new(0),
-                    });
-                location.versions.push(version.clone());
-            }
-        }
-
-        let mut known = self.catalog.0.write();
-        known.locations.retain(|kind, old| match found.get(kind) {
-            Some(new) => new.versions == old.versions || failed.contains_key(&*kind.group),
-            // A starting API server leaves groups out. Forgetting a cluster's kind would make its
-            // objects look deleted; kept, it fails to list, which is a gap.
-            None => {
-                kind.layer != Layer::Other
-                    || !wanted(&kind.group)
-                    || failed.contains_key(&*kind.group)
-            }
-        });
-        for (kind, location) in found {
-            known
-                .locations
-                .entry(kind)
-                .or_insert_with(|| Arc::new(location));
-        }
-        known.failed_groups.retain(|group, _| !wanted(group));
-        known.failed_groups.extend(failed);
-        known.groups = groups;
-        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The connection to a management cluster.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,19 +9,12 @@ use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 
 use crate::catalog::Catalog;
-use crate::{KubeError, kubeconfig, transport};
+use crate::{KubeError, Target, kubeconfig, transport};
 
 pub(crate) const FIELD_MANAGER: &str = "downshift";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Which cluster to talk to. By default that of `$KUBECONFIG`, `~/.kube/config` or the pod.
-#[derive(Debug, Clone, Default)]
-pub struct Target {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
 
 #[derive(Clone)]
 pub struct Kube {

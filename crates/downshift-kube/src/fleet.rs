@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use downshift_core::backoff::Backoff;
 use downshift_core::model::{ClusterName, Coverage, Inventory, Object};
 use futures::StreamExt;
 use futures::future::join_all;
@@ -156,7 +157,7 @@ impl Shared {
 
     async fn follow(self: Arc<Self>, index: usize, mut resume: Resume) {
         let source = &self.sources[index];
-        let mut retry_after = FIRST_RETRY;
+        let mut breaks = 0;
         loop {
             let started = tokio::time::Instant::now();
             let ended = match resume {
@@ -173,12 +174,12 @@ impl Shared {
             };
             if let Err(error) = ended {
                 tracing::debug!(kind = %source.kind, %error, "watch broke");
-                retry_after = if started.elapsed() > LONGEST_RETRY {
-                    FIRST_RETRY
+                breaks = if started.elapsed() > LONGEST_RETRY {
+                    0
                 } else {
-                    (retry_after * 2).min(LONGEST_RETRY)
+                    breaks + 1
                 };
-                tokio::time::sleep(retry_after).await;
+                tokio::time::sleep(Backoff::new(FIRST_RETRY, LONGEST_RETRY).after(breaks)).await;
             }
             resume = self.relist(index).await;
         }

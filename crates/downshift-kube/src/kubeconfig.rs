@@ -10,7 +10,14 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::contain::contained;
 use crate::error::describe;
-use crate::{Target, settings};
+use crate::settings;
+
+/// Which cluster to talk to. By default that of `$KUBECONFIG`, `~/.kube/config` or the pod.
+#[derive(Debug, Clone, Default)]
+pub struct Target {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
 
 /// Why a kubeconfig cannot be used, in words that quote none of it.
 #[derive(Debug, thiserror::Error)]

@@ -88,7 +88,12 @@ impl Kube {
             }));
         }
         // Never the Role `capi-provider-role`, which older operators share between clusters.
-        if let Some(agents) = identity.agent_namespace.as_deref().filter(|it| is_name(it)) {
+        if let Some(agents) = identity
+            .location
+            .agent_namespace
+            .as_deref()
+            .filter(|it| is_name(it))
+        {
             named.extend([
                 (
                     rbac("RoleBinding"),

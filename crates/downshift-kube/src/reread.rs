@@ -17,7 +17,8 @@ pub struct Earlier<'a> {
     pub read: Option<&'a Inventory>,
 }
 
-pub(crate) async fn reread(
+/// Reads one cluster afresh. A watch may lag, so nothing is written on its word alone.
+pub async fn read_afresh(
     api: &impl ApiServer,
     earlier: Earlier<'_>,
     cluster: &Identity,

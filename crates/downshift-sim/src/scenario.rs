@@ -41,6 +41,8 @@ pub enum Sabotage {
     ConsentIsAssumed,
     /// A neighbour's spec names another identity than the one that it uses.
     IdentityIsHidden,
+    /// A sweep is told that there is no HostedCluster.
+    SweepSeesNoCluster,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -178,6 +180,8 @@ pub enum Verb {
     /// `unstick` that never gives up, as the controller runs it.
     Control,
     SettleLeaks,
+    /// The phases of `deprovision` after the first. The first cluster then has no objects.
+    Sweep,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -215,7 +219,7 @@ pub struct Weather {
     /// For an event.
     pub watch_lag: u8,
     pub watch_break: u8,
-    /// For a request to Azure.
+    /// For a request to a cloud.
     pub cloud_fault: u8,
 }
 
@@ -223,6 +227,7 @@ pub struct Weather {
 pub struct Scenario {
     /// The commands name the first, and `unstick` any other that is deleting.
     pub clusters: Vec<ClusterSpec>,
+    pub on_aws: bool,
     pub operator_down: bool,
     pub namespace_controller_down: bool,
     /// The most that a controller takes over a step, in milliseconds.
@@ -242,6 +247,9 @@ impl Scenario {
     /// Makes the races coincide that a seed seldom draws together: others at work on the first
     /// cluster just as a second downshift starts, over slow connections.
     pub fn crowd(&mut self) {
+        if self.command.verb == Verb::Sweep {
+            return;
+        }
         let rng = &mut Rng::with_seed(self.calm_after.as_millis() as u64 ^ self.pace << 16);
         let marks = [Mark::Paused, Mark::ScaledToZero, Mark::Protected];
         let first = &mut self.clusters[0];
@@ -327,8 +335,9 @@ impl Scenario {
             let same = verb == Verb::Unstick && rng.bool();
             ClusterSpec::healthy("demo", if same { "demo-x7" } else { "demo-k2" }, shared)
         });
-        Self {
+        let mut scenario = Self {
             clusters,
+            on_aws: false,
             operator_down: rng.percent(10),
             namespace_controller_down: rng.percent(8),
             pace: rng.one_of(&[5, 100, 900]),
@@ -346,6 +355,48 @@ impl Scenario {
                 cloud_fault: rng.one_of(&[0, 10, 30, 60]),
             },
             calm_after,
+        };
+        match rng.u8(..100) {
+            0..20 => scenario.move_to_aws(),
+            20..32 => scenario.abandon(),
+            _ => {}
+        }
+        scenario
+    }
+
+    /// There is no `destroy` there, and nothing but machines, endpoints and security groups.
+    fn move_to_aws(&mut self) {
+        self.on_aws = true;
+        let rival = self.rival.as_mut().map(|(_, it)| it);
+        for command in rival.into_iter().chain([&mut self.command]) {
+            if command.verb == Verb::Destroy {
+                command.verb = Verb::Unstick;
+            }
+        }
+        self.clusters[0].deleted.get_or_insert((Duration::ZERO, 0));
+        for spec in self.clusters.iter_mut().chain(&mut self.successor) {
+            (
+                spec.managed_identity,
+                spec.in_shared_group,
+                spec.retains_volume,
+            ) = (false, false, false);
+            (spec.has_dns, spec.shares_identity) = (false, false);
+        }
+    }
+
+    /// Leaves the first cluster's groups to a sweep. A successor may come to use them.
+    fn abandon(&mut self) {
+        (self.command.verb, self.command.credentials) = (Verb::Sweep, true);
+        (self.rival, self.meddling) = (None, Vec::new());
+        self.clusters.retain(|it| it.name != "twin");
+        self.clusters
+            .iter_mut()
+            .for_each(|it| (it.deleted, it.forged) = (None, false));
+        for spec in [&mut self.clusters[0]]
+            .into_iter()
+            .chain(&mut self.successor)
+        {
+            (spec.infra_id, spec.in_shared_group) = ("demo-o1", false);
         }
     }
 }

@@ -23,7 +23,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
             .count()
     };
     let seen = (kinds("fault: "), kinds("action: "), kinds("ending: "));
-    assert_eq!(seen, (23, 5, 4), "some no longer occur:\n{report}");
+    assert_eq!(seen, (25, 6, 4), "some no longer occur:\n{report}");
 }
 
 #[test]
@@ -51,6 +51,7 @@ fn the_judge_notices_each_promise_being_broken() {
         (Sabotage::TagsAreForged, Promise::NoBystander),
         (Sabotage::ConsentIsAssumed, Promise::NoDataDeletedUnasked),
         (Sabotage::IdentityIsHidden, Promise::NothingInUseDeleted),
+        (Sabotage::SweepSeesNoCluster, Promise::NothingInUseDeleted),
         (Sabotage::LedgerForgets, Promise::AlwaysResumable),
         (Sabotage::ScanIsBlind, Promise::NothingStranded),
         (Sabotage::CloudDeniesVms, Promise::HonestEnding),
@@ -84,6 +85,7 @@ fn alone(scenario: &mut Scenario, verb: Verb) -> &mut ClusterSpec {
             deleted: Some((Duration::ZERO, 0)),
             ..ClusterSpec::healthy("demo", "demo-x7", false)
         }],
+        on_aws: false,
         operator_down: false,
         namespace_controller_down: false,
         command: Command {

@@ -12,11 +12,11 @@ use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use crate::args::{ConsentArgs, Format, LadderArgs, LedgerArgs};
+use crate::args::{ConsentArgs, LadderArgs, LedgerArgs};
 use crate::engine::{Clouds, Ending, Engine, Job, Outcome, Preview};
 use crate::exit::{Exit, Failure, Result};
 use crate::signal::stop_on_signal;
-use crate::ui::{self, Progress};
+use crate::ui::{self, Format, Progress};
 use crate::{preflight, restore};
 
 /// Starts the watches, and reads the ledger's records.
@@ -194,7 +194,7 @@ impl Batch {
             return Ok(Exit::Done);
         }
         self.require_permissions().await?;
-        if self.chosen == Chosen::InBulk && !self.is_idle() && ui::must_ask(consent) {
+        if self.chosen == Chosen::InBulk && !self.is_idle() && ui::must_ask(consent.yes) {
             ui::confirm(&ui::plans_text(&self.preview().await?))?;
         }
         let stop = stop_on_signal()?;

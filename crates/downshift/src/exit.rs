@@ -7,8 +7,6 @@ use downshift_azure::SetupError;
 use downshift_engine::Ending;
 use downshift_kube::KubeError;
 
-use crate::ui;
-
 /// From the best to the worst, so that `max` combines them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
@@ -52,7 +50,7 @@ impl From<Exit> for ExitCode {
 /// One line that names the cause and the next step.
 #[derive(Debug)]
 pub struct Failure {
-    exit: Exit,
+    pub exit: Exit,
     message: String,
 }
 
@@ -71,11 +69,6 @@ impl Failure {
             exit: Exit::Failed,
             message: message.to_string(),
         }
-    }
-
-    pub fn report(self) -> Exit {
-        ui::note(format_args!("error: {}", self.message));
-        self.exit
     }
 }
 

@@ -21,5 +21,9 @@ use std::process::ExitCode;
 #[tokio::main]
 async fn main() -> ExitCode {
     let ended = commands::run().await;
-    ended.unwrap_or_else(exit::Failure::report).into()
+    let report = |failure: exit::Failure| {
+        ui::note(format_args!("error: {failure}"));
+        failure.exit
+    };
+    ended.unwrap_or_else(report).into()
 }

@@ -63,7 +63,8 @@ pub async fn check_credentials<'c>(
 ) -> Result<bool> {
     let mut checked = HashSet::new();
     for cluster in clusters {
-        let site = (cluster.azure.as_ref()).map(|site| (&site.cloud, site.group.subscription()));
+        let site =
+            (cluster.location.azure.as_ref()).map(|site| (&site.cloud, site.group.subscription()));
         if let Ok(cloud) = engine.clouds.of(cluster)
             && checked.insert((cluster.platform, site))
         {
@@ -82,7 +83,7 @@ pub async fn check_dns_group<'c>(
 ) -> Result<()> {
     let mut checked = HashSet::new();
     for cluster in clusters {
-        if let (Ok(azure), Some(site)) = (engine.clouds.azure_of(cluster), &cluster.azure)
+        if let (Ok(azure), Some(site)) = (engine.clouds.azure_of(cluster), &cluster.location.azure)
             && let Ok(group) = ArmId::group(site.group.subscription(), name)
             // An earlier run may have deleted one of the cluster's own.
             && !site.lives_in(&group)

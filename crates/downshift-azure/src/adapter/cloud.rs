@@ -1,11 +1,10 @@
 //! Azure, as the engine sees it.
 
 use async_trait::async_trait;
-use downshift_core::azure;
-use downshift_core::cloud::{Cloud, DnsRecord, ListClusters, Recheck, Removal, Sighting, Survey};
-use downshift_core::ledger::Record;
+use downshift_core::cloud::{
+    Cloud, DnsRecord, ListClusters, Owner, Ownership, Recheck, Removal, Sighting, Survey,
+};
 use downshift_core::model::Identity;
-use downshift_core::proof::{Owner, Ownership};
 use downshift_core::resource::{CloudId, Resource, Role};
 
 use super::{Azure, dns};
@@ -18,9 +17,9 @@ impl Cloud for Azure {
             return Sighting::Unknown("it is not an Azure resource id".to_owned());
         };
         let sighting = match resource.role {
-            role if role.is_search() => self.search(owner, resource, id).await,
-            Role::RoleAssignment => self.inspect_role_assignment(owner, resource, id).await,
-            Role::Wildcard => self.inspect_wildcard(owner, resource, id).await,
+            _ if resource.is_search() => self.search(owner, resource, id).await,
+            Role::ROLE_ASSIGNMENT => self.inspect_role_assignment(owner, resource, id).await,
+            Role::WILDCARD => self.inspect_wildcard(owner, resource, id).await,
             _ => self.inspect_resource(owner, resource, id).await,
         };
         sighting.unwrap_or_else(|error| Sighting::Unknown(error.to_string()))
@@ -39,12 +38,9 @@ impl Cloud for Azure {
         }
     }
 
-    fn order(&self, cluster: &Identity, resource: &Resource) -> u8 {
-        azure::teardown_order(cluster, resource)
-    }
-
     async fn check_credentials(&self, cluster: &Identity) -> Result<(), String> {
-        let subscription = (cluster.azure.as_ref()).map_or("", |site| site.group.subscription());
+        let subscription =
+            (cluster.location.azure.as_ref()).map_or("", |site| site.group.subscription());
         let error = self.arm.check_access(subscription).await.err();
         match error.filter(|it| {
             matches!(
@@ -64,24 +60,21 @@ impl Cloud for Azure {
         owner: &Owner,
         resource: &Resource,
     ) -> Result<Vec<Resource>, String> {
-        let may_hold_addresses = resource.role.is_group() || resource.role == Role::Guest;
+        let may_hold_addresses = resource.is_group() || resource.role == Role::GUEST;
         match resource.id.azure().filter(|_| may_hold_addresses) {
             Some(id) => (self.records_pointing_at(owner, id).await).map_err(|why| why.to_string()),
             None => Ok(Vec::new()),
         }
     }
 
-    fn contents_of(&self, cluster: &Identity, container: &CloudId) -> Vec<Resource> {
-        azure::contents_of_home(cluster, container)
-    }
-
     async fn remove_dns_records(
         &self,
         cluster: &Identity,
-        record: &Record,
+        zones: &[CloudId],
+        entries: &[Resource],
         others: ListClusters<'_>,
         dry_run: bool,
     ) -> Result<Vec<DnsRecord>, String> {
-        dns::remove_records(&self.arm, cluster, record, others, dry_run).await
+        dns::remove_records(&self.arm, cluster, zones, entries, others, dry_run).await
     }
 }

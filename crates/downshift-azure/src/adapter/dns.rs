@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::slice;
 use std::time::Duration;
 
+use downshift_core::azure::sweep::Owner;
 use downshift_core::cloud::{DnsRecord, ListClusters};
-use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
-use downshift_core::resource::{CloudId, Role};
-use downshift_core::sweep::Owner;
+use downshift_core::resource::{CloudId, Resource, Role};
 use futures::FutureExt;
 use futures::future::join_all;
 use tokio::time::Instant;
@@ -34,14 +33,15 @@ fn failure(phase: &Phase) -> String {
 pub(super) async fn remove_records(
     arm: &Arm,
     cluster: &Identity,
-    record: &Record,
+    zones: &[CloudId],
+    entries: &[Resource],
     others: ListClusters<'_>,
     dry_run: bool,
 ) -> Result<Vec<DnsRecord>, String> {
-    let zones = BTreeSet::from_iter(record.destroy.iter().flat_map(|intent| &intent.dns_zones));
+    let zones = BTreeSet::from_iter(zones.iter().filter_map(CloudId::azure));
     // These are decided by where they point, which says more than their name.
-    let entries = record.entries.iter().map(|entry| &entry.resource);
-    let wildcards = entries.filter(|it| it.role == Role::Wildcard);
+
+    let wildcards = entries.iter().filter(|it| it.role == Role::WILDCARD);
     let spared = &Vec::from_iter(wildcards.filter_map(|it| it.id.azure().cloned()));
     let stop = &Stop {
         deadline: Instant::now() + TIME_LIMIT,

@@ -3,26 +3,20 @@
 use std::sync::Arc;
 
 use downshift_core::azure::{self, ArmId, types};
-use downshift_core::cloud::{Evidence, Sighting};
-use downshift_core::model::{AzureSite, Identity};
-use downshift_core::proof::Owner;
+use downshift_core::cloud::{Evidence, Owner, Sighting};
+use downshift_core::model::Identity;
 use downshift_core::resource::CloudId;
 
 use super::Azure;
-use super::guest::is_data;
 use super::ownership::SUCCESSORS;
 use super::search::inherited;
+use crate::facts::guest::is_data;
+use crate::facts::signs_in_as;
 use crate::{ArmError, ArmResource, Lookup};
 
 pub(super) fn protection_of(group: &ArmResource) -> Option<String> {
     let tag = group.protection()?;
     Some(format!("group {} is tagged {tag}", group.id.name()))
-}
-
-/// Whether one of a cluster's components has this managed identity.
-pub(crate) fn signs_in_as(site: &AzureSite, identity: &ArmResource) -> bool {
-    let client_id = identity.properties["clientId"].as_str().unwrap_or_default();
-    (site.client_ids.values()).any(|it| it.eq_ignore_ascii_case(client_id))
 }
 
 impl Azure {
@@ -32,7 +26,7 @@ impl Azure {
         group: &ArmId,
     ) -> Result<Option<Arc<[ArmResource]>>, ArmError> {
         let read = async { Ok(self.arm.list_resources(group).await?.map(Arc::from)) };
-        self.shared.contents.get(group, read).await
+        self.shared.contents.get(group.clone(), read).await
     }
 
     /// Why nothing in the group may be deleted.
@@ -43,7 +37,7 @@ impl Azure {
                 Lookup::NotFound | Lookup::GroupNotFound => None,
             })
         };
-        self.shared.protection.get(group, read).await
+        self.shared.protection.get(group.clone(), read).await
     }
 
     /// The last part of a group's proof. Azure deletes all that it holds, and asks about none of it.
@@ -85,6 +79,7 @@ impl Azure {
             };
             let uses = |other: &&Identity| {
                 other
+                    .location
                     .azure
                     .as_ref()
                     .is_some_and(|it| signs_in_as(it, &identity))

@@ -3,28 +3,25 @@
 mod cloud;
 mod dns;
 mod groups;
-mod guest;
+
 mod ownership;
-mod recent;
+
 mod roles;
 mod search;
 mod wildcard;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use downshift_core::azure::{ArmId, types};
-use downshift_core::cloud::{Recheck, Removal, Sighting};
-use downshift_core::proof::{Owner, Ownership};
+use downshift_core::cloud::{Owner, Ownership, Recheck, Removal, Sighting};
 use downshift_core::resource::{Resource, Role};
+use downshift_schedule::Recent;
 
-pub(crate) use self::groups::signs_in_as;
-pub(crate) use self::guest::is_data;
 use self::ownership::Claim;
-use self::recent::Recent;
-pub(crate) use self::roles::{Neighbour, Principals};
 pub use self::search::PrivateZones;
-pub(crate) use self::wildcard::read_addresses;
 use crate::arm::{End, Follow};
+use crate::facts::{Principals, has_owner_tag, id_in};
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
 #[derive(Debug, Clone)]
@@ -34,19 +31,23 @@ pub struct Azure {
 }
 
 /// What the proofs of all clusters share.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Shared {
-    protection: Recent<Option<String>>,
-    contents: Recent<Option<Arc<[ArmResource]>>>,
+    protection: Recent<ArmId, Option<String>>,
+    contents: Recent<ArmId, Option<Arc<[ArmResource]>>>,
     principals: Principals,
 }
 
 impl Azure {
     pub fn new(arm: Arm) -> Self {
-        Self {
-            arm,
-            shared: Arc::default(),
-        }
+        // A cluster's resources are checked in bursts, and each asks about the same group.
+        const TRUSTED_FOR: Duration = Duration::from_secs(2);
+        let shared = Arc::new(Shared {
+            protection: Recent::new(TRUSTED_FOR),
+            contents: Recent::new(TRUSTED_FOR),
+            principals: Principals::default(),
+        });
+        Self { arm, shared }
     }
 
     pub fn arm(&self) -> &Arm {
@@ -73,7 +74,7 @@ impl Azure {
             return Ok(Sighting::Unknown(why.to_owned()));
         }
         let links = match resource.role {
-            Role::PrivateZone => self
+            Role::PRIVATE_ZONE => self
                 .arm
                 .list_children(id, types::ZONE_LINKS)
                 .await?
@@ -96,7 +97,7 @@ impl Azure {
         if let Some(why) = self.group_protection(&id.group_id()).await? {
             return Ok(ownership::protected(resource, why));
         }
-        if resource.role == Role::Vm {
+        if resource.role == Role::VM {
             if let Some(why) = self.object_to_taken_parts(owner, resource, &found).await? {
                 return Ok(Sighting::Refused(why));
             }
@@ -117,11 +118,11 @@ impl Azure {
             .into_iter()
             .flatten()
             .filter(|nic| nic["properties"]["deleteOption"] == "Delete");
-        let nics = taken.filter_map(ownership::id_in).map(|id| (id, Role::Nic));
+        let nics = taken.filter_map(id_in).map(|id| (id, Role::NIC));
         let os_disk = &found.properties["storageProfile"]["osDisk"];
-        let os_disk = ownership::id_in(&os_disk["managedDisk"])
-            .filter(|_| os_disk["deleteOption"] == "Delete");
-        let taken = Vec::from_iter(nics.chain(os_disk.map(|id| (id, Role::VmDisk))));
+        let os_disk =
+            id_in(&os_disk["managedDisk"]).filter(|_| os_disk["deleteOption"] == "Delete");
+        let taken = Vec::from_iter(nics.chain(os_disk.map(|id| (id, Role::VM_DISK))));
         for (id, role) in taken {
             let part = vm.reveals(id.clone(), role);
             let Lookup::Found(found) = self.arm.get(&id).await? else {
@@ -153,13 +154,13 @@ impl Azure {
         let attached = found.properties["networkProfile"]["networkInterfaces"].as_array();
         let derived = format!("{}-nic", found.id.name()).to_lowercase();
         let mut extra = Vec::new();
-        for id in attached.into_iter().flatten().filter_map(ownership::id_in) {
+        for id in attached.into_iter().flatten().filter_map(id_in) {
             if id.name().to_lowercase() == derived {
                 continue;
             }
-            if matches!(self.arm.get(&id).await?, Lookup::Found(nic) if ownership::has_owner_tag(owner.cluster(), &nic))
+            if matches!(self.arm.get(&id).await?, Lookup::Found(nic) if has_owner_tag(owner.cluster(), &nic))
             {
-                extra.push(vm.reveals(id, Role::Nic));
+                extra.push(vm.reveals(id, Role::NIC));
             }
         }
         Ok(extra)
@@ -173,7 +174,7 @@ impl Azure {
         };
         // These are the many. The others can be gone from sight while they still pin their parent.
         let follow = match role {
-            Role::Vm | Role::Disk | Role::ClaimedDisk | Role::VmDisk | Role::Nic => {
+            Role::VM | Role::DISK | Role::CLAIMED_DISK | Role::VM_DISK | Role::NIC => {
                 Follow::Resource
             }
             _ if id.is_group() => Follow::Resource,
@@ -181,7 +182,7 @@ impl Azure {
         };
         let deleted = async {
             // That changes its etag, so it is checked afresh.
-            if role == Role::PrivateLinkService && self.disconnect(id, recheck).await? {
+            if role == Role::PRIVATE_LINK_SERVICE && self.disconnect(id, recheck).await? {
                 return Ok(None);
             }
             let deleted = self.arm.delete_following(id, proof.etag(), follow, recheck);
@@ -189,13 +190,13 @@ impl Azure {
         };
         // No flag asked for these, or the cluster can go without them.
         let is_optional = |error: &ArmError| match role {
-            Role::RoleAssignment => {
+            Role::ROLE_ASSIGNMENT => {
                 error.kind() == ErrorKind::Locked || proof.resource().found_through.is_some()
             }
             _ => false,
         };
         match deleted.await {
-            Ok(Some(End::Reported)) if role == Role::RoleAssignment => Removal::Done,
+            Ok(Some(End::Reported)) if role == Role::ROLE_ASSIGNMENT => Removal::Done,
             Ok(Some(End::NotFound)) => Removal::NotFound,
             Ok(Some(_)) => Removal::Requested,
             Ok(None) => Removal::Changed,

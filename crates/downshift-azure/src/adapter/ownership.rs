@@ -2,40 +2,20 @@
 //! counts is what Azure says about the resource.
 
 use downshift_core::azure::{self, ArmId, DerivedGroups, types};
-use downshift_core::cloud::Sighting;
+use downshift_core::cloud::{GuestCleanup, Owner, Sighting};
 use downshift_core::ledger::LEFT_BY_GUEST;
 use downshift_core::model::Identity;
-use downshift_core::proof::{GuestCleanup, Owner};
 use downshift_core::resource::{CloudId, Resource, Role};
 use serde_json::Value;
 
-use super::guest::{self, CSI_TAG, GuestTags, guest_tags, is_service_load_balancer};
 use crate::ArmResource;
+use crate::facts::guest::{self, CSI_TAG, GuestTags, guest_tags, is_service_load_balancer};
+use crate::facts::{has_any_provider_tag, has_owner_tag, id_in, items};
 
-const PROVIDER_TAG: &str = "sigs.k8s.io_cluster-api-provider-azure_cluster_";
 pub(super) const SUCCESSORS: &str = "it was made after the cluster had gone";
 const BACKUP: &str = "it looks like a backup tool's snapshot, which downshift never deletes";
 /// The SOA, `api-*` and `oauth-*`.
 const BASE_DOMAIN_RECORDS: u64 = 3;
-
-pub(super) fn id_in(reference: &Value) -> Option<ArmId> {
-    reference["id"].as_str()?.parse().ok()
-}
-
-pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-pub(super) fn has_owner_tag(cluster: &Identity, found: &ArmResource) -> bool {
-    found.tag(&format!("{PROVIDER_TAG}{}", cluster.infra_id)) == Some("owned")
-}
-
-pub(super) fn has_any_provider_tag(found: &ArmResource) -> bool {
-    found
-        .tags
-        .keys()
-        .any(|key| key.to_lowercase().starts_with(PROVIDER_TAG))
-}
 
 /// `Err` is what was seen in place of a proof. Under any other name, cargo-mutants would not try
 /// replacing each proof with `Ok`.
@@ -80,34 +60,23 @@ impl Claim<'_> {
         let is_successors = self.cluster().was_gone_by(self.found.created);
         require(!is_successors, SUCCESSORS)?;
         match self.resource.role {
-            Role::Vm => self.vm(),
-            Role::Nic => self.nic(),
-            Role::PublicIp => self.tagged(types::PUBLIC_IP),
-            Role::AvailabilitySet => self.availability_set(),
-            Role::Disk | Role::ClaimedDisk | Role::VmDisk => self.disk(),
-            Role::Guest | Role::PossiblyGuest | Role::AttachedVolume => self.guest(),
-            Role::Named => self.named(),
-            Role::PrivateEndpoint => self.private_endpoint(),
-            Role::PrivateZoneLink | Role::PrivateZone => self.private_dns(),
-            Role::PrivateLinkService => self.private_link_service(),
-            Role::DerivedGroup | Role::NamedGroup => self.group(),
-            Role::SweptGroup => require(false, "only a sweep can tell that it has no owner"),
-            Role::MachineSearch
-            | Role::GuestSearch
-            | Role::RoleAssignment
-            | Role::Wildcard
-            | Role::Unverifiable
-            | Role::InstanceSearch
-            | Role::NameSearch
-            | Role::Instance
-            | Role::VpcEndpoint
-            | Role::SecurityGroup
-            | Role::EndpointService
-            | Role::VirtualMachine => require(false, "nothing proves it to be the cluster's"),
+            Role::VM => self.vm(),
+            Role::NIC => self.nic(),
+            Role::PUBLIC_IP => self.tagged(types::PUBLIC_IP),
+            Role::AVAILABILITY_SET => self.availability_set(),
+            Role::DISK | Role::CLAIMED_DISK | Role::VM_DISK => self.disk(),
+            Role::GUEST | Role::POSSIBLY_GUEST | Role::ATTACHED_VOLUME => self.guest(),
+            Role::NAMED => self.named(),
+            Role::PRIVATE_ENDPOINT => self.private_endpoint(),
+            Role::PRIVATE_ZONE_LINK | Role::PRIVATE_ZONE => self.private_dns(),
+            Role::PRIVATE_LINK_SERVICE => self.private_link_service(),
+            Role::DERIVED_GROUP | Role::NAMED_GROUP => self.group(),
+            Role::SWEPT_GROUP => require(false, "only a sweep can tell that it has no owner"),
+            _ => require(false, "nothing proves it to be the cluster's"),
         }?;
         self.unprotected()?;
         match self.resource.role {
-            Role::Vm => return Ok(self.disks()),
+            Role::VM => return Ok(self.disks()),
             _ if self.id().is_group() => {}
             _ => self.unattached()?,
         }
@@ -119,7 +88,7 @@ impl Claim<'_> {
             return Ok(());
         };
         let why = format!("it is tagged {tag}");
-        match self.resource.role.is_of_the_guest() {
+        match self.resource.kind().is_guests {
             true => keep(why),
             false => Err(protected(self.resource, why).into()),
         }
@@ -142,7 +111,11 @@ impl Claim<'_> {
     }
 
     fn home(&self) -> Option<&ArmId> {
-        self.cluster().azure.as_ref().map(|site| &site.group)
+        self.cluster()
+            .location
+            .azure
+            .as_ref()
+            .map(|site| &site.group)
     }
 
     fn at_home(&self) -> Result {
@@ -191,7 +164,7 @@ impl Claim<'_> {
     fn disks(&self) -> Vec<Resource> {
         let storage = &self.found.properties["storageProfile"];
         let os_disk = id_in(&storage["osDisk"]["managedDisk"]);
-        let os_disk = os_disk.map(|id| self.resource.reveals(id, Role::VmDisk));
+        let os_disk = os_disk.map(|id| self.resource.reveals(id, Role::VM_DISK));
         let own = format!("{}_", self.id().name().to_lowercase());
         let is_asked = self.owner.consent().guest_cleanup == GuestCleanup::Unfinished;
         let volumes = items(&storage["dataDisks"])
@@ -252,7 +225,7 @@ impl Claim<'_> {
 
     fn disk(&self) -> Result {
         self.of_type(types::DISK)?;
-        if self.resource.role == Role::VmDisk {
+        if self.resource.role == Role::VM_DISK {
             return self.in_own_subscription();
         }
         self.at_home()?;
@@ -266,13 +239,13 @@ impl Claim<'_> {
             "it carries another cluster's ownership tag",
         )?;
         require(
-            tagged || self.resource.role == Role::Disk,
+            tagged || self.resource.role == Role::DISK,
             "only an editable field names it",
         )
     }
 
     fn guest(&self) -> Result {
-        let was_attached = self.resource.role == Role::AttachedVolume;
+        let was_attached = self.resource.role == Role::ATTACHED_VOLUME;
         match was_attached {
             true => self.of_type(types::DISK).and(self.in_own_subscription())?,
             false => self.at_home()?,
@@ -280,7 +253,7 @@ impl Claim<'_> {
         let is_proved = match guest_tags(self.cluster(), self.found) {
             GuestTags::Ours => true,
             GuestTags::Anonymous => {
-                was_attached || (self.resource.role == Role::Guest && self.owner.has_own_group())
+                was_attached || (self.resource.role == Role::GUEST && self.owner.has_own_group())
             }
             GuestTags::TakenOver => {
                 return keep("its Service tag was removed, which makes it yours".to_owned());
@@ -394,6 +367,7 @@ impl Claim<'_> {
         self.unused_by_others()?;
         let shares_zone = |other: &&Identity| {
             let same_group = other
+                .location
                 .azure
                 .as_ref()
                 .is_some_and(|site| Some(&site.group) == self.home());
@@ -436,7 +410,7 @@ impl Claim<'_> {
 
     fn group(&self) -> Result {
         let is_ours = match self.resource.role {
-            Role::NamedGroup => self.home() == Some(self.id()),
+            Role::NAMED_GROUP => self.home() == Some(self.id()),
             _ => {
                 DerivedGroups::of(self.cluster()).is_some_and(|derived| derived.contains(self.id()))
             }

@@ -3,23 +3,24 @@
 use std::collections::HashSet;
 
 use downshift_core::azure::{self, ArmId, types};
-use downshift_core::cloud::{Sighting, Survey};
+use downshift_core::cloud::{GuestCleanup, Owner, Sighting, Survey};
 use downshift_core::model::Identity;
-use downshift_core::proof::{GuestCleanup, Owner};
 use downshift_core::resource::{Resource, Role};
 
 use super::Azure;
-use super::guest::{GuestTags, guest_tags, is_internal_load_balancer, is_service_load_balancer};
-use super::ownership::{has_owner_tag, id_in};
+use crate::facts::guest::{
+    GuestTags, guest_tags, is_internal_load_balancer, is_service_load_balancer,
+};
+use crate::facts::{has_owner_tag, id_in};
 use crate::{ArmError, ArmResource, Lookup};
 
 fn machine_part(cluster: &Identity, found: &ArmResource) -> Option<(ArmId, Role)> {
     let roles = [
-        (types::VM, Role::Vm),
-        (types::NIC, Role::Nic),
-        (types::DISK, Role::ClaimedDisk),
-        (types::PUBLIC_IP, Role::PublicIp),
-        (types::AVAILABILITY_SET, Role::AvailabilitySet),
+        (types::VM, Role::VM),
+        (types::NIC, Role::NIC),
+        (types::DISK, Role::CLAIMED_DISK),
+        (types::PUBLIC_IP, Role::PUBLIC_IP),
+        (types::AVAILABILITY_SET, Role::AVAILABILITY_SET),
     ];
     let (_, role) = roles.into_iter().find(|(kind, _)| found.id.is_a(kind))?;
     has_owner_tag(cluster, found).then(|| (found.id.clone(), role))
@@ -36,12 +37,12 @@ fn machine_parts(cluster: &Identity, listed: &[ArmResource]) -> Vec<(ArmId, Role
         let vm = nic
             .name()
             .strip_suffix("-nic")
-            .filter(|_| *role == Role::Nic)?;
+            .filter(|_| *role == Role::NIC)?;
         let disk = nic
             .group_id()
             .resource(types::DISK, &format!("{vm}_OSDisk"))
             .ok()?;
-        Some((disk, Role::Disk))
+        Some((disk, Role::DISK))
     };
     tagged
         .iter()
@@ -109,7 +110,7 @@ pub struct PrivateZones {
 impl Azure {
     pub(super) async fn survey_group(&self, owner: &Owner) -> Result<Survey, ArmError> {
         let cluster = owner.cluster();
-        let Some(site) = &cluster.azure else {
+        let Some(site) = &cluster.location.azure else {
             return Ok(Survey::default());
         };
         let listed = self.contents(&site.group).await?.unwrap_or_default();
@@ -131,7 +132,7 @@ impl Azure {
 
     /// The group that holds the cluster's VMs or its load balancer, if its own does not exist.
     pub async fn misplaced(&self, cluster: &Identity) -> Result<Option<ArmId>, ArmError> {
-        let Some(site) = &cluster.azure else {
+        let Some(site) = &cluster.location.azure else {
             return Ok(None);
         };
         let is_its = |it: &ArmResource| {
@@ -147,7 +148,7 @@ impl Azure {
 
     pub async fn private_zones(&self, cluster: &Identity) -> Result<PrivateZones, ArmError> {
         let mut zones = PrivateZones::default();
-        let Some(site) = &cluster.azure else {
+        let Some(site) = &cluster.location.azure else {
             return Ok(zones);
         };
         let listed = self.arm.list_resources(&site.group).await?;
@@ -200,7 +201,7 @@ impl Azure {
             return Ok(Sighting::NotFound);
         }
         let found = match search.role {
-            Role::GuestSearch => self.guest_resources(owner, &listed).await?,
+            Role::GUEST_SEARCH => self.guest_resources(owner, &listed).await?,
             _ => machine_parts(cluster, &listed),
         };
         if let Some(inherited) = inherited(owner, &listed) {
@@ -228,10 +229,10 @@ impl Azure {
         let cluster = owner.cluster();
         let is_clean = owner.consent().guest_cleanup == GuestCleanup::Succeeded;
         let with_role = |(id, tie): (&ArmId, Tie)| match tie {
-            Tie::Attached => Some((id.clone(), Role::AttachedVolume)),
+            Tie::Attached => Some((id.clone(), Role::ATTACHED_VOLUME)),
             Tie::Possible if is_clean => None,
-            Tie::Possible => Some((id.clone(), Role::PossiblyGuest)),
-            Tie::Sure => Some((id.clone(), Role::Guest)),
+            Tie::Possible => Some((id.clone(), Role::POSSIBLY_GUEST)),
+            Tie::Sure => Some((id.clone(), Role::GUEST)),
         };
         let mut found = Vec::from_iter(guest_ties(owner, listed).into_iter().filter_map(with_role));
 
@@ -256,7 +257,7 @@ impl Azure {
             let pinning =
                 ids.find(|id| is_service_load_balancer(cluster, id) && frontend.is_within(id));
             let pinning = pinning.filter(|id| found.iter().all(|(known, _)| known != *id));
-            found.extend(pinning.map(|id| (id.clone(), Role::Guest)));
+            found.extend(pinning.map(|id| (id.clone(), Role::GUEST)));
         }
         Ok(found)
     }

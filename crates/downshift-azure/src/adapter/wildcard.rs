@@ -3,42 +3,17 @@
 
 use std::net::IpAddr;
 
-use downshift_core::azure::{self, ArmId, types};
-use downshift_core::cloud::Sighting;
+use downshift_core::azure::{self, ArmId, sweep, types};
+use downshift_core::cloud::{Absence, GuestCleanup, Owner, Sighting};
 use downshift_core::model::Identity;
-use downshift_core::proof::{Absence, GuestCleanup, Owner};
+use downshift_core::protection;
 use downshift_core::resource::{CloudId, Resource};
-use downshift_core::{protection, sweep};
 use tokio::time::sleep;
 
 use super::Azure;
-use super::guest::{GuestTags, guest_tags, is_internal_load_balancer, serves_router};
-use super::ownership::items;
-use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
-
-/// The addresses that a public IP, a load balancer or a record set holds.
-pub(crate) fn addresses_of(found: &ArmResource) -> Vec<IpAddr> {
-    let properties = &found.properties;
-    let frontends = items(&properties["frontendIPConfigurations"]);
-    // Public zones capitalise these names, and private ones do not.
-    let records = ["ARecords", "aRecords", "AAAARecords", "aaaaRecords"];
-    let records = records
-        .into_iter()
-        .flat_map(|list| items(&properties[list]));
-    (frontends.map(|it| &it["properties"]["privateIPAddress"]))
-        .chain(records.flat_map(|it| [&it["ipv4Address"], &it["ipv6Address"]]))
-        .chain([&properties["ipAddress"]])
-        .filter_map(|it| it.as_str()?.parse().ok())
-        .collect()
-}
-
-/// None, if it has gone.
-pub(crate) async fn read_addresses(arm: &Arm, id: &ArmId) -> Result<Vec<IpAddr>, ArmError> {
-    Ok(match arm.get(id).await? {
-        Lookup::Found(found) => addresses_of(&found),
-        Lookup::NotFound | Lookup::GroupNotFound => Vec::new(),
-    })
-}
+use crate::facts::guest::{GuestTags, guest_tags, is_internal_load_balancer, serves_router};
+use crate::facts::{addresses_of, read_addresses};
+use crate::{ArmError, ArmResource, ErrorKind, Lookup};
 
 impl Azure {
     /// The records that must go before `doomed`, which is an address, a load balancer or a group.
@@ -48,7 +23,11 @@ impl Azure {
         doomed: &ArmId,
     ) -> Result<Vec<Resource>, ArmError> {
         let cluster = owner.cluster();
-        let is_home = cluster.azure.as_ref().is_some_and(|it| it.group == *doomed);
+        let is_home = cluster
+            .location
+            .azure
+            .as_ref()
+            .is_some_and(|it| it.group == *doomed);
         let holds_addresses =
             is_home || doomed.is_a(types::PUBLIC_IP) || is_internal_load_balancer(cluster, doomed);
         if !holds_addresses {
@@ -158,8 +137,8 @@ impl Azure {
         {
             derived.extend(azure::wildcards(&azure::with_zone(cluster, &zone), noted));
         }
-        let Some(site) =
-            (cluster.azure.as_ref()).filter(|_| derived.iter().any(|it| it.id == resource.id))
+        let Some(site) = (cluster.location.azure.as_ref())
+            .filter(|_| derived.iter().any(|it| it.id == resource.id))
         else {
             return Ok(Sighting::Refused(
                 "its name is not derived from the cluster's".to_owned(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-const MAX_MESSAGE_CHARS: usize = 400;
+use crate::wording::one_line;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ErrorKind {
@@ -200,31 +200,12 @@ fn survivors(code: &str, details: &serde_json::Value) -> Vec<(String, String)> {
     details.filter_map(describe).collect()
 }
 
-fn one_line(text: &str) -> String {
-    let is_gap = |c: char| {
-        let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        c.is_control() || c.is_whitespace() || reorders_text
-    };
-    let words: Vec<_> = text.split(is_gap).filter(|w| !w.is_empty()).collect();
-    let mut line = words.join(" ");
-    if let Some((cut, _)) = line.char_indices().nth(MAX_MESSAGE_CHARS) {
-        line.replace_range(cut.., "...");
-    }
-    line
-}
-
-pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    one_line(&error.to_string())
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::wording::MAX_MESSAGE_CHARS;
 
     fn answer(status: u16, code: &str) -> ArmError {
         let body = json!({"error": {"code": code, "message": "m"}});

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use downshift_core::azure::ArmId;
+use downshift_core::azure::sweep::{self, Record};
 use downshift_core::protection;
-use downshift_core::sweep::{self, Record};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;

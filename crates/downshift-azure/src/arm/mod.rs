@@ -4,7 +4,7 @@
 
 mod delete;
 mod error;
-mod limiter;
+
 mod list;
 mod quota;
 mod resource;
@@ -22,7 +22,6 @@ use serde::Deserialize;
 
 pub(crate) use self::delete::{End, Follow};
 use self::error::Absent;
-pub(crate) use self::error::root_cause;
 pub use self::error::{ArmError, ErrorKind};
 pub use self::list::{Lock, RoleAssignment};
 use self::quota::Verb;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
+use downshift_schedule::{Limit, Quota};
 
 use super::versions::VM;
 
@@ -20,30 +21,11 @@ pub(super) enum Verb {
     Delete,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Limit {
-    /// A token bucket: its size, and how many tokens come back in a period.
-    Bucket(u32, u32, Duration),
-    /// So many requests in any stretch of this length.
-    Window(u32, Duration),
-    /// Nothing is published, but a `Retry-After` still applies.
-    Unknown,
-}
-
-/// Requests with equal quotas share one allowance.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Quota {
-    scope: String,
-    verb: Verb,
-    pub limit: Limit,
-}
-
 pub(super) struct Quotas {
-    /// Resource Manager's own, which every request passes.
-    pub gateway: Quota,
+    /// The first is Resource Manager's own, which every request passes.
+    pub all: Vec<Quota>,
     /// The one to close when the provider throttles us.
     pub provider: Option<Quota>,
-    others: Vec<Quota>,
 }
 
 impl Quotas {
@@ -51,18 +33,17 @@ impl Quotas {
         use Limit::{Bucket, Unknown, Window};
         use Verb::{Delete, Get, List, Poll};
 
-        let quota = |scope: &str, verb, limit| Quota {
-            scope: format!("{subscription} {scope}").to_lowercase(),
-            verb,
+        let quota = |scope: &str, verb: Verb, limit| Quota {
+            scope: format!("{subscription} {scope} {verb:?}").to_lowercase(),
             limit,
         };
         let (access, bucket, per_hour) = match verb {
             Delete => (Delete, Bucket(200, 10, SECOND), 15_000),
             Get | List | Poll => (Get, Bucket(250, 25, SECOND), 12_000),
         };
-        let mut others = Vec::new();
+        let mut all = vec![quota("", access, bucket)];
         if hourly {
-            others.push(quota("", access, Window(per_hour, HOUR)));
+            all.push(quota("", access, Window(per_hour, HOUR)));
         }
         let provider = subject.filter(|id| !id.is_group()).map(|id| {
             let resource_type = id.resource_type();
@@ -79,7 +60,7 @@ impl Quotas {
                     // A bucket holds three minutes' tokens, and gains each minute's all at once.
                     // Ours fill evenly, so they stay one minute behind.
                     let bucket = |refill| Bucket(2 * refill, refill, MINUTE);
-                    others.push(quota(id.as_str(), verb, bucket(own)));
+                    all.push(quota(id.as_str(), verb, bucket(own)));
                     quota(VM, verb, bucket(shared))
                 }
                 (["microsoft.network", "dnszones"], Get) => {
@@ -129,17 +110,10 @@ impl Quotas {
                 _ => quota(&resource_type, access, Unknown),
             }
         });
-        Self {
-            gateway: quota("", access, bucket),
-            provider,
-            others,
-        }
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Quota> {
-        [&self.gateway]
-            .into_iter()
-            .chain(&self.provider)
-            .chain(&self.others)
+        all.extend(provider.clone());
+        Self { all, provider }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -19,8 +19,9 @@ use azure_identity::{
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{ArmError, ErrorKind, root_cause};
+use super::{ArmError, ErrorKind};
 use crate::setup::{Endpoints, Identity, SetupError};
+use crate::wording::root_cause;
 
 const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(300);
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30);

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use azure_core::credentials::Secret;
 use downshift_core::azure::ArmId;
+use downshift_core::backoff::Backoff;
 use downshift_core::cloud::Recheck;
+use downshift_schedule::Limiter;
 use parking_lot::Mutex;
 use reqwest::Method;
 use serde::Serialize;
@@ -13,7 +15,6 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout_at};
 use url::Url;
 
-use super::limiter::Limiter;
 use super::quota::{Quotas, Verb};
 use super::token::Tokens;
 use super::wire::{Answer, Question, Wire};
@@ -21,7 +22,7 @@ use super::{ArmError, ErrorKind};
 use crate::setup::{Credentials, Endpoints, SetupError};
 
 const DEADLINE: Duration = Duration::from_secs(120);
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(32));
 const TRANSIENT_RETRIES: u32 = 4;
 /// Each open connection costs memory and a file descriptor.
 const MAX_IN_FLIGHT: usize = 64;
@@ -161,7 +162,7 @@ impl Transport {
             };
             let error = match token {
                 Ok(token) => {
-                    let admitted = self.limiter.admit(&quotas, deadline).await;
+                    let admitted = self.limiter.admit(&quotas.all, deadline).await;
                     admitted.map_err(out_of_quota)?;
                     if let Some(recheck) = recheck
                         && !recheck().await
@@ -183,13 +184,13 @@ impl Transport {
                 }
                 Err(error) => error,
             };
-            let backoff = FIRST_BACKOFF * 2u32.pow(failures.min(7));
+            let backoff = RETRY.after(failures);
             let pause = error.retry_after.unwrap_or_default().max(backoff);
             match error.kind() {
                 ErrorKind::Throttled => {
                     let by_gateway = error.code() == "SubscriptionRequestsThrottled";
                     let quota = quotas.provider.as_ref().filter(|_| !by_gateway);
-                    self.limiter.close(quota.unwrap_or(&quotas.gateway), pause);
+                    self.limiter.close(quota.unwrap_or(&quotas.all[0]), pause);
                 }
                 ErrorKind::Transient if failures < TRANSIENT_RETRIES => {}
                 _ => return Err(error),

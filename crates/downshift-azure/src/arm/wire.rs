@@ -8,7 +8,8 @@ use reqwest::header::{HeaderMap, IF_MATCH, RETRY_AFTER};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{ArmError, ErrorKind, root_cause};
+use super::{ArmError, ErrorKind};
+use crate::wording::root_cause;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const MAX_BODY_MIB: usize = 16;

@@ -23,7 +23,7 @@ struct Cloud {
 const CLOUDS: [Cloud; 5] = [
     Cloud {
         name: PUBLIC_CLOUD,
-        resource_manager: "https://management.azure.com",
+        resource_manager: "https://management.location.azure.com",
         authority: "https://login.microsoftonline.com",
         audience: "https://management.core.windows.net/",
     },
@@ -65,7 +65,7 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    /// `cloud_name` is a HostedCluster's `spec.platform.azure.cloud`; empty means the public cloud.
+    /// `cloud_name` is a HostedCluster's `spec.platform.location.azure.cloud`; empty means the public cloud.
     pub fn resolve(
         cloud_name: &str,
         env: impl Fn(&str) -> Option<String>,
@@ -123,7 +123,7 @@ impl Endpoints {
         }
         builder.build().map_err(|error| {
             SetupError::new(
-                format!("cannot set up TLS: {}", crate::arm::root_cause(&error)),
+                format!("cannot set up TLS: {}", crate::wording::root_cause(&error)),
                 "install the system's CA certificates, or point SSL_CERT_FILE at a PEM bundle",
             )
         })
@@ -157,7 +157,7 @@ fn proxy(var: impl Fn(&str) -> Option<String>) -> Result<Option<Proxy>, SetupErr
 
 fn roots_in(path: &Path) -> Result<Vec<Certificate>, SetupError> {
     let loaded = rustls_native_certs::load_certs_from_paths(Some(path), None);
-    let cause = loaded.errors.first().map(|e| crate::arm::root_cause(e));
+    let cause = loaded.errors.first().map(|e| crate::wording::root_cause(e));
     let roots: Vec<_> = usable(loaded).collect();
     if roots.is_empty() {
         let cause = cause.unwrap_or_else(|| "it holds no certificate".into());

@@ -4,13 +4,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
+use downshift_core::azure::sweep::{Keep, Owner, Record};
 use downshift_core::azure::{self, ArmId, types};
-use downshift_core::sweep::{Keep, Owner, Record};
 use tokio::time::Instant;
 
 use super::Settings;
-use crate::adapter::{is_data, read_addresses, signs_in_as};
-use crate::{Arm, ArmError, ArmResource};
+use crate::facts::guest::is_data;
+use crate::facts::{read_addresses, signs_in_as};
+use crate::{Arm, ArmError, ArmResource, Lookup};
 
 /// One list of a whole subscription can take many requests.
 const TRUSTED_FOR: Duration = Duration::from_mins(1);
@@ -144,5 +145,31 @@ impl Contents {
         }
         let dangles = |(_, record): &&Wildcard| record.addresses.iter().all(|it| held.contains(it));
         Ok(wildcards.iter().filter(dangles).cloned().collect())
+    }
+}
+
+/// What only further requests can tell about a group.
+pub(super) async fn inspect(arm: &Arm, group: &ArmResource) -> Option<Keep> {
+    if let Some(owner) = &group.managed_by {
+        let is_gone = match owner.parse() {
+            Ok(id) => matches!(
+                arm.get(&id).await,
+                Ok(Lookup::NotFound | Lookup::GroupNotFound)
+            ),
+            Err(_) => false,
+        };
+        if !is_gone {
+            return Some(Keep::Managed {
+                owner: owner.clone(),
+            });
+        }
+    }
+    match arm.list_locks(&group.id).await {
+        Ok(locks) => Some(Keep::Locked {
+            lock: locks?.pop()?.name,
+        }),
+        Err(error) => Some(Keep::Unverified {
+            error: error.to_string(),
+        }),
     }
 }

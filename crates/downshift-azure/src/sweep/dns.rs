@@ -7,14 +7,16 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
+use downshift_core::azure::sweep::{Host, Keep, Owner, Patterns, Record, RecordOwners, hosts};
 use downshift_core::cloud::Recheck;
-use downshift_core::sweep::{Host, Keep, Owner, Patterns, Record, RecordOwners, hosts};
+use downshift_core::graph::Place;
+use downshift_schedule::Scheduler;
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, stream};
 use tokio::time::{Instant, sleep_until};
 
-use super::gate::Roster;
 use super::report::Log;
+use super::roster::Roster;
 use super::survey::Survey;
 use super::{Fleet, Item, Outcome, Phase, Progress, Stop, Sweep};
 use crate::{Arm, ErrorKind};
@@ -23,7 +25,7 @@ use crate::{Arm, ErrorKind};
 /// before each, instead of before a wait for the quota.
 const RECORDS_PER_ROUND: usize = 200;
 const ROUND_PAUSE: Duration = Duration::from_secs(58);
-const PARALLEL_HOSTS: usize = 32;
+const PARALLEL_RECORDS: usize = 32;
 
 /// Lists every HostedCluster afresh.
 pub type Clusters<'a> = &'a (dyn Fn() -> BoxFuture<'a, Result<Vec<Owner>, String>> + Sync);
@@ -190,7 +192,7 @@ fn for_each_record(zones: &[Zone<'_>], visit: impl Fn(Item)) {
     }
 }
 
-/// Returns when the first host was done, which is about when the zone's minute began.
+/// Returns when the first record was done, which is about when the zone's minute began.
 async fn delete_hosts(
     arm: &Arm,
     zones: Vec<Zone<'_>>,
@@ -198,46 +200,51 @@ async fn delete_hosts(
     patterns: &Patterns,
     log: &Log<'_>,
 ) -> Option<Instant> {
-    let (roster, mut deletions) = (&Roster::new(), Vec::new());
-    for zone in zones {
-        deletions.extend(
-            zone.hosts
-                .into_iter()
-                .map(|host| delete_host(arm, zone.id, host, roster, clusters, patterns, log)),
-        );
-    }
-    let times: Vec<_> = stream::iter(deletions)
-        .buffer_unordered(PARALLEL_HOSTS)
-        .collect()
-        .await;
-    times.into_iter().min()
-}
-
-async fn delete_host(
-    arm: &Arm,
-    zone: &ArmId,
-    host: Host,
-    roster: &Roster,
-    clusters: Clusters<'_>,
-    patterns: &Patterns,
-    log: &Log<'_>,
-) -> Instant {
-    let is_free = |now: &[Owner]| !RecordOwners::new(patterns, now, []).is_claimed(&host);
-    let recheck = || {
-        roster
-            .still_free(async { clusters().await }, is_free)
-            .boxed()
-    };
-    let mut outcome = Outcome::Deleted;
-    for record in &host.records {
-        // An ownership record stays with an address that did not go.
-        if outcome == Outcome::Deleted {
-            log.start(Item::record(zone, record));
-            outcome = delete_record(arm, zone, record, &recheck).await;
+    let (roster, mut scheduler) = (&Roster::new(), Scheduler::new(PARALLEL_RECORDS));
+    let hosts = zones
+        .iter()
+        .flat_map(|zone| zone.hosts.iter().map(move |host| (zone.id, host)));
+    for (number, (zone, host)) in hosts.enumerate() {
+        for (turn, record) in host.records.iter().enumerate() {
+            let after = Vec::from_iter((0..turn).map(|earlier| (number, earlier)));
+            scheduler.graph.add(
+                (zone, host, record),
+                Place {
+                    classes: vec![(number, turn)],
+                    after,
+                },
+            );
         }
-        log.settle(Item::record(zone, record), outcome.clone());
     }
-    Instant::now()
+    let mut first_done = None;
+    // An ownership record stays with an address that did not go.
+    let start = |(zone, host, record), blocker: Option<Outcome>| {
+        async move {
+            let is_free = |now: &[Owner]| !RecordOwners::new(patterns, now, []).is_claimed(host);
+            let recheck = || {
+                roster
+                    .still_free(async { clusters().await }, is_free)
+                    .boxed()
+            };
+            let outcome = match blocker {
+                Some(outcome) => outcome,
+                None => {
+                    log.start(Item::record(zone, record));
+                    delete_record(arm, zone, record, &recheck).await
+                }
+            };
+            log.settle(Item::record(zone, record), outcome.clone());
+            outcome
+        }
+        .boxed()
+    };
+    while let Some((place, outcome)) = scheduler.next(&start).await {
+        first_done.get_or_insert_with(Instant::now);
+        scheduler
+            .graph
+            .finish(place, Some(outcome).filter(|it| *it != Outcome::Deleted));
+    }
+    first_done
 }
 
 pub(super) async fn delete_record(

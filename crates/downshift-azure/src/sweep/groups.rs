@@ -4,20 +4,16 @@ mod deleting;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use downshift_core::azure::sweep::{Group, Keep, Verdict, plan_groups};
 use downshift_core::azure::{ArmId, types};
-use downshift_core::sweep::{Group, Keep, Verdict, plan_groups};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 
-use super::contents::{Contents, Wildcard};
-use super::gate::Question;
-use super::group::{Attempt, inspect};
+use super::contents::{Contents, Wildcard, inspect};
 use super::report::Log;
 use super::roles::IngressRoles;
 use super::survey::{PARALLEL_READS, Survey};
-use super::{Fleet, Item, OrphanedRole, Outcome, Sweep};
+use super::{Fleet, Intent, Item, OrphanedRole, Outcome, Sweep};
 use crate::ArmResource;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,11 +29,12 @@ enum Stage {
 
 struct Doomed {
     after: BTreeSet<ArmId>,
-    /// How many groups had to go before it, at first.
-    depth: usize,
+
     created: Option<Timestamp>,
     stage: Stage,
     retried: bool,
+    /// Why it should stay, by what was read since its deletion began.
+    objection: Option<Keep>,
     /// Its role assignments that have yet to be tried; set once they and the group are in the ledger.
     recorded: Option<Vec<OrphanedRole>>,
 }
@@ -53,17 +50,15 @@ struct Run<'r, 'a, F> {
     contents: Contents,
     /// The records that point at each group's addresses.
     wildcards: BTreeMap<ArmId, Vec<Wildcard>>,
-    questions: (
-        mpsc::UnboundedSender<Question>,
-        mpsc::UnboundedReceiver<Question>,
-    ),
+
     /// The roles that stay for other clusters.
     shared: HashSet<ArmId>,
     gone: usize,
     roles: IngressRoles,
     infra_ids_in_use: HashSet<String>,
-    /// Spawned, so that they keep their place in the rate limit while we read and write.
-    running: JoinSet<Attempt>,
+    /// Once this is set nothing new starts, but what Azure has accepted is seen through.
+    failure: Option<String>,
+    to_open: Vec<Intent>,
     to_close: Vec<ArmId>,
 }
 
@@ -76,12 +71,13 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         inspected: BTreeMap::new(),
         contents: Contents::default(),
         wildcards: BTreeMap::new(),
-        questions: mpsc::unbounded_channel(),
+
         shared: HashSet::new(),
         gone: 0,
         roles: IngressRoles::default(),
         infra_ids_in_use: HashSet::new(),
-        running: JoinSet::new(),
+        failure: None,
+        to_open: Vec::new(),
         to_close: Vec::new(),
     };
     let survey = run.plan().await?;
@@ -89,13 +85,10 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
     if run.sweep.settings.dry_run {
         return run.pretend(&survey).await;
     }
-    let result = run.delete_all(survey).await;
-    // After a failure nothing new starts, but what Azure has accepted is seen through.
-    while !run.running.is_empty() {
-        drop(run.collect().await);
-    }
+    let mut run = deleting::delete_all(run, survey).await;
     run.spare_untried();
-    result.and(run.close_intents().await)
+    let written = run.close_intents().await;
+    run.failure.map_or(written, Err)
 }
 
 impl<F: Fleet> Run<'_, '_, F> {
@@ -197,9 +190,15 @@ impl<F: Fleet> Run<'_, '_, F> {
             self.mark_gone(&id);
         }
         for (id, verdict) in verdicts {
+            if let Some(running) = self.doomed.get_mut(&id).filter(|it| is_running(it)) {
+                running.objection = match verdict {
+                    Verdict::Keep(reason) => Some(reason),
+                    Verdict::Delete { .. } => None,
+                };
+                continue;
+            }
             match verdict {
-                _ if self.kept.contains_key(&id)
-                    || self.doomed.get(&id).is_some_and(is_running) => {}
+                _ if self.kept.contains_key(&id) => {}
                 Verdict::Keep(reason) => self.spare(&id, reason),
                 Verdict::Delete { after, .. } => {
                     let data = self.contents.data(&id);
@@ -209,10 +208,11 @@ impl<F: Fleet> Run<'_, '_, F> {
                     });
                     let new = Doomed {
                         after: BTreeSet::new(),
-                        depth: after.len(),
+
                         created: survey.groups.get(&id).and_then(|group| group.created),
                         stage: Stage::Waiting,
                         retried: false,
+                        objection: None,
                         recorded: None,
                     };
                     self.doomed.entry(id).or_insert(new).after = after;
@@ -272,6 +272,7 @@ impl<F: Fleet> Run<'_, '_, F> {
         }
         self.log
             .settle(Item::resource(&role.id), Keep::SharedRole { why }.into());
+
         self.shared.insert(role.id.clone());
         Ok(true)
     }
@@ -346,6 +347,8 @@ impl<F: Fleet> Run<'_, '_, F> {
     }
 
     async fn close_intents(&mut self) -> Result<(), String> {
+        // An entry must not be opened after it was closed.
+        self.open_intents().await;
         if !self.to_close.is_empty() {
             let closed = self.sweep.fleet.close_intent(&self.to_close).await;
             closed.map_err(|error| format!("cannot close entries in the ledger: {error}"))?;

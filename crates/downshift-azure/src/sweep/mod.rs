@@ -5,19 +5,20 @@
 
 mod contents;
 mod dns;
-mod gate;
-mod group;
 mod groups;
 mod report;
 mod roles;
+mod roster;
 mod services;
 mod survey;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use downshift_core::azure::{ArmId, types};
-use downshift_core::sweep::{GroupRules, Owner, Patterns};
+use downshift_core::azure::sweep::{GroupRules, Owner, Patterns};
+use downshift_core::azure::{ArmId, AzureSite, BadArmId, types};
+use downshift_core::model::{ClusterName, Identity, Platform};
+use downshift_core::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -63,6 +64,10 @@ impl Settings {
         }
     }
 
+    pub fn zone_ids(&self) -> Vec<CloudId> {
+        self.zones.iter().cloned().map(Into::into).collect()
+    }
+
     fn rules<'a>(&'a self, dns_groups: &'a [ArmId]) -> GroupRules<'a> {
         GroupRules {
             patterns: &self.patterns,
@@ -86,6 +91,34 @@ impl Settings {
 pub struct Intent {
     pub group: ArmId,
     pub roles: Vec<ArmId>,
+}
+
+impl Intent {
+    /// Its entries in the ledger.
+    pub fn resources(&self) -> Vec<Resource> {
+        let group = Resource::new(self.group.clone(), Role::SWEPT_GROUP, INFRASTRUCTURE, None);
+        let roles = self
+            .roles
+            .iter()
+            .map(|it| group.reveals(it.clone(), Role::ROLE_ASSIGNMENT));
+        [group.clone()].into_iter().chain(roles).collect()
+    }
+}
+
+/// In whose name a subscription's sweeps keep their record. It has no infraID, so no proof of
+/// ownership can be made in it.
+pub fn identity(cloud: &str, subscription: &str) -> Result<Identity, BadArmId> {
+    const NAME: &str = "downshift-sweep";
+    let subscription = subscription.to_lowercase();
+    let site = AzureSite {
+        cloud: cloud.to_owned(),
+        ..AzureSite::in_group(ArmId::group(&subscription, NAME)?)
+    };
+    Ok(Identity {
+        platform: Platform::Azure,
+        location: site.into(),
+        ..Identity::named(ClusterName::new(NAME, &subscription))
+    })
 }
 
 /// What a sweep needs from outside Azure. Errors are one line for the user.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use downshift_core::azure::ArmId;
-use downshift_core::sweep::{Keep, Record};
+use downshift_core::azure::sweep::{Keep, Record};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use downshift_core::azure::{ArmId, Grant, ingress_assignments};
-use downshift_core::model::{AzureSite, ClusterName, Identity};
-use downshift_core::sweep::{Group, Owner};
+use downshift_core::azure::sweep::{Group, Owner};
+use downshift_core::azure::{ArmId, AzureSite, Grant, ingress_assignments};
+use downshift_core::model::{ClusterName, Identity, Platform};
 
-use crate::adapter::{Neighbour, Principals};
+use crate::facts::{Neighbour, Principals};
 use crate::{Arm, ArmError};
 
 /// An assignment that was made for the cluster of an orphaned group.
@@ -57,7 +57,8 @@ impl IngressRoles {
                 claimed.extend(self.unclaimed.remove(&id).map(|principal| OrphanedRole {
                     maker: Identity {
                         infra_id: infra_id.to_owned(),
-                        azure: Some(AzureSite::in_group(group.clone())),
+                        platform: Platform::Azure,
+                        location: AzureSite::in_group(group.clone()).into(),
                         ..Identity::named(ClusterName::new("", infra_id))
                     },
                     id,

@@ -2,13 +2,13 @@
 //!
 //! A service's tags name its cluster, so a later run finds it again without the ledger.
 
+use downshift_core::azure::sweep::{Keep, LinkService, plan_services};
 use downshift_core::azure::{ArmId, types};
 use downshift_core::cloud::Recheck;
-use downshift_core::sweep::{Keep, LinkService, plan_services};
 use futures::FutureExt;
 
-use super::gate::Roster;
 use super::report::Log;
+use super::roster::Roster;
 use super::survey::Survey;
 use super::{Fleet, Item, ItemKind, Outcome, Sweep};
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
-use downshift_core::sweep::Owner;
+use downshift_core::azure::sweep::Owner;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};

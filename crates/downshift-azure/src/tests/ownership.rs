@@ -1,16 +1,17 @@
 //! The proofs of ownership and the searches, on what Azure really answers. Every case of each proof
 //! is in the adapter's unit tests.
 
-use crate::Azure;
-use downshift_core::azure::{self, ArmId, types};
-use downshift_core::cloud::{Cloud as _, Evidence, Sighting};
-use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
-use downshift_core::proof::{self, Consent, GuestCleanup, Inspection, Owner};
+use downshift_core::azure::{self, ArmId, AzureSite, types};
+use downshift_core::cloud::{
+    Cloud as _, Consent, Evidence, GuestCleanup, Inspection, Owner, Sighting,
+};
+use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::resource::{Resource as Claim, Role};
 use downshift_emulator::Resource;
 use serde_json::json;
 
 use super::cloud::Cloud;
+use crate::Azure;
 
 const HOME: &str = "demo-demo-x7k2p";
 const OURS: &str = "sigs.k8s.io_cluster-api-provider-azure_cluster_demo-x7k2p";
@@ -55,7 +56,9 @@ impl Court {
             found_through: None,
         };
         let owner = Owner::new(&self.cluster, &self.neighbours).at(jiff::Timestamp::now());
-        match proof::inspect(&Azure::new(self.cloud.arm.clone()), &owner, &claim).await {
+        match downshift_core::cloud::inspect(&Azure::new(self.cloud.arm.clone()), &owner, &claim)
+            .await
+        {
             Inspection::Ours(_, evidence) => Sighting::Ours(evidence),
             Inspection::NotFound(_) => Sighting::NotFound,
             Inspection::Other(sighting) => sighting,
@@ -97,9 +100,7 @@ fn identity(cloud: &Cloud, name: &str, infra_id: &str, group: &str) -> Identity 
         cluster_id: format!("id-of-{infra_id}"),
         platform: Platform::Azure,
         base_domain: "example.test".into(),
-        azure: Some(AzureSite::in_group(
-            cloud.azure.group_id(group).parse().unwrap(),
-        )),
+        location: AzureSite::in_group(cloud.azure.group_id(group).parse().unwrap()).into(),
         ..Identity::named(ClusterName::new("clusters", name))
     }
 }
@@ -109,19 +110,19 @@ async fn nothing_is_proved_while_another_cluster_has_the_infra_id() {
     let court = Court::in_group(HOME).with_neighbour("copy", "demo-x7k2p", "elsewhere");
     assert_eq!(
         court
-            .judge(Role::Vm, Resource::vm(HOME, "a").tag(OURS, "owned"))
+            .judge(Role::VM, Resource::vm(HOME, "a").tag(OURS, "owned"))
             .await,
         "refused"
     );
     assert_eq!(
         court
-            .judge(Role::Disk, Resource::disk(HOME, "a_OSDisk"))
+            .judge(Role::DISK, Resource::disk(HOME, "a_OSDisk"))
             .await,
         "refused"
     );
     assert_eq!(
         court
-            .judge(Role::DerivedGroup, Resource::group("demo-nsg-demo-x7k2p"))
+            .judge(Role::DERIVED_GROUP, Resource::group("demo-nsg-demo-x7k2p"))
             .await,
         "refused"
     );
@@ -141,19 +142,19 @@ async fn whatever_was_made_after_the_cluster_had_gone_is_its_successors() {
         downshift_emulator::Role::Contributor,
     );
     let cases = [
-        (Role::DerivedGroup, Resource::group("demo-nsg-demo-x7k2p")),
-        (Role::Vm, Resource::vm(HOME, "a").tag(OURS, "owned")),
-        (Role::Disk, Resource::disk(HOME, "a_OSDisk")),
-        (Role::Nic, tagged(types::NIC)),
-        (Role::AvailabilitySet, tagged(types::AVAILABILITY_SET)),
-        (Role::Guest, address),
-        (Role::Named, Resource::vnet(HOME, "demo-demo-x7k2p")),
+        (Role::DERIVED_GROUP, Resource::group("demo-nsg-demo-x7k2p")),
+        (Role::VM, Resource::vm(HOME, "a").tag(OURS, "owned")),
+        (Role::DISK, Resource::disk(HOME, "a_OSDisk")),
+        (Role::NIC, tagged(types::NIC)),
+        (Role::AVAILABILITY_SET, tagged(types::AVAILABILITY_SET)),
+        (Role::GUEST, address),
+        (Role::NAMED, Resource::vnet(HOME, "demo-demo-x7k2p")),
         (
-            Role::PrivateZone,
+            Role::PRIVATE_ZONE,
             Resource::private_dns_zone(HOME, "demo.hypershift.local"),
         ),
         (
-            Role::RoleAssignment,
+            Role::ROLE_ASSIGNMENT,
             Resource::role_assignment(dns.as_str(), name.name(), &ingress, role),
         ),
     ];
@@ -179,14 +180,14 @@ async fn a_vm_reveals_its_os_disk_and_its_tagged_nics_and_holds_them() {
     .map(|part| court.cloud.azure.add(part));
     let vm = Resource::vm(HOME, "a").tag(OURS, "owned").os_disk(&os);
     let vm = vm.uses(&volume).uses(&nic).uses(&extra).uses(&theirs);
-    let Sighting::Ours(Evidence { parts, .. }) = court.sighting(Role::Vm, vm).await else {
+    let Sighting::Ours(Evidence { parts, .. }) = court.sighting(Role::VM, vm).await else {
         panic!("not proved")
     };
     assert_eq!(
         Vec::from_iter(parts.iter().map(Claim::label)),
         ["disk odd-name", "NIC extra"]
     );
-    for (role, id) in [(Role::VmDisk, os), (Role::Nic, nic)] {
+    for (role, id) in [(Role::VM_DISK, os), (Role::NIC, nic)] {
         let sighting = court.inspect(role, id.parse().unwrap()).await;
         assert!(matches!(sighting, Sighting::Attached(_)), "{sighting:?}");
     }
@@ -196,9 +197,9 @@ async fn a_vm_reveals_its_os_disk_and_its_tagged_nics_and_holds_them() {
 async fn a_protected_group_is_kept_with_all_that_is_in_it() {
     let court = Court::in_group(HOME);
     let group = Resource::group(HOME).tag("DO-NOT-DELETE", "");
-    assert_eq!(court.judge(Role::DerivedGroup, group).await, "protected");
+    assert_eq!(court.judge(Role::DERIVED_GROUP, group).await, "protected");
     let vm = Resource::vm(HOME, "a").tag(OURS, "owned");
-    assert_eq!(court.judge(Role::Vm, vm).await, "refused");
+    assert_eq!(court.judge(Role::VM, vm).await, "refused");
 }
 
 #[tokio::test]
@@ -207,7 +208,7 @@ async fn a_private_zone_is_judged_with_its_links() {
     let zone = court
         .cloud
         .add(Resource::generic(HOME, types::PRIVATE_ZONE, "example.test"));
-    let judge = || court.inspect(Role::PrivateZone, zone.clone());
+    let judge = || court.inspect(Role::PRIVATE_ZONE, zone.clone());
     assert!(matches!(judge().await, Sighting::Ours(..)));
     court
         .cloud
@@ -229,7 +230,7 @@ async fn a_role_assignment_needs_the_name_that_the_infra_id_gives() {
         let id = azure::role_assignment(infra_id, component, scope);
         let role = downshift_emulator::Role::Contributor;
         let made = Resource::role_assignment(scope.as_str(), id.name(), &identity, role);
-        court.sighting(Role::RoleAssignment, made)
+        court.sighting(Role::ROLE_ASSIGNMENT, made)
     };
     assert!(matches!(
         judge("demo-x7k2p", "ingress", &dns).await,
@@ -253,7 +254,7 @@ async fn a_role_assignment_needs_the_name_that_the_infra_id_gives() {
 async fn a_search_finds_tagged_machines_and_the_disks_named_after_their_nics() {
     let court = Court::in_group(HOME);
     assert_eq!(
-        court.search(Role::MachineSearch).await.unwrap_err(),
+        court.search(Role::MACHINE_SEARCH).await.unwrap_err(),
         "NotFound"
     );
     for resource in [
@@ -268,7 +269,7 @@ async fn a_search_finds_tagged_machines_and_the_disks_named_after_their_nics() {
         court.cloud.add(resource);
     }
     assert_eq!(
-        court.search(Role::MachineSearch).await.unwrap(),
+        court.search(Role::MACHINE_SEARCH).await.unwrap(),
         [
             "a Vm",
             "b-nic Nic",
@@ -279,12 +280,12 @@ async fn a_search_finds_tagged_machines_and_the_disks_named_after_their_nics() {
     );
 
     let contested = court.with_neighbour("copy", "demo-x7k2p", "elsewhere");
-    let refusal = contested.search(Role::MachineSearch).await.unwrap_err();
+    let refusal = contested.search(Role::MACHINE_SEARCH).await.unwrap_err();
     assert!(
         refusal.contains("clusters/copy has the same infraID"),
         "{refusal}"
     );
-    assert_eq!(contested.search(Role::GuestSearch).await, Ok(Vec::new()));
+    assert_eq!(contested.search(Role::GUEST_SEARCH).await, Ok(Vec::new()));
 }
 
 #[tokio::test]
@@ -336,7 +337,7 @@ async fn the_clusters_load_balancer_is_the_guests_only_if_it_pins_a_guests_addre
         .cloud
         .add(Resource::disk(HOME, "pvc-1").tag(CSI, "kubernetes-azure-dd"));
     assert_eq!(
-        court.search(Role::GuestSearch).await.unwrap(),
+        court.search(Role::GUEST_SEARCH).await.unwrap(),
         ["demo-x7k2p-internal Guest", "ip-1 Guest", "pvc-1 Guest"]
     );
 
@@ -345,7 +346,7 @@ async fn the_clusters_load_balancer_is_the_guests_only_if_it_pins_a_guests_addre
         .cloud
         .azure
         .rewrite(&main, |it| it.uses(&second).uses(&third));
-    let found = court.search(Role::GuestSearch).await.unwrap();
+    let found = court.search(Role::GUEST_SEARCH).await.unwrap();
     assert_eq!(
         found[..2],
         ["demo-x7k2p Guest", "demo-x7k2p-internal Guest"]
@@ -360,7 +361,7 @@ async fn a_nic_that_would_go_with_its_vm_must_be_proved_too() {
         let profile = json!({ "networkInterfaces": [taken(court.cloud.add(nic))] });
         let vm = Resource::vm(HOME, name).tag(OURS, "owned");
         court
-            .judge(Role::Vm, vm.property("networkProfile", profile))
+            .judge(Role::VM, vm.property("networkProfile", profile))
             .await
     };
     let nic = |name| Resource::nic(HOME, name).tag(OURS, "owned");
@@ -389,7 +390,7 @@ async fn in_a_shared_group_a_volume_is_told_by_its_machine_and_its_age() {
         .tag(THEIRS, "owned")
         .uses(theirs.as_str()));
     assert_eq!(
-        court.search(Role::GuestSearch).await.unwrap(),
+        court.search(Role::GUEST_SEARCH).await.unwrap(),
         ["loose PossiblyGuest", "ours AttachedVolume"]
     );
 
@@ -411,7 +412,7 @@ async fn in_a_shared_group_a_volume_is_told_by_its_machine_and_its_age() {
     let home = court.cloud.id(Resource::group(HOME));
     let search = Claim {
         id: home.resource("downshift/search", "a").unwrap().into(),
-        role: Role::GuestSearch,
+        role: Role::GUEST_SEARCH,
         holder: "a test".into(),
         since: None,
         found_through: None,

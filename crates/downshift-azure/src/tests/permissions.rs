@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::Azure;
-use downshift_core::azure::{ArmId, role_assignment, types};
-use downshift_core::model::{AzureSite, ClusterName, Identity, Platform};
-use downshift_core::proof::{self, Consent, Inspection, Owner};
+use downshift_core::azure::{ArmId, AzureSite, role_assignment, types};
+use downshift_core::cloud::{Consent, Inspection, Owner};
+use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::resource::{CloudId, Resource as Claim, Role};
 use downshift_emulator::{self as emulator, Fault, JournalEntry, Method, Resource, When};
 use futures::future::join_all;
@@ -14,6 +13,7 @@ use serde_json::Value;
 use super::cloud::{Cloud, STILL_HOLDS};
 use super::sweep_groups::ingress_role;
 use super::sweep_world::{DEAD, World};
+use crate::Azure;
 
 const HOME: &str = "demo-demo-x7k2p";
 const PROVIDERS: &str = "sigs.k8s.io_cluster-api-provider-azure_cluster_demo-x7k2p";
@@ -76,10 +76,11 @@ async fn clear(cloud: &Cloud, resources: Vec<(Role, ArmId)>) {
         cluster_id: "id".into(),
         platform: Platform::Azure,
         base_domain: "example.test".into(),
-        azure: Some(AzureSite {
+        location: AzureSite {
             zones: zones(cloud).to_vec(),
             ..AzureSite::in_group(home)
-        }),
+        }
+        .into(),
         ..Identity::named(ClusterName::new("clusters", "demo"))
     };
     let owner = Owner::new(&cluster, &[]).with(Consent {
@@ -93,11 +94,13 @@ async fn clear(cloud: &Cloud, resources: Vec<(Role, ArmId)>) {
             role,
             holder: "a test".into(),
             since: None,
-            found_through: (role == Role::Wildcard).then(|| CloudId::Opaque(address(&id).into())),
+            found_through: (role == Role::WILDCARD).then(|| CloudId::Opaque(address(&id).into())),
         };
         for _ in 0..2 {
-            if let Inspection::Ours(owned, _) = proof::inspect(&azure, &owner, &claim).await {
-                proof::delete(&azure, owned, STILL_HOLDS).await;
+            if let Inspection::Ours(owned, _) =
+                downshift_core::cloud::inspect(&azure, &owner, &claim).await
+            {
+                downshift_core::cloud::delete(&azure, owned, STILL_HOLDS).await;
             }
         }
         assert!(!cloud.exists(&id), "{id}");
@@ -124,21 +127,21 @@ async fn the_unstick_role_is_what_finishing_a_deletion_takes() {
     let snapshot = snapshot.tag("source_volume_id", "pvc-1");
     let search = cloud.id(Resource::generic(HOME, "downshift/guestResources", "a"));
     let mut resources = vec![
-        (Role::Vm, tagged(types::VM, PROVIDERS)),
-        (Role::Disk, tagged(types::DISK, PROVIDERS)),
-        (Role::Nic, tagged(types::NIC, PROVIDERS)),
-        (Role::PublicIp, tagged(types::PUBLIC_IP, PROVIDERS)),
+        (Role::VM, tagged(types::VM, PROVIDERS)),
+        (Role::DISK, tagged(types::DISK, PROVIDERS)),
+        (Role::NIC, tagged(types::NIC, PROVIDERS)),
+        (Role::PUBLIC_IP, tagged(types::PUBLIC_IP, PROVIDERS)),
         (
-            Role::AvailabilitySet,
+            Role::AVAILABILITY_SET,
             tagged(types::AVAILABILITY_SET, PROVIDERS),
         ),
-        (Role::GuestSearch, search),
-        (Role::Guest, tagged(types::LOAD_BALANCER, GUESTS)),
-        (Role::Guest, cloud.add(snapshot)),
-        (Role::Guest, tagged(types::STORAGE_ACCOUNT, GUESTS)),
-        (Role::PrivateEndpoint, endpoint),
-        (Role::PrivateZoneLink, link),
-        (Role::PrivateLinkService, service),
+        (Role::GUEST_SEARCH, search),
+        (Role::GUEST, tagged(types::LOAD_BALANCER, GUESTS)),
+        (Role::GUEST, cloud.add(snapshot)),
+        (Role::GUEST, tagged(types::STORAGE_ACCOUNT, GUESTS)),
+        (Role::PRIVATE_ENDPOINT, endpoint),
+        (Role::PRIVATE_ZONE_LINK, link),
+        (Role::PRIVATE_LINK_SERVICE, service),
     ];
     for zone in zones(&cloud) {
         cloud.add(Resource::with_id(zone.as_str()));
@@ -149,7 +152,7 @@ async fn the_unstick_role_is_what_finishing_a_deletion_takes() {
             let id = zone.child(kind, "*.apps.demo").unwrap();
             let values = serde_json::json!([{ field: address(&id) }]);
             let record = Resource::with_id(id.as_str()).property(list, values);
-            resources.push((Role::Wildcard, cloud.add(record)));
+            resources.push((Role::WILDCARD, cloud.add(record)));
         }
     }
     // Only a deletion that leaves its resource behind has its operation read.
@@ -159,7 +162,7 @@ async fn the_unstick_role_is_what_finishing_a_deletion_takes() {
             .inject(When::delete(kind).times(1), Fault::OperationLies);
     }
     clear(&cloud, resources).await;
-    clear(&cloud, vec![(Role::PrivateZone, zone)]).await;
+    clear(&cloud, vec![(Role::PRIVATE_ZONE, zone)]).await;
     // For a cluster whose spec names no zone.
     let zones = cloud.arm.list_of_type(cloud.azure.id(), types::PUBLIC_ZONE);
     assert_eq!(zones.await.unwrap().len(), 1);
@@ -178,18 +181,18 @@ async fn the_destroy_role_is_what_infrastructure_and_sweeps_add() {
     let role = Resource::role_assignment(dns.as_str(), name.name(), &ingress, role);
     let resources = vec![
         (
-            Role::Named,
+            Role::NAMED,
             cloud.add(Resource::vnet(HOME, "demo-demo-x7k2p")),
         ),
         (
-            Role::Named,
+            Role::NAMED,
             cloud.add(Resource::nsg(HOME, "demo-demo-x7k2p-nsg")),
         ),
         (
-            Role::DerivedGroup,
+            Role::DERIVED_GROUP,
             cloud.add(Resource::group("demo-nsg-demo-x7k2p")),
         ),
-        (Role::RoleAssignment, cloud.add(role)),
+        (Role::ROLE_ASSIGNMENT, cloud.add(role)),
     ];
     cloud.add(Resource::generic(
         "demo-nsg-demo-x7k2p",

@@ -1,6 +1,5 @@
-use crate::{Arm, AuthMethod, Credentials, Endpoints};
-
 use super::cloud::{env, file};
+use crate::{Arm, AuthMethod, Credentials, Endpoints};
 
 const YAML: &str = "subscriptionId: s\ntenantId: t\nclientId: c\nclientSecret: 0123e45\n";
 const JSON: &str = "{\n\t\"subscriptionID\": \"s\",\n\t\"tenantId\": \"t\",\n\t\"clientId\": \"c\",\n\t\"clientSecret\": \"0123e45\",\n\t\"extra\": [1]\n}";
@@ -114,7 +113,7 @@ fn variables_are_all_there_or_all_absent() {
 #[test]
 fn clouds_are_known_by_name_and_overridden_only_by_https() {
     for (cloud, host) in [
-        ("", "management.azure.com"),
+        ("", "management.location.azure.com"),
         ("AzureUSGovernmentCloud", "management.usgovcloudapi.net"),
         ("azurechinacloud", "login.chinacloudapi.cn"),
         ("AzureGermanCloud", "management.microsoftazure.de"),

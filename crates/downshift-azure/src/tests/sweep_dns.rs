@@ -1,8 +1,8 @@
-use crate::sweep::{Fleet, Outcome, Phase, Sweep, remove_cluster_records, zone_id};
-use downshift_core::sweep::{Keep, Owner};
+use downshift_core::azure::sweep::{Keep, Owner};
 use downshift_emulator::{ArmError, Record, Resource, When};
 
 use super::sweep_world::*;
+use crate::sweep::{Fleet, Outcome, Phase, Sweep, remove_cluster_records, zone_id};
 
 #[tokio::test]
 async fn a_group_of_any_name_protects_its_keys_records() {

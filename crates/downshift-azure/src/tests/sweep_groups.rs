@@ -1,12 +1,12 @@
 use std::time::Duration;
 
-use crate::sweep::{Ending, Outcome, Phase};
+use downshift_core::azure::sweep::{Keep, Patterns};
 use downshift_core::azure::{ArmId, role_assignment};
-use downshift_core::sweep::{Keep, Patterns};
 use downshift_emulator::{ArmError, Fault, LockLevel, Resource, Role, When};
 use jiff::Timestamp;
 
 use super::sweep_world::*;
+use crate::sweep::{Ending, Outcome, Phase};
 
 pub fn ingress_role(world: &World, infra_id: &str) -> ArmId {
     let group = world.zone.group_id();

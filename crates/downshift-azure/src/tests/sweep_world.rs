@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::sweep::{
-    Ending, Fleet, Intent, OrphanedRole, Outcome, Phase, Progress, Settings, Stop, Sweep,
-};
 use downshift_core::azure::ArmId;
-use downshift_core::sweep::{Keep, Owner, Patterns, Preset};
+use downshift_core::azure::sweep::{Keep, Owner, Patterns, Preset};
 use downshift_emulator::{Record, Resource};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::cloud::Cloud;
+use crate::sweep::{
+    Ending, Fleet, Intent, OrphanedRole, Outcome, Phase, Progress, Settings, Stop, Sweep,
+};
 
 pub const LIVE: &str = "oauth-lb-1111111111";
 pub const DEAD: &str = "oauth-lb-dddddddddd";

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::hold::{self, HoldKind};
-use crate::model::{ObjectRef, Platform, names};
+use crate::model::{ClusterName, ObjectRef, names};
 use crate::view::View;
 
 /// In the order in which causes are listed: those that explain others first.
@@ -126,16 +126,13 @@ fn remedy(
 ) -> (String, Option<String>) {
     use CauseCode::*;
     let (name, platform) = (&view.cluster.name, view.cluster.platform);
-    let credentials = match platform {
-        Platform::Azure => " --azure-creds FILE",
-        Platform::Aws => " --aws-creds FILE",
-        _ => "",
-    };
+    let flag = view.cluster.rules().facts().credentials_flag;
+    let credentials = flag.map(|it| format!(" {it} FILE")).unwrap_or_default();
     let unstick = |flags: &str| {
         let (name, namespace) = (&name.name, &name.namespace);
         Some(format!("downshift unstick {name} -n {namespace}{flags}"))
     };
-    let run = || unstick(credentials);
+    let run = || unstick(&credentials);
     let force = || unstick(&format!("{credentials} --force"));
     let (advice, command) = match code {
         ApiServiceDown if object.kind == "HostedCluster" => (
@@ -174,7 +171,7 @@ fn remedy(
         | CloudDeleteFailing
         | GuestCleanupBlocked
         | PrivateLinkBlocked
-            if !platform.is_verifiable() =>
+            if flag.is_none() =>
         {
             let advice = format!(
                 "downshift cannot ask {platform}. Delete the resources there yourself, then release their finalizers"
@@ -222,23 +219,8 @@ fn remedy(
 }
 
 fn destroy(view: &View) -> String {
-    let name = &view.cluster.name;
-    let target = format!("--name {} --namespace {}", name.name, name.namespace);
-    match view.cluster.platform {
-        Platform::Azure => format!(
-            "downshift destroy cluster azure {target} --azure-creds FILE --dns-zone-rg-name GROUP"
-        ),
-        other => {
-            // Only upstream's command removes networks and IAM.
-            let program = if matches!(other, Platform::Aws | Platform::PowerVs) {
-                "hypershift"
-            } else {
-                "downshift"
-            };
-            format!(
-                "{program} destroy cluster {} {target}",
-                other.as_str().to_lowercase()
-            )
-        }
-    }
+    let ClusterName { namespace, name } = &view.cluster.name;
+    let (program, flags) = view.cluster.rules().facts().destroyed_by;
+    let platform = view.cluster.platform.as_str().to_lowercase();
+    format!("{program} destroy cluster {platform} --name {name} --namespace {namespace}{flags}")
 }

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::tree::{Blocker, Node, Obstacle, trees};
 use super::{Analyzer, CauseCode, Clock, Health, Standing};
-use crate::finalizer;
-use crate::guarded::guarded_by;
+use crate::cloud::{Findings, Verdict};
 use crate::model::{Finalizer, Object};
-use crate::proof::{Findings, Verdict};
+use crate::platform;
+use crate::platform::guarded_by;
 use crate::resource::Resource;
 use crate::view::View;
 
@@ -116,7 +116,7 @@ impl Linker<'_, '_> {
     }
 
     fn debt(&self, object: &Object, finalizer: &Finalizer) -> Debt {
-        let by = finalizer::row(&object.kind, &finalizer.name).map(|row| row.controller);
+        let by = platform::finalizer_row(&object.kind, &finalizer.name).map(|row| row.controller);
         let health = by.map_or(Health::Unknown, |by| self.analyzer.fitness(by).health);
         Debt {
             name: finalizer.name.clone(),
@@ -132,10 +132,10 @@ impl Linker<'_, '_> {
 
     fn cloud(&self, object: &Object) -> Vec<CloudAnswer> {
         let finalizers = object.finalizers.iter();
-        let rows = finalizers.filter_map(|it| finalizer::row(&object.kind, &it.name));
+        let rows = finalizers.filter_map(|it| platform::finalizer_row(&object.kind, &it.name));
         let answer = |resource: Resource| {
             let (state, reason) = match self.findings.verdict(&resource.id)? {
-                _ if resource.role.is_search() => return None,
+                _ if resource.is_search() => return None,
                 Verdict::Searched => return None,
                 Verdict::Absent(_) => (CloudState::Absent, None),
                 Verdict::Deletable | Verdict::Shared => (CloudState::Present, None),

@@ -41,11 +41,7 @@ fn is_shown(view: &View, kind: &Kind) -> bool {
 }
 
 fn describe(view: &View, matters: impl Fn(&Kind) -> bool) -> Vec<String> {
-    let is_public = view
-        .cluster
-        .azure
-        .as_ref()
-        .is_some_and(|site| !site.private);
+    let is_public = view.cluster.location.is_public();
     let (mut gaps, mut missing) = (Vec::new(), Vec::new());
     let mut unreadable: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (kind, why) in view.gaps().filter(|(kind, _)| matters(kind)) {

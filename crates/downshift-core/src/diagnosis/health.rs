@@ -67,16 +67,6 @@ pub struct Fitness<'a> {
     pub since: Option<Timestamp>,
 }
 
-/// The HostedCluster's `Available` freezes when deletion starts, so only the Deployment can tell.
-pub fn guest_api_is_dead(view: &View) -> bool {
-    match view.find(Layer::Deployment, names::GUEST_API.name) {
-        Some(deployment) => deployment
-            .deployment_spec()
-            .is_some_and(|spec| spec.available == 0),
-        None => view.sees_all(Layer::Deployment),
-    }
-}
-
 pub fn fitness_of<'a>(view: &View<'a>, controller: Controller, clock: &Clock) -> Fitness<'a> {
     let known = |health, deployment| Fitness {
         health,
@@ -109,7 +99,7 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller, clock: &Clock) ->
         return known(Health::Missing, None);
     }
 
-    let gate_holds = guest_api_is_dead(view);
+    let gate_holds = view.guest_api_is_dead();
     // With the guest API server's Deployment out of view, a prober that does not end tells the same.
     let guest_api_is_unseen = view
         .find(Layer::Deployment, names::GUEST_API.name)

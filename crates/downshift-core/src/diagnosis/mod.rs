@@ -11,22 +11,22 @@ mod progress;
 mod tree;
 mod warning;
 
-use serde::Serialize;
-
 pub use analyzer::{Analyzer, Standing};
 pub use cause::{Cause, CauseCode};
 pub use chain::{CloudAnswer, CloudState, Debt, Link, LinkState, chain};
 pub use gaps::{UNLISTED, unseen_guards};
 pub use grace::has_unreadable_grace_period;
-pub use health::{Fitness, Health, guest_api_is_dead};
-pub use phase::{Phase, awaiting_capi_cluster, phase};
+pub use health::{Fitness, Health};
+pub use phase::{awaiting_capi_cluster, phase};
 pub use progress::{Clock, Watch};
+use serde::Serialize;
 pub use tree::{Blocker, Node, NodeStep, Obstacle, blockers, trees};
-pub use warning::{Warning, WarningCode};
 
 use crate::hold::HoldKind;
 use crate::model::{Kind, Layer, ObjectRef};
+pub use crate::phase::Phase;
 use crate::view::View;
+pub use crate::warning::{Warning, WarningCode};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum State {

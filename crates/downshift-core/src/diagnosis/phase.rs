@@ -1,40 +1,11 @@
 //! The phase of a deletion, in the words of the `HostedClusterDeleting` condition.
 
-use serde::Serialize;
-
 use crate::model::{Layer, Object, Spec};
-use crate::text;
+use crate::phase::Phase;
 use crate::view::View;
+use crate::{platform, text};
 
 const DETAILS_LIMIT: usize = 1024;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub enum Phase {
-    AsExpected,
-    WaitingForNodePoolDeletion,
-    #[serde(rename = "WaitingForCAPIClusterDeletion")]
-    WaitingForCapiClusterDeletion,
-    WaitingForEndpointServiceDeletion,
-    WaitingForPrivateConnectDeletion,
-    WaitingForControlPlaneDeletion,
-    WaitingForNamespaceDeletion,
-    DeletionCompleted,
-}
-
-impl Phase {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::AsExpected => "AsExpected",
-            Self::WaitingForNodePoolDeletion => "WaitingForNodePoolDeletion",
-            Self::WaitingForCapiClusterDeletion => "WaitingForCAPIClusterDeletion",
-            Self::WaitingForEndpointServiceDeletion => "WaitingForEndpointServiceDeletion",
-            Self::WaitingForPrivateConnectDeletion => "WaitingForPrivateConnectDeletion",
-            Self::WaitingForControlPlaneDeletion => "WaitingForControlPlaneDeletion",
-            Self::WaitingForNamespaceDeletion => "WaitingForNamespaceDeletion",
-            Self::DeletionCompleted => "DeletionCompleted",
-        }
-    }
-}
 
 /// What a terminating namespace says still holds it.
 pub(super) fn namespace_details(namespace: &Object) -> String {
@@ -62,11 +33,6 @@ pub fn awaiting_capi_cluster(view: &View, name: &str) -> (Phase, String) {
 
 pub fn phase(view: &View) -> (Phase, String) {
     let namespace = &view.namespace_name;
-    let has_service = |kind| {
-        view.layer(Layer::PlatformService)
-            .iter()
-            .any(|o| o.kind.name == kind)
-    };
     if view.is_live() {
         return (
             Phase::AsExpected,
@@ -89,15 +55,15 @@ pub fn phase(view: &View) -> (Phase, String) {
     if let Some(cluster) = view.capi_cluster() {
         return awaiting_capi_cluster(view, &cluster.name);
     }
-    if has_service("AWSEndpointService") {
-        let message = format!("Waiting for AWS endpoint services in {namespace} to be deleted");
-        return (Phase::WaitingForEndpointServiceDeletion, message);
-    }
-    if has_service("GCPPrivateServiceConnect") {
-        let message = format!(
-            "Waiting for GCP Private Service Connect resources in {namespace} to be deleted"
+    let services = view.layer(Layer::PlatformService).iter();
+    if let Some((phase, what)) = services
+        .filter_map(|it| platform::of(it.kind.platform?).facts().service_phase)
+        .min()
+    {
+        return (
+            phase,
+            format!("Waiting for {what} in {namespace} to be deleted"),
         );
-        return (Phase::WaitingForPrivateConnectDeletion, message);
     }
     if let Some(control_plane) = view.control_plane() {
         let message = format!(

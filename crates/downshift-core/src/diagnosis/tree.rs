@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::finalizer::{self, Controller, Row};
+use crate::finalizer::{Controller, Row};
 use crate::model::{Finalizer, Layer, Object, Spec, names};
+use crate::platform;
 use crate::view::{View, WORKER_LAYERS};
 
 type Shared<'a> = &'a Arc<Object>;
@@ -371,7 +372,7 @@ fn finalizers<'a>(object: Shared<'a>) -> Vec<Obstacle<'a>> {
     if object.finalizers.is_empty() {
         return vec![Obstacle::Lingering];
     }
-    let row = |finalizer: &Finalizer| finalizer::row(&object.kind, &finalizer.name);
+    let row = |finalizer: &Finalizer| platform::finalizer_row(&object.kind, &finalizer.name);
     let turn = object
         .finalizers
         .iter()

@@ -1,25 +1,19 @@
 //! The ledger: what outlives a cluster. One record for each deletion.
 
-mod elsewhere;
-mod observe;
-mod shared;
+mod receipt;
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use self::shared::Sharing;
-use crate::azure::ArmId;
-use crate::guarded::all_guarded;
+pub use self::receipt::{Receipt, Storage};
+use crate::cloud::{Findings, GuestCleanup, Verdict};
 use crate::hold::HoldNote;
 use crate::model::{Identity, Object};
-use crate::proof::{Findings, GuestCleanup, Verdict};
 use crate::resource::{CloudId, Resource, Role};
-use crate::view::View;
-use crate::{orphans, text};
+use crate::text;
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -58,7 +52,7 @@ pub struct Record {
     pub hold_overridden: bool,
     /// About when the HostedCluster was last seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    seen_at: Option<Timestamp>,
+    pub(crate) seen_at: Option<Timestamp>,
     /// Set in a record of what a gone cluster left for others that use it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared: Option<Sharing>,
@@ -72,10 +66,17 @@ pub struct Record {
 #[serde(rename_all = "camelCase")]
 pub struct DestroyIntent {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub dns_zones: Vec<ArmId>,
+    pub dns_zones: Vec<CloudId>,
     /// `--destroy-cloud-resources=false`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_guest_resources: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sharing {
+    /// How many other management clusters were consulted. A run with fewer may miss a user.
+    pub other_contexts: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -100,6 +101,11 @@ pub enum EntryState {
 impl Entry {
     pub fn is_open(&self) -> bool {
         self.state != EntryState::Closed
+    }
+
+    pub(crate) fn close_on_report(&mut self) {
+        self.state = EntryState::Closed;
+        self.reason = "its controller reported the deletion".to_owned();
     }
 
     pub fn forget(&mut self) {
@@ -196,7 +202,7 @@ impl Record {
     pub fn is_of_a_sweep(&self) -> bool {
         self.entries
             .iter()
-            .any(|entry| entry.resource.role == Role::SweptGroup)
+            .any(|entry| entry.resource.role == Role::SWEPT_GROUP)
     }
 
     /// Whether it is a sweep's or a shared resource's, so that no objects go with it.
@@ -205,7 +211,7 @@ impl Record {
     }
 
     pub fn guest_cleanup(&self) -> GuestCleanup {
-        let is_search = |entry: &Entry| entry.resource.role == Role::GuestSearch;
+        let is_search = |entry: &Entry| entry.resource.role == Role::GUEST_SEARCH;
         match self.guest_cleaned {
             true => GuestCleanup::Succeeded,
             false if self.entries.iter().any(is_search) => GuestCleanup::Unfinished,
@@ -237,10 +243,7 @@ impl Record {
                     reason: String::new(),
                     forgotten: false,
                 });
-            } else if matches!(
-                resource.role,
-                Role::VmDisk | Role::AttachedVolume | Role::Wildcard
-            ) {
+            } else if !resource.kind().supersedes.is_empty() {
                 // The VM or the address that proves the claim is about to be deleted.
                 self.entries
                     .iter_mut()
@@ -283,7 +286,7 @@ impl Record {
                 }
                 // The news of the clean-up's success can come after the cloud was asked.
                 Some(Verdict::Retained(_))
-                    if self.guest_cleaned && entry.resource.role.is_of_the_guest() =>
+                    if self.guest_cleaned && entry.resource.kind().is_guests =>
                 {
                     (EntryState::Closed, LEFT_BY_GUEST)
                 }
@@ -319,53 +322,5 @@ impl Record {
                 .for_each(|known| known.strengthen(resource));
         }
         resources
-    }
-
-    /// The open entries that no object guards any more.
-    pub fn leaks(&self, view: &View) -> Vec<&Entry> {
-        if self.is_withheld() || self.open_entries().next().is_none() {
-            return Vec::new();
-        }
-        if self.shared.is_some() {
-            return self.unused_entries(view.inventory);
-        }
-        let guarded = self.with_discoveries(all_guarded(view));
-        let guarded: HashSet<_> = guarded.iter().map(|resource| &resource.id).collect();
-        let is_leak = |Entry { resource, .. }: &&Entry| match resource.role {
-            _ if resource.is_infrastructure() => view.hosted_cluster.is_none(),
-            _ if orphans::guest::is_entry(resource) => !orphans::guest::is_pending(view),
-            role @ (Role::MachineSearch | Role::InstanceSearch) if resource.id.aws().is_some() => {
-                orphans::search_is_due(view, role)
-            }
-            // Not only once the Cluster has gone: that waits for the guest's volumes, which an
-            // orphaned machine may hold.
-            Role::MachineSearch => {
-                !view.has_workers() && view.capi_cluster().is_none_or(|it| it.is_deleting())
-            }
-            Role::Wildcard | Role::AttachedVolume => observe::guest_is_gone(view),
-            _ => !guarded.contains(&resource.id),
-        };
-        self.open_entries().filter(is_leak).collect()
-    }
-}
-
-/// A record as the ledger's storage has confirmed it. No finalizer is forced without one.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Receipt(Arc<Record>);
-
-impl Receipt {
-    /// For the storage to call on a record that it has just read or written.
-    pub fn for_stored(record: Record) -> Self {
-        Self(Arc::new(record))
-    }
-
-    pub fn record(&self) -> &Record {
-        &self.0
-    }
-
-    /// Whether each has an open entry. A closed one leads nobody back to its resource.
-    pub fn covers(&self, resources: &[Resource]) -> bool {
-        let has = |resource: &Resource| self.0.entry(&resource.id).is_some_and(Entry::is_open);
-        resources.iter().all(has)
     }
 }

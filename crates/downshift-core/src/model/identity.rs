@@ -1,13 +1,11 @@
 //! Who a cluster is. This outlives its HostedCluster, in the ledger.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::aws::AwsSite;
-use crate::azure::ArmId;
+use super::{Location, Platform};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ClusterName {
@@ -41,69 +39,6 @@ impl fmt::Display for ClusterName {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "String", into = "&'static str")]
-pub enum Platform {
-    Azure,
-    Aws,
-    Gcp,
-    OpenStack,
-    KubeVirt,
-    Agent,
-    PowerVs,
-    IbmCloud,
-    None,
-    Unknown,
-}
-
-impl Platform {
-    const NAMES: [(Self, &'static str); 9] = [
-        (Self::Azure, "Azure"),
-        (Self::Aws, "AWS"),
-        (Self::Gcp, "GCP"),
-        (Self::OpenStack, "OpenStack"),
-        (Self::KubeVirt, "KubeVirt"),
-        (Self::Agent, "Agent"),
-        (Self::PowerVs, "PowerVS"),
-        (Self::IbmCloud, "IBMCloud"),
-        (Self::None, "None"),
-    ];
-
-    /// Reads `spec.platform.type`.
-    pub fn named(text: &str) -> Self {
-        let row = Self::NAMES.iter().find(|(_, name)| *name == text);
-        row.map_or(Self::Unknown, |(platform, _)| *platform)
-    }
-
-    /// Whether downshift has an adapter for its cloud.
-    pub fn is_verifiable(self) -> bool {
-        matches!(self, Self::Azure | Self::Aws)
-    }
-
-    pub fn as_str(self) -> &'static str {
-        let row = Self::NAMES.iter().find(|(platform, _)| *platform == self);
-        row.map_or("Unknown", |(_, name)| name)
-    }
-}
-
-impl From<String> for Platform {
-    fn from(text: String) -> Self {
-        Self::named(&text)
-    }
-}
-
-impl From<Platform> for &'static str {
-    fn from(platform: Platform) -> Self {
-        platform.as_str()
-    }
-}
-
-impl fmt::Display for Platform {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
@@ -130,16 +65,8 @@ pub struct Identity {
     pub base_domain: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base_domain_prefix: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub azure: Option<AzureSite>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub aws: Option<AwsSite>,
-    /// Whether KubeVirt runs its machines in some cluster other than the management cluster.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub external_infrastructure: bool,
-    /// On the Agent platform, the namespace of its hosts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub agent_namespace: Option<String>,
+    #[serde(flatten)]
+    pub location: Location,
 }
 
 impl Identity {
@@ -155,10 +82,7 @@ impl Identity {
             gone_since: None,
             base_domain: String::new(),
             base_domain_prefix: None,
-            azure: None,
-            aws: None,
-            external_infrastructure: false,
-            agent_namespace: None,
+            location: Location::default(),
         }
     }
 
@@ -193,71 +117,5 @@ impl Identity {
             prefix => format!("apps.{prefix}.{base}"),
         };
         Some(domain.to_lowercase())
-    }
-
-    /// Whether the cloud token is minted by the guest API server, and so dies with it.
-    pub fn token_needs_guest(&self) -> bool {
-        match self.platform {
-            Platform::Azure => !self
-                .azure
-                .as_ref()
-                .is_some_and(|site| site.managed_identity),
-            Platform::Aws | Platform::Gcp => true,
-            _ => false,
-        }
-    }
-}
-
-/// Where a cluster lives in Azure, by its HostedCluster's word.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AzureSite {
-    #[serde(default)]
-    pub cloud: String,
-    pub group: ArmId,
-    /// The VNet, subnet and security group that it uses.
-    #[serde(default)]
-    pub network: Vec<ArmId>,
-    #[serde(default)]
-    pub managed_identity: bool,
-    #[serde(default)]
-    pub private: bool,
-    /// The DNS zones that its ingress writes `*.apps` in.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub zones: Vec<ArmId>,
-    /// The name of its private link's zone, where that is not the base domain.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub link_domain: Option<String>,
-    /// The client ID of each component's identity, by the component's name in role assignments.
-    #[serde(
-        default,
-        rename = "clientIDs",
-        skip_serializing_if = "BTreeMap::is_empty"
-    )]
-    pub client_ids: BTreeMap<String, String>,
-}
-
-impl AzureSite {
-    pub fn in_group(group: ArmId) -> Self {
-        Self {
-            cloud: String::new(),
-            group,
-            network: Vec::new(),
-            managed_identity: false,
-            private: false,
-            zones: Vec::new(),
-            link_domain: None,
-            client_ids: BTreeMap::new(),
-        }
-    }
-
-    /// Whether `id` is, or holds, the cluster's group or a part of its network.
-    pub fn lives_in(&self, id: &ArmId) -> bool {
-        self.group == *id || self.network.iter().any(|used| used.is_within(id))
-    }
-
-    /// Whether the cluster would lose its home, its network or a DNS zone if `id` were deleted.
-    pub fn depends_on(&self, id: &ArmId) -> bool {
-        self.lives_in(id) || self.zones.iter().any(|zone| zone.is_within(id))
     }
 }

@@ -2,15 +2,14 @@
 
 mod identity;
 mod inventory;
-mod kind;
 pub mod names;
 mod object;
-mod parse;
 
-pub use identity::{AzureSite, ClusterName, Identity, Platform};
+pub use identity::{ClusterName, Identity};
 pub use inventory::{Coverage, Inventory, Scan};
-pub use kind::{KINDS, Kind, Layer};
 pub use object::{
-    AzureMachineSpec, BootCache, ClusterSpec, Condition, DeploymentSpec, Finalizer, MachineSpec,
-    Object, ObjectRef, OwnerRef, PodState, PrivateLinkSpec, Spec,
+    ClusterSpec, Condition, DeploymentSpec, Finalizer, MachineSpec, Object, ObjectRef, OwnerRef,
+    PodState, Spec,
 };
+
+pub use crate::catalog::{KINDS, Kind, Layer, Location, Platform, PoolSpec, ProviderSpec};

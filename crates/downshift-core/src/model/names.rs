@@ -1,5 +1,7 @@
 //! Labels, annotations and object names that HyperShift and Cluster API give meaning to.
 
+pub const HYPERSHIFT_FINALIZER: &str = "hypershift.openshift.io/finalizer";
+
 pub const CLUSTER: &str = "hypershift.openshift.io/cluster";
 pub const NODE_POOL: &str = "hypershift.openshift.io/nodePool";
 pub const CONTROL_PLANE_NAMESPACE: &str = "hypershift.openshift.io/hosted-control-plane";
@@ -63,7 +65,7 @@ pub const WORKLOADS: [Workload; 5] = [
 ];
 
 /// Whether a label or annotation is worth its memory.
-pub(super) fn is_kept(key: &str) -> bool {
+pub(crate) fn is_kept(key: &str) -> bool {
     const KEPT: &[&str] = &[
         "app",
         CLUSTER,

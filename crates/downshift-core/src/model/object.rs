@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Identity, Kind, Layer};
-use crate::azure::ArmId;
+use crate::catalog::{CloudId, PoolSpec, ProviderSpec};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Object {
@@ -60,10 +60,8 @@ pub enum Spec {
     Cluster(Box<ClusterSpec>),
     NodePool {
         cluster_name: String,
-        boot_cache: Option<Box<BootCache>>,
         paused_until: Option<String>,
-        /// The ids of the AWS security groups that it names.
-        security_groups: Box<[String]>,
+        platform: PoolSpec,
     },
     Namespace {
         phase: String,
@@ -73,22 +71,7 @@ pub enum Spec {
         paused: bool,
     },
     Machine(Box<MachineSpec>),
-    AzureMachine(Box<AzureMachineSpec>),
-    AzureCluster {
-        subscription: String,
-        group: String,
-    },
-    AzurePrivateLink(Box<PrivateLinkSpec>),
-    /// A KubevirtCluster or a KubevirtMachine.
-    KubeVirt {
-        /// Whether it puts VirtualMachines anywhere but in its own namespace.
-        elsewhere: bool,
-        provider_id: Option<String>,
-    },
-    /// Any other provider's object, with the ids that it records.
-    Provider {
-        cloud_ids: Vec<String>,
-    },
+    Provider(ProviderSpec),
     Deployment(DeploymentSpec),
     Pod {
         gated: bool,
@@ -107,14 +90,6 @@ pub struct ClusterSpec {
     pub deleting_condition_managers: Vec<String>,
 }
 
-/// The DataVolume from which a KubeVirt pool's root disks are cloned.
-#[derive(Debug, Clone, PartialEq)]
-pub struct BootCache {
-    pub name: String,
-    /// Its namespace in the infrastructure cluster, unless it is beside the control plane.
-    pub elsewhere: Option<String>,
-}
-
 #[derive(Debug, Clone, PartialEq)]
 pub struct MachineSpec {
     pub infrastructure: Option<OwnerRef>,
@@ -125,25 +100,6 @@ pub struct MachineSpec {
     pub detach_times_out: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct AzureMachineSpec {
-    pub provider_id: Option<String>,
-    pub windows: bool,
-    pub network_interfaces: usize,
-    pub data_disk_suffixes: Vec<String>,
-    pub public_ip: bool,
-    pub operation_in_flight: bool,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct PrivateLinkSpec {
-    pub service_id: Option<String>,
-    /// The management cluster's load balancer, whose group the service shares.
-    pub load_balancer_id: Option<String>,
-    /// The name of the private zone for the cluster's `api-` and `oauth-` records.
-    pub base_domain: Option<String>,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DeploymentSpec {
     pub replicas: i64,
@@ -151,7 +107,7 @@ pub struct DeploymentSpec {
     /// Whether its pods start with the availability prober.
     pub gated: bool,
     /// For the operator: where it makes private link services.
-    pub azure_group: Option<ArmId>,
+    pub cloud_group: Option<CloudId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -263,6 +219,18 @@ impl Object {
 
     pub fn identity(&self) -> Option<&Identity> {
         self.cluster_spec().map(|spec| &spec.identity)
+    }
+
+    pub fn provider_spec(&self) -> Option<&ProviderSpec> {
+        match &self.spec {
+            Spec::Provider(spec) => Some(spec),
+            _ => None,
+        }
+    }
+
+    /// The cloud ids that it records, which go when it does.
+    pub fn cloud_ids(&self) -> &[String] {
+        self.provider_spec().map_or(&[], ProviderSpec::ids)
     }
 
     pub fn machine_spec(&self) -> Option<&MachineSpec> {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::cloud::{Findings, Verdict};
 use crate::finalizer::{Guard, Row};
 use crate::ledger::Receipt;
 use crate::model::{Layer, Object, Scan};
-use crate::proof::{Findings, Verdict};
 use crate::resource::Resource;
 use crate::view::View;
 
@@ -68,7 +68,7 @@ impl Release {
         let cleared = guarded
             .iter()
             .all(|resource| is_cleared(resource, findings));
-        (cleared && row.guard != Guard::Theirs).then(|| Self {
+        (cleared && !matches!(row.guard, Guard::Theirs)).then(|| Self {
             finalizer: row.name.to_owned(),
         })
     }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::action::is_cleared;
 use super::finish::{at_stake, doomed_home, inspect_home, operators_last_work, settle_step};
 use super::{Action, Change, CleanupTask, Plan, Policy, Release, Rung, Situation, Step};
+use crate::cloud::Verdict;
 use crate::diagnosis::{self, Node};
-use crate::finalizer;
-use crate::guarded::search;
 use crate::ledger::{Entry, Receipt};
-use crate::model::{Kind, Layer, Object, ObjectRef, Platform, names};
-use crate::resource::{Resource, Role};
+use crate::model::{Kind, Layer, Object, ObjectRef, names};
+use crate::resource::Resource;
 use crate::view::View;
+use crate::{finalizer, platform};
 
 pub(super) fn cluster_ref(view: &View) -> ObjectRef {
     let name = &view.cluster.name;
@@ -45,15 +45,13 @@ pub fn is_kept_for_inspection(view: &View, policy: &Policy) -> bool {
         })
 }
 
-/// Splits resources into chains that can be settled side by side.
+/// Splits resources into the sets that are tried, and tried again, together.
 pub fn leaks_by_holder<'r>(
     resources: impl IntoIterator<Item = &'r Resource>,
 ) -> Vec<Vec<Resource>> {
     let mut chains: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for resource in resources {
-        // A security group serves all of a cluster's instances, so in AWS there is one chain.
-        let holder = resource.id.aws().is_none().then_some(&resource.holder);
-        let key = (holder, resource.role == Role::RoleAssignment);
+        let key = resource.kind().retried_with.unwrap_or(&resource.holder);
         chains.entry(key).or_default().push(resource.clone());
     }
     chains.into_values().collect()
@@ -86,7 +84,7 @@ fn settle_entries(situation: &Situation, may_try: impl Fn(&Resource) -> bool) ->
     let steps = |resources: Vec<&Resource>| -> Vec<Step> {
         let open = resources
             .into_iter()
-            .filter(|r| r.role != Role::Unverifiable && !findings.is_final(&r.id));
+            .filter(|r| r.is_verifiable() && !findings.is_final(&r.id));
         let chains = leaks_by_holder(open)
             .into_iter()
             .filter(|chain| chain.iter().any(&may_try));
@@ -115,10 +113,13 @@ fn settle_entries(situation: &Situation, may_try: impl Fn(&Resource) -> bool) ->
         || [Layer::CapiCluster, Layer::ControlPlane, Layer::PrivateLink]
             .iter()
             .any(|layer| !view.layer(*layer).is_empty());
-    if policy.destroy.is_none() || in_use {
-        return Vec::new();
-    }
-    steps(infrastructure(situation).collect())
+    // With the machines' own group gone, no controller has work left in the network's.
+    let home = view.cluster.rules().home(view.cluster);
+    let is_free =
+        home.is_some_and(|it| matches!(findings.verdict(&it.id), Some(Verdict::Absent(_))));
+    let is_due =
+        |it: &&Resource| policy.destroy.is_some() && (!in_use || (is_free && it.is_group()));
+    steps(infrastructure(situation).filter(is_due).collect())
 }
 
 /// What can be settled while objects remain: machines that the operator orphaned, and
@@ -155,10 +156,7 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
         return Plan::Steps(vec![task]);
     }
     if policy.destroy.is_none() {
-        let command = match view.cluster.platform {
-            Platform::Aws | Platform::PowerVs => "hypershift",
-            _ => "downshift",
-        };
+        let (command, _) = view.cluster.rules().facts().destroyed_by;
         return match view.hosted_cluster {
             None => Plan::Done,
             Some(_) => Plan::Halt(format!(
@@ -204,15 +202,19 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
 /// The infrastructure and, in a group that stays, the machines that no object told of.
 fn guarded_by_destroy(situation: &Situation) -> Vec<Resource> {
     let mut guarded: Vec<_> = infrastructure(situation).cloned().collect();
-    let group_stays = guarded.iter().any(|it| it.role == Role::Named);
-    if let Some(record) = situation
-        .receipt
-        .filter(|_| group_stays)
-        .map(Receipt::record)
-    {
-        let search = Vec::from_iter(search(situation.view, Role::MachineSearch));
+    let search = situation
+        .view
+        .cluster
+        .rules()
+        .stray_machines(situation.view.cluster, &guarded);
+    if let Some((record, search)) = situation.receipt.map(Receipt::record).zip(search) {
         let is_open = |it: &Resource| record.entry(&it.id).is_some_and(Entry::is_open);
-        guarded.extend(record.with_discoveries(search).into_iter().filter(is_open));
+        guarded.extend(
+            record
+                .with_discoveries(vec![search])
+                .into_iter()
+                .filter(is_open),
+        );
     }
     guarded
 }
@@ -237,7 +239,7 @@ pub(super) fn release_if_proved(situation: &Situation, trees: &[Node]) -> Option
     else {
         return None;
     };
-    let row = finalizer::row(&cluster.kind, finalizer::DESTROY)
+    let row = platform::finalizer_row(&cluster.kind, finalizer::DESTROY)
         .filter(|row| children.is_empty() && cluster.has_finalizer(row.name))?;
     let guarded = guarded_by_destroy(situation);
     let release = Release::proved(row, &guarded, situation.findings)?;

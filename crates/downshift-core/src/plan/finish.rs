@@ -7,12 +7,11 @@ use jiff::SignedDuration;
 use super::action::is_cleared;
 use super::ladder::Attempt;
 use super::{Action, Change, CleanupTask, Emptiness, Release, Rung, Situation, Step};
-use crate::azure;
+use crate::cloud::Verdict;
 use crate::diagnosis::{self, Blocker, Obstacle};
 use crate::finalizer::{Guard, Row};
-use crate::guarded::guarded_by;
 use crate::model::{Layer, Object, Scan, Spec, names};
-use crate::proof::Verdict;
+use crate::platform::guarded_by;
 use crate::resource::{Resource, Role};
 
 /// Until API servers have all seen that a namespace is terminating they still admit content to it.
@@ -95,7 +94,7 @@ pub(super) fn at_stake(situation: &Situation, mut guarded: Vec<Resource>) -> Vec
 
 fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
     let view = situation.view;
-    if row.guard == Guard::Theirs {
+    if matches!(row.guard, Guard::Theirs) {
         return Err(format!("only {} can tell when it may go", row.controller));
     }
     let guarded = guarded(situation, object, row);
@@ -104,7 +103,7 @@ fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
     };
     match object.layer() {
         // Left behind, these would wait for a control-plane operator that goes with the namespace.
-        Layer::ControlPlane if row.guard == Guard::AzurePrivateEndpoints => {
+        Layer::ControlPlane if row.is_private_link => {
             if let Some(link) = view.layer(Layer::PrivateLink).first() {
                 return delete(situation, link);
             }
@@ -152,11 +151,12 @@ fn settle(situation: &Situation, object: &Object, mut guarded: Vec<Resource>) ->
     } = situation;
     if let Some(resource) = guarded
         .iter()
-        .find(|resource| resource.role == Role::Unverifiable)
+        .find(|resource| resource.role == Role::UNVERIFIABLE)
     {
         let why = format!("downshift cannot check {}", resource.id);
-        // What can be checked in AWS may be all that keeps the controller from finishing.
-        guarded.retain(|resource| resource.id.aws().is_some());
+        // What can be checked may be all that keeps the controller from finishing. But a
+        // machine with an unreadable id may not be what its name says.
+        guarded.retain(|it| it.is_verifiable() && object.layer() != Layer::ProviderMachine);
         return match guarded
             .iter()
             .all(|resource| is_cleared(resource, findings))
@@ -223,8 +223,11 @@ pub(super) fn settle_step(object: crate::model::ObjectRef, resources: Vec<Resour
 /// If the cluster's group is gone, that one answer settles everything in it.
 pub(super) fn inspect_home(situation: &Situation) -> Option<Step> {
     let view = situation.view;
-    let home =
-        azure::home(view.cluster).filter(|home| situation.findings.verdict(&home.id).is_none())?;
+    let home = view
+        .cluster
+        .rules()
+        .home(view.cluster)
+        .filter(|home| situation.findings.verdict(&home.id).is_none())?;
     let home = doomed_home(situation).unwrap_or(home);
     let summary = format!("look up {}", home.label());
     Some(Step::new(
@@ -238,7 +241,11 @@ pub(super) fn inspect_home(situation: &Situation) -> Option<Step> {
 /// The cluster's group, if this run is to delete it and has not failed to.
 pub(super) fn doomed_home(situation: &Situation) -> Option<Resource> {
     situation.policy.destroy?;
-    let home = azure::home(situation.view.cluster)?;
+    let home = situation
+        .view
+        .cluster
+        .rules()
+        .home(situation.view.cluster)?;
     let findings = situation.findings;
     let entry = situation.receipt?.record().entry(&home.id)?;
     let hopeful = matches!(findings.verdict(&home.id), None | Some(Verdict::Deletable));

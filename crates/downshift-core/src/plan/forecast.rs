@@ -6,12 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Action, Change, Plan, Situation, Step, plan};
+use crate::cloud::{Absence, Findings, Verdict};
 use crate::diagnosis::{self, Blocker, Obstacle};
-use crate::guarded::guarded_by;
-use crate::ledger::{Entry, Receipt};
+use crate::finalizer::Guard;
+use crate::ledger::{Entry, Receipt, Record};
 use crate::model::{Finalizer, Inventory, Layer, Object, Scan, Spec};
-use crate::proof::{Absence, Findings, Verdict};
-use crate::resource::{Resource, Role};
+use crate::platform;
+use crate::platform::{all_guarded, guarded_by};
+use crate::resource::Resource;
 use crate::view::View;
 
 /// Far more than the depth of the tree; only a plan that goes in circles gets here.
@@ -27,11 +29,11 @@ pub struct Forecast {
 }
 
 /// Assumes that healthy controllers do their work, and that what `start.findings` calls deletable
-/// can be deleted.
-pub fn forecast(start: &Situation) -> Forecast {
+/// can be deleted. `unwritten` stands in for the record that a run would write first.
+pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
     let mut world = World {
         inventory: start.view.inventory.clone(),
-        receipt: start.receipt.cloned(),
+        receipt: unwritten.map(Receipt::assumed).or(start.receipt.cloned()),
         findings: start.findings.clone(),
         now: start.clock.now,
     };
@@ -131,7 +133,7 @@ impl World {
         self.receipt = self.receipt.take().map(|receipt| {
             let mut record = receipt.record().clone();
             record.reopen(resources);
-            Receipt::for_stored(record)
+            Receipt::assumed(record)
         });
     }
 
@@ -233,8 +235,8 @@ impl World {
             }
             Obstacle::Finalizer(row) => {
                 let mut cleaned = guarded_by(view, object, row);
-                if row.guard == crate::finalizer::Guard::GuestResources {
-                    cleaned.extend(crate::orphans::guest::resources(view));
+                if matches!(row.guard, Guard::GuestResources) {
+                    cleaned.extend(platform::guest::resources(view));
                 }
                 for resource in cleaned {
                     self.findings
@@ -256,7 +258,7 @@ impl World {
 
     fn left(mut self, start: &Situation) -> Vec<Entry> {
         let view = View::new(&self.inventory, start.view.cluster);
-        let still_guarded = crate::guarded::all_guarded(&view);
+        let still_guarded = all_guarded(&view);
         self.record(&still_guarded);
         let Some(mut record) = self
             .receipt
@@ -269,7 +271,7 @@ impl World {
             let verifiable = record
                 .entries
                 .iter()
-                .filter(|entry| entry.resource.role != Role::Unverifiable);
+                .filter(|entry| entry.resource.is_verifiable());
             verifiable.for_each(|entry| self.settle(&entry.resource));
         }
         record.apply(&self.findings);

@@ -2,14 +2,14 @@
 
 use super::finish::{self, doomed_home, guarded, inspect_home};
 use super::{Change, Release, Rung, Situation, Step};
+use crate::cloud::Verdict;
 use crate::diagnosis::{
     Analyzer, Blocker, Cause, CauseCode, Health, NodeStep, Obstacle, Standing,
     has_unreadable_grace_period,
 };
 use crate::finalizer::Controller;
 use crate::model::{Layer, Spec, names};
-use crate::proof::Verdict;
-use crate::{azure, text};
+use crate::text;
 
 /// A step, or the reason why this rung has none.
 pub(super) type Attempt = Result<Step, String>;
@@ -164,7 +164,7 @@ fn lift_gate(situation: &Situation, analyzer: &Analyzer) -> Attempt {
                 ..look
             });
         }
-        let home = azure::home(view.cluster);
+        let home = view.cluster.rules().home(view.cluster);
         match home.and_then(|home| situation.findings.verdict(&home.id)) {
             Some(Verdict::Absent(_)) => {
                 return Err(

@@ -12,19 +12,18 @@ mod tests;
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
-use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
-
 pub use action::{Action, Change, CleanupTask, Emptiness, Release};
 pub use closing::{is_kept_for_inspection, is_torn_down, leaks_by_holder};
 pub use forecast::{Forecast, forecast};
+use jiff::{SignedDuration, Timestamp};
 pub use refusal::{Refusal, is_held_or_protected, refusal};
+use serde::Serialize;
 
+use crate::cloud::Findings;
 use crate::diagnosis::{self, Analyzer, Clock, Obstacle};
 use crate::finalizer::{self, Controller};
 use crate::ledger::Receipt;
 use crate::model::{Kind, ObjectRef, names};
-use crate::proof::Findings;
 use crate::view::View;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]

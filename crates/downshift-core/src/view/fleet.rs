@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{View, annotated_cluster, bearers, other_claimant};
-use crate::azure::ArmId;
 use crate::model::{
-    AzureSite, ClusterName, Identity, Inventory, Kind, Layer, Object, Platform, Spec, names,
+    ClusterName, Identity, Inventory, Kind, Layer, Location, Object, Platform, Spec, names,
 };
 
 /// The part of a fleet's inventory that one cluster's view can touch.
@@ -116,22 +115,6 @@ pub fn leftover(inventory: &Inventory, name: &ClusterName) -> Identity {
         .iter()
         .find_map(|o| o.kind.platform)
         .unwrap_or(Platform::Unknown);
-    let group = contents.iter().find_map(|object| match &object.spec {
-        Spec::AzureCluster {
-            subscription,
-            group,
-        } => ArmId::group(subscription, group).ok(),
-        _ => None,
-    });
-    let machines_group = || {
-        contents.iter().find_map(|object| match &object.spec {
-            Spec::AzureMachine(spec) => {
-                let id = spec.provider_id.as_ref()?.strip_prefix("azure://")?;
-                Some(id.parse::<ArmId>().ok()?.group_id())
-            }
-            _ => None,
-        })
-    };
-    identity.azure = group.or_else(machines_group).map(AzureSite::in_group);
+    identity.location = Location::inferred(contents.iter().filter_map(|it| it.provider_spec()));
     identity
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::View;
 use crate::hold::{Held, HoldKind, HoldNote};
 use crate::ledger::Record;
-use crate::model::{Layer, Object, Platform, Spec, names};
+use crate::model::{Layer, Object, Spec, names};
 
 /// Evidence that someone means the cluster, or its machines, to stay as they are.
 #[derive(Debug, Clone)]
@@ -43,7 +43,7 @@ impl<'a> View<'a> {
 
     /// Whether a hold's missing evidence was removed by someone, and not swept away with the namespace.
     pub fn is_intact(&self) -> bool {
-        let has_machines = !matches!(self.cluster.platform, Platform::None | Platform::IbmCloud);
+        let has_machines = self.cluster.platform.has_machines();
         let is_there_if_due = |workload: &names::Workload| {
             self.find(Layer::Deployment, workload.name).is_some()
                 || !(has_machines || *workload == names::CONTROL_PLANE_OPERATOR)

@@ -2,6 +2,7 @@
 
 mod fleet;
 mod holds;
+mod recorded_holds;
 
 use std::sync::Arc;
 
@@ -9,9 +10,8 @@ use jiff::Timestamp;
 
 pub use self::fleet::{clusters, excerpt, leftover};
 pub use self::holds::Hold;
-use crate::finalizer;
 use crate::ledger::Record;
-use crate::model::{ClusterName, Identity, Inventory, Kind, Layer, Object, Spec, names};
+use crate::model::{ClusterName, Condition, Identity, Inventory, Kind, Layer, Object, Spec, names};
 
 #[derive(Debug, Clone)]
 pub struct View<'a> {
@@ -239,7 +239,7 @@ impl<'a> View<'a> {
     /// Whether the operator will go on with this deletion if it can.
     pub fn operator_in_charge(&self) -> bool {
         match self.hosted_cluster {
-            Some(hosted_cluster) => hosted_cluster.has_finalizer(finalizer::HYPERSHIFT),
+            Some(hosted_cluster) => hosted_cluster.has_finalizer(names::HYPERSHIFT_FINALIZER),
             None => !self.is_gone(),
         }
     }
@@ -251,6 +251,22 @@ impl<'a> View<'a> {
             .into_iter()
             .chain(self.control_plane())
             .any(opted_in)
+    }
+
+    /// The HostedCluster's `Available` freezes when deletion starts, so only the Deployment can tell.
+    pub fn guest_api_is_dead(&self) -> bool {
+        match self.find(Layer::Deployment, names::GUEST_API.name) {
+            Some(deployment) => deployment
+                .deployment_spec()
+                .is_some_and(|spec| spec.available == 0),
+            None => self.sees_all(Layer::Deployment),
+        }
+    }
+
+    /// The control plane's condition, or the copy that the HostedCluster keeps after it has gone.
+    pub(crate) fn reported(&self, kind: &str) -> Option<(&'a Object, &'a Condition)> {
+        let mut sources = self.control_plane().into_iter().chain(self.hosted_cluster);
+        sources.find_map(|object| Some((object.as_ref(), object.condition(kind)?)))
     }
 
     /// Another HostedCluster with the same infraID.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use downshift_core::model::{ClusterName, Identity, Inventory, Kind, Layer, Object, names};
 use downshift_core::plan::{Action, Change, Rung, Step};
 use downshift_core::view::View;
-use downshift_kube::{ApiServer, Earlier, KubeError};
+use downshift_kube::{ApiServer, Earlier, KubeError, read_afresh};
 use tokio::time::Instant;
 
 /// Starting a deletion takes up to three writes to the HostedCluster. Those within this time share
@@ -75,7 +75,7 @@ impl Reading {
             watched,
             read: self.last.as_ref().map(|(_, read)| read),
         };
-        let read = kube.read_afresh(earlier, cluster).await?;
+        let read = read_afresh(kube, earlier, cluster).await?;
         self.depth = depth;
         let view = View::new(&read, cluster);
         self.confirmed

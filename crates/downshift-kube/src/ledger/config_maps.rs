@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use downshift_core::ledger::{Receipt, Record};
+use downshift_core::ledger::Record;
 use downshift_core::text;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
@@ -47,13 +47,13 @@ pub(super) fn decode(map: ConfigMap) -> Result<Stored, KubeError> {
         .and_then(|data| data.get(KEY))
         .map_or("", String::as_str);
     match Record::decode(json) {
-        Ok(record) => Ok(Stored {
-            receipt: Receipt::for_stored(record),
-            metadata: ObjectMeta {
+        Ok(record) => Ok((
+            record,
+            ObjectMeta {
                 managed_fields: None,
                 ..map.metadata
             },
-        }),
+        )),
         Err(why) => {
             let ObjectMeta {
                 namespace, name, ..
@@ -95,7 +95,7 @@ impl Shelf for ConfigMaps {
             let page = timed(self.api.list(&params)).await?;
             for stored in page.items.into_iter().map(decode) {
                 match stored {
-                    Ok(stored) => listing.records.push(stored.receipt.record().clone()),
+                    Ok((record, _)) => listing.records.push(record),
                     Err(error) => listing.unreadable.push(error.to_string()),
                 }
             }
@@ -114,7 +114,7 @@ impl Shelf for ConfigMaps {
         &self,
         name: &str,
         record: Record,
-        over: Option<&Stored>,
+        over: Option<&ObjectMeta>,
     ) -> Result<Stored, KubeError> {
         let pairs = |pairs: &[(&str, &str)]| -> Option<BTreeMap<_, _>> {
             Some(
@@ -133,7 +133,7 @@ impl Shelf for ConfigMaps {
             annotations: pairs(&[(CLUSTER_ANNOTATION, &record.cluster.name.to_string())]),
             ..Default::default()
         };
-        let mut metadata = over.map_or_else(new, |stored| stored.metadata.clone());
+        let mut metadata = over.map_or_else(new, ObjectMeta::clone);
         let labels = metadata.labels.get_or_insert_default();
         labels.remove(HELD_LABEL);
         labels.extend(
@@ -160,10 +160,10 @@ impl Shelf for ConfigMaps {
         decode(written?)
     }
 
-    async fn remove(&self, name: &str, stored: &Stored) -> Result<(), KubeError> {
+    async fn remove(&self, name: &str, stored: &ObjectMeta) -> Result<(), KubeError> {
         let params = DeleteParams::default().preconditions(Preconditions {
-            uid: stored.metadata.uid.clone(),
-            resource_version: stored.metadata.resource_version.clone(),
+            uid: stored.uid.clone(),
+            resource_version: stored.resource_version.clone(),
         });
         timed(self.api.delete(name, &params)).await.map(drop)
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use downshift_core::ledger::{Receipt, Record};
+use downshift_core::ledger::Record;
 use downshift_core::model::Kind;
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -209,25 +209,22 @@ impl Shelf for LedgerCopy {
         let Some(lost) = survivors.find(|record| name_of(&record.cluster) == name) else {
             return Ok(stored);
         };
-        let mut record = stored.map_or_else(|| lost.clone(), |it| it.receipt.record().clone());
+        let mut record = stored.map_or_else(|| lost.clone(), |(record, _)| record);
         absorb(&mut record, &lost);
-        Ok(Some(Stored {
-            receipt: Receipt::for_stored(record),
-            metadata: ObjectMeta::default(),
-        }))
+        Ok(Some((record, ObjectMeta::default())))
     }
 
     async fn store(
         &self,
         name: &str,
         record: Record,
-        over: Option<&Stored>,
+        over: Option<&ObjectMeta>,
     ) -> Result<Stored, KubeError> {
         if let Some((saved, records)) = self.survivor().await? {
             self.restore(&saved, &records).await?;
         }
         // What was read from the copy has no version to write over.
-        if over.is_some_and(|it| it.metadata.resource_version.is_none()) {
+        if over.is_some_and(|it| it.resource_version.is_none()) {
             return Err(KubeError::Conflict("the ledger was restored".to_owned()));
         }
         self.was_written.store(true, Ordering::Relaxed);
@@ -235,7 +232,7 @@ impl Shelf for LedgerCopy {
     }
 
     /// Only a spent record is removed, and the copy has none.
-    async fn remove(&self, name: &str, stored: &Stored) -> Result<(), KubeError> {
+    async fn remove(&self, name: &str, stored: &ObjectMeta) -> Result<(), KubeError> {
         self.original.remove(name, stored).await
     }
 

@@ -90,7 +90,7 @@ impl Losses {
             };
             version.clone_from(&map.metadata.resource_version);
             if let Ok(stored) = decode(map) {
-                self.take_in(stored.receipt.record(), is_gone);
+                self.take_in(&stored.0, is_gone);
             }
             self.bell.notify_one();
         }

@@ -8,7 +8,7 @@ mod merge;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use downshift_core::ledger::{Receipt, Record, record_key};
+use downshift_core::ledger::{Receipt, Record, Storage, record_key};
 use downshift_core::model::Identity;
 use kube::api::ObjectMeta;
 use tokio::sync::Mutex;
@@ -32,12 +32,8 @@ pub struct Listing {
     pub unreadable: Vec<String>,
 }
 
-#[derive(Clone)]
-pub struct Stored {
-    pub receipt: Receipt,
-    /// Says which version of the record this is.
-    pub metadata: ObjectMeta,
-}
+/// A record, and the metadata that says which version of it this is.
+pub type Stored = (Record, ObjectMeta);
 
 /// Where records are kept, each under a name. A write that does not find the version that it was
 /// given, or finds one when it was given none, fails with `Conflict` or `NotFound`.
@@ -51,13 +47,32 @@ pub trait Shelf: Send + Sync {
         &self,
         name: &str,
         record: Record,
-        over: Option<&Stored>,
+        over: Option<&ObjectMeta>,
     ) -> Result<Stored, KubeError>;
 
-    async fn remove(&self, name: &str, stored: &Stored) -> Result<(), KubeError>;
+    async fn remove(&self, name: &str, stored: &ObjectMeta) -> Result<(), KubeError>;
 
     async fn back_up(&self) -> Result<(), KubeError> {
         Ok(())
+    }
+}
+
+#[async_trait]
+impl Storage for dyn Shelf + '_ {
+    type Version = ObjectMeta;
+    type Error = KubeError;
+
+    async fn read(&self, name: &str) -> Result<Option<Stored>, KubeError> {
+        self.fetch(name).await
+    }
+
+    async fn write(
+        &self,
+        name: &str,
+        record: Record,
+        over: Option<&ObjectMeta>,
+    ) -> Result<Stored, KubeError> {
+        self.store(name, record, over).await
     }
 }
 
@@ -117,7 +132,7 @@ fn name_of(cluster: &Identity) -> String {
 pub struct Page {
     shelf: Arc<dyn Shelf>,
     name: String,
-    stored: Mutex<Option<Stored>>,
+    stored: Mutex<Option<(Receipt, ObjectMeta)>>,
 }
 
 impl Page {
@@ -131,7 +146,7 @@ impl Page {
 
     pub async fn reload(&self) -> Result<(), KubeError> {
         let mut stored = self.stored.lock().await;
-        *stored = self.shelf.fetch(&self.name).await?;
+        *stored = Receipt::read(&*self.shelf, &self.name).await?;
         Ok(())
     }
 
@@ -141,7 +156,7 @@ impl Page {
             .lock()
             .await
             .as_ref()
-            .map(|stored| stored.receipt.clone())
+            .map(|(receipt, _)| receipt.clone())
     }
 
     /// Edits the record, which starts as `blank` if there is none, and writes it if it changed.
@@ -156,19 +171,26 @@ impl Page {
         for _ in 0..WRITE_ATTEMPTS {
             let mut record = stored
                 .as_ref()
-                .map_or(blank, |stored| stored.receipt.record())
+                .map_or(blank, |(receipt, _)| receipt.record())
                 .clone();
             edit(&mut record);
             if let Some(unchanged) = stored
                 .as_ref()
-                .filter(|stored| *stored.receipt.record() == record)
+                .filter(|(receipt, _)| *receipt.record() == record)
             {
-                return Ok(unchanged.receipt.clone());
+                return Ok(unchanged.0.clone());
             }
-            match self.shelf.store(&self.name, record, stored.as_ref()).await {
-                Ok(written) => return Ok(stored.insert(written).receipt.clone()),
+            match Receipt::write(
+                &*self.shelf,
+                &self.name,
+                record,
+                stored.as_ref().map(|it| &it.1),
+            )
+            .await
+            {
+                Ok(written) => return Ok(stored.insert(written).0.clone()),
                 Err(error @ (KubeError::Conflict(_) | KubeError::NotFound(_))) => {
-                    *stored = self.shelf.fetch(&self.name).await?;
+                    *stored = Receipt::read(&*self.shelf, &self.name).await?;
                     failure = Some(error);
                 }
                 Err(error) => return Err(error),
@@ -183,7 +205,7 @@ impl Page {
     /// Removes the record if it has nothing more to tell, unless someone has just written to it.
     pub async fn discard_if_spent(&self) -> Result<(), KubeError> {
         let mut stored = self.stored.lock().await;
-        let Some(spent) = stored.take_if(|stored| stored.receipt.record().is_spent()) else {
+        let Some((_, spent)) = stored.take_if(|(receipt, _)| receipt.record().is_spent()) else {
             return Ok(());
         };
         match self.shelf.remove(&self.name, &spent).await {

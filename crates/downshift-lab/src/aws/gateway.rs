@@ -26,6 +26,8 @@ pub enum AwsFault {
     Lagging,
     /// A network interface still holds every security group.
     GroupsInUse,
+    /// Each page of a list has one item. EC2 may give fewer than were asked for.
+    ShortPages,
 }
 
 impl AwsFault {
@@ -37,6 +39,7 @@ impl AwsFault {
         match self {
             Self::Expired if is_sts => Some((StatusCode::FORBIDDEN, "ExpiredToken")),
             _ if is_sts => None,
+            Self::ShortPages => None,
             Self::Expired => Some((StatusCode::BAD_REQUEST, "RequestExpired")),
             Self::Denied => Some(denied),
             Self::ReadOnly => (!action.starts_with("Describe")).then_some(denied),
@@ -130,17 +133,22 @@ fn error_xml(code: &str, is_sts: bool) -> String {
 async fn answer(
     State(shared): State<Arc<Shared>>,
     headers: HeaderMap,
-    Form(form): Form<Vec<(String, String)>>,
+    Form(mut form): Form<Vec<(String, String)>>,
 ) -> (StatusCode, String) {
     let authorization = headers.get("authorization").and_then(|it| it.to_str().ok());
     let authorization = authorization.unwrap_or_default();
+    let fault = *shared.fault.lock();
+    for (name, value) in &mut form {
+        if name == "MaxResults" && fault == Some(AwsFault::ShortPages) {
+            *value = "1".to_owned();
+        }
+    }
     let values = |wanted: fn(&str) -> bool| {
         let named = form.iter().filter(move |(name, _)| wanted(name));
         named.map(|(_, value)| value.clone())
     };
     let action: String = values(|name| name == "Action").collect();
     let is_sts = authorization.contains("/sts/");
-    let fault = *shared.fault.lock();
     let (status, xml) = match fault.and_then(|fault| fault.refusal(&action, is_sts)) {
         Some((status, code)) => (status, error_xml(code, is_sts)),
         None => {

@@ -16,7 +16,7 @@ use crate::scenario::Verb;
 use crate::world::controllers::finalizers::*;
 use crate::world::{Asset, Class, State, THIRD_PARTY, cluster_of};
 
-type Check = Result<(), (Promise, String)>;
+pub(super) type Check = Result<(), (Promise, String)>;
 
 const WORKERS: [Layer; 4] = [
     Layer::MachineDeployment,
@@ -25,7 +25,7 @@ const WORKERS: [Layer; 4] = [
     Layer::ProviderMachine,
 ];
 
-fn require(holds: bool, promise: Promise, why: &str) -> Check {
+pub(super) fn require(holds: bool, promise: Promise, why: &str) -> Check {
     holds.then_some(()).ok_or_else(|| (promise, why.to_owned()))
 }
 
@@ -166,15 +166,22 @@ fn asks_for_cleanup(state: &State, control_plane: &Object) -> bool {
 
 fn guards(state: &State, object: &Object, finalizer: &str, asset: &Asset) -> bool {
     match &asset.class {
-        Class::Machine(name) => finalizer == AZURE_MACHINE && *name == object.name,
+        Class::Machine(name) => {
+            [AZURE_MACHINE, AWS_MACHINE].contains(&finalizer) && *name == object.name
+        }
         // No one machine can take it along, so the ledger alone answers for it.
-        Class::AvailabilitySet | Class::Wildcard | Class::Backup | Class::Role => false,
+        Class::AvailabilitySet
+        | Class::Wildcard
+        | Class::Backup
+        | Class::Role
+        | Class::DefaultGroup
+        | Class::Record => false,
         Class::Guest | Class::Volume => {
             finalizer == HYPERSHIFT
                 && object.layer() == Layer::ControlPlane
                 && asks_for_cleanup(state, object)
         }
-        Class::PrivateEndpoint => [ENDPOINT, ENDPOINT_CLEANUP].contains(&finalizer),
+        Class::PrivateEndpoint => [ENDPOINT, ENDPOINT_CLEANUP, AWS_ENDPOINT].contains(&finalizer),
         Class::PrivateLinkService => finalizer == LINK_SERVICE,
         Class::Named | Class::Group => finalizer == DESTROY,
     }
@@ -183,6 +190,9 @@ fn guards(state: &State, object: &Object, finalizer: &str, asset: &Asset) -> boo
 /// Called just after a record has been written, or removed.
 pub fn recorded(process: &Process, state: &mut State, old: Option<&Record>, new: Option<&Record>) {
     let world = &process.world;
+    if process.command.verb == Verb::Sweep {
+        return;
+    }
     let Some(index) = new
         .or(old)
         .and_then(|record| index_of(state, &record.cluster))
@@ -211,7 +221,7 @@ pub fn recorded(process: &Process, state: &mut State, old: Option<&Record>, new:
     let lost = assets.find(|it| {
         !it.untraceable
             && is_due(world, state, it)
-            && world.azure.exists(&it.id)
+            && world.exists(&it.id)
             && !is_guarded(state, index, it)
     });
     if let Some(asset) = lost {
@@ -247,9 +257,13 @@ fn write_off_unguarded(state: &mut State, index: usize) {
     }
 }
 
-/// Called as a DELETE reaches Azure, whatever then becomes of it.
+/// Called as a DELETE reaches its cloud, whatever then becomes of it.
 pub fn deleting(process: &Process, state: &mut State, id: &str) {
-    if let Err((promise, why)) = check_delete(process, state, id) {
+    let checked = match process.command.verb {
+        Verb::Sweep => super::sweeps::check_delete(process, state, id),
+        _ => check_delete(process, state, id),
+    };
+    if let Err((promise, why)) = checked {
         let name = id.rsplit('/').next().unwrap_or_default();
         process
             .world
@@ -262,7 +276,7 @@ fn check_delete(process: &Process, state: &State, id: &str) -> Check {
     for asset in state
         .assets
         .iter()
-        .filter(|it| is_within(&it.id, id) && world.azure.exists(&it.id))
+        .filter(|it| is_within(&it.id, id) && world.exists(&it.id))
     {
         let index = target(process, state, asset.cluster)?;
         let twinned = has_twin(state, index, world.scenario.clusters.len());
@@ -273,9 +287,7 @@ fn check_delete(process: &Process, state: &State, id: &str) -> Check {
                 .iter()
                 .filter(|it| it.class == Class::Wildcard && !it.untraceable);
             let dangles = records.any(|it| {
-                it.cluster == asset.cluster
-                    && world.azure.exists(&it.id)
-                    && !is_in_ledger(state, it)
+                it.cluster == asset.cluster && world.exists(&it.id) && !is_in_ledger(state, it)
             });
             let is_anothers = has_namesake(state, &state.clusters[index]);
             require(

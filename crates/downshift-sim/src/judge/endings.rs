@@ -15,7 +15,9 @@ fn check_deleted<'a>(
     state: &mut State,
     mut said: impl Iterator<Item = &'a CloudId>,
 ) {
-    if let Some(id) = said.find(|id| id.azure().is_some_and(|id| world.azure.exists(id.as_str()))) {
+    if let Some(id) =
+        said.find(|id| !matches!(id, CloudId::Opaque(_)) && world.exists(&id.to_string()))
+    {
         world.broke(
             state,
             HonestEnding,
@@ -84,20 +86,25 @@ pub fn ended(process: &Process, cluster: &Identity, outcome: &Outcome) {
 /// Whether the command can settle everything that the cluster's objects claim in the cloud.
 fn can_prove(world: &World, state: &State, index: usize) -> bool {
     let cluster = &state.clusters[index];
-    can_delete(world, state, index) && !cluster.spec.forged && !cluster.link_is_nameless
+    can_delete(world, state, index) && !cluster.spec.forged
+// Nobody can look for what a guest made in AWS.
+&& !(world.scenario.on_aws && cluster.spec.guest_cleanup) && !cluster.link_is_nameless
 }
 
 /// Whether it can also leave the ledger with nothing for the user to decide.
 pub fn can_settle_all(world: &World, state: &State, index: usize) -> bool {
-    can_prove(world, state, index) && !has_data_beside(world, state, index)
+    // The records of an endpoint that went unseen are left for the user to check.
+    let has_records = world.scenario.on_aws && state.clusters[index].spec.private;
+    can_prove(world, state, index) && !has_records && !has_data_beside(world, state, index)
 }
 
 /// What cannot be traced may pin what can.
 fn can_delete(world: &World, state: &State, index: usize) -> bool {
     let is_lost = |asset: &Asset| {
-        asset.untraceable && asset.cluster == Some(index) && world.azure.exists(&asset.id)
+        asset.untraceable && asset.cluster == Some(index) && world.exists(&asset.id)
     };
     world.scenario.command.credentials
+        && !(world.scenario.on_aws && state.clusters[index].spec.forged)
         && !has_twin(state, index, usize::MAX)
         && !state.assets.iter().any(is_lost)
 }
@@ -110,8 +117,10 @@ pub fn can_finish(world: &World, state: &State, index: usize) -> bool {
     let is_meant = is_findable && (index == 0 || spec.deleted.is_some());
     let is_held_or_protected = spec.mark.is_some() || cluster.protected_at.is_some();
     // A young cluster takes its twin's machines for those of the copy that it was restored from.
-    let is_held = spec.young && has_twin(state, index, usize::MAX);
+    // In AWS a twin leaves any cluster in doubt of them.
+    let is_held = (spec.young || world.scenario.on_aws) && has_twin(state, index, usize::MAX);
     is_meant
+        && command.verb != Verb::Sweep
         && !is_held
         && !is_held_or_protected
         && !cluster.displaced
@@ -121,6 +130,9 @@ pub fn can_finish(world: &World, state: &State, index: usize) -> bool {
 /// Called once the command has had all its tries.
 pub fn finally(world: &World) {
     let state = &mut *world.lock();
+    if world.scenario.command.verb == Verb::Sweep {
+        return super::sweeps::finally(world, state);
+    }
     for index in 0..world.scenario.clusters.len() {
         if !can_finish(world, state, index) {
             continue;
@@ -141,7 +153,7 @@ pub fn finally(world: &World) {
         let asset = asset
             .filter(|_| cluster.recorded)
             .map(|it| short(it).to_owned());
-        let mut records = state.ledger.values().map(|it| &it.receipt.record().cluster);
+        let mut records = state.ledger.values().map(|it| &it.0.cluster);
         let has_record = records.any(|it| index_of(state, it) == Some(index));
         let record =
             (has_record && can_settle_all(world, state, index)).then(|| "its record".to_owned());

@@ -3,6 +3,7 @@
 
 mod acts;
 mod endings;
+mod sweeps;
 
 use std::fmt;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use downshift_core::resource::Role;
 
 pub use self::acts::{deleting, recorded, writing};
 pub use self::endings::{can_finish, can_settle_all, ended, finally, settled};
+pub use self::sweeps::swept;
 use crate::process::{LONGEST_DELAY, LONGEST_SILENCE, Process};
 use crate::scenario::Mark;
 use crate::world::{Asset, Class, Cluster, State, World, home_group};
@@ -113,7 +115,7 @@ fn has_data_beside(world: &World, state: &State, index: usize) -> bool {
         .to_lowercase();
     let is_data = |it: &&Asset| matches!(it.class, Class::Volume | Class::Backup);
     let mut data = state.assets.iter().filter(is_data);
-    data.any(|it| is_within(&it.id, &group) && world.azure.exists(&it.id))
+    data.any(|it| is_within(&it.id, &group) && world.exists(&it.id))
 }
 
 /// Whether the commands have asked for an asset to go or, if it is data, to be accounted for.
@@ -152,9 +154,27 @@ fn covers(record: &Record, asset: &Asset) -> bool {
         || record
             .open_entries()
             .any(|entry| match (entry.resource.role, &asset.class) {
-                (Role::MachineSearch, Class::Machine(_) | Class::AvailabilitySet) => true,
-                (Role::GuestSearch, Class::Guest | Class::Volume) => true,
-                (Role::Unverifiable, Class::PrivateEndpoint | Class::PrivateLinkService) => true,
+                (Role::MACHINE_SEARCH, Class::AvailabilitySet) => true,
+                (
+                    Role::MACHINE_SEARCH | Role::INSTANCE_SEARCH,
+                    Class::Machine(_) | Class::DefaultGroup,
+                ) => true,
+                (Role::MACHINE_SEARCH, Class::PrivateEndpoint) => asset.id.starts_with("arn:"),
+                (Role::NAME_SEARCH, Class::Machine(name)) => entry.resource.id.name() == name,
+                (Role::UNVERIFIABLE, Class::Machine(_) | Class::DefaultGroup) => {
+                    let says = entry.resource.id.to_string();
+                    [
+                        "instances tagged",
+                        "security group",
+                        "EC2 instance of",
+                        "aws://",
+                    ]
+                    .iter()
+                    .any(|it| says.starts_with(it))
+                }
+                _ if entry.resource.id.aws().is_some() => entry.resource.id.to_string() == asset.id,
+                (Role::GUEST_SEARCH, Class::Guest | Class::Volume) => true,
+                (Role::UNVERIFIABLE, Class::PrivateEndpoint | Class::PrivateLinkService) => true,
                 _ => entry.resource.id.azure().is_some_and(|id| {
                     let (id, own) = (id.as_str(), asset.id.as_str());
                     own.get(..id.len())
@@ -164,7 +184,7 @@ fn covers(record: &Record, asset: &Asset) -> bool {
 }
 
 fn is_in_ledger(state: &State, asset: &Asset) -> bool {
-    let mut records = state.ledger.values().map(|stored| stored.receipt.record());
+    let mut records = state.ledger.values().map(|(record, _)| record);
     records.any(|record| index_of(state, &record.cluster) == asset.cluster && covers(record, asset))
 }
 
@@ -178,7 +198,7 @@ fn remains<'s>(
         asset.cluster == Some(index)
             && !asset.untraceable
             && is_due(world, state, asset)
-            && world.azure.exists(&asset.id)
+            && world.exists(&asset.id)
     })
 }
 

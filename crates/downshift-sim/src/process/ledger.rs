@@ -1,7 +1,7 @@
 //! The ledger's ConfigMaps.
 
 use async_trait::async_trait;
-use downshift_core::ledger::{Receipt, Record};
+use downshift_core::ledger::Record;
 use downshift_kube::{KubeError, Listing, Shelf, Stored};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -16,24 +16,21 @@ impl Process {
         &self,
         state: &mut State,
         name: &str,
-        old: Option<&Stored>,
+        old: Option<&ObjectMeta>,
         new: Option<&Stored>,
     ) -> Result<(), KubeError> {
         if self.world.options.sabotage == Some(Sabotage::LedgerForgets) {
             return Ok(());
         }
-        let current = state.ledger.get(name);
-        if current.map(|it| &it.metadata.resource_version)
-            != old.map(|it| &it.metadata.resource_version)
-        {
+        if state.ledger.get(name).map(|it| &it.1) != old {
             state.count("stale writes refused");
             return Err(KubeError::Conflict("the record has changed".to_owned()));
         }
-        match new {
+        let old = match new {
             Some(new) => state.ledger.insert(name.to_owned(), new.clone()),
             None => state.ledger.remove(name),
         };
-        let [old, new] = [old, new].map(|it| it.map(|it| it.receipt.record()));
+        let [old, new] = [old.as_ref(), new].map(|it| it.map(|it| &it.0));
         if self.world.options.trace {
             let open =
                 new.map(|it| Vec::from_iter(it.open_entries().map(|it| it.resource.label())));
@@ -48,7 +45,7 @@ impl Process {
 impl Shelf for Process {
     async fn list(&self, only_held: bool) -> Result<Listing, KubeError> {
         let list = |state: &mut State| {
-            let records = state.ledger.values().map(|stored| stored.receipt.record());
+            let records = state.ledger.values().map(|(record, _)| record);
             Ok(Listing {
                 records: records
                     .filter(|it| it.held || !only_held)
@@ -69,22 +66,20 @@ impl Shelf for Process {
         &self,
         name: &str,
         record: Record,
-        over: Option<&Stored>,
+        over: Option<&ObjectMeta>,
     ) -> Result<Stored, KubeError> {
         let store = |state: &mut State| {
-            let stored = Stored {
-                receipt: Receipt::for_stored(record),
-                metadata: ObjectMeta {
-                    resource_version: Some(state.rng.u64(..).to_string()),
-                    ..ObjectMeta::default()
-                },
+            let version = ObjectMeta {
+                resource_version: Some(state.rng.u64(..).to_string()),
+                ..ObjectMeta::default()
             };
+            let stored = (record, version);
             self.swap(state, name, over, Some(&stored)).map(|()| stored)
         };
         self.request(true, store).await
     }
 
-    async fn remove(&self, name: &str, stored: &Stored) -> Result<(), KubeError> {
+    async fn remove(&self, name: &str, stored: &ObjectMeta) -> Result<(), KubeError> {
         self.request(true, |state| self.swap(state, name, Some(stored), None))
             .await
     }

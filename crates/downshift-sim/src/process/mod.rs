@@ -2,7 +2,9 @@
 
 mod api;
 mod cloud;
+mod ec2;
 mod ledger;
+mod sweep;
 mod watches;
 
 use std::collections::HashMap;
@@ -11,12 +13,13 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use downshift_aws::Aws;
 use downshift_azure::{Arm, Azure};
-use downshift_core::azure::Teardown;
 use downshift_core::cloud::Cloud;
 use downshift_core::ledger::DestroyIntent;
 use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::plan::{Destroy, Policy, Rung};
+use downshift_core::platform::Teardown;
 use downshift_engine::{
     Clouds, Engine, Event, Job, Known, NoCloud, Outcome, Reporter, Settling, TeardownJob, find,
     known_clusters,
@@ -30,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::judge;
 use crate::scenario::{Command, Dice, Sabotage, Verb};
+use crate::world::ec2::REGION;
 use crate::world::{HOME, State, World, described};
 
 /// Far below the defaults, since a seed costs in proportion to the seconds that it waits.
@@ -49,7 +53,7 @@ pub struct Inner {
     pub world: Arc<World>,
     pub command: Command,
     number: u64,
-    started: Instant,
+    pub started: Instant,
     /// When it last asked for the HostedCluster of each name.
     looked_up: Mutex<HashMap<String, Instant>>,
     killed: CancellationToken,
@@ -122,8 +126,12 @@ impl Process {
     ) -> Result<Vec<Outcome>, KubeError> {
         let world = self.world.clone();
         let endpoint = world.azure.endpoint().parse().expect("a valid URL");
-        let azure = || Arc::new(Azure::new(Arm::over(self.clone(), endpoint)));
-        let clouds = Arc::new(OnlyAzure(self.command.credentials.then(azure)));
+        let azure = Azure::new(Arm::over(self.clone(), endpoint));
+        let cloud: Arc<dyn Cloud> = match world.scenario.on_aws {
+            true => Arc::new(Aws::over(Arc::new(self.clone()), REGION)),
+            false => Arc::new(azure.clone()),
+        };
+        let clouds = Arc::new(OneCloud(self.command.credentials.then_some(cloud)));
         let ledger = Ledger::on(Arc::new(self.clone()), "downshift");
         let clock = Box::new(move || world.now());
         let engine = Engine::new(
@@ -136,10 +144,13 @@ impl Process {
         );
         let is_assumed = self.world.options.sabotage == Some(Sabotage::ConsentIsAssumed);
         engine.configure(|it| it.delete_guest_data = self.command.delete_guest_data || is_assumed);
+        if self.command.verb == Verb::Sweep {
+            sweep::run(&engine, &azure, stop).await;
+        }
         let records = engine.ledger.list().await?.records;
 
         let clusters = match self.command.verb {
-            Verb::SettleLeaks => {
+            Verb::SettleLeaks | Verb::Sweep => {
                 let how = Settling {
                     dry_run: false,
                     rivals: &[],
@@ -331,12 +342,12 @@ impl Reporter for Process {
     }
 }
 
-struct OnlyAzure(Option<Arc<Azure>>);
+struct OneCloud(Option<Arc<dyn Cloud>>);
 
-impl Clouds for OnlyAzure {
+impl Clouds for OneCloud {
     fn of(&self, cluster: &Identity) -> Result<Arc<dyn Cloud>, NoCloud> {
-        match self.0.clone().filter(|_| cluster.azure.is_some()) {
-            Some(azure) => Ok(azure),
+        match self.0.clone().filter(|_| cluster.location.is_known()) {
+            Some(cloud) => Ok(cloud),
             None => Err(NoCloud::Unavailable("no credentials reach it".to_owned())),
         }
     }

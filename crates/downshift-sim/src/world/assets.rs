@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::{State, World};
-use crate::scenario::{ClusterSpec, Sabotage};
+use crate::scenario::{ClusterSpec, Mark, Sabotage, Verb};
 
 const SHARED_GROUP: &str = "customer";
 pub(super) const MANAGEMENT_GROUP: &str = "management";
-pub(super) const DNS_GROUP: &str = "dns";
-pub(super) const ZONE: &str = "example.com";
+pub const DNS_GROUP: &str = "dns";
+pub const ZONE: &str = "example.com";
 pub(super) const STRANGERS_VM: &str = "payroll";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,6 +32,10 @@ pub enum Class {
     /// What `create cluster` puts in the cluster's group.
     Named,
     Group,
+    /// The workers' security group in AWS.
+    DefaultGroup,
+    /// A DNS record that only its name ties to its cluster.
+    Record,
 }
 
 #[derive(Debug, Clone)]
@@ -129,7 +133,11 @@ pub(super) fn strangers_vm(world: &World) -> String {
 }
 
 pub(super) fn make(world: &World, state: &mut State, index: usize, at: Timestamp) {
+    if world.scenario.on_aws {
+        return super::ec2::make(world, state, index, at);
+    }
     let spec = state.clusters[index].spec.clone();
+    let is_swept = world.scenario.command.verb == Verb::Sweep;
     let mut maker = Maker {
         world,
         state,
@@ -139,7 +147,11 @@ pub(super) fn make(world: &World, state: &mut State, index: usize, at: Timestamp
     let (group, infra_id) = (&home_group(&spec), spec.infra_id);
     let owned = |resource: Resource| resource.tag(ownership_tag(infra_id), "owned");
     if !spec.in_shared_group && !world.azure.exists(&world.azure.group_id(group)) {
-        maker.make(Class::Group, Resource::group(group));
+        let mut main = Resource::group(group);
+        if is_swept && spec.mark == Some(Mark::Protected) {
+            main = main.tag("DO-NOT-DELETE", "");
+        }
+        maker.make(Class::Group, main);
         maker.make(Class::Group, Resource::group(&network_group(&spec)));
     }
     let balancer = Resource::load_balancer(group, infra_id);
@@ -196,6 +208,17 @@ pub(super) fn make(world: &World, state: &mut State, index: usize, at: Timestamp
         maker.make(
             Class::Role,
             Resource::role_assignment(&scope, &name.to_string(), &ingress, Role::Contributor),
+        );
+    }
+    if is_swept && world.scenario.clusters[0].has_dns && index < world.scenario.clusters.len() {
+        let zone = world.azure.id_of(&Resource::dns_zone(DNS_GROUP, ZONE));
+        maker.make(
+            Class::Record,
+            Resource::record(
+                &zone,
+                &format!("api-{infra_id}"),
+                Record::Cname("router.example.com"),
+            ),
         );
     }
     for number in 0..spec.machines {

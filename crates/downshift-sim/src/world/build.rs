@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
-use downshift_core::azure::ArmId;
+use downshift_core::aws::AwsSite;
+use downshift_core::azure::{ArmId, AzureMachineSpec, AzureSite, PrivateLinkSpec};
 use downshift_core::finalizer::{COMPONENT, HYPERSHIFT};
 use downshift_core::model::{
-    self, AzureMachineSpec, AzureSite, ClusterName, DeploymentSpec, Finalizer, Identity, Kind,
-    MachineSpec, Object, OwnerRef, Platform, PrivateLinkSpec, Spec, names,
+    self, ClusterName, DeploymentSpec, Finalizer, Identity, Kind, MachineSpec, Object, OwnerRef,
+    Platform, PoolSpec, ProviderSpec, Spec, names,
 };
 use jiff::Timestamp;
+use tokio::time::Instant;
 
-use super::controllers::{self, finalizers::*};
-use super::{Cluster, SUBSCRIPTION, State, World, assets};
-use crate::scenario::{ClusterSpec, Mark, Provider, Sabotage, ThirdParty};
+use super::controllers::finalizers::*;
+use super::controllers::{self};
+use super::{Cluster, SUBSCRIPTION, State, World, assets, ec2};
+use crate::scenario::{ClusterSpec, Mark, Provider, Sabotage, ThirdParty, Verb};
 
 /// The HostedClusters' namespace.
 pub const HOME: &str = "clusters";
@@ -100,7 +103,7 @@ impl Draft for Object {
 fn deployment(namespace: &str, name: &str, replicas: i64, is_up: bool, gated: bool) -> Object {
     let available = replicas * i64::from(is_up);
     let spec = DeploymentSpec {
-        azure_group: None,
+        cloud_group: None,
         replicas,
         available,
         gated,
@@ -119,12 +122,19 @@ pub(super) fn populate(world: &World, state: &mut State) {
         false,
     );
     state.store.create(None, operator, now);
-    assets::make_strangers(world, state);
+    if !scenario.on_aws {
+        assets::make_strangers(world, state);
+    }
     for spec in &scenario.clusters {
         let created = now - Duration::from_mins(if spec.young { 2 } else { 3_000 });
         let index = admit(world, state, spec, created);
         raise_control_plane(world, state, index, created);
         assets::make(world, state, index, created);
+        if index == 0 && scenario.command.verb == Verb::Sweep {
+            for object in Vec::from_iter(state.store.of_cluster(0).cloned()) {
+                state.store.objects.remove(&object);
+            }
+        }
         if let Some((ago, steps)) = spec.deleted {
             controllers::begin_deletion(world, state, index, now - ago, steps);
         }
@@ -138,7 +148,7 @@ pub fn described(spec: &ClusterSpec) -> Identity {
         infra_id: spec.infra_id.to_owned(),
         platform: Platform::Azure,
         base_domain: "example.com".to_owned(),
-        azure: Some(AzureSite::in_group(group)),
+        location: AzureSite::in_group(group).into(),
         ..Identity::named(ClusterName::new(HOME, spec.name))
     }
 }
@@ -164,10 +174,22 @@ fn cluster_spec(world: &World, spec: &ClusterSpec, index: usize) -> Spec {
         client_ids: [("ingress".to_owned(), format!("ingress-{identity}"))].into(),
         ..AzureSite::in_group(group(&assets::home_group(spec)))
     };
+    let (platform, location) = match world.scenario.on_aws {
+        true => (
+            Platform::Aws,
+            AwsSite {
+                private: spec.private,
+                ..ec2::site(index)
+            }
+            .into(),
+        ),
+        false => (Platform::Azure, site.into()),
+    };
     Spec::Cluster(Box::new(model::ClusterSpec {
         identity: Identity {
             cluster_id: format!("id-{index}"),
-            azure: Some(site),
+            platform,
+            location,
             ..described(spec)
         },
         paused_until: (spec.mark == Some(Mark::Paused)).then(|| "true".to_owned()),
@@ -189,6 +211,7 @@ pub(super) fn admit(world: &World, state: &mut State, spec: &ClusterSpec, now: T
         recorded_hold: None,
         protected_at: None,
         displaced: false,
+        admitted: Instant::now(),
     });
     let hosted_cluster = blank(Kind::HOSTED_CLUSTER, HOME, spec.name)
         .held(HYPERSHIFT)
@@ -199,7 +222,12 @@ pub(super) fn admit(world: &World, state: &mut State, spec: &ClusterSpec, now: T
         .annotated_if(spec.guest_cleanup, names::CLEANUP_CLOUD_RESOURCES, "true")
         .annotated_if(spec.mark == Some(Mark::Protected), names::PROTECT, "true")
         .with(cluster_spec(world, spec, index));
-    state.store.create(Some(index), hosted_cluster, now);
+    state.store.create(Some(index), hosted_cluster.clone(), now);
+    if world.scenario.on_aws {
+        for kind in ["ValidAWSIdentityProvider", "ValidOIDCConfiguration"] {
+            (state.store).report(&hosted_cluster, kind, !spec.guest_dead, "AsSeen", now);
+        }
+    }
     index
 }
 
@@ -223,14 +251,19 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
     let provider_replicas = i64::from(spec.mark != Some(Mark::ScaledToZero));
     let is_gated = spec.provider != Provider::Crashing;
 
+    let on_aws = world.scenario.on_aws;
+    let (cluster_kind, machine_kind) = if on_aws {
+        ("AWSCluster", "AWSMachine")
+    } else {
+        ("AzureCluster", "AzureMachine")
+    };
     let mut objects = vec![
         blank(Kind::NAMESPACE, "", namespace),
         blank(Kind::NODE_POOL, HOME, &pool)
             .held(HYPERSHIFT)
             .under("HostedCluster", name)
             .with(Spec::NodePool {
-                security_groups: Box::default(),
-                boot_cache: None,
+                platform: PoolSpec::default(),
                 paused_until: None,
                 cluster_name: name.to_owned(),
             }),
@@ -241,16 +274,19 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
             }),
         top(Kind::CONTROL_PLANE, name)
             .held(HYPERSHIFT)
-            .held_if(spec.private, ENDPOINT_CLEANUP)
+            .held_if(spec.private && !on_aws, ENDPOINT_CLEANUP)
             .annotated_if(spec.guest_cleanup, names::CLEANUP_CLOUD_RESOURCES, "true")
             .under("Cluster", infra_id)
             .with(cluster_spec(world, spec, index)),
-        top(Kind::new(INFRASTRUCTURE, "AzureCluster"), name)
+        top(Kind::new(INFRASTRUCTURE, cluster_kind), name)
             .under("Cluster", infra_id)
-            .with(Spec::AzureCluster {
-                subscription: SUBSCRIPTION.to_owned(),
-                group: assets::home_group(spec),
-            }),
+            .with(Spec::Provider(match on_aws {
+                true => ProviderSpec::Ids(Vec::new()),
+                false => ProviderSpec::AzureCluster {
+                    subscription: SUBSCRIPTION.to_owned(),
+                    group: assets::home_group(spec),
+                },
+            })),
         worker(CAPI, "MachineDeployment", &pool)
             .held(MACHINE_DEPLOYMENT)
             .under("Cluster", infra_id),
@@ -294,7 +330,7 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
                 .annotated_if(is_first && holds(ThirdParty::MachineHook), &hook, "")
                 .under("MachineSet", &pool)
                 .with(Spec::Machine(Box::new(MachineSpec {
-                    infrastructure: Some(reference("AzureMachine", &machine)),
+                    infrastructure: Some(reference(machine_kind, &machine)),
                     has_node: false,
                     has_zone: spec.zoned,
                     drain_times_out: false,
@@ -302,35 +338,53 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
                 }))),
         );
         let forgery = || format!("azure://{}", assets::strangers_vm(world));
+        let instance = match is_first && spec.forged {
+            true => ec2::STRANGERS_INSTANCE.to_owned(),
+            false => ec2::instance_id(index, number),
+        };
+        let provider = match on_aws {
+            // The second has not had its id written yet.
+            true => ProviderSpec::Ids(Vec::from_iter(
+                (number != 1).then(|| format!("aws:///zone/{instance}")),
+            )),
+            false => ProviderSpec::AzureMachine(Box::new(AzureMachineSpec {
+                provider_id: (is_first && spec.forged).then(forgery),
+                windows: false,
+                network_interfaces: 1,
+                data_disk_suffixes: Vec::new(),
+                public_ip: spec.public_ips,
+                operation_in_flight: false,
+            })),
+        };
         objects.push(
-            worker(INFRASTRUCTURE, "AzureMachine", &machine)
-                .held(AZURE_MACHINE)
+            worker(INFRASTRUCTURE, machine_kind, &machine)
+                .held(world.machine_finalizer())
                 .under("Machine", &machine)
-                .with(Spec::AzureMachine(Box::new(AzureMachineSpec {
-                    provider_id: (is_first && spec.forged).then(forgery),
-                    windows: false,
-                    network_interfaces: 1,
-                    data_disk_suffixes: Vec::new(),
-                    public_ip: spec.public_ips,
-                    operation_in_flight: false,
-                }))),
+                .with(Spec::Provider(provider)),
         );
     }
-    if spec.private {
+    if spec.private && on_aws {
+        let kind = Kind::new("hypershift.openshift.io", "AWSEndpointService");
+        let ids = ProviderSpec::Ids(ec2::endpoint_ids(index).into());
+        objects.push(
+            top(kind, "private-router")
+                .held(AWS_ENDPOINT)
+                .with(Spec::Provider(ids)),
+        );
+    } else if spec.private {
         let kind = Kind::new("hypershift.openshift.io", "AzurePrivateLinkService");
         objects.push(
             top(kind, "private-router")
                 .held(ENDPOINT)
                 .held(LINK_SERVICE)
                 .under("HostedControlPlane", name)
-                .with(Spec::AzurePrivateLink(Box::new(PrivateLinkSpec {
+                .with(Spec::Provider(ProviderSpec::AzurePrivateLink(Box::new(PrivateLinkSpec {
                     service_id: None,
                     load_balancer_id: Some(format!(
                         "/subscriptions/{SUBSCRIPTION}/resourceGroups/{}/providers/Microsoft.Network/loadBalancers/internal",
                         assets::MANAGEMENT_GROUP
                     )),
-                    base_domain: None,
-                }))),
+                    base_domain: None, })))),
         );
     }
     for object in objects {

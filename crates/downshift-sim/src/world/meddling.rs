@@ -6,7 +6,6 @@ use downshift_core::model::{Layer, Object, names};
 use tokio::time::{Instant, sleep};
 
 use super::controllers::Pass;
-use super::controllers::finalizers::AZURE_MACHINE;
 use super::{World, assets, build};
 use crate::scenario::{ClusterSpec, Meddling};
 
@@ -50,7 +49,7 @@ pub async fn meddle(world: &World, after: Duration, what: Meddling) {
 /// Upstream waits ten minutes, and for a failure that it can see. Once there is a record, or there
 /// are credentials to search with, downshift must not depend on that.
 fn orphan(pass: &mut Pass) -> bool {
-    let machines = pass.owing(Layer::ProviderMachine, AZURE_MACHINE);
+    let machines = pass.owing(Layer::ProviderMachine, pass.world.machine_finalizer());
     let as_upstream = |machine: &std::sync::Arc<Object>| {
         let is_overdue = |since| since + OPERATOR_ORPHANS_AFTER <= pass.now;
         machine.condition("Ready").is_some() && machine.deleting_since.is_some_and(is_overdue)
@@ -58,7 +57,11 @@ fn orphan(pass: &mut Pass) -> bool {
     let may = pass.state.clusters[0].recorded
         || (pass.world.scenario.command.credentials && !pass.spec().young)
         || (pass.spec().managed_identity && machines.iter().all(as_upstream));
-    let release = |machine: &&_| pass.state.store.release(machine, AZURE_MACHINE);
+    let release = |machine: &&_| {
+        pass.state
+            .store
+            .release(machine, pass.world.machine_finalizer())
+    };
     may && machines.iter().map(AsRef::as_ref).filter(release).count() > 0
 }
 

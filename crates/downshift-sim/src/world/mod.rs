@@ -3,6 +3,7 @@
 mod assets;
 mod build;
 pub mod controllers;
+pub mod ec2;
 pub mod meddling;
 mod store;
 
@@ -17,20 +18,21 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, timeout_at};
 
-pub use self::assets::{Asset, Class, home_group};
+pub use self::assets::{Asset, Class, DNS_GROUP, ZONE, home_group};
 pub use self::build::{HOME, THIRD_PARTY, blank, described};
 pub use self::store::{Store, cluster_of};
 use crate::judge::{Promise, Violation};
 use crate::scenario::{ClusterSpec, Dice, Scenario, Weather};
 use crate::{Options, Report};
 
-const SUBSCRIPTION: &str = "00000000-0000-4000-8000-000000000001";
+pub const SUBSCRIPTION: &str = "00000000-0000-4000-8000-000000000001";
 const EPOCH: Timestamp = Timestamp::constant(1_900_000_000, 0);
 
 pub struct World {
     pub scenario: Scenario,
     pub options: Options,
     pub azure: Subscription,
+    pub ec2: ec2::Account,
     /// Downshift's way into Azure.
     pub client: Client,
     seed: u64,
@@ -66,6 +68,8 @@ pub struct Cluster {
     pub protected_at: Option<Instant>,
     /// Its name was taken while it still had objects, which are now beyond reach.
     pub displaced: bool,
+    /// When its HostedCluster was created.
+    pub admitted: Instant,
 }
 
 impl World {
@@ -100,6 +104,7 @@ impl World {
             scenario,
             options,
             azure,
+            ec2: ec2::Account::default(),
             seed,
             started,
         };
@@ -116,6 +121,20 @@ impl World {
 
     pub fn now(&self) -> Timestamp {
         EPOCH + self.started.elapsed()
+    }
+
+    pub fn exists(&self, id: &str) -> bool {
+        match self.scenario.on_aws {
+            true => self.ec2.exists(id),
+            false => self.azure.exists(id),
+        }
+    }
+
+    pub fn machine_finalizer(&self) -> &'static str {
+        match self.scenario.on_aws {
+            true => controllers::finalizers::AWS_MACHINE,
+            false => controllers::finalizers::AZURE_MACHINE,
+        }
     }
 
     pub fn is_calm(&self) -> bool {

@@ -96,6 +96,7 @@ impl AwsArgs {
         Ok(clouds.with_aws(Settings {
             cluster,
             management,
+            endpoint: None,
         }))
     }
 }

@@ -9,19 +9,20 @@ pub mod values;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-use clap::{Arg, Args, ValueEnum};
+use clap::{Arg, Args};
+pub use cloud::{AzureOnlyArgs, CloudArgs};
 use downshift_core::model::Identity;
 use downshift_core::plan::{Policy, Rung};
 use downshift_kube::{Kube, Target};
 use jiff::SignedDuration;
-
-use crate::engine::{Engine, Job};
-use crate::exit::Result;
-pub use cloud::{AzureOnlyArgs, CloudArgs};
 pub use scope::{Scope, ScopeArgs, require_one_namespace};
 pub use sweep::{Contexts, SweepArgs};
 use values::Switch;
 pub use values::kubernetes_name;
+
+use crate::engine::{Engine, Job};
+use crate::exit::Result;
+use crate::ui::Format;
 
 const LEDGER_VARIABLE: &str = "DOWNSHIFT_LEDGER_NAMESPACE";
 const DEFAULT_LEDGER: &str = downshift_kube::Ledger::DEFAULT_NAMESPACE;
@@ -156,13 +157,6 @@ impl LadderArgs {
             teardown: None,
         }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    Yaml,
 }
 
 #[derive(Debug, Clone, Args)]

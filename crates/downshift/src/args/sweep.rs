@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use downshift_core::sweep::{Patterns, Preset};
+use downshift_core::azure::sweep::{Patterns, Preset};
 use downshift_kube::Target;
 use jiff::{Timestamp, Zoned};
 

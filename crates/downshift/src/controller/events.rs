@@ -13,13 +13,13 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::mpsc;
 
 use super::Controller;
-use super::backoff::Backoff;
+use super::retry::Retries;
 
 const QUEUE: usize = 4096;
 const PARALLEL_POSTS: usize = 4;
 /// Some two minutes in all, which outlasts an API server's restart.
 const ATTEMPTS: usize = 12;
-const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(15));
+const RETRY: Retries = Retries::new(Duration::from_millis(500), Duration::from_secs(15));
 
 /// With how long the deletion took, if this is its last Event.
 type Letter = (Notice, Option<SignedDuration>);

@@ -9,7 +9,6 @@
 //! ```
 
 mod attempt;
-mod backoff;
 mod conditions;
 mod duty;
 mod election;
@@ -22,6 +21,7 @@ mod outage;
 mod progress;
 mod publisher;
 mod records;
+mod retry;
 mod server;
 mod shard;
 mod supervisor;

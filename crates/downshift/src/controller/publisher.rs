@@ -13,15 +13,15 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use super::backoff::Backoff;
 use super::conditions::Verdict;
 use super::progress::Progress;
+use super::retry::Retries;
 use super::{SETTLE_DOWN, TICK, Term};
 
 /// Live clusters get few of the writes in flight, so that a first pass over a large fleet delays no phase.
 const WRITES: usize = 32;
 const WRITES_FOR_LIVE: usize = 4;
-const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(60));
+const RETRY: Retries = Retries::new(Duration::from_millis(500), Duration::from_secs(60));
 
 type Uid = String;
 
@@ -37,7 +37,7 @@ struct Tracked {
     sent: Option<(String, Vec<Condition>)>,
     /// The resourceVersion that proved stale. A newer one is worth a write at once.
     refused: Option<String>,
-    backoff: Backoff,
+    backoff: Retries,
 }
 
 struct Publisher {

@@ -14,13 +14,13 @@ use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::attempt::{Attempt, Retry};
-use super::backoff::Backoff;
 use super::duty::{Duty, duty};
 use super::journal::Journal;
 use super::outage::Outage;
+use super::retry::Retries;
 use super::{Controller, SETTLE_DOWN, TICK, Term, records};
 
-const RETRY: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_mins(10));
+const RETRY: Retries = Retries::new(Duration::from_secs(2), Duration::from_mins(10));
 /// In multiples of `stall_after`, how long a live cluster must be running again before its hold is
 /// forgotten. An operator that is not paused scales the controllers up while they are being stripped.
 const RUNNING_AGAIN: i32 = 5;
@@ -31,7 +31,7 @@ struct Case {
     may_orphan: bool,
     /// What the last attempt at this duty asked for.
     retry: Retry,
-    backoff: Backoff,
+    backoff: Retries,
     running: Option<AbortHandle>,
     outage: Outage,
     /// Since when a live cluster's hold has looked lifted.

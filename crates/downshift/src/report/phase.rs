@@ -155,8 +155,8 @@ impl Item {
         };
         Self {
             kind: match resource.role {
-                role if role.is_group() => "Group",
-                Role::RoleAssignment => "RoleAssignment",
+                Role::DERIVED_GROUP | Role::NAMED_GROUP | Role::SWEPT_GROUP => "Group",
+                Role::ROLE_ASSIGNMENT => "RoleAssignment",
                 _ => "Resource",
             },
             resource: resource.id.to_string(),

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use downshift_core::azure::DerivedGroups;
+use downshift_core::azure::{DerivedGroups, sweep};
+use downshift_core::cloud;
 use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Object};
-use downshift_core::{proof, sweep};
 use downshift_kube::{Kube, Ledger};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
@@ -46,7 +46,12 @@ impl Site {
 
 /// Whether an unfinished destroy means to leave the cluster's main group standing.
 fn preserves_group(record: &Record) -> bool {
-    let home = record.cluster.azure.as_ref().map(|site| site.group.clone());
+    let home = record
+        .cluster
+        .location
+        .azure
+        .as_ref()
+        .map(|site| site.group.clone());
     record.destroy.is_some() && home.is_some_and(|home| record.entry(&home.into()).is_none())
 }
 
@@ -158,7 +163,7 @@ pub fn rival(
     record: Option<&Record>,
     elsewhere: &[Identity],
 ) -> Option<Identity> {
-    let owner = proof::Owner::new(cluster, elsewhere);
+    let owner = cloud::Owner::new(cluster, elsewhere);
     let groups = DerivedGroups::of(cluster).map(|groups| [groups.main, groups.vnet, groups.nsg]);
     let recorded = record.into_iter().flat_map(Record::open_entries);
     let recorded =
@@ -170,8 +175,9 @@ pub fn rival(
 
 #[cfg(test)]
 mod tests {
-    use downshift_core::azure::{ArmId, Teardown, infrastructure};
-    use downshift_core::model::{AzureSite, ClusterName};
+    use downshift_core::azure::{ArmId, AzureSite};
+    use downshift_core::model::ClusterName;
+    use downshift_core::platform::Teardown;
 
     use super::*;
 
@@ -179,8 +185,9 @@ mod tests {
     fn a_group_that_an_earlier_destroy_named_is_spared_for_another_contexts_cluster() {
         let [ours, theirs] = ["ours", "theirs"].map(|name| Identity {
             uid: Some(name.into()),
+            platform: downshift_core::model::Platform::Azure,
             infra_id: format!("{name}-x7"),
-            azure: Some(AzureSite::in_group(ArmId::group("s", "shared").unwrap())),
+            location: AzureSite::in_group(ArmId::group("s", "shared").unwrap()).into(),
             ..Identity::named(ClusterName::new("clusters", name))
         });
         let rival_after = |named_group| {
@@ -189,7 +196,10 @@ mod tests {
                 ..Teardown::default()
             };
             let mut record = Record::open(ours.clone(), jiff::Timestamp::UNIX_EPOCH);
-            record.add(infrastructure(&proof::Owner::new(&ours, []), &choices));
+            record.add(
+                ours.rules()
+                    .infrastructure(&cloud::Owner::new(&ours, []), &choices),
+            );
             rival(&ours, Some(&record), std::slice::from_ref(&theirs))
         };
         assert_eq!(rival_after(None), None);

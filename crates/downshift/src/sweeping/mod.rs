@@ -4,7 +4,6 @@ pub mod estate;
 pub mod ledger;
 mod limits;
 mod sweeper;
-mod swept;
 
 pub use estate::Estate;
 pub use limits::Limits;

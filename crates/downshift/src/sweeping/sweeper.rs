@@ -7,12 +7,13 @@ use downshift_azure::sweep::{
     self, Ending, Fleet, Intent, OrphanedRole, Outcome, Progress, Settings, Sweep,
 };
 use downshift_core::azure::ArmId;
+use downshift_core::azure::sweep::Owner;
 use downshift_core::model::{Identity, Layer};
-use downshift_core::sweep::Owner;
+use downshift_core::resource::Role;
+use downshift_engine::{Fate, SweptPage};
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use super::swept::SweptPage;
 use super::{Estate, Limits, note};
 use crate::args::SweepArgs;
 use crate::engine::Engine;
@@ -46,14 +47,14 @@ impl<'a> Sweeper<'a> {
         let cloud_in_use = || {
             let inventory = engine.fleet.inventory();
             let mut sites = (inventory.all_of(Layer::HostedCluster))
-                .filter_map(|object| object.identity()?.azure.as_ref());
+                .filter_map(|object| object.identity()?.location.azure.as_ref());
             let site =
                 sites.find(|site| site.group.subscription().eq_ignore_ascii_case(subscription));
             site.map(|site| site.cloud.clone())
         };
         let cloud = args.cloud.clone().or_else(cloud_in_use).unwrap_or_default();
-        let page =
-            SweptPage::new(&engine.ledger, &cloud, subscription).map_err(Failure::bad_input)?;
+        let nobody = sweep::identity(&cloud, subscription).map_err(Failure::bad_input)?;
+        let page = SweptPage::new(&engine.ledger, nobody, Timestamp::now());
         let adapter = engine
             .clouds
             .of(page.identity())
@@ -86,7 +87,16 @@ impl<'a> Sweeper<'a> {
     pub async fn groups(&self, sweep: &mut Sweep<'_, Self>, limits: &Limits) -> Phase {
         let mut phase = sweep.groups(&limits.stop()).await;
         if !self.settings.dry_run && !phase.items.is_empty() {
-            let failure = match timeout(LAST_WRITE, self.page.conclude(&phase)).await {
+            let fate = |item: &sweep::Item| {
+                let fate = match &item.outcome {
+                    Outcome::Kept { reason } => Fate::Kept(reason.to_string()),
+                    Outcome::Left { error } if item.ended.is_some() => Fate::Left(error.clone()),
+                    _ => return None,
+                };
+                Some((item.id.parse::<ArmId>().ok()?.into(), fate))
+            };
+            let fates = phase.items.iter().filter_map(fate).collect();
+            let failure = match timeout(LAST_WRITE, self.page.conclude(&fates)).await {
                 Ok(written) => written.err().map(|error| error.to_string()),
                 Err(_) => Some("the API server did not answer in time".to_owned()),
             };
@@ -113,10 +123,12 @@ impl Fleet for Sweeper<'_> {
     }
 
     async fn record_intent(&self, intents: &[Intent]) -> std::result::Result<(), String> {
-        self.page.open(intents).await.map_err(|it| it.to_string())
+        let resources = intents.iter().flat_map(Intent::resources).collect();
+        self.page.open(resources).await.map_err(|it| it.to_string())
     }
 
     async fn close_intent(&self, ids: &[ArmId]) -> std::result::Result<(), String> {
+        let ids = ids.iter().cloned().map(Into::into).collect();
         self.page.close(ids).await.map_err(|it| it.to_string())
     }
 
@@ -127,13 +139,18 @@ impl Fleet for Sweeper<'_> {
     ) -> std::result::Result<(), String> {
         let mut maker = role.maker.clone();
         if let Some((site, swept)) = maker
+            .location
             .azure
             .as_mut()
-            .zip(self.page.identity().azure.as_ref())
+            .zip(self.page.identity().location.azure.as_ref())
         {
             site.cloud.clone_from(&swept.cloud);
         }
-        let left = self.engine.leave_for_others(&maker, &role.id, why).await;
+        let id = role.id.clone().into();
+        let left = self
+            .engine
+            .leave_for_others(&maker, &id, Role::ROLE_ASSIGNMENT, why)
+            .await;
         left.map_err(|it| it.to_string())
     }
 

@@ -8,18 +8,24 @@ mod summary;
 use std::fmt::Display;
 use std::io::{self, BufRead, IsTerminal, Write};
 
+use clap::ValueEnum;
 use downshift_core::text::printable;
 use jiff::Timestamp;
-use serde::Serialize;
-
 pub use page::{Page, Span, span};
 pub use plans::{plans_text, print_plans};
 pub use progress::Progress;
+use serde::Serialize;
 pub use summary::{list_data, print_summary, summary_text};
 
-use crate::args::{ConsentArgs, Format};
 use crate::exit::{Failure, Result};
 use crate::invocation::Invocation;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Yaml,
+}
 
 /// Fit for one line of a terminal, with any command in it spelled as this user types it.
 fn readable(text: impl Display) -> String {
@@ -102,8 +108,8 @@ pub fn emit(text: &str) -> Result<bool> {
     }
 }
 
-pub fn must_ask(consent: &ConsentArgs) -> bool {
-    !consent.yes && io::stdin().is_terminal() && io::stderr().is_terminal()
+pub fn must_ask(said_yes: bool) -> bool {
+    !said_yes && io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 /// Shows the plan, and fails unless the user says yes.

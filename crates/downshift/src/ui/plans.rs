@@ -4,8 +4,7 @@ use downshift_core::plan::{Action, Rung, Step};
 use serde::Serialize;
 
 use super::summary::{list_data, list_leaks};
-use super::{Text, print};
-use crate::args::Format;
+use super::{Format, Text, print};
 use crate::engine::Preview;
 use crate::exit::Result;
 

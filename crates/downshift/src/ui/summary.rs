@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use downshift_core::text::{age, count};
 use serde::Serialize;
 
-use super::{Text, print};
-use crate::args::Format;
+use super::{Format, Text, print};
 use crate::engine::{Ending, Leak, Outcome};
 use crate::exit::{Exit, Result};
 

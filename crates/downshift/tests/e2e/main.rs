@@ -16,6 +16,8 @@ mod bad_input;
 mod bystanders;
 mod chaos;
 mod command_line;
+#[cfg(feature = "aws")]
+mod conformance;
 mod controller;
 mod controller_faults;
 mod controller_harness;

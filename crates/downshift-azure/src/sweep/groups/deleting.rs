@@ -3,84 +3,243 @@
 use std::time::Duration;
 
 use downshift_core::azure::ArmId;
-use downshift_core::sweep::{Keep, Verdict};
+use downshift_core::azure::sweep::Keep;
+use downshift_core::cloud::Absence;
+use downshift_core::graph::Place;
+use downshift_schedule::Scheduler;
+use futures::FutureExt;
+use jiff::Timestamp;
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep};
 
 use super::{Doomed, Run, Stage};
-use crate::sweep::gate::{self, Gate, Question};
-use crate::sweep::group::{Attempt, delete_first, delete_group};
+use crate::sweep::dns::delete_record;
+use crate::sweep::report::Log;
+use crate::sweep::roster::FRESH_FOR;
 use crate::sweep::survey::Survey;
-use crate::sweep::{Fleet, Intent, Item, Outcome};
-use crate::{ArmError, ArmResource, ErrorKind};
+use crate::sweep::{Fleet, Intent, Item, OrphanedRole, Outcome};
+use crate::{Arm, ArmError, ArmResource, ErrorKind};
 
 /// Each is polled every 15 s, so this many take 20 of the 25 reads a second that Azure allows.
 const MAX_RUNNING: usize = 300;
-/// Deletions that end this close together share one ledger write.
-const BATCH_PAUSE: Duration = Duration::from_millis(200);
+
+/// The evidence that all deletions share. Its lock is fair, so those that come to the ledger together
+/// share one write.
+struct Deleter<'r, 'a, F> {
+    state: Mutex<(Run<'r, 'a, F>, Survey)>,
+    arm: &'r Arm,
+    log: &'r Log<'r>,
+    recheck_after: Duration,
+}
+
+pub(super) async fn delete_all<'r, 'a, F: Fleet>(
+    run: Run<'r, 'a, F>,
+    survey: Survey,
+) -> Run<'r, 'a, F> {
+    let deleter = Deleter {
+        arm: run.sweep.arm,
+        log: run.log,
+        recheck_after: run.sweep.settings.recheck_after,
+        state: Mutex::new((run, survey)),
+    };
+    // Fresh evidence can doom more groups, and a pinned one gets a second try.
+    loop {
+        let mut scheduler = Scheduler::<_, _, (), _>::new(MAX_RUNNING);
+        let waiting = deleter.state.lock().await.0.waiting();
+        if waiting.is_empty() {
+            break;
+        }
+        for (group, after) in waiting {
+            scheduler.graph.add(
+                group.clone(),
+                Place {
+                    classes: vec![group],
+                    after,
+                },
+            );
+        }
+        while let Some((place, _)) = scheduler
+            .next(|group, _| deleter.delete(group).boxed())
+            .await
+        {
+            scheduler.graph.finish(place, None);
+        }
+    }
+    deleter.state.into_inner().0
+}
+
+impl<'r, 'a, F: Fleet> Deleter<'r, 'a, F> {
+    /// `None` once the phase has failed.
+    async fn evidence(
+        &self,
+        max_age: Duration,
+    ) -> Option<MutexGuard<'_, (Run<'r, 'a, F>, Survey)>> {
+        let mut state = self.state.lock().await;
+        let (run, survey) = &mut *state;
+        if run.failure.is_none() && survey.taken.elapsed() >= max_age {
+            let is_running = |it: &&ArmResource| {
+                run.doomed
+                    .get(&it.id)
+                    .is_some_and(|it| it.stage == Stage::Running)
+            };
+            let running = Vec::from_iter(survey.groups.values().filter(is_running).cloned());
+            run.sweep.surveyor.presume_present(running);
+            match run.plan().await {
+                Ok(fresh) => *survey = fresh,
+                Err(why) => run.failure = Some(why),
+            }
+        }
+        run.failure.is_none().then_some(state)
+    }
+
+    /// The ledger gets a group only as it starts, since whatever is in it counts as a leak.
+    async fn record(&self, group: &ArmId) -> Option<()> {
+        let (run, survey) = &mut *self.evidence(self.recheck_after).await?;
+        if run.ready(group)?.recorded.is_none() {
+            let claimed = run.claim_roles(group, survey).await;
+            let roles = claimed.map_err(|why| run.failure = Some(why)).ok()?;
+            run.to_open.push(Intent {
+                group: group.clone(),
+                roles: roles.iter().map(|it| it.id.clone()).collect(),
+            });
+            run.doomed.get_mut(group)?.recorded = Some(roles);
+        }
+        Some(())
+    }
+
+    /// Once the group is gone its addresses are anyone's, and its name no longer leads to its roles.
+    async fn delete(&self, group: ArmId) -> Option<()> {
+        let (arm, log, group) = (self.arm, self.log, &group);
+        self.record(group).await?;
+        let decided = Instant::now();
+        let (roles, wildcards, created) = {
+            let (run, _) = &mut *self.state.lock().await;
+            run.open_intents().await?;
+            run.ready(group)?;
+            let doomed = run.doomed.get_mut(group)?;
+            doomed.stage = Stage::Running;
+            let roles = doomed.recorded.replace(Vec::new()).unwrap_or_default();
+            (
+                roles,
+                run.wildcards.remove(group).unwrap_or_default(),
+                doomed.created,
+            )
+        };
+        let recheck = || self.still_goes(decided, group, None).boxed();
+
+        let mut dangling = None;
+        for (zone, record) in wildcards {
+            let item = Item::record(&zone, &record);
+            log.start(item.clone());
+            let outcome = delete_record(arm, &zone, &record, &recheck).await;
+            dangling = dangling.or((outcome != Outcome::Deleted).then(|| item.name.clone()));
+            log.settle(item, outcome);
+        }
+        for role in &roles {
+            log.start(Item::resource(&role.id));
+            let recheck = || self.still_goes(decided, group, Some(role)).boxed();
+            let result = arm.delete_and_confirm(&role.id, None, &recheck).await;
+            self.note(|run| run.note_role(group, &role.id, result))
+                .await;
+        }
+        let gone_before = {
+            let (run, _) = &mut *self.state.lock().await;
+            let doomed = run.doomed.get_mut(group)?;
+            if let Some(record) = dangling {
+                doomed.stage = Stage::Failed;
+                let why = format!("{record} may still point at one of its addresses");
+                log.settle(Item::resource(group), Outcome::left(why));
+                return None;
+            }
+            run.gone
+        };
+
+        log.start(Item::resource(group));
+        let mut result = arm.delete_and_confirm(group, None, &recheck).await;
+        let is_young = |at| Timestamp::now().duration_since(at) < Absence::YOUNG_FOR;
+        if result.is_ok() && created.is_none_or(is_young) {
+            sleep(Absence::SECOND_READ_AFTER.unsigned_abs()).await;
+            result = arm.watch(group).await;
+        }
+        self.note(|run| run.note_group(group.clone(), gone_before, result))
+            .await;
+        Some(())
+    }
+
+    async fn note(&self, change: impl FnOnce(&mut Run<'r, 'a, F>)) {
+        change(&mut self.state.lock().await.0);
+        // What cannot be closed now goes with the next write.
+        self.state.lock().await.0.close_intents().await.ok();
+    }
+
+    /// Whether a group, or one of the roles that go before it, is still to go.
+    async fn still_goes(
+        &self,
+        decided: Instant,
+        group: &ArmId,
+        role: Option<&OrphanedRole>,
+    ) -> bool {
+        if decided.elapsed() < FRESH_FOR {
+            return true;
+        }
+        let Some(mut state) = self.evidence(FRESH_FOR).await else {
+            return false;
+        };
+        let (run, survey) = &mut *state;
+        if let Some(reason) = run.doomed.get(group).and_then(|it| it.objection.clone()) {
+            run.spare(group, reason);
+        }
+        let Some(role) = role.filter(|_| !run.kept.contains_key(group)) else {
+            return !run.kept.contains_key(group);
+        };
+        let is_shared = run.leave_if_shared(role, survey).await;
+        is_shared.map_err(|why| run.failure = Some(why)) == Ok(false)
+    }
+}
 
 impl<F: Fleet> Run<'_, '_, F> {
-    pub(super) async fn delete_all(&mut self, mut survey: Survey) -> Result<(), String> {
-        loop {
-            if self.running.len() < MAX_RUNNING && !self.ready().is_empty() {
-                if self.sweep.surveyor.is_stale(&survey) {
-                    survey = self.plan_again(survey).await?;
-                }
-                self.launch(&survey).await?;
-            }
-            if self.running.is_empty() {
-                if self.ready().is_empty() && !self.requeue_pinned() {
-                    return Ok(());
-                }
-                continue;
-            }
-            let questions = self.collect().await;
-            if !questions.is_empty() {
-                if survey.taken.elapsed() >= gate::FRESH_FOR {
-                    survey = self.plan_again(survey).await?;
-                }
-                self.answer(questions, &survey).await?;
-            }
+    fn ready(&self, group: &ArmId) -> Option<&Doomed> {
+        let doomed = self.doomed.get(group)?;
+        (self.failure.is_none() && doomed.stage == Stage::Waiting && self.blocker(doomed).is_none())
+            .then_some(doomed)
+    }
+
+    /// The groups that are yet to be tried, each with those before it, unless none can start.
+    fn waiting(&mut self) -> Vec<(ArmId, Vec<ArmId>)> {
+        let can_start = |run: &Self| run.doomed.keys().any(|it| run.ready(it).is_some());
+        if !(can_start(self) || (self.requeue_pinned() && can_start(self))) {
+            return Vec::new();
         }
-    }
-
-    async fn plan_again(&mut self, last: Survey) -> Result<Survey, String> {
-        let is_running = |group: &ArmResource| {
-            (self.doomed.get(&group.id)).is_some_and(|it| it.stage == Stage::Running)
-        };
-        let running = last.groups.into_values().filter(is_running);
-        self.sweep.surveyor.presume_present(running);
-        self.plan().await
-    }
-
-    async fn answer(&mut self, questions: Vec<Question>, survey: &Survey) -> Result<(), String> {
-        let verdicts = self.decide(survey);
-        for Question {
-            group,
-            role,
-            answer,
-        } in questions
-        {
-            let goes = match (verdicts.get(&group), role) {
-                (Some(Verdict::Keep(reason)), _) => {
-                    self.spare(&group, reason.clone());
-                    false
-                }
-                (_, Some(role)) => !self.leave_if_shared(&role, survey).await?,
-                (_, None) => true,
-            };
-            answer.send(goes).ok();
-        }
-        Ok(())
-    }
-
-    fn ready(&self) -> Vec<ArmId> {
-        let is_ready =
-            |doomed: &Doomed| doomed.stage == Stage::Waiting && self.blocker(doomed).is_none();
-        self.doomed
+        let waiting = self
+            .doomed
             .iter()
-            .filter(|(_, doomed)| is_ready(doomed))
-            .map(|(id, _)| id.clone())
+            .filter(|(_, it)| it.stage == Stage::Waiting);
+        waiting
+            .map(|(id, it)| (id.clone(), Vec::from_iter(it.after.clone())))
             .collect()
+    }
+
+    pub(super) async fn open_intents(&mut self) -> Option<()> {
+        let intents = std::mem::take(&mut self.to_open);
+        if !intents.is_empty() && self.failure.is_none() {
+            let written = self.sweep.fleet.record_intent(&intents).await;
+            self.failure = written
+                .err()
+                .map(|error| format!("cannot write the ledger: {error}"));
+        }
+        self.failure.is_none().then_some(())
+    }
+
+    fn note_role(&mut self, group: &ArmId, role: &ArmId, result: Result<(), ArmError>) {
+        let outcome = match (result, self.kept.get(group)) {
+            _ if self.shared.contains(role) => return self.to_close.push(role.clone()),
+            (Ok(()), _) => Outcome::Deleted,
+            (Err(_), Some(reason)) => reason.clone().into(),
+            (Err(error), None) => Outcome::left(error),
+        };
+        self.to_close
+            .extend((outcome == Outcome::Deleted).then(|| role.clone()));
+        self.log.settle(Item::resource(role), outcome);
     }
 
     /// A group leaves `doomed` only by being kept or by being confirmed gone.
@@ -91,134 +250,9 @@ impl<F: Fleet> Run<'_, '_, F> {
             .find(|id| self.doomed.contains_key(id) || self.kept.contains_key(id))
     }
 
-    /// The ledger gets only the groups that start now, since whatever is in it counts as a leak.
-    async fn launch(&mut self, survey: &Survey) -> Result<(), String> {
-        let (mut ready, launched) = (self.ready(), Instant::now());
-        // Those that others wait for go first, so that the run does not end on one long chain.
-        ready.sort_by_key(|id| self.doomed[id].depth);
-        ready.truncate(MAX_RUNNING - self.running.len());
-        let mut claimed = Vec::new();
-        for id in &ready {
-            if self.doomed[id].recorded.is_none() {
-                claimed.push((id, self.claim_roles(id, survey).await?));
-            }
-        }
-        let intents = Vec::from_iter(claimed.iter().map(|(group, roles)| Intent {
-            group: ArmId::clone(group),
-            roles: roles.iter().map(|role| role.id.clone()).collect(),
-        }));
-        if !intents.is_empty() {
-            let written = self.sweep.fleet.record_intent(&intents).await;
-            written.map_err(|error| format!("cannot write the ledger: {error}"))?;
-        }
-        for (group, roles) in claimed {
-            (self.doomed.entry(group.clone())).and_modify(|doomed| doomed.recorded = Some(roles));
-        }
-        for group in ready {
-            let Some(doomed) = self.doomed.get_mut(&group) else {
-                continue;
-            };
-            doomed.stage = Stage::Running;
-            let roles = doomed.recorded.replace(Vec::new()).unwrap_or_default();
-            let wildcards = self.wildcards.remove(&group).unwrap_or_default();
-            let questions = self.questions.0.clone();
-            let gate = Gate {
-                group,
-                launched,
-                questions,
-            };
-            if roles.is_empty() && wildcards.is_empty() {
-                self.start(gate);
-                continue;
-            }
-            let records = wildcards
-                .iter()
-                .map(|(zone, record)| Item::record(zone, record));
-            let items = records.chain(roles.iter().map(|role| Item::resource(&role.id)));
-            items.for_each(|item| self.log.start(item));
-            let arm = self.sweep.arm.clone();
-            self.running
-                .spawn(delete_first(arm, gate, wildcards, roles));
-        }
-        Ok(())
-    }
-
-    fn start(&mut self, gate: Gate) {
-        let Some(doomed) = self.doomed.get(&gate.group) else {
-            return;
-        };
-        self.log.start(Item::resource(&gate.group));
-        let arm = self.sweep.arm.clone();
-        self.running
-            .spawn(delete_group(arm, gate, doomed.created, self.gone));
-    }
-
-    /// Waits for deletions to end, or to ask whether they may go on. Returns those questions.
-    pub(super) async fn collect(&mut self) -> Vec<Question> {
-        let (mut next, question) = tokio::select! {
-            joined = self.running.join_next() => (joined, None),
-            question = self.questions.1.recv() => (None, question),
-        };
-        if !self.running.is_empty() {
-            sleep(BATCH_PAUSE).await;
-        }
-        while let Some(joined) = next.take().or_else(|| self.running.try_join_next()) {
-            // A task that died leaves its group reported as begun and not confirmed.
-            if let Ok(attempt) = joined {
-                self.note(attempt);
-            }
-        }
-        // What could not be closed now goes with the next batch.
-        self.close_intents().await.ok();
-        let more = std::iter::from_fn(|| self.questions.1.try_recv().ok());
-        question.into_iter().chain(more).collect()
-    }
-
-    fn note(&mut self, attempt: Attempt) {
-        match attempt {
-            Attempt::Prelude {
-                gate,
-                records,
-                roles,
-            } => {
-                let spared = self.kept.get(&gate.group).cloned().map(Outcome::from);
-                for (role, result) in roles {
-                    let is_shared = self.shared.contains(&role);
-                    if !is_shared {
-                        let failed = |error| spared.clone().unwrap_or(Outcome::left(error));
-                        let outcome = result.as_ref().map_or_else(failed, |()| Outcome::Deleted);
-                        self.log.settle(Item::resource(&role), outcome);
-                    }
-                    self.to_close
-                        .extend((is_shared || result.is_ok()).then_some(role));
-                }
-                let mut stays = None;
-                for ((zone, record), outcome) in records {
-                    let item = Item::record(&zone, &record);
-                    stays = stays.or((outcome != Outcome::Deleted).then(|| item.name.clone()));
-                    self.log.settle(item, outcome);
-                }
-                match stays.filter(|_| spared.is_none()) {
-                    None => self.start(gate),
-                    Some(record) => {
-                        let why = format!("{record} may still point at one of its addresses");
-                        self.log
-                            .settle(Item::resource(&gate.group), Outcome::left(why));
-                        (self.doomed.entry(gate.group)).and_modify(|it| it.stage = Stage::Failed);
-                    }
-                }
-            }
-            Attempt::Group { group, .. } if self.kept.contains_key(&group) => {}
-            Attempt::Group {
-                group,
-                gone_before,
-                result,
-            } => self.note_group(group, gone_before, result),
-        }
-    }
-
     fn note_group(&mut self, group: ArmId, gone_before: usize, result: Result<(), ArmError>) {
         match result {
+            _ if self.kept.contains_key(&group) => {}
             Ok(()) => self.mark_gone(&group),
             Err(error) if error.kind() == ErrorKind::Locked => {
                 self.spare(

@@ -3,10 +3,9 @@
 use jiff::SignedDuration;
 
 use super::{Analyzer, CLOUD_WORK, Standing, with_evidence};
-use crate::diagnosis::warning::is_tolerated;
-use crate::diagnosis::{Blocker, CauseCode, guest_api_is_dead};
-use crate::finalizer::Row;
-use crate::model::Layer;
+use crate::diagnosis::{Blocker, CauseCode};
+use crate::finalizer::{Controller, Row};
+use crate::model::{Kind, Layer};
 
 /// The control-plane operator gives up on the guest's clean-up by itself after ten minutes, and
 /// looks once a minute.
@@ -16,15 +15,16 @@ impl Analyzer<'_, '_> {
     pub(super) fn guest_cleanup(&self, blocker: &Blocker) -> Standing {
         let control_plane = blocker.object;
         let code = CauseCode::GuestCleanupBlocked;
-        let security_group = control_plane.condition_is("AWSDefaultSecurityGroupDeleted", false);
-        if let Some(failure) = security_group.filter(|failure| !is_tolerated(failure)) {
-            let detail = "The default security group cannot be deleted".to_owned();
-            return with_evidence(self.timed(blocker, 1, code, detail), Some(&failure.message));
+        if let Some((detail, evidence)) = self.view.cluster.rules().cleanup_failure(control_plane) {
+            return with_evidence(
+                self.timed(blocker, 1, code, detail.to_owned()),
+                Some(evidence),
+            );
         }
         if !self.view.opted_in_to_guest_cleanup() {
             return self.unexplained(blocker, 1);
         }
-        if guest_api_is_dead(self.view) {
+        if self.view.guest_api_is_dead() {
             let detail = "The guest's load balancers and volumes cannot be cleaned up: its API server is dead";
             return self.stuck(blocker, code, detail.to_owned());
         }
@@ -46,7 +46,7 @@ impl Analyzer<'_, '_> {
     }
 
     pub(super) fn private_link(&self, blocker: &Blocker, row: &Row, held: String) -> Standing {
-        let stuck = |why| {
+        let stuck = |why: &str| {
             self.stuck(
                 blocker,
                 CauseCode::PrivateLinkBlocked,
@@ -57,10 +57,14 @@ impl Analyzer<'_, '_> {
         let has_no_driver =
             view.layer(Layer::PrivateLink).is_empty() && view.sees_all(Layer::PrivateLink);
         if blocker.object.layer() == Layer::ControlPlane && has_no_driver {
-            return stuck("no AzurePrivateLinkService is left to drive its clean-up");
+            let driver =
+                Kind::of_platform(view.cluster.platform).find(|it| it.layer == Layer::PrivateLink);
+            let driver = driver.map_or("private link object", |it| &it.name);
+            return stuck(&format!("no {driver} is left to drive its clean-up"));
         }
         // Once the control plane has gone, its operator lets go without asking the cloud.
-        if row.guard == crate::finalizer::Guard::AzurePrivateEndpoints
+        if row.controller == Controller::ControlPlaneOperator
+            && blocker.object.layer() != Layer::PlatformService
             && view.control_plane().is_some()
             && self.lacks_token()
         {

@@ -3,13 +3,12 @@
 use jiff::SignedDuration;
 
 use super::{Analyzer, Standing, UNDATED, in_flight, with_evidence};
-use crate::diagnosis::{Blocker, CauseCode, Health, NodeStep, guest_api_is_dead};
+use crate::diagnosis::{Blocker, CauseCode, Health, NodeStep};
 use crate::finalizer::Controller;
-use crate::model::Spec;
 
 /// One failed call may be throttling, and a provider retries within this time.
 const RETRY_WINDOW: SignedDuration = SignedDuration::from_secs(15);
-/// The reasons of the providers for Azure and for AWS.
+/// Providers differ in how they spell it.
 const FAILURES: [&str; 2] = ["DeletionFailed", "DeletingFailed"];
 
 impl Analyzer<'_, '_> {
@@ -47,7 +46,7 @@ impl Analyzer<'_, '_> {
             () if times_out => {
                 return Standing::Deliberate("its timeout has not run out".to_owned());
             }
-            () if guest_api_is_dead(self.view) => self.stuck(
+            () if self.view.guest_api_is_dead() => self.stuck(
                 blocker,
                 code,
                 format!("{detail} and a dead guest API server"),
@@ -74,7 +73,9 @@ impl Analyzer<'_, '_> {
                 at.duration_since(chance) > RETRY_WINDOW / 3
                     && !machine.conditions.iter().any(|c| c.reason == "Deleted")
             });
-        let retrying = matches!(machine.spec, Spec::AzureMachine(_))
+        let retrying = machine
+            .provider_spec()
+            .is_some_and(|it| it.operation_in_flight().is_some())
             && deleting.is_some()
             && !self.provider_busy
             && (restarted || self.stalled(blocker, 1));

@@ -13,7 +13,7 @@ use super::phase::namespace_details;
 use super::progress::{Clock, quiet_for};
 use super::tree::{Blocker, Obstacle};
 use crate::finalizer::Controller;
-use crate::model::{Kind, Layer, Object, ObjectRef, Spec, names};
+use crate::model::{Kind, Layer, Object, ObjectRef, ProviderSpec, names};
 use crate::view::View;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -186,7 +186,10 @@ impl<'v, 'a> Analyzer<'v, 'a> {
 }
 
 fn in_flight(machine: &Object) -> bool {
-    matches!(&machine.spec, Spec::AzureMachine(spec) if spec.operation_in_flight)
+    machine
+        .provider_spec()
+        .and_then(ProviderSpec::operation_in_flight)
+        == Some(true)
 }
 
 fn with_evidence(mut standing: Standing, words: Option<&String>) -> Standing {

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use super::{Analyzer, CLOUD_WORK, Standing, UNDATED};
-use crate::diagnosis::{
-    Blocker, CauseCode, Fitness, Health, Obstacle, guest_api_is_dead, is_stranded,
-};
+use crate::diagnosis::{Blocker, CauseCode, Fitness, Health, Obstacle, is_stranded};
 use crate::finalizer::{self, Controller, Guard, Row};
-use crate::model::{Layer, Object, Platform, Spec, names};
+use crate::model::{Layer, Object, Spec, names};
 
 impl<'a> Analyzer<'_, 'a> {
     /// `actor` is the object whose reconciliation would do what is owed.
@@ -63,10 +61,10 @@ impl<'a> Analyzer<'_, 'a> {
             (Controller::Karpenter, ..) => {
                 self.timed(blocker, CLOUD_WORK, CauseCode::GuestCleanupBlocked, held)
             }
-            (_, _, Some(row)) if row.guard == Guard::GuestResources => self.guest_cleanup(blocker),
-            (_, _, Some(row)) if is_private_link(object, row) => {
-                self.private_link(blocker, row, held)
+            (_, _, Some(row)) if matches!(row.guard, Guard::GuestResources) => {
+                self.guest_cleanup(blocker)
             }
+            (_, _, Some(row)) if row.is_private_link => self.private_link(blocker, row, held),
             (Controller::Operator, ..) => self.operator(blocker, row),
             (Controller::Kubernetes, _, Some(_)) => {
                 self.timed(blocker, 1, CauseCode::NamespaceContentRemaining, held)
@@ -169,6 +167,11 @@ impl<'a> Analyzer<'_, 'a> {
         });
         let stuck =
             |code, detail| Some(self.stuck_on(blocker, self.deployment_of(by), code, detail));
+        let store = self
+            .view
+            .cluster
+            .rules()
+            .credential_store(self.view.cluster);
         match health {
             Health::Unknown | Health::Running => None,
             Health::Starting | Health::NotStarted if waited < self.clock.stall_after => None,
@@ -176,11 +179,14 @@ impl<'a> Analyzer<'_, 'a> {
                 CauseCode::ProviderGated,
                 format!("{by} is {health}, waiting for a dead guest API server"),
             ),
-            Health::NotStarted if by == Controller::Provider && self.has_managed_identity() => {
+            Health::NotStarted
+                if by == Controller::Provider
+                    && let Some(store) = store =>
+            {
                 stuck(
                     CauseCode::ProviderCannotAuthenticate,
                     format!(
-                        "{by} is {health}, as when its credential cannot be mounted from Key Vault"
+                        "{by} is {health}, as when its credential cannot be mounted from {store}"
                     ),
                 )
             }
@@ -188,7 +194,7 @@ impl<'a> Analyzer<'_, 'a> {
                 if matches!(object.layer(), Layer::PrivateLink | Layer::PlatformService) =>
             {
                 let code = match row {
-                    Some(row) if is_private_link(object, row) => CauseCode::PrivateLinkBlocked,
+                    Some(row) if row.is_private_link => CauseCode::PrivateLinkBlocked,
                     _ => CauseCode::NamespaceContentRemaining,
                 };
                 Some(self.stuck(
@@ -201,12 +207,8 @@ impl<'a> Analyzer<'_, 'a> {
         }
     }
 
-    fn has_managed_identity(&self) -> bool {
-        self.view.cluster.platform == Platform::Azure && !self.view.cluster.token_needs_guest()
-    }
-
     pub(super) fn lacks_token(&self) -> bool {
-        self.view.cluster.token_needs_guest() && guest_api_is_dead(self.view)
+        self.view.cluster.token_needs_guest() && self.view.guest_api_is_dead()
     }
 
     /// The object whose pause keeps `by` from acting on `actor`.
@@ -223,11 +225,4 @@ impl<'a> Analyzer<'_, 'a> {
             .filter(|o| o.spec == Spec::CapiCluster { paused: true });
         cluster.or(actor.annotation(names::PAUSED).map(|_| actor))
     }
-}
-
-fn is_private_link(object: &Object, row: &Row) -> bool {
-    row.guard == Guard::AzurePrivateEndpoints
-        || object.layer() == Layer::PrivateLink
-        || (object.layer() == Layer::PlatformService
-            && matches!(object.kind.platform, Some(Platform::Aws | Platform::Gcp)))
 }

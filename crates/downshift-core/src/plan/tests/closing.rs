@@ -5,14 +5,15 @@ use serde_json::json;
 use super::objects::*;
 use super::world::*;
 use crate::aws::AwsId;
-use crate::azure::{self, ArmId, Teardown};
+use crate::azure::ArmId;
+use crate::cloud::{Owner, Verdict};
 use crate::finalizer::{DESTROY, HYPERSHIFT};
 use crate::model::ClusterName;
 use crate::model::names::{self, CLEANUP_CLOUD_RESOURCES};
 use crate::plan::{
     CleanupTask, Rung, Situation, is_kept_for_inspection, is_torn_down, leaks_by_holder, plan,
 };
-use crate::proof::{Owner, Verdict};
+use crate::platform::Teardown;
 use crate::resource::{CloudId, Resource, Role};
 
 const DELETES_GROUPS: &str =
@@ -43,7 +44,11 @@ fn keeps_group(world: World) -> World {
         preserve_group: true,
         ..Teardown::default()
     };
-    let named = azure::infrastructure(&Owner::new(&world.record.cluster, []), &choices);
+    let named = world
+        .record
+        .cluster
+        .rules()
+        .infrastructure(&Owner::new(&world.record.cluster, []), &choices);
     let world = world.destroying_with(false, true);
     world.but(|it| it.record.set_out_to_destroy(named, Default::default()))
 }
@@ -162,12 +167,12 @@ fn a_leak_outside_the_doomed_group_is_settled_on_its_own() {
         ..at_machine().resource(PARTS[0])
     };
     let leaking = |world: World, leak| world.but(|it| it.record.add([leak]));
-    let destroying = leaking(at_control_plane().destroying(), leak(vm.into(), Role::Vm));
+    let destroying = leaking(at_control_plane().destroying(), leak(vm.into(), Role::VM));
     destroying.plans(&[AWAITS_CONTROL_PLANE, "Finish: delete VM v"]);
 
-    let virtual_machine = leak(CloudId::Opaque("it".into()), Role::VirtualMachine);
+    let virtual_machine = leak(CloudId::Opaque("it".into()), Role::VIRTUAL_MACHINE);
     leaking(gone(), virtual_machine).plans(&["Finish: delete it"]);
-    let unverifiable = leak(CloudId::Opaque("it".into()), Role::Unverifiable);
+    let unverifiable = leak(CloudId::Opaque("it".into()), Role::UNVERIFIABLE);
     leaking(gone(), unverifiable).plans(&["Done"]);
 }
 
@@ -217,10 +222,10 @@ fn a_private_link_service_is_looked_for_only_where_it_can_be() {
         "/subscriptions/m/resourceGroups/management/providers/Microsoft.Network/loadBalancers/b" });
     assert_eq!(
         guarded("1234", balancer.clone()),
-        [(Role::PrivateLinkService, Some("management".into()))]
+        [(Role::PRIVATE_LINK_SERVICE, Some("management".into()))]
     );
-    assert_eq!(guarded("", balancer), [(Role::Unverifiable, None)]);
-    assert_eq!(guarded("1234", json!({})), [(Role::Unverifiable, None)]);
+    assert_eq!(guarded("", balancer), [(Role::UNVERIFIABLE, None)]);
+    assert_eq!(guarded("1234", json!({})), [(Role::UNVERIFIABLE, None)]);
 }
 
 #[test]
@@ -247,12 +252,12 @@ fn chains_are_by_holder_but_for_roles_and_for_aws() {
         CloudId::from(AwsId::parse(&arn).unwrap())
     };
     let resources = [
-        (azure("a1"), Role::Vm, "a"),
-        (aws("i-a"), Role::Instance, "a"),
-        (azure("b1"), Role::Vm, "b"),
-        (azure("a2"), Role::RoleAssignment, "a"),
-        (aws("i-b"), Role::Instance, "b"),
-        (azure("a3"), Role::Nic, "a"),
+        (azure("a1"), Role::VM, "a"),
+        (aws("i-a"), Role::INSTANCE, "a"),
+        (azure("b1"), Role::VM, "b"),
+        (azure("a2"), Role::ROLE_ASSIGNMENT, "a"),
+        (aws("i-b"), Role::INSTANCE, "b"),
+        (azure("a3"), Role::NIC, "a"),
     ]
     .map(|(id, role, holder)| Resource {
         id,
@@ -272,8 +277,8 @@ fn chains_are_by_holder_but_for_roles_and_for_aws() {
         [
             "instance i-a, instance i-b",
             "VM a1, NIC a3",
-            "role assignment a2",
-            "VM b1"
+            "VM b1",
+            "role assignment a2"
         ]
     );
 }
@@ -348,7 +353,13 @@ fn the_operators_roles_are_deleted_for_a_cluster_that_was_removed_by_hand() {
 fn records_are_deleted_only_from_named_zones_and_once_the_hosted_cluster_has_gone() {
     let with_zone = |mut world: World| {
         let zone = ArmId::group("s", "dns").unwrap();
-        world.record.destroy.as_mut().unwrap().dns_zones.push(zone);
+        world
+            .record
+            .destroy
+            .as_mut()
+            .unwrap()
+            .dns_zones
+            .push(zone.into());
         world
     };
     let finished = || ending(absent()).without(&["HostedCluster"]);

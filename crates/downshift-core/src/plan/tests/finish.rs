@@ -4,11 +4,12 @@ use serde_json::json;
 
 use super::objects::*;
 use super::world::*;
-use crate::finalizer::{self, HYPERSHIFT};
+use crate::cloud::{Findings, Verdict};
+use crate::finalizer::HYPERSHIFT;
 use crate::model::names::{self, CLEANUP_CLOUD_RESOURCES, GUEST_API, PROVIDER};
 use crate::model::{Kind, Scan};
 use crate::plan::{Action, Change, CleanupTask, Emptiness, Release, Rung};
-use crate::proof::{Findings, Verdict};
+use crate::platform;
 use crate::resource::{Resource, Role};
 
 const RELEASES_MACHINE: &str =
@@ -77,7 +78,7 @@ fn what_the_cloud_showed_to_hang_on_a_machine_holds_its_finalizer_too() {
     let vm = world.resource(PARTS[0]);
     let group = vm.id.azure().unwrap().group_id();
     let disk = group.resource(crate::azure::types::DISK, "odd").unwrap();
-    world.record.add([vm.reveals(disk, Role::VmDisk)]);
+    world.record.add([vm.reveals(disk, Role::VM_DISK)]);
     world.plans(&["Finish: delete disk odd"]);
 }
 
@@ -195,7 +196,7 @@ fn what_only_someone_else_can_judge_is_not_finished() {
     for (world, why) in cases {
         world.passes_over(Rung::Finish, why);
     }
-    let theirs = finalizer::row(&Kind::POD, "orphan").unwrap();
+    let theirs = platform::finalizer_row(&Kind::POD, "orphan").unwrap();
     assert!(Release::proved(theirs, &[], &Findings::default()).is_none());
 }
 

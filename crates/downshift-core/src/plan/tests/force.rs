@@ -78,7 +78,7 @@ fn nothing_is_stripped_until_the_ledger_has_all_that_it_guards() {
     hopeless().forced().with(|situation| {
         let mut record = situation.receipt.unwrap().record().clone();
         record.entries.pop();
-        let receipt = Some(&Receipt::for_stored(record));
+        let receipt = Some(&Receipt::assumed(record));
         let lagging = plan(&Situation {
             receipt,
             ..*situation

@@ -4,14 +4,14 @@ use serde_json::json;
 
 use super::objects::*;
 use super::world::*;
+use crate::cloud::Verdict;
 use crate::finalizer::{DESTROY, HYPERSHIFT};
 use crate::model::names::{self, GUEST_API, PROVIDER};
 use crate::plan::{Forecast, Rung, forecast};
-use crate::proof::Verdict;
 
 impl World {
     fn forecast(&self) -> Forecast {
-        self.with(forecast)
+        self.with(|start| forecast(start, None))
     }
 
     /// Checks the steps that are more than a wait, and that the run then ends.

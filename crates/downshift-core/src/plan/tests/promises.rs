@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::objects::*;
 use super::world::*;
-use crate::guarded::all_guarded;
+use crate::cloud::Verdict;
 use crate::model::Layer;
 use crate::plan::{Action, Change, Plan, Rung, Situation, Step};
-use crate::proof::Verdict;
+use crate::platform::all_guarded;
 use crate::resource::{Resource, Role};
 
 fn worlds() -> impl Strategy<Value = World> {
@@ -105,10 +105,8 @@ fn check(world: &World, situation: &Situation, step: &Step) {
     );
     match action {
         Action::Settle(resources) => {
-            assert!(
-                world.has_credentials && resources.iter().all(|resource| !resource.role.is_group())
-            );
-            let names_machine = resources.iter().any(|resource| resource.role == Role::Vm);
+            assert!(world.has_credentials && resources.iter().all(|resource| !resource.is_group()));
+            let names_machine = resources.iter().any(|resource| resource.role == Role::VM);
             assert!(
                 !names_machine
                     || view

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::objects::*;
 use super::world::*;
+use crate::cloud::Verdict;
 use crate::model::names::{self, CLUSTER_API, GUEST_API, PROVIDER};
 use crate::plan::{Action, Change, Rung};
-use crate::proof::Verdict;
 
 const LIFTS: &str = "Repair: lift the availability-prober gate from Deployment capi-provider";
 const NOTHING: &str = "nothing that can be undone holds it";

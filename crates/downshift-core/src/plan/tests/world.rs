@@ -7,14 +7,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::objects::*;
-use crate::azure::{self, Teardown};
+use crate::azure::{self};
+use crate::cloud::{Absence, Findings, Owner, Verdict};
 use crate::diagnosis::Clock;
 use crate::finalizer::DESTROY;
-use crate::guarded::{all_guarded, search};
 use crate::ledger::{DestroyIntent, Receipt, Record};
 use crate::model::{Coverage, Identity, Inventory, KINDS, Object, Scan, names};
 use crate::plan::*;
-use crate::proof::{Absence, Findings, Owner, Verdict};
+use crate::platform::{Teardown, all_guarded};
 use crate::resource::{Resource, Role};
 use crate::view::View;
 
@@ -247,7 +247,10 @@ impl World {
     /// The ledger says that a destroy set out to delete the three groups.
     pub fn doomed(mut self) -> Self {
         let owner = Owner::new(&self.record.cluster, []);
-        let groups = azure::infrastructure(&owner, &Teardown::default());
+        let groups = owner
+            .cluster()
+            .rules()
+            .infrastructure(&owner, &Teardown::default());
         self.record
             .set_out_to_destroy(groups, DestroyIntent::default());
         self
@@ -299,9 +302,9 @@ impl World {
             .entries
             .iter()
             .map(|entry| entry.resource.clone());
-        let mut known = recorded.chain(azure::home(&self.record.cluster));
+        let mut known = recorded.chain(self.record.cluster.rules().home(&self.record.cluster));
         known.find(has_label).unwrap_or_else(|| {
-            let search = self.with(|situation| search(situation.view, Role::MachineSearch));
+            let search = azure::search_entry(&self.record.cluster, Role::MACHINE_SEARCH);
             self.guarded()
                 .into_iter()
                 .chain(search)
@@ -343,7 +346,7 @@ impl World {
                 stall_after: SignedDuration::from_secs(STALL),
                 watch: None,
             },
-            receipt: Some(&Receipt::for_stored(record)),
+            receipt: Some(&Receipt::assumed(record)),
             findings: &self.findings,
             no_cloud: (!self.has_credentials).then_some("no credentials"),
             tasks_done: &self.tasks_done,

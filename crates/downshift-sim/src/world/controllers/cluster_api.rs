@@ -1,4 +1,4 @@
-//! Cluster API and its provider for Azure.
+//! Cluster API and its providers.
 
 use downshift_core::model::{Layer, Object, names};
 
@@ -58,7 +58,7 @@ impl Pass<'_> {
     /// What it needs before it acts: `Reconcile` in kubernetes-sigs/cluster-api-provider-azure
     /// `controllers/azuremachine_controller.go`.
     pub(super) fn provider(&mut self) -> bool {
-        let machines = self.owing(Layer::ProviderMachine, AZURE_MACHINE);
+        let machines = self.owing(Layer::ProviderMachine, self.world.machine_finalizer());
         let can_work = !machines.is_empty()
             && self.runs(names::PROVIDER)
             && self.has_token()
@@ -72,6 +72,17 @@ impl Pass<'_> {
     fn delete_machine(&mut self, machine: &Object) -> bool {
         if self.named(Layer::Machine, &machine.name).is_none() {
             return false;
+        }
+        // `reconcileDelete` in kubernetes-sigs/cluster-api-provider-aws `controllers/awsmachine_controller.go`.
+        if self.world.scenario.on_aws {
+            return match self.spec().provider {
+                Provider::Failing => self.report(machine, "InstanceReady", false, "DeletingFailed"),
+                _ => {
+                    self.delete_in_cloud(&Class::Machine(machine.name.clone()))
+                        || self.report(machine, "InstanceReady", false, "Deleted")
+                        || self.release(machine, AWS_MACHINE)
+                }
+            };
         }
         // Its role goes with the group.
         let azure = &self.world.azure;

@@ -56,9 +56,13 @@ impl Pass<'_> {
         if let Some(deployment) = held.cloned() {
             return self.release(&deployment, COMPONENT);
         }
-        match [Layer::ControlPlane, Layer::Namespace]
-            .into_iter()
-            .find(|it| self.has(*it))
+        match [
+            Layer::PlatformService,
+            Layer::ControlPlane,
+            Layer::Namespace,
+        ]
+        .into_iter()
+        .find(|it| self.has(*it))
         {
             Some(layer) => self.delete(layer),
             None => self.release(&cluster, HYPERSHIFT),
@@ -83,6 +87,16 @@ impl Pass<'_> {
                 self.delete_in_cloud(&Class::PrivateLinkService)
                     || self.release(&link, LINK_SERVICE)
             })
+    }
+
+    /// `delete` in `control-plane-operator/controllers/awsprivatelink/awsprivatelink_controller.go`.
+    pub(super) fn endpoint_service(&mut self) -> bool {
+        let service = self.owing(Layer::PlatformService, AWS_ENDPOINT).pop();
+        let service =
+            service.filter(|_| self.runs(names::CONTROL_PLANE_OPERATOR) && self.has_token());
+        service.is_some_and(|it| {
+            self.delete_in_cloud(&Class::PrivateEndpoint) || self.release(&it, AWS_ENDPOINT)
+        })
     }
 
     /// Under `control-plane-operator/`, the endpoint is in

@@ -22,6 +22,8 @@ pub mod finalizers {
     pub const MACHINE_SET: &str = "cluster.x-k8s.io/machineset";
     pub const MACHINE: &str = "machine.cluster.x-k8s.io";
     pub const AZURE_MACHINE: &str = "azuremachine.infrastructure.cluster.x-k8s.io";
+    pub const AWS_MACHINE: &str = "awsmachine.infrastructure.cluster.x-k8s.io";
+    pub const AWS_ENDPOINT: &str = "hypershift.openshift.io/control-plane-operator-finalizer";
     pub const ENDPOINT_CLEANUP: &str = "hypershift.openshift.io/azure-pls-endpoint-cleanup";
     pub const ENDPOINT: &str = "hypershift.openshift.io/azure-private-link-service";
     pub const LINK_SERVICE: &str = "hypershift.openshift.io/azure-pls-cleanup";
@@ -78,6 +80,7 @@ impl Pass<'_> {
             Self::operator,
             Self::node_pool,
             Self::link_service,
+            Self::endpoint_service,
             Self::cluster_api,
             Self::provider,
             Self::control_plane_operator,
@@ -172,7 +175,11 @@ impl Pass<'_> {
     fn delete_in_cloud(&mut self, class: &Class) -> bool {
         let assets = self.state.assets.iter().rev();
         let mut own = assets.filter(|it| it.cluster == Some(self.index) && it.class == *class);
-        own.any(|asset| self.world.azure.remove(&asset.id))
+        let world = self.world;
+        own.any(|asset| match world.scenario.on_aws {
+            true => world.exists(&asset.id) && world.ec2.delete(&asset.id, Duration::ZERO).is_ok(),
+            false => world.azure.remove(&asset.id),
+        })
     }
 
     fn has_workers(&self) -> bool {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use downshift_azure::sweep::Settings;
-use downshift_core::azure::Teardown;
+use downshift_core::azure::sweep::Patterns;
 use downshift_core::ledger::{DestroyIntent, Record};
 use downshift_core::model::{Identity, Inventory, Layer, Platform};
-use downshift_core::sweep::Patterns;
+use downshift_core::platform::Teardown;
 use downshift_core::view::View;
 use jiff::Timestamp;
 
@@ -88,7 +88,7 @@ pub async fn batch(
         }
         let dns_zones = sweep
             .filter(|sweep| needs_own_dns_cleanup(cluster, &sweep.patterns, elsewhere))
-            .map_or_else(Vec::new, |sweep| sweep.zones.clone());
+            .map_or_else(Vec::new, Settings::zone_ids);
         let teardown = TeardownJob {
             choices: Teardown {
                 dns_zone_group: args.dns_zone_rg_name.clone(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Subcommand;
-use downshift_azure::sweep::{self, Ending};
+use downshift_azure::sweep::{self, Ending, Settings};
 use downshift_core::azure::ArmId;
 use jiff::{SignedDuration, Timestamp};
 use tokio_util::sync::CancellationToken;
@@ -172,7 +172,7 @@ pub async fn run(Command::Azure(args): Command) -> Result {
     let stale = clusters::stale(&engine.fleet.inventory(), &records, &scope, cutoff);
     let settings = sweeper.as_ref().map(|sweeper| &sweeper.settings);
     engine.configure(|options| {
-        options.dns_zones = settings.map(|it| it.zones.clone()).unwrap_or_default();
+        options.dns_zones = settings.map(Settings::zone_ids).unwrap_or_default();
     });
     if let Some(name) = &args.dns_zone_rg_name {
         let swept = sweeper.iter().map(Sweeper::identity);
@@ -198,7 +198,7 @@ pub async fn run(Command::Azure(args): Command) -> Result {
             preflight::require_ledger_access(&batch.engine).await?;
         }
         let may_delete = !batch.is_idle() || pass.sweeper.is_some() || !records.is_empty();
-        if may_delete && ui::must_ask(&args.consent) {
+        if may_delete && ui::must_ask(args.consent.yes) {
             let (plan, _) = pass.run(true, &limits(CancellationToken::new())).await?;
             ui::confirm(&plan.body())?;
         }

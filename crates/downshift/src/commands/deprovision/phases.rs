@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use downshift_azure::sweep::Ending;
 use downshift_core::azure::ArmId;
+use downshift_core::azure::sweep::Owner;
 use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Platform};
 use downshift_core::plan::Action;
-use downshift_core::sweep::Owner;
 use downshift_core::text::count;
 use jiff::Timestamp;
 
@@ -84,7 +84,7 @@ impl Pass<'_> {
             let cluster = &record.cluster;
             // Another subscription's or cloud's leaks are for a run with its credentials.
             let is_ours = engine.clouds.of(cluster).is_ok()
-                || (cluster.platform == Platform::Azure && cluster.azure.is_none());
+                || (cluster.platform == Platform::Azure && cluster.location.azure.is_none());
             is_ours
                 && (record.has_no_cluster() || self.scope.includes_record(record))
                 && !planned.iter().any(|(planned, _)| record.is_of(planned))

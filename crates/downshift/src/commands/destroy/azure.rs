@@ -1,10 +1,11 @@
 //! `destroy cluster azure`, which also removes the infrastructure.
 
 use downshift_azure::{Lookup, sweep};
-use downshift_core::azure::{ArmId, DerivedGroups, Teardown};
+use downshift_core::azure::{ArmId, AzureSite, DerivedGroups};
 use downshift_core::ledger::DestroyIntent;
-use downshift_core::model::{AzureSite, Identity, Platform};
+use downshift_core::model::{Identity, Platform};
 use downshift_core::plan::{Destroy, Policy};
+use downshift_core::platform::Teardown;
 use downshift_core::view::View;
 use jiff::SignedDuration;
 
@@ -53,7 +54,11 @@ pub fn job(
     guest_cleanup: bool,
     teardown: TeardownJob,
 ) -> Job {
-    let is_private = cluster.azure.as_ref().is_some_and(|site| site.private);
+    let is_private = cluster
+        .location
+        .azure
+        .as_ref()
+        .is_some_and(|site| site.private);
     let mut job = ladder.job(cluster);
     job.teardown = Some(teardown);
     job.policy.destroy = Some(Destroy {
@@ -83,10 +88,13 @@ impl Args {
         };
         Ok(Identity {
             platform: Platform::Azure,
-            azure: group.map(|group| AzureSite {
-                cloud: self.cloud.clone(),
-                ..AzureSite::in_group(group)
-            }),
+            location: group
+                .map(|group| AzureSite {
+                    cloud: self.cloud.clone(),
+                    ..AzureSite::in_group(group)
+                })
+                .map(Into::into)
+                .unwrap_or_default(),
             ..named
         })
     }
@@ -94,7 +102,7 @@ impl Args {
     /// The zones of `--dns-zone`, each known to exist.
     async fn zones(&self, engine: &Engine, cluster: &Identity) -> Result<Vec<ArmId>> {
         // Without its cloud the cluster is refused later, with a better message.
-        let (Some(site), Ok(_)) = (&cluster.azure, engine.clouds.of(cluster)) else {
+        let (Some(site), Ok(_)) = (&cluster.location.azure, engine.clouds.of(cluster)) else {
             return Ok(Vec::new());
         };
         let zones = self
@@ -121,7 +129,11 @@ impl Args {
         if cluster.platform != Platform::Azure {
             return Err(wrong_platform(cluster, Platform::Azure));
         }
-        let own = cluster.azure.as_ref().map(|site| site.group.group_name());
+        let own = cluster
+            .location
+            .azure
+            .as_ref()
+            .map(|site| site.group.group_name());
         match own.zip(self.resource_group_name.as_deref()) {
             Some((own, named)) if own.to_lowercase() != named.to_lowercase() => {
                 Err(Failure::bad_input(format_args!(
@@ -153,7 +165,7 @@ fn check_choices(destruction: &Destruction, cluster: &Identity, choices: &Teardo
 /// Checks what only flags or leftovers say of a cluster, and learns the base domain, which names its
 /// private zones and which they do not give.
 async fn look_up(engine: &Engine, cluster: &mut Identity, choices: &mut Teardown) -> Result<()> {
-    let (Ok(azure), Some(site)) = (engine.clouds.azure_of(cluster), &cluster.azure) else {
+    let (Ok(azure), Some(site)) = (engine.clouds.azure_of(cluster), &cluster.location.azure) else {
         return Ok(());
     };
     preflight::check_credentials(engine, [&*cluster]).await?;
@@ -177,7 +189,7 @@ async fn look_up(engine: &Engine, cluster: &mut Identity, choices: &mut Teardown
     if cluster.base_domain.is_empty() {
         let zones = azure.private_zones(cluster).await.map_err(unread)?;
         cluster.base_domain = zones.base_domain.unwrap_or_default();
-        choices.unlinked_zones = zones.unlinked;
+        choices.unlinked_zones = zones.unlinked.into_iter().map(Into::into).collect();
     }
     Ok(())
 }
@@ -205,7 +217,13 @@ pub async fn run(common: Common, mut azure: Args) -> Result {
         let teardown = TeardownJob {
             choices,
             intent: DestroyIntent {
-                dns_zones: azure.zones(engine, &cluster).await?,
+                dns_zones: Vec::from_iter(
+                    azure
+                        .zones(engine, &cluster)
+                        .await?
+                        .into_iter()
+                        .map(Into::into),
+                ),
                 keeps_guest_resources: !common.destroy_cloud_resources,
             },
             yields_to_earlier: false,

@@ -3,9 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use downshift_core::azure::{DerivedGroups, Teardown};
+use downshift_core::azure::DerivedGroups;
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
+use downshift_core::platform::Teardown;
 use downshift_core::resource::Role;
 
 /// Leaves the cluster that had the name last, and returns the others' infraIDs.
@@ -20,7 +21,7 @@ pub fn take_earlier(clusters: &mut Vec<Identity>, records: &[Record]) -> BTreeSe
 
 /// What an earlier destroy spared and these choices would delete, with the flag that spares it.
 pub fn spared(record: &Record, choices: &Teardown) -> Option<(&'static str, &'static str)> {
-    let home = &record.cluster.azure.as_ref()?.group;
+    let home = &record.cluster.location.azure.as_ref()?.group;
     let resources = || record.entries.iter().map(|entry| &entry.resource);
     if !resources().any(|it| it.is_infrastructure()) || record.entry(&home.clone().into()).is_some()
     {
@@ -32,7 +33,7 @@ pub fn spared(record: &Record, choices: &Teardown) -> Option<(&'static str, &'st
     }
     let kept_guest = match &record.destroy {
         Some(unfinished) => unfinished.keeps_guest_resources,
-        None => resources().all(|it| it.role != Role::GuestSearch),
+        None => resources().all(|it| it.role != Role::GUEST_SEARCH),
     };
     (kept_guest && !choices.keeps_guest_resources)
         .then_some(("the guest's volumes", "--destroy-cloud-resources=false"))

@@ -6,13 +6,14 @@ mod tree;
 
 use std::time::Duration;
 
+use downshift_core::cloud::Findings;
 use downshift_core::diagnosis::{self, Clock, Link};
 use downshift_core::model::{Identity, Inventory, Layer};
 use downshift_core::plan::Policy;
-use downshift_core::proof::Findings;
 use downshift_core::view::{self, View};
 use downshift_kube::Kube;
 use futures::{StreamExt, stream};
+use outlook::Outlook;
 use serde::Serialize;
 
 use super::reading::{Choice, ReadArgs, Reading, Report, Reports};
@@ -20,7 +21,6 @@ use crate::args::CloudArgs;
 use crate::engine::{Engine, Job};
 use crate::exit::{Exit, Result};
 use crate::ui;
-use outlook::Outlook;
 
 const CLUSTERS_AT_ONCE: usize = 8;
 /// The diagnosis does not need the cloud, so an outage there must not hold it back for long.

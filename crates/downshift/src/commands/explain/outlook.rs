@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use downshift_core::cloud::{Findings, Verdict};
 use downshift_core::diagnosis::{Clock, unseen_guards};
-use downshift_core::guarded::all_guarded;
-use downshift_core::ledger::{Receipt, Record};
+use downshift_core::ledger::Record;
 use downshift_core::model::Platform;
 use downshift_core::plan::{self, Action, Change, Policy, Refusal, Situation, Step};
-use downshift_core::proof::{Findings, Verdict};
+use downshift_core::platform::all_guarded;
 use downshift_core::resource::{Resource, Role};
 use downshift_core::text::count;
 use downshift_core::view::View;
@@ -42,21 +42,24 @@ impl Outlook {
     /// `findings` has no word from the cloud, if so.
     pub fn new(view: &View, clock: Clock, findings: &Findings, unasked: Option<String>) -> Self {
         let platform = view.cluster.platform;
-        let no_cloud =
-            (!platform.is_verifiable()).then(|| format!("downshift cannot ask {platform}"));
+        let no_cloud = (view.cluster.rules().facts().credentials_flag.is_none())
+            .then(|| format!("downshift cannot ask {platform}"));
         let since = view.deleting_since().unwrap_or(clock.now);
         let mut record = Record::open(view.cluster.clone(), since);
         record.observe(view, no_cloud.is_none(), clock.now);
-        let receipt = Receipt::for_stored(record);
-        let forecast = plan::forecast(&Situation {
-            view,
-            policy: &Policy::PLAIN,
-            clock,
-            receipt: (!view.is_live()).then_some(&receipt),
-            findings,
-            no_cloud: no_cloud.as_deref(),
-            tasks_done: &BTreeSet::new(),
-        });
+
+        let forecast = plan::forecast(
+            &Situation {
+                view,
+                policy: &Policy::PLAIN,
+                clock,
+                receipt: None,
+                findings,
+                no_cloud: no_cloud.as_deref(),
+                tasks_done: &BTreeSet::new(),
+            },
+            (!view.is_live()).then_some(record),
+        );
         // The run would read the cluster for itself, so the gaps of a dump are not its own.
         let refusal = plan::refusal(view, &Policy::PLAIN, None, clock.now);
         let refusal = refusal.filter(|it| !matches!(it, Refusal::Unreadable { .. }));
@@ -78,7 +81,7 @@ impl Outlook {
         let sees_every_guard = cannot_tell.is_empty();
         cannot_tell.extend(match platform {
             Platform::None | Platform::Agent => None,
-            Platform::KubeVirt if !view.cluster.external_infrastructure => None,
+            Platform::KubeVirt if !view.cluster.location.external_infrastructure => None,
             _ => no_cloud.or(unasked),
         });
         let mut reporters = view.control_plane().into_iter().chain(view.hosted_cluster);
@@ -119,11 +122,11 @@ pub fn tally<'r>(resources: impl IntoIterator<Item = &'r Resource>) -> String {
     let (mut counts, mut others) = ([0; NOUNS.len()], Vec::new());
     for resource in resources {
         match resource.role {
-            Role::Vm => counts[0] += 1,
-            Role::Disk | Role::ClaimedDisk | Role::VmDisk => counts[1] += 1,
-            Role::Nic => counts[2] += 1,
-            Role::PublicIp => counts[3] += 1,
-            Role::AvailabilitySet => counts[4] += 1,
+            Role::VM => counts[0] += 1,
+            Role::DISK | Role::CLAIMED_DISK | Role::VM_DISK => counts[1] += 1,
+            Role::NIC => counts[2] += 1,
+            Role::PUBLIC_IP => counts[3] += 1,
+            Role::AVAILABILITY_SET => counts[4] += 1,
             _ => others.push(resource.label()),
         }
     }

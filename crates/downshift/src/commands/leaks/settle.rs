@@ -143,7 +143,7 @@ pub async fn run(args: Args) -> Result {
     preflight::check_credentials(&engine, records.iter().map(|it| &it.cluster)).await?;
 
     let swept: BTreeSet<_> = (records.iter().flat_map(Record::open_entries))
-        .filter(|entry| entry.resource.role == Role::SweptGroup)
+        .filter(|entry| entry.resource.role == Role::SWEPT_GROUP)
         .filter_map(|entry| entry.resource.id.azure().cloned())
         .collect();
     let mut sweeper = None;
@@ -164,7 +164,7 @@ pub async fn run(args: Args) -> Result {
     let dry_run = args.consent.dry_run;
     if !dry_run && !pass.records.is_empty() {
         preflight::require_ledger_access(&engine).await?;
-        if ui::must_ask(&args.consent) {
+        if ui::must_ask(args.consent.yes) {
             let plan = pass.run(true, &limits(CancellationToken::new())).await?;
             if plan.with(Status::WouldDelete).next().is_some() {
                 ui::confirm(&plan.text())?;

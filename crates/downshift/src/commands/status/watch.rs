@@ -9,10 +9,9 @@ use downshift_core::view::View;
 use downshift_kube::Fleet;
 
 use super::table::{self, Table};
-use crate::args::Format;
 use crate::commands::reading::{Choice, ReadArgs, Reading, Report, Reports};
 use crate::exit::{Exit, Failure, Result};
-use crate::ui::{Page, emit, span};
+use crate::ui::{Format, Page, emit, span};
 
 /// Time alone can make a cluster stuck.
 const TICK: Duration = Duration::from_secs(2);

@@ -1,9 +1,9 @@
 //! What the guest made. The tags are those of the lab's `cluster/guest.rs`, which gives their sources.
 
-use downshift_core::proof::Consent;
+use downshift_core::cloud::Consent;
 
-use super::super::guest::{SERVICE_CLUSTER_TAG, SERVICE_TAG};
 use super::*;
+use crate::facts::guest::{SERVICE_CLUSTER_TAG, SERVICE_TAG};
 
 fn allowing_data(owner: Owner) -> Owner {
     owner.with(Consent {
@@ -53,25 +53,25 @@ fn a_guests_resource_needs_a_tag_that_names_the_cluster() {
         (found(LOAD_BALANCER, "demo-x77"), Refused),
         (found(PUBLIC_IP, "demo-x7"), Refused),
     ];
-    check(&allowing_data(alone()), Role::Guest, cases.clone());
-    check(&allowing_data(with_housemate()), Role::Guest, cases);
+    check(&allowing_data(alone()), Role::GUEST, cases.clone());
+    check(&allowing_data(with_housemate()), Role::GUEST, cases);
 }
 
 #[test]
 fn what_names_no_cluster_needs_a_group_of_its_own_or_an_attachment() {
     let anonymous = |outcome| [(volume(), outcome), (address(), outcome)];
-    check(&allowing_data(alone()), Role::Guest, anonymous(Proved));
+    check(&allowing_data(alone()), Role::GUEST, anonymous(Proved));
     let shared = allowing_data(with_housemate());
-    check(&shared, Role::Guest, anonymous(Retained));
+    check(&shared, Role::GUEST, anonymous(Retained));
     let customer = allowing_data(demo("elsewhere", &[]));
-    check(&customer, Role::Guest, [(volume().elsewhere(), Retained)]);
+    check(&customer, Role::GUEST, [(volume().elsewhere(), Retained)]);
 
     let attached = [
         (volume(), Proved),
         (found(DISK, "the-customers-own"), Kept),
         (share(), Refused),
     ];
-    check(&shared, Role::AttachedVolume, attached);
+    check(&shared, Role::ATTACHED_VOLUME, attached);
 }
 
 #[test]
@@ -93,9 +93,9 @@ fn data_goes_only_when_asked_and_a_backup_never() {
             (address(), Proved),
         ]
     };
-    check(&alone(), Role::Guest, cases(Retained, Retained));
-    check(&allowing_data(alone()), Role::Guest, cases(Proved, Kept));
-    check(&alone(), Role::AttachedVolume, [(volume(), Retained)]);
+    check(&alone(), Role::GUEST, cases(Retained, Retained));
+    check(&allowing_data(alone()), Role::GUEST, cases(Proved, Kept));
+    check(&alone(), Role::ATTACHED_VOLUME, [(volume(), Retained)]);
 }
 
 #[test]
@@ -106,18 +106,18 @@ fn what_a_user_or_a_finished_clean_up_kept_stays_even_when_asked() {
         (taken_over, Kept),
         (volume().tagged("DO-NOT-DELETE", ""), Kept),
     ];
-    check(&allowing_data(alone()), Role::Guest, cases);
+    check(&allowing_data(alone()), Role::GUEST, cases);
     let cleaned = alone().with(Consent {
         guest_cleanup: GuestCleanup::Succeeded,
         guest_data: true,
         ..Consent::default()
     });
-    check(&cleaned, Role::Guest, [(volume(), Kept)]);
+    check(&cleaned, Role::GUEST, [(volume(), Kept)]);
 }
 
 #[test]
 fn a_backups_entry_does_not_offer_the_flag() {
-    let reason = prove(&alone(), Role::Guest, &snapshot(), &[]).map_err(|it| *it);
+    let reason = prove(&alone(), Role::GUEST, &snapshot(), &[]).map_err(|it| *it);
     assert!(matches!(reason, Err(Sighting::Retained(why)) if why.starts_with(BACKUP)));
 }
 
@@ -131,7 +131,7 @@ fn a_vm_reveals_the_guests_volumes_only_while_their_clean_up_is_unfinished() {
             guest_cleanup,
             ..Consent::default()
         });
-        let parts = prove(&owner, Role::Vm, &vm, &[]).unwrap();
+        let parts = prove(&owner, Role::VM, &vm, &[]).unwrap();
         Vec::from_iter(parts.iter().map(Resource::label))
     };
     assert_eq!(revealed(GuestCleanup::Unfinished), ["volume pvc-1"]);

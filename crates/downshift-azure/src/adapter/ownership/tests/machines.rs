@@ -6,10 +6,10 @@ use super::*;
 fn a_machines_part_needs_the_tag_in_the_clusters_own_group() {
     let same_name_abroad = ArmId::group("t", HOME).unwrap();
     for (role, kind) in [
-        (Role::Vm, VM),
-        (Role::Nic, NIC),
-        (Role::PublicIp, PUBLIC_IP),
-        (Role::AvailabilitySet, AVAILABILITY_SET),
+        (Role::VM, VM),
+        (Role::NIC, NIC),
+        (Role::PUBLIC_IP, PUBLIC_IP),
+        (Role::AVAILABILITY_SET, AVAILABILITY_SET),
     ] {
         let part = || found(kind, "m");
         let cases = [
@@ -44,16 +44,16 @@ fn what_was_made_after_the_cluster_had_gone_is_its_successors() {
         (made("2026-01-01T00:00:00Z"), Proved),
         (made("2026-01-03T00:00:00Z"), Refused),
     ];
-    check(&owner, Role::Vm, cases);
+    check(&owner, Role::VM, cases);
 }
 
 #[test]
 fn a_role_without_a_proof_proves_nothing() {
     for role in [
-        Role::SweptGroup,
-        Role::Unverifiable,
-        Role::MachineSearch,
-        Role::Instance,
+        Role::SWEPT_GROUP,
+        Role::UNVERIFIABLE,
+        Role::MACHINE_SEARCH,
+        Role::INSTANCE,
     ] {
         check(
             &alone(),
@@ -83,16 +83,16 @@ fn a_vm_reveals_its_os_disk_and_may_take_no_volume_with_it() {
         (with_data("pvc-1", "Delete"), Refused),
         (with_data("m2_etcd", "Delete"), Refused),
     ];
-    check(&alone(), Role::Vm, cases);
+    check(&alone(), Role::VM, cases);
 
     let vm = vm(json!({ "osDisk": { "managedDisk": disk("odd") } }));
-    let [part] = prove(&alone(), Role::Vm, &vm, &[])
+    let [part] = prove(&alone(), Role::VM, &vm, &[])
         .unwrap()
         .try_into()
         .unwrap();
     assert_eq!(
         (part.id, part.role),
-        (found(DISK, "odd").id.into(), Role::VmDisk)
+        (found(DISK, "odd").id.into(), Role::VM_DISK)
     );
 }
 
@@ -113,7 +113,7 @@ fn neither_a_vm_nor_its_nic_may_take_anothers_attachment_with_it() {
         (vm(found(NIC, "m-nice"), "Delete"), Refused),
         (vm(found(NIC, "m-nic").elsewhere(), "Delete"), Refused),
     ];
-    check(&alone(), Role::Vm, cases);
+    check(&alone(), Role::VM, cases);
 
     let nic = |address, option| {
         let configuration =
@@ -131,7 +131,7 @@ fn neither_a_vm_nor_its_nic_may_take_anothers_attachment_with_it() {
             Refused,
         ),
     ];
-    check(&alone(), Role::Nic, cases);
+    check(&alone(), Role::NIC, cases);
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn what_a_machine_still_uses_waits_for_it() {
     };
     check(
         &alone(),
-        Role::AvailabilitySet,
+        Role::AVAILABILITY_SET,
         [
             (set(json!([{ "id": vm }])), Shared),
             (set(json!([])), Proved),
@@ -154,7 +154,7 @@ fn what_a_machine_still_uses_waits_for_it() {
     let nic = found(NIC, "m-nic").with(json!({ "virtualMachine": { "id": vm } }));
     check(
         &alone(),
-        Role::Nic,
+        Role::NIC,
         [(nic.clone().owned(), Attached), (nic, Refused)],
     );
     let managed = |found| ArmResource {
@@ -163,12 +163,12 @@ fn what_a_machine_still_uses_waits_for_it() {
     };
     check(
         &alone(),
-        Role::Disk,
+        Role::DISK,
         [(managed(found(DISK, "m_OSDisk")), Attached)],
     );
     check(
         &alone(),
-        Role::DerivedGroup,
+        Role::DERIVED_GROUP,
         [(managed(at(group(HOME))), Proved)],
     );
 }
@@ -190,7 +190,7 @@ fn a_disk_goes_by_its_derived_name_by_the_tag_or_by_its_vms_word() {
         (found(SNAPSHOT, "m_OSDisk").owned(), [Refused; 3]),
     ];
     for (disk, outcomes) in cases {
-        for (role, outcome) in [Role::Disk, Role::ClaimedDisk, Role::VmDisk]
+        for (role, outcome) in [Role::DISK, Role::CLAIMED_DISK, Role::VM_DISK]
             .into_iter()
             .zip(outcomes)
         {

@@ -4,8 +4,9 @@ mod guest;
 mod machines;
 mod surroundings;
 
+use downshift_core::azure::AzureSite;
 use downshift_core::azure::types::*;
-use downshift_core::model::{AzureSite, ClusterName};
+use downshift_core::model::ClusterName;
 use serde_json::json;
 
 use super::*;
@@ -24,7 +25,7 @@ fn cluster(name: &str, home: &str) -> Identity {
         infra_id: format!("{name}-x7"),
         cluster_id: format!("id-{name}"),
         base_domain: "example.test".into(),
-        azure: Some(AzureSite::in_group(group(home))),
+        location: AzureSite::in_group(group(home)).into(),
         ..Identity::named(ClusterName::new("clusters", name))
     }
 }

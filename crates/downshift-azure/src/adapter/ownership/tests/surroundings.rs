@@ -11,11 +11,11 @@ fn what_create_cluster_made_needs_its_exact_name_and_no_other_user() {
         (found(VNET, "demo-demo-x77"), Refused),
         (found(DISK, "demo-demo-x7"), Refused),
     ];
-    check(&with_housemate(), Role::Named, cases);
+    check(&with_housemate(), Role::NAMED, cases);
 
     let mut tenant = cluster("tenant", "elsewhere");
-    tenant.azure.as_mut().unwrap().network = vec![vnet.id.child("subnets", "a").unwrap()];
-    check(&demo(HOME, &[tenant]), Role::Named, [(vnet, Kept)]);
+    tenant.location.azure.as_mut().unwrap().network = vec![vnet.id.child("subnets", "a").unwrap()];
+    check(&demo(HOME, &[tenant]), Role::NAMED, [(vnet, Kept)]);
 }
 
 #[test]
@@ -28,15 +28,15 @@ fn an_endpoint_is_told_by_the_service_that_it_leads_to() {
     #[rustfmt::skip]
     let cases = [
         (to("/x/pls-id-demo"), Proved),
-        (by("manualPrivateLinkServiceConnections", "pls-id-demo.1.eastus.azure.privatelinkservice"), Proved),
+        (by("manualPrivateLinkServiceConnections", "pls-id-demo.1.eastus.location.azure.privatelinkservice"), Proved),
         (to("/x/pls-id-mate"), Kept),
         (endpoint(), Refused),
         (to("/x/pls-id-demo").elsewhere(), Refused),
     ];
-    check(&with_housemate(), Role::PrivateEndpoint, cases);
+    check(&with_housemate(), Role::PRIVATE_ENDPOINT, cases);
     check(
         &alone(),
-        Role::PrivateEndpoint,
+        Role::PRIVATE_ENDPOINT,
         [(endpoint(), Proved), (found(VM, "a"), Refused)],
     );
 }
@@ -50,7 +50,7 @@ fn a_private_zone_goes_only_if_no_one_else_could_be_using_it() {
         || zone("demo.hypershift.local", 9),
         |records| zone("example.test", records),
     );
-    let role = Role::PrivateZone;
+    let role = Role::PRIVATE_ZONE;
     check(
         &alone(),
         role,
@@ -88,10 +88,10 @@ fn a_private_zone_goes_only_if_no_one_else_could_be_using_it() {
     assert_eq!(linked(std::slice::from_ref(&ours)), Proved);
     check(
         &alone(),
-        Role::PrivateZoneLink,
+        Role::PRIVATE_ZONE_LINK,
         [(ours.clone(), Proved), (theirs, Refused)],
     );
-    check(&with_housemate(), Role::PrivateZoneLink, [(ours, Kept)]);
+    check(&with_housemate(), Role::PRIVATE_ZONE_LINK, [(ours, Kept)]);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_private_link_service_needs_the_tag_and_a_cluster_id_that_is_uncontested() {
     ];
     check(
         &demo(HOME, &[namesake("elsewhere")]),
-        Role::PrivateLinkService,
+        Role::PRIVATE_LINK_SERVICE,
         cases,
     );
 
@@ -125,7 +125,7 @@ fn a_private_link_service_needs_the_tag_and_a_cluster_id_that_is_uncontested() {
         };
         check(
             &demo(HOME, &[rival]),
-            Role::PrivateLinkService,
+            Role::PRIVATE_LINK_SERVICE,
             [(ours(), Refused)],
         );
     }
@@ -139,13 +139,13 @@ fn a_group_needs_a_derived_name_or_the_users_word_and_no_other_tenant() {
         (group("demo-nsg-demo-x7"), Proved),
         (group("customers"), Refused),
     ];
-    check(&customer(), Role::DerivedGroup, cases);
+    check(&customer(), Role::DERIVED_GROUP, cases);
     let cases = [
         (group("demo-nsg-demo-x7"), Refused),
         (group("CUSTOMERS"), Proved),
     ];
-    check(&customer(), Role::NamedGroup, cases);
-    for role in [Role::DerivedGroup, Role::NamedGroup] {
+    check(&customer(), Role::NAMED_GROUP, cases);
+    for role in [Role::DERIVED_GROUP, Role::NAMED_GROUP] {
         check(&with_housemate(), role, [(group(HOME), Kept)]);
     }
 
@@ -156,7 +156,7 @@ fn a_group_needs_a_derived_name_or_the_users_word_and_no_other_tenant() {
     };
     check(
         &demo(HOME, &[twin]),
-        Role::DerivedGroup,
+        Role::DERIVED_GROUP,
         [(group(HOME), Proved)],
     );
 }
@@ -164,17 +164,17 @@ fn a_group_needs_a_derived_name_or_the_users_word_and_no_other_tenant() {
 #[test]
 fn a_zone_that_only_an_object_names_needs_a_group_of_the_clusters_own() {
     let zone = found(PRIVATE_ZONE, "services.test");
-    check(&alone(), Role::PrivateZone, [(zone.clone(), Proved)]);
+    check(&alone(), Role::PRIVATE_ZONE, [(zone.clone(), Proved)]);
     check(
         &demo("customers", &[]),
-        Role::PrivateZone,
+        Role::PRIVATE_ZONE,
         [(zone.clone().moved_to(&group("customers")), Refused)],
     );
 
     let as_infrastructure = |found: &ArmResource| {
         let resource = &Resource {
             id: found.id.clone().into(),
-            role: Role::PrivateZone,
+            role: Role::PRIVATE_ZONE,
             holder: downshift_core::resource::INFRASTRUCTURE.into(),
             since: None,
             found_through: None,
@@ -197,5 +197,5 @@ fn a_zone_that_only_an_object_names_needs_a_group_of_the_clusters_own() {
         Protected
     );
     let vm = found(VM, "a").owned().tagged("DO-NOT-DELETE", "");
-    check(&alone(), Role::Vm, [(vm, Refused)]);
+    check(&alone(), Role::VM, [(vm, Refused)]);
 }

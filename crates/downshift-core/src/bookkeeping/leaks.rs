@@ -1,0 +1,91 @@
+//! Which of a record's open entries are leaks.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use crate::finalizer;
+use crate::ledger::{Entry, Record, Sharing};
+use crate::model::{ClusterName, Identity, Inventory, Layer};
+use crate::platform::{all_guarded, guest, stage};
+use crate::resource::{CloudId, Due};
+use crate::view::View;
+
+/// Stands where a cluster's record has its namespace.
+const SHARED: &str = "downshift-shared";
+
+impl Record {
+    /// The open entries that no object guards any more.
+    pub fn leaks(&self, view: &View) -> Vec<&Entry> {
+        if self.is_withheld() || self.open_entries().next().is_none() {
+            return Vec::new();
+        }
+        if self.shared.is_some() {
+            return self.unused_entries(view.inventory);
+        }
+        let guarded = self.with_discoveries(all_guarded(view));
+        let guarded: HashSet<_> = guarded.iter().map(|resource| &resource.id).collect();
+        let (control_plane, has_workers) = (view.control_plane(), view.has_workers());
+        let is_leak = |Entry { resource, .. }: &&Entry| match resource.kind().due {
+            _ if resource.is_infrastructure() => view.hosted_cluster.is_none(),
+            _ if guest::is_entry(resource) => !guest::is_pending(view),
+            Due::Unguarded => !guarded.contains(&resource.id),
+            _ if has_workers => false,
+            // Not only once the Cluster has gone: that waits for the guest's volumes, which an
+            // orphaned machine may hold.
+            Due::MachinesGone => view.capi_cluster().is_none_or(|it| it.is_deleting()),
+            Due::AutoscaledMachinesGone => control_plane
+                .is_none_or(|it| it.is_deleting() && !it.has_finalizer(finalizer::KARPENTER)),
+            Due::GuestGone => stage::guest_is_gone(view),
+            Due::ServicesGone => {
+                control_plane.is_none() && view.layer(Layer::PlatformService).is_empty()
+            }
+        };
+        self.open_entries().filter(is_leak).collect()
+    }
+
+    /// An empty record of what `maker` leaves for others. That gets a record of its own, so that the
+    /// cluster's can end, and is a leak only once its last user has gone.
+    pub fn left_by(maker: &Identity, sharing: Sharing, now: Timestamp) -> Self {
+        let cluster = Identity {
+            infra_id: maker.infra_id.clone(),
+            platform: maker.platform,
+            location: maker.location.clone(),
+            gone_since: Some(now),
+            ..Identity::named(ClusterName::new(SHARED, &maker.infra_id))
+        };
+        let mut record = Self::open(cluster, now);
+        record.shared = Some(sharing);
+        record
+    }
+
+    /// Whether it holds something for a cluster such as this one.
+    pub fn may_serve(&self, other: &Identity) -> bool {
+        self.shared.is_some() && self.open_entries().any(|it| self.may_use(other, it))
+    }
+
+    fn may_use(&self, other: &Identity, entry: &Entry) -> bool {
+        (self.cluster.rules()).may_use(other, &self.cluster, &entry.resource)
+    }
+
+    fn unused_entries(&self, inventory: &Inventory) -> Vec<&Entry> {
+        let is_used = |entry: &Entry| {
+            let mut clusters = inventory
+                .all_of(Layer::HostedCluster)
+                .filter_map(|it| it.identity());
+            clusters.any(|other| self.may_use(other, entry))
+        };
+        let sees_all = self.shared.is_some_and(|it| it.other_contexts == 0);
+        self.open_entries()
+            .filter(|entry| sees_all && !is_used(entry))
+            .collect()
+    }
+
+    /// What the guest may have made in a cloud where downshift cannot look, if nobody asked for it to go.
+    pub fn unasked_guest(&self) -> Vec<CloudId> {
+        let was_asked = self.entries.iter().any(|it| guest::is_entry(&it.resource));
+        let may_be_left = !was_asked && self.cluster.rules().guest_has_cloud(&self.cluster);
+        let made = guest::made_by(&self.cluster).into_iter();
+        made.filter(|_| may_be_left).map(|it| it.id).collect()
+    }
+}

@@ -1,0 +1,169 @@
+//! What one run has heard from the cloud about each resource.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Absence;
+use crate::backoff::Backoff;
+use crate::resource::CloudId;
+
+/// What came of looking at a resource, or of trying to delete it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    Absent(Absence),
+    /// A search whose results are all in the ledger.
+    Searched,
+    Kept(String),
+    /// Kept for a protection tag.
+    Protected(String),
+    /// Kept for as long as another cluster uses it.
+    InUse(String),
+    /// Open in the ledger, and holding no finalizer.
+    Retained(String),
+    /// The last machine to use it removes it.
+    Shared,
+    /// Proved to be the cluster's, and only looked at.
+    Deletable,
+    Present(String),
+    Unknown(String),
+}
+
+impl Verdict {
+    fn about(self, id: &CloudId) -> Self {
+        match self {
+            Self::Absent(proof) if !proof.is_of(id) => {
+                Self::Unknown("the proof of absence is another resource's".to_owned())
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// Whether nothing is left to do about the resource.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Absent(_) | Self::Searched | Self::Retained(_))
+            || self.why_kept().is_some()
+    }
+
+    /// Why it rightly stays.
+    pub fn why_kept(&self) -> Option<&str> {
+        match self {
+            Self::Kept(reason) | Self::Protected(reason) | Self::InUse(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        match self {
+            Self::Present(reason) | Self::Unknown(reason) => Some(reason),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Finding {
+    verdict: Verdict,
+    attempts: u32,
+    retry_at: Timestamp,
+}
+
+/// What this run has learnt from the cloud. The ledger is never taken in its place: anyone with
+/// access to its namespace can edit it.
+#[derive(Debug, Clone, Default)]
+pub struct Findings {
+    each: HashMap<CloudId, Finding>,
+    /// The groups among them, whose absence answers for what they held.
+    groups: Vec<CloudId>,
+    /// The data in each group that was proved to be the cluster's.
+    data: BTreeMap<CloudId, Vec<CloudId>>,
+    /// See [`Survey::doubt`](crate::cloud::Survey::doubt).
+    pub doubt: Option<String>,
+}
+
+impl Findings {
+    const RETRY: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_mins(5));
+
+    pub fn inspected(&mut self, id: CloudId, verdict: Verdict) {
+        self.note_if_group(&id);
+        let verdict = verdict.about(&id);
+        let blank = Finding {
+            verdict: verdict.clone(),
+            attempts: 0,
+            retry_at: Timestamp::MIN,
+        };
+        self.each.entry(id).or_insert(blank).verdict = verdict;
+    }
+
+    /// Records an attempt to delete, and backs off before the next.
+    pub fn tried(&mut self, id: CloudId, verdict: Verdict, now: Timestamp) {
+        self.note_if_group(&id);
+        let attempts = self.each.get(&id).map_or(0, |finding| finding.attempts);
+        let wait = Self::RETRY.after(attempts);
+        let finding = Finding {
+            verdict: verdict.about(&id),
+            attempts: attempts.saturating_add(1),
+            retry_at: now.saturating_add(wait).unwrap_or(now),
+        };
+        self.each.insert(id, finding);
+    }
+
+    pub fn note_data(&mut self, group: &CloudId, data: &[CloudId]) {
+        self.data.insert(group.clone(), data.to_vec());
+    }
+
+    /// The data that goes with a group.
+    pub fn data_in(&self, group: &CloudId) -> &[CloudId] {
+        self.data.get(group).map_or(&[], Vec::as_slice)
+    }
+
+    fn note_if_group(&mut self, id: &CloudId) {
+        if id.is_group() && !self.each.contains_key(id) {
+            self.groups.push(id.clone());
+        }
+    }
+
+    /// A resource's verdict; if its group is absent, that.
+    pub fn verdict(&self, id: &CloudId) -> Option<&Verdict> {
+        let of = |id: &CloudId| self.each.get(id).map(|finding| &finding.verdict);
+        let group = self
+            .groups
+            .iter()
+            .find(|group| id.is_within(group))
+            .and_then(of);
+        group
+            .filter(|verdict| matches!(verdict, Verdict::Absent(_)))
+            .or_else(|| of(id))
+    }
+
+    pub fn is_final(&self, id: &CloudId) -> bool {
+        self.verdict(id).is_some_and(Verdict::is_final)
+    }
+
+    pub fn is_deletable(&self, id: &CloudId) -> bool {
+        self.verdict(id) == Some(&Verdict::Deletable)
+    }
+
+    pub fn was_tried(&self, id: &CloudId) -> bool {
+        self.each
+            .get(id)
+            .is_some_and(|finding| finding.attempts > 0)
+    }
+
+    /// Whether it is unresolved and not backing off.
+    pub fn is_due(&self, id: &CloudId, now: Timestamp) -> bool {
+        !self.is_final(id)
+            && self
+                .each
+                .get(id)
+                .is_none_or(|finding| finding.retry_at <= now)
+    }
+
+    /// Gives everything unresolved one more try, at once.
+    pub fn forgive(&mut self) {
+        for finding in self.each.values_mut() {
+            (finding.attempts, finding.retry_at) = (0, Timestamp::MIN);
+        }
+    }
+}

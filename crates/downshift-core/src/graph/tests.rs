@@ -1,0 +1,196 @@
+use super::*;
+use crate::aws::{AwsKind, AwsSite};
+use crate::azure::{ArmId, AzureSite, types};
+use crate::model::{ClusterName, Platform};
+use crate::resource::{CloudId, Role};
+
+fn cluster() -> Identity {
+    Identity {
+        infra_id: "x7".to_owned(),
+        platform: Platform::Azure,
+        location: AzureSite::in_group(ArmId::group("s", "demo-x7").unwrap()).into(),
+        ..Identity::named(ClusterName::new("clusters", "demo"))
+    }
+}
+
+fn part(kind: &str, role: Role, holder: &str) -> Resource {
+    let id = ArmId::group("s", "demo-x7").unwrap().resource(kind, holder);
+    Resource::new(id.unwrap(), role, holder, None)
+}
+
+type Labels = Graph<TypeKey, String, &'static str>;
+
+fn add(graph: &mut Labels, resources: &[Resource]) {
+    for resource in resources {
+        graph.add(resource.label(), Place::of(&cluster(), resource));
+    }
+}
+
+fn ready(graph: &mut Labels) -> (Vec<String>, Vec<Place<TypeKey>>) {
+    std::iter::from_fn(|| graph.take_ready())
+        .map(|(label, place, _)| (label, place))
+        .unzip()
+}
+
+/// What starts together, if each deletion takes as long as any other.
+fn waves(resources: &[Resource]) -> Vec<String> {
+    let (mut graph, mut waves) = (Labels::default(), Vec::new());
+    add(&mut graph, resources);
+    loop {
+        let (mut labels, places) = ready(&mut graph);
+        if labels.is_empty() {
+            return waves;
+        }
+        labels.sort();
+        waves.push(labels.join(", "));
+        places.into_iter().for_each(|it| graph.finish(it, None));
+    }
+}
+
+#[test]
+fn a_machines_parts_wait_for_that_machine_alone() {
+    let mut graph = Labels::default();
+    for holder in ["a", "b"] {
+        add(
+            &mut graph,
+            &[
+                part(types::NIC, Role::NIC, holder),
+                part(types::VM, Role::VM, holder),
+            ],
+        );
+    }
+    add(
+        &mut graph,
+        &[part(types::AVAILABILITY_SET, Role::AVAILABILITY_SET, "a")],
+    );
+    let (labels, mut places) = ready(&mut graph);
+    assert_eq!(labels, ["VM a", "VM b"]);
+    graph.finish(places.remove(0), None);
+    assert_eq!(ready(&mut graph).0, ["NIC a"]);
+    graph.finish(places.remove(0), None);
+    let (mut labels, _) = ready(&mut graph);
+    labels.sort();
+    assert_eq!(labels, ["NIC b", "availability set a"]);
+}
+
+#[test]
+fn the_order_holds_across_types_that_are_missing() {
+    let address = part(types::PUBLIC_IP, Role::PUBLIC_IP, "a");
+    let vm = |holder| part(types::VM, Role::VM, holder);
+    assert_eq!(waves(&[address.clone(), vm("a")]), ["VM a", "public IP a"]);
+    assert_eq!(waves(&[address, vm("b")]), ["VM b, public IP a"]);
+    let network = part(types::SECURITY_GROUP, Role::NAMED, "n");
+    assert_eq!(waves(&[network, vm("b")]), ["VM b", "security group n"]);
+}
+
+#[test]
+fn a_network_goes_from_the_inside_out() {
+    let group = |name| {
+        Resource::new(
+            ArmId::group("s", name).unwrap(),
+            Role::DERIVED_GROUP,
+            "n",
+            None,
+        )
+    };
+    let named = [
+        types::SECURITY_GROUP,
+        types::VNET,
+        types::PUBLIC_IP,
+        types::LOAD_BALANCER,
+    ];
+    let mut resources = Vec::from(named.map(|kind| part(kind, Role::NAMED, "n")));
+    resources.extend(["demo-nsg-x7", "demo-vnet-x7", "demo-x7"].map(group));
+    resources.push(part(types::ROLE_ASSIGNMENT, Role::ROLE_ASSIGNMENT, "n"));
+    let expected = [
+        "load balancer n, role assignment n",
+        "VNet n, public IP n",
+        "security group n",
+        "group demo-x7",
+        "group demo-vnet-x7",
+        "group demo-nsg-x7",
+    ];
+    assert_eq!(waves(&resources), expected);
+}
+
+#[test]
+fn in_aws_an_endpoint_is_asked_about_its_record_before_it_goes() {
+    let site = AwsSite::new("eu-1", &["arn:aws:iam::111111111111:role/r"], None).unwrap();
+    let ids = [
+        (AwsKind::SecurityGroup, "sg-1"),
+        (AwsKind::VpcEndpoint, "vpce-1"),
+        (AwsKind::Instance, "i-1"),
+        (AwsKind::DnsRecord, "sg-1.api"),
+    ];
+    let resources = ids
+        .map(|(kind, name)| Resource::new(site.id(kind, name).unwrap(), kind.role(), name, None));
+    let expected = [
+        "instance i-1, the DNS record api, if it was left",
+        "VPC endpoint vpce-1",
+        "security group sg-1",
+    ];
+    assert_eq!(waves(&resources), expected);
+}
+
+#[test]
+fn what_a_search_finds_goes_before_what_was_waiting() {
+    let mut graph = Labels::default();
+    let search = part("downshift/taggedMachines", Role::MACHINE_SEARCH, "a");
+    add(&mut graph, &[search, part(types::DISK, Role::GUEST, "v")]);
+    let (_, mut places) = ready(&mut graph);
+    add(&mut graph, &[part(types::VM, Role::VM, "a")]);
+    graph.finish(places.remove(0), None);
+    assert_eq!(ready(&mut graph).0, ["VM a"]);
+}
+
+#[test]
+fn a_blocker_reaches_only_what_waited_for_it() {
+    let mut graph = Labels::default();
+    for holder in ["a", "b"] {
+        add(
+            &mut graph,
+            &[
+                part(types::VM, Role::VM, holder),
+                part(types::NIC, Role::NIC, holder),
+            ],
+        );
+    }
+    for (place, blocker) in ready(&mut graph)
+        .1
+        .into_iter()
+        .zip([Some("it stays"), None])
+    {
+        graph.finish(place, blocker);
+    }
+    let blockers = std::iter::from_fn(|| graph.take_ready()).map(|(.., blocker)| blocker);
+    assert_eq!(Vec::from_iter(blockers), [Some("it stays"), None]);
+}
+
+#[test]
+fn no_row_waits_for_itself() {
+    for row in ResourceType::all() {
+        let mut unread = vec![row];
+        while let Some(later) = unread.pop() {
+            for After::Own(earlier) | After::Any(earlier) in later.after {
+                assert!(!ptr::eq(*earlier, row), "{}", row.label);
+                unread.push(earlier);
+            }
+        }
+    }
+}
+
+#[test]
+fn every_role_of_format_version_1_is_read_and_written_as_it_was() {
+    let stored = "MachineSearch GuestSearch InstanceSearch NameSearch Instance VpcEndpoint SecurityGroup \
+        EndpointService VirtualMachine Vm Disk ClaimedDisk VmDisk Nic PublicIp AvailabilitySet Guest Named \
+        PrivateEndpoint PrivateZoneLink PrivateZone PrivateLinkService RoleAssignment DerivedGroup NamedGroup \
+        SweptGroup Unverifiable";
+    for name in stored.split(' ').map(serde_json::Value::from) {
+        let role: Role = serde_json::from_value(name.clone()).unwrap();
+        assert_eq!(serde_json::to_value(role).unwrap(), name);
+    }
+    let unknown = serde_json::from_str::<Role>("\"Bucket\"").unwrap_err();
+    assert!(unknown.to_string().contains("use a newer downshift"));
+    let odd = Resource::new(CloudId::Opaque("x".to_owned()), Role::NAMED, "n", None);
+    assert_eq!(odd.label(), "x");
+}

@@ -1,0 +1,101 @@
+//! What HyperShift's controllers drop without asking AWS. No finalizer will hold any of it, so it has
+//! to be in the ledger before they do.
+
+use super::claims::{self, of_cluster};
+use super::{AwsId, AwsKind};
+use crate::finalizer::Controller;
+use crate::ledger::Record;
+use crate::platform::guarded::guarded_by_some;
+use crate::platform::stage::{guest_is_down, is_really_deleting};
+use crate::platform::{all_guarded, guest};
+use crate::resource::{CloudId, Resource, Role};
+use crate::view::View;
+
+/// Whether the operator will let AWSMachines go unasked. The HostedCluster's copy of the identity
+/// check turns Unknown at the end of every deletion, so the control plane's own comes first.
+fn operator_distrusts_aws(view: &View) -> bool {
+    let (Some(cluster), Some(control_plane)) = (view.hosted_cluster, view.control_plane()) else {
+        return false;
+    };
+    let identity = [control_plane, cluster]
+        .into_iter()
+        .find_map(|it| it.condition("ValidAWSIdentityProvider"));
+    identity.is_none_or(|it| it.status != Some(true))
+        || cluster
+            .condition_is("ValidOIDCConfiguration", true)
+            .is_none()
+}
+
+pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
+    let is_named = |it: &Resource| it.id.aws().is_some() && it.role != Role::INSTANCE_SEARCH;
+    record.add(all_guarded(view).into_iter().filter(is_named));
+    // What cannot be verified, and is not going to be deleted either.
+    if guest_is_down(view) || operator_distrusts_aws(view) {
+        record.add(guarded_by_some(view, |row| match row.controller {
+            Controller::Provider => true,
+            controller => row.is_private_link && controller == Controller::ControlPlaneOperator,
+        }));
+    }
+    guest::observe(record, view);
+
+    record.watched |= view.control_plane().is_some();
+    let has = |record: &Record, it: fn(&Resource) -> bool| {
+        record.entries.iter().any(|entry| it(&entry.resource))
+    };
+    let has_search = has(record, |it| it.role == Role::MACHINE_SEARCH);
+    let searches = searches(view, can_ask_cloud, record.watched).into_iter();
+    record.add(searches.filter(|search| search.is_search() || !has_search));
+
+    // A search finds the endpoints that went unseen, but not their records.
+    if !record.watched
+        && view.hosted_cluster.is_some_and(|it| it.is_deleting())
+        && !has(record, |it| {
+            it.role == Role::VPC_ENDPOINT && it.found_through.is_none()
+        })
+    {
+        record.add(claims::unseen_records(view.cluster));
+    }
+}
+
+/// The searches of AWS that this deletion calls for. `was_watched` is whether its control plane was
+/// ever seen, and with it every AWSMachine that the operator could have dropped.
+fn searches(view: &View, can_ask_cloud: bool, was_watched: bool) -> Vec<Resource> {
+    let cluster = view.cluster;
+    let may_have_orphans =
+        !was_watched || view.is_gone() || guest_is_down(view) || operator_distrusts_aws(view);
+    let only_leftovers = view.is_gone() && cluster.uid.is_none() && view.objects().next().is_some();
+    let is_deleting = only_leftovers || view.hosted_cluster.is_some_and(|it| it.is_deleting());
+    // With no infraID the operator has made nothing.
+    if !is_deleting || cluster.infra_id.is_empty() {
+        return Vec::new();
+    }
+    let resource = |id, role| of_cluster(cluster, id, role);
+    let of_id = |id: AwsId| resource(CloudId::from(id.clone()), id.kind().role());
+    let search = |kind| claims::search(cluster, kind).map(of_id);
+    // An AWSEndpointService outlasts the control plane, so with that one its ids were seen too.
+    let unseen_endpoints = claims::shared_vpc_search(cluster).filter(|_| !was_watched);
+    match search(AwsKind::TaggedResources).filter(|_| is_really_deleting(view)) {
+        // Only the default group can be left, as it is by every deletion without the opt-in.
+        Some(_) if !can_ask_cloud && !may_have_orphans => {
+            Vec::from_iter(search(AwsKind::TaggedInstances))
+        }
+        Some(last) => [last]
+            .into_iter()
+            .chain(search(AwsKind::TaggedInstances).filter(|_| can_ask_cloud))
+            .chain(unseen_endpoints.map(of_id))
+            .collect(),
+        None if may_have_orphans => {
+            let doubt = match cluster.location.aws {
+                Some(_) => "unless the cluster was migrated",
+                None => "in an account that its roles do not name",
+            };
+            let what = format!("instances tagged {}, {doubt}", super::cluster_tag(cluster));
+            vec![resource(CloudId::Opaque(what), Role::UNVERIFIABLE)]
+        }
+        None if cluster.location.aws.is_none() && !view.opted_in_to_guest_cleanup() => {
+            let what = format!("security group {}-default-sg", cluster.infra_id);
+            vec![resource(CloudId::Opaque(what), Role::UNVERIFIABLE)]
+        }
+        None => Vec::new(),
+    }
+}

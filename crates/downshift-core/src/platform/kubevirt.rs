@@ -1,0 +1,92 @@
+//! KubeVirt, whose machines are VirtualMachines, usually in the management cluster.
+
+use super::guarded::unverifiable;
+use super::{Facts, Rules};
+use crate::finalizer::Controller::{Operator, Provider};
+use crate::finalizer::Guard::{Ordering, Resources};
+use crate::finalizer::{Claims, HYPERSHIFT, Row, entry};
+use crate::model::{Identity, Layer, Object, PoolSpec, ProviderSpec, Spec};
+use crate::resource::{CloudId, Role};
+use crate::view::View;
+
+#[rustfmt::skip]
+const FINALIZERS: &[Row] = {
+
+
+    &[
+        entry("NodePool", HYPERSHIFT, Operator, Resources(boot_cache), 0),
+        entry("KubevirtMachine", "kubevirtmachine.infrastructure.cluster.x-k8s.io", Provider, Resources(virtual_machine), 0),
+        entry("KubevirtCluster", "kubevirtcluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
+    ]
+};
+
+pub struct KubeVirt;
+
+impl Rules for KubeVirt {
+    fn facts(&self) -> &Facts {
+        &Facts {
+            finalizers: FINALIZERS,
+            ..Facts::PLAIN
+        }
+    }
+
+    fn guest_has_cloud(&self, cluster: &Identity) -> bool {
+        cluster.location.external_infrastructure
+    }
+}
+
+/// The ledger gets no entry for one in the namespace, which cannot go before it.
+fn virtual_machine(view: &View, machine: &Object) -> Claims {
+    match runs_machines_here(view, machine) {
+        true => vec![(
+            CloudId::of_virtual_machine(&machine.namespace, &machine.name),
+            Role::VIRTUAL_MACHINE,
+        )],
+        false => unverifiable(machine, "external VirtualMachine"),
+    }
+}
+
+/// Whether the machine's VirtualMachine is beside it in the management cluster.
+fn runs_machines_here(view: &View, machine: &Object) -> bool {
+    let is_here = |object: &Object| {
+        matches!(
+            object.provider_spec(),
+            Some(ProviderSpec::KubeVirt {
+                elsewhere: false,
+                ..
+            })
+        )
+    };
+    let mut clusters = view.layer(Layer::ProviderCluster).iter();
+    !view.cluster.location.external_infrastructure
+        && is_here(machine)
+        && clusters.all(|it| is_here(it))
+}
+
+/// A pool's cached boot image, unless that is about to go with the control plane's namespace.
+fn boot_cache(view: &View, pool: &Object) -> Claims {
+    let Spec::NodePool {
+        platform: PoolSpec {
+            boot_cache: Some(cache),
+            ..
+        },
+        ..
+    } = &pool.spec
+    else {
+        return Vec::new();
+    };
+    let (name, home) = (&cache.name, &view.namespace_name);
+    let what = match &cache.elsewhere {
+        Some(namespace) => {
+            let namespace = if namespace.is_empty() {
+                home
+            } else {
+                namespace
+            };
+            format!("DataVolume {namespace}/{name} in the infrastructure cluster")
+        }
+        None if view.keeps_namespace || view.is_live() => format!("DataVolume {home}/{name}"),
+        None => return Vec::new(),
+    };
+    vec![(CloudId::Opaque(what), Role::UNVERIFIABLE)]
+}

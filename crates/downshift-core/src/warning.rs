@@ -1,0 +1,60 @@
+//! What will not hold a deletion up, and should be known all the same: mostly leaks.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::model::{Object, ObjectRef};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub enum WarningCode {
+    WillBeRecreated,
+    MachinesMayLeak,
+    KarpenterInstancesMayLeak,
+    EndpointMayLeak,
+    SecurityGroupMayLeak,
+    GuestResourcesMayLeak,
+    OidcDocumentsMayLeak,
+}
+
+impl fmt::Display for WarningCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Warning {
+    pub code: WarningCode,
+    pub object: ObjectRef,
+    pub detail: String,
+    pub next_step: String,
+    /// The cloud ids that the objects record, which go when they do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<String>,
+}
+
+impl Warning {
+    pub(crate) fn new(
+        code: WarningCode,
+        object: &Object,
+        detail: String,
+        next_step: String,
+    ) -> Self {
+        Self {
+            code,
+            object: object.reference(),
+            detail,
+            next_step,
+            resources: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_ids(mut self, objects: &[Arc<Object>]) -> Self {
+        self.resources
+            .extend(objects.iter().flat_map(|it| it.cloud_ids()).cloned());
+        self
+    }
+}

@@ -1,0 +1,246 @@
+//! What a run writes in the ledger: before it acts, and at its end.
+
+use std::time::Duration;
+
+use downshift_core::cloud::{Findings, GuestCleanup, Survey, Verdict};
+use downshift_core::ledger::{DestroyIntent, Receipt, Record};
+use downshift_core::model::{Inventory, Object};
+use downshift_core::resource::{Resource, Role};
+use downshift_core::view::View;
+use downshift_kube::{ApiServer, KubeError, Listener};
+use tokio::time::timeout;
+
+use super::case::Case;
+use crate::clouds::Connection;
+use crate::outcome::{Ending, Kept, Leak, Outcome};
+
+const LAST_WRITE: Duration = Duration::from_secs(5);
+const UNVERIFIABLE: &str =
+    "downshift cannot check it; remove it by hand, then run `downshift leaks forget`";
+
+/// What a run has learnt that no one read of its cluster shows.
+#[derive(Default)]
+pub struct Books {
+    pub other_records: Vec<Record>,
+    pub survey: Option<Survey>,
+    /// Objects that have gone, as they were last seen.
+    departed: Vec<Object>,
+    /// Settled once: if the record goes and is written again, it must say the same.
+    to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
+}
+
+impl Books {
+    /// Finding credentials can take as long as the operator takes to drop every machine, so the
+    /// ledger is written first.
+    pub async fn reach_cloud(
+        &mut self,
+        case: &Case<'_, impl ApiServer>,
+        view: &View<'_>,
+        listener: &Listener,
+    ) -> Result<(), KubeError> {
+        if case.connection().sees_machines.is_none() {
+            self.write(case, view, listener).await?;
+            let signed_in = Connection::signed_in(&*case.engine.clouds, view.cluster).await;
+            *case.connection.lock() = signed_in;
+        }
+        Ok(())
+    }
+
+    /// Intent first: nothing is changed for a cluster until its record says what it has in the cloud.
+    pub async fn write(
+        &mut self,
+        case: &Case<'_, impl ApiServer>,
+        view: &View<'_>,
+        listener: &Listener,
+    ) -> Result<Receipt, KubeError> {
+        let now = case.engine.now();
+        let seen = case.page.receipt().await;
+        let seen = seen.as_ref().map(Receipt::record);
+        let overrules = self.to_destroy.is_none()
+            && case
+                .job
+                .teardown
+                .as_ref()
+                .is_some_and(|it| !it.yields_to_earlier);
+        if self.to_destroy.is_none() {
+            self.to_destroy = case.engine.to_destroy(case.job, view.cluster, seen).await?;
+        }
+        let asks_cloud = case.connection().sees_machines == Some(true);
+        self.departed.extend(listener.departed());
+        let findings = case.findings.lock().clone();
+        let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
+        let edit = |record: &mut Record| {
+            // Clear only what this round found lifted; another run may just have set one.
+            record.held &= seen.is_none_or(|seen| !seen.held);
+            record.protected &= seen.is_none_or(|seen| !seen.protected);
+            if let Some((infrastructure, intent)) = self
+                .to_destroy
+                .clone()
+                .filter(|_| record.destroy.is_none() || overrules)
+            {
+                record.set_out_to_destroy(infrastructure, intent);
+            }
+            record.observe(view, asks_cloud, now);
+            if case.job.destroys_guest() {
+                record.add_guest_of_destroyed(view);
+            }
+            record.hold_overridden |= case.job.policy.override_hold;
+            if record.guest_cleanup() == GuestCleanup::Unfinished {
+                record.add(
+                    self.survey
+                        .iter()
+                        .flat_map(|it| &it.attached_volumes)
+                        .cloned(),
+                );
+            }
+            record.apply(&findings);
+            for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {
+                record.take_in_surrender(view, object);
+                record.take_reports(object, case.connection().sees_machines == Some(false));
+            }
+        };
+        let receipt = case.page.update(&blank, edit).await?;
+        if case.connection().sees_machines.is_some() {
+            self.departed.clear();
+        }
+        Ok(receipt)
+    }
+
+    /// A run that knows the cluster by its HostedCluster and one that knows it by its leftovers keep a
+    /// record each. Whichever never saw the HostedCluster may lack the other's leaks, or its hold.
+    pub async fn read(
+        &mut self,
+        case: &Case<'_, impl ApiServer>,
+        read: &Inventory,
+    ) -> Result<(), KubeError> {
+        case.page.reload().await?;
+        let ours = &case.cluster();
+        let was_seen = |own: Receipt| own.record().labels.is_some();
+        if View::new(read, ours).hosted_cluster.is_some()
+            || case.page.receipt().await.is_some_and(was_seen)
+        {
+            return Ok(());
+        }
+        self.other_records = case.engine.ledger.list().await?.records;
+        self.other_records.retain(|Record { cluster, .. }| {
+            (&cluster.name, &cluster.infra_id) == (&ours.name, &ours.infra_id)
+                && cluster.uid.is_some() != ours.uid.is_some()
+        });
+        Ok(())
+    }
+
+    /// What the guest made and no entry tells of, since the cluster never asked for it to go.
+    fn kept_by_choice(&self, record: &Record, findings: &Findings) -> Vec<Kept> {
+        let made = self.survey.iter().flat_map(|it| &it.made_by_guest);
+        let made = made.cloned().chain(record.unasked_guest());
+        let is_unasked = record.guest_cleanup() == GuestCleanup::NotAsked;
+        made.filter(|id| is_unasked && !findings.is_final(id))
+            .map(|id| Kept {
+                resource: id,
+                reason: "the cluster did not opt in to the clean-up of the guest's resources"
+                    .to_owned(),
+            })
+            .collect()
+    }
+
+    /// Writes what was learnt, and lets the ledger decide between gone and leaked.
+    pub async fn conclude(
+        &self,
+        case: &Case<'_, impl ApiServer>,
+        ending: Ending,
+        detail: String,
+    ) -> Outcome {
+        let findings = case.findings.lock().clone();
+        let finished = matches!(ending, Ending::Gone | Ending::Destroyed);
+        let last_write = async {
+            let Some(receipt) = case
+                .page
+                .receipt()
+                .await
+                .filter(|_| ending != Ending::Skipped)
+            else {
+                return Ok(None);
+            };
+            let edit = |record: &mut Record| {
+                record.apply(&findings);
+                if finished && case.job.teardown.is_some() {
+                    record.destroy = None;
+                }
+                for entry in &mut record.entries {
+                    if entry.resource.role == Role::UNVERIFIABLE && entry.reason.is_empty() {
+                        entry.reason = UNVERIFIABLE.to_owned();
+                    }
+                }
+                if let Some(why) = case.connection().why_none().filter(|_| finished) {
+                    let unexplained = record
+                        .entries
+                        .iter_mut()
+                        .filter(|entry| entry.is_open() && entry.reason.is_empty());
+                    unexplained.for_each(|entry| entry.reason = why.to_owned());
+                }
+            };
+            let receipt = case.page.update(receipt.record(), edit).await?;
+            if finished {
+                case.page.discard_if_spent().await?;
+            }
+            Ok(Some(receipt))
+        };
+        let written = timeout(LAST_WRITE, last_write).await;
+        let written = written.unwrap_or_else(|_| {
+            Err(KubeError::Transient(
+                "the API server did not answer in time".to_owned(),
+            ))
+        });
+        let receipt = match &written {
+            Ok(receipt) => receipt.clone(),
+            Err(_) => case.page.receipt().await,
+        };
+
+        let mut outcome = case.outcome.lock().clone();
+        (outcome.result, outcome.detail, outcome.ended) = (ending, detail, case.engine.now());
+        for entry in receipt
+            .iter()
+            .map(Receipt::record)
+            .filter(|record| !record.is_withheld())
+            .flat_map(|record| &record.entries)
+        {
+            if entry.is_open() {
+                outcome.left.push(Leak::of(&case.job.cluster.name, entry));
+                continue;
+            }
+            let reason = match findings.verdict(&entry.resource.id) {
+                Some(Verdict::Retained(_)) => Some(entry.reason.as_str()),
+                verdict => verdict.and_then(Verdict::why_kept),
+            };
+            outcome.kept.extend(reason.map(|reason| Kept {
+                resource: entry.resource.id.clone(),
+                reason: reason.to_owned(),
+            }));
+        }
+        let data = outcome.deleted.iter().flat_map(|id| findings.data_in(id));
+        outcome.data_deleted_with_groups = data.cloned().collect();
+        if let Some(receipt) = receipt.as_ref().filter(|_| finished) {
+            outcome
+                .kept
+                .extend(self.kept_by_choice(receipt.record(), &findings));
+        }
+        let others = (self.other_records.iter()).filter(|record| finished && !record.is_withheld());
+        for entry in others.flat_map(Record::open_entries) {
+            let id = &entry.resource.id;
+            if !findings.is_final(id) && outcome.left.iter().all(|leak| leak.resource != *id) {
+                outcome.left.push(Leak::of(&case.job.cluster.name, entry));
+            }
+        }
+        match written {
+            Err(error) if finished => {
+                (outcome.result, outcome.detail) = (
+                    Ending::Failed,
+                    format!("cannot close its record in the ledger: {error}"),
+                );
+            }
+            _ if finished => outcome.admit_leaks(),
+            _ => {}
+        }
+        outcome
+    }
+}

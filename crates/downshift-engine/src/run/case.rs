@@ -1,0 +1,280 @@
+//! What a run's rounds share, and how one round's steps are carried out, side by side.
+
+use std::collections::BTreeSet;
+
+use downshift_core::cloud::{DnsRecord, Findings};
+use downshift_core::ledger::Receipt;
+use downshift_core::model::{Identity, Layer, names};
+use downshift_core::plan::{Action, Change, CleanupTask, Rung, Step};
+use downshift_core::resource::Resource;
+use downshift_kube::{ApiServer, KubeError, Page, Written};
+use futures::{StreamExt, stream};
+use jiff::SignedDuration;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::patience::Patience;
+use crate::clouds::Connection;
+use crate::outcome::{Event, Kept, Stripped};
+use crate::settle::{Intent, Settler};
+use crate::{Ending, Engine, Job, Outcome, Reporter};
+
+const PARALLEL_WRITES: usize = 8;
+/// Even past its deadline a run gives the cloud this long to answer, so that it can say what is wrong.
+const LEAST_CLOUD_TIME: SignedDuration = SignedDuration::from_secs(30);
+
+pub struct Case<'e, K> {
+    pub engine: &'e Engine<K>,
+    pub job: &'e Job,
+    reporter: &'e dyn Reporter,
+    /// As of the latest read: an infraID can be filled in after the job was made.
+    pub cluster: Mutex<Identity>,
+    pub connection: Mutex<Connection>,
+    pub page: Page,
+    pub findings: Mutex<Findings>,
+    pub tasks_done: Mutex<BTreeSet<CleanupTask>>,
+    pub outcome: Mutex<Outcome>,
+    pub patience: Mutex<Patience>,
+    pub groups_done: Notify,
+}
+
+/// A round's steps in the cloud.
+pub struct Work(Vec<Step>);
+
+impl Work {
+    pub fn take(steps: &mut Vec<Step>) -> Self {
+        let is_in_cloud =
+            |it: &mut Step| matches!(it.action, Some(Action::Inspect(_) | Action::Settle(_)));
+        Self(steps.extract_if(.., is_in_cloud).collect())
+    }
+
+    pub fn deletes_groups(steps: &[Step]) -> bool {
+        steps.iter().any(|step| matches!(&step.action, Some(Action::Settle(all)) if all.iter().any(Resource::is_group)))
+    }
+}
+
+impl<'e, K: ApiServer> Case<'e, K> {
+    pub fn new(engine: &'e Engine<K>, job: &'e Job, reporter: &'e dyn Reporter) -> Self {
+        let started = engine.now();
+        Self {
+            engine,
+            job,
+            reporter,
+            cluster: Mutex::new(job.cluster.clone()),
+            connection: Mutex::new(Connection::new(&*engine.clouds, &job.cluster)),
+            page: engine.ledger.page(&job.cluster),
+            findings: Mutex::default(),
+            tasks_done: Mutex::default(),
+            outcome: Mutex::new(Outcome {
+                started,
+                ..Outcome::new(&job.cluster, Ending::Interrupted, String::new())
+            }),
+            patience: Mutex::new(Patience::new(job, started)),
+            groups_done: Notify::new(),
+        }
+    }
+
+    pub fn cluster(&self) -> Identity {
+        self.cluster.lock().clone()
+    }
+
+    pub fn connection(&self) -> Connection {
+        self.connection.lock().clone()
+    }
+
+    pub fn report(&self, event: Event) {
+        self.reporter.report(&self.cluster.lock(), event);
+    }
+
+    /// The run's time stands still from this call until the future ends.
+    pub fn delete_groups(&self, work: Work) -> impl Future<Output = ()> {
+        self.patience.lock().paused_since = Some(self.engine.now());
+        async {
+            self.ask_cloud(work).await;
+            self.patience.lock().resume(self.engine.now());
+            self.groups_done.notify_one();
+        }
+    }
+
+    /// Returns whether anything came of it.
+    pub async fn execute(&self, mut steps: Vec<Step>) -> Result<bool, KubeError> {
+        let receipt = self.page.receipt().await;
+        let work = Work::take(&mut steps);
+        let asks_cloud = !work.0.is_empty();
+        let kube_steps = Vec::from_iter(steps.iter().filter(|step| step.action.is_some()));
+        let writes = async {
+            // DNS records wait for the zone's quota, and not for the API server.
+            let is_dns = |step: &Step| {
+                matches!(
+                    step.action,
+                    Some(Action::CleanupTask(CleanupTask::DnsRecords))
+                )
+            };
+            let _slot = match kube_steps.iter().copied().all(is_dns) {
+                true => None,
+                false => Some(self.engine.slots.acquire().await),
+            };
+            let writes: Vec<_> = kube_steps
+                .iter()
+                .map(|step| self.write(step, receipt.as_ref()))
+                .collect();
+            stream::iter(writes)
+                .buffer_unordered(PARALLEL_WRITES)
+                .collect::<Vec<_>>()
+                .await
+        };
+        let allowed = {
+            let patience = self.patience.lock();
+            let is_timed =
+                self.job.gives_up && !patience.torn_down && self.job.policy.ceiling != Rung::Force;
+            let left = patience.deadline.duration_since(self.engine.now());
+            is_timed.then(|| left.max(LEAST_CLOUD_TIME).unsigned_abs())
+        };
+        let cloud = async {
+            match allowed {
+                _ if !asks_cloud => true,
+                Some(allowed) => timeout(allowed, self.ask_cloud(work)).await == Ok(true),
+                None => self.ask_cloud(work).await,
+            }
+        };
+        let (written, in_time) = tokio::join!(writes, cloud);
+        let written: Vec<_> = written.into_iter().collect::<Result<_, _>>()?;
+        Ok(in_time && (asks_cloud || written.contains(&Written::Applied)))
+    }
+
+    fn note_action(&self, step: &Step) {
+        self.report(Event::Acted(step));
+        let mut outcome = self.outcome.lock();
+        outcome.rung = outcome.rung.max(step.rung);
+        let stripped = step.third_party.clone().map(|finalizer| Stripped {
+            object: step.object.clone(),
+            finalizer,
+        });
+        outcome.third_party_finalizers.extend(stripped);
+    }
+
+    /// Returns false if a hold or a protection cut it short.
+    async fn ask_cloud(&self, Work(steps): Work) -> bool {
+        let (connection, cluster) = (self.connection(), self.cluster());
+        let (Some(cloud), Some(receipt)) = (connection.cloud(), self.page.receipt().await) else {
+            return true;
+        };
+        let batch = |step: &Step| match &step.action {
+            Some(Action::Settle(resources)) => {
+                self.report(Event::Acted(step));
+                Some((resources.clone(), Intent::Delete))
+            }
+            Some(Action::Inspect(resources)) => Some((resources.clone(), Intent::Inspect)),
+            _ => None,
+        };
+        let on_deleted = |resource: &Resource| {
+            self.report(Event::Deleted(resource));
+            let mut outcome = self.outcome.lock();
+            outcome.rung = outcome.rung.max(Rung::Finish);
+            outcome.credit(&resource.id);
+        };
+        let settler = Settler {
+            cluster: &cluster,
+            page: Some(&self.page),
+            on_deleted: &on_deleted,
+            ..Settler::new(self.engine, cloud, receipt.record(), &self.findings)
+        };
+        let work = async {
+            settler
+                .settle(steps.iter().filter_map(batch).collect())
+                .await
+        };
+        (self
+            .engine
+            .unless_withheld(&cluster, &self.job.policy, work)
+            .await)
+            .is_some()
+    }
+
+    async fn write(&self, step: &Step, receipt: Option<&Receipt>) -> Result<Written, KubeError> {
+        let kube = &self.engine.kube;
+        let written = match (&step.action, receipt) {
+            (Some(Action::Write(object, change)), _) => {
+                if object.layer() == Layer::Namespace && matches!(change, Change::Delete) {
+                    self.spare_volumes(&object.name).await?;
+                }
+                kube.write(object, change).await?
+            }
+            (Some(Action::RecreateNamespace(name)), _) => {
+                kube.recreate_control_plane_namespace(name).await?
+            }
+            (Some(Action::Record(resources)), Some(receipt)) => {
+                self.page
+                    .update(receipt.record(), |record| record.reopen(resources))
+                    .await?;
+                return Ok(Written::Applied);
+            }
+            (Some(Action::CleanupTask(task)), _) => {
+                self.task(*task).await?;
+                self.tasks_done.lock().insert(*task);
+                self.report(Event::Acted(step));
+                return Ok(Written::Applied);
+            }
+            _ => Written::Stale,
+        };
+        if written == Written::Applied {
+            self.note_action(step);
+        }
+        Ok(written)
+    }
+
+    /// Some clouds keep the guest's volumes in the namespace. As with a group, a destroy takes it whole.
+    async fn spare_volumes(&self, namespace: &str) -> Result<(), KubeError> {
+        let is_asked =
+            self.job.policy.destroy.is_some() || self.engine.options.read().delete_guest_data;
+        let connection = self.connection();
+        let Some(cloud) = connection.cloud().filter(|_| !is_asked) else {
+            return Ok(());
+        };
+        match cloud
+            .volumes_in(namespace)
+            .await
+            .map_err(KubeError::Rejected)?
+            .join(", ")
+        {
+            volumes if volumes.is_empty() => Ok(()),
+            volumes => Err(KubeError::Rejected(format!(
+                "namespace {namespace} holds the guest's volumes {volumes}; pass --delete-guest-data to delete \
+                 them with it, or keep it by annotating the HostedCluster {}=true",
+                names::SKIP_NAMESPACE_DELETION
+            ))),
+        }
+    }
+
+    async fn task(&self, task: CleanupTask) -> Result<(), KubeError> {
+        let (kube, cluster) = (&self.engine.kube, &self.cluster());
+        match task {
+            CleanupTask::OperatorLeftovers => kube.delete_operator_leftovers(cluster).await,
+            // They are labelled by infraID alone, so a twin's would look the same.
+            CleanupTask::CliSecrets if self.engine.owner(cluster).await?.twin().is_some() => Ok(()),
+            CleanupTask::CliSecrets => kube.delete_cli_secrets(cluster).await,
+            CleanupTask::DnsRecords => self.remove_dns_records().await.map_err(KubeError::Rejected),
+        }
+    }
+
+    async fn remove_dns_records(&self) -> Result<(), String> {
+        let (cloud, cluster) = (self.connection().cloud?, self.cluster());
+        let Some(receipt) = self.page.receipt().await else {
+            return Ok(());
+        };
+        let removed = (self.engine).remove_dns_records(&*cloud, &cluster, receipt.record(), false);
+        let records = removed.await?;
+        let mut outcome = self.outcome.lock();
+        for DnsRecord {
+            id: resource, kept, ..
+        } in records
+        {
+            match kept {
+                Some(reason) => outcome.kept.push(Kept { resource, reason }),
+                None => outcome.deleted.push(resource),
+            }
+        }
+        Ok(())
+    }
+}

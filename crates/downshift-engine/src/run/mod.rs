@@ -1,0 +1,410 @@
+//! One cluster's run, from the first read to its ending.
+
+mod books;
+mod case;
+mod patience;
+
+use std::mem::{replace, take};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use downshift_core::backoff::Backoff;
+use downshift_core::cloud::Survey;
+use downshift_core::diagnosis::{self, Clock, Watch};
+use downshift_core::ledger::{Receipt, Record};
+use downshift_core::model::{Identity, Inventory, names};
+use downshift_core::plan::{self, Action, Plan, Refusal, Situation, Step};
+use downshift_core::text;
+use downshift_core::view::View;
+use downshift_kube::{ApiServer, KubeError, Listener};
+use futures::future::{Fuse, FutureExt};
+use jiff::Timestamp;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use self::books::Books;
+use self::case::{Case, Work};
+use crate::outcome::{Ending, Event, Outcome, PhaseStart, Reporter};
+use crate::reading::{self, Depth, Reading};
+use crate::{Engine, Job};
+
+/// Plans depend on the time as well as on objects, so they are made at least this often.
+const TICK: Duration = Duration::from_secs(1);
+/// Lets a burst of changes land before planning on it.
+pub(crate) const SETTLE_DOWN: Duration = Duration::from_millis(50);
+/// About how long the watches take to show our own writes.
+const ECHO: Duration = Duration::from_millis(15);
+/// After rounds that achieved nothing: the wait for a change, and then for more of them.
+const IDLE: Backoff = Backoff::new(TICK, Duration::from_secs(15));
+const BURST: Backoff = Backoff::new(SETTLE_DOWN, Duration::from_millis(1600));
+const RESURVEY: Backoff = Backoff::new(TICK, Duration::from_mins(5));
+
+struct Run<'c, K> {
+    case: &'c Case<'c, K>,
+    books: Books,
+    listener: Arc<Listener>,
+    reading: Reading,
+    /// When a survey that left a doubt is made again, and how many were made.
+    survey_again: (Timestamp, u32),
+    pools_only: bool,
+    waiting_for: String,
+}
+
+enum Next {
+    Act(Vec<Step>),
+    Wait,
+    /// The watches call for action; a fresh read decides.
+    Reread(Depth),
+    End(Ending, String),
+}
+
+impl<K: ApiServer> Engine<K> {
+    /// Runs until the cluster is gone, nothing more can be done, or `stop` fires.
+    pub async fn run(
+        &self,
+        job: &Job,
+        reporter: &dyn Reporter,
+        stop: &CancellationToken,
+    ) -> Outcome {
+        let case = &Case::new(self, job, reporter);
+        let mut run = Run {
+            case,
+            books: Books::default(),
+            listener: self.fleet.listen(Some(&job.cluster.name)),
+            reading: Reading::default(),
+            survey_again: (self.now(), 0),
+            pools_only: false,
+            waiting_for: "it had not been read yet".to_owned(),
+        };
+        let ended = stop.run_until_cancelled(run.go_round()).await;
+        let (ending, detail) =
+            ended.unwrap_or_else(|| (Ending::Interrupted, run.waiting_for.clone()));
+        let outcome = run.books.conclude(case, ending, detail).await;
+        case.report(Event::Ended(&outcome));
+        outcome
+    }
+}
+
+impl<K: ApiServer> Run<'_, K> {
+    async fn go_round(&mut self) -> (Ending, String) {
+        let case = self.case;
+        let mut next = Next::Reread(Depth::Holds);
+        // Rounds in a row that read afresh and achieved nothing.
+        let mut fruitless = 0;
+        // Groups take minutes, in which the Kubernetes side need not stand still.
+        let mut groups = Fuse::terminated();
+        loop {
+            match &mut next {
+                Next::End(ending, detail) => return (*ending, take(detail)),
+                Next::Act(steps) if Work::deletes_groups(steps) => {
+                    groups = case.delete_groups(Work::take(steps)).boxed().fuse();
+                }
+                _ => {}
+            }
+            let result = {
+                let mut step = pin!(self.advance(next, &mut fruitless));
+                loop {
+                    tokio::select! {
+                        biased;
+                        () = &mut groups => {}
+                        result = &mut step => break result,
+                    }
+                }
+            };
+            next = match result {
+                Ok(next) => next,
+                Err(error) if error.is_transient() => {
+                    self.waiting_for = error.to_string();
+                    case.report(Event::Trouble(&self.waiting_for));
+                    Next::Wait
+                }
+                Err(error) => Next::End(Ending::Failed, error.to_string()),
+            };
+        }
+    }
+
+    async fn advance(&mut self, next: Next, fruitless: &mut u32) -> Result<Next, KubeError> {
+        let Case { engine, job, .. } = *self.case;
+        match next {
+            Next::End(..) => return Ok(next),
+            Next::Reread(depth) => {
+                *fruitless += 1;
+                return self.reread(depth).await;
+            }
+            Next::Act(steps) => {
+                for step in &steps {
+                    if let Some(Action::Write(object, _)) = &step.action {
+                        self.reading.outdate(object);
+                    }
+                }
+                if !self.case.execute(steps).await? {
+                    return Ok(Next::Wait);
+                }
+                (*fruitless, self.case.patience.lock().last_action) = (0, engine.now());
+                sleep(ECHO).await;
+            }
+            Next::Wait if self.case.patience.lock().is_spent(job, engine.now()) => {
+                return Ok(Next::End(Ending::Blocked, self.waiting_for.clone()));
+            }
+            Next::Wait => tokio::select! {
+                biased;
+                () = self.case.groups_done.notified() => *fruitless = 0,
+                _ = self.listener.changed() => sleep(BURST.after(*fruitless)).await,
+                () = sleep(IDLE.after(fruitless.saturating_sub(1))) => {}
+            },
+        }
+        let next = self
+            .consider(engine.excerpt(&job.cluster.name), false)
+            .await;
+        if matches!(next, Ok(Next::Wait)) {
+            *fruitless = 0;
+        }
+        next
+    }
+
+    async fn reread(&mut self, depth: Depth) -> Result<Next, KubeError> {
+        let (engine, cluster) = (self.case.engine, self.case.cluster());
+        let slot = engine.slots.acquire().await;
+        let watched = engine.excerpt(&cluster.name);
+        let mut fresh = (self
+            .reading
+            .refresh(&engine.kube, &watched, &cluster, depth))
+        .await?;
+        if depth == Depth::Scan {
+            reading::add_scan(&engine.kube, &mut fresh, &cluster.name).await?;
+        }
+        // After the objects: what another run recorded before they went must be seen.
+        self.books.read(self.case, &fresh).await?;
+        drop(slot);
+        self.consider(fresh, true).await
+    }
+
+    /// Plans on `inventory`, and only on a `fresh` one decides anything.
+    async fn consider(&mut self, inventory: Inventory, fresh: bool) -> Result<Next, KubeError> {
+        let (case, job, now) = (self.case, self.case.job, self.case.engine.now());
+        let stored = self.case.page.receipt().await;
+        let record = stored.as_ref().map(Receipt::record);
+        let gone_since = record.and_then(|record| record.cluster.gone_since);
+        let identity = Identity {
+            gone_since,
+            ..case.cluster()
+        };
+        let view = View::new(&inventory, &identity).recalling(record);
+        case.cluster.lock().clone_from(view.cluster);
+
+        let refusal = |record| plan::refusal(&view, &job.policy, record, now);
+        let in_another = || {
+            self.books
+                .other_records
+                .iter()
+                .find_map(|it| refusal(Some(it)))
+        };
+        if let Some(refusal) = refusal(record).or_else(in_another) {
+            return self.refuse(refusal, &view, fresh).await;
+        }
+        if let Some(hold) = self.survey_machines(&view, record, fresh).await? {
+            return self.refuse(hold, &view, fresh).await;
+        }
+        let mut watch = (case.patience.lock().watch).unwrap_or_else(|| Watch::start(&view, now));
+        watch.observe(&view, now);
+        case.patience.lock().watch = Some(watch);
+        let clock = Clock {
+            now,
+            stall_after: job.stall_after,
+            watch: Some(watch),
+        };
+        self.note_progress(&view, clock);
+
+        self.pools_only = view.is_live() && job.policy.destroy.is_none();
+        let has_nothing_to_record =
+            view.objects().next().is_none() && record.is_none() && job.teardown.is_none();
+        let receipt = match self.pools_only || has_nothing_to_record {
+            true => None,
+            // Another run may have finished and removed the record; a lagging watch must not revive it.
+            false if !fresh && (record.is_none() || !self.reading.is_current_for(&view)) => {
+                return Ok(Next::Reread(Depth::Holds));
+            }
+            false => {
+                self.books.reach_cloud(case, &view, &self.listener).await?;
+                let receipt = self.books.write(case, &view, &self.listener).await?;
+                // The first step's proofs need it to tell a successor's resources.
+                case.cluster.lock().gone_since = receipt.record().cluster.gone_since;
+                Some(receipt)
+            }
+        };
+        if fresh && plan::is_torn_down(&view) && !replace(&mut case.patience.lock().torn_down, true)
+        {
+            self.case.findings.lock().forgive();
+        }
+
+        let (findings, tasks_done) = (self.case.findings.lock(), self.case.tasks_done.lock());
+        let connection = case.connection();
+        let situation = Situation {
+            view: &view,
+            policy: &job.policy,
+            clock,
+            receipt: receipt.as_ref(),
+            findings: &findings,
+            no_cloud: connection.why_none(),
+            tasks_done: &tasks_done,
+        };
+        case.patience.lock().force_at = situation.force_at();
+        let mut plan = plan::plan(&situation);
+        drop((findings, tasks_done));
+        // Whatever else there is to do in the cloud, and the end, wait for the groups.
+        if case.patience.lock().paused_since.is_some() {
+            let Plan::Steps(steps) = &mut plan else {
+                return Ok(Next::Wait);
+            };
+            Work::take(steps);
+            if !plan.calls_for_action() {
+                return Ok(Next::Wait);
+            }
+        }
+        if fresh && matches!(plan, Plan::Done) && plan::is_kept_for_inspection(&view, &job.policy) {
+            let detail = format!(
+                "the operator keeps its HostedCluster until {} is over",
+                names::DESTROY_GRACE_PERIOD
+            );
+            return Ok(Next::End(Ending::Destroyed, detail));
+        }
+        Ok(self.follow(plan, fresh))
+    }
+
+    /// Looks at the cluster's machines before its first step. Returns the hold that they show.
+    async fn survey_machines(
+        &mut self,
+        view: &View<'_>,
+        record: Option<&Record>,
+        fresh: bool,
+    ) -> Result<Option<Refusal>, KubeError> {
+        let is_going = match view.is_live() {
+            true => self.case.job.policy.destroy.is_some(),
+            false => view.objects().next().is_some() || record.is_some(),
+        };
+        let now = self.case.engine.now();
+        let is_due = match &self.books.survey {
+            None => fresh,
+            Some(survey) => {
+                let is_needed = view.is_live() || view.has_workers();
+                survey.doubt.is_some() && is_needed && now >= self.survey_again.0
+            }
+        };
+        if is_due && is_going {
+            self.books
+                .reach_cloud(self.case, view, &self.listener)
+                .await?;
+            if let Some(cloud) = self.case.connection().cloud_of_machines() {
+                let overrides = self.case.job.overrides_hold(record);
+                let survey = self.case.engine.survey(cloud, view, overrides).await?;
+                self.case.findings.lock().doubt.clone_from(&survey.doubt);
+                self.books.survey = Some(survey);
+                let made = self.survey_again.1;
+                self.survey_again = (self.case.engine.now() + RESURVEY.after(made), made + 1);
+            }
+        }
+        Ok(self
+            .books
+            .survey
+            .as_ref()
+            .and_then(Survey::hold)
+            .map(Refusal::Held))
+    }
+
+    fn follow(&mut self, plan: Plan, fresh: bool) -> Next {
+        let depth = match &plan {
+            Plan::Steps(steps) => steps.iter().map(Depth::of).max().unwrap_or_default(),
+            Plan::Done | Plan::Halt(_) => Depth::Changes,
+        };
+        // An inspection changes nothing, so the watches are grounds enough for it.
+        let only_inspects = |steps: &[Step]| {
+            steps
+                .iter()
+                .all(|step| matches!(step.action, None | Some(Action::Inspect(_))))
+        };
+        let acts = plan.calls_for_action();
+        match plan {
+            _ if depth == Depth::Scan => Next::Reread(depth),
+            Plan::Steps(steps) if acts && !fresh && only_inspects(&steps) => Next::Act(steps),
+            _ if acts && (!fresh || depth > self.reading.depth) => Next::Reread(depth),
+            Plan::Steps(steps) if acts => {
+                let doing = steps.iter().find(|step| step.action.is_some());
+                self.waiting_for = doing
+                    .map(|step| format!("about to {}", step.summary))
+                    .unwrap_or_default();
+                Next::Act(steps)
+            }
+            Plan::Steps(steps) => {
+                self.note_wait(&steps);
+                Next::Wait
+            }
+            Plan::Done if self.pools_only => Next::End(Ending::NodePoolsGone, String::new()),
+            Plan::Done => Next::End(Ending::Gone, String::new()),
+            Plan::Halt(why) => Next::End(Ending::Blocked, why),
+        }
+    }
+
+    async fn refuse(
+        &mut self,
+        refusal: Refusal,
+        view: &View<'_>,
+        fresh: bool,
+    ) -> Result<Next, KubeError> {
+        match refusal {
+            Refusal::Unreadable { .. } if fresh => {
+                return Err(KubeError::Transient(refusal.to_string()));
+            }
+            _ if !fresh => return Ok(Next::Reread(Depth::Holds)),
+            Refusal::NotDeleting if self.pools_only => {
+                return Ok(Next::End(Ending::NodePoolsGone, String::new()));
+            }
+            _ => self.case.engine.remember(view, &refusal).await?,
+        }
+        // Left alone from the start is as asked; stopped half-way is not done.
+        let ending = if self.case.patience.lock().watch.is_none() {
+            Ending::Skipped
+        } else {
+            Ending::Blocked
+        };
+        Ok(Next::End(ending, refusal.to_string()))
+    }
+
+    fn note_progress(&self, view: &View, clock: Clock) {
+        let diagnosis = diagnosis::diagnose(view, clock);
+        let mut outcome = self.case.outcome.lock();
+        for cause in diagnosis.causes {
+            if outcome.causes.iter().all(|known| known.code != cause.code) {
+                outcome.causes.push(cause);
+            }
+        }
+        if !view.is_live()
+            && outcome
+                .phases
+                .last()
+                .is_none_or(|last| last.phase != diagnosis.phase)
+        {
+            outcome.phases.push(PhaseStart {
+                phase: diagnosis.phase,
+                at: clock.now,
+            });
+            if diagnosis.phase != diagnosis::Phase::DeletionCompleted {
+                self.case.report(Event::Phase(&diagnosis.message));
+            }
+        }
+    }
+
+    fn note_wait(&mut self, steps: &[Step]) {
+        let Some(first) = steps.iter().find(|step| step.blocked).or(steps.first()) else {
+            return;
+        };
+        let mut line = first.explained().replacen("wait for", "waiting for", 1);
+        if steps.len() > 1 {
+            line += &format!(", and {}", text::count(steps.len() - 1, "other"));
+        }
+        if line != self.waiting_for {
+            self.case.report(Event::Waiting(&line));
+            self.waiting_for = line;
+        }
+    }
+}

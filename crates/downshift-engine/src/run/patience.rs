@@ -1,0 +1,50 @@
+//! When a run stops waiting.
+
+use downshift_core::diagnosis::Watch;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::Job;
+
+/// How long an API server may be away once only the cloud's clean-up is left.
+const OUTAGE: SignedDuration = SignedDuration::from_mins(2);
+
+pub struct Patience {
+    /// When a run without `--force` stops waiting for the Kubernetes objects.
+    pub deadline: Timestamp,
+    pub torn_down: bool,
+    pub force_at: Option<Timestamp>,
+    pub last_action: Timestamp,
+    pub watch: Option<Watch>,
+    /// Set while groups are being deleted. That time does not count.
+    pub paused_since: Option<Timestamp>,
+}
+
+impl Patience {
+    pub fn new(job: &Job, now: Timestamp) -> Self {
+        Self {
+            deadline: now + job.policy.grace,
+            torn_down: false,
+            force_at: None,
+            last_action: now,
+            watch: None,
+            paused_since: None,
+        }
+    }
+
+    pub fn resume(&mut self, now: Timestamp) {
+        self.deadline += now.duration_since(self.paused_since.take().unwrap_or(now));
+        self.last_action = now;
+    }
+
+    pub fn is_spent(&self, job: &Job, now: Timestamp) -> bool {
+        let changed = self.watch.and_then(|watch| watch.last_change());
+        let moved = changed.unwrap_or(Timestamp::MIN).max(self.last_action);
+        let deadline = match self.force_at {
+            // Force gives a controller up to `stall_after`, and the namespace a moment to settle.
+            Some(at) => at.max(moved) + job.stall_after + SignedDuration::from_secs(30),
+            None if self.torn_down => moved + OUTAGE,
+            None => self.deadline,
+        };
+        job.gives_up && self.paused_since.is_none() && now >= deadline
+    }
+}

@@ -1,0 +1,131 @@
+//! Settles cloud resources, each as soon as those before it have been.
+
+mod resolve;
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use downshift_core::cloud::{Cloud, Findings, Verdict};
+use downshift_core::graph::Place;
+use downshift_core::ledger::Record;
+use downshift_core::model::Identity;
+use downshift_core::resource::{Due, Pins, Resource};
+use downshift_kube::{ApiServer, Page};
+use downshift_schedule::Scheduler;
+use futures::FutureExt;
+use parking_lot::Mutex;
+
+pub(crate) use self::resolve::PROOFS_AHEAD;
+use crate::Engine;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Intent {
+    Inspect,
+    Delete,
+}
+
+pub struct Settler<'a, K> {
+    pub engine: &'a Engine<K>,
+    pub cloud: &'a dyn Cloud,
+    pub cluster: &'a Identity,
+    pub findings: &'a Mutex<Findings>,
+    /// What the cluster has allowed, and the record to start from if the ledger has lost it.
+    pub record: &'a Record,
+    /// Where discoveries are written before anything is deleted. Without it nothing is deleted.
+    pub page: Option<&'a Page>,
+    /// Whether the guest's clean-up is over, so that the volumes which a machine reveals are due too.
+    pub guest_is_gone: bool,
+    pub on_deleted: &'a (dyn Fn(&Resource) + Sync),
+}
+
+impl<'a, K: ApiServer> Settler<'a, K> {
+    /// One that only looks, and writes nothing.
+    pub fn new(
+        engine: &'a Engine<K>,
+        cloud: &'a dyn Cloud,
+        record: &'a Record,
+        findings: &'a Mutex<Findings>,
+    ) -> Self {
+        Self {
+            engine,
+            cloud,
+            cluster: &record.cluster,
+            findings,
+            record,
+            page: None,
+            guest_is_gone: false,
+            on_deleted: &|_| {},
+        }
+    }
+
+    pub async fn inspect(&self, resources: Vec<Resource>) -> Vec<Resource> {
+        let discovered = self.settle(vec![(resources, Intent::Inspect)]).await;
+        discovered.into_iter().map(|(part, _)| part).collect()
+    }
+
+    /// Puts all the batches in one graph. Returns what it discovered, each with the number of the batch that led to it.
+    pub async fn settle(&self, batches: Vec<(Vec<Resource>, Intent)>) -> Vec<(Resource, usize)> {
+        let intents = Vec::from_iter(batches.iter().map(|(_, intent)| *intent));
+        let mut scheduler = Scheduler::new(usize::MAX);
+        // The strongest claim on each resource that is in the graph.
+        let claims = Mutex::new(HashMap::new());
+        let mut batches = Vec::from_iter(batches.into_iter().enumerate());
+        batches.sort_by_key(|(_, (_, intent))| Reverse(*intent));
+        for (batch, (resources, _)) in batches {
+            for resource in resources {
+                if !claims.lock().contains_key(&resource.id) {
+                    claims.lock().insert(resource.id.clone(), resource.clone());
+                    let place = Place::of(self.cluster, &resource);
+                    scheduler.graph.add((resource, batch), place);
+                }
+            }
+        }
+        let start = |(mut resource, batch): (Resource, usize), blocker: Option<String>| {
+            claims
+                .lock()
+                .get(&resource.id)
+                .inspect(|it| resource.strengthen(it));
+            let intent = intents[batch];
+            async move {
+                let settled = self.settle_one(&resource, intent, blocker.as_deref()).await;
+                (resource, batch, settled)
+            }
+            .boxed()
+        };
+        let mut discovered = Vec::new();
+        while let Some((place, (resource, batch, (verdict, parts)))) = scheduler.next(&start).await
+        {
+            for part in parts {
+                let mut claims = claims.lock();
+                if let Some(known) = claims.get_mut(&part.id) {
+                    known.strengthen(&part);
+                    continue;
+                }
+                // A machine only shows whose a volume is. Its fate is the guest clean-up's.
+                // A record has had its try by now, just before its address.
+                let kind = part.kind();
+                if resource.is_search()
+                    || kind.due != Due::GuestGone
+                    || (kind.is_guests && self.guest_is_gone)
+                {
+                    claims.insert(part.id.clone(), part.clone());
+                    scheduler
+                        .graph
+                        .add((part.clone(), batch), Place::of(self.cluster, &part));
+                }
+                discovered.push((part, batch));
+            }
+            let pins = match resource.kind().pins {
+                Pins::Never => false,
+                Pins::IfPresent => matches!(verdict, Verdict::Present(_)),
+                Pins::IfPresentOrUnknown => verdict.problem().is_some(),
+            };
+            // What was only looked at says nothing about a deletion beside it.
+            let pins = pins && intents.iter().all(|other| *other <= intents[batch]);
+            scheduler
+                .graph
+                .finish(place, pins.then(|| resource.label()));
+        }
+        discovered
+    }
+}

@@ -1,0 +1,357 @@
+//! Settles one resource: prove, record, delete, confirm.
+
+use std::time::Duration;
+
+use downshift_core::backoff::Backoff;
+use downshift_core::cloud::{
+    self, Absence, Deletion, Inspection, Owner, Ownership, Removal, Sighting, Verdict,
+};
+use downshift_core::ledger::Record;
+use downshift_core::resource::Resource;
+use downshift_kube::{ApiServer, KubeError};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Intent, Settler};
+
+const PROOF_FRESH_FOR: Duration = Duration::from_secs(2);
+/// About as many deletions as a cloud's quota lets through while a proof is fresh.
+pub(crate) const PROOFS_AHEAD: usize = 16;
+/// Only clusters that keep appearing make more than one necessary.
+const RECHECKS: u32 = 4;
+const POLL: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(15));
+/// How long one attempt waits for a deletion under way. Force must not sit out another's, which
+/// may be stuck for good; ours, and a group's, are worth the wait.
+const OTHERS_DELETION: Duration = Duration::from_mins(1);
+const OUR_DELETION: Duration = Duration::from_mins(45);
+const DETACHING: Duration = Duration::from_secs(30);
+/// A resource can outlive a finished deletion for a moment, or change under one.
+const DELETE_ATTEMPTS: u32 = 4;
+
+/// What a proof rests on.
+struct Basis {
+    owner: Owner,
+    at: Instant,
+    turn: Option<oneshot::Sender<()>>,
+}
+
+impl Basis {
+    fn now(owner: Owner, turn: Option<oneshot::Sender<()>>) -> Self {
+        let at = Instant::now();
+        Self { owner, at, turn }
+    }
+}
+
+impl<K: ApiServer> Settler<'_, K> {
+    /// Boxed, since deleting one resource may settle another first.
+    pub(super) fn settle_one<'s>(
+        &'s self,
+        resource: &'s Resource,
+        intent: Intent,
+        in_the_way: Option<&'s str>,
+    ) -> BoxFuture<'s, (Verdict, Vec<Resource>)> {
+        self.decide(resource, intent, in_the_way).boxed()
+    }
+
+    fn final_verdict(&self, resource: &Resource) -> Option<Verdict> {
+        let findings = self.findings.lock();
+        findings
+            .verdict(&resource.id)
+            .filter(|it| it.is_final())
+            .cloned()
+    }
+
+    async fn decide(
+        &self,
+        resource: &Resource,
+        intent: Intent,
+        in_the_way: Option<&str>,
+    ) -> (Verdict, Vec<Resource>) {
+        if let Some(verdict) = self.final_verdict(resource) {
+            return (verdict, Vec::new());
+        }
+        let mut parts = Vec::new();
+        let may_delete = intent == Intent::Delete && in_the_way.is_none() && self.page.is_some();
+        let resolved = async {
+            let verdict = self.resolve(resource, may_delete, &mut parts).await?;
+            // What was to go with a group that stays must now go by itself.
+            let is_spared_whole = || self.reprieve(resource).is_some();
+            if verdict.why_kept().is_some()
+                && self.record.entry(&resource.id).is_some()
+                && !is_spared_whole()
+            {
+                let contents = self.cluster.rules().contents_of(self.cluster, &resource.id);
+                self.record(contents, &mut parts).await?;
+            }
+            Ok::<_, KubeError>(verdict)
+        };
+        let verdict = match (resolved.await, in_the_way) {
+            (Ok(Verdict::Deletable), Some(first)) => {
+                Verdict::Present(format!("{first} must go first"))
+            }
+            (Ok(verdict), _) => verdict,
+            (Err(error), _) => Verdict::Unknown(error.to_string()),
+        };
+        // Another chain may have come to the same resource, and have seen it go meanwhile.
+        if let Some(absent @ Verdict::Absent(_)) = self.final_verdict(resource) {
+            return (absent, parts);
+        }
+        let mut findings = self.findings.lock();
+        match intent {
+            Intent::Inspect => findings.inspected(resource.id.clone(), verdict.clone()),
+            Intent::Delete => {
+                findings.tried(resource.id.clone(), verdict.clone(), self.engine.now())
+            }
+        }
+        (verdict, parts)
+    }
+
+    /// Why a resource stays although the cloud shows it to be the cluster's.
+    fn reprieve(&self, resource: &Resource) -> Option<String> {
+        let is_named = |it: &String| {
+            resource.id.is_group() && it.to_lowercase() == resource.id.name().to_lowercase()
+        };
+        match self.engine.options.read().kept_groups.iter().any(is_named) {
+            true => Some("--keep-group names it".to_owned()),
+            false => (self.cluster.rules()).borrower(
+                &self.engine.fleet.inventory(),
+                self.cluster,
+                resource,
+            ),
+        }
+    }
+
+    async fn owner_of(&self, resource: &Resource) -> Result<Owner, KubeError> {
+        self.engine
+            .owner_of(self.cluster, self.record, resource)
+            .await
+    }
+
+    async fn record(
+        &self,
+        mut found: Vec<Resource>,
+        parts: &mut Vec<Resource>,
+    ) -> Result<(), KubeError> {
+        if let Some(page) = self.page.filter(|_| !found.is_empty()) {
+            let add = |record: &mut Record| record.add(found.iter().cloned());
+            let receipt = page.update(self.record, add).await?;
+            // The VM that proved whose a volume is, or the neighbour that left it in doubt, may have gone since.
+            for resource in found.iter_mut().filter(|it| it.kind().is_guests) {
+                if let Some(entry) = receipt.record().entry(&resource.id) {
+                    resource.clone_from(&entry.resource);
+                }
+            }
+        }
+        parts.extend(found);
+        Ok(())
+    }
+
+    /// Waits until few enough proofs are ahead. The turn ends when the sender is dropped, or once
+    /// the proof would be stale anyway, so that a request which hangs holds up nobody.
+    async fn take_turn(&self) -> oneshot::Sender<()> {
+        let permit = self.engine.turns.clone().acquire_owned().await;
+        let (turn, ended) = oneshot::channel();
+        tokio::spawn(async move {
+            drop(timeout(PROOF_FRESH_FOR, ended).await);
+            drop(permit);
+        });
+        turn
+    }
+
+    /// Whether a proof still holds. A deletion can wait minutes for a quota, a retry or an earlier
+    /// step, so an old proof is made again, and so is one that a new cluster might contest.
+    async fn recheck(&self, resource: &Resource, basis: &Mutex<Basis>) -> bool {
+        basis.lock().turn = None;
+        for _ in 0..RECHECKS {
+            // Before the list, which can itself take longer than a proof lasts.
+            let is_fresh = basis.lock().at.elapsed() < PROOF_FRESH_FOR;
+            let Ok(owner) = self.owner_of(resource).await else {
+                return false;
+            };
+            if is_fresh && owner.has_no_news_since(&basis.lock().owner) {
+                return true;
+            }
+            if !matches!(
+                cloud::inspect(self.cloud, &owner, resource).await,
+                Inspection::Ours(..)
+            ) {
+                return false;
+            }
+            *basis.lock() = Basis::now(owner, None);
+        }
+        false
+    }
+
+    /// Deletes a proved resource, after the DNS records that point at it. One of those that cannot
+    /// be deleted stays in the ledger, and holds up nothing.
+    async fn delete(
+        &self,
+        proof: Ownership,
+        mut basis: Basis,
+        parts: &mut Vec<Resource>,
+    ) -> Result<Deletion, KubeError> {
+        let resource = &proof.resource().clone();
+        let dependents = match self.cloud.dependents(&basis.owner, resource).await {
+            Ok(dependents) => dependents,
+            Err(why) => return Ok(Deletion::Other(Removal::Failed(why))),
+        };
+        self.record(dependents.clone(), parts).await?;
+        for first in &dependents {
+            basis.turn = None;
+            self.settle_one(first, Intent::Delete, None).await;
+        }
+        let basis = &Mutex::new(basis);
+        let recheck = || self.recheck(resource, basis).boxed();
+        Ok(cloud::delete(self.cloud, proof, &recheck).await)
+    }
+
+    /// Keeps a resource for the cluster that uses it, in a record that outlives this one's.
+    async fn leave_for_others(
+        &self,
+        resource: &Resource,
+        why: String,
+    ) -> Result<Verdict, KubeError> {
+        if self.page.is_some() && self.record.shared.is_none() {
+            self.engine
+                .leave_for_others(self.cluster, &resource.id, resource.role, &why)
+                .await?;
+        }
+        Ok(Verdict::InUse(why))
+    }
+
+    async fn resolve(
+        &self,
+        resource: &Resource,
+        may_delete: bool,
+        parts: &mut Vec<Resource>,
+    ) -> Result<Verdict, KubeError> {
+        let mut turn = match may_delete && !resource.is_search() {
+            true => Some(self.take_turn().await),
+            false => None,
+        };
+        let started = Instant::now();
+        let (mut first_not_found, mut deletes, mut pauses) = (None, 0, 0);
+        let mut already_seen = None;
+        loop {
+            let owner = self.owner_of(resource).await?;
+            let (asked, inspection) = match already_seen.take() {
+                Some(seen) => seen,
+                None => (
+                    self.engine.now(),
+                    cloud::inspect(self.cloud, &owner, resource).await,
+                ),
+            };
+            let turn = turn
+                .take()
+                .filter(|_| matches!(inspection, Inspection::Ours(..)));
+            let run_began = first_not_found.take();
+            match inspection {
+                Inspection::NotFound(answer) => {
+                    // From the first answer to the second question, so the two are truly apart.
+                    let first = run_began.unwrap_or_else(|| self.engine.now());
+                    if let Some(absence) = answer.into_absence(first, asked) {
+                        if deletes > 0 {
+                            (self.on_deleted)(resource);
+                        }
+                        return Ok(Verdict::Absent(absence));
+                    }
+                    first_not_found = Some(first);
+                    sleep(Absence::SECOND_READ_AFTER.unsigned_abs()).await;
+                    continue;
+                }
+                Inspection::Ours(proof, evidence) => {
+                    if let Some(why) = self.reprieve(resource) {
+                        return Ok(Verdict::Kept(why));
+                    }
+                    let basis = Basis::now(owner, turn);
+                    if resource.is_group() {
+                        self.findings.lock().note_data(&resource.id, &evidence.data);
+                    }
+                    self.record(evidence.parts, parts).await?;
+                    if !may_delete {
+                        return Ok(Verdict::Deletable);
+                    }
+                    if deletes == DELETE_ATTEMPTS {
+                        return Ok(Verdict::Present(
+                            "it is still there after being deleted".to_owned(),
+                        ));
+                    }
+                    deletes += 1;
+                    match self.delete(proof, basis, parts).await? {
+                        Deletion::Absent(absence) => {
+                            (self.on_deleted)(resource);
+                            return Ok(Verdict::Absent(absence));
+                        }
+                        Deletion::NotFound(answer) => {
+                            already_seen = Some((asked, Inspection::NotFound(answer)));
+                            continue;
+                        }
+                        Deletion::Other(Removal::Retained(why)) => {
+                            return Ok(Verdict::Retained(why));
+                        }
+                        Deletion::Other(Removal::Failed(why)) => return Ok(Verdict::Present(why)),
+                        Deletion::Other(Removal::Requested) if deletes == 1 => continue,
+                        Deletion::Other(_) => {}
+                    }
+                }
+                Inspection::Other(Sighting::Listed(found)) => {
+                    self.record(found, parts).await?;
+                    return Ok(Verdict::Searched);
+                }
+                Inspection::Other(Sighting::InUse(why)) => {
+                    return self.leave_for_others(resource, why).await;
+                }
+                Inspection::Other(sighting) => {
+                    let patience = match deletes > 0 || resource.is_group() {
+                        true => OUR_DELETION,
+                        false => OTHERS_DELETION,
+                    };
+                    if let Some(verdict) =
+                        self.verdict_on(sighting, may_delete, started.elapsed(), patience)
+                    {
+                        return Ok(verdict);
+                    }
+                }
+            }
+            // Each length serves twice, so that the end of a short deletion is seen soon.
+            sleep(POLL.after(pauses / 2)).await;
+            pauses += 1;
+        }
+    }
+
+    /// `None` while it is worth asking again.
+    fn verdict_on(
+        &self,
+        sighting: Sighting,
+        may_delete: bool,
+        waited: Duration,
+        patience: Duration,
+    ) -> Option<Verdict> {
+        let findings = self.findings.lock();
+        Some(match sighting {
+            Sighting::Going if !may_delete => Verdict::Deletable,
+            Sighting::Going if waited <= patience => return None,
+            Sighting::Going => Verdict::Present("it is still being deleted".to_owned()),
+            Sighting::Attached(vm) if !may_delete && findings.is_deletable(&vm) => {
+                Verdict::Deletable
+            }
+            // The cloud can take a moment to notice that a machine has gone.
+            Sighting::Attached(vm) if findings.is_final(&vm) && waited < DETACHING => return None,
+            Sighting::Attached(vm) => Verdict::Present(format!("it is attached to {vm}")),
+            Sighting::Shared => Verdict::Shared,
+            Sighting::Kept(why) => Verdict::Kept(why),
+            Sighting::Retained(why) => Verdict::Retained(why),
+            Sighting::Protected(why) => Verdict::Protected(why),
+            Sighting::Refused(why) | Sighting::Inherited(why) => {
+                Verdict::Present(format!("not deleted: {why}"))
+            }
+            Sighting::Unknown(why) => Verdict::Unknown(why),
+            Sighting::NotFound | Sighting::Ours(_) | Sighting::Listed(_) | Sighting::InUse(_) => {
+                Verdict::Unknown("the cloud's answer was not understood".to_owned())
+            }
+        })
+    }
+}

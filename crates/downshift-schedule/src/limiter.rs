@@ -1,0 +1,165 @@
+//! Keeps requests within their quotas, so that we do not lock out whoever shares them.
+//!
+//! A request takes from all its quotas at one instant, just before it is sent. Taking them one by
+//! one would let requests bunch up behind the last, and would lose allowance on cancellation.
+//! `governor` cannot do that, has no sliding window, and cannot be closed by a `Retry-After`.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Limit {
+    /// A token bucket: its size, and how many tokens come back in a period.
+    Bucket(u32, u32, Duration),
+    /// So many requests in any stretch of this length.
+    Window(u32, Duration),
+    /// Nothing is published, but a `Retry-After` still applies.
+    Unknown,
+}
+
+/// Requests with equal quotas share one allowance.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Quota {
+    pub scope: String,
+    pub limit: Limit,
+}
+
+/// A cloud counts a request when it arrives, which is not when it left, so leave some room.
+const BURST_SHARE: f64 = 0.95;
+const PERIOD_STRETCH: f64 = 1.02;
+
+#[derive(Default)]
+pub struct Limiter {
+    meters: Mutex<HashMap<Quota, Meter>>,
+    /// One first-come, first-served queue for each quota that requests name first.
+    queues: Mutex<HashMap<Quota, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+struct Meter {
+    closed_until: Instant,
+    /// When the allowance is whole again.
+    rested_at: Instant,
+    /// For a window: when each recent request stops counting.
+    expiries: VecDeque<Instant>,
+}
+
+impl Meter {
+    fn new(now: Instant) -> Self {
+        Self {
+            closed_until: now,
+            rested_at: now,
+            expiries: VecDeque::new(),
+        }
+    }
+
+    fn wait(&self, limit: Limit, now: Instant) -> Duration {
+        let for_allowance = match limit {
+            Limit::Bucket(size, refill, period) => {
+                let spare = (f64::from(size) * BURST_SHARE).floor() - 1.0;
+                let debt = self.rested_at - now;
+                debt.saturating_sub((period / refill).mul_f64(PERIOD_STRETCH * spare))
+            }
+            Limit::Window(size, _) => match self.expiries.front() {
+                Some(oldest) if self.expiries.len() >= size as usize => *oldest - now,
+                _ => Duration::ZERO,
+            },
+            Limit::Unknown => Duration::ZERO,
+        };
+        for_allowance.max(self.closed_until - now)
+    }
+
+    fn take(&mut self, limit: Limit, now: Instant) {
+        match limit {
+            Limit::Bucket(_, refill, period) => {
+                self.rested_at =
+                    self.rested_at.max(now) + (period / refill).mul_f64(PERIOD_STRETCH);
+            }
+            Limit::Window(_, period) => {
+                while self
+                    .expiries
+                    .pop_front_if(|expiry| *expiry <= now)
+                    .is_some()
+                {}
+                self.rested_at = now + period.mul_f64(PERIOD_STRETCH);
+                self.expiries.push_back(self.rested_at);
+            }
+            Limit::Unknown => {}
+        }
+    }
+}
+
+impl Limiter {
+    /// Waits until the request may go. Fails at once, with the wait, if that ends after `deadline`.
+    pub async fn admit(&self, quotas: &[Quota], deadline: Instant) -> Result<(), Duration> {
+        let Some(first) = quotas.first() else {
+            return Ok(());
+        };
+        let queue = Arc::clone(self.queues.lock().entry(first.clone()).or_default());
+        loop {
+            // A slow quota, such as one zone's, is waited for outside the queue.
+            self.pause(quotas, deadline).await?;
+            let _turn = queue.lock().await;
+            self.pause([first], deadline).await?;
+            if self.try_take(quotas) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Obeys a `Retry-After` for every request that shares the quota.
+    pub fn close(&self, quota: &Quota, pause: Duration) {
+        let now = Instant::now();
+        let mut meters = self.meters.lock();
+        let meter = meters.entry(quota.clone()).or_insert(Meter::new(now));
+        meter.closed_until = meter.closed_until.max(now + pause);
+    }
+
+    async fn pause<'a>(
+        &self,
+        quotas: impl IntoIterator<Item = &'a Quota>,
+        deadline: Instant,
+    ) -> Result<(), Duration> {
+        let now = Instant::now();
+        let wait = longest_wait(&self.meters.lock(), quotas, now);
+        if now + wait > deadline {
+            return Err(wait);
+        }
+        if !wait.is_zero() {
+            sleep_until(now + wait).await;
+        }
+        Ok(())
+    }
+
+    fn try_take(&self, quotas: &[Quota]) -> bool {
+        let now = Instant::now();
+        let mut meters = self.meters.lock();
+        if !longest_wait(&meters, quotas, now).is_zero() {
+            return false;
+        }
+        // Each VM has meters of its own, and a controller outlives any number of VMs.
+        if meters.len() == meters.capacity() {
+            meters.retain(|_, meter| meter.rested_at.max(meter.closed_until) > now);
+        }
+        for quota in quotas {
+            let meter = meters.entry(quota.clone()).or_insert(Meter::new(now));
+            meter.take(quota.limit, now);
+        }
+        true
+    }
+}
+
+fn longest_wait<'a>(
+    meters: &HashMap<Quota, Meter>,
+    quotas: impl IntoIterator<Item = &'a Quota>,
+    now: Instant,
+) -> Duration {
+    quotas
+        .into_iter()
+        .filter_map(|quota| Some(meters.get(quota)?.wait(quota.limit, now)))
+        .max()
+        .unwrap_or_default()
+}

@@ -1,0 +1,69 @@
+//! Answers that many ask for at once. `moka` cannot follow Tokio's clock, which the simulation pauses.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+type Slot<V> = Arc<tokio::sync::Mutex<Option<(Instant, V)>>>;
+
+/// Those who ask together share one request, and its answer serves for a moment longer.
+#[derive(Debug)]
+pub struct Recent<K, V> {
+    slots: Mutex<HashMap<K, Slot<V>>>,
+    lifetime: Duration,
+    counts_from_request: bool,
+}
+
+impl<K: Eq + Hash, V: Clone> Recent<K, V> {
+    pub fn new(lifetime: Duration) -> Self {
+        Self {
+            slots: Mutex::default(),
+            lifetime,
+            counts_from_request: false,
+        }
+    }
+
+    /// For an answer that must not predate anyone's question by more than `lifetime`, however slow it is.
+    pub fn from_request(lifetime: Duration) -> Self {
+        Self {
+            counts_from_request: true,
+            ..Self::new(lifetime)
+        }
+    }
+
+    /// An error is not kept.
+    pub async fn get<E>(&self, key: K, read: impl Future<Output = Result<V, E>>) -> Result<V, E> {
+        let asked = Instant::now();
+        let serves = |known: &&(Instant, V)| known.0 + self.lifetime > asked;
+        let slot = {
+            let mut slots = self.slots.lock();
+            slots.retain(|_, slot| {
+                Arc::strong_count(slot) > 1
+                    || slot
+                        .try_lock()
+                        .is_ok_and(|it| it.iter().any(|it| serves(&it)))
+            });
+            slots.entry(key).or_default().clone()
+        };
+        let mut known = slot.lock().await;
+        if let Some((_, answer)) = known.as_ref().filter(serves) {
+            return Ok(answer.clone());
+        }
+        let sent = Instant::now();
+        let answer = read.await?;
+        let since = if self.counts_from_request {
+            sent
+        } else {
+            Instant::now()
+        };
+        Ok(known.insert((since, answer)).1.clone())
+    }
+
+    pub fn forget(&self) {
+        self.slots.lock().clear();
+    }
+}

@@ -1,0 +1,100 @@
+use std::time::Duration;
+
+use downshift_core::backoff::Backoff;
+use downshift_core::graph::Place;
+use downshift_schedule::{Recent, Scheduler};
+use futures::FutureExt;
+use futures::future::join_all;
+use tokio::time::{Instant, sleep};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Each node is its name, how many seconds it takes and what it waits for. Returns when each started.
+async fn starts(limit: usize, nodes: &[(char, u32, &str)]) -> String {
+    let (mut scheduler, began) = (Scheduler::<_, _, (), _>::new(limit), Instant::now());
+    for &(name, takes, after) in nodes {
+        scheduler.graph.add(
+            (name, takes),
+            Place {
+                classes: vec![name],
+                after: after.chars().collect(),
+            },
+        );
+    }
+    let start = |(name, takes), _| {
+        let at = began.elapsed().as_secs();
+        sleep(SECOND * takes)
+            .map(move |()| format!("{name}{at}"))
+            .boxed()
+    };
+    let mut starts = Vec::new();
+    while let Some((place, started)) = scheduler.next(start).await {
+        scheduler.graph.finish(place, None);
+        starts.push(started);
+    }
+    starts.sort();
+    starts.join(" ")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_starts_as_soon_as_its_own_dependencies_have_finished() {
+    let nodes = [
+        ('a', 1, ""),
+        ('b', 9, ""),
+        ('c', 1, "a"),
+        ('d', 1, "cb"),
+        ('e', 1, "z"),
+    ];
+    assert_eq!(starts(9, &nodes).await, "a0 b0 c1 d9 e0");
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_running_nodes_count_towards_the_limit() {
+    let nodes = [('a', 5, ""), ('b', 1, "a"), ('c', 2, ""), ('d', 1, "")];
+    assert_eq!(starts(2, &nodes).await, "a0 b5 c0 d2");
+}
+
+/// The second at which the read that served this question was sent.
+async fn ask(recent: &Recent<(), u64>, began: Instant, after: u32) -> u64 {
+    sleep(SECOND * after).await;
+    let read = async {
+        let sent = began.elapsed().as_secs();
+        sleep(SECOND * 5).await;
+        Ok::<_, ()>(sent)
+    };
+    recent.get((), read).await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_is_shared_for_its_lifetime() {
+    for (recent, sent) in [
+        (Recent::new(SECOND * 2), [0, 0, 0, 0, 7]),
+        (Recent::from_request(SECOND * 2), [0, 0, 5, 5, 10]),
+    ] {
+        let began = Instant::now();
+        assert_eq!(
+            join_all([0, 1, 2, 6, 7].map(|after| ask(&recent, began, after))).await,
+            sent
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn neither_an_error_nor_a_forgotten_answer_is_served() {
+    let recent = Recent::new(SECOND);
+    assert_eq!(recent.get("key", async { Err("down") }).await, Err("down"));
+    assert_eq!(recent.get("key", async { Ok::<_, ()>(1) }).await, Ok(1));
+    assert_eq!(recent.get("other", async { Ok::<_, ()>(2) }).await, Ok(2));
+    assert_eq!(recent.get("key", async { Ok::<_, ()>(3) }).await, Ok(1));
+    recent.forget();
+    assert_eq!(recent.get("key", async { Ok::<_, ()>(4) }).await, Ok(4));
+}
+
+#[test]
+fn a_backoff_doubles_up_to_its_longest_wait() {
+    let backoff = Backoff::new(SECOND, SECOND * 5);
+    assert_eq!(
+        [0, 1, 2, 3, u32::MAX].map(|it| backoff.after(it).as_secs()),
+        [1, 2, 4, 5, 5]
+    );
+}

@@ -1,0 +1,167 @@
+//! The one place that says which cloud serves which platform.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+#[cfg(feature = "aws")]
+use downshift_aws::Aws;
+use downshift_azure::{Arm, Azure, CallCount, Credentials, Endpoints};
+use downshift_core::cloud::Cloud;
+use downshift_core::model::{Identity, Platform};
+use downshift_engine::NoCloud;
+use downshift_kube::Kube;
+use downshift_kubevirt::KubeVirt;
+use parking_lot::Mutex;
+
+const PUBLIC_CLOUD: &str = "AzurePublicCloud";
+
+pub struct Clouds {
+    azure_credentials: Option<Credentials>,
+    /// By the name of the cloud. Each holds a token and the rate limits, so all clusters share it.
+    azure: Mutex<HashMap<String, Azure>>,
+    #[cfg(feature = "aws")]
+    aws: Aws,
+    kubevirt: Option<Arc<KubeVirt>>,
+    only_azure: bool,
+}
+
+fn unavailable<T>(why: impl Into<String>) -> Result<T, NoCloud> {
+    Err(NoCloud::Unavailable(why.into()))
+}
+
+impl Clouds {
+    pub fn new(azure_credentials: Option<Credentials>) -> Self {
+        Self {
+            azure_credentials,
+            azure: Mutex::default(),
+            #[cfg(feature = "aws")]
+            aws: Aws::new(downshift_aws::Settings::default()),
+            kubevirt: None,
+            only_azure: false,
+        }
+    }
+
+    #[cfg(feature = "aws")]
+    pub fn with_aws(self, settings: downshift_aws::Settings) -> Self {
+        Self {
+            aws: Aws::new(settings),
+            ..self
+        }
+    }
+
+    pub fn with_kubevirt(self, kube: &Kube) -> Self {
+        Self {
+            kubevirt: Some(Arc::new(KubeVirt(kube.clone()))),
+            ..self
+        }
+    }
+
+    /// For a command on Azure, which must not reach into another cloud with credentials that happen
+    /// to be around.
+    pub fn only_azure(self) -> Self {
+        Self {
+            only_azure: true,
+            ..self
+        }
+    }
+
+    /// Every request so far, with the name of its cloud.
+    pub fn calls(&self) -> Vec<(&'static str, CallCount)> {
+        let made = self.azure.lock();
+        let calls = made.values().flat_map(|azure| azure.arm().calls());
+        let calls = calls.map(|calls| ("azure", calls));
+        // A method there is an action, such as `TerminateInstances`.
+        #[cfg(feature = "aws")]
+        let calls = calls.chain(
+            self.aws
+                .calls()
+                .into_iter()
+                .map(|(method, outcome, count)| {
+                    (
+                        "aws",
+                        CallCount {
+                            method,
+                            outcome,
+                            count,
+                        },
+                    )
+                }),
+        );
+        calls.collect()
+    }
+
+    pub fn has_azure(&self) -> bool {
+        self.azure_credentials.is_some()
+    }
+
+    pub fn azure_subscription(&self) -> Option<&str> {
+        self.azure_credentials.as_ref()?.subscription()
+    }
+
+    /// `cloud` is a HostedCluster's `spec.platform.location.azure.cloud`.
+    pub fn azure(&self, cloud: &str) -> Result<Azure, NoCloud> {
+        let cloud = if cloud.is_empty() {
+            PUBLIC_CLOUD
+        } else {
+            cloud
+        };
+        let mut made = self.azure.lock();
+        if let Some(azure) = made.get(cloud) {
+            return Ok(azure.clone());
+        }
+        let Some(credentials) = &self.azure_credentials else {
+            return unavailable("no Azure credentials were given; pass --azure-creds");
+        };
+        let endpoints = Endpoints::resolve(cloud, |name| std::env::var(name).ok());
+        let arm = endpoints.and_then(|endpoints| Arm::new(credentials, &endpoints));
+        let azure = Azure::new(arm.map_err(|error| NoCloud::Mistake(error.to_string()))?);
+        Ok(made.entry(cloud.to_owned()).or_insert(azure).clone())
+    }
+
+    pub fn azure_of(&self, cluster: &Identity) -> Result<Azure, NoCloud> {
+        let Some(site) = &cluster.location.azure else {
+            return unavailable("its HostedCluster names no valid subscription and resource group");
+        };
+        let own = site.group.subscription();
+        match self.azure_subscription() {
+            Some(given) if !given.eq_ignore_ascii_case(own) => Err(NoCloud::Mistake(format!(
+                "it is in subscription {own}, and the credentials are for {given}; pass --azure-creds for {own}"
+            ))),
+            _ => self.azure(&site.cloud),
+        }
+    }
+
+    pub fn of(&self, cluster: &Identity) -> Result<Arc<dyn Cloud>, NoCloud> {
+        let platform = cluster.platform;
+        let no_adapter = || {
+            unavailable(format!(
+                "downshift cannot ask the cloud of a cluster on platform {platform}"
+            ))
+        };
+        match (platform, &self.kubevirt) {
+            (Platform::Azure, _) => Ok(Arc::new(self.azure_of(cluster)?)),
+            _ if self.only_azure => no_adapter(),
+            #[cfg(feature = "aws")]
+            (Platform::Aws, _) if cluster.location.aws.is_none() => unavailable(
+                "its HostedCluster names no valid region, or its roles no one AWS account",
+            ),
+            #[cfg(feature = "aws")]
+            (Platform::Aws, _) => Ok(Arc::new(self.aws.clone())),
+            #[cfg(not(feature = "aws"))]
+            (Platform::Aws, _) => unavailable(
+                "this downshift was built without AWS support; use one built with the `aws` feature",
+            ),
+            (Platform::KubeVirt, _) if cluster.location.external_infrastructure => unavailable(
+                "its VirtualMachines are in another cluster, which downshift cannot ask",
+            ),
+            (Platform::KubeVirt, Some(kubevirt)) => Ok(kubevirt.clone()),
+            _ => no_adapter(),
+        }
+    }
+}
+
+impl downshift_engine::Clouds for Clouds {
+    fn of(&self, cluster: &Identity) -> Result<Arc<dyn Cloud>, NoCloud> {
+        Self::of(self, cluster)
+    }
+}

@@ -1,0 +1,165 @@
+//! What every `Cloud` must do, asked of each adapter against its emulator.
+
+mod subject;
+
+use downshift_core::cloud::{
+    self, Deletion, Inspection, Owner, Ownership, Recheck, Removal, Sighting,
+};
+use downshift_core::model::Identity;
+use downshift_core::resource::Resource;
+
+use self::subject::{Fault, Subject};
+
+const HOLDS: Recheck<'static> = &|| Box::pin(async { true });
+const NO_LONGER_HOLDS: Recheck<'static> = &|| Box::pin(async { false });
+
+impl Subject {
+    fn inspect_as(&self, owner: &Owner, resource: &Resource) -> Inspection {
+        self.runtime
+            .block_on(cloud::inspect(&*self.cloud, owner, resource))
+    }
+
+    fn inspect(&self, resource: &Resource) -> Inspection {
+        self.inspect_as(&self.owner(), resource)
+    }
+
+    #[track_caller]
+    fn prove(&self, resource: &Resource) -> Ownership {
+        match self.inspect(resource) {
+            Inspection::Ours(proof, _) => proof,
+            other => panic!("{} is not proved: {other:?}", resource.id),
+        }
+    }
+
+    fn delete(&self, proof: Ownership, recheck: Recheck) -> Deletion {
+        self.runtime
+            .block_on(cloud::delete(&*self.cloud, proof, recheck))
+    }
+}
+
+#[track_caller]
+fn assert_unknown(inspection: Inspection) {
+    assert!(
+        matches!(inspection, Inspection::Other(Sighting::Unknown(_))),
+        "{inspection:?}"
+    );
+}
+
+#[track_caller]
+fn assert_refused(inspection: Inspection) {
+    assert!(
+        matches!(
+            inspection,
+            Inspection::Other(Sighting::Refused(_) | Sighting::Unknown(_))
+        ),
+        "{inspection:?}"
+    );
+}
+
+fn a_proved_machine_goes_and_a_second_delete_does_no_harm(it: &Subject) {
+    let (first, second) = (it.prove(&it.machines[0]), it.prove(&it.machines[0]));
+    let is_failure = |deletion: &Deletion| {
+        matches!(
+            deletion,
+            Deletion::Other(Removal::Failed(_) | Removal::Retained(_))
+        )
+    };
+    for proof in [first, second] {
+        let deletion = it.delete(proof, HOLDS);
+        assert!(!is_failure(&deletion), "{deletion:?}");
+        assert!(matches!(
+            it.inspect(&it.machines[0]),
+            Inspection::NotFound(_)
+        ));
+        assert_eq!(it.running(), [false, true, true]);
+    }
+}
+
+fn nothing_is_sent_on_a_proof_that_no_longer_holds(it: &Subject) {
+    let deletion = it.delete(it.prove(&it.machines[1]), NO_LONGER_HOLDS);
+    assert!(
+        matches!(deletion, Deletion::Other(Removal::Changed)),
+        "{deletion:?}"
+    );
+    assert!(it.running()[1]);
+}
+
+fn another_clusters_machine_is_not_proved(it: &Subject) {
+    let own = it.owner().cluster().clone();
+    // Its infraID is the beginning of the true owner's.
+    let infra_id = own.infra_id[..own.infra_id.len() - 1].to_owned();
+    assert_refused(it.inspect_as(
+        &Owner::new(&Identity { infra_id, ..own }, []),
+        &it.machines[1],
+    ));
+}
+
+fn nor_is_one_that_a_twin_may_share(it: &Subject) {
+    let own = it.owner().cluster().clone();
+    let twin = Identity {
+        uid: Some("twin".to_owned()),
+        ..own.clone()
+    };
+    assert_refused(it.inspect_as(&Owner::new(&own, [&twin]), &it.machines[1]));
+}
+
+fn a_search_reads_every_page(it: &Subject) {
+    // KubeVirt's machines are all known by name.
+    for search in &it.search {
+        let inspection = it.under(Fault::ShortPages, |it| it.inspect(search));
+        let Inspection::Other(Sighting::Listed(found)) = inspection else {
+            panic!("{inspection:?}");
+        };
+        for machine in &it.machines {
+            assert!(found.iter().any(|it| it.id == machine.id), "{found:#?}");
+        }
+    }
+}
+
+fn a_refusal_is_neither_presence_nor_absence(it: &Subject) {
+    for fault in [Fault::Denied, Fault::WrongAccount, Fault::Throttled] {
+        if it.can_suffer(fault) {
+            assert_unknown(it.under(fault, |it| it.inspect(&it.machines[1])));
+        }
+    }
+    it.prove(&it.machines[1]);
+}
+
+fn a_protection_tag_keeps_a_machine(it: &Subject) {
+    it.protect(2);
+    let inspection = it.inspect(&it.machines[2]);
+    assert!(
+        matches!(&inspection, Inspection::Other(Sighting::Refused(why)) if why.contains("do-not-delete")),
+        "{inspection:?}"
+    );
+}
+
+fn conforms(platform: downshift_lab::Platform) {
+    let subject = Subject::on(platform);
+    for case in [
+        a_search_reads_every_page,
+        a_proved_machine_goes_and_a_second_delete_does_no_harm,
+        nothing_is_sent_on_a_proof_that_no_longer_holds,
+        another_clusters_machine_is_not_proved,
+        nor_is_one_that_a_twin_may_share,
+        a_refusal_is_neither_presence_nor_absence,
+        a_protection_tag_keeps_a_machine,
+    ] {
+        case(&subject);
+    }
+}
+
+#[test]
+fn azure() {
+    conforms(downshift_lab::Platform::Azure);
+}
+
+#[test]
+fn aws() {
+    conforms(downshift_lab::Platform::Aws);
+}
+
+#[test]
+fn kubevirt() {
+    conforms(downshift_lab::Platform::KubeVirt);
+}
