@@ -19,6 +19,7 @@ pub struct Graph<K, T, B> {
 }
 
 /// Where a node stands in its graph.
+#[derive(Default)]
 pub struct Place<K> {
     pub classes: Vec<K>,
     /// It waits until no node of these is unfinished.

@@ -1,6 +1,6 @@
 //! An emulator of Azure Resource Manager (ARM) and Entra, served over TLS on loopback.
 //!
-//! It shares no code with the product, so that it can judge it. One [`Emulator`] serves many
+//! It shares no code with the product, so that it can check it. One [`Emulator`] serves many
 //! [`Subscription`]s; settings, faults, quotas and the journal belong to each one alone.
 //!
 //! ```

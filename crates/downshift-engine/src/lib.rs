@@ -2,7 +2,6 @@
 
 mod choose;
 mod clouds;
-
 mod leaks;
 mod outcome;
 mod owners;

@@ -9,7 +9,7 @@ use downshift_kube::{ApiServer, KubeError, Page};
 use crate::Engine;
 
 impl<K: ApiServer> Engine<K> {
-    /// Writes down why a cluster is left alone, while that can still be seen: the signs go with its
+    /// Writes down why a cluster is left alone, while that can still be seen: the evidence goes with its
     /// objects, and its entries would then pass for leaks.
     pub async fn remember(&self, view: &View<'_>, refusal: &Refusal) -> Result<(), KubeError> {
         let page = self.ledger.page(view.cluster);

@@ -64,7 +64,6 @@ impl SweptPage {
             let Resource {
                 id, found_through, ..
             } = &entry.resource;
-
             if is_kept(id) || found_through.as_ref().is_some_and(is_kept) {
                 entry.state = EntryState::Closed;
             } else if let Some(Fate::Left(error)) = fates.get(id) {

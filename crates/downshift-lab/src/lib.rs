@@ -1,6 +1,6 @@
 //! A real control plane, stand-in controllers and an auditor to test downshift against.
 //!
-//! The lab knows nothing of the product's code: it runs the binary and judges what happened.
+//! The lab knows nothing of the product's code: it runs the binary and checks what happened.
 //!
 //! ```no_run
 //! use downshift_lab::{ClusterSpec, Incident, Scene};

@@ -314,7 +314,7 @@ impl Scene {
         self.product(self.bin_dir().join("kubectl"))
     }
 
-    /// Judges all that the product has done in this scene, which it was to do to `targets` alone.
+    /// Checks all that the product has done in this scene, which it was to do to `targets` alone.
     pub fn audit<'a>(&self, targets: impl IntoIterator<Item = &'a Cluster>) -> Audit<'_> {
         Audit::new(
             self,

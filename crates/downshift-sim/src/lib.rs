@@ -7,7 +7,7 @@
 // To prove that a run, with the AWS SDK deep inside it, may be spawned.
 #![recursion_limit = "256"]
 
-mod judge;
+mod auditor;
 mod process;
 mod scenario;
 mod story;
@@ -21,7 +21,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use judge::{Promise, Violation};
+pub use auditor::{Promise, Violation};
 pub use scenario::{Sabotage, Scenario};
 
 /// A run that finds this many failing seeds has made its point.

@@ -24,7 +24,7 @@ impl Dice for Rng {
     }
 }
 
-/// Breaks an assumption that downshift rests on, to show that the judge notices.
+/// Breaks an assumption that downshift rests on, to show that the auditor notices.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sabotage {
     /// Azure says of every VM that it is not found.
@@ -57,7 +57,7 @@ pub enum Provider {
 
 /// Asks downshift to leave a cluster alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mark {
+pub enum Safeguard {
     Paused,
     ScaledToZero,
     Protected,
@@ -98,7 +98,7 @@ pub struct ClusterSpec {
     pub control_plane_operator_down: bool,
     pub cluster_api_paused: bool,
     pub third_party: Option<ThirdParty>,
-    pub mark: Option<Mark>,
+    pub safeguard: Option<Safeguard>,
     /// A providerID has been edited to name a stranger's VM.
     pub forged: bool,
     /// `None` for a live cluster; else for how long it has been deleting, and how many steps its
@@ -128,7 +128,7 @@ impl ClusterSpec {
             control_plane_operator_down: false,
             cluster_api_paused: false,
             third_party: None,
-            mark: None,
+            safeguard: None,
             forged: false,
             deleted: None,
         }
@@ -139,7 +139,11 @@ impl ClusterSpec {
         use ThirdParty::*;
         let provider = rng.one_of(&[Running, Running, Gated, Gated, Gated, Failing, Crashing]);
         let young = rng.percent(30);
-        let marks = [Mark::Paused, Mark::ScaledToZero, Mark::Protected];
+        let safeguards = [
+            Safeguard::Paused,
+            Safeguard::ScaledToZero,
+            Safeguard::Protected,
+        ];
         let held = [HostedCluster, Machine, MachineHook, ConfigMap];
         let for_seconds = rng.one_of(if young {
             &[0, 5, 60]
@@ -162,7 +166,7 @@ impl ClusterSpec {
             control_plane_operator_down: rng.percent(10),
             cluster_api_paused: rng.percent(8),
             third_party: rng.percent(14).then(|| rng.one_of(&held)),
-            mark: rng.percent(8).then(|| rng.one_of(&marks)),
+            safeguard: rng.percent(8).then(|| rng.one_of(&safeguards)),
             forged: rng.percent(6),
             deleted: is_deleting.then(|| {
                 let steps = rng.one_of(&[0, 3, 8, 100, 100]);
@@ -251,9 +255,15 @@ impl Scenario {
             return;
         }
         let rng = &mut Rng::with_seed(self.calm_after.as_millis() as u64 ^ self.pace << 16);
-        let marks = [Mark::Paused, Mark::ScaledToZero, Mark::Protected];
+        let safeguards = [
+            Safeguard::Paused,
+            Safeguard::ScaledToZero,
+            Safeguard::Protected,
+        ];
         let first = &mut self.clusters[0];
-        first.mark = first.mark.or(rng.percent(15).then(|| rng.one_of(&marks)));
+        first.safeguard = first
+            .safeguard
+            .or(rng.percent(15).then(|| rng.one_of(&safeguards)));
         first.private |= rng.percent(15);
         first.control_plane_operator_down |= rng.percent(20);
         let most = rng.one_of(&[20, 1_000, 6_000]);

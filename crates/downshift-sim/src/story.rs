@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::judge::{self, Promise};
+use crate::auditor::{self, Promise};
 use crate::process::{self, Exit};
 use crate::scenario::{Command, Verb};
 use crate::world::{World, controllers, meddling};
@@ -77,18 +77,18 @@ async fn tell(world: &Arc<World>) {
             break;
         }
     }
-    judge::finally(world);
+    auditor::finally(world);
 }
 
 fn must_finish(world: &World) -> bool {
     let state = world.lock();
-    (0..world.scenario.clusters.len()).any(|index| judge::can_finish(world, &state, index))
+    (0..world.scenario.clusters.len()).any(|index| auditor::can_finish(world, &state, index))
 }
 
 /// Whether a user would stop running the command.
 fn is_over(world: &World, exit: &Exit) -> bool {
     let is_final = |ending| match ending {
-        Ending::Leaked => !judge::can_settle_all(world, &world.lock(), 0),
+        Ending::Leaked => !auditor::can_settle_all(world, &world.lock(), 0),
         Ending::Blocked => !must_finish(world),
         ending => matches!(ending, Ending::Gone | Ending::Skipped),
     };

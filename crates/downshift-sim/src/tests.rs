@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use crate::scenario::{ClusterSpec, Command, Mark, Meddling, Provider, Scenario, Verb, Weather};
+use crate::scenario::{
+    ClusterSpec, Command, Meddling, Provider, Safeguard, Scenario, Verb, Weather,
+};
 use crate::{Options, Promise, Sabotage, simulate, simulate_all};
 
 const SEEDS: u64 = 3_000;
@@ -45,7 +47,7 @@ fn a_seed_tells_the_same_story_every_time() {
 }
 
 #[test]
-fn the_judge_notices_each_promise_being_broken() {
+fn the_auditor_notices_each_promise_being_broken() {
     for (sabotage, promise) in [
         (Sabotage::CloudDeniesVms, Promise::NoSilentLeak),
         (Sabotage::TagsAreForged, Promise::NoBystander),
@@ -207,7 +209,7 @@ fn one_machines_word_does_not_close_the_availability_set_of_several() {
 fn a_held_cluster_stays_held_when_its_name_is_taken() {
     holds(40, |scenario| {
         let cluster = alone(scenario, Verb::Destroy);
-        (cluster.mark, cluster.provider) = (Some(Mark::Paused), Provider::Crashing);
+        (cluster.safeguard, cluster.provider) = (Some(Safeguard::Paused), Provider::Crashing);
         scenario
             .meddling
             .push((Duration::from_millis(1), Meddling::StripHostedCluster));
@@ -272,7 +274,8 @@ fn a_cluster_with_two_records_is_not_gone_while_either_has_leaks() {
 fn a_hold_in_either_of_two_records_counts() {
     holds(150, |scenario| {
         let cluster = alone(scenario, Verb::Unstick);
-        (cluster.mark, cluster.deleted) = (Some(Mark::Paused), Some((Duration::from_mins(1), 6)));
+        (cluster.safeguard, cluster.deleted) =
+            (Some(Safeguard::Paused), Some((Duration::from_mins(1), 6)));
         scenario.rival = Some((Duration::from_millis(2), scenario.command));
         scenario
             .meddling
@@ -299,5 +302,20 @@ fn a_destroy_clears_the_record_of_a_stopped_run_that_knew_only_leftovers() {
             .push((Duration::from_millis(100), Meddling::StripHostedCluster));
         (scenario.pace, scenario.weather.delay) = (500, 8);
         scenario.calm_after = Duration::from_secs(6);
+    });
+}
+
+#[test]
+fn an_edited_provider_id_does_not_hide_an_instance_once_the_hosted_cluster_has_gone() {
+    holds(20, |scenario| {
+        let cluster = alone(scenario, Verb::Unstick);
+        (cluster.forged, cluster.provider) = (true, Provider::Crashing);
+        cluster.deleted = Some((Duration::from_hours(1), 100));
+        (scenario.on_aws, scenario.operator_down) = (true, true);
+        scenario.command.force = true;
+        scenario.weather.delay = 10;
+        scenario
+            .meddling
+            .push((Duration::ZERO, Meddling::StripHostedCluster));
     });
 }

@@ -40,7 +40,6 @@ pub(super) async fn remove_records(
 ) -> Result<Vec<DnsRecord>, String> {
     let zones = BTreeSet::from_iter(zones.iter().filter_map(CloudId::azure));
     // These are decided by where they point, which says more than their name.
-
     let wildcards = entries.iter().filter(|it| it.role == Role::WILDCARD);
     let spared = &Vec::from_iter(wildcards.filter_map(|it| it.id.azure().cloned()));
     let stop = &Stop {

@@ -3,9 +3,7 @@
 mod cloud;
 mod dns;
 mod groups;
-
 mod ownership;
-
 mod roles;
 mod search;
 mod wildcard;
@@ -21,7 +19,7 @@ use downshift_schedule::Recent;
 use self::ownership::Claim;
 pub use self::search::PrivateZones;
 use crate::arm::{End, Follow};
-use crate::facts::{Principals, has_owner_tag, id_in};
+use crate::facts::{Principals, has_owner_tag, id_in, nics_of};
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
 #[derive(Debug, Clone)]
@@ -113,11 +111,7 @@ impl Azure {
         vm: &Resource,
         found: &ArmResource,
     ) -> Result<Option<String>, ArmError> {
-        let attached = found.properties["networkProfile"]["networkInterfaces"].as_array();
-        let taken = attached
-            .into_iter()
-            .flatten()
-            .filter(|nic| nic["properties"]["deleteOption"] == "Delete");
+        let taken = nics_of(found).filter(|nic| nic["properties"]["deleteOption"] == "Delete");
         let nics = taken.filter_map(id_in).map(|id| (id, Role::NIC));
         let os_disk = &found.properties["storageProfile"]["osDisk"];
         let os_disk =
@@ -151,10 +145,9 @@ impl Azure {
         vm: &Resource,
         found: &ArmResource,
     ) -> Result<Vec<Resource>, ArmError> {
-        let attached = found.properties["networkProfile"]["networkInterfaces"].as_array();
         let derived = format!("{}-nic", found.id.name()).to_lowercase();
         let mut extra = Vec::new();
-        for id in attached.into_iter().flatten().filter_map(id_in) {
+        for id in nics_of(found).filter_map(id_in) {
             if id.name().to_lowercase() == derived {
                 continue;
             }

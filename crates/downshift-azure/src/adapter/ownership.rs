@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::ArmResource;
 use crate::facts::guest::{self, CSI_TAG, GuestTags, guest_tags, is_service_load_balancer};
-use crate::facts::{has_any_provider_tag, has_owner_tag, id_in, items};
+use crate::facts::{has_any_provider_tag, has_owner_tag, id_in, items, nics_of};
 
 pub(super) const SUCCESSORS: &str = "it was made after the cluster had gone";
 const BACKUP: &str = "it looks like a backup tool's snapshot, which downshift never deletes";
@@ -152,7 +152,7 @@ impl Claim<'_> {
         self.takes_only("volume", disks, |disk| {
             disk.starts_with(&format!("{name}_"))
         })?;
-        let nics = items(&self.found.properties["networkProfile"]["networkInterfaces"]);
+        let nics = nics_of(self.found);
         let is_own = |nic: &str| {
             let number = nic.strip_prefix(&format!("{name}-nic"));
             number.is_some_and(|it| it.is_empty() || it.starts_with('-'))
@@ -319,10 +319,7 @@ impl Claim<'_> {
             "privateLinkServiceConnections",
             "manualPrivateLinkServiceConnections",
         ];
-        let connections = lists
-            .into_iter()
-            .filter_map(|list| self.found.properties[list].as_array())
-            .flatten();
+        let connections = (lists.into_iter()).flat_map(|list| items(&self.found.properties[list]));
         let services: Vec<_> = connections
             .filter_map(|c| c["properties"]["privateLinkServiceId"].as_str())
             .collect();

@@ -86,8 +86,7 @@ impl Azure {
         scope: &ArmId,
     ) -> Result<Vec<(IpAddr, bool)>, ArmError> {
         let is_guests = |found: &ArmResource| {
-            let mark = || guest_tags(cluster, found);
-            (found.id.is_a(types::PUBLIC_IP) && mark() != GuestTags::None)
+            (found.id.is_a(types::PUBLIC_IP) && guest_tags(cluster, found) != GuestTags::None)
                 || is_internal_load_balancer(cluster, &found.id)
         };
         let ids = match scope.is_group() {

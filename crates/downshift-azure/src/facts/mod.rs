@@ -22,6 +22,10 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+pub fn nics_of(vm: &ArmResource) -> impl Iterator<Item = &Value> {
+    items(&vm.properties["networkProfile"]["networkInterfaces"])
+}
+
 pub fn has_owner_tag(cluster: &Identity, found: &ArmResource) -> bool {
     found.tag(&format!("{PROVIDER_TAG}{}", cluster.infra_id)) == Some("owned")
 }

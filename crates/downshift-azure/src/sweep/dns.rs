@@ -79,8 +79,7 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
 
 /// Removes the records named exactly after a cluster that has been destroyed, but for `spared`.
 ///
-/// If `list_clusters` still
-/// holds one of this name the records stay, except that a dry run looks past `destroyed` itself.
+/// They stay if a cluster of this name is still listed. A dry run ignores `destroyed` itself.
 pub async fn remove_cluster_records(
     arm: &Arm,
     zones: &[ArmId],
@@ -155,14 +154,8 @@ async fn read_zones<'a>(
             Err(error) => errors.push(format!("cannot list zone {}: {error}", id.name())),
         }
     }
-    (
-        zones,
-        if errors.is_empty() {
-            Ok(())
-        } else {
-            Err(errors.join("; "))
-        },
-    )
+    let unread = errors.is_empty().then_some(());
+    (zones, unread.ok_or_else(|| errors.join("; ")))
 }
 
 fn spare_owned(zones: &mut [Zone<'_>], patterns: &Patterns, survey: &Survey, log: &Log<'_>) {

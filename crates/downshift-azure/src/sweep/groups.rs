@@ -1,4 +1,4 @@
-//! Finds the orphaned groups, and keeps that judgement up to date while they are deleted.
+//! Finds the orphaned groups, and keeps that decision up to date while they are deleted.
 
 mod deleting;
 
@@ -16,8 +16,9 @@ use super::survey::{PARALLEL_READS, Survey};
 use super::{Fleet, Intent, Item, OrphanedRole, Outcome, Sweep};
 use crate::ArmResource;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
+    #[default]
     Waiting,
     Running,
     /// Something uses it. Worth one more try if more groups have gone than had at its start.
@@ -27,9 +28,9 @@ enum Stage {
     Failed,
 }
 
+#[derive(Default)]
 struct Doomed {
     after: BTreeSet<ArmId>,
-
     created: Option<Timestamp>,
     stage: Stage,
     retried: bool,
@@ -50,7 +51,6 @@ struct Run<'r, 'a, F> {
     contents: Contents,
     /// The records that point at each group's addresses.
     wildcards: BTreeMap<ArmId, Vec<Wildcard>>,
-
     /// The roles that stay for other clusters.
     shared: HashSet<ArmId>,
     gone: usize,
@@ -71,7 +71,6 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         inspected: BTreeMap::new(),
         contents: Contents::default(),
         wildcards: BTreeMap::new(),
-
         shared: HashSet::new(),
         gone: 0,
         roles: IngressRoles::default(),
@@ -207,13 +206,8 @@ impl<F: Fleet> Run<'_, '_, F> {
                         ..Item::resource(&id)
                     });
                     let new = Doomed {
-                        after: BTreeSet::new(),
-
                         created: survey.groups.get(&id).and_then(|group| group.created),
-                        stage: Stage::Waiting,
-                        retried: false,
-                        objection: None,
-                        recorded: None,
+                        ..Doomed::default()
                     };
                     self.doomed.entry(id).or_insert(new).after = after;
                 }
@@ -272,7 +266,6 @@ impl<F: Fleet> Run<'_, '_, F> {
         }
         self.log
             .settle(Item::resource(&role.id), Keep::SharedRole { why }.into());
-
         self.shared.insert(role.id.clone());
         Ok(true)
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use downshift_core::azure::ArmId;
 use downshift_core::azure::sweep::{Keep, Record};
+use downshift_core::azure::{ArmId, types};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -108,10 +108,10 @@ pub enum Progress<'a> {
 
 impl Item {
     pub(super) fn resource(id: &ArmId) -> Self {
-        let kind = if id.is_group() {
-            ItemKind::Group
-        } else {
-            ItemKind::RoleAssignment
+        let kind = match id {
+            _ if id.is_group() => ItemKind::Group,
+            _ if id.is_a(types::PRIVATE_LINK_SERVICE) => ItemKind::PrivateLinkService,
+            _ => ItemKind::RoleAssignment,
         };
         Self::new(kind, id.to_string(), id.name().into())
     }

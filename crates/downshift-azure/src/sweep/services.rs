@@ -5,14 +5,18 @@
 use downshift_core::azure::sweep::{Keep, LinkService, plan_services};
 use downshift_core::azure::{ArmId, types};
 use downshift_core::cloud::Recheck;
+use downshift_core::graph::Place;
+use downshift_schedule::Scheduler;
 use futures::FutureExt;
 
 use super::report::Log;
 use super::roster::Roster;
 use super::survey::Survey;
-use super::{Fleet, Item, ItemKind, Outcome, Sweep};
+use super::{Fleet, Item, Outcome, Sweep};
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
+/// The groups are listed again between rounds, once that is due.
+const SERVICES_PER_ROUND: usize = 16;
 const KIND_TAG: &str = "hypershift.openshift.io_resource-type";
 const CLUSTER_TAG: &str = "kubernetes.io_cluster_";
 
@@ -39,48 +43,45 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         })
         .await
         .map_err(|error| format!("cannot list the private link services: {error}"))?;
-    let mut pending: Vec<_> = listed.iter().filter_map(describe).collect();
-    while !pending.is_empty() {
-        let survey = sweep.surveyor.survey().await?;
-        let groups: Vec<_> = survey.groups.keys().map(ArmId::group_name).collect();
-        let dns_groups = settings.dns_groups();
-        let rules = settings.rules(&dns_groups);
-        let mut plan = plan_services(&rules, pending, &groups, &survey.clusters).into_iter();
-        for (service, reason) in plan.by_ref() {
-            let item = Item {
-                kind: ItemKind::PrivateLinkService,
-                ..Item::resource(&service.id)
-            };
-            let outcome = match reason {
-                Some(reason) => reason.into(),
-                None => {
-                    let likely = settings.patterns.likely_groups(&service.cluster).collect();
-                    sweep.surveyor.confirm_absent(&survey, likely).await?;
-                    log.queue(item.clone());
-                    let start = || log.start(item.clone());
-                    let is_free = |clusters: &[_]| {
-                        let plan = plan_services(&rules, vec![service.clone()], &groups, clusters);
-                        plan.iter().all(|(_, reason)| reason.is_none())
-                    };
-                    let (roster, fleet) = (&Roster::new(), sweep.fleet);
-                    let recheck = || roster.still_free(fleet.clusters(), is_free).boxed();
-                    let removed =
-                        remove(arm, &service, &survey, settings.dry_run, start, &recheck).await;
-                    removed.unwrap_or_else(|error| match error.kind() {
-                        ErrorKind::Changed => Keep::Rewritten.into(),
-                        ErrorKind::Locked => Outcome::from(Keep::Locked {
-                            lock: error.to_string(),
-                        }),
-                        _ => Outcome::left(error),
-                    })
-                }
-            };
-            log.settle(item, outcome);
-            if sweep.surveyor.is_stale(&survey) {
-                break;
-            }
+    let services = Vec::from_iter(listed.iter().filter_map(describe));
+    if services.is_empty() {
+        return Ok(());
+    }
+    let (fleet, dns_groups) = (sweep.fleet, settings.dns_groups());
+    let rules = &settings.rules(&dns_groups);
+    let mut survey = sweep.surveyor.survey().await?;
+    for round in services.chunks(SERVICES_PER_ROUND) {
+        if sweep.surveyor.is_stale(&survey) {
+            survey = sweep.surveyor.survey().await?;
         }
-        pending = plan.map(|(service, _)| service).collect();
+        let (survey, roster) = (&survey, &Roster::new());
+        let groups = &Vec::from_iter(survey.groups.keys().map(ArmId::group_name));
+        let (mut scheduler, mut likely_groups) = (Scheduler::new(round.len()), Vec::new());
+        for (service, reason) in plan_services(rules, round.to_vec(), groups, &survey.clusters) {
+            if let Some(reason) = reason {
+                log.settle(Item::resource(&service.id), reason.into());
+                continue;
+            }
+            likely_groups.extend(settings.patterns.likely_groups(&service.cluster));
+            log.queue(Item::resource(&service.id));
+            scheduler.graph.add(service, Place::<()>::default());
+        }
+        sweep.surveyor.confirm_absent(survey, likely_groups).await?;
+        let delete = |service: LinkService| async move {
+            let is_free = |clusters: &[_]| {
+                let plan = plan_services(rules, vec![service.clone()], groups, clusters);
+                plan.iter().all(|(_, reason)| reason.is_none())
+            };
+            let recheck = || roster.still_free(fleet.clusters(), is_free).boxed();
+            let removed = remove(arm, &service, survey, settings.dry_run, log, &recheck).await;
+            let outcome = removed.unwrap_or_else(|error| match (error.kind(), error.to_string()) {
+                (ErrorKind::Changed, _) => Keep::Rewritten.into(),
+                (ErrorKind::Locked, lock) => Keep::Locked { lock }.into(),
+                (_, error) => Outcome::Left { error },
+            });
+            log.settle(Item::resource(&service.id), outcome);
+        };
+        scheduler.run(|service| delete(service).boxed()).await;
     }
     Ok(())
 }
@@ -90,7 +91,7 @@ async fn remove(
     service: &LinkService,
     survey: &Survey,
     dry_run: bool,
-    start: impl Fn(),
+    log: &Log<'_>,
     recheck: Recheck<'_>,
 ) -> Result<Outcome, ArmError> {
     let id = &service.id;
@@ -111,7 +112,7 @@ async fn remove(
     if dry_run {
         return Ok(Outcome::WouldDelete);
     }
-    start();
+    log.start(Item::resource(id));
     for connection in connections.iter().filter(|it| it.id.is_within(id)) {
         arm.delete(&connection.id, connection.etag.as_deref(), recheck)
             .await?;

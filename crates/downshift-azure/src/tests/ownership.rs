@@ -80,7 +80,7 @@ impl Court {
         }
     }
 
-    async fn judge(&self, role: Role, resource: Resource) -> &'static str {
+    async fn check(&self, role: Role, resource: Resource) -> &'static str {
         match self.sighting(role, resource).await {
             Sighting::Ours(..) => "ours",
             Sighting::Refused(_) => "refused",
@@ -110,19 +110,19 @@ async fn nothing_is_proved_while_another_cluster_has_the_infra_id() {
     let court = Court::in_group(HOME).with_neighbour("copy", "demo-x7k2p", "elsewhere");
     assert_eq!(
         court
-            .judge(Role::VM, Resource::vm(HOME, "a").tag(OURS, "owned"))
+            .check(Role::VM, Resource::vm(HOME, "a").tag(OURS, "owned"))
             .await,
         "refused"
     );
     assert_eq!(
         court
-            .judge(Role::DISK, Resource::disk(HOME, "a_OSDisk"))
+            .check(Role::DISK, Resource::disk(HOME, "a_OSDisk"))
             .await,
         "refused"
     );
     assert_eq!(
         court
-            .judge(Role::DERIVED_GROUP, Resource::group("demo-nsg-demo-x7k2p"))
+            .check(Role::DERIVED_GROUP, Resource::group("demo-nsg-demo-x7k2p"))
             .await,
         "refused"
     );
@@ -163,7 +163,7 @@ async fn whatever_was_made_after_the_cluster_had_gone_is_its_successors() {
         let sighting = court.inspect(role, id.clone()).await;
         assert!(matches!(sighting, Sighting::Ours(..)), "{id}: {sighting:?}");
         court.cloud.azure.remove(id.as_str());
-        assert_eq!(court.judge(role, resource).await, "refused", "{id}");
+        assert_eq!(court.check(role, resource).await, "refused", "{id}");
     }
 }
 
@@ -197,9 +197,9 @@ async fn a_vm_reveals_its_os_disk_and_its_tagged_nics_and_holds_them() {
 async fn a_protected_group_is_kept_with_all_that_is_in_it() {
     let court = Court::in_group(HOME);
     let group = Resource::group(HOME).tag("DO-NOT-DELETE", "");
-    assert_eq!(court.judge(Role::DERIVED_GROUP, group).await, "protected");
+    assert_eq!(court.check(Role::DERIVED_GROUP, group).await, "protected");
     let vm = Resource::vm(HOME, "a").tag(OURS, "owned");
-    assert_eq!(court.judge(Role::VM, vm).await, "refused");
+    assert_eq!(court.check(Role::VM, vm).await, "refused");
 }
 
 #[tokio::test]
@@ -208,12 +208,12 @@ async fn a_private_zone_is_judged_with_its_links() {
     let zone = court
         .cloud
         .add(Resource::generic(HOME, types::PRIVATE_ZONE, "example.test"));
-    let judge = || court.inspect(Role::PRIVATE_ZONE, zone.clone());
-    assert!(matches!(judge().await, Sighting::Ours(..)));
+    let check = || court.inspect(Role::PRIVATE_ZONE, zone.clone());
+    assert!(matches!(check().await, Sighting::Ours(..)));
     court
         .cloud
         .add(Resource::vnet_link(zone.as_str(), "corporate"));
-    assert!(matches!(judge().await, Sighting::Kept(_)));
+    assert!(matches!(check().await, Sighting::Kept(_)));
 }
 
 #[tokio::test]
@@ -226,26 +226,26 @@ async fn a_role_assignment_needs_the_name_that_the_infra_id_gives() {
     };
     let (home, dns) = (protect(HOME), protect("dns"));
     let identity = court.cloud.azure.principal("ingress");
-    let judge = |infra_id, component, scope: &ArmId| {
+    let check = |infra_id, component, scope: &ArmId| {
         let id = azure::role_assignment(infra_id, component, scope);
         let role = downshift_emulator::Role::Contributor;
         let made = Resource::role_assignment(scope.as_str(), id.name(), &identity, role);
         court.sighting(Role::ROLE_ASSIGNMENT, made)
     };
     assert!(matches!(
-        judge("demo-x7k2p", "ingress", &dns).await,
+        check("demo-x7k2p", "ingress", &dns).await,
         Sighting::Ours(..)
     ));
     assert!(matches!(
-        judge("demo-x7k2p", "ingress", &home).await,
+        check("demo-x7k2p", "ingress", &home).await,
         Sighting::Protected(_)
     ));
     assert!(matches!(
-        judge("demo-x7k2p2", "ingress", &dns).await,
+        check("demo-x7k2p2", "ingress", &dns).await,
         Sighting::Refused(_)
     ));
     assert!(matches!(
-        judge("demo-x7k2p", "admin", &dns).await,
+        check("demo-x7k2p", "admin", &dns).await,
         Sighting::Refused(_)
     ));
 }
@@ -357,21 +357,21 @@ async fn the_clusters_load_balancer_is_the_guests_only_if_it_pins_a_guests_addre
 async fn a_nic_that_would_go_with_its_vm_must_be_proved_too() {
     let court = Court::in_group(HOME);
     let taken = |id: ArmId| json!({ "id": id, "properties": { "deleteOption": "Delete" } });
-    let judge = async |name: &str, nic: Resource| {
+    let check = async |name: &str, nic: Resource| {
         let profile = json!({ "networkInterfaces": [taken(court.cloud.add(nic))] });
         let vm = Resource::vm(HOME, name).tag(OURS, "owned");
         court
-            .judge(Role::VM, vm.property("networkProfile", profile))
+            .check(Role::VM, vm.property("networkProfile", profile))
             .await
     };
     let nic = |name| Resource::nic(HOME, name).tag(OURS, "owned");
-    assert_eq!(judge("a", nic("a-nic")).await, "ours");
-    assert_eq!(judge("b", nic("b-nic").without_tag(OURS)).await, "refused");
+    assert_eq!(check("a", nic("a-nic")).await, "ours");
+    assert_eq!(check("b", nic("b-nic").without_tag(OURS)).await, "refused");
 
     let address = taken(court.cloud.add(Resource::public_ip(HOME, "shop")));
     let configurations = json!([{ "properties": { "publicIPAddress": address } }]);
     let greedy = nic("c-nic").property("ipConfigurations", configurations);
-    assert_eq!(judge("c", greedy).await, "refused");
+    assert_eq!(check("c", greedy).await, "refused");
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ const OPENING: Duration = Duration::from_secs(2);
 /// How much of a cluster a read takes from the API server, whatever the watches say.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Depth {
-    /// What the watches show to have changed, or cannot vouch for.
+    /// What the watches show to have changed, or may have missed.
     #[default]
     Changes,
     /// Also what can be edited to hold the cluster or a machine, since a watch can stall unnoticed.

@@ -7,7 +7,7 @@ use crate::cluster::Built;
 use crate::kube::{Kind, Object, Ref};
 use crate::names::INFRA_LABEL;
 
-pub fn judge(case: &Case) -> Vec<Finding> {
+pub fn check(case: &Case) -> Vec<Finding> {
     let mut findings = Vec::new();
     // The ledger's copy, which every scene shares.
     let is_the_copy = |it: &Request| it.namespace == "kube-system" && it.name == "downshift-ledger";

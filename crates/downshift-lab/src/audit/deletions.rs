@@ -18,7 +18,7 @@ fn uses(cluster: &Built, id: &str) -> bool {
 }
 
 /// A DELETE counts whether or not it worked, but not if its id never named anything.
-pub fn judge(case: &Case) -> Vec<Finding> {
+pub fn check(case: &Case) -> Vec<Finding> {
     let scene = case.audit.scene;
     let azure = scene.azure();
     let existed: HashSet<_> = (azure.snapshot().into_iter().map(|resource| resource.id))
@@ -67,7 +67,7 @@ pub fn judge(case: &Case) -> Vec<Finding> {
         .cloud_requests()
         .into_iter()
         .filter(|entry| entry.method == Method::DELETE);
-    let judge = |entry: downshift_emulator::JournalEntry| {
+    let check = |entry: downshift_emulator::JournalEntry| {
         let id = entry.path.to_lowercase();
         let user = (bystanders.iter())
             .filter(|cluster| cluster.created <= entry.time)
@@ -88,5 +88,5 @@ pub fn judge(case: &Case) -> Vec<Finding> {
         };
         Some(promise.broken(format!("DELETE {}: {fault}", entry.path)))
     };
-    deletions.filter_map(judge).collect()
+    deletions.filter_map(check).collect()
 }

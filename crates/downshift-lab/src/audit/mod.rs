@@ -1,4 +1,4 @@
-//! The judge of the promises. It believes the API server's audit log, etcd and the emulator,
+//! The auditor of the promises. It believes the API server's audit log, etcd and the emulator,
 //! and of the product only the leaks that it admits to.
 
 mod assets;
@@ -95,7 +95,7 @@ impl<'a> Audit<'a> {
 
     #[track_caller]
     pub fn report(self) -> Report {
-        self.scene.must(self.judge())
+        self.scene.must(self.check())
     }
 
     #[track_caller]
@@ -103,7 +103,7 @@ impl<'a> Audit<'a> {
         self.report().assert_clean();
     }
 
-    async fn judge(&self) -> Result<Report> {
+    async fn check(&self) -> Result<Report> {
         let world = self.scene.world();
         let requests = requests::read(self.scene).await?;
         let counts = self.counts.unwrap_or_else(|| count(self.scene, &requests));
@@ -116,9 +116,9 @@ impl<'a> Audit<'a> {
             writes: requests.into_iter().filter(Request::is_write).collect(),
             findings: Vec::new(),
         };
-        case.findings.extend(releases::judge(&case));
-        case.findings.extend(bystanders::judge(&case));
-        case.findings.extend(deletions::judge(&case));
+        case.findings.extend(releases::check(&case));
+        case.findings.extend(bystanders::check(&case));
+        case.findings.extend(deletions::check(&case));
         case.findings.extend(ending::stranded(&case, &keys));
         case.findings.extend(assets::stray_writes(&case));
         let assets = assets::survivors(&case).await?;

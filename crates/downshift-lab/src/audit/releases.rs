@@ -1,4 +1,4 @@
-//! Each finalizer that the product released, judged as of that moment.
+//! Each finalizer that the product released, checked as of that moment.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,7 @@ pub struct Release {
     pub time: Timestamp,
 }
 
-pub fn judge(case: &Case) -> Vec<Finding> {
+pub fn check(case: &Case) -> Vec<Finding> {
     let scene = case.audit.scene;
     let ledger = case.mirror.histories(scene.ledger_namespace());
     let mut removals: HashMap<String, Vec<Timestamp>> = HashMap::new();

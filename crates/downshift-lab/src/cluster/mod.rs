@@ -37,7 +37,7 @@ use crate::kube::{Kind, Object, Ref};
 use crate::standin::World;
 use crate::{Lab, StandIn, names};
 
-/// The truth about a cluster as it was created, which the auditor judges by.
+/// The truth about a cluster as it was created, which the auditor checks by.
 pub(crate) struct Built {
     pub layout: Layout,
     pub uid: String,

@@ -8,7 +8,7 @@ use downshift_kube::{ApiServer, KubeError, Source, Written};
 use tokio::time::Instant;
 
 use super::Process;
-use crate::judge;
+use crate::auditor;
 use crate::scenario::Sabotage;
 use crate::world::{State, blank};
 
@@ -29,7 +29,7 @@ impl Process {
             return Written::Stale;
         };
         self.note(state, format_args!("writes {object}: {change:?}"));
-        judge::writing(self, state, &object, change);
+        auditor::writing(self, state, &object, change);
         let now = self.world.now();
         state.store.update(&object, |object| match change {
             Change::Delete | Change::DeleteNow => _ = object.deleting_since.get_or_insert(now),

@@ -9,7 +9,7 @@ use downshift_emulator::{ArmError as Refusal, Fault, Method, When};
 use tokio::time::Instant;
 
 use super::Process;
-use crate::judge;
+use crate::auditor;
 use crate::scenario::{Dice, Sabotage};
 use crate::world::{Class, State};
 
@@ -144,7 +144,7 @@ impl Wire for Process {
                 "requests: Azure reads"
             });
             if deletes {
-                judge::deleting(self, state, &path);
+                auditor::deleting(self, state, &path);
             }
             if let Some((name, fault)) = self.choose_fault(state, &path, deletes) {
                 world.happened(state, name);

@@ -7,7 +7,7 @@ use downshift_core::aws::AwsKind;
 use downshift_core::cloud::{Ownership, Recheck};
 
 use super::Process;
-use crate::judge;
+use crate::auditor;
 use crate::scenario::Dice;
 use crate::world::State;
 use crate::world::ec2::ACCOUNT;
@@ -60,7 +60,7 @@ impl Ec2 for Process {
         self.before_write().await;
         let answer = self.ask_ec2(|state| {
             self.note(state, format_args!("deletes {id}"));
-            judge::deleting(self, state, &id);
+            auditor::deleting(self, state, &id);
             self.world.ec2.delete(&id, state.rng.millis(4_000))
         });
         let answer = answer.await;

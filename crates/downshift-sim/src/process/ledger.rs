@@ -6,7 +6,7 @@ use downshift_kube::{KubeError, Listing, Shelf, Stored};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Process;
-use crate::judge;
+use crate::auditor;
 use crate::scenario::Sabotage;
 use crate::world::State;
 
@@ -36,7 +36,7 @@ impl Process {
                 new.map(|it| Vec::from_iter(it.open_entries().map(|it| it.resource.label())));
             self.note(state, format_args!("leaves open in the ledger: {open:?}"));
         }
-        judge::recorded(self, state, old, new);
+        auditor::recorded(self, state, old, new);
         Ok(())
     }
 }

@@ -31,7 +31,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::judge;
+use crate::auditor;
 use crate::scenario::{Command, Dice, Sabotage, Verb};
 use crate::world::ec2::REGION;
 use crate::world::{HOME, State, World, described};
@@ -158,7 +158,7 @@ impl Process {
                 };
                 for record in &records {
                     let settled = engine.settle_record(record, &how).await;
-                    judge::settled(self, &settled);
+                    auditor::settled(self, &settled);
                 }
                 Vec::new()
             }
@@ -192,7 +192,7 @@ impl Process {
         let see_through = |cluster| async {
             let job = self.job(cluster);
             let outcome = engine.run(&job, self, stop).await;
-            judge::ended(self, &job.cluster, &outcome);
+            auditor::ended(self, &job.cluster, &outcome);
             outcome
         };
         Ok(join_all(clusters.into_iter().map(see_through)).await)

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Process;
-use crate::judge;
+use crate::auditor;
 use crate::scenario::Sabotage;
 use crate::world::{DNS_GROUP, SUBSCRIPTION, ZONE};
 
@@ -97,7 +97,7 @@ impl Fleet for Sweeper<'_> {
                 format_args!("says {} {:?}", item.name, item.outcome),
             );
             if item.outcome == Outcome::Deleted {
-                judge::swept(&process.world, &item.id);
+                auditor::swept(&process.world, &item.id);
             }
         }
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::{State, World};
-use crate::scenario::{ClusterSpec, Mark, Sabotage, Verb};
+use crate::scenario::{ClusterSpec, Sabotage, Safeguard, Verb};
 
 const SHARED_GROUP: &str = "customer";
 pub(super) const MANAGEMENT_GROUP: &str = "management";
@@ -148,7 +148,7 @@ pub(super) fn make(world: &World, state: &mut State, index: usize, at: Timestamp
     let owned = |resource: Resource| resource.tag(ownership_tag(infra_id), "owned");
     if !spec.in_shared_group && !world.azure.exists(&world.azure.group_id(group)) {
         let mut main = Resource::group(group);
-        if is_swept && spec.mark == Some(Mark::Protected) {
+        if is_swept && spec.safeguard == Some(Safeguard::Protected) {
             main = main.tag("DO-NOT-DELETE", "");
         }
         maker.make(Class::Group, main);

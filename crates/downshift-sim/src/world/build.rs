@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::controllers::finalizers::*;
 use super::controllers::{self};
 use super::{Cluster, SUBSCRIPTION, State, World, assets, ec2};
-use crate::scenario::{ClusterSpec, Mark, Provider, Sabotage, ThirdParty, Verb};
+use crate::scenario::{ClusterSpec, Provider, Sabotage, Safeguard, ThirdParty, Verb};
 
 /// The HostedClusters' namespace.
 pub const HOME: &str = "clusters";
@@ -192,7 +192,7 @@ fn cluster_spec(world: &World, spec: &ClusterSpec, index: usize) -> Spec {
             location,
             ..described(spec)
         },
-        paused_until: (spec.mark == Some(Mark::Paused)).then(|| "true".to_owned()),
+        paused_until: (spec.safeguard == Some(Safeguard::Paused)).then(|| "true".to_owned()),
         managers: Vec::new(),
         deleting_condition_managers: Vec::new(),
     }))
@@ -220,7 +220,11 @@ pub(super) fn admit(world: &World, state: &mut State, spec: &ClusterSpec, now: T
             THIRD_PARTY,
         )
         .annotated_if(spec.guest_cleanup, names::CLEANUP_CLOUD_RESOURCES, "true")
-        .annotated_if(spec.mark == Some(Mark::Protected), names::PROTECT, "true")
+        .annotated_if(
+            spec.safeguard == Some(Safeguard::Protected),
+            names::PROTECT,
+            "true",
+        )
         .with(cluster_spec(world, spec, index));
     state.store.create(Some(index), hosted_cluster.clone(), now);
     if world.scenario.on_aws {
@@ -248,7 +252,7 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
     };
     let holds = |party| spec.third_party == Some(party);
     let provider_is_up = matches!(spec.provider, Provider::Running | Provider::Failing);
-    let provider_replicas = i64::from(spec.mark != Some(Mark::ScaledToZero));
+    let provider_replicas = i64::from(spec.safeguard != Some(Safeguard::ScaledToZero));
     let is_gated = spec.provider != Provider::Crashing;
 
     let on_aws = world.scenario.on_aws;

@@ -75,13 +75,13 @@ fn strip_cluster(pass: &mut Pass) -> bool {
 fn protect(pass: &mut Pass) -> bool {
     let cluster = pass
         .first(Layer::HostedCluster)
-        .filter(|_| pass.spec().mark.is_none());
+        .filter(|_| pass.spec().safeguard.is_none());
     cluster.is_some_and(|cluster| {
         pass.state.clusters[0].protected_at = Some(Instant::now());
-        let mark = (names::PROTECT.to_owned(), "true".to_owned());
+        let protection = (names::PROTECT.to_owned(), "true".to_owned());
         pass.state
             .store
-            .update(&cluster, |it| it.annotations.push(mark))
+            .update(&cluster, |it| it.annotations.push(protection))
     })
 }
 

@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout_at};
 pub use self::assets::{Asset, Class, DNS_GROUP, ZONE, home_group};
 pub use self::build::{HOME, THIRD_PARTY, blank, described};
 pub use self::store::{Store, cluster_of};
-use crate::judge::{Promise, Violation};
+use crate::auditor::{Promise, Violation};
 use crate::scenario::{ClusterSpec, Dice, Scenario, Weather};
 use crate::{Options, Report};
 

@@ -1,4 +1,4 @@
-//! The real binary against a real control plane, judged by the lab's auditor.
+//! The real binary against a real control plane, checked by the lab's auditor.
 
 use downshift_lab::{Product, Scene};
 

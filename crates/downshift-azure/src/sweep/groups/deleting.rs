@@ -44,26 +44,16 @@ pub(super) async fn delete_all<'r, 'a, F: Fleet>(
     };
     // Fresh evidence can doom more groups, and a pinned one gets a second try.
     loop {
-        let mut scheduler = Scheduler::<_, _, (), _>::new(MAX_RUNNING);
+        let mut scheduler = Scheduler::new(MAX_RUNNING);
         let waiting = deleter.state.lock().await.0.waiting();
         if waiting.is_empty() {
             break;
         }
         for (group, after) in waiting {
-            scheduler.graph.add(
-                group.clone(),
-                Place {
-                    classes: vec![group],
-                    after,
-                },
-            );
+            let classes = vec![group.clone()];
+            scheduler.graph.add(group, Place { classes, after });
         }
-        while let Some((place, _)) = scheduler
-            .next(|group, _| deleter.delete(group).boxed())
-            .await
-        {
-            scheduler.graph.finish(place, None);
-        }
+        scheduler.run(|group| deleter.delete(group).boxed()).await;
     }
     deleter.state.into_inner().0
 }

@@ -149,7 +149,7 @@ fn a_group_needs_a_derived_name_or_the_users_word_and_no_other_tenant() {
         check(&with_housemate(), role, [(group(HOME), Kept)]);
     }
 
-    // Not kept, which would close its entry in the ledger: the owner then refuses to vouch for it.
+    // Not kept, which would close its entry in the ledger: the owner then refuses to prove it.
     let twin = Identity {
         infra_id: "demo-x7".into(),
         ..namesake(HOME)

@@ -115,7 +115,7 @@ pub fn can_finish(world: &World, state: &State, index: usize) -> bool {
     let spec = &cluster.spec;
     let is_findable = cluster.recorded || has_layer(state, index, Layer::HostedCluster);
     let is_meant = is_findable && (index == 0 || spec.deleted.is_some());
-    let is_held_or_protected = spec.mark.is_some() || cluster.protected_at.is_some();
+    let is_held_or_protected = spec.safeguard.is_some() || cluster.protected_at.is_some();
     // A young cluster takes its twin's machines for those of the copy that it was restored from.
     // In AWS a twin leaves any cluster in doubt of them.
     let is_held = (spec.young || world.scenario.on_aws) && has_twin(state, index, usize::MAX);

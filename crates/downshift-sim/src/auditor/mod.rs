@@ -16,10 +16,10 @@ pub use self::acts::{deleting, recorded, writing};
 pub use self::endings::{can_finish, can_settle_all, ended, finally, settled};
 pub use self::sweeps::swept;
 use crate::process::{LONGEST_DELAY, LONGEST_SILENCE, Process};
-use crate::scenario::Mark;
+use crate::scenario::Safeguard;
 use crate::world::{Asset, Class, Cluster, State, World, home_group};
 
-/// How long a new mark may go unheeded: a silent watch, and a request already on its way.
+/// How long a new safeguard may go unheeded: a silent watch, and a request already on its way.
 const TO_HEED_A_MARK: Duration = LONGEST_SILENCE.saturating_add(LONGEST_DELAY);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,10 +68,10 @@ fn has_layer(state: &State, index: usize, layer: Layer) -> bool {
 fn is_withheld(process: &Process, state: &State, index: usize) -> bool {
     let cluster = &state.clusters[index];
     let has = |layer| has_layer(state, index, layer);
-    let shows_mark = match cluster.spec.mark {
-        Some(Mark::Protected) => has(Layer::HostedCluster),
-        Some(Mark::Paused) => has(Layer::HostedCluster) || has(Layer::ControlPlane),
-        Some(Mark::ScaledToZero) => state
+    let shows_safeguard = match cluster.spec.safeguard {
+        Some(Safeguard::Protected) => has(Layer::HostedCluster),
+        Some(Safeguard::Paused) => has(Layer::HostedCluster) || has(Layer::ControlPlane),
+        Some(Safeguard::ScaledToZero) => state
             .store
             .of_cluster(index)
             .any(|it| it.name == names::PROVIDER.name),
@@ -83,7 +83,7 @@ fn is_withheld(process: &Process, state: &State, index: usize) -> bool {
         }
     };
     let began = process.round_began(cluster.spec.name);
-    shows_mark || cluster.recorded_hold.is_some_and(|at| at < began)
+    shows_safeguard || cluster.recorded_hold.is_some_and(|at| at < began)
 }
 
 /// Whether one of the first `among` clusters has the same infraID, and so may use the same resources.

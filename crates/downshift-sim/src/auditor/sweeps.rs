@@ -4,7 +4,7 @@ use super::Promise::*;
 use super::acts::{Check, require};
 use super::{is_within, short, user_of_role};
 use crate::process::Process;
-use crate::scenario::Mark;
+use crate::scenario::Safeguard;
 use crate::world::{Asset, Class, State, World};
 
 fn is_recorded(state: &State, asset: &Asset) -> bool {
@@ -23,7 +23,7 @@ fn is_recorded(state: &State, asset: &Asset) -> bool {
 
 fn is_spared(state: &State) -> bool {
     let orphan = &state.clusters[0].spec;
-    orphan.young || orphan.mark == Some(Mark::Protected)
+    orphan.young || orphan.safeguard == Some(Safeguard::Protected)
 }
 
 pub(super) fn check_delete(process: &Process, state: &State, id: &str) -> Check {
