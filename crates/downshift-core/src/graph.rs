@@ -70,8 +70,9 @@ impl<K: Clone + Eq + Hash, T, B: Clone> Graph<K, T, B> {
         None
     }
 
-    pub fn finish(&mut self, place: Place<K>, blocker: Option<B>) {
-        for key in &place.classes {
+    /// Counts a node as finished in these of its classes.
+    pub fn finish(&mut self, classes: &[K], blocker: Option<B>) {
+        for key in classes {
             if let Some(class) = self.classes.get_mut(key) {
                 class.unfinished = class.unfinished.saturating_sub(1);
                 class.blocker = class.blocker.take().or(blocker.clone());
@@ -99,7 +100,9 @@ impl Place<TypeKey> {
             holder: is_own.then(|| holder.clone()),
         };
         let own = cluster.rules().type_of(cluster, resource);
-        let (mut after, mut unread) = (Vec::new(), vec![(own, true)]);
+        // What was found and not derived may belong to any holder's machine.
+        let has_own = resource.found_through.is_none();
+        let (mut after, mut unread) = (Vec::new(), vec![(own, has_own)]);
         while let Some((row, is_own)) = unread.pop() {
             for edge in row.after {
                 let (earlier, is_own) = match *edge {

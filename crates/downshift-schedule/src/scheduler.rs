@@ -43,7 +43,7 @@ impl<'w, K: Clone + Eq + Hash + Send + 'w, T, R: 'w> Scheduler<'w, K, T, (), R> 
     /// Works through a graph whose nodes reveal nothing and block nothing.
     pub async fn run(mut self, start: impl Fn(T) -> BoxFuture<'w, R>) {
         while let Some((place, _)) = self.next(|node, _| start(node)).await {
-            self.graph.finish(place, None);
+            self.graph.finish(&place.classes, None);
         }
     }
 }

@@ -98,7 +98,7 @@ impl Clouds {
         self.azure_credentials.as_ref()?.subscription()
     }
 
-    /// `cloud` is a HostedCluster's `spec.platform.location.azure.cloud`.
+    /// `cloud` is a HostedCluster's `spec.platform.azure.cloud`.
     pub fn azure(&self, cloud: &str) -> Result<Azure, NoCloud> {
         let cloud = if cloud.is_empty() {
             PUBLIC_CLOUD

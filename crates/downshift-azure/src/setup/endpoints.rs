@@ -23,7 +23,7 @@ struct Cloud {
 const CLOUDS: [Cloud; 5] = [
     Cloud {
         name: PUBLIC_CLOUD,
-        resource_manager: "https://management.location.azure.com",
+        resource_manager: "https://management.azure.com",
         authority: "https://login.microsoftonline.com",
         audience: "https://management.core.windows.net/",
     },
@@ -65,7 +65,7 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    /// `cloud_name` is a HostedCluster's `spec.platform.location.azure.cloud`; empty means the public cloud.
+    /// `cloud_name` is a HostedCluster's `spec.platform.azure.cloud`; empty means the public cloud.
     pub fn resolve(
         cloud_name: &str,
         env: impl Fn(&str) -> Option<String>,

@@ -233,9 +233,10 @@ async fn delete_hosts(
     };
     while let Some((place, outcome)) = scheduler.next(&start).await {
         first_done.get_or_insert_with(Instant::now);
-        scheduler
-            .graph
-            .finish(place, Some(outcome).filter(|it| *it != Outcome::Deleted));
+        scheduler.graph.finish(
+            &place.classes,
+            Some(outcome).filter(|it| *it != Outcome::Deleted),
+        );
     }
     first_done
 }

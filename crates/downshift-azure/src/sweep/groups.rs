@@ -335,6 +335,8 @@ impl<F: Fleet> Run<'_, '_, F> {
             })
             .collect();
         for (id, reason) in reasons {
+            // It is still an orphan, so an entry that an earlier run left open stays open.
+            self.doomed.remove(&id);
             self.spare(&id, reason);
         }
     }

@@ -113,7 +113,7 @@ fn variables_are_all_there_or_all_absent() {
 #[test]
 fn clouds_are_known_by_name_and_overridden_only_by_https() {
     for (cloud, host) in [
-        ("", "management.location.azure.com"),
+        ("", "management.azure.com"),
         ("AzureUSGovernmentCloud", "management.usgovcloudapi.net"),
         ("azurechinacloud", "login.chinacloudapi.cn"),
         ("AzureGermanCloud", "management.microsoftazure.de"),

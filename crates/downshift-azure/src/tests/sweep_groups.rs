@@ -269,6 +269,16 @@ async fn a_role_that_cannot_be_removed_stays_in_the_ledger() {
 }
 
 #[tokio::test]
+async fn a_failed_sweep_keeps_what_an_earlier_one_left_in_the_ledger() {
+    let world = World::new();
+    let group = world.orphan(DEAD, DEAD).groups[0].clone();
+    world.fleet.0.lock().ledger.insert(group.clone());
+    world.fleet.0.lock().ledger_is_down = true;
+    assert!(failure(&world.sweep().await.0).contains("ledger"));
+    assert!(world.fleet.0.lock().ledger.contains(&group));
+}
+
+#[tokio::test]
 async fn no_ledger_write_no_deletion() {
     let world = World::new();
     world.orphan(DEAD, DEAD);

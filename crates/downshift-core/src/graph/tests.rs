@@ -43,7 +43,9 @@ fn waves(resources: &[Resource]) -> Vec<String> {
         }
         labels.sort();
         waves.push(labels.join(", "));
-        places.into_iter().for_each(|it| graph.finish(it, None));
+        places
+            .into_iter()
+            .for_each(|it| graph.finish(&it.classes, None));
     }
 }
 
@@ -65,12 +67,20 @@ fn a_machines_parts_wait_for_that_machine_alone() {
     );
     let (labels, mut places) = ready(&mut graph);
     assert_eq!(labels, ["VM a", "VM b"]);
-    graph.finish(places.remove(0), None);
+    graph.finish(&places.remove(0).classes, None);
     assert_eq!(ready(&mut graph).0, ["NIC a"]);
-    graph.finish(places.remove(0), None);
+    graph.finish(&places.remove(0).classes, None);
     let (mut labels, _) = ready(&mut graph);
     labels.sort();
     assert_eq!(labels, ["NIC b", "availability set a"]);
+}
+
+#[test]
+fn a_part_that_a_search_found_waits_for_every_machine() {
+    let search = part("downshift/taggedMachines", Role::MACHINE_SEARCH, "x");
+    let found = search.reveals(part(types::NIC, Role::NIC, "n").id, Role::NIC);
+    let vm = part(types::VM, Role::VM, "a");
+    assert_eq!(waves(&[found, vm]), ["VM a", "NIC n"]);
 }
 
 #[test]
@@ -139,7 +149,7 @@ fn what_a_search_finds_goes_before_what_was_waiting() {
     add(&mut graph, &[search, part(types::DISK, Role::GUEST, "v")]);
     let (_, mut places) = ready(&mut graph);
     add(&mut graph, &[part(types::VM, Role::VM, "a")]);
-    graph.finish(places.remove(0), None);
+    graph.finish(&places.remove(0).classes, None);
     assert_eq!(ready(&mut graph).0, ["VM a"]);
 }
 
@@ -160,7 +170,7 @@ fn a_blocker_reaches_only_what_waited_for_it() {
         .into_iter()
         .zip([Some("it stays"), None])
     {
-        graph.finish(place, blocker);
+        graph.finish(&place.classes, blocker);
     }
     let blockers = std::iter::from_fn(|| graph.take_ready()).map(|(.., blocker)| blocker);
     assert_eq!(Vec::from_iter(blockers), [Some("it stays"), None]);

@@ -91,9 +91,11 @@ impl<'e, K: ApiServer> Case<'e, K> {
     pub fn delete_groups(&self, work: Work) -> impl Future<Output = ()> {
         self.patience.lock().paused_since = Some(self.engine.now());
         async {
-            self.ask_cloud(work).await;
+            let ended = self.ask_cloud(work).await;
             self.patience.lock().resume(self.engine.now());
-            self.groups_done.notify_one();
+            if ended {
+                self.groups_done.notify_one();
+            }
         }
     }
 

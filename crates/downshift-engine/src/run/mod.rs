@@ -233,9 +233,15 @@ impl<K: ApiServer> Run<'_, K> {
                 Some(receipt)
             }
         };
-        if fresh && plan::is_torn_down(&view) && !replace(&mut case.patience.lock().torn_down, true)
-        {
-            self.case.findings.lock().forgive();
+        let deletes_groups = case.patience.lock().paused_since.is_some();
+        if plan::is_torn_down(&view) {
+            // Neither the last try nor Force comes before our own deletions have ended.
+            if deletes_groups {
+                return Ok(Next::Wait);
+            }
+            if fresh && !replace(&mut case.patience.lock().torn_down, true) {
+                self.case.findings.lock().forgive();
+            }
         }
 
         let (findings, tasks_done) = (self.case.findings.lock(), self.case.tasks_done.lock());
@@ -253,7 +259,7 @@ impl<K: ApiServer> Run<'_, K> {
         let mut plan = plan::plan(&situation);
         drop((findings, tasks_done));
         // Whatever else there is to do in the cloud, and the end, wait for the groups.
-        if case.patience.lock().paused_since.is_some() {
+        if deletes_groups {
             let Plan::Steps(steps) = &mut plan else {
                 return Ok(Next::Wait);
             };

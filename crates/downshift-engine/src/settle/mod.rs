@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use downshift_core::cloud::{Cloud, Findings, Verdict};
-use downshift_core::graph::Place;
+use downshift_core::graph::{Place, TypeKey};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::resource::{Due, Pins, Resource};
@@ -63,6 +63,16 @@ impl<'a, K: ApiServer> Settler<'a, K> {
         discovered.into_iter().map(|(part, _)| part).collect()
     }
 
+    /// Order holds across batches, but a resource that stays blocks only the batches that name it.
+    /// So each class comes once for all batches, and once for each of those.
+    fn place(&self, resource: &Resource, batches: &[usize]) -> Place<(TypeKey, Option<usize>)> {
+        let Place { classes, after } = Place::of(self.cluster, resource);
+        let scopes = batches.iter().copied().map(Some).chain([None]);
+        let scoped = |key: TypeKey| scopes.clone().map(move |scope| (key.clone(), scope));
+        let [classes, after] = [classes, after].map(|it| it.into_iter().flat_map(scoped).collect());
+        Place { classes, after }
+    }
+
     /// Puts all the batches in one graph. Returns what it discovered, each with the number of the batch that led to it.
     pub async fn settle(&self, batches: Vec<(Vec<Resource>, Intent)>) -> Vec<(Resource, usize)> {
         let intents = Vec::from_iter(batches.iter().map(|(_, intent)| *intent));
@@ -71,13 +81,15 @@ impl<'a, K: ApiServer> Settler<'a, K> {
         let claims = Mutex::new(HashMap::new());
         let mut batches = Vec::from_iter(batches.into_iter().enumerate());
         batches.sort_by_key(|(_, (_, intent))| Reverse(*intent));
-        for (batch, (resources, _)) in batches {
-            for resource in resources {
-                if !claims.lock().contains_key(&resource.id) {
-                    claims.lock().insert(resource.id.clone(), resource.clone());
-                    let place = Place::of(self.cluster, &resource);
-                    scheduler.graph.add((resource, batch), place);
-                }
+        let mut named_by = HashMap::<_, Vec<_>>::new();
+        let listed =
+            || (batches.iter()).flat_map(|(batch, (all, _))| all.iter().map(|it| (it, *batch)));
+        listed().for_each(|(it, batch)| named_by.entry(&it.id).or_default().push(batch));
+        for (resource, batch) in listed() {
+            if let Some(batches) = named_by.remove(&resource.id) {
+                claims.lock().insert(resource.id.clone(), resource.clone());
+                let place = self.place(resource, &batches);
+                scheduler.graph.add((resource.clone(), batch), place);
             }
         }
         let start = |(mut resource, batch): (Resource, usize), blocker: Option<String>| {
@@ -109,9 +121,8 @@ impl<'a, K: ApiServer> Settler<'a, K> {
                     || (kind.is_guests && self.guest_is_gone)
                 {
                     claims.insert(part.id.clone(), part.clone());
-                    scheduler
-                        .graph
-                        .add((part.clone(), batch), Place::of(self.cluster, &part));
+                    let place = self.place(&part, &[batch]);
+                    scheduler.graph.add((part.clone(), batch), place);
                 }
                 discovered.push((part, batch));
             }
@@ -120,11 +131,10 @@ impl<'a, K: ApiServer> Settler<'a, K> {
                 Pins::IfPresent => matches!(verdict, Verdict::Present(_)),
                 Pins::IfPresentOrUnknown => verdict.problem().is_some(),
             };
-            // What was only looked at says nothing about a deletion beside it.
-            let pins = pins && intents.iter().all(|other| *other <= intents[batch]);
-            scheduler
-                .graph
-                .finish(place, pins.then(|| resource.label()));
+            let (own, all): (Vec<_>, _) =
+                (place.classes.into_iter()).partition(|it| it.1.is_some());
+            scheduler.graph.finish(&own, pins.then(|| resource.label()));
+            scheduler.graph.finish(&all, None);
         }
         discovered
     }

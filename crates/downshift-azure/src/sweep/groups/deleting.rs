@@ -100,8 +100,8 @@ impl<'r, 'a, F: Fleet> Deleter<'r, 'a, F> {
     /// Once the group is gone its addresses are anyone's, and its name no longer leads to its roles.
     async fn delete(&self, group: ArmId) -> Option<()> {
         let (arm, log, group) = (self.arm, self.log, &group);
-        self.record(group).await?;
         let decided = Instant::now();
+        self.record(group).await?;
         let (roles, wildcards, created) = {
             let (run, _) = &mut *self.state.lock().await;
             run.open_intents().await?;

@@ -28,7 +28,7 @@ fn an_endpoint_is_told_by_the_service_that_it_leads_to() {
     #[rustfmt::skip]
     let cases = [
         (to("/x/pls-id-demo"), Proved),
-        (by("manualPrivateLinkServiceConnections", "pls-id-demo.1.eastus.location.azure.privatelinkservice"), Proved),
+        (by("manualPrivateLinkServiceConnections", "pls-id-demo.1.eastus.azure.privatelinkservice"), Proved),
         (to("/x/pls-id-mate"), Kept),
         (endpoint(), Refused),
         (to("/x/pls-id-demo").elsewhere(), Refused),
