@@ -86,9 +86,12 @@ pub fn ended(process: &Process, cluster: &Identity, outcome: &Outcome) {
 /// Whether the command can settle everything that the cluster's objects claim in the cloud.
 fn can_prove(world: &World, state: &State, index: usize) -> bool {
     let cluster = &state.clusters[index];
-    can_delete(world, state, index) && !cluster.spec.forged
-// Nobody can look for what a guest made in AWS.
-&& !(world.scenario.on_aws && cluster.spec.guest_cleanup) && !cluster.link_is_nameless
+    // Nobody can look for what a guest made in AWS.
+    let is_unlisted = world.scenario.on_aws && cluster.spec.guest_cleanup;
+    can_delete(world, state, index)
+        && !cluster.spec.forged
+        && !is_unlisted
+        && !cluster.link_is_nameless
 }
 
 /// Whether it can also leave the ledger with nothing for the user to decide.
@@ -103,8 +106,9 @@ fn can_delete(world: &World, state: &State, index: usize) -> bool {
     let is_lost = |asset: &Asset| {
         asset.untraceable && asset.cluster == Some(index) && world.exists(&asset.id)
     };
+    let is_misnamed = world.scenario.on_aws && state.clusters[index].spec.forged;
     world.scenario.command.credentials
-        && !(world.scenario.on_aws && state.clusters[index].spec.forged)
+        && !is_misnamed
         && !has_twin(state, index, usize::MAX)
         && !state.assets.iter().any(is_lost)
 }
