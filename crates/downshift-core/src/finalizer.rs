@@ -1,7 +1,6 @@
 //! Who owes each finalizer, and what it guards. Each platform adds rows of its own.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::Serialize;
 
 use crate::model::Object;
@@ -14,15 +13,22 @@ pub const DESTROY: &str = "openshift.io/destroy-cluster";
 pub const COMPONENT: &str = "hypershift.openshift.io/component-finalizer";
 pub const KARPENTER: &str = "hypershift.openshift.io/karpenter-finalizer";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]
 pub enum Controller {
+    #[display("the HyperShift operator")]
     Operator,
+    #[display("{}", names::CLUSTER_API.name)]
     ClusterApi,
+    #[display("{}", names::PROVIDER.name)]
     Provider,
+    #[display("{}", names::CONTROL_PLANE_OPERATOR.name)]
     ControlPlaneOperator,
+    #[display("karpenter-operator")]
     Karpenter,
+    #[display("the destroy command")]
     DestroyCommand,
     /// The management cluster's own controllers.
+    #[display("the management cluster")]
     Kubernetes,
 }
 
@@ -36,20 +42,6 @@ impl Controller {
             Self::ControlPlaneOperator => Some(names::CONTROL_PLANE_OPERATOR),
             Self::Karpenter | Self::DestroyCommand | Self::Kubernetes => None,
         }
-    }
-}
-
-impl fmt::Display for Controller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Operator => "the HyperShift operator",
-            Self::ClusterApi => names::CLUSTER_API.name,
-            Self::Provider => names::PROVIDER.name,
-            Self::ControlPlaneOperator => names::CONTROL_PLANE_OPERATOR.name,
-            Self::Karpenter => "karpenter-operator",
-            Self::DestroyCommand => "the destroy command",
-            Self::Kubernetes => "the management cluster",
-        })
     }
 }
 
@@ -116,12 +108,6 @@ pub(crate) static COMMON: &[Row] = {
         entry("MachineDeployment", "cluster.x-k8s.io/machinedeployment", ClusterApi, Ordering, 0),
         entry("MachineSet", "cluster.x-k8s.io/machineset", ClusterApi, Ordering, 0),
         entry("Machine", "machine.cluster.x-k8s.io", ClusterApi, Ordering, 0),
-
-
-
-
-
-
         entry("Service", "service.kubernetes.io/load-balancer-cleanup", Kubernetes, Unverifiable("load balancer"), 0),
         entry("PersistentVolumeClaim", "kubernetes.io/pvc-protection", Kubernetes, Theirs, 0),
         entry("", "foregroundDeletion", Kubernetes, Theirs, 0),

@@ -1,7 +1,6 @@
 //! The kinds of hold, and how each is told.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 /// Where several show at once, the last says the most.
@@ -62,7 +61,8 @@ pub struct HoldNote {
 }
 
 /// Why a cluster is held.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
+#[display("{} ({evidence})", note.kind.meaning())]
 pub struct Held {
     pub note: HoldNote,
     pub evidence: String,
@@ -83,11 +83,5 @@ impl Held {
     pub fn inherited(evidence: String) -> Self {
         let note = HoldNote::of(HoldKind::Inherited);
         Self { note, evidence }
-    }
-}
-
-impl fmt::Display for Held {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.note.kind.meaning(), self.evidence)
     }
 }

@@ -1,12 +1,14 @@
 //! The reasons of the `HostedClusterDeleting` condition.
 
 use serde::Serialize;
+use strum::IntoStaticStr;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr, Serialize)]
+#[serde(into = "&'static str")]
 pub enum Phase {
     AsExpected,
     WaitingForNodePoolDeletion,
-    #[serde(rename = "WaitingForCAPIClusterDeletion")]
+    #[strum(serialize = "WaitingForCAPIClusterDeletion")]
     WaitingForCapiClusterDeletion,
     WaitingForEndpointServiceDeletion,
     WaitingForPrivateConnectDeletion,
@@ -17,15 +19,6 @@ pub enum Phase {
 
 impl Phase {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::AsExpected => "AsExpected",
-            Self::WaitingForNodePoolDeletion => "WaitingForNodePoolDeletion",
-            Self::WaitingForCapiClusterDeletion => "WaitingForCAPIClusterDeletion",
-            Self::WaitingForEndpointServiceDeletion => "WaitingForEndpointServiceDeletion",
-            Self::WaitingForPrivateConnectDeletion => "WaitingForPrivateConnectDeletion",
-            Self::WaitingForControlPlaneDeletion => "WaitingForControlPlaneDeletion",
-            Self::WaitingForNamespaceDeletion => "WaitingForNamespaceDeletion",
-            Self::DeletionCompleted => "DeletionCompleted",
-        }
+        self.into()
     }
 }

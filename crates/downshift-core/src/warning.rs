@@ -1,13 +1,13 @@
 //! What will not hold a deletion up, and should be known all the same: mostly leaks.
 
-use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use serde::Serialize;
 
 use crate::model::{Object, ObjectRef};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]
 pub enum WarningCode {
     WillBeRecreated,
     MachinesMayLeak,
@@ -16,12 +16,6 @@ pub enum WarningCode {
     SecurityGroupMayLeak,
     GuestResourcesMayLeak,
     OidcDocumentsMayLeak,
-}
-
-impl fmt::Display for WarningCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]

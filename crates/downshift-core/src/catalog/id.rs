@@ -1,18 +1,20 @@
 //! The id of a resource in any cloud.
 
-use std::fmt;
-
+use derive_more::{Display, From};
 use serde::{Deserialize, Serialize};
 
 use super::aws::AwsId;
 use super::azure::ArmId;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display, From, Serialize, Deserialize,
+)]
 #[serde(untagged)]
 pub enum CloudId {
     Azure(ArmId),
     Aws(AwsId),
     /// An id that no adapter can look up, or a description where an object records no id.
+    #[from(skip)]
     Opaque(String),
 }
 
@@ -85,27 +87,5 @@ impl CloudId {
         self.azure()
             .filter(|id| !id.is_group())
             .map(|id| Self::Azure(id.group_id()))
-    }
-}
-
-impl From<ArmId> for CloudId {
-    fn from(id: ArmId) -> Self {
-        Self::Azure(id)
-    }
-}
-
-impl From<AwsId> for CloudId {
-    fn from(id: AwsId) -> Self {
-        Self::Aws(id)
-    }
-}
-
-impl fmt::Display for CloudId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Azure(id) => id.fmt(f),
-            Self::Aws(id) => id.fmt(f),
-            Self::Opaque(id) => f.write_str(id),
-        }
     }
 }

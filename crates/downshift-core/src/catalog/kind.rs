@@ -1,7 +1,8 @@
 //! The kinds that take part in a deletion, and the place of each in it.
 
 use std::borrow::Cow;
-use std::fmt;
+
+use derive_more::Display;
 
 use super::Platform;
 
@@ -27,7 +28,8 @@ pub enum Layer {
     Other,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{name}")]
 pub struct Kind {
     pub layer: Layer,
     pub name: Cow<'static, str>,
@@ -51,12 +53,9 @@ const fn common(group: &'static str, name: &'static str, layer: Layer) -> Kind {
 }
 
 const fn on(platform: Platform, group: &'static str, name: &'static str, layer: Layer) -> Kind {
-    Kind {
-        layer,
-        name: Cow::Borrowed(name),
-        group: Cow::Borrowed(group),
-        platform: Some(platform),
-    }
+    let mut kind = common(group, name, layer);
+    kind.platform = Some(platform);
+    kind
 }
 
 /// Every kind that is read for the whole fleet.
@@ -133,11 +132,5 @@ impl Kind {
         KINDS
             .iter()
             .filter(move |kind| kind.platform.is_none_or(|only| only == platform))
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
     }
 }

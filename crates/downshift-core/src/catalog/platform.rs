@@ -1,41 +1,32 @@
 //! The values of `spec.platform.type`.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "&'static str")]
+#[derive(Display, EnumString, IntoStaticStr)]
 pub enum Platform {
     Azure,
+    #[strum(serialize = "AWS")]
     Aws,
+    #[strum(serialize = "GCP")]
     Gcp,
     OpenStack,
     KubeVirt,
     Agent,
+    #[strum(serialize = "PowerVS")]
     PowerVs,
+    #[strum(serialize = "IBMCloud")]
     IbmCloud,
     None,
     Unknown,
 }
 
 impl Platform {
-    const NAMES: [(Self, &'static str); 9] = [
-        (Self::Azure, "Azure"),
-        (Self::Aws, "AWS"),
-        (Self::Gcp, "GCP"),
-        (Self::OpenStack, "OpenStack"),
-        (Self::KubeVirt, "KubeVirt"),
-        (Self::Agent, "Agent"),
-        (Self::PowerVs, "PowerVS"),
-        (Self::IbmCloud, "IBMCloud"),
-        (Self::None, "None"),
-    ];
-
     /// Reads `spec.platform.type`.
     pub fn named(text: &str) -> Self {
-        let row = Self::NAMES.iter().find(|(_, name)| *name == text);
-        row.map_or(Self::Unknown, |(platform, _)| *platform)
+        text.parse().unwrap_or(Self::Unknown)
     }
 
     pub fn has_machines(self) -> bool {
@@ -43,25 +34,12 @@ impl Platform {
     }
 
     pub fn as_str(self) -> &'static str {
-        let row = Self::NAMES.iter().find(|(platform, _)| *platform == self);
-        row.map_or("Unknown", |(_, name)| name)
+        self.into()
     }
 }
 
 impl From<String> for Platform {
     fn from(text: String) -> Self {
         Self::named(&text)
-    }
-}
-
-impl From<Platform> for &'static str {
-    fn from(platform: Platform) -> Self {
-        platform.as_str()
-    }
-}
-
-impl fmt::Display for Platform {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
     }
 }

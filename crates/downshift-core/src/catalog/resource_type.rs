@@ -1,11 +1,11 @@
 //! What one row of a platform's resource types says. Deletion order is written only in these rows.
 
-use std::fmt;
-
+use derive_more::Debug;
 use serde::Serialize;
 
 /// The name under which the ledger stores a resource's type. It selects the proof of ownership.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[debug("{_0}")]
 pub struct Role(pub(super) &'static str);
 
 impl Role {
@@ -16,12 +16,6 @@ impl Role {
     /// A group that a sweep found without an owner.
     pub const SWEPT_GROUP: Self = Self("SweptGroup");
     pub const UNVERIFIABLE: Self = Self("Unverifiable");
-}
-
-impl fmt::Debug for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
-    }
 }
 
 #[derive(Debug)]

@@ -1,7 +1,6 @@
 //! Why a deletion is stuck, and what to do about it.
 
-use std::fmt;
-
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -10,7 +9,7 @@ use crate::model::{ClusterName, ObjectRef, names};
 use crate::view::View;
 
 /// In the order in which causes are listed: those that explain others first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]
 pub enum CauseCode {
     OperatorError,
     ApiServiceDown,
@@ -30,12 +29,6 @@ pub enum CauseCode {
     DestroyInterrupted,
     Held,
     Unexplained,
-}
-
-impl fmt::Display for CauseCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]

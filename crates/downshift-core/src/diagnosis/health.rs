@@ -1,8 +1,8 @@
 //! Whether a controller can act, judged by its Deployment and pods.
 
-use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use jiff::Timestamp;
 
 use super::Clock;
@@ -10,36 +10,29 @@ use crate::finalizer::Controller;
 use crate::model::{Kind, Layer, Object, PodState, Spec, names};
 use crate::view::View;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum Health {
     /// Not something that was read.
+    #[display("not seen")]
     Unknown,
+    #[display("running")]
     Running,
+    #[display("not ready")]
     Starting,
     /// Its pod exists, and no container of it has started.
+    #[display("unable to start its pod")]
     NotStarted,
     /// Held in the availability prober by a dead guest API.
+    #[display("held in its availability-prober init container")]
     Gated,
+    #[display("in {_0}")]
     Failing(String),
+    #[display("scaled to zero")]
     ScaledToZero,
+    #[display("missing")]
     Missing,
+    #[display("dead with its terminating namespace")]
     DiedWithNamespace,
-}
-
-impl fmt::Display for Health {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Unknown => "not seen",
-            Self::Running => "running",
-            Self::Starting => "not ready",
-            Self::NotStarted => "unable to start its pod",
-            Self::Gated => "held in its availability-prober init container",
-            Self::Failing(reason) => return write!(f, "in {reason}"),
-            Self::ScaledToZero => "scaled to zero",
-            Self::Missing => "missing",
-            Self::DiedWithNamespace => "dead with its terminating namespace",
-        })
-    }
 }
 
 impl Health {

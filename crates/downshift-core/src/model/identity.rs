@@ -1,13 +1,13 @@
 //! Who a cluster is. This outlives its HostedCluster, in the ledger.
 
-use std::fmt;
-
+use derive_more::Display;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Location, Platform};
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize)]
+#[display("{namespace}/{name}")]
 pub struct ClusterName {
     pub namespace: String,
     pub name: String,
@@ -30,12 +30,6 @@ impl ClusterName {
     /// Not reversible: `a-b/c` and `a/b-c` share one.
     pub fn control_plane_namespace(&self) -> String {
         format!("{}-{}", self.namespace, self.name.replace('.', "-"))
-    }
-}
-
-impl fmt::Display for ClusterName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 

@@ -1,14 +1,14 @@
 //! One Kubernetes object, reduced to what deletion depends on.
 
-use std::fmt;
-
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Identity, Kind, Layer};
 use crate::catalog::{CloudId, PoolSpec, ProviderSpec};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Display)]
+#[display("{kind} {name}")]
 pub struct Object {
     pub kind: Kind,
     /// Empty for a cluster-scoped object.
@@ -122,7 +122,8 @@ pub enum PodState {
     Starting,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize)]
+#[display("{kind} {name}")]
 pub struct ObjectRef {
     pub kind: String,
     pub namespace: String,
@@ -136,18 +137,6 @@ impl ObjectRef {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
         }
-    }
-}
-
-impl fmt::Display for ObjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
-    }
-}
-
-impl fmt::Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
     }
 }
 

@@ -10,10 +10,10 @@ mod refusal;
 mod tests;
 
 use std::collections::{BTreeSet, HashSet};
-use std::fmt;
 
 pub use action::{Action, Change, CleanupTask, Emptiness, Release};
 pub use closing::{is_kept_for_inspection, is_torn_down, leaks_by_holder};
+use derive_more::Display;
 pub use forecast::{Forecast, forecast};
 use jiff::{SignedDuration, Timestamp};
 pub use refusal::{Refusal, is_held_or_protected, refusal};
@@ -26,18 +26,12 @@ use crate::ledger::Receipt;
 use crate::model::{Kind, ObjectRef, names};
 use crate::view::View;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]
 pub enum Rung {
     Wait,
     Repair,
     Finish,
     Force,
-}
-
-impl fmt::Display for Rung {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 /// What the user allows.

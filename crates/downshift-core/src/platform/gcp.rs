@@ -17,17 +17,13 @@ use crate::view::View;
 use crate::warning::{Warning, WarningCode};
 
 #[rustfmt::skip]
-const FINALIZERS: &[Row] = {
-
-
-    &[
-        entry("HostedCluster", "hypershift.io/gcp-oidc-discovery", Operator, Unverifiable("OIDC documents"), 0),
-        entry("GCPMachine", "gcpmachine.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("GCE instance"), 0),
-        entry("GCPCluster", "gcpcluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-        entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-psc-customer", ControlPlaneOperator, Resources(endpoint), 0).of_private_link(),
-        entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-private-service-connect", Operator, Resources(attachment), 1).of_private_link(),
-    ]
-};
+const FINALIZERS: &[Row] = &[
+    entry("HostedCluster", "hypershift.io/gcp-oidc-discovery", Operator, Unverifiable("OIDC documents"), 0),
+    entry("GCPMachine", "gcpmachine.infrastructure.cluster.x-k8s.io", Provider, Unverifiable("GCE instance"), 0),
+    entry("GCPCluster", "gcpcluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
+    entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-psc-customer", ControlPlaneOperator, Resources(endpoint), 0).of_private_link(),
+    entry("GCPPrivateServiceConnect", "hypershift.openshift.io/gcp-private-service-connect", Operator, Resources(attachment), 1).of_private_link(),
+];
 
 pub struct Gcp;
 

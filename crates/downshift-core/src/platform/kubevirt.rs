@@ -10,15 +10,11 @@ use crate::resource::{CloudId, Role};
 use crate::view::View;
 
 #[rustfmt::skip]
-const FINALIZERS: &[Row] = {
-
-
-    &[
-        entry("NodePool", HYPERSHIFT, Operator, Resources(boot_cache), 0),
-        entry("KubevirtMachine", "kubevirtmachine.infrastructure.cluster.x-k8s.io", Provider, Resources(virtual_machine), 0),
-        entry("KubevirtCluster", "kubevirtcluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-    ]
-};
+const FINALIZERS: &[Row] = &[
+    entry("NodePool", HYPERSHIFT, Operator, Resources(boot_cache), 0),
+    entry("KubevirtMachine", "kubevirtmachine.infrastructure.cluster.x-k8s.io", Provider, Resources(virtual_machine), 0),
+    entry("KubevirtCluster", "kubevirtcluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
+];
 
 pub struct KubeVirt;
 

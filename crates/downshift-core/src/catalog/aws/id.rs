@@ -1,7 +1,6 @@
 //! Where a cluster lives in AWS, and the ARNs of its resources.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -153,7 +152,8 @@ impl AwsKind {
 }
 
 /// An EC2 ARN, or a search written like one. An endpoint service's has no account.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize)]
+#[display("arn:{partition}:ec2:{region}:{account}:{}/{name}", kind.word())]
 #[serde(try_from = "String", into = "String")]
 pub struct AwsId {
     partition: Box<str>,
@@ -223,23 +223,6 @@ impl AwsId {
             .into_iter()
             .find_map(|kind| Self::new(&self.partition, &self.region, &self.account, kind, name));
         Some((witness?, record))
-    }
-}
-
-impl fmt::Display for AwsId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            partition,
-            region,
-            account,
-            kind,
-            name,
-        } = self;
-        write!(
-            f,
-            "arn:{partition}:ec2:{region}:{account}:{}/{name}",
-            kind.row().1
-        )
     }
 }
 

@@ -1,18 +1,20 @@
 //! Azure resource ids.
 
 use std::cmp::Ordering;
-use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use derive_more::{Debug, Display};
 use serde::{Deserialize, Serialize};
 
 /// The id of a resource group or of something inside one.
 ///
 /// Names come from specs that others can edit, so an id is checked segment by segment: no name can
 /// smuggle a `/`, `..` or `?` into a request. Ids compare without regard to case, as in Azure.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Display, Serialize, Deserialize)]
+#[debug("{text:?}")]
+#[display("{text}")]
 #[serde(try_from = "String", into = "String")]
 pub struct ArmId {
     text: Arc<str>,
@@ -184,18 +186,6 @@ impl TryFrom<String> for ArmId {
 impl From<ArmId> for String {
     fn from(id: ArmId) -> Self {
         id.text.to_string()
-    }
-}
-
-impl fmt::Display for ArmId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl fmt::Debug for ArmId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.text)
     }
 }
 

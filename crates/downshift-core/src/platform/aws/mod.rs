@@ -27,18 +27,14 @@ use crate::view::View;
 use crate::warning::Warning;
 
 #[rustfmt::skip]
-const FINALIZERS: &[Row] = {
-
-
-    &[
-        entry("HostedCluster", "hypershift.io/aws-oidc-discovery", Operator, Unverifiable("OIDC documents"), 0),
-        entry("HostedControlPlane", KARPENTER, Karpenter, Resources(karpenter_instances), 0),
-        entry("AWSMachine", "awsmachine.infrastructure.cluster.x-k8s.io", Provider, Resources(instance), 0),
-        entry("AWSCluster", "awscluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-        entry("AWSEndpointService", "hypershift.openshift.io/control-plane-operator-finalizer", ControlPlaneOperator, Resources(endpoint), 0).of_private_link(),
-        entry("AWSEndpointService", "hypershift.openshift.io/hypershift-operator-finalizer", Operator, Resources(endpoint_service), 1).of_private_link(),
-    ]
-};
+const FINALIZERS: &[Row] = &[
+    entry("HostedCluster", "hypershift.io/aws-oidc-discovery", Operator, Unverifiable("OIDC documents"), 0),
+    entry("HostedControlPlane", KARPENTER, Karpenter, Resources(karpenter_instances), 0),
+    entry("AWSMachine", "awsmachine.infrastructure.cluster.x-k8s.io", Provider, Resources(instance), 0),
+    entry("AWSCluster", "awscluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
+    entry("AWSEndpointService", "hypershift.openshift.io/control-plane-operator-finalizer", ControlPlaneOperator, Resources(endpoint), 0).of_private_link(),
+    entry("AWSEndpointService", "hypershift.openshift.io/hypershift-operator-finalizer", Operator, Resources(endpoint_service), 1).of_private_link(),
+];
 
 pub(super) struct Aws;
 

@@ -32,17 +32,13 @@ use crate::view::View;
 use crate::warning::{Warning, WarningCode};
 
 #[rustfmt::skip]
-const FINALIZERS: &[Row] = {
-
-
-    &[
-        entry("HostedControlPlane", "hypershift.openshift.io/azure-pls-endpoint-cleanup", ControlPlaneOperator, Resources(endpoints), 0).of_private_link(),
-        entry("AzureMachine", "azuremachine.infrastructure.cluster.x-k8s.io", Provider, Resources(machine), 0),
-        entry("AzureCluster", "azurecluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
-        entry("AzurePrivateLinkService", "hypershift.openshift.io/azure-private-link-service", ControlPlaneOperator, Resources(endpoints), 0).of_private_link(),
-        entry("AzurePrivateLinkService", "hypershift.openshift.io/azure-pls-cleanup", Operator, Resources(service), 1).of_private_link(),
-    ]
-};
+const FINALIZERS: &[Row] = &[
+    entry("HostedControlPlane", "hypershift.openshift.io/azure-pls-endpoint-cleanup", ControlPlaneOperator, Resources(endpoints), 0).of_private_link(),
+    entry("AzureMachine", "azuremachine.infrastructure.cluster.x-k8s.io", Provider, Resources(machine), 0),
+    entry("AzureCluster", "azurecluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
+    entry("AzurePrivateLinkService", "hypershift.openshift.io/azure-private-link-service", ControlPlaneOperator, Resources(endpoints), 0).of_private_link(),
+    entry("AzurePrivateLinkService", "hypershift.openshift.io/azure-pls-cleanup", Operator, Resources(service), 1).of_private_link(),
+];
 
 pub(super) struct Azure;
 
