@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use super::ties::Ties;
-use super::{Keep, Owner, Patterns};
+use super::{Keep, Owner, Patterns, by_infra_id};
 use crate::azure::ArmId;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -63,17 +63,11 @@ pub fn plan_groups(
     groups: &[Group],
     clusters: &[Owner],
 ) -> BTreeMap<ArmId, Verdict> {
-    let names: Vec<_> = groups
-        .iter()
-        .map(|g| g.id.group_name().to_lowercase())
-        .collect();
-    let index: HashMap<_, _> = names.iter().map(String::as_str).zip(0..).collect();
+    let names = Vec::from_iter(groups.iter().map(|it| it.id.group_name().to_lowercase()));
+    let numbered = || names.iter().map(String::as_str).zip(0..);
+    let index: HashMap<_, _> = numbered().collect();
     let users = Users::new(rules.patterns, clusters);
-    let management = names
-        .iter()
-        .map(String::as_str)
-        .zip(0..)
-        .filter(|(name, _)| is_management(name));
+    let management = numbered().filter(|(name, _)| is_management(name));
     let management = Ties::new(rules.patterns, management);
 
     let mut plan = BTreeMap::new();
@@ -87,10 +81,8 @@ pub fn plan_groups(
             Some(reason) => Verdict::Keep(reason),
             None => {
                 let kin = predecessors(name);
-                let mut after: BTreeSet<_> = kin
-                    .iter()
-                    .filter_map(|name| index.get(name.as_str()).copied())
-                    .collect();
+                let listed = kin.iter().filter_map(|name| index.get(name.as_str()));
+                let mut after: BTreeSet<_> = listed.copied().collect();
                 let managers: BTreeSet<_> = management.of(name).collect();
                 doomed.insert(at, &after | &managers);
                 // A guest is dead only once its management cluster is; the latter's own groups
@@ -122,10 +114,8 @@ pub fn plan_groups(
         }
         for (at, survivor) in spared {
             doomed.remove(&at);
-            plan.insert(
-                groups[at].id.clone(),
-                Verdict::Keep(Keep::behind(&groups[survivor].id)),
-            );
+            let reason = Keep::behind(&groups[survivor].id);
+            plan.insert(groups[at].id.clone(), Verdict::Keep(reason));
         }
     }
 }
@@ -151,10 +141,9 @@ fn reason_to_keep(
 /// The clusters, indexed by what ties a group to them. Subscriptions are not compared: a spec that
 /// names the wrong one is no evidence that a group is unused.
 struct Users<'a> {
-    clusters: &'a [Owner],
     by_group: HashMap<String, &'a Owner>,
     by_infra_id: HashMap<String, &'a Owner>,
-    ties: Ties<'a>,
+    ties: Ties<'a, &'a Owner>,
 }
 
 impl<'a> Users<'a> {
@@ -166,25 +155,16 @@ impl<'a> Users<'a> {
                 .map(move |id| (id.group_name().to_lowercase(), cluster))
         };
         Self {
-            clusters,
             by_group: clusters.iter().flat_map(referred).collect(),
-            by_infra_id: clusters
-                .iter()
-                .map(|c| (c.infra_id.to_lowercase(), c))
-                .collect(),
+            by_infra_id: by_infra_id(clusters),
             ties: Ties::of_clusters(patterns, clusters),
         }
     }
 
     fn claim(&self, name: &str) -> Option<Keep> {
         let derived = || Group::infra_ids(name).find_map(|infra_id| self.by_infra_id.get(infra_id));
-        if let Some(user) = self.by_group.get(name).or_else(derived) {
-            return Some(Keep::UsedByCluster {
-                cluster: user.label(),
-            });
-        }
-        let cluster = self.clusters[self.ties.of(name).next()?].label();
-        Some(Keep::SharesKeyWithCluster { cluster })
+        let user = self.by_group.get(name).or_else(derived);
+        user.map(|it| it.keeps()).or_else(|| self.ties.keep(name))
     }
 }
 

@@ -11,6 +11,8 @@ mod services;
 mod tests;
 mod ties;
 
+use std::collections::HashMap;
+
 pub use groups::{Group, GroupRules, Verdict, plan_groups};
 pub use keep::Keep;
 pub use patterns::{BadPattern, Patterns, Preset};
@@ -38,6 +40,10 @@ pub struct Owner {
     pub domains: Vec<String>,
     pub site: Option<AzureSite>,
     pub deleting: bool,
+}
+
+fn by_infra_id(clusters: &[Owner]) -> HashMap<String, &Owner> {
+    HashMap::from_iter(clusters.iter().map(|it| (it.infra_id.to_lowercase(), it)))
 }
 
 impl Owner {
@@ -88,6 +94,12 @@ impl Owner {
     pub fn label(&self) -> String {
         let state = if self.deleting { " (deleting)" } else { "" };
         format!("{}/{}{state}", self.namespace, self.name)
+    }
+
+    /// Why what it uses stays.
+    fn keeps(&self) -> Keep {
+        let cluster = self.label();
+        Keep::UsedByCluster { cluster }
     }
 
     fn dns_name(&self) -> &str {

@@ -139,15 +139,12 @@ fn compile(flag: &'static str, pattern: &str) -> Result<Regex, BadPattern> {
         Ok(regex) => Ok(regex),
         Err(error) => {
             let text = error.to_string();
-            let cause = text
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .trim_start_matches("error: ");
+            let last_line = text.lines().last().unwrap_or_default();
+            let cause = last_line.trim_start_matches("error: ").to_owned();
             Err(BadPattern::Syntax {
                 flag,
                 pattern,
-                cause: cause.into(),
+                cause,
             })
         }
     }

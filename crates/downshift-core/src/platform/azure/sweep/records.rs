@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::ties::Ties;
-use super::{Keep, Owner, Patterns};
+use super::{Keep, Owner, Patterns, by_infra_id};
 use crate::azure::ArmId;
 
 /// What stands before a cluster's name in the records that external-dns writes for it.
@@ -15,14 +15,8 @@ const TXT_SUFFIX: &str = "-external-dns";
 
 /// The infraID that the ingress operator puts among the keys of a record's metadata, in lower case.
 pub fn writer_in<'k>(keys: impl IntoIterator<Item = &'k String>) -> Option<String> {
-    let infra_id = |key: &String| {
-        Some(
-            key.to_lowercase()
-                .strip_prefix("kubernetes.io_cluster.")?
-                .to_owned(),
-        )
-    };
-    keys.into_iter().find_map(infra_id)
+    let mut keys = keys.into_iter().map(|key| key.to_lowercase());
+    keys.find_map(|key| Some(key.strip_prefix("kubernetes.io_cluster.")?.to_owned()))
 }
 
 /// A DNS record set.
@@ -82,13 +76,10 @@ impl Record {
     }
 
     fn namespaces(&self) -> impl Iterator<Item = String> {
-        self.labels()
-            .filter_map(|pair| {
-                pair.strip_prefix("external-dns/resource=")?
-                    .split('/')
-                    .nth(1)
-            })
-            .map(str::to_lowercase)
+        let resources = self
+            .labels()
+            .filter_map(|it| it.strip_prefix("external-dns/resource="));
+        resources.filter_map(|it| Some(it.split('/').nth(1)?.to_lowercase()))
     }
 }
 
@@ -100,11 +91,8 @@ pub fn hosts(records: Vec<Record>) -> Vec<Host> {
         .into_iter()
         .partition(|record| record.is_address() && record.name != "@");
     for record in addresses {
-        by_name
-            .entry(record.name.to_lowercase())
-            .or_default()
-            .records
-            .push(record);
+        let host = by_name.entry(record.name.to_lowercase()).or_default();
+        host.records.push(record);
     }
     for record in others {
         let is_structure = record.name == "@" || matches!(&*record.record_type, "SOA" | "NS");
@@ -164,10 +152,7 @@ impl Host {
     /// Groups that would keep this host, as far as their names can be told. Lists can be short, so
     /// each that is not listed must be proved absent.
     pub fn likely_groups(&self, patterns: &Patterns) -> Vec<String> {
-        let main = self
-            .cluster_names()
-            .next()
-            .map(|name| format!("{name}-{name}"));
+        let main = self.cluster_names().next().map(|it| format!("{it}-{it}"));
         patterns.management_groups(&self.name).chain(main).collect()
     }
 
@@ -187,13 +172,11 @@ impl Host {
 /// Everything that can keep a record, indexed.
 pub struct RecordOwners<'a> {
     patterns: &'a Patterns,
-    clusters: &'a [Owner],
-    groups: Vec<&'a str>,
     by_name: HashMap<String, &'a Owner>,
     by_infra_id: HashMap<String, &'a Owner>,
     namespaces: HashSet<String>,
-    cluster_ties: Ties<'a>,
-    group_ties: Ties<'a>,
+    cluster_ties: Ties<'a, &'a Owner>,
+    group_ties: Ties<'a, &'a str>,
 }
 
 impl<'a> RecordOwners<'a> {
@@ -203,41 +186,30 @@ impl<'a> RecordOwners<'a> {
         clusters: &'a [Owner],
         groups: impl IntoIterator<Item = &'a ArmId>,
     ) -> Self {
-        let groups: Vec<_> = groups.into_iter().map(ArmId::group_name).collect();
+        let groups = groups.into_iter().map(ArmId::group_name);
         let named =
             |c: &'a Owner| [c.name.as_str(), c.dns_name()].map(|name| (name.to_lowercase(), c));
         Self {
             patterns,
-            clusters,
             by_name: clusters.iter().flat_map(named).collect(),
-            by_infra_id: clusters
-                .iter()
-                .map(|c| (c.infra_id.to_lowercase(), c))
-                .collect(),
+            by_infra_id: by_infra_id(clusters),
             namespaces: clusters
                 .iter()
                 .map(|c| c.control_plane_namespace.to_lowercase())
                 .collect(),
             cluster_ties: Ties::of_clusters(patterns, clusters),
-            group_ties: Ties::new(patterns, groups.iter().copied().zip(0..)),
-            groups,
+            group_ties: Ties::new(patterns, groups.map(|name| (name, name))),
         }
     }
 
     /// Why a candidate stays; `None` if it is an orphan.
     pub fn keep(&self, host: &Host) -> Option<Keep> {
-        if let Some(reason) = self.claim(host) {
+        let tie = || self.cluster_ties.keep(&host.name);
+        if let Some(reason) = self.claim(host).or_else(tie) {
             return Some(reason);
         }
-        if let Some(at) = self.cluster_ties.of(&host.name).next() {
-            return Some(Keep::SharesKeyWithCluster {
-                cluster: self.clusters[at].label(),
-            });
-        }
-        if let Some(at) = self.group_ties.of(&host.name).next() {
-            return Some(Keep::SharesKeyWithGroup {
-                group: self.groups[at].into(),
-            });
+        if let Some(group) = self.group_ties.of(&host.name).next().map(str::to_owned) {
+            return Some(Keep::SharesKeyWithGroup { group });
         }
         // Ten hex digits turn up in anyone's names, so the preset's key alone is not enough.
         let is_a_clusters = host.cluster_names().next().is_some()
@@ -280,22 +252,13 @@ impl<'a> RecordOwners<'a> {
         if host.records.iter().any(|record| record.is_protected) {
             return Some(Keep::Protected);
         }
+        let named = host.cluster_names().find_map(|name| self.by_name.get(name));
         let writer = || host.writers().find_map(|id| self.by_infra_id.get(id));
-        if let Some(cluster) = host
-            .cluster_names()
-            .find_map(|name| self.by_name.get(name))
-            .or_else(writer)
-        {
-            return Some(Keep::UsedByCluster {
-                cluster: cluster.label(),
-            });
+        if let Some(cluster) = named.or_else(writer) {
+            return Some(cluster.keeps());
         }
-        let namespace = host
-            .namespaces
-            .iter()
-            .find(|name| self.namespaces.contains(*name))?;
-        Some(Keep::ClaimedByNamespace {
-            namespace: namespace.clone(),
-        })
+        let is_a_clusters = |name: &&String| self.namespaces.contains(*name);
+        let namespace = host.namespaces.iter().find(is_a_clusters)?.clone();
+        Some(Keep::ClaimedByNamespace { namespace })
     }
 }

@@ -25,21 +25,21 @@ pub fn plan_services(
     clusters: &[Owner],
 ) -> Vec<(LinkService, Option<Keep>)> {
     let cluster_ties = Ties::of_clusters(rules.patterns, clusters);
-    let group_ties = Ties::new(rules.patterns, groups.iter().copied().zip(0..));
+    let group_ties = Ties::new(rules.patterns, groups.iter().map(|it| (*it, it)));
     let keep = |service: &LinkService| {
         let name = &service.cluster;
         if let Some(owner) = clusters.iter().find(|c| c.name.eq_ignore_ascii_case(name)) {
-            let cluster = owner.label();
-            return Some(Keep::UsedByCluster { cluster });
+            return Some(owner.keeps());
         }
-        if let Some(at) = cluster_ties.of(name).next() {
-            let cluster = clusters[at].label();
-            return Some(Keep::SharesKeyWithCluster { cluster });
+        if let Some(reason) = cluster_ties.keep(name) {
+            return Some(reason);
         }
         let prefix = format!("{name}-");
-        let own = (groups.iter()).position(|group| group.to_lowercase().starts_with(&prefix));
-        if let Some(at) = own.or_else(|| group_ties.of(name).next()) {
-            let group = groups[at].to_owned();
+        let own = groups
+            .iter()
+            .find(|group| group.to_lowercase().starts_with(&prefix));
+        if let Some(group) = own.or_else(|| group_ties.of(name).next()) {
+            let group = group.to_string();
             return Some(Keep::SharesKeyWithGroup { group });
         }
         let home = service.id.group_name();
