@@ -116,6 +116,11 @@ pub(crate) static COMMON: &[Row] = {
 };
 
 impl Row {
+    /// Whether it guards the guest's end of a private link.
+    pub(crate) fn is_endpoints(&self) -> bool {
+        self.is_private_link && self.controller == Controller::ControlPlaneOperator
+    }
+
     pub(crate) const fn of_private_link(self) -> Self {
         Self {
             is_private_link: true,

@@ -28,20 +28,14 @@ fn time(value: &Value) -> Option<Timestamp> {
 }
 
 fn pairs(value: &Value, keep: impl Fn(&str) -> bool) -> Vec<(String, String)> {
-    let kept = value
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, _)| keep(key));
+    let all = value.as_object().into_iter().flatten();
     // YAML written by hand has `true` where the API server would insist on a string.
-    let as_text = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
+    let as_text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     };
-    let mut pairs: Vec<_> = kept
-        .map(|(key, value)| (key.clone(), as_text(value)))
-        .collect();
+    let kept = all.filter(|(key, _)| keep(key));
+    let mut pairs = Vec::from_iter(kept.map(|(key, value)| (key.clone(), as_text(value))));
     pairs.shrink_to_fit();
     pairs
 }
@@ -135,12 +129,8 @@ fn conditions(object: &Object, status: &Value) -> Vec<Condition> {
         since: time(&condition["lastTransitionTime"]),
         observed_generation: condition["observedGeneration"].as_i64(),
     };
-    lists
-        .into_iter()
-        .flat_map(items)
-        .filter(wanted)
-        .map(read)
-        .collect()
+    let all = lists.into_iter().flat_map(items);
+    all.filter(wanted).map(read).collect()
 }
 
 fn spec(object: &Object, value: &Value) -> Spec {
@@ -231,13 +221,8 @@ fn has_prober(pod_spec: &Value) -> bool {
 }
 
 fn pod(object: &Object, spec: &Value, status: &Value) -> Spec {
-    let containers = || {
-        let lists = [
-            &status["initContainerStatuses"],
-            &status["containerStatuses"],
-        ];
-        lists.into_iter().flat_map(items)
-    };
+    let init = items(&status["initContainerStatuses"]);
+    let containers = || init.iter().chain(items(&status["containerStatuses"]));
     let ready = items(&status["conditions"])
         .iter()
         .find(|condition| condition["type"] == "Ready" && condition["status"] == "True");

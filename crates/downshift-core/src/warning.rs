@@ -34,14 +34,14 @@ impl Warning {
     pub(crate) fn new(
         code: WarningCode,
         object: &Object,
-        detail: String,
-        next_step: String,
+        detail: impl Into<String>,
+        next_step: impl Into<String>,
     ) -> Self {
         Self {
             code,
             object: object.reference(),
-            detail,
-            next_step,
+            detail: detail.into(),
+            next_step: next_step.into(),
             resources: Vec::new(),
         }
     }

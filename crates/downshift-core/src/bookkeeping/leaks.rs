@@ -69,12 +69,7 @@ impl Record {
     }
 
     fn unused_entries(&self, inventory: &Inventory) -> Vec<&Entry> {
-        let is_used = |entry: &Entry| {
-            let mut clusters = inventory
-                .all_of(Layer::HostedCluster)
-                .filter_map(|it| it.identity());
-            clusters.any(|other| self.may_use(other, entry))
-        };
+        let is_used = |entry| inventory.identities().any(|it| self.may_use(it, entry));
         let sees_all = self.shared.is_some_and(|it| it.other_contexts == 0);
         self.open_entries()
             .filter(|entry| sees_all && !is_used(entry))
@@ -83,7 +78,7 @@ impl Record {
 
     /// What the guest may have made in a cloud where downshift cannot look, if nobody asked for it to go.
     pub fn unasked_guest(&self) -> Vec<CloudId> {
-        let was_asked = self.entries.iter().any(|it| guest::is_entry(&it.resource));
+        let was_asked = self.has(guest::is_entry);
         let may_be_left = !was_asked && self.cluster.rules().guest_has_cloud(&self.cluster);
         let made = guest::made_by(&self.cluster).into_iter();
         made.filter(|_| may_be_left).map(|it| it.id).collect()

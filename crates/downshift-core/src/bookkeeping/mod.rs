@@ -61,9 +61,7 @@ impl Record {
     /// run that cannot ask the cloud.
     pub fn take_reports(&mut self, object: &Object, trusts_provider: bool) {
         guest::take_word_of(self, object);
-        if guest::reports_clean(object) {
-            self.guest_cleaned = true;
-        }
+        self.guest_cleaned |= guest::reports_clean(object);
         if trusts_provider {
             self.cluster.rules().take_word_of(self, object);
         }

@@ -94,15 +94,11 @@ impl Location {
         let Some(site) = &self.azure else {
             return Vec::new();
         };
-        let used = site
-            .network
-            .iter()
-            .chain([&site.group])
-            .map(ArmId::group_id);
-        let derived = DerivedGroups::new(site.group.subscription(), name, infra_id);
-        let derived = derived
-            .into_iter()
-            .flat_map(|it| [it.main, it.vnet, it.nsg]);
-        used.chain(derived).map(Into::into).collect()
+        let used = site.network.iter().chain([&site.group]);
+        let mut groups = Vec::from_iter(used.map(|id| id.group_id().into()));
+        if let Some(it) = DerivedGroups::new(site.group.subscription(), name, infra_id) {
+            groups.extend([it.main, it.vnet, it.nsg].map(CloudId::from));
+        }
+        groups
     }
 }

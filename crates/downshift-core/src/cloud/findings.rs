@@ -127,14 +127,11 @@ impl Findings {
     /// A resource's verdict; if its group is absent, that.
     pub fn verdict(&self, id: &CloudId) -> Option<&Verdict> {
         let of = |id: &CloudId| self.each.get(id).map(|finding| &finding.verdict);
-        let group = self
-            .groups
-            .iter()
-            .find(|group| id.is_within(group))
-            .and_then(of);
-        group
-            .filter(|verdict| matches!(verdict, Verdict::Absent(_)))
-            .or_else(|| of(id))
+        let group = self.groups.iter().find(|group| id.is_within(group));
+        match group.and_then(of) {
+            absent @ Some(Verdict::Absent(_)) => absent,
+            _ => of(id),
+        }
     }
 
     pub fn is_final(&self, id: &CloudId) -> bool {

@@ -57,11 +57,11 @@ impl Cause {
         view: &View,
         code: CauseCode,
         object: ObjectRef,
-        detail: String,
+        detail: &str,
         since: Option<Timestamp>,
     ) -> Self {
         let remedy = remedy(view, code, &object, HoldKind::Migration);
-        Self::advising(view, code, object, detail, since, remedy)
+        Self::advising(view, code, object, detail.to_owned(), since, remedy)
     }
 
     pub(super) fn held(view: &View, object: ObjectRef, held: &hold::Held) -> Self {

@@ -131,8 +131,6 @@ impl Linker<'_, '_> {
     }
 
     fn cloud(&self, object: &Object) -> Vec<CloudAnswer> {
-        let finalizers = object.finalizers.iter();
-        let rows = finalizers.filter_map(|it| platform::finalizer_row(&object.kind, &it.name));
         let answer = |resource: Resource| {
             let (state, reason) = match self.findings.verdict(&resource.id)? {
                 _ if resource.is_search() => return None,
@@ -153,7 +151,8 @@ impl Linker<'_, '_> {
                 state,
             })
         };
-        let resources = rows.flat_map(|row| guarded_by(self.view, object, row));
+        let resources =
+            platform::rows_of(object).flat_map(|row| guarded_by(self.view, object, row));
         resources.filter_map(answer).collect()
     }
 }

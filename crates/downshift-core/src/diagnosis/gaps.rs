@@ -8,10 +8,6 @@ use crate::view::View;
 /// The reason for a dump's partial coverage of a kind, where nothing in it is damaged.
 pub const UNLISTED: &str = "the dump does not list them all";
 
-pub(super) fn gaps(view: &View) -> Vec<String> {
-    describe(view, |_| true)
-}
-
 /// The gaps among the objects that name cloud resources. While there is one, nobody can say what a
 /// deletion would leave.
 pub fn unseen_guards(view: &View) -> Vec<String> {
@@ -40,7 +36,8 @@ fn is_shown(view: &View, kind: &Kind) -> bool {
     view.objects().any(|object| object.kind == *kind)
 }
 
-fn describe(view: &View, matters: impl Fn(&Kind) -> bool) -> Vec<String> {
+pub(super) fn describe(view: &View, matters: impl Fn(&Kind) -> bool) -> Vec<String> {
+    let (name, namespace) = (&view.cluster.name, &view.namespace_name);
     let is_public = view.cluster.location.is_public();
     let (mut gaps, mut missing) = (Vec::new(), Vec::new());
     let mut unreadable: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -49,26 +46,19 @@ fn describe(view: &View, matters: impl Fn(&Kind) -> bool) -> Vec<String> {
             _ if why != UNLISTED => unreadable.entry(why).or_default().push(&*kind.name),
             _ if is_shown(view, kind) => {}
             Layer::PrivateLink if is_public => {}
-            Layer::HostedCluster => {
-                gaps.push(format!("the dump has no {kind} {}", view.cluster.name))
-            }
-            Layer::NodePool => {
-                gaps.push(format!("the dump has no {kind} of {}", view.cluster.name))
-            }
-            Layer::Namespace => {
-                gaps.push(format!("the dump has no {kind} {}", view.namespace_name))
-            }
+            Layer::HostedCluster => gaps.push(format!("the dump has no {kind} {name}")),
+            Layer::NodePool => gaps.push(format!("the dump has no {kind} of {name}")),
+            Layer::Namespace => gaps.push(format!("the dump has no {kind} {namespace}")),
             _ => missing.push(&*kind.name),
         }
     }
     if !missing.is_empty() {
-        let (kinds, namespace) = (either(&missing), &view.namespace_name);
+        let kinds = either(&missing);
         gaps.push(format!("the dump has no {kinds} in {namespace}"));
     }
-    let unreadable = unreadable.into_iter();
-    gaps.extend(
-        unreadable.map(|(why, kinds)| format!("cannot see every {}: {why}", either(&kinds))),
-    );
+    for (why, kinds) in unreadable {
+        gaps.push(format!("cannot see every {}: {why}", either(&kinds)));
+    }
     gaps
 }
 

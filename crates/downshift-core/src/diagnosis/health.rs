@@ -80,11 +80,7 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller, clock: &Clock) ->
     if spec.is_some_and(|spec| spec.replicas == 0) {
         return known(Health::ScaledToZero, deployment);
     }
-    if !is_operator
-        && view
-            .namespace()
-            .is_some_and(|namespace| namespace.is_deleting())
-    {
+    if !is_operator && view.namespace_is_terminating() {
         return known(Health::DiedWithNamespace, deployment);
     }
     // The operator can be installed in any namespace.
@@ -94,9 +90,7 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller, clock: &Clock) ->
 
     let gate_holds = view.guest_api_is_dead();
     // With the guest API server's Deployment out of view, a prober that does not end tells the same.
-    let guest_api_is_unseen = view
-        .find(Layer::Deployment, names::GUEST_API.name)
-        .is_none();
+    let guest_api_is_unseen = view.deployment(names::GUEST_API).is_none();
     let has_probed_in_vain = |since: &Option<Timestamp>| {
         let waited = since.map(|since| clock.now.duration_since(since));
         guest_api_is_unseen && waited.is_some_and(|waited| waited >= clock.stall_after)

@@ -64,17 +64,14 @@ pub fn diagnose(view: &View, clock: Clock) -> Diagnosis {
         message,
         warnings: warning::warnings(view, &causes),
         causes,
-        gaps: gaps::gaps(view),
+        gaps: gaps::describe(view, |_| true),
     }
 }
 
 fn faults(view: &View, clock: Clock) -> Vec<Cause> {
     let analyzer = Analyzer::new(view, clock);
     let judged = |blocker: Blocker| analyzer.standing(&blocker).cause().cloned();
-    let mut found: Vec<_> = blockers(&trees(view))
-        .into_iter()
-        .filter_map(judged)
-        .collect();
+    let mut found = Vec::from_iter(blockers(&trees(view)).into_iter().filter_map(judged));
     // Whoever cannot list the namespace's content knows only this of the same fault.
     let is_inside = |cause: &Cause| {
         cause.code == CauseCode::ForeignFinalizer && cause.object.namespace == view.namespace_name
@@ -111,13 +108,8 @@ fn stranding(view: &View) -> Option<Cause> {
     is_stranded(view).then(|| {
         let namespace = ObjectRef::new(&Kind::NAMESPACE, "", &view.namespace_name);
         let detail = format!("Objects remain in {namespace}, which no longer exists");
-        Cause::new(
-            view,
-            CauseCode::OwnerGone,
-            namespace,
-            detail,
-            view.deleting_since(),
-        )
+        let since = view.deleting_since();
+        Cause::new(view, CauseCode::OwnerGone, namespace, &detail, since)
     })
 }
 
@@ -139,5 +131,5 @@ fn add_hold(view: &View, clock: Clock, causes: &mut Vec<Cause>) {
 
 /// Whether objects remain in a namespace that was finalized over them.
 pub fn is_stranded(view: &View) -> bool {
-    !view.contents.is_empty() && view.namespace().is_none() && view.sees_all(Layer::Namespace)
+    !view.contents.is_empty() && view.lacks(Layer::Namespace)
 }

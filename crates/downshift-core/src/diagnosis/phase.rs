@@ -1,5 +1,7 @@
 //! The phase of a deletion, in the words of the `HostedClusterDeleting` condition.
 
+use itertools::Itertools;
+
 use crate::model::{Layer, Object, Spec};
 use crate::phase::Phase;
 use crate::view::View;
@@ -17,66 +19,45 @@ pub(super) fn namespace_details(namespace: &Object) -> String {
     let conditions = namespace.conditions.iter();
     let blocking =
         conditions.filter(|c| c.status == Some(true) && BLOCKING.contains(&c.kind.as_str()));
-    let details: Vec<_> = blocking
-        .map(|c| format!("{}: {}", c.kind, c.message))
-        .collect();
+    let mut details = blocking.map(|c| format!("{}: {}", c.kind, c.message));
     text::cut(&details.join("; "), DETAILS_LIMIT).into_owned()
 }
 
 pub fn awaiting_capi_cluster(view: &View, name: &str) -> (Phase, String) {
-    let message = format!(
-        "Waiting for CAPI cluster {}/{name} to be deleted",
-        view.namespace_name
-    );
+    let namespace = &view.namespace_name;
+    let message = format!("Waiting for CAPI cluster {namespace}/{name} to be deleted");
     (Phase::WaitingForCapiClusterDeletion, message)
 }
 
 pub fn phase(view: &View) -> (Phase, String) {
     let namespace = &view.namespace_name;
     if view.is_live() {
-        return (
-            Phase::AsExpected,
-            "HostedCluster is not being deleted".to_owned(),
-        );
+        let message = "HostedCluster is not being deleted";
+        return (Phase::AsExpected, message.to_owned());
     }
     if !view.node_pools.is_empty() {
-        let names: Vec<_> = view
-            .node_pools
-            .iter()
-            .map(|pool| pool.name.as_str())
-            .collect();
-        let message = format!(
-            "Waiting for {} NodePool(s) to be deleted: {}",
-            names.len(),
-            names.join(", ")
-        );
+        let count = view.node_pools.len();
+        let names = view.node_pools.iter().map(|pool| &pool.name).join(", ");
+        let message = format!("Waiting for {count} NodePool(s) to be deleted: {names}");
         return (Phase::WaitingForNodePoolDeletion, message);
     }
     if let Some(cluster) = view.capi_cluster() {
         return awaiting_capi_cluster(view, &cluster.name);
     }
     let services = view.layer(Layer::PlatformService).iter();
-    if let Some((phase, what)) = services
-        .filter_map(|it| platform::of(it.kind.platform?).facts().service_phase)
-        .min()
-    {
-        return (
-            phase,
-            format!("Waiting for {what} in {namespace} to be deleted"),
-        );
+    let phases = services.filter_map(|it| platform::of(it.kind.platform?).facts().service_phase);
+    if let Some((phase, what)) = phases.min() {
+        let message = format!("Waiting for {what} in {namespace} to be deleted");
+        return (phase, message);
     }
     if let Some(control_plane) = view.control_plane() {
-        let message = format!(
-            "Waiting for HostedControlPlane {namespace}/{} to be deleted",
-            control_plane.name
-        );
+        let name = &control_plane.name;
+        let message = format!("Waiting for HostedControlPlane {namespace}/{name} to be deleted");
         return (Phase::WaitingForControlPlaneDeletion, message);
     }
     if view.keeps_namespace {
-        return (
-            Phase::DeletionCompleted,
-            "Deletion completed (namespace deletion skipped)".to_owned(),
-        );
+        let message = "Deletion completed (namespace deletion skipped)";
+        return (Phase::DeletionCompleted, message.to_owned());
     }
     let mut message = format!("Waiting for namespace {namespace} to be deleted");
     match view.namespace() {

@@ -49,15 +49,16 @@ impl Watch {
 }
 
 /// A failing provider rewrites its conditions on every retry, so only these count as steps.
-fn is_milestone(object: &Object, condition: &Condition) -> bool {
-    match object.layer() {
+fn milestones(object: &Object) -> impl Iterator<Item = &Condition> {
+    let is_milestone = |condition: &&Condition| match object.layer() {
         Layer::ProviderMachine => condition.reason == "Deleted" && condition.kind != "VMRunning",
         Layer::Namespace => true,
         _ => matches!(
             condition.kind.as_str(),
             "CVOScaledDown" | "CloudResourcesDestroyed"
         ),
-    }
+    };
+    object.conditions.iter().filter(is_milestone)
 }
 
 /// Pods come and go without bringing a deletion any closer.
@@ -70,18 +71,8 @@ fn steps<'v>(view: &'v View) -> impl Iterator<Item = &'v Object> {
 fn fingerprint(view: &View) -> u64 {
     let mut hasher = DefaultHasher::new();
     for object in steps(view) {
-        let milestones = object
-            .conditions
-            .iter()
-            .filter(|c| is_milestone(object, c))
-            .count();
-        (
-            &object.uid,
-            object.is_deleting(),
-            object.finalizers.len(),
-            milestones,
-        )
-            .hash(&mut hasher);
+        let counts = (object.finalizers.len(), milestones(object).count());
+        (&object.uid, object.is_deleting(), counts).hash(&mut hasher);
     }
     hasher.finish()
 }
@@ -89,14 +80,10 @@ fn fingerprint(view: &View) -> u64 {
 /// How long it is since anything in the cluster took a step.
 pub(super) fn quiet_for(view: &View, clock: &Clock) -> SignedDuration {
     let times = steps(view).flat_map(|object| {
-        let milestones = object.conditions.iter().filter(|c| is_milestone(object, c));
-        milestones
-            .map(|condition| condition.since)
-            .chain([object.deleting_since])
+        let reached = milestones(object).map(|condition| condition.since);
+        reached.chain([object.deleting_since])
     });
-    let last = times
-        .chain([clock.watch.and_then(|watch| watch.last_change)])
-        .flatten()
-        .max();
+    let watched = clock.watch.and_then(|watch| watch.last_change);
+    let last = times.flatten().chain(watched).max();
     last.map_or(SignedDuration::MAX, |last| clock.now.duration_since(last))
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::finalizer::{Controller, Row};
-use crate::model::{Finalizer, Layer, Object, Spec, names};
+use crate::model::{Finalizer, Layer, Object, names};
 use crate::platform;
-use crate::view::{View, WORKER_LAYERS};
+use crate::view::View;
 
 type Shared<'a> = &'a Arc<Object>;
 
@@ -127,36 +127,26 @@ struct Builder<'v, 'a> {
 impl<'a> Builder<'_, 'a> {
     /// `due` is the obstacle if the object should be deleting by now and is not.
     fn node(&self, object: Shared<'a>, due: Option<Obstacle<'a>>) -> Option<Node<'a>> {
-        let node = |obstacles, children| {
-            Some(Node {
-                object,
-                obstacles,
-                children,
-            })
+        let mut node = Node {
+            object,
+            obstacles: Vec::new(),
+            children: Vec::new(),
         };
         if !object.is_deleting() {
-            let children = self.children(object);
-            return if due.is_none() && children.is_empty() {
-                None
-            } else {
-                node(Vec::from_iter(due), children)
-            };
+            node.obstacles.extend(due);
+            node.children = self.children(object);
+            return (due.is_some() || !node.children.is_empty()).then_some(node);
         }
-        let before_children = self.machine_steps(object);
-        if !before_children.is_empty() {
-            return node(before_children, Vec::new());
+        node.obstacles = self.machine_steps(object);
+        if node.obstacles.is_empty() {
+            node.children = self.children(object);
+            let has_workers = object.layer() == Layer::NodePool
+                && self.view.workers().any(|it| in_pool(it, object));
+            if node.children.is_empty() && !has_workers {
+                node.obstacles = finalizers(object);
+            }
         }
-        let children = self.children(object);
-        let waits = !children.is_empty()
-            || (object.layer() == Layer::NodePool && self.has_workers_of(object));
-        node(
-            if waits {
-                Vec::new()
-            } else {
-                finalizers(object)
-            },
-            children,
-        )
+        Some(node)
     }
 
     fn nodes(
@@ -174,55 +164,45 @@ impl<'a> Builder<'_, 'a> {
     }
 
     fn children(&self, object: Shared<'a>) -> Vec<Node<'a>> {
+        use Controller::{ClusterApi, Kubernetes, Operator, Provider};
         let view = self.view;
         let due = object.is_deleting();
-        let by = |controller, objects: Vec<_>| self.nodes(objects, controller, Some(object), due);
         let owned = |layer| {
             let is_owned = |child: &Shared| child.owner(&object.kind.name) == Some(&object.name);
             view.layer(layer).iter().filter(is_owned).collect()
         };
-        match object.layer() {
-            Layer::HostedCluster => self.under_hosted_cluster(due),
+        let (by, children) = match object.layer() {
+            Layer::HostedCluster => return self.under_hosted_cluster(due),
             Layer::NodePool if !self.whole_cluster => {
                 let tops = self.top_workers().into_iter();
-                by(
-                    Controller::Operator,
-                    tops.filter(|top| in_pool(top, object)).collect(),
-                )
+                (Operator, tops.filter(|top| in_pool(top, object)).collect())
             }
             Layer::CapiCluster => {
-                let stages = [Layer::ControlPlane, Layer::ProviderCluster]
-                    .map(|l| view.layer(l).iter().collect());
-                by(
-                    Controller::ClusterApi,
-                    first_stage([self.top_workers()].into_iter().chain(stages)),
-                )
+                let all = |layer| Vec::from_iter(view.layer(layer));
+                let stages = [
+                    self.top_workers(),
+                    all(Layer::ControlPlane),
+                    all(Layer::ProviderCluster),
+                ];
+                (ClusterApi, first_stage(stages))
             }
-            Layer::MachineDeployment => by(Controller::ClusterApi, owned(Layer::MachineSet)),
-            Layer::MachineSet => by(Controller::ClusterApi, owned(Layer::Machine)),
-            Layer::Machine => by(
-                Controller::ClusterApi,
-                Vec::from_iter(self.provider_machine(object)),
-            ),
-            Layer::ProviderMachine => by(Controller::Provider, owned(Layer::PlatformService)),
-            Layer::ControlPlane => self.nodes(
-                view.layer(Layer::PrivateLink),
-                Controller::Kubernetes,
-                None,
-                false,
-            ),
+            Layer::MachineDeployment => (ClusterApi, owned(Layer::MachineSet)),
+            Layer::MachineSet => (ClusterApi, owned(Layer::Machine)),
+            Layer::Machine => (ClusterApi, Vec::from_iter(self.provider_machine(object))),
+            Layer::ProviderMachine => (Provider, owned(Layer::PlatformService)),
+            Layer::ControlPlane => {
+                return self.nodes(view.layer(Layer::PrivateLink), Kubernetes, None, false);
+            }
             Layer::Namespace if due => {
                 let counted = view.inventory.scan(&object.name).is_some();
                 let holds_it = |o: &Shared| {
                     o.layer() != Layer::Namespace && (counted || !o.finalizers.is_empty())
                 };
-                by(
-                    Controller::Kubernetes,
-                    view.contents.iter().filter(holds_it).collect(),
-                )
+                (Kubernetes, view.contents.iter().filter(holds_it).collect())
             }
-            _ => Vec::new(),
-        }
+            _ => return Vec::new(),
+        };
+        self.nodes(children, by, Some(object), due)
     }
 
     /// The operator deletes the NodePools without waiting for them, and takes the rest in turn.
@@ -246,13 +226,8 @@ impl<'a> Builder<'_, 'a> {
             (Vec::from_iter(namespace), Controller::Operator),
             (held_content.collect(), Controller::Kubernetes),
         ];
-        let parent = view.hosted_cluster;
-        let mut children = self.nodes(
-            view.node_pools.iter().copied(),
-            Controller::Operator,
-            parent,
-            due,
-        );
+        let (parent, pools) = (view.hosted_cluster, view.node_pools.iter().copied());
+        let mut children = self.nodes(pools, Controller::Operator, parent, due);
         if let Some((stage, by)) = stages.into_iter().find(|(stage, _)| !stage.is_empty()) {
             children.extend(self.nodes(stage, by, parent, due));
         }
@@ -274,30 +249,14 @@ impl<'a> Builder<'_, 'a> {
             .filter_map(|m| self.provider_machine(m))
             .map(|o| &o.name)
             .collect();
-        let has = |object: Shared, kind, layer| {
-            object
-                .owner(kind)
-                .and_then(|name| view.find(layer, name))
-                .is_some()
-        };
+        let has = |object: Shared, kind, layer| view.owner_of(object, kind, layer).is_some();
         let is_top = |object: &Shared| match object.layer() {
             Layer::MachineSet => !has(object, "MachineDeployment", Layer::MachineDeployment),
             Layer::Machine => !has(object, "MachineSet", Layer::MachineSet),
             Layer::ProviderMachine => !referred.contains(&object.name),
             _ => true,
         };
-        WORKER_LAYERS
-            .iter()
-            .flat_map(|layer| view.layer(*layer))
-            .filter(is_top)
-            .collect()
-    }
-
-    fn has_workers_of(&self, pool: &Object) -> bool {
-        WORKER_LAYERS
-            .iter()
-            .flat_map(|layer| self.view.layer(*layer))
-            .any(|worker| in_pool(worker, pool))
+        view.workers().filter(is_top).collect()
     }
 
     /// What Cluster API waits for before it deletes a Machine's provider machine.
@@ -311,12 +270,8 @@ impl<'a> Builder<'_, 'a> {
                 .map(Obstacle::Hook)
                 .collect::<Vec<_>>()
         };
-        let going = [self.view.capi_cluster(), self.view.control_plane()]
-            .into_iter()
-            .flatten()
-            .any(|o| o.is_deleting());
-        let orphaned = self.view.capi_cluster().is_none() && self.view.sees_all(Layer::CapiCluster);
-        if going || orphaned {
+        let tops = [self.view.capi_cluster(), self.view.control_plane()];
+        if tops.iter().flatten().any(|it| it.is_deleting()) || self.view.lacks(Layer::CapiCluster) {
             return hooks(names::PRE_TERMINATE_HOOK);
         }
         let pre_drain = if spec.has_node {
@@ -337,10 +292,7 @@ fn first_stage<T>(stages: impl IntoIterator<Item = Vec<T>>) -> Vec<T> {
 }
 
 fn in_pool(worker: &Object, pool: &Object) -> bool {
-    let named = worker
-        .annotation(names::NODE_POOL)
-        .and_then(|name| name.split_once('/'));
-    named == Some((&pool.namespace, &pool.name))
+    worker.node_pool() == Some((&pool.namespace, &pool.name))
 }
 
 fn node_step(machine: &Object) -> Option<NodeStep> {
@@ -366,19 +318,14 @@ fn node_step(machine: &Object) -> Option<NodeStep> {
 
 /// The finalizers whose turn has come, on an object that waits for nothing else.
 fn finalizers<'a>(object: Shared<'a>) -> Vec<Obstacle<'a>> {
-    if matches!(&object.spec, Spec::Namespace { finalizers, .. } if !finalizers.is_empty()) {
+    if object.awaits_emptying() {
         return vec![Obstacle::Emptying];
     }
     if object.finalizers.is_empty() {
         return vec![Obstacle::Lingering];
     }
     let row = |finalizer: &Finalizer| platform::finalizer_row(&object.kind, &finalizer.name);
-    let turn = object
-        .finalizers
-        .iter()
-        .filter_map(row)
-        .map(|row| row.turn)
-        .min();
+    let turn = platform::rows_of(object).map(|row| row.turn).min();
     let obstacle = |finalizer: &'a Finalizer| match row(finalizer) {
         Some(row) => (Some(row.turn) == turn).then_some(Obstacle::Finalizer(row)),
         None => Some(Obstacle::Foreign(finalizer)),

@@ -1,5 +1,7 @@
 //! The warnings that any platform can call for.
 
+use itertools::chain;
+
 use super::cause::{Cause, CauseCode};
 use crate::model::{Layer, names};
 use crate::view::View;
@@ -11,15 +13,10 @@ pub(super) fn warnings(view: &View, causes: &[Cause]) -> Vec<Warning> {
     if view.is_live() || has(CauseCode::Held) {
         return Vec::from_iter(recreated(view));
     }
-    let own = view
-        .cluster
-        .rules()
-        .warnings(view, has(CauseCode::CloudDeleteFailing));
-    let checks = [recreated(view)].into_iter().chain(own);
-    checks
-        .chain([guest_resources(view), oidc_documents(view)])
-        .flatten()
-        .collect()
+    let rules = view.cluster.rules();
+    let own = rules.warnings(view, has(CauseCode::CloudDeleteFailing));
+    let last = [guest_resources(view), oidc_documents(view)];
+    chain!([recreated(view)], own, last).flatten().collect()
 }
 
 fn recreated(view: &View) -> Option<Warning> {
@@ -45,18 +42,14 @@ fn recreated(view: &View) -> Option<Warning> {
         WarningCode::WillBeRecreated,
         cluster,
         format!("{owner} owns the HostedCluster, and will re-create it once it is gone"),
-        "Remove it from that owner first".to_owned(),
+        "Remove it from that owner first",
     ))
 }
 
 fn guest_resources(view: &View) -> Option<Warning> {
     let advice = view.cluster.rules().guest_advice(view)?;
     let object = view.hosted_cluster.or(view.control_plane())?;
-    let control_plane_is_gone =
-        view.control_plane().is_none() && view.sees_all(Layer::ControlPlane);
-    let outcome = view
-        .reported("CloudResourcesDestroyed")
-        .map(|(_, condition)| condition);
+    let outcome = view.reported("CloudResourcesDestroyed").map(|(_, it)| it);
     let gave_up = [
         "CloudResourcesCleanupSkipped",
         "CloudResourcesDeletionTimedOut",
@@ -66,7 +59,7 @@ fn guest_resources(view: &View) -> Option<Warning> {
         Some(outcome) if outcome.status == Some(true) => return None,
         Some(outcome) if gave_up.contains(&outcome.reason.as_str()) => &outcome.message,
         _ if !opted_in => "the cluster did not opt in to their clean-up",
-        _ if control_plane_is_gone => "their clean-up was not seen to finish",
+        _ if view.lacks(Layer::ControlPlane) => "their clean-up was not seen to finish",
         _ if view.guest_api_is_dead() => "their clean-up needs the guest API server, which is dead",
         _ => return None,
     };
@@ -89,21 +82,19 @@ fn oidc_documents(view: &View) -> Option<Warning> {
     let cluster = view.hosted_cluster?;
     let error = cluster.condition_is("ReconciliationSucceeded", false)?;
     let id = &view.cluster.infra_id;
+    let mut warning = Warning::new(
+        WarningCode::OidcDocumentsMayLeak,
+        cluster,
+        "The operator does not notice when a bucket refuses to delete one OIDC document",
+        "Afterwards, check that both are gone",
+    );
+    warning.resources = vec![
+        format!("{id}/.well-known/openid-configuration"),
+        format!("{id}/openid/v1/jwks"),
+    ];
     error
         .message
         .to_lowercase()
         .contains("oidc")
-        .then(|| Warning {
-            resources: vec![
-                format!("{id}/.well-known/openid-configuration"),
-                format!("{id}/openid/v1/jwks"),
-            ],
-            ..Warning::new(
-                WarningCode::OidcDocumentsMayLeak,
-                cluster,
-                "The operator does not notice when a bucket refuses to delete one OIDC document"
-                    .to_owned(),
-                "Afterwards, check that both are gone".to_owned(),
-            )
-        })
+        .then_some(warning)
 }

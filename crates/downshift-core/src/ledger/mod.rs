@@ -200,9 +200,7 @@ impl Record {
 
     /// Whether it holds groups that a sweep found, and so belongs to no known cluster.
     pub fn is_of_a_sweep(&self) -> bool {
-        self.entries
-            .iter()
-            .any(|entry| entry.resource.role == Role::SWEPT_GROUP)
+        self.has(|it| it.role == Role::SWEPT_GROUP)
     }
 
     /// Whether it is a sweep's or a shared resource's, so that no objects go with it.
@@ -211,16 +209,27 @@ impl Record {
     }
 
     pub fn guest_cleanup(&self) -> GuestCleanup {
-        let is_search = |entry: &Entry| entry.resource.role == Role::GUEST_SEARCH;
         match self.guest_cleaned {
             true => GuestCleanup::Succeeded,
-            false if self.entries.iter().any(is_search) => GuestCleanup::Unfinished,
+            false if self.has(|it| it.role == Role::GUEST_SEARCH) => GuestCleanup::Unfinished,
             false => GuestCleanup::NotAsked,
         }
     }
 
     pub fn entry(&self, id: &CloudId) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.resource.id == *id)
+    }
+
+    /// Whether any entry, open or closed, is of such a resource.
+    pub(crate) fn has(&self, is_meant: impl Fn(&Resource) -> bool) -> bool {
+        self.entries.iter().any(|entry| is_meant(&entry.resource))
+    }
+
+    /// Closes the open entries of the resources that a controller says it deleted.
+    pub(crate) fn close_reported(&mut self, is_reported: impl Fn(&Resource) -> bool) {
+        let open = self.entries.iter_mut().filter(|entry| entry.is_open());
+        open.filter(|it| is_reported(&it.resource))
+            .for_each(Entry::close_on_report);
     }
 
     pub fn open_entries(&self) -> impl Iterator<Item = &Entry> {
@@ -265,41 +274,34 @@ impl Record {
     /// Makes `infrastructure` all that this destroy sets out to delete, in place of an earlier one's.
     pub fn set_out_to_destroy(&mut self, infrastructure: Vec<Resource>, intent: DestroyIntent) {
         let wanted = |id: &CloudId| infrastructure.iter().any(|resource| resource.id == *id);
-        self.entries.retain(|Entry { resource, .. }| {
-            !resource.is_infrastructure()
-                || resource.found_through.is_some()
-                || wanted(&resource.id)
+        self.entries.retain(|it| match wanted(&it.resource.id) {
+            true => !it.forgotten,
+            false => !it.resource.is_infrastructure() || it.resource.found_through.is_some(),
         });
-        self.entries
-            .retain(|it| !(it.forgotten && wanted(&it.resource.id)));
         self.add(infrastructure);
         self.destroy = Some(intent);
     }
 
     pub fn apply(&mut self, findings: &Findings) {
+        use EntryState::*;
         for entry in self.entries.iter_mut().filter(|it| !it.forgotten) {
-            let (state, reason) = match findings.verdict(&entry.resource.id) {
-                None => continue,
-                Some(Verdict::Absent(_) | Verdict::Searched) => (EntryState::Closed, ""),
-                Some(Verdict::InUse(reason)) if self.shared.is_some() => {
-                    (EntryState::Present, reason.as_str())
-                }
+            let Some(verdict) = findings.verdict(&entry.resource.id) else {
+                continue;
+            };
+            let (state, reason): (_, &str) = match verdict {
+                Verdict::Absent(_) | Verdict::Searched => (Closed, ""),
+                Verdict::InUse(why) if self.shared.is_some() => (Present, why),
                 // The news of the clean-up's success can come after the cloud was asked.
-                Some(Verdict::Retained(_))
-                    if self.guest_cleaned && entry.resource.kind().is_guests =>
-                {
-                    (EntryState::Closed, LEFT_BY_GUEST)
+                Verdict::Retained(_) if self.guest_cleaned && entry.resource.kind().is_guests => {
+                    (Closed, LEFT_BY_GUEST)
                 }
-                Some(Verdict::Retained(reason)) => (EntryState::Present, reason.as_str()),
-                Some(
-                    Verdict::Kept(reason) | Verdict::Protected(reason) | Verdict::InUse(reason),
-                ) => (EntryState::Closed, reason.as_str()),
-                Some(Verdict::Shared) => (EntryState::Present, "other machines still use it"),
-                Some(Verdict::Deletable) => (EntryState::Present, "it has not been deleted yet"),
-                Some(Verdict::Present(reason)) => (EntryState::Present, reason.as_str()),
+                Verdict::Retained(why) | Verdict::Present(why) => (Present, why),
+                Verdict::Kept(why) | Verdict::Protected(why) | Verdict::InUse(why) => (Closed, why),
+                Verdict::Shared => (Present, "other machines still use it"),
+                Verdict::Deletable => (Present, "it has not been deleted yet"),
                 // Not knowing now does not undo what another run has proved.
-                Some(Verdict::Unknown(_)) if !entry.is_open() => continue,
-                Some(Verdict::Unknown(reason)) => (EntryState::Unverified, reason.as_str()),
+                Verdict::Unknown(_) if !entry.is_open() => continue,
+                Verdict::Unknown(why) => (Unverified, why),
             };
             (entry.state, entry.reason) = (state, text::cut(reason, REASON_LIMIT).into_owned());
         }
@@ -307,12 +309,9 @@ impl Record {
 
     /// `resources`, and every entry that was found through them.
     pub fn with_discoveries(&self, mut resources: Vec<Resource>) -> Vec<Resource> {
-        let found = self
-            .entries
-            .iter()
-            .filter(|entry| entry.resource.found_through.is_some());
+        let recorded = self.entries.iter().map(|entry| &entry.resource);
         // A discovery is always recorded after what led to it, so one pass is enough.
-        for Entry { resource, .. } in found {
+        for resource in recorded.filter(|it| it.found_through.is_some()) {
             let has = |id: &CloudId| resources.iter().any(|known| known.id == *id);
             if resource.found_through.as_ref().is_some_and(has) && !has(&resource.id) {
                 resources.push(resource.clone());

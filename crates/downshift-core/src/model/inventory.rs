@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{ClusterName, Kind, Layer, Object};
+use super::{ClusterName, Identity, Kind, Layer, Object};
 
 /// What it means that an object of some kind is not in the inventory.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -103,6 +103,12 @@ impl Inventory {
         self.objects
             .values()
             .flat_map(move |objects| of_layer(objects, layer))
+    }
+
+    /// Every HostedCluster's.
+    pub(crate) fn identities(&self) -> impl Iterator<Item = &Identity> {
+        self.all_of(Layer::HostedCluster)
+            .filter_map(|it| it.identity())
     }
 
     pub fn hosted_cluster(&self, name: &ClusterName) -> Option<&Arc<Object>> {

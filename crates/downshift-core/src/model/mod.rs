@@ -7,6 +7,7 @@ mod object;
 
 pub use identity::{ClusterName, Identity};
 pub use inventory::{Coverage, Inventory, Scan};
+pub(crate) use object::lookup;
 pub use object::{
     ClusterSpec, Condition, DeploymentSpec, Finalizer, MachineSpec, Object, ObjectRef, OwnerRef,
     PodState, Spec,

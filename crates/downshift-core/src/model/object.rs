@@ -4,7 +4,7 @@ use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, Kind, Layer};
+use super::{ClusterName, Identity, Kind, Layer, names};
 use crate::catalog::{CloudId, PoolSpec, ProviderSpec};
 
 #[derive(Debug, Clone, PartialEq, Display)]
@@ -140,11 +140,9 @@ impl ObjectRef {
     }
 }
 
-fn lookup<'a>(pairs: &'a [(String, String)], key: &str) -> Option<&'a str> {
-    pairs
-        .iter()
-        .find(|(k, _)| k == key)
-        .map(|(_, value)| value.as_str())
+pub(crate) fn lookup<'a>(pairs: &'a [(String, String)], key: &str) -> Option<&'a str> {
+    let (_, value) = pairs.iter().find(|(k, _)| k == key)?;
+    Some(value)
 }
 
 impl Object {
@@ -197,6 +195,34 @@ impl Object {
     pub fn condition_is(&self, kind: &str, status: bool) -> Option<&Condition> {
         self.condition(kind)
             .filter(|condition| condition.status == Some(status))
+    }
+
+    pub(crate) fn is_true(&self, condition: &str) -> bool {
+        self.condition_is(condition, true).is_some()
+    }
+
+    /// `spec.pausedUntil` of a HostedCluster, its control plane or a NodePool.
+    pub(crate) fn paused_until(&self) -> Option<&str> {
+        match &self.spec {
+            Spec::Cluster(spec) => spec.paused_until.as_deref(),
+            Spec::NodePool { paused_until, .. } => paused_until.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The namespace and the name of the NodePool that it was made for.
+    pub(crate) fn node_pool(&self) -> Option<(&str, &str)> {
+        self.annotation(names::NODE_POOL)?.split_once('/')
+    }
+
+    pub(crate) fn is_pool_of(&self, cluster: &ClusterName) -> bool {
+        self.namespace == cluster.namespace
+            && matches!(&self.spec, Spec::NodePool { cluster_name, .. } if *cluster_name == cluster.name)
+    }
+
+    /// Whether it is a Namespace that still has `spec.finalizers`.
+    pub(crate) fn awaits_emptying(&self) -> bool {
+        matches!(&self.spec, Spec::Namespace { finalizers, .. } if !finalizers.is_empty())
     }
 
     pub fn cluster_spec(&self) -> Option<&ClusterSpec> {

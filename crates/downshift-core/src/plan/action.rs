@@ -55,6 +55,16 @@ pub enum CleanupTask {
     DnsRecords,
 }
 
+impl CleanupTask {
+    pub(super) fn summary(self) -> &'static str {
+        match self {
+            Self::OperatorLeftovers => "delete the operator's roles and bindings for the cluster",
+            Self::CliSecrets => "delete the Secrets that `create cluster` made",
+            Self::DnsRecords => "delete the cluster's DNS records",
+        }
+    }
+}
+
 /// Leave to remove one finalizer. It cannot be built for a finalizer that guards a cloud resource
 /// without either the cloud's proof or the ledger's receipt.
 #[derive(Debug, Clone)]

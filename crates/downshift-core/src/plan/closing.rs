@@ -5,19 +5,14 @@ use std::sync::Arc;
 
 use super::action::is_cleared;
 use super::finish::{at_stake, doomed_home, inspect_home, operators_last_work, settle_step};
-use super::{Action, Change, CleanupTask, Plan, Policy, Release, Rung, Situation, Step};
+use super::{Change, CleanupTask, Plan, Policy, Release, Rung, Situation, Step};
 use crate::cloud::Verdict;
 use crate::diagnosis::{self, Node};
-use crate::ledger::{Entry, Receipt};
-use crate::model::{Kind, Layer, Object, ObjectRef, names};
+use crate::ledger::Entry;
+use crate::model::{Layer, Object, names};
 use crate::resource::Resource;
 use crate::view::View;
 use crate::{finalizer, platform};
-
-pub(super) fn cluster_ref(view: &View) -> ObjectRef {
-    let name = &view.cluster.name;
-    ObjectRef::new(&Kind::HOSTED_CLUSTER, &name.namespace, &name.name)
-}
 
 /// Whether the Kubernetes side is finished, but for the destroy command's own finalizer.
 pub fn is_torn_down(view: &View) -> bool {
@@ -39,9 +34,7 @@ pub fn is_kept_for_inspection(view: &View, policy: &Policy) -> bool {
         && view.hosted_cluster.is_some_and(|cluster| {
             cluster.is_deleting()
                 && cluster.annotation(names::DESTROY_GRACE_PERIOD).is_some()
-                && cluster
-                    .condition_is("HostedClusterDestroyed", true)
-                    .is_some()
+                && cluster.is_true("HostedClusterDestroyed")
         })
 }
 
@@ -58,54 +51,35 @@ pub fn leaks_by_holder<'r>(
 }
 
 fn infrastructure<'s>(situation: &Situation<'s, '_>) -> impl Iterator<Item = &'s Resource> {
-    let entries = situation
-        .receipt
-        .into_iter()
-        .flat_map(|receipt| &receipt.record().entries);
+    let entries = situation.record().into_iter().flat_map(|it| &it.entries);
     entries
         .map(|entry| &entry.resource)
-        .filter(|resource| resource.is_infrastructure())
+        .filter(|it| it.is_infrastructure())
 }
 
 /// Steps for the ledger's entries that have a resource which `may_try` lets through.
 fn settle_entries(situation: &Situation, may_try: impl Fn(&Resource) -> bool) -> Vec<Step> {
-    let Situation {
-        view,
-        findings,
-        policy,
-        ..
-    } = situation;
-    let Some(receipt) = situation.receipt else {
+    let (view, findings, policy) = (situation.view, situation.findings, situation.policy);
+    let Some(record) = situation.record() else {
         return Vec::new();
     };
     if situation.no_cloud.is_some() || policy.ceiling < Rung::Finish || view.is_live() {
         return Vec::new();
     }
-    let steps = |resources: Vec<&Resource>| -> Vec<Step> {
-        let open = resources
-            .into_iter()
-            .filter(|r| r.is_verifiable() && !findings.is_final(&r.id));
-        let chains = leaks_by_holder(open)
-            .into_iter()
-            .filter(|chain| chain.iter().any(&may_try));
-        chains
-            .map(|chain| settle_step(cluster_ref(view), chain))
-            .collect()
+    let steps = |mut resources: Vec<&Resource>| -> Vec<Step> {
+        resources.retain(|it| it.is_verifiable() && !findings.is_final(&it.id));
+        let mut chains = leaks_by_holder(resources);
+        chains.retain(|chain| chain.iter().any(&may_try));
+        let step = |chain| settle_step(situation.cluster_ref(), chain);
+        chains.into_iter().map(step).collect()
     };
 
     let doomed = doomed_home(situation).map(|home| home.id);
-    let leaks = receipt
-        .record()
-        .leaks(view)
-        .into_iter()
-        .map(|entry| &entry.resource);
     let goes_with_group =
         |resource: &Resource| doomed.is_some() && resource.id.container() == doomed;
-    let leak_steps = steps(
-        leaks
-            .filter(|r| !r.is_infrastructure() && !goes_with_group(r))
-            .collect(),
-    );
+    let leaks = record.leaks(view).into_iter().map(|entry| &entry.resource);
+    let leaks = leaks.filter(|it| !it.is_infrastructure() && !goes_with_group(it));
+    let leak_steps = steps(leaks.collect());
     if !leak_steps.is_empty() {
         return inspect_home(situation).map_or(leak_steps, |look| vec![look]);
     }
@@ -114,7 +88,7 @@ fn settle_entries(situation: &Situation, may_try: impl Fn(&Resource) -> bool) ->
             .iter()
             .any(|layer| !view.layer(*layer).is_empty());
     // With the machines' own group gone, no controller has work left in the network's.
-    let home = view.cluster.rules().home(view.cluster);
+    let home = situation.home();
     let is_free =
         home.is_some_and(|it| matches!(findings.verdict(&it.id), Some(Verdict::Absent(_))));
     let is_due =
@@ -131,12 +105,7 @@ pub(super) fn settle_as_we_go(situation: &Situation) -> Vec<Step> {
 }
 
 pub(super) fn last_steps(situation: &Situation) -> Plan {
-    let Situation {
-        view,
-        findings,
-        policy,
-        ..
-    } = situation;
+    let (view, findings, policy) = (situation.view, situation.findings, situation.policy);
     let awaits_force =
         view.hosted_cluster.is_some() && situation.force_at().is_some() && !situation.is_forcing();
     let steps = settle_entries(situation, |resource| match awaits_force {
@@ -150,12 +119,10 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
     let was_abandoned = view.cluster.uid.is_none()
         && situation.receipt.is_some()
         && view.inventory.hosted_cluster(&view.cluster.name).is_none();
-    if let Some(task) =
-        operators_last_work(situation).filter(|_| was_abandoned && policy.destroy.is_none())
-    {
-        return Plan::Steps(vec![task]);
-    }
     if policy.destroy.is_none() {
+        if was_abandoned && let Some(task) = operators_last_work(situation) {
+            return Plan::Steps(vec![task]);
+        }
         let (command, _) = view.cluster.rules().facts().destroyed_by;
         return match view.hosted_cluster {
             None => Plan::Done,
@@ -165,32 +132,12 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
             )),
         };
     }
-    let intent = situation
-        .receipt
-        .and_then(|receipt| receipt.record().destroy.as_ref());
-    let tasks = [
-        (
-            CleanupTask::DnsRecords,
-            "delete the cluster's DNS records",
-            // While the HostedCluster exists, it protects the records of its name.
-            view.hosted_cluster.is_none() && intent.is_some_and(|i| !i.dns_zones.is_empty()),
-        ),
-        (
-            CleanupTask::CliSecrets,
-            "delete the Secrets that `create cluster` made",
-            true,
-        ),
-    ];
-    let pending = tasks
-        .into_iter()
-        .find(|(task, _, wanted)| *wanted && !situation.tasks_done.contains(task));
-    if let Some((task, summary, _)) = pending {
-        let step = Step::new(
-            Rung::Finish,
-            cluster_ref(view),
-            summary.to_owned(),
-            Some(Action::CleanupTask(task)),
-        );
+    let intent = situation.record().and_then(|it| it.destroy.as_ref());
+    // While the HostedCluster exists, it protects the records of its name.
+    let has_dns =
+        view.hosted_cluster.is_none() && intent.is_some_and(|it| !it.dns_zones.is_empty());
+    let dns = situation.task(CleanupTask::DnsRecords).filter(|_| has_dns);
+    if let Some(step) = dns.or_else(|| situation.task(CleanupTask::CliSecrets)) {
         return Plan::Steps(vec![step]);
     }
     if is_kept_for_inspection(view, policy) {
@@ -202,19 +149,12 @@ pub(super) fn last_steps(situation: &Situation) -> Plan {
 /// The infrastructure and, in a group that stays, the machines that no object told of.
 fn guarded_by_destroy(situation: &Situation) -> Vec<Resource> {
     let mut guarded: Vec<_> = infrastructure(situation).cloned().collect();
-    let search = situation
-        .view
-        .cluster
-        .rules()
-        .stray_machines(situation.view.cluster, &guarded);
-    if let Some((record, search)) = situation.receipt.map(Receipt::record).zip(search) {
+    let cluster = situation.view.cluster;
+    let search = cluster.rules().stray_machines(cluster, &guarded);
+    if let Some((record, search)) = situation.record().zip(search) {
         let is_open = |it: &Resource| record.entry(&it.id).is_some_and(Entry::is_open);
-        guarded.extend(
-            record
-                .with_discoveries(vec![search])
-                .into_iter()
-                .filter(is_open),
-        );
+        let strays = record.with_discoveries(vec![search]);
+        guarded.extend(strays.into_iter().filter(is_open));
     }
     guarded
 }
@@ -229,18 +169,12 @@ fn release_step(rung: Rung, verb: &str, cluster: &Arc<Object>, release: Release)
 /// would otherwise learn of the namespace's end only at its next poll.
 pub(super) fn release_if_proved(situation: &Situation, trees: &[Node]) -> Option<Step> {
     situation.policy.destroy?;
-    let [
-        Node {
-            object: cluster,
-            children,
-            ..
-        },
-    ] = trees
-    else {
+    let [root] = trees else {
         return None;
     };
+    let cluster = root.object;
     let row = platform::finalizer_row(&cluster.kind, finalizer::DESTROY)
-        .filter(|row| children.is_empty() && cluster.has_finalizer(row.name))?;
+        .filter(|row| root.children.is_empty() && cluster.has_finalizer(row.name))?;
     let guarded = guarded_by_destroy(situation);
     let release = Release::proved(row, &guarded, situation.findings)?;
     Some(release_step(Rung::Finish, "release", cluster, release))
@@ -264,20 +198,13 @@ fn release_destroy_finalizer(situation: &Situation) -> Plan {
             },
         ]);
     }
-    let mut remaining = guarded
-        .iter()
-        .filter(|resource| !is_cleared(resource, findings));
-    let why = remaining.next().map_or_else(String::new, |resource| {
-        let problem = findings
-            .verdict(&resource.id)
-            .and_then(|verdict| verdict.problem());
-        format!(
-            "{}: {}",
-            resource.label(),
-            problem
-                .or(situation.no_cloud)
-                .unwrap_or("it is still there")
-        )
+    let remaining = guarded.iter().find(|it| !is_cleared(it, findings));
+    let why = remaining.map_or_else(String::new, |resource| {
+        let problem = findings.verdict(&resource.id).and_then(Verdict::problem);
+        let problem = problem
+            .or(situation.no_cloud)
+            .unwrap_or("it is still there");
+        format!("{}: {problem}", resource.label())
     });
     match situation.force_at() {
         None => Plan::Halt(format!(
@@ -285,12 +212,7 @@ fn release_destroy_finalizer(situation: &Situation) -> Plan {
         )),
         Some(at) => {
             let summary = format!("wait for the grace period to end at {at:.0}");
-            let step = Step::new(Rung::Wait, cluster.reference(), summary, None);
-            Plan::Steps(vec![Step {
-                passed_over: vec![(Rung::Finish, why)],
-                blocked: true,
-                ..step
-            }])
+            Plan::Steps(vec![Step::blocked(cluster, summary, why)])
         }
     }
 }

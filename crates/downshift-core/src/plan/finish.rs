@@ -10,9 +10,9 @@ use super::{Action, Change, CleanupTask, Emptiness, Release, Rung, Situation, St
 use crate::cloud::Verdict;
 use crate::diagnosis::{self, Blocker, Obstacle};
 use crate::finalizer::{Guard, Row};
-use crate::model::{Layer, Object, Scan, Spec, names};
+use crate::model::{Layer, Object, ObjectRef, Scan, Spec, names};
 use crate::platform::guarded_by;
-use crate::resource::{Resource, Role};
+use crate::resource::Resource;
 
 /// Until API servers have all seen that a namespace is terminating they still admit content to it.
 /// Its controller waits five seconds for that, and then deserves a first try.
@@ -35,6 +35,10 @@ pub(super) fn finish(situation: &Situation, blocker: &Blocker) -> Attempt {
     }
 }
 
+fn write(object: &Arc<Object>, summary: String, change: Change) -> Attempt {
+    Ok(Step::write(Rung::Finish, object, summary, change))
+}
+
 fn delete(situation: &Situation, object: &Arc<Object>) -> Attempt {
     let view = situation.view;
     // The deletion reaches the machines, and their provider proves nothing.
@@ -52,31 +56,25 @@ fn delete(situation: &Situation, object: &Arc<Object>) -> Attempt {
     }
     // The operator passes the opt-in on before it deletes anything.
     let key = names::CLEANUP_CLOUD_RESOURCES;
-    let uninformed = view
-        .control_plane()
-        .filter(|control_plane| control_plane.annotation(key) != Some("true"));
-    if let Some(control_plane) = uninformed.filter(|_| view.opted_in_to_guest_cleanup()) {
+    if view.opted_in_to_guest_cleanup()
+        && let Some(control_plane) = view.control_plane()
+        && control_plane.annotation(key) != Some("true")
+    {
         let summary = format!("pass the clean-up opt-in on to {control_plane}");
-        return Ok(Step::write(
-            Rung::Finish,
+        return write(
             control_plane,
             summary,
             Change::Annotate(vec![(key, "true")]),
-        ));
+        );
     }
-    Ok(Step::write(
-        Rung::Finish,
-        object,
-        format!("delete {object}"),
-        Change::Delete,
-    ))
+    write(object, format!("delete {object}"), Change::Delete)
 }
 
 /// What the finalizer guards by its object's word, and what the cloud has shown to hang on that.
 pub(super) fn guarded(situation: &Situation, object: &Object, row: &Row) -> Vec<Resource> {
     let resources = guarded_by(situation.view, object, row);
-    match situation.receipt {
-        Some(receipt) => receipt.record().with_discoveries(resources),
+    match situation.record() {
+        Some(record) => record.with_discoveries(resources),
         None => resources,
     }
 }
@@ -84,7 +82,7 @@ pub(super) fn guarded(situation: &Situation, object: &Object, row: &Row) -> Vec<
 /// Those of `guarded` that Force must leave open in the ledger. An entry that is closed on grounds
 /// which this run cannot see may be wrong.
 pub(super) fn at_stake(situation: &Situation, mut guarded: Vec<Resource>) -> Vec<Resource> {
-    let record = situation.receipt.map(|receipt| receipt.record());
+    let record = situation.record();
     guarded.retain(|resource| {
         !situation.findings.is_final(&resource.id)
             && !record.is_some_and(|it| it.is_reported_gone(situation.view, resource))
@@ -114,45 +112,24 @@ fn release(situation: &Situation, object: &Arc<Object>, row: &Row) -> Attempt {
                 names::DESTROY_GRACE_PERIOD
             ));
         }
+        Layer::HostedCluster if let Some(task) = operators_last_work(situation) => return Ok(task),
         _ => {}
     }
-    if let Some(task) =
-        operators_last_work(situation).filter(|_| object.layer() == Layer::HostedCluster)
-    {
-        return Ok(task);
-    }
-    Ok(Step::write(
-        Rung::Finish,
-        object,
-        format!("release {object} from {}", row.name),
-        Change::Release(release),
-    ))
+    let summary = format!("release {object} from {}", row.name);
+    write(object, summary, Change::Release(release))
 }
 
 /// What the operator does last, for when it will not get to.
 pub(super) fn operators_last_work(situation: &Situation) -> Option<Step> {
-    let task = CleanupTask::OperatorLeftovers;
-    let summary = "delete the operator's roles and bindings for the cluster".to_owned();
-    let step = Step::new(
-        Rung::Finish,
-        super::closing::cluster_ref(situation.view),
-        summary,
-        Some(Action::CleanupTask(task)),
-    );
+    let step = situation.task(CleanupTask::OperatorLeftovers);
     // They are named after the namespace, so they may be the other cluster's.
-    let is_due = !situation.tasks_done.contains(&task) && !situation.view.has_colliding_name();
-    is_due.then_some(step)
+    step.filter(|_| !situation.view.has_colliding_name())
 }
 
 /// The next move towards proving `guarded` absent.
 fn settle(situation: &Situation, object: &Object, mut guarded: Vec<Resource>) -> Attempt {
-    let Situation {
-        findings, clock, ..
-    } = situation;
-    if let Some(resource) = guarded
-        .iter()
-        .find(|resource| resource.role == Role::UNVERIFIABLE)
-    {
+    let (findings, clock) = (situation.findings, situation.clock);
+    if let Some(resource) = guarded.iter().find(|it| !it.is_verifiable()) {
         let why = format!("downshift cannot check {}", resource.id);
         // What can be checked may be all that keeps the controller from finishing. But a
         // machine with an unreadable id may not be what its name says.
@@ -169,10 +146,7 @@ fn settle(situation: &Situation, object: &Object, mut guarded: Vec<Resource>) ->
         return Err(why.to_owned());
     }
     let step = |resources| Ok(settle_step(object.reference(), resources));
-    let blocking: Vec<_> = guarded
-        .iter()
-        .filter(|resource| !is_cleared(resource, findings))
-        .collect();
+    let blocking = Vec::from_iter(guarded.iter().filter(|it| !is_cleared(it, findings)));
     // One delete and one confirmation of the group stand for those of everything in it.
     if let Some(home) = doomed_home(situation).filter(|_| machines_are_all_due(situation))
         && blocking
@@ -189,65 +163,48 @@ fn settle(situation: &Situation, object: &Object, mut guarded: Vec<Resource>) ->
         false => findings.is_due(&resource.id, clock.now),
     };
     if blocking.iter().any(may_try) {
-        return step(
-            guarded
-                .into_iter()
-                .filter(|resource| !findings.is_final(&resource.id))
-                .collect(),
-        );
+        guarded.retain(|resource| !findings.is_final(&resource.id));
+        return step(guarded);
     }
     let problem = |resource: &&Resource| {
         let problem = findings.verdict(&resource.id)?.problem()?;
         Some(format!("{}: {problem}", resource.label()))
     };
-    Err(blocking
-        .iter()
-        .find_map(problem)
-        .unwrap_or_else(|| "its resources are still there".to_owned()))
+    let problem = blocking.iter().find_map(problem);
+    Err(problem.unwrap_or_else(|| "its resources are still there".to_owned()))
 }
 
-pub(super) fn settle_step(object: crate::model::ObjectRef, resources: Vec<Resource>) -> Step {
+pub(super) fn settle_step(object: ObjectRef, resources: Vec<Resource>) -> Step {
     const NAMED: usize = 4;
     let mut labels: Vec<_> = resources.iter().take(NAMED).map(Resource::label).collect();
     if resources.len() > NAMED {
         labels.push(format!("{} more", resources.len() - NAMED));
     }
+    let summary = format!("delete {}", labels.join(", "));
     Step::new(
         Rung::Finish,
         object,
-        format!("delete {}", labels.join(", ")),
+        summary,
         Some(Action::Settle(resources)),
     )
 }
 
 /// If the cluster's group is gone, that one answer settles everything in it.
 pub(super) fn inspect_home(situation: &Situation) -> Option<Step> {
-    let view = situation.view;
-    let home = view
-        .cluster
-        .rules()
-        .home(view.cluster)
-        .filter(|home| situation.findings.verdict(&home.id).is_none())?;
+    let home = situation
+        .home()
+        .filter(|it| situation.findings.verdict(&it.id).is_none())?;
     let home = doomed_home(situation).unwrap_or(home);
     let summary = format!("look up {}", home.label());
-    Some(Step::new(
-        Rung::Finish,
-        super::closing::cluster_ref(view),
-        summary,
-        Some(Action::Inspect(vec![home])),
-    ))
+    let (cluster, action) = (situation.cluster_ref(), Action::Inspect(vec![home]));
+    Some(Step::new(Rung::Finish, cluster, summary, Some(action)))
 }
 
 /// The cluster's group, if this run is to delete it and has not failed to.
 pub(super) fn doomed_home(situation: &Situation) -> Option<Resource> {
     situation.policy.destroy?;
-    let home = situation
-        .view
-        .cluster
-        .rules()
-        .home(situation.view.cluster)?;
-    let findings = situation.findings;
-    let entry = situation.receipt?.record().entry(&home.id)?;
+    let (home, findings) = (situation.home()?, situation.findings);
+    let entry = situation.record()?.entry(&home.id)?;
     let hopeful = matches!(findings.verdict(&home.id), None | Some(Verdict::Deletable));
     (hopeful && !findings.was_tried(&home.id)).then(|| entry.resource.clone())
 }
@@ -291,29 +248,18 @@ pub(super) fn finalize_namespace(
         None if is_in_hand => return Err("its controller has not got to it yet".to_owned()),
         None => {
             let summary = format!("list what is left in {namespace}");
-            return Ok(Step::new(
-                rung,
-                namespace.reference(),
-                summary,
-                Some(Action::Scan),
-            ));
+            let scan = Step::new(rung, namespace.reference(), summary, Some(Action::Scan));
+            return Ok(scan);
         }
         Some(Scan::Incomplete(why)) => return Err(format!("it cannot be verified empty: {why}")),
         Some(Scan::Complete) => Emptiness::of(view).ok_or("it is not empty")?,
     };
-    let theirs: Vec<_> = finalizers
-        .iter()
-        .filter(|name| *name != CONTROLLERS_FINALIZER)
-        .cloned()
-        .collect();
+    let mut theirs = finalizers.clone();
+    theirs.retain(|name| name != CONTROLLERS_FINALIZER);
     let summary = format!("finalize the empty {namespace}");
     let step = |kept| {
-        Step::write(
-            rung,
-            namespace,
-            summary,
-            Change::FinalizeNamespace(emptiness, kept),
-        )
+        let change = Change::FinalizeNamespace(emptiness, kept);
+        Step::write(rung, namespace, summary, change)
     };
     match rung {
         Rung::Force => Ok(Step {

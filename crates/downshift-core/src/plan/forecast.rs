@@ -10,7 +10,7 @@ use crate::cloud::{Absence, Findings, Verdict};
 use crate::diagnosis::{self, Blocker, Obstacle};
 use crate::finalizer::Guard;
 use crate::ledger::{Entry, Receipt, Record};
-use crate::model::{Finalizer, Inventory, Layer, Object, Scan, Spec};
+use crate::model::{Finalizer, Inventory, Kind, Layer, Object, Scan, Spec, names};
 use crate::platform;
 use crate::platform::{all_guarded, guarded_by};
 use crate::resource::Resource;
@@ -120,9 +120,7 @@ impl World {
         };
         let mut edited = Object::clone(current);
         edit(&mut edited);
-        let emptying =
-            matches!(&edited.spec, Spec::Namespace { finalizers, .. } if !finalizers.is_empty());
-        if edited.is_deleting() && edited.finalizers.is_empty() && !emptying {
+        if edited.is_deleting() && edited.finalizers.is_empty() && !edited.awaits_emptying() {
             self.inventory.remove(&edited);
         } else {
             self.inventory.insert(edited);
@@ -151,28 +149,23 @@ impl World {
     fn act(&mut self, view: &View, action: &Action) {
         match action {
             Action::Write(object, change) => self.change(view, object, change),
-            Action::Settle(resources) => {
-                resources.iter().for_each(|resource| self.settle(resource))
-            }
+            Action::Settle(resources) => resources.iter().for_each(|it| self.settle(it)),
             Action::Inspect(resources) => {
-                resources.iter().for_each(|resource| {
-                    self.findings
-                        .inspected(resource.id.clone(), Verdict::Deletable)
-                });
+                for it in resources {
+                    self.findings.inspected(it.id.clone(), Verdict::Deletable);
+                }
             }
             Action::Record(resources) => self.record(resources),
             Action::Scan => self
                 .inventory
                 .set_scan(&view.namespace_name, Scan::Complete),
             Action::RecreateNamespace(name) => {
-                let labels =
-                    serde_json::json!({ crate::model::names::CONTROL_PLANE_NAMESPACE: "true" });
+                let labels = serde_json::json!({ names::CONTROL_PLANE_NAMESPACE: "true" });
                 let namespace = serde_json::json!({
                     "metadata": { "name": name, "labels": labels },
                     "spec": { "finalizers": ["kubernetes"] },
                 });
-                if let Some(namespace) = Object::of_kind(crate::model::Kind::NAMESPACE, &namespace)
-                {
+                if let Some(namespace) = Object::of_kind(Kind::NAMESPACE, &namespace) {
                     self.inventory.insert(namespace);
                 }
             }
@@ -196,14 +189,10 @@ impl World {
                 finalizers.clone_from(kept)
             }
             (Change::Annotate(pairs), _) => {
-                object
-                    .annotations
-                    .retain(|(key, _)| pairs.iter().all(|(new, _)| new != key));
-                object.annotations.extend(
-                    pairs
-                        .iter()
-                        .map(|(key, value)| (key.to_string(), value.to_string())),
-                );
+                for &(key, value) in pairs {
+                    object.annotations.retain(|(old, _)| old != key);
+                    object.annotations.push((key.into(), value.into()));
+                }
             }
             (Change::RemoveAnnotation(removed), _) => {
                 object.annotations.retain(|(key, _)| key != removed)
@@ -215,10 +204,8 @@ impl World {
             (Change::UnpauseCluster, Spec::CapiCluster { paused }) => *paused = false,
             (Change::LiftGate(_) | Change::ScaleUp, Spec::Deployment(spec)) => {
                 (spec.replicas, spec.available, spec.gated) = (1, 1, false);
-                object.annotations.push((
-                    crate::model::names::GATE_LIFTED_AT.to_owned(),
-                    now.to_string(),
-                ));
+                let lifted = (names::GATE_LIFTED_AT.to_owned(), now.to_string());
+                object.annotations.push(lifted);
             }
             _ => object.conditions.clear(),
         });
@@ -260,19 +247,14 @@ impl World {
         let view = View::new(&self.inventory, start.view.cluster);
         let still_guarded = all_guarded(&view);
         self.record(&still_guarded);
-        let Some(mut record) = self
-            .receipt
-            .as_ref()
-            .map(|receipt| receipt.record().clone())
-        else {
+        let Some(mut record) = self.receipt.take().map(|it| it.record().clone()) else {
             return Vec::new();
         };
         if start.no_cloud.is_none() {
-            let verifiable = record
-                .entries
-                .iter()
-                .filter(|entry| entry.resource.is_verifiable());
-            verifiable.for_each(|entry| self.settle(&entry.resource));
+            let resources = record.entries.iter().map(|entry| &entry.resource);
+            resources
+                .filter(|it| it.is_verifiable())
+                .for_each(|it| self.settle(it));
         }
         record.apply(&self.findings);
         record.entries.retain(Entry::is_open);

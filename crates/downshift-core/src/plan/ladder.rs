@@ -8,11 +8,13 @@ use crate::diagnosis::{
     has_unreadable_grace_period,
 };
 use crate::finalizer::Controller;
-use crate::model::{Layer, Spec, names};
+use crate::model::{Layer, Object, Spec, names};
 use crate::text;
 
 /// A step, or the reason why this rung has none.
 pub(super) type Attempt = Result<Step, String>;
+
+const NOTHING_TO_UNDO: &str = "nothing that can be undone holds it";
 
 pub(super) fn climb(situation: &Situation, analyzer: &Analyzer, blocker: &Blocker) -> Step {
     let standing = analyzer.standing(blocker);
@@ -66,7 +68,6 @@ pub(super) fn climb(situation: &Situation, analyzer: &Analyzer, blocker: &Blocke
 fn repair(situation: &Situation, analyzer: &Analyzer, blocker: &Blocker, cause: &Cause) -> Attempt {
     let view = situation.view;
     let step = |object, summary, change| Ok(Step::write(Rung::Repair, object, summary, change));
-    let nothing = || Err("nothing that can be undone holds it".to_owned());
     match (cause.code, blocker.obstacle) {
         (_, Obstacle::NodeStep(_)) if !situation.policy.skip_drain => {
             Err("skipping a drain needs --skip-drain".to_owned())
@@ -80,42 +81,33 @@ fn repair(situation: &Situation, analyzer: &Analyzer, blocker: &Blocker, cause: 
         }
         (CauseCode::OperatorError, _) => {
             let key = names::DESTROY_GRACE_PERIOD;
-            match (view.hosted_cluster).filter(|cluster| has_unreadable_grace_period(cluster)) {
-                Some(cluster) => step(
-                    cluster,
-                    format!("remove the unreadable {key}"),
-                    Change::RemoveAnnotation(key.to_owned()),
-                ),
-                None => nothing(),
-            }
+            let cluster = (view.hosted_cluster).filter(|it| has_unreadable_grace_period(it));
+            let cluster = cluster.ok_or(NOTHING_TO_UNDO)?;
+            let summary = format!("remove the unreadable {key}");
+            step(cluster, summary, Change::RemoveAnnotation(key.to_owned()))
         }
         // A run gets this far with a controller at zero only under --override-hold.
         (CauseCode::ControllerDown, _) => {
-            let fitness = blocker
+            let by = blocker
                 .controller()
-                .filter(|by| *by != Controller::Operator)
-                .map(|by| analyzer.fitness(by));
-            let scaled_down = fitness.filter(|fitness| fitness.health == Health::ScaledToZero);
-            match scaled_down.and_then(|fitness| fitness.deployment) {
-                Some(deployment) if deployment.is_deleting() || is_terminating(situation) => {
-                    Err(format!("{deployment} is being deleted"))
-                }
-                Some(deployment) => step(
-                    deployment,
-                    format!("scale {deployment} back up"),
-                    Change::ScaleUp,
-                ),
-                None => nothing(),
-            }
+                .filter(|by| *by != Controller::Operator);
+            let deployment = by
+                .map(|by| analyzer.fitness(by))
+                .filter(|fitness| fitness.health == Health::ScaledToZero)
+                .and_then(|fitness| fitness.deployment)
+                .ok_or(NOTHING_TO_UNDO)?;
+            may_revive(situation, deployment)?;
+            let summary = format!("scale {deployment} back up");
+            step(deployment, summary, Change::ScaleUp)
         }
-        _ => nothing(),
+        _ => Err(NOTHING_TO_UNDO.to_owned()),
     }
 }
 
 fn unpause(situation: &Situation, cause: &Cause) -> Attempt {
     let view = situation.view;
     let object = view.objects().find(|it| it.reference() == cause.object);
-    let object = object.ok_or("nothing that can be undone holds it")?;
+    let object = object.ok_or(NOTHING_TO_UNDO)?;
     let change = match object.spec {
         Spec::CapiCluster { paused: true } if view.is_live() => {
             return Err("the whole cluster is paused, and it is not being deleted".to_owned());
@@ -128,31 +120,27 @@ fn unpause(situation: &Situation, cause: &Cause) -> Attempt {
     Ok(Step::write(Rung::Repair, object, summary, change))
 }
 
-fn is_terminating(situation: &Situation) -> bool {
-    situation
-        .view
-        .namespace()
-        .is_some_and(|namespace| namespace.is_deleting())
+fn may_revive(situation: &Situation, deployment: &Object) -> Result<(), String> {
+    match deployment.is_deleting() || situation.view.namespace_is_terminating() {
+        true => Err(format!("{deployment} is being deleted")),
+        false => Ok(()),
+    }
 }
 
 fn lift_gate(situation: &Situation, analyzer: &Analyzer) -> Attempt {
     let view = situation.view;
     let provider = analyzer.fitness(Controller::Provider);
-    let Some(deployment) = provider
+    let deployment = provider
         .deployment
-        .filter(|_| provider.health == Health::Gated)
-    else {
-        return Err("the provider is not gated".to_owned());
-    };
+        .filter(|_| provider.health == Health::Gated);
+    let deployment = deployment.ok_or("the provider is not gated")?;
     if view.cluster.token_needs_guest() {
         return Err(
             "past the gate the provider would have no cloud token, which the guest API mints"
                 .to_owned(),
         );
     }
-    if deployment.is_deleting() || is_terminating(situation) {
-        return Err(format!("{deployment} is being deleted"));
-    }
+    may_revive(situation, deployment)?;
     situation.may_wake_provider()?;
     if situation.no_cloud.is_none() {
         if doomed_home(situation).is_some() {
@@ -164,7 +152,7 @@ fn lift_gate(situation: &Situation, analyzer: &Analyzer) -> Attempt {
                 ..look
             });
         }
-        let home = view.cluster.rules().home(view.cluster);
+        let home = situation.home();
         match home.and_then(|home| situation.findings.verdict(&home.id)) {
             Some(Verdict::Absent(_)) => {
                 return Err(
@@ -176,12 +164,8 @@ fn lift_gate(situation: &Situation, analyzer: &Analyzer) -> Attempt {
         }
     }
     let summary = format!("lift the availability-prober gate from {deployment}");
-    Ok(Step::write(
-        Rung::Repair,
-        deployment,
-        summary,
-        Change::LiftGate(situation.clock.now),
-    ))
+    let change = Change::LiftGate(situation.clock.now);
+    Ok(Step::write(Rung::Repair, deployment, summary, change))
 }
 
 fn skip(rung: Rung, blocker: &Blocker, node_step: NodeStep) -> Step {
@@ -192,12 +176,8 @@ fn skip(rung: Rung, blocker: &Blocker, node_step: NodeStep) -> Step {
             (names::SKIP_VOLUME_DETACH, ""),
         ]),
     };
-    Step::write(
-        rung,
-        blocker.object,
-        format!("stop waiting for {}", blocker.awaited()),
-        change,
-    )
+    let summary = format!("stop waiting for {}", blocker.awaited());
+    Step::write(rung, blocker.object, summary, change)
 }
 
 fn may_force(
@@ -270,23 +250,17 @@ fn force(
             let is_operators_last =
                 object.layer() == Layer::HostedCluster && row.name == crate::finalizer::HYPERSHIFT;
             let task = finish::operators_last_work(situation).filter(|_| is_operators_last);
-            Ok(task.unwrap_or_else(|| {
-                strip(
-                    row.name,
-                    finish::at_stake(situation, guarded(situation, object, row)),
-                )
-            }))
+            let at_stake = || finish::at_stake(situation, guarded(situation, object, row));
+            Ok(task.unwrap_or_else(|| strip(row.name, at_stake())))
         }
         Obstacle::Foreign(finalizer) => {
             Ok(theirs(&finalizer.name, strip(&finalizer.name, Vec::new())))
         }
-        Obstacle::Hook(hook) => Ok(theirs(
-            hook,
-            step(
-                format!("remove hook {hook} from {object}"),
-                Change::RemoveAnnotation(hook.to_owned()),
-            ),
-        )),
+        Obstacle::Hook(hook) => {
+            let change = Change::RemoveAnnotation(hook.to_owned());
+            let summary = format!("remove hook {hook} from {object}");
+            Ok(theirs(hook, step(summary, change)))
+        }
         Obstacle::NodeStep(node_step) => Ok(skip(Rung::Force, blocker, node_step)),
         Obstacle::NotDeleted { .. } => {
             let provider = analyzer.fitness(Controller::Provider).health;

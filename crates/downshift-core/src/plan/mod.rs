@@ -10,6 +10,7 @@ mod refusal;
 mod tests;
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 pub use action::{Action, Change, CleanupTask, Emptiness, Release};
 pub use closing::{is_kept_for_inspection, is_torn_down, leaks_by_holder};
@@ -22,8 +23,9 @@ use serde::Serialize;
 use crate::cloud::Findings;
 use crate::diagnosis::{self, Analyzer, Clock, Obstacle};
 use crate::finalizer::{self, Controller};
-use crate::ledger::Receipt;
-use crate::model::{Kind, ObjectRef, names};
+use crate::ledger::{Receipt, Record};
+use crate::model::{Kind, Object, ObjectRef, names};
+use crate::resource::Resource;
 use crate::view::View;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]
@@ -82,12 +84,33 @@ pub struct Situation<'s, 'a> {
     pub tasks_done: &'s BTreeSet<CleanupTask>,
 }
 
-impl Situation<'_, '_> {
+impl<'s> Situation<'s, '_> {
+    fn record(&self) -> Option<&'s Record> {
+        self.receipt.map(Receipt::record)
+    }
+
+    fn cluster_ref(&self) -> ObjectRef {
+        let name = &self.view.cluster.name;
+        ObjectRef::new(&Kind::HOSTED_CLUSTER, &name.namespace, &name.name)
+    }
+
+    /// The cluster's own group.
+    fn home(&self) -> Option<Resource> {
+        self.view.cluster.rules().home(self.view.cluster)
+    }
+
+    /// The step for a task, unless this run has done it.
+    fn task(&self, task: CleanupTask) -> Option<Step> {
+        let (summary, action) = (task.summary().to_owned(), Action::CleanupTask(task));
+        let step = Step::new(Rung::Finish, self.cluster_ref(), summary, Some(action));
+        (!self.tasks_done.contains(&task)).then_some(step)
+    }
+
     /// When Force may begin, if it is allowed at all.
     pub fn force_at(&self) -> Option<Timestamp> {
         let since = match self.view.hosted_cluster {
             Some(hosted_cluster) => hosted_cluster.deleting_since?,
-            None => self.receipt?.record().deleting_since,
+            None => self.record()?.deleting_since,
         };
         let at = since.saturating_add(self.policy.grace).ok()?;
         (self.policy.ceiling == Rung::Force).then_some(at)
@@ -147,22 +170,22 @@ impl Step {
         }
     }
 
-    fn write(
-        rung: Rung,
-        object: &std::sync::Arc<crate::model::Object>,
-        summary: String,
-        change: Change,
-    ) -> Self {
-        Self::new(
-            rung,
-            object.reference(),
-            summary,
-            Some(Action::Write(object.clone(), change)),
-        )
+    fn write(rung: Rung, object: &Arc<Object>, summary: String, change: Change) -> Self {
+        let action = Action::Write(object.clone(), change);
+        Self::new(rung, object.reference(), summary, Some(action))
+    }
+
+    /// A wait that Finish cannot end, for the reason `why`.
+    fn blocked(object: &Object, summary: String, why: String) -> Self {
+        Self {
+            passed_over: vec![(Rung::Finish, why)],
+            blocked: true,
+            ..Self::new(Rung::Wait, object.reference(), summary, None)
+        }
     }
 
     /// What Force does before it releases a finalizer that guards `resources`.
-    fn record(object: &crate::model::Object, resources: Vec<crate::resource::Resource>) -> Self {
+    fn record(object: &Object, resources: Vec<Resource>) -> Self {
         let summary = format!("record what {object} guards in the ledger");
         let action = Some(Action::Record(resources));
         Self::new(Rung::Force, object.reference(), summary, action)
@@ -170,12 +193,8 @@ impl Step {
 
     /// The summary, with the reason that the highest rung tried gave.
     pub fn explained(&self) -> String {
-        let reason = self
-            .passed_over
-            .iter()
-            .find(|(rung, _)| *rung == Rung::Finish)
-            .or(self.passed_over.last());
-        match reason {
+        let finish = self.passed_over.iter().find(|it| it.0 == Rung::Finish);
+        match finish.or(self.passed_over.last()) {
             Some((_, reason)) => format!("{} ({reason})", self.summary),
             None => self.summary.clone(),
         }
@@ -241,31 +260,21 @@ fn opening(situation: &Situation) -> Option<Step> {
     let (destroy, cluster) = (situation.policy.destroy?, view.hosted_cluster?);
     if let (false, Err(why)) = (cluster.is_deleting(), situation.knows_its_machines()) {
         let summary = format!("wait for the cloud to list the machines of {cluster}");
-        return Some(Step {
-            passed_over: vec![(Rung::Finish, why)],
-            blocked: true,
-            ..Step::new(Rung::Wait, cluster.reference(), summary, None)
-        });
+        return Some(Step::blocked(cluster, summary, why));
     }
-    let (summary, change) = if destroy.guest_cleanup
-        && cluster.annotation(names::CLEANUP_CLOUD_RESOURCES) != Some("true")
-    {
-        let opt_in = vec![(names::CLEANUP_CLOUD_RESOURCES, "true")];
-        (
-            "opt in to the clean-up of the guest's resources".to_owned(),
-            Change::Annotate(opt_in),
-        )
+    let step = |summary, change| Some(Step::write(Rung::Finish, cluster, summary, change));
+    let key = names::CLEANUP_CLOUD_RESOURCES;
+    if destroy.guest_cleanup && cluster.annotation(key) != Some("true") {
+        let summary = "opt in to the clean-up of the guest's resources".to_owned();
+        step(summary, Change::Annotate(vec![(key, "true")]))
     } else if cluster.is_deleting() {
-        return None;
+        None
     } else if destroy.finalizer && !cluster.has_finalizer(finalizer::DESTROY) {
-        (
-            format!("add {}", finalizer::DESTROY),
-            Change::AddFinalizer(finalizer::DESTROY),
-        )
+        let summary = format!("add {}", finalizer::DESTROY);
+        step(summary, Change::AddFinalizer(finalizer::DESTROY))
     } else {
-        (format!("delete {cluster}"), Change::Delete)
-    };
-    Some(Step::write(Rung::Finish, cluster, summary, change))
+        step(format!("delete {cluster}"), Change::Delete)
+    }
 }
 
 /// Many blockers share one remedy, and an object takes one guarded write in a round.
@@ -275,12 +284,9 @@ fn without_repeats(mut steps: Vec<Step>) -> Vec<Step> {
         Some(Action::Write(object, _)) => {
             written.insert((object.kind.clone(), object.name.clone()))
         }
-        Some(Action::Inspect(resources) | Action::Settle(resources)) => asked.insert(
-            resources
-                .iter()
-                .map(|resource| resource.id.clone())
-                .collect::<Vec<_>>(),
-        ),
+        Some(Action::Inspect(resources) | Action::Settle(resources)) => {
+            asked.insert(Vec::from_iter(resources.iter().map(|it| it.id.clone())))
+        }
         _ => true,
     });
     steps

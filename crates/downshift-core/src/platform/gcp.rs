@@ -1,18 +1,15 @@
 //! GCP, which downshift cannot ask.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 
-use super::guarded::{described, guarded_by_some};
+use super::guarded::{described, guarded_by_some, opaque};
 use super::{Facts, Rules, guest, stage};
 use crate::finalizer::Controller::{ControlPlaneOperator, Operator, Provider};
 use crate::finalizer::Guard::{Ordering, Resources, Unverifiable};
-use crate::finalizer::{Claims, Controller, Row, entry};
+use crate::finalizer::{Claims, Row, entry};
 use crate::ledger::Record;
 use crate::model::{Identity, Layer, Object};
 use crate::phase::Phase;
-use crate::resource::{CloudId, Role};
 use crate::view::View;
 use crate::warning::{Warning, WarningCode};
 
@@ -46,46 +43,38 @@ impl Rules for Gcp {
     }
 
     fn warnings(&self, view: &View, _: bool) -> Vec<Option<Warning>> {
-        let services = view.layer(Layer::PlatformService);
-        let warn = |first: &Arc<Object>| {
-            let detail = format!(
-                "With no token from the guest API server, control-plane-operator lets {first} go \
-                 and leaves its forwarding rule and address"
-            );
-            let next_step = "Afterwards, delete them in the customer's project".to_owned();
-            Warning::new(WarningCode::EndpointMayLeak, first, detail, next_step).with_ids(services)
-        };
-        vec![
-            services
-                .first()
-                .filter(|_| view.guest_api_is_dead())
-                .map(warn),
-        ]
+        vec![endpoint_warning(view)]
     }
 
     fn observe(&self, record: &mut Record, view: &View, _: bool, _: Timestamp) {
         if stage::guest_is_down(view) {
-            let is_dropped = |row: &Row| {
-                row.is_private_link && row.controller == Controller::ControlPlaneOperator
-            };
-            record.add(guarded_by_some(view, is_dropped));
+            record.add(guarded_by_some(view, Row::is_endpoints));
         }
         guest::observe(record, view);
     }
 }
 
+fn endpoint_warning(view: &View) -> Option<Warning> {
+    let services = view.layer(Layer::PlatformService);
+    let first = services.first().filter(|_| view.guest_api_is_dead())?;
+    let detail = format!(
+        "With no token from the guest API server, control-plane-operator lets {first} go \
+         and leaves its forwarding rule and address"
+    );
+    let next_step = "Afterwards, delete them in the customer's project";
+    Some(Warning::new(WarningCode::EndpointMayLeak, first, detail, next_step).with_ids(services))
+}
+
 fn endpoint(_: &View, object: &Object) -> Claims {
     let address = object.cloud_ids().iter().find(|id| !id.contains('/'));
     let address = address.map(|it| format!(" {it}")).unwrap_or_default();
-    described(
-        object,
-        &format!("forwarding rule, DNS and address{address}"),
-    )
+    let what = format!("forwarding rule, DNS and address{address}");
+    described(object, &what)
 }
 
 fn attachment(_: &View, object: &Object) -> Claims {
     match object.cloud_ids().iter().find(|id| id.contains('/')) {
-        Some(uri) => vec![(CloudId::opaque(uri), Role::UNVERIFIABLE)],
+        Some(uri) => vec![opaque(uri)],
         None => described(object, "service attachment"),
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::finalizer::{self, Claims, Guard, Row};
-use crate::model::{Kind, Layer, Object, PodState, Spec, names};
+use crate::model::{Identity, Kind, Layer, Object, PodState, Spec, names};
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
 
@@ -12,10 +12,13 @@ pub fn finalizer_row(kind: &Kind, name: &str) -> Option<&'static Row> {
     rows().find(|row| row.name == name && (row.kind.is_empty() || row.kind == kind.name))
 }
 
+/// The rows of those of the object's finalizers that downshift knows.
+pub(crate) fn rows_of(object: &Object) -> impl Iterator<Item = &'static Row> {
+    (object.finalizers.iter()).filter_map(|it| finalizer_row(&object.kind, &it.name))
+}
+
 fn rows() -> impl Iterator<Item = &'static Row> {
-    let own = super::ALL
-        .iter()
-        .flat_map(|(_, rules)| rules.facts().finalizers);
+    let own = super::ALL.iter().flat_map(|(_, it)| it.facts().finalizers);
     finalizer::COMMON.iter().chain(own)
 }
 
@@ -37,19 +40,23 @@ pub fn guarded_by(view: &View, object: &Object, row: &Row) -> Vec<Resource> {
 pub(super) fn unverifiable(object: &Object, what: &str) -> Claims {
     match object.cloud_ids() {
         [] => described(object, what),
-        ids => Vec::from_iter(
-            ids.iter()
-                .map(|id| (CloudId::opaque(id), Role::UNVERIFIABLE)),
-        ),
+        ids => ids.iter().map(|id| opaque(id)).collect(),
     }
 }
 
 pub(super) fn described(object: &Object, what: &str) -> Claims {
-    let what = format!(
-        "{what} of {} {}/{}",
-        object.kind, object.namespace, object.name
-    );
-    vec![(CloudId::opaque(&what), Role::UNVERIFIABLE)]
+    let (kind, namespace, name) = (&object.kind, &object.namespace, &object.name);
+    vec![opaque(&format!("{what} of {kind} {namespace}/{name}"))]
+}
+
+pub(super) fn opaque(text: &str) -> (CloudId, Role) {
+    (CloudId::opaque(text), Role::UNVERIFIABLE)
+}
+
+/// A resource that the HostedCluster alone leads to.
+pub(super) fn of_cluster(cluster: &Identity, id: impl Into<CloudId>, role: Role) -> Resource {
+    let holder = format!("HostedCluster {}", cluster.name.name);
+    Resource::new(id, role, holder, cluster.created)
 }
 
 /// What all the finalizers that are still in place guard.
@@ -60,31 +67,21 @@ pub fn all_guarded(view: &View) -> Vec<Resource> {
 pub(super) fn guarded_by_some(view: &View, is_meant: impl Fn(&Row) -> bool) -> Vec<Resource> {
     let mut resources = Vec::new();
     for object in view.objects() {
-        let rows =
-            (object.finalizers.iter()).filter_map(|it| finalizer_row(&object.kind, &it.name));
-        resources.extend(
-            rows.filter(|row| is_meant(row))
-                .flat_map(|row| guarded_by(view, object, row)),
-        );
+        let rows = rows_of(object).filter(|row| is_meant(row));
+        resources.extend(rows.flat_map(|row| guarded_by(view, object, row)));
     }
     resources
 }
 
 /// Whether no pod of the provider's can be at work. One that is starting may already be.
 fn provider_cannot_run(view: &View) -> bool {
-    let provider = view.find(Layer::Deployment, names::PROVIDER.name);
+    let provider = view.deployment(names::PROVIDER);
     let Some(spec) = provider.and_then(|it| it.deployment_spec()) else {
         return false;
     };
     let is_stuck = |pod: &Arc<Object>| match &pod.spec {
-        Spec::Pod {
-            state: PodState::Failing(_),
-            ..
-        } => true,
-        Spec::Pod {
-            state: PodState::Probing,
-            ..
-        } => spec.gated,
+        Spec::Pod { state, .. } if *state == PodState::Probing => spec.gated,
+        Spec::Pod { state, .. } => matches!(state, PodState::Failing(_)),
         _ => false,
     };
     let pods = view.layer(Layer::Pod).iter();

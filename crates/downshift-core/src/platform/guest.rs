@@ -17,9 +17,7 @@ const HOLDER: &str = "HostedControlPlane ";
 
 /// `holder` is a HostedCluster or a control plane.
 pub(crate) fn reports_clean(holder: &Object) -> bool {
-    holder
-        .condition_is("CloudResourcesDestroyed", true)
-        .is_some()
+    holder.is_true("CloudResourcesDestroyed")
 }
 
 pub(crate) fn is_entry(resource: &Resource) -> bool {
@@ -49,13 +47,8 @@ pub(crate) fn made_by(cluster: &Identity) -> Vec<Resource> {
     let holder = format!("{HOLDER}{}", cluster.name.name);
     let id = |what| CloudId::Opaque(format!("{PREFIX}{what}"));
     let resource = |what| Resource::new(id(what), Role::UNVERIFIABLE, &holder, cluster.created);
-    Vec::from_iter(
-        cluster
-            .rules()
-            .guest_makes(cluster)
-            .into_iter()
-            .map(resource),
-    )
+    let made = cluster.rules().guest_makes(cluster);
+    made.into_iter().map(resource).collect()
 }
 
 /// Ledgers hold these as ids, so their words must not change.
@@ -89,7 +82,7 @@ pub(super) fn observe(record: &mut Record, view: &View) {
     if !(record.entries.iter()).any(|entry| is_entry(&entry.resource) && !entry.is_open()) {
         record.add(resources(view));
     }
-    for reporter in view.control_plane().into_iter().chain(view.hosted_cluster) {
+    for reporter in view.reporters() {
         take_word_of(record, reporter);
     }
 }
@@ -97,10 +90,9 @@ pub(super) fn observe(record: &mut Record, view: &View) {
 /// Closes the entries once the guest's controllers say that they deleted it all.
 pub(crate) fn take_word_of(record: &mut Record, object: &Object) {
     if reports_clean(object) {
-        let entries = record
-            .entries
-            .iter_mut()
-            .filter(|it| is_entry(&it.resource));
-        entries.for_each(Entry::close_on_report);
+        let entries = record.entries.iter_mut();
+        entries
+            .filter(|it| is_entry(&it.resource))
+            .for_each(Entry::close_on_report);
     }
 }

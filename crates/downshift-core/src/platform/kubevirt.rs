@@ -5,7 +5,7 @@ use super::{Facts, Rules};
 use crate::finalizer::Controller::{Operator, Provider};
 use crate::finalizer::Guard::{Ordering, Resources};
 use crate::finalizer::{Claims, HYPERSHIFT, Row, entry};
-use crate::model::{Identity, Layer, Object, PoolSpec, ProviderSpec, Spec};
+use crate::model::{Identity, Layer, Object, ProviderSpec, Spec};
 use crate::resource::{CloudId, Role};
 use crate::view::View;
 
@@ -33,25 +33,18 @@ impl Rules for KubeVirt {
 
 /// The ledger gets no entry for one in the namespace, which cannot go before it.
 fn virtual_machine(view: &View, machine: &Object) -> Claims {
-    match runs_machines_here(view, machine) {
-        true => vec![(
-            CloudId::of_virtual_machine(&machine.namespace, &machine.name),
-            Role::VIRTUAL_MACHINE,
-        )],
-        false => unverifiable(machine, "external VirtualMachine"),
+    if !runs_machines_here(view, machine) {
+        return unverifiable(machine, "external VirtualMachine");
     }
+    let id = CloudId::of_virtual_machine(&machine.namespace, &machine.name);
+    vec![(id, Role::VIRTUAL_MACHINE)]
 }
 
 /// Whether the machine's VirtualMachine is beside it in the management cluster.
 fn runs_machines_here(view: &View, machine: &Object) -> bool {
-    let is_here = |object: &Object| {
-        matches!(
-            object.provider_spec(),
-            Some(ProviderSpec::KubeVirt {
-                elsewhere: false,
-                ..
-            })
-        )
+    let is_here = |object: &Object| match object.provider_spec() {
+        Some(ProviderSpec::KubeVirt { elsewhere, .. }) => !elsewhere,
+        _ => false,
     };
     let mut clusters = view.layer(Layer::ProviderCluster).iter();
     !view.cluster.location.external_infrastructure
@@ -61,26 +54,16 @@ fn runs_machines_here(view: &View, machine: &Object) -> bool {
 
 /// A pool's cached boot image, unless that is about to go with the control plane's namespace.
 fn boot_cache(view: &View, pool: &Object) -> Claims {
-    let Spec::NodePool {
-        platform: PoolSpec {
-            boot_cache: Some(cache),
-            ..
-        },
-        ..
-    } = &pool.spec
-    else {
+    let Spec::NodePool { platform, .. } = &pool.spec else {
+        return Vec::new();
+    };
+    let Some(cache) = &platform.boot_cache else {
         return Vec::new();
     };
     let (name, home) = (&cache.name, &view.namespace_name);
-    let what = match &cache.elsewhere {
-        Some(namespace) => {
-            let namespace = if namespace.is_empty() {
-                home
-            } else {
-                namespace
-            };
-            format!("DataVolume {namespace}/{name} in the infrastructure cluster")
-        }
+    let what = match cache.elsewhere.as_deref() {
+        Some("") => format!("DataVolume {home}/{name} in the infrastructure cluster"),
+        Some(namespace) => format!("DataVolume {namespace}/{name} in the infrastructure cluster"),
         None if view.keeps_namespace || view.is_live() => format!("DataVolume {home}/{name}"),
         None => return Vec::new(),
     };

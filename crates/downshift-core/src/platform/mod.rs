@@ -11,8 +11,8 @@ pub(crate) mod stage;
 
 use jiff::Timestamp;
 
-pub(crate) use self::guarded::stripped;
 pub use self::guarded::{all_guarded, finalizer_row, guarded_by};
+pub(crate) use self::guarded::{rows_of, stripped};
 use crate::cloud::Owner;
 use crate::finalizer::{Claims, Row};
 use crate::ledger::Record;

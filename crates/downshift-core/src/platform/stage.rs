@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::finalizer;
-use crate::model::{Layer, Object, names};
+use crate::model::{Object, names};
 use crate::view::View;
 
 /// Whether the cluster is really being deleted, so that what has its tag is no longer wanted. A
@@ -16,12 +16,10 @@ pub(super) fn is_really_deleting(view: &View) -> bool {
     let Some(cluster) = view.hosted_cluster.filter(|it| it.is_deleting()) else {
         return false;
     };
-    if view.find(Layer::Deployment, names::PROVIDER.name).is_some() {
+    if view.deployment(names::PROVIDER).is_some() {
         return true;
     }
-    let pause = cluster
-        .cluster_spec()
-        .and_then(|spec| spec.paused_until.as_deref());
+    let pause = cluster.paused_until();
     let was_stopped = pause.is_some_and(|until| !until.eq_ignore_ascii_case("false"))
         || [names::DEBUG_DEPLOYMENTS, names::DISABLE_MACHINE_MANAGEMENT]
             .iter()
@@ -35,9 +33,8 @@ pub(super) fn is_really_deleting(view: &View) -> bool {
 
 /// Not for a guest API server that has been removed, as it is in every deletion.
 pub(super) fn guest_is_down(view: &View) -> bool {
-    let guest = view.find(Layer::Deployment, names::GUEST_API.name);
-    let spec = guest.and_then(|deployment| deployment.deployment_spec());
-    view.control_plane().is_some() && spec.is_some_and(|spec| spec.available == 0)
+    let is_there = view.deployment(names::GUEST_API).is_some();
+    view.control_plane().is_some() && is_there && view.guest_api_is_dead()
 }
 
 /// Whether the guest's clean-up is over. The control plane may stay on for another finalizer.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::View;
 use crate::hold::{Held, HoldKind, HoldNote};
 use crate::ledger::Record;
-use crate::model::{Layer, Object, Spec, names};
+use crate::model::{Layer, Object, names};
 
 /// Evidence that someone means the cluster, or its machines, to stay as they are.
 #[derive(Debug, Clone)]
@@ -36,16 +37,14 @@ impl<'a> View<'a> {
 
     /// The Deployments that a migration scales down.
     pub fn controllers(&self) -> impl Iterator<Item = &'a Arc<Object>> + '_ {
-        CONTROLLERS
-            .into_iter()
-            .filter_map(|workload| self.find(Layer::Deployment, workload.name))
+        CONTROLLERS.into_iter().filter_map(|it| self.deployment(it))
     }
 
     /// Whether a hold's missing evidence was removed by someone, and not swept away with the namespace.
     pub fn is_intact(&self) -> bool {
         let has_machines = self.cluster.platform.has_machines();
         let is_there_if_due = |workload: &names::Workload| {
-            self.find(Layer::Deployment, workload.name).is_some()
+            self.deployment(*workload).is_some()
                 || !(has_machines || *workload == names::CONTROL_PLANE_OPERATOR)
         };
         self.hosted_cluster.is_some()
@@ -73,7 +72,6 @@ impl<'a> View<'a> {
         // A deleting cluster's provider removes the machines as soon as it runs again.
         let machine = (self.layer(Layer::ProviderMachine).iter())
             .find(|it| stopped && self.is_live() && !it.is_deleting());
-        let evidence: Vec<_> = holds.iter().map(|hold| hold.evidence.as_str()).collect();
         Some(Held {
             note: HoldNote {
                 kind: holds.iter().map(|hold| hold.kind).max()?,
@@ -81,7 +79,7 @@ impl<'a> View<'a> {
                 control_plane: control_plane.map(|it| it.uid.clone()),
                 machine: machine.map(|it| it.uid.clone()),
             },
-            evidence: evidence.join(", "),
+            evidence: holds.iter().map(|hold| &hold.evidence).join(", "),
         })
     }
 
@@ -110,20 +108,21 @@ impl<'a> View<'a> {
 }
 
 fn pause(object: &Arc<Object>, now: Timestamp) -> Option<Hold<'_>> {
-    let (until, whose) = match &object.spec {
-        Spec::Cluster(spec) => (spec.paused_until.as_ref()?, String::new()),
-        Spec::NodePool { paused_until, .. } => (paused_until.as_ref()?, format!(" on {object}")),
-        _ => return None,
-    };
+    let until = object.paused_until()?;
     let is_over =
         until.eq_ignore_ascii_case("false") || until.parse().is_ok_and(|end: Timestamp| end <= now);
+    let kind = match object.annotation(names::PAUSED_BY_BACKUP) {
+        Some(_) => HoldKind::Backup,
+        None => HoldKind::Pause,
+    };
+    let evidence = match object.layer() {
+        Layer::NodePool => format!("spec.pausedUntil is {until} on {object}"),
+        _ => format!("spec.pausedUntil is {until}"),
+    };
     (!is_over).then(|| Hold {
         object,
-        kind: match object.annotation(names::PAUSED_BY_BACKUP) {
-            Some(_) => HoldKind::Backup,
-            None => HoldKind::Pause,
-        },
-        evidence: format!("spec.pausedUntil is {until}{whose}"),
+        kind,
+        evidence,
     })
 }
 

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 pub use self::fleet::{clusters, excerpt, leftover};
 pub use self::holds::Hold;
 use crate::ledger::Record;
-use crate::model::{ClusterName, Condition, Identity, Inventory, Kind, Layer, Object, Spec, names};
+use crate::model::{ClusterName, Condition, Identity, Inventory, Kind, Layer, Object, names};
 
 #[derive(Debug, Clone)]
 pub struct View<'a> {
@@ -37,6 +37,14 @@ fn bearers<'a>(inventory: &'a Inventory, infra_id: &str) -> impl Iterator<Item =
     everyone.filter(move |other| other.identity().is_some_and(bears_it))
 }
 
+fn pools_of<'a>(
+    inventory: &'a Inventory,
+    name: &ClusterName,
+) -> impl Iterator<Item = &'a Arc<Object>> {
+    let pools = inventory.layer(&name.namespace, Layer::NodePool).iter();
+    pools.filter(|pool| pool.is_pool_of(name))
+}
+
 fn annotated_cluster(object: &Object) -> Option<ClusterName> {
     ClusterName::parse(object.annotation(names::CLUSTER)?)
 }
@@ -54,24 +62,18 @@ fn other_claimant(
                 && other.name.chars().map(dashed).eq(name.chars())
                 && (other.namespace != ours.namespace || other.name != ours.name)
         };
-        let other = inventory
-            .layer(theirs, Layer::HostedCluster)
-            .iter()
-            .find(collides)?;
+        let neighbours = inventory.layer(theirs, Layer::HostedCluster);
+        let other = neighbours.iter().find(collides)?;
         Some(ClusterName::new(&other.namespace, &other.name))
     };
-    namespace.match_indices('-').find_map(claims).or_else(|| {
-        let annotated = inventory
-            .within(namespace)
-            .iter()
-            .filter_map(|o| annotated_cluster(o));
-        annotated.into_iter().find(|other| other != ours)
-    })
+    let contents = inventory.within(namespace).iter();
+    let mut annotated = contents.filter_map(|it| annotated_cluster(it));
+    let colliding = namespace.match_indices('-').find_map(claims);
+    colliding.or_else(|| annotated.find(|other| other != ours))
 }
 
 impl<'a> View<'a> {
     pub fn new(inventory: &'a Inventory, cluster: &'a Identity) -> Self {
-        let namespace_name = cluster.name.control_plane_namespace();
         let mut view = Self {
             cluster,
             inventory,
@@ -80,7 +82,7 @@ impl<'a> View<'a> {
             contents: &[],
             rival: None,
             keeps_namespace: false,
-            namespace_name,
+            namespace_name: cluster.name.control_plane_namespace(),
         };
         if let Some(found) = inventory.hosted_cluster(&cluster.name) {
             if cluster.uid.as_ref() != Some(&found.uid) {
@@ -104,17 +106,12 @@ impl<'a> View<'a> {
     }
 
     fn find_node_pools(&self) -> Vec<&'a Arc<Object>> {
-        let name = &self.cluster.name;
+        // A pool that nothing has adopted may be waiting for the next cluster of this name.
         let is_ours = |pool: &&Arc<Object>| {
-            matches!(&pool.spec, Spec::NodePool { cluster_name, .. } if *cluster_name == name.name)
-                // A pool that nothing has adopted may be waiting for the next cluster of this name.
-                && (!self.is_gone() || pool.is_deleting() || pool.owner("HostedCluster").is_some())
+            !self.is_gone() || pool.is_deleting() || pool.owner("HostedCluster").is_some()
         };
-        self.inventory
-            .layer(&name.namespace, Layer::NodePool)
-            .iter()
-            .filter(is_ours)
-            .collect()
+        let pools = pools_of(self.inventory, &self.cluster.name);
+        pools.filter(is_ours).collect()
     }
 
     fn claim_namespace(&mut self) {
@@ -130,12 +127,11 @@ impl<'a> View<'a> {
             _ => object.annotation(names::NODE_POOL).is_some(),
         };
         let houses_clusters = contents.iter().any(|o| o.layer() == Layer::HostedCluster);
-        let plausible = rival.is_none() && contents.iter().any(is_control_plane);
-        let unverifiable = rival.is_none()
-            && self
-                .inventory
-                .gap(&Kind::NAMESPACE, &self.namespace_name)
-                .is_some();
+        let is_unseen = self
+            .inventory
+            .gap(&Kind::NAMESPACE, &self.namespace_name)
+            .is_some();
+        let plausible = rival.is_none() && (is_unseen || contents.iter().any(is_control_plane));
         // A restore brings a control plane back before its HostedCluster.
         let infra_id = self.cluster.infra_id.as_str();
         let is_successors = |object: &Arc<Object>| {
@@ -150,7 +146,7 @@ impl<'a> View<'a> {
             self.node_pools.clear();
             return;
         }
-        if !houses_clusters && (annotated || plausible || unverifiable) {
+        if !houses_clusters && (annotated || plausible) {
             self.contents = contents;
         }
         self.rival = rival.filter(|_| annotated || self.hosted_cluster.is_some());
@@ -178,6 +174,24 @@ impl<'a> View<'a> {
             .or_else(|| objects.iter().find(|o| o.name == name))
     }
 
+    /// The object in view, of this kind and layer, that owns `object`.
+    pub(crate) fn owner_of(
+        &self,
+        object: &Object,
+        kind: &str,
+        layer: Layer,
+    ) -> Option<&'a Arc<Object>> {
+        self.find(layer, object.owner(kind)?)
+    }
+
+    pub(crate) fn deployment(&self, workload: names::Workload) -> Option<&'a Arc<Object>> {
+        self.find(Layer::Deployment, workload.name)
+    }
+
+    pub(crate) fn namespace_is_terminating(&self) -> bool {
+        self.namespace().is_some_and(|it| it.is_deleting())
+    }
+
     pub fn namespace(&self) -> Option<&'a Arc<Object>> {
         self.layer(Layer::Namespace).first()
     }
@@ -191,11 +205,11 @@ impl<'a> View<'a> {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &'a Arc<Object>> + '_ {
-        let outside = self
-            .hosted_cluster
+        let pools = self.node_pools.iter().copied();
+        self.hosted_cluster
             .into_iter()
-            .chain(self.node_pools.iter().copied());
-        outside.chain(self.contents)
+            .chain(pools)
+            .chain(self.contents)
     }
 
     /// The cluster's kinds that could not be read whole, each with the reason.
@@ -214,6 +228,11 @@ impl<'a> View<'a> {
         self.gaps().all(|(kind, _)| kind.layer != layer)
     }
 
+    /// Whether the namespace is known to have no object of this layer.
+    pub(crate) fn lacks(&self, layer: Layer) -> bool {
+        self.layer(layer).is_empty() && self.sees_all(layer)
+    }
+
     /// Whether the HostedCluster is known to be gone.
     pub fn is_gone(&self) -> bool {
         self.hosted_cluster.is_none() && self.sees_all(Layer::HostedCluster)
@@ -224,12 +243,9 @@ impl<'a> View<'a> {
         if let Some(hosted_cluster) = self.hosted_cluster {
             return hosted_cluster.deleting_since;
         }
-        let tops = [self.namespace(), self.capi_cluster(), self.control_plane()]
-            .into_iter()
-            .flatten();
-        tops.chain(self.node_pools.iter().copied())
-            .filter_map(|o| o.deleting_since)
-            .min()
+        let tops = [self.namespace(), self.capi_cluster(), self.control_plane()];
+        let left = tops.iter().flatten().chain(&self.node_pools);
+        left.filter_map(|it| it.deleting_since).min()
     }
 
     pub fn is_live(&self) -> bool {
@@ -245,17 +261,13 @@ impl<'a> View<'a> {
     }
 
     pub fn opted_in_to_guest_cleanup(&self) -> bool {
-        let opted_in =
-            |o: &Arc<Object>| o.annotation(names::CLEANUP_CLOUD_RESOURCES) == Some("true");
-        self.hosted_cluster
-            .into_iter()
-            .chain(self.control_plane())
-            .any(opted_in)
+        self.reporters()
+            .any(|it| it.annotation(names::CLEANUP_CLOUD_RESOURCES) == Some("true"))
     }
 
     /// The HostedCluster's `Available` freezes when deletion starts, so only the Deployment can tell.
     pub fn guest_api_is_dead(&self) -> bool {
-        match self.find(Layer::Deployment, names::GUEST_API.name) {
+        match self.deployment(names::GUEST_API) {
             Some(deployment) => deployment
                 .deployment_spec()
                 .is_some_and(|spec| spec.available == 0),
@@ -263,10 +275,15 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The control plane, and then the HostedCluster.
+    pub(crate) fn reporters(&self) -> impl Iterator<Item = &'a Arc<Object>> {
+        self.control_plane().into_iter().chain(self.hosted_cluster)
+    }
+
     /// The control plane's condition, or the copy that the HostedCluster keeps after it has gone.
     pub(crate) fn reported(&self, kind: &str) -> Option<(&'a Object, &'a Condition)> {
-        let mut sources = self.control_plane().into_iter().chain(self.hosted_cluster);
-        sources.find_map(|object| Some((object.as_ref(), object.condition(kind)?)))
+        self.reporters()
+            .find_map(|it| Some((it.as_ref(), it.condition(kind)?)))
     }
 
     /// Another HostedCluster with the same infraID.
@@ -277,15 +294,12 @@ impl<'a> View<'a> {
 
     /// Whether any machine, or anything that could make one, remains.
     pub fn has_workers(&self) -> bool {
-        WORKER_LAYERS
-            .iter()
-            .any(|layer| !self.layer(*layer).is_empty())
+        self.workers().next().is_some()
+    }
+
+    pub(crate) fn workers(&self) -> impl Iterator<Item = &'a Arc<Object>> {
+        use Layer::*;
+        let layers = [MachineDeployment, MachineSet, Machine, ProviderMachine];
+        layers.into_iter().flat_map(|layer| self.layer(layer))
     }
 }
-
-pub(crate) const WORKER_LAYERS: [Layer; 4] = [
-    Layer::MachineDeployment,
-    Layer::MachineSet,
-    Layer::Machine,
-    Layer::ProviderMachine,
-];

@@ -65,7 +65,7 @@ impl Record {
         // The other signs are on the HostedCluster, so only an edit removes them. But a deleting
         // cluster's pause may be a migration's, whose other signs went unseen. A backup ends
         // its own with "false".
-        let pause = (cluster.cluster_spec()).and_then(|spec| spec.paused_until.as_deref());
+        let pause = cluster.paused_until();
         !matches!(note.kind, HoldKind::Pause | HoldKind::Backup)
             || !cluster.is_deleting()
             || view.is_intact()

@@ -1,6 +1,7 @@
 //! Where a cluster lives in AWS, and the ARNs of its resources.
 
 use derive_more::Display;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -72,14 +73,12 @@ impl AwsSite {
 
     /// The partition and the account in a role's ARN.
     pub fn home_of(role: &str) -> Option<(&str, &str)> {
-        match role.splitn(6, ':').collect::<Vec<_>>()[..] {
-            ["arn", partition, "iam", "", account, name]
-                if is_plain(partition) && is_account(account) && name.starts_with("role/") =>
-            {
-                Some((partition, account))
-            }
-            _ => None,
-        }
+        let ["arn", partition, "iam", "", account, name] = role.splitn(6, ':').collect_array()?
+        else {
+            return None;
+        };
+        let is_role = is_plain(partition) && is_account(account) && name.starts_with("role/");
+        is_role.then_some((partition, account))
     }
 
     pub fn id(&self, kind: AwsKind, name: &str) -> Option<AwsId> {
@@ -87,21 +86,14 @@ impl AwsSite {
     }
 
     pub(crate) fn network_id(&self, kind: AwsKind, name: &str) -> Option<AwsId> {
-        AwsId::new(
-            &self.partition,
-            &self.region,
-            &self.network_account,
-            kind,
-            name,
-        )
+        let account = &self.network_account;
+        AwsId::new(&self.partition, &self.region, account, kind, name)
     }
 
     /// From a name such as `com.amazonaws.vpce.us-east-1.vpce-svc-0123`, which has no account in it.
     pub(crate) fn service_id(&self, service_name: &str) -> Option<AwsId> {
-        let (region, name) = service_name
-            .split_once("amazonaws.vpce.")?
-            .1
-            .split_once('.')?;
+        let (_, rest) = service_name.split_once("amazonaws.vpce.")?;
+        let (region, name) = rest.split_once('.')?;
         AwsId::new(&self.partition, region, "", AwsKind::EndpointService, name)
     }
 }
@@ -188,7 +180,7 @@ impl AwsId {
 
     pub fn parse(arn: &str) -> Option<Self> {
         let ["arn", partition, "ec2", region, account, resource] =
-            arn.split(':').collect::<Vec<_>>()[..]
+            arn.split(':').collect_array()?
         else {
             return None;
         };

@@ -61,14 +61,8 @@ impl ArmId {
 
     /// A resource under this id, of a type such as `Microsoft.Compute/disks`.
     pub fn resource(&self, resource_type: &str, name: &str) -> Result<Self, BadArmId> {
-        let text = [
-            &self.text,
-            "/providers/",
-            resource_type,
-            "/",
-            checked(name)?,
-        ]
-        .concat();
+        let name = checked(name)?;
+        let text = [&self.text, "/providers/", resource_type, "/", name].concat();
         // This id has been checked already.
         let mut types = resource_type.split('/');
         match types.clone().count() == 2 && types.all(|part| checked(part).is_ok()) {

@@ -60,14 +60,12 @@ pub(crate) fn site(name: &str, spec: &Value) -> Option<AzureSite> {
 }
 
 fn client_ids(control_plane: &Value, data_plane: &Value) -> BTreeMap<String, String> {
-    let stated = IDENTITIES
-        .iter()
-        .map(|(field, component)| (component, &control_plane[field]["clientID"]))
-        .chain(
-            (DATA_PLANE_IDENTITIES.iter())
-                .map(|(field, component)| (component, &data_plane[field])),
-        );
-    stated
+    let control =
+        IDENTITIES.map(|(field, component)| (component, &control_plane[field]["clientID"]));
+    let data = DATA_PLANE_IDENTITIES.map(|(field, component)| (component, &data_plane[field]));
+    control
+        .into_iter()
+        .chain(data)
         .filter_map(|(component, id)| Some((component.to_string(), id.as_str()?.to_lowercase())))
         .filter(|(_, id)| !id.is_empty())
         .collect()

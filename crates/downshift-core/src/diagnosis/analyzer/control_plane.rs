@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Analyzer, CLOUD_WORK, Standing, with_evidence};
+use super::{Analyzer, CLOUD_WORK, Standing};
 use crate::diagnosis::{Blocker, CauseCode};
 use crate::finalizer::{Controller, Row};
 use crate::model::{Kind, Layer};
@@ -16,47 +16,35 @@ impl Analyzer<'_, '_> {
         let control_plane = blocker.object;
         let code = CauseCode::GuestCleanupBlocked;
         if let Some((detail, evidence)) = self.view.cluster.rules().cleanup_failure(control_plane) {
-            return with_evidence(
-                self.timed(blocker, 1, code, detail.to_owned()),
-                Some(evidence),
-            );
+            let standing = self.timed(blocker, 1, code, detail);
+            return standing.with_evidence(Some(evidence));
         }
         if !self.view.opted_in_to_guest_cleanup() {
             return self.unexplained(blocker, 1);
         }
         if self.view.guest_api_is_dead() {
             let detail = "The guest's load balancers and volumes cannot be cleaned up: its API server is dead";
-            return self.stuck(blocker, code, detail.to_owned());
+            return self.stuck(blocker, code, detail);
         }
         let cleanup = control_plane.condition("CloudResourcesDestroyed");
         match cleanup.or(control_plane.condition_is("CVOScaledDown", true)) {
             Some(started) if self.elapsed(started.since) < GUEST_CLEANUP => Standing::Moving,
             Some(_) => {
-                let detail = "The guest's clean-up has outlasted its own timeout".to_owned();
-                with_evidence(
-                    self.stuck(blocker, code, detail),
-                    cleanup.map(|c| &c.message),
-                )
+                let detail = "The guest's clean-up has outlasted its own timeout";
+                let evidence = cleanup.map(|it| &it.message);
+                self.stuck(blocker, code, detail).with_evidence(evidence)
             }
             None => {
                 let detail = "The guest's clean-up has not begun: cluster-version-operator has not scaled down";
-                self.timed(blocker, 1, code, detail.to_owned())
+                self.timed(blocker, 1, code, detail)
             }
         }
     }
 
     pub(super) fn private_link(&self, blocker: &Blocker, row: &Row, held: String) -> Standing {
-        let stuck = |why: &str| {
-            self.stuck(
-                blocker,
-                CauseCode::PrivateLinkBlocked,
-                format!("{held}, and {why}"),
-            )
-        };
-        let view = self.view;
-        let has_no_driver =
-            view.layer(Layer::PrivateLink).is_empty() && view.sees_all(Layer::PrivateLink);
-        if blocker.object.layer() == Layer::ControlPlane && has_no_driver {
+        let (view, code) = (self.view, CauseCode::PrivateLinkBlocked);
+        let stuck = |why: &str| self.stuck(blocker, code, &format!("{held}, and {why}"));
+        if blocker.object.layer() == Layer::ControlPlane && view.lacks(Layer::PrivateLink) {
             let driver =
                 Kind::of_platform(view.cluster.platform).find(|it| it.layer == Layer::PrivateLink);
             let driver = driver.map_or("private link object", |it| &it.name);
@@ -73,6 +61,6 @@ impl Analyzer<'_, '_> {
             );
         }
         let detail = format!("{held}, which {} has not released", row.controller);
-        self.timed(blocker, CLOUD_WORK, CauseCode::PrivateLinkBlocked, detail)
+        self.timed(blocker, CLOUD_WORK, code, &detail)
     }
 }

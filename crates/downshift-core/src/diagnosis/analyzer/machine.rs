@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Analyzer, Standing, UNDATED, in_flight, with_evidence};
+use super::{Analyzer, Standing, UNDATED, in_flight};
 use crate::diagnosis::{Blocker, CauseCode, Health, NodeStep};
 use crate::finalizer::Controller;
 
@@ -16,47 +16,35 @@ impl Analyzer<'_, '_> {
         let detail = format!("{} waits for the hook {hook}", blocker.object);
         let provider = self.fitness(Controller::Provider).health;
         if hook.ends_with("/agentmachine") && provider == Health::Gated {
-            return self.stuck(
-                blocker,
-                CauseCode::HookPending,
-                format!("{detail}, whose controller is {provider}"),
-            );
+            let detail = format!("{detail}, whose controller is {provider}");
+            return self.stuck(blocker, CauseCode::HookPending, &detail);
         }
-        self.timed(blocker, 1, CauseCode::HookPending, detail)
+        self.timed(blocker, 1, CauseCode::HookPending, &detail)
     }
 
     pub(super) fn node_step(&self, blocker: &Blocker, step: NodeStep) -> Standing {
-        let spec = blocker.object.machine_spec();
-        let (code, times_out) = match step {
-            NodeStep::Drain => (
-                CauseCode::DrainBlocked,
-                spec.is_some_and(|s| s.drain_times_out),
-            ),
-            NodeStep::VolumeDetach => (
-                CauseCode::VolumeDetachBlocked,
-                spec.is_some_and(|s| s.detach_times_out),
-            ),
-            NodeStep::DeleteNode => (CauseCode::DrainBlocked, false),
+        let times_out = blocker
+            .object
+            .machine_spec()
+            .is_some_and(|spec| match step {
+                NodeStep::Drain => spec.drain_times_out,
+                NodeStep::VolumeDetach => spec.detach_times_out,
+                NodeStep::DeleteNode => false,
+            });
+        if times_out {
+            return Standing::Deliberate("its timeout has not run out".to_owned());
+        }
+        let code = match step {
+            NodeStep::VolumeDetach => CauseCode::VolumeDetachBlocked,
+            NodeStep::Drain | NodeStep::DeleteNode => CauseCode::DrainBlocked,
         };
-        let detail = format!(
-            "cluster-api is waiting for {}, with no timeout",
-            blocker.awaited()
-        );
-        let standing = match () {
-            () if times_out => {
-                return Standing::Deliberate("its timeout has not run out".to_owned());
-            }
-            () if self.view.guest_api_is_dead() => self.stuck(
-                blocker,
-                code,
-                format!("{detail} and a dead guest API server"),
-            ),
-            () => self.timed(blocker, 1, code, detail),
+        let awaited = blocker.awaited();
+        let detail = format!("cluster-api is waiting for {awaited}, with no timeout");
+        let standing = match self.view.guest_api_is_dead() {
+            true => self.stuck(blocker, code, &(detail + " and a dead guest API server")),
+            false => self.timed(blocker, 1, code, &detail),
         };
-        with_evidence(
-            standing,
-            blocker.object.condition("Deleting").map(|c| &c.message),
-        )
+        standing.with_evidence(blocker.object.condition("Deleting").map(|it| &it.message))
     }
 
     pub(super) fn provider_machine(&self, blocker: &Blocker) -> Standing {
@@ -85,31 +73,18 @@ impl Analyzer<'_, '_> {
 
         if self.lacks_token() && !working {
             let detail =
-                "capi-provider gets its cloud token from the guest API server, which is dead"
-                    .to_owned();
+                "capi-provider gets its cloud token from the guest API server, which is dead";
+            let code = CauseCode::ProviderCannotAuthenticate;
             let provider = self.deployment_of(Controller::Provider);
-            return self.stuck_on(
-                blocker,
-                provider,
-                CauseCode::ProviderCannotAuthenticate,
-                detail,
-            );
+            return self.stuck_on(blocker, provider, code, detail);
         }
         if failing {
             let detail =
                 format!("capi-provider keeps failing to delete the cloud resources of {machine}");
-            return with_evidence(
-                self.stuck(blocker, CauseCode::CloudDeleteFailing, detail),
-                failure.map(|c| &c.message),
-            );
+            let standing = self.stuck(blocker, CauseCode::CloudDeleteFailing, &detail);
+            return standing.with_evidence(failure.map(|it| &it.message));
         }
-        self.unexplained(
-            blocker,
-            if working || deleting.is_some() || self.provider_busy {
-                UNDATED
-            } else {
-                1
-            },
-        )
+        let is_under_way = working || deleting.is_some() || self.provider_busy;
+        self.unexplained(blocker, if is_under_way { UNDATED } else { 1 })
     }
 }

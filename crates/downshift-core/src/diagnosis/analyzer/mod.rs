@@ -33,6 +33,13 @@ impl Standing {
             _ => None,
         }
     }
+
+    fn with_evidence(mut self, words: Option<&String>) -> Self {
+        if let Self::Stuck(cause) = &mut self {
+            cause.evidence = words.filter(|words| !words.is_empty()).cloned();
+        }
+        self
+    }
 }
 
 /// Multiples of `stall_after` before a slow step is called stuck.
@@ -48,14 +55,12 @@ pub struct Analyzer<'v, 'a> {
 
 impl<'v, 'a> Analyzer<'v, 'a> {
     pub fn new(view: &'v View<'a>, clock: Clock) -> Self {
+        let machines = view.layer(Layer::ProviderMachine);
         Self {
             view,
             clock,
             quiet: quiet_for(view, &clock),
-            provider_busy: view
-                .layer(Layer::ProviderMachine)
-                .iter()
-                .any(|o| in_flight(o)),
+            provider_busy: machines.iter().any(|it| in_flight(it)),
         }
     }
 
@@ -65,10 +70,8 @@ impl<'v, 'a> Analyzer<'v, 'a> {
 
     /// Since when the blocker's controller has had the chance to act on it.
     pub fn chance_since(&self, blocker: &Blocker) -> Option<Timestamp> {
-        let controller = blocker
-            .controller()
-            .and_then(|controller| self.fitness(controller).since);
-        blocker.object.deleting_since.max(controller)
+        let fit_since = blocker.controller().and_then(|by| self.fitness(by).since);
+        blocker.object.deleting_since.max(fit_since)
     }
 
     fn elapsed(&self, since: Option<Timestamp>) -> SignedDuration {
@@ -87,30 +90,35 @@ impl<'v, 'a> Analyzer<'v, 'a> {
         blocker: &Blocker,
         object: ObjectRef,
         code: CauseCode,
-        detail: String,
+        detail: &str,
     ) -> Standing {
         let since = blocker.object.deleting_since;
         Standing::Stuck(Box::new(Cause::new(self.view, code, object, detail, since)))
     }
 
-    fn stuck(&self, blocker: &Blocker, code: CauseCode, detail: String) -> Standing {
+    fn stuck(&self, blocker: &Blocker, code: CauseCode, detail: &str) -> Standing {
         self.stuck_on(blocker, blocker.object.reference(), code, detail)
     }
 
+    /// For a blocker that is not stuck.
+    fn pace(&self, blocker: &Blocker) -> Standing {
+        match self.stalled(blocker, 1) {
+            true => Standing::Slow,
+            false => Standing::Moving,
+        }
+    }
+
     /// Stuck once nothing has moved for `factor` times `stall_after`.
-    fn timed(&self, blocker: &Blocker, factor: i32, code: CauseCode, detail: String) -> Standing {
-        if self.stalled(blocker, factor) {
-            self.stuck(blocker, code, detail)
-        } else if self.stalled(blocker, 1) {
-            Standing::Slow
-        } else {
-            Standing::Moving
+    fn timed(&self, blocker: &Blocker, factor: i32, code: CauseCode, detail: &str) -> Standing {
+        match self.stalled(blocker, factor) {
+            true => self.stuck(blocker, code, detail),
+            false => self.pace(blocker),
         }
     }
 
     fn unexplained(&self, blocker: &Blocker, factor: i32) -> Standing {
         let detail = format!("Nothing has moved while waiting for {}", blocker.awaited());
-        self.timed(blocker, factor, CauseCode::Unexplained, detail)
+        self.timed(blocker, factor, CauseCode::Unexplained, &detail)
     }
 
     fn deployment_of(&self, controller: Controller) -> ObjectRef {
@@ -118,27 +126,20 @@ impl<'v, 'a> Analyzer<'v, 'a> {
             Controller::Operator => names::OPERATOR_NAMESPACE,
             _ => &self.view.namespace_name,
         };
-        ObjectRef::new(
-            &Kind::DEPLOYMENT,
-            home,
-            controller.workload().map_or("", |w| w.name),
-        )
+        let name = controller.workload().map_or("", |it| it.name);
+        ObjectRef::new(&Kind::DEPLOYMENT, home, name)
     }
 
     pub fn standing(&self, blocker: &Blocker) -> Standing {
         let object = blocker.object;
         match blocker.obstacle {
             Obstacle::Foreign(finalizer) => {
-                let by = finalizer
-                    .manager
-                    .as_ref()
-                    .map(|manager| format!(", added by {manager}"));
-                let detail = format!(
-                    "{object} is held by the third-party finalizer {}{}",
-                    finalizer.name,
-                    by.unwrap_or_default()
-                );
-                self.timed(blocker, 1, CauseCode::ForeignFinalizer, detail)
+                let name = &finalizer.name;
+                let mut detail = format!("{object} is held by the third-party finalizer {name}");
+                if let Some(manager) = &finalizer.manager {
+                    detail += &format!(", added by {manager}");
+                }
+                self.timed(blocker, 1, CauseCode::ForeignFinalizer, &detail)
             }
             Obstacle::Hook(hook) => self.hook(blocker, hook),
             Obstacle::NodeStep(step) => self.node_step(blocker, step),
@@ -146,7 +147,7 @@ impl<'v, 'a> Analyzer<'v, 'a> {
             Obstacle::Lingering => {
                 let detail =
                     format!("{object} has no finalizer left and has not gone; check its node");
-                self.timed(blocker, 1, CauseCode::NamespaceContentRemaining, detail)
+                self.timed(blocker, 1, CauseCode::NamespaceContentRemaining, &detail)
             }
             Obstacle::NotDeleted { by, parent } => self.owed(blocker, by, parent, None),
             Obstacle::Finalizer(row) => self.owed(blocker, row.controller, Some(object), Some(row)),
@@ -160,41 +161,27 @@ impl<'v, 'a> Analyzer<'v, 'a> {
         let conversion = failure("NamespaceDeletionContentFailure")
             .filter(|c| c.message.contains("conversion") && self.stalled(blocker, 1));
         if let Some(condition) = failure("NamespaceDeletionDiscoveryFailure").or(conversion) {
-            let detail = format!(
-                "{namespace} cannot be emptied while an API is down: {}",
-                condition.message
-            );
-            return self.stuck(blocker, CauseCode::ApiServiceDown, detail);
+            let why = &condition.message;
+            let detail = format!("{namespace} cannot be emptied while an API is down: {why}");
+            return self.stuck(blocker, CauseCode::ApiServiceDown, &detail);
         }
         let details = namespace_details(namespace);
         if details.is_empty() {
             return self.unexplained(blocker, 1);
         }
         // Content with no finalizer is pods in their termination grace period.
-        let factor = if failure("NamespaceFinalizersRemaining").is_some() {
-            1
-        } else {
-            CLOUD_WORK
-        };
+        let factor = failure("NamespaceFinalizersRemaining").map_or(CLOUD_WORK, |_| 1);
+        let detail = format!("{namespace} is not empty: {details}");
         self.timed(
             blocker,
             factor,
             CauseCode::NamespaceContentRemaining,
-            format!("{namespace} is not empty: {details}"),
+            &detail,
         )
     }
 }
 
 fn in_flight(machine: &Object) -> bool {
-    machine
-        .provider_spec()
-        .and_then(ProviderSpec::operation_in_flight)
-        == Some(true)
-}
-
-fn with_evidence(mut standing: Standing, words: Option<&String>) -> Standing {
-    if let Standing::Stuck(cause) = &mut standing {
-        cause.evidence = words.filter(|words| !words.is_empty()).cloned();
-    }
-    standing
+    let spec = machine.provider_spec();
+    spec.and_then(ProviderSpec::operation_in_flight) == Some(true)
 }

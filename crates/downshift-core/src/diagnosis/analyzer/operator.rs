@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Analyzer, Standing, UNDATED};
-use crate::diagnosis::{Blocker, CauseCode, Health, has_unreadable_grace_period};
+use crate::diagnosis::{Blocker, CauseCode, Health, Watch, has_unreadable_grace_period};
 use crate::finalizer::{Controller, Row};
 use crate::model::{Condition, Layer, Object, names};
 
@@ -31,7 +31,7 @@ impl Analyzer<'_, '_> {
             () => CauseCode::OperatorError,
         };
         let detail = format!("The operator fails on every pass: {}", error.message);
-        Some(self.stuck_on(blocker, cluster.reference(), code, detail))
+        Some(self.stuck_on(blocker, cluster.reference(), code, &detail))
     }
 
     pub(super) fn kept_for_inspection(&self, object: &Object, by: Controller) -> Option<Standing> {
@@ -44,10 +44,7 @@ impl Analyzer<'_, '_> {
 
     pub(super) fn operator(&self, blocker: &Blocker, row: Option<&Row>) -> Standing {
         let (view, object) = (self.view, blocker.object);
-        let annotated = |key| {
-            view.hosted_cluster
-                .and_then(|cluster| cluster.annotation(key))
-        };
+        let annotated = |key| view.hosted_cluster?.annotation(key);
         match (object.layer(), row) {
             (Layer::Deployment, Some(row))
                 if annotated(names::DISABLE_MACHINE_MANAGEMENT).is_some() =>
@@ -56,18 +53,14 @@ impl Analyzer<'_, '_> {
                     "{object} keeps {}, which the operator leaves alone once machine management is off",
                     row.name
                 );
-                return self.stuck(blocker, CauseCode::NamespaceContentRemaining, detail);
+                return self.stuck(blocker, CauseCode::NamespaceContentRemaining, &detail);
             }
             (Layer::NodePool, Some(_))
                 if self.fitness(Controller::Operator).health == Health::Running
                     || view.is_gone() =>
             {
-                return self.timed(
-                    blocker,
-                    1,
-                    CauseCode::OwnerGone,
-                    format!("{object} has outlived its machines"),
-                );
+                let detail = format!("{object} has outlived its machines");
+                return self.timed(blocker, 1, CauseCode::OwnerGone, &detail);
             }
             _ => {}
         }
@@ -75,11 +68,8 @@ impl Analyzer<'_, '_> {
         // it had died. Only its first step is dated, by the HostedCluster.
         let is_first_step =
             row.is_none() && matches!(object.layer(), Layer::NodePool | Layer::CapiCluster);
-        let watched = self
-            .clock
-            .watch
-            .map(|watch| self.clock.now.duration_since(watch.started()));
-        let is_dated = is_first_step || watched.is_some_and(|watched| watched >= OPERATOR_POLLS);
+        let has_watched = |watch: Watch| self.elapsed(Some(watch.started())) >= OPERATOR_POLLS;
+        let is_dated = is_first_step || self.clock.watch.is_some_and(has_watched);
         if self.stalled(blocker, if is_dated { 1 } else { UNDATED }) {
             let scope =
                 annotated(names::SCOPE).map(|scope| format!(", or its scope excludes {scope}"));
@@ -87,17 +77,9 @@ impl Analyzer<'_, '_> {
                 "The HyperShift operator has stopped working on this cluster: it is down{}",
                 scope.unwrap_or_else(|| " or stalled".to_owned())
             );
-            return self.stuck_on(
-                blocker,
-                self.deployment_of(Controller::Operator),
-                CauseCode::ControllerDown,
-                detail,
-            );
+            let operator = self.deployment_of(Controller::Operator);
+            return self.stuck_on(blocker, operator, CauseCode::ControllerDown, &detail);
         }
-        if self.stalled(blocker, 1) {
-            Standing::Slow
-        } else {
-            Standing::Moving
-        }
+        self.pace(blocker)
     }
 }

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::SignedDuration;
-
 use super::{Analyzer, CLOUD_WORK, Standing, UNDATED};
 use crate::diagnosis::{Blocker, CauseCode, Fitness, Health, Obstacle, is_stranded};
 use crate::finalizer::{self, Controller, Guard, Row};
@@ -19,9 +17,8 @@ impl<'a> Analyzer<'_, 'a> {
         row: Option<&Row>,
     ) -> Standing {
         let object = blocker.object;
-        if let Some(standing) = (by == Controller::Operator)
-            .then(|| self.operator_error(blocker))
-            .flatten()
+        if by == Controller::Operator
+            && let Some(standing) = self.operator_error(blocker)
         {
             return standing;
         }
@@ -31,35 +28,33 @@ impl<'a> Analyzer<'_, 'a> {
         let paused = || {
             let paused = self.pause_over(actor?, by)?;
             let detail = format!("{paused} is paused, which stops its deletion too");
-            Some(self.stuck_on(blocker, paused.reference(), CauseCode::Paused, detail))
+            Some(self.stuck_on(blocker, paused.reference(), CauseCode::Paused, &detail))
         };
         if self.rests_on_absence(blocker, by) {
             return paused().unwrap_or_else(|| self.half_seen(blocker, by, row));
         }
         if let Some(owner) = self.missing_owner(object, by, row) {
             let detail = format!("{object} has lost its {owner}, and without it {by} will not act");
-            return self.stuck(blocker, CauseCode::OwnerGone, detail);
+            return self.stuck(blocker, CauseCode::OwnerGone, &detail);
         }
         if let Some(standing) = self.cannot_run(blocker, by, row).or_else(paused) {
             return standing;
         }
-        let held = format!(
-            "{object} is held by {}",
-            row.map_or("nothing", |row| row.name)
-        );
+        let finalizer = row.map_or("nothing", |row| row.name);
+        let held = format!("{object} is held by {finalizer}");
         match (by, object.layer(), row) {
             (Controller::DestroyCommand, ..) => {
                 let detail = format!(
                     "Only {} is left: a destroy died, or is still deleting the infrastructure",
                     finalizer::DESTROY
                 );
-                self.timed(blocker, 1, CauseCode::DestroyInterrupted, detail)
+                self.timed(blocker, 1, CauseCode::DestroyInterrupted, &detail)
             }
             (Controller::Provider, Layer::ProviderMachine, Some(_)) => {
                 self.provider_machine(blocker)
             }
             (Controller::Karpenter, ..) => {
-                self.timed(blocker, CLOUD_WORK, CauseCode::GuestCleanupBlocked, held)
+                self.timed(blocker, CLOUD_WORK, CauseCode::GuestCleanupBlocked, &held)
             }
             (_, _, Some(row)) if matches!(row.guard, Guard::GuestResources) => {
                 self.guest_cleanup(blocker)
@@ -67,7 +62,7 @@ impl<'a> Analyzer<'_, 'a> {
             (_, _, Some(row)) if row.is_private_link => self.private_link(blocker, row, held),
             (Controller::Operator, ..) => self.operator(blocker, row),
             (Controller::Kubernetes, _, Some(_)) => {
-                self.timed(blocker, 1, CauseCode::NamespaceContentRemaining, held)
+                self.timed(blocker, 1, CauseCode::NamespaceContentRemaining, &held)
             }
             _ => self.unexplained(blocker, 1),
         }
@@ -75,27 +70,20 @@ impl<'a> Analyzer<'_, 'a> {
 
     /// Whether the blocker is due only because something that may well exist was not seen.
     fn rests_on_absence(&self, blocker: &Blocker, by: Controller) -> bool {
-        let all = [
-            Layer::ProviderMachine,
-            Layer::Machine,
-            Layer::CapiCluster,
-            Layer::ControlPlane,
-        ];
+        use Layer::*;
         let below: &[Layer] = match (blocker.object.layer(), blocker.obstacle) {
-            (Layer::HostedCluster, _) if by == Controller::Operator => {
-                return !all
-                    .iter()
-                    .chain([&Layer::Namespace])
-                    .all(|layer| self.view.sees_all(*layer));
-            }
-            (Layer::Namespace, _) => &all,
-            (Layer::ControlPlane, Obstacle::NotDeleted { .. }) => &all[..2],
+            (HostedCluster, _) if by == Controller::Operator => &[
+                ProviderMachine,
+                Machine,
+                CapiCluster,
+                ControlPlane,
+                Namespace,
+            ],
+            (Namespace, _) => &[ProviderMachine, Machine, CapiCluster, ControlPlane],
+            (ControlPlane, Obstacle::NotDeleted { .. }) => &[ProviderMachine, Machine],
             (_, Obstacle::NotDeleted { .. }) => &[],
-            (Layer::Machine, _) => &all[..1],
-            (
-                Layer::NodePool | Layer::CapiCluster | Layer::MachineDeployment | Layer::MachineSet,
-                _,
-            ) => &all[1..2],
+            (Machine, _) => &[ProviderMachine],
+            (NodePool | CapiCluster | MachineDeployment | MachineSet, _) => &[Machine],
             _ => &[],
         };
         !below.iter().all(|layer| self.view.sees_all(*layer))
@@ -115,7 +103,7 @@ impl<'a> Analyzer<'_, 'a> {
         down.unwrap_or_else(|| {
             let detail =
                 format!("Nothing in view has moved, and {object} may wait for what is not");
-            self.timed(blocker, UNDATED, CauseCode::Unexplained, detail)
+            self.timed(blocker, UNDATED, CauseCode::Unexplained, &detail)
         })
     }
 
@@ -127,29 +115,26 @@ impl<'a> Analyzer<'_, 'a> {
         row: Option<&Row>,
     ) -> Option<&'static str> {
         let view = self.view;
-        let lacks = |layer| view.layer(layer).is_empty() && view.sees_all(layer);
         let lacks_machine = || {
-            let machine = object
-                .owner("Machine")
-                .and_then(|name| view.find(Layer::Machine, name));
-            object.owner("Machine").is_some() && machine.is_none() && view.sees_all(Layer::Machine)
+            let is_gone = |name| view.find(Layer::Machine, name).is_none();
+            object.owner("Machine").is_some_and(is_gone) && view.sees_all(Layer::Machine)
         };
         // The infrastructure cluster has no finalizer, so it is the first to go with a namespace.
         // The dead controllers are then the cause.
-        let is_swept = is_stranded(view) || view.namespace().is_some_and(|it| it.is_deleting());
+        let is_swept = is_stranded(view) || view.namespace_is_terminating();
         let has_own_controller = row.is_some() && object.layer() != Layer::Deployment;
         match (by, object.layer()) {
             (Controller::Operator, _) if !view.operator_in_charge() && !has_own_controller => {
                 Some("HostedCluster")
             }
             (Controller::ClusterApi, _) | (Controller::Provider, Layer::ProviderMachine)
-                if lacks(Layer::CapiCluster) =>
+                if view.lacks(Layer::CapiCluster) =>
             {
                 Some("Cluster")
             }
             (Controller::Provider, Layer::ProviderMachine) if lacks_machine() => Some("Machine"),
             (Controller::Provider, Layer::ProviderMachine)
-                if lacks(Layer::ProviderCluster) && !is_swept =>
+                if view.lacks(Layer::ProviderCluster) && !is_swept =>
             {
                 Some("infrastructure cluster")
             }
@@ -160,35 +145,23 @@ impl<'a> Analyzer<'_, 'a> {
     fn cannot_run(&self, blocker: &Blocker, by: Controller, row: Option<&Row>) -> Option<Standing> {
         let object = blocker.object;
         let Fitness { health, since, .. } = self.fitness(by);
-        let waited = self.elapsed(since).min(if since.is_some() {
-            SignedDuration::MAX
-        } else {
-            self.quiet
-        });
-        let stuck =
-            |code, detail| Some(self.stuck_on(blocker, self.deployment_of(by), code, detail));
-        let store = self
-            .view
-            .cluster
-            .rules()
-            .credential_store(self.view.cluster);
-        match health {
-            Health::Unknown | Health::Running => None,
-            Health::Starting | Health::NotStarted if waited < self.clock.stall_after => None,
-            Health::Gated => stuck(
+        let waited = since.map_or(self.quiet, |_| self.elapsed(since));
+        let cluster = self.view.cluster;
+        let (code, why) = match health {
+            Health::Unknown | Health::Running => return None,
+            Health::Starting | Health::NotStarted if waited < self.clock.stall_after => {
+                return None;
+            }
+            Health::Gated => (
                 CauseCode::ProviderGated,
-                format!("{by} is {health}, waiting for a dead guest API server"),
+                ", waiting for a dead guest API server".to_owned(),
             ),
             Health::NotStarted
                 if by == Controller::Provider
-                    && let Some(store) = store =>
+                    && let Some(store) = cluster.rules().credential_store(cluster) =>
             {
-                stuck(
-                    CauseCode::ProviderCannotAuthenticate,
-                    format!(
-                        "{by} is {health}, as when its credential cannot be mounted from {store}"
-                    ),
-                )
+                let why = format!(", as when its credential cannot be mounted from {store}");
+                (CauseCode::ProviderCannotAuthenticate, why)
             }
             Health::DiedWithNamespace
                 if matches!(object.layer(), Layer::PrivateLink | Layer::PlatformService) =>
@@ -197,14 +170,13 @@ impl<'a> Analyzer<'_, 'a> {
                     Some(row) if row.is_private_link => CauseCode::PrivateLinkBlocked,
                     _ => CauseCode::NamespaceContentRemaining,
                 };
-                Some(self.stuck(
-                    blocker,
-                    code,
-                    format!("{object} holds the namespace, and {by} is {health}"),
-                ))
+                let detail = format!("{object} holds the namespace, and {by} is {health}");
+                return Some(self.stuck(blocker, code, &detail));
             }
-            _ => stuck(CauseCode::ControllerDown, format!("{by} is {health}")),
-        }
+            _ => (CauseCode::ControllerDown, String::new()),
+        };
+        let detail = format!("{by} is {health}{why}");
+        Some(self.stuck_on(blocker, self.deployment_of(by), code, &detail))
     }
 
     pub(super) fn lacks_token(&self) -> bool {
@@ -219,10 +191,8 @@ impl<'a> Analyzer<'_, 'a> {
         if !matches!(by, Controller::ClusterApi | Controller::Provider) {
             return None;
         }
-        let cluster = self
-            .view
-            .capi_cluster()
-            .filter(|o| o.spec == Spec::CapiCluster { paused: true });
+        let paused = Spec::CapiCluster { paused: true };
+        let cluster = self.view.capi_cluster().filter(|it| it.spec == paused);
         cluster.or(actor.annotation(names::PAUSED).map(|_| actor))
     }
 }

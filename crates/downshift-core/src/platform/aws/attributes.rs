@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::Identity;
+use crate::model::{Identity, lookup};
 
 pub(super) const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 
@@ -26,8 +26,7 @@ pub struct Attributes {
 
 impl Attributes {
     pub(super) fn tag(&self, key: &str) -> Option<&str> {
-        let found = self.tags.iter().find(|(other, _)| other == key);
-        found.map(|(_, value)| value.as_str())
+        lookup(&self.tags, key)
     }
 
     /// What follows `<infraID>-` in the group's name.

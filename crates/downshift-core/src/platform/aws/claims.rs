@@ -3,7 +3,7 @@
 use super::{AwsId, AwsKind, AwsSite};
 use crate::finalizer::Claims;
 use crate::model::{Identity, Object};
-use crate::platform::guarded::described;
+use crate::platform::guarded::{described, of_cluster, opaque};
 use crate::platform::stage::is_really_deleting;
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
@@ -38,36 +38,26 @@ fn dns_questions(site: &AwsSite, parts: &[(CloudId, Role)]) -> Vec<(CloudId, Rol
 fn claim(text: &str, id: Option<AwsId>) -> (CloudId, Role) {
     match id {
         Some(id) => (id.clone().into(), id.kind().role()),
-        None => (CloudId::opaque(text), Role::UNVERIFIABLE),
+        None => opaque(text),
     }
 }
 
 pub(super) fn instance(view: &View, machine: &Object) -> Claims {
     let id = |kind, name: &str| view.cluster.location.aws.as_ref()?.id(kind, name);
     let read = |text: &str| {
-        id(
-            AwsKind::Instance,
-            text.strip_prefix("aws://")?.rsplit('/').next()?,
-        )
+        let name = text.strip_prefix("aws://")?.rsplit('/').next()?;
+        id(AwsKind::Instance, name)
     };
-    // The provider writes the id only after the launch, and until then finds the instance by name.
-    match (
-        machine.cloud_ids(),
-        id(AwsKind::InstancesNamed, &machine.name),
-    ) {
-        ([], None) => described(machine, "EC2 instance"),
-        ([], by_name) => vec![claim("", by_name)],
-        (ids, by_name) => {
-            // The id can be edited, and without the HostedCluster no search by tag makes up for that.
-            let by_name = by_name
-                .filter(|_| view.is_gone())
-                .map(|id| claim("", Some(id)));
-            ids.iter()
-                .map(|text| claim(text, read(text)))
-                .chain(by_name)
-                .collect()
-        }
+    let ids = machine.cloud_ids();
+    let mut claims = Vec::from_iter(ids.iter().map(|text| claim(text, read(text))));
+    match id(AwsKind::InstancesNamed, &machine.name) {
+        None if ids.is_empty() => return described(machine, "EC2 instance"),
+        // The provider writes the id only after the launch, and until then finds the instance by name.
+        // The id can be edited, and without the HostedCluster no search by tag makes up for that.
+        Some(by_name) if ids.is_empty() || view.is_gone() => claims.push(claim("", Some(by_name))),
+        _ => {}
     }
+    claims
 }
 
 fn is_service(id: &&String) -> bool {
@@ -78,17 +68,14 @@ fn is_service(id: &&String) -> bool {
 pub(super) fn endpoint(view: &View, object: &Object) -> Claims {
     let site = view.cluster.location.aws.as_ref();
     let read = |text: &str| {
-        let kinds = [AwsKind::VpcEndpoint, AwsKind::SecurityGroup];
-        kinds
-            .into_iter()
-            .find_map(|kind| site?.network_id(kind, text))
+        let mut kinds = [AwsKind::VpcEndpoint, AwsKind::SecurityGroup].into_iter();
+        kinds.find_map(|kind| site?.network_id(kind, text))
     };
     let ids = object.cloud_ids().iter().filter(|id| !is_service(id));
     let mut parts = Vec::from_iter(ids.map(|text| claim(text, read(text))));
-    parts.extend(
-        site.map(|site| dns_questions(site, &parts))
-            .unwrap_or_default(),
-    );
+    if let Some(site) = site {
+        parts.extend(dns_questions(site, &parts));
+    }
     parts
 }
 
@@ -112,16 +99,6 @@ pub(super) fn karpenter_instances(view: &View, control_plane: &Object) -> Claims
     }
 }
 
-/// A resource that the HostedCluster alone leads to.
-pub(super) fn of_cluster(cluster: &Identity, id: impl Into<CloudId>, role: Role) -> Resource {
-    Resource::new(
-        id,
-        role,
-        format!("HostedCluster {}", cluster.name.name),
-        cluster.created,
-    )
-}
-
 /// A search for all of the cluster's instances.
 pub fn instance_search(cluster: &Identity) -> Option<Resource> {
     let id = search(cluster, AwsKind::TaggedInstances)?;
@@ -130,10 +107,8 @@ pub fn instance_search(cluster: &Identity) -> Option<Resource> {
 
 /// The records that a private cluster's AWSEndpointServices name, for when none was seen.
 pub(super) fn unseen_records(cluster: &Identity) -> Option<Resource> {
-    let what = format!(
-        "DNS records in the private zone {}.hypershift.local",
-        cluster.name.name
-    );
+    let name = &cluster.name.name;
+    let what = format!("DNS records in the private zone {name}.hypershift.local");
     let is_private = cluster.location.aws.as_ref()?.private;
     is_private.then(|| of_cluster(cluster, CloudId::Opaque(what), Role::UNVERIFIABLE))
 }
@@ -143,9 +118,7 @@ pub(super) fn unseen_records(cluster: &Identity) -> Option<Resource> {
 pub(crate) fn reported_deleted(object: &Object, resource: &Resource) -> bool {
     // AWS lets the default group go only once no instance is in it.
     if resource.role == Role::INSTANCE_SEARCH {
-        return object
-            .condition_is("AWSDefaultSecurityGroupDeleted", true)
-            .is_some();
+        return object.is_true("AWSDefaultSecurityGroupDeleted");
     }
     let report = object.condition_is("InstanceReady", false);
     object.kind.name == "AWSMachine"

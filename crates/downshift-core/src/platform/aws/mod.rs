@@ -19,7 +19,7 @@ pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
 use crate::finalizer::Controller::{ControlPlaneOperator, Karpenter, Operator, Provider};
 use crate::finalizer::Guard::{Ordering, Resources, Unverifiable};
 use crate::finalizer::{Claims, KARPENTER, Row, entry};
-use crate::ledger::{Entry, Record};
+use crate::ledger::Record;
 use crate::model::{Identity, Inventory, Layer, Object, Spec};
 use crate::phase::Phase;
 use crate::resource::{Resource, Role};
@@ -91,11 +91,8 @@ impl Rules for Aws {
 
     /// The default security group is part of the same clean-up.
     fn guest_claims(&self, view: &View, control_plane: &Object) -> Claims {
-        [
-            claims::all_instances(view),
-            guest::claims(view, control_plane),
-        ]
-        .concat()
+        let made = guest::claims(view, control_plane);
+        [claims::all_instances(view), made].concat()
     }
 
     fn observe(&self, record: &mut Record, view: &View, can_ask_cloud: bool, _: Timestamp) {
@@ -103,12 +100,7 @@ impl Rules for Aws {
     }
 
     fn take_word_of(&self, record: &mut Record, object: &Object) {
-        let open = record
-            .entries
-            .iter_mut()
-            .filter(|it| it.is_open() && it.resource.id.aws().is_some());
-        open.filter(|it| claims::reported_deleted(object, &it.resource))
-            .for_each(Entry::close_on_report);
+        record.close_reported(|it| it.id.aws().is_some() && claims::reported_deleted(object, it));
     }
 
     /// AWS protects a security group only while the pool that names it has an instance.
@@ -119,11 +111,10 @@ impl Rules for Aws {
         resource: &Resource,
     ) -> Option<String> {
         let group = (resource.role == Role::SECURITY_GROUP).then(|| resource.id.name())?;
-        let name = &cluster.name;
         let pool = fleet.all_of(Layer::NodePool).find(|pool| {
-            matches!(&pool.spec, Spec::NodePool { cluster_name, platform, .. }
-                if (&pool.namespace, cluster_name) != (&name.namespace, &name.name)
-                    && platform.security_groups.iter().any(|it| it == group))
+            !pool.is_pool_of(&cluster.name)
+                && matches!(&pool.spec, Spec::NodePool { platform, .. }
+                    if platform.security_groups.iter().any(|it| it == group))
         })?;
         Some(format!("NodePool {}/{} uses it", pool.namespace, pool.name))
     }

@@ -3,6 +3,8 @@
 //! One such resource spoils the tag for everything, which is how security groups and endpoint services are
 //! covered although EC2 does not say when they were made.
 
+use itertools::Itertools;
+
 use super::{Attributes, AwsKind};
 use crate::cloud::{Owner, Sighting};
 use crate::model::Identity;
@@ -51,15 +53,10 @@ pub fn objection<'a>(
         _ => attributes.is_operators_endpoint(),
     });
     // Only if the cluster's VPC is unknown.
-    let mut vpcs = tagged
-        .iter()
-        .filter_map(|(.., attributes)| attributes.vpc.as_ref());
-    if let Some(first) = vpcs.next()
-        && let Some(second) = vpcs.find(|vpc| *vpc != first)
-    {
-        return Some(refuse(format!(
-            "its tag is used in {first} and in {second}"
-        )));
+    let vpcs = tagged.iter().filter_map(|(.., it)| it.vpc.as_ref());
+    if let Some((first, second)) = vpcs.dedup().next_tuple() {
+        let why = format!("its tag is used in {first} and in {second}");
+        return Some(refuse(why));
     }
     tagged.into_iter().find_map(|(kind, id, attributes)| {
         let held = owner.inherited(id, attributes.made)?;

@@ -1,11 +1,10 @@
 //! What HyperShift's controllers drop without asking AWS. No finalizer will hold any of it, so it has
 //! to be in the ledger before they do.
 
-use super::claims::{self, of_cluster};
-use super::{AwsId, AwsKind};
-use crate::finalizer::Controller;
+use super::{AwsId, AwsKind, claims};
+use crate::finalizer::{Controller, Row};
 use crate::ledger::Record;
-use crate::platform::guarded::guarded_by_some;
+use crate::platform::guarded::{guarded_by_some, of_cluster};
 use crate::platform::stage::{guest_is_down, is_really_deleting};
 use crate::platform::{all_guarded, guest};
 use crate::resource::{CloudId, Resource, Role};
@@ -17,13 +16,11 @@ fn operator_distrusts_aws(view: &View) -> bool {
     let (Some(cluster), Some(control_plane)) = (view.hosted_cluster, view.control_plane()) else {
         return false;
     };
-    let identity = [control_plane, cluster]
-        .into_iter()
-        .find_map(|it| it.condition("ValidAWSIdentityProvider"));
-    identity.is_none_or(|it| it.status != Some(true))
-        || cluster
-            .condition_is("ValidOIDCConfiguration", true)
-            .is_none()
+    let identity = "ValidAWSIdentityProvider";
+    let identity = control_plane
+        .condition(identity)
+        .or(cluster.condition(identity));
+    identity.is_none_or(|it| it.status != Some(true)) || !cluster.is_true("ValidOIDCConfiguration")
 }
 
 pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
@@ -31,27 +28,20 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
     record.add(all_guarded(view).into_iter().filter(is_named));
     // What cannot be verified, and is not going to be deleted either.
     if guest_is_down(view) || operator_distrusts_aws(view) {
-        record.add(guarded_by_some(view, |row| match row.controller {
-            Controller::Provider => true,
-            controller => row.is_private_link && controller == Controller::ControlPlaneOperator,
-        }));
+        let is_dropped = |row: &Row| row.controller == Controller::Provider || row.is_endpoints();
+        record.add(guarded_by_some(view, is_dropped));
     }
     guest::observe(record, view);
 
     record.watched |= view.control_plane().is_some();
-    let has = |record: &Record, it: fn(&Resource) -> bool| {
-        record.entries.iter().any(|entry| it(&entry.resource))
-    };
-    let has_search = has(record, |it| it.role == Role::MACHINE_SEARCH);
+    let has_search = record.has(|it| it.role == Role::MACHINE_SEARCH);
     let searches = searches(view, can_ask_cloud, record.watched).into_iter();
     record.add(searches.filter(|search| search.is_search() || !has_search));
 
     // A search finds the endpoints that went unseen, but not their records.
     if !record.watched
         && view.hosted_cluster.is_some_and(|it| it.is_deleting())
-        && !has(record, |it| {
-            it.role == Role::VPC_ENDPOINT && it.found_through.is_none()
-        })
+        && !record.has(|it| it.role == Role::VPC_ENDPOINT && it.found_through.is_none())
     {
         record.add(claims::unseen_records(view.cluster));
     }

@@ -24,12 +24,12 @@ pub fn is_wanted(
     }
 }
 
-fn refuse(why: String) -> Result<(), Box<Sighting>> {
-    Err(Box::new(Sighting::Refused(why)))
+fn refuse(why: impl Into<String>) -> Result<(), Box<Sighting>> {
+    Err(Box::new(Sighting::Refused(why.into())))
 }
 
-fn keep(why: String) -> Result<(), Box<Sighting>> {
-    Err(Box::new(Sighting::Kept(why)))
+fn keep(why: impl Into<String>) -> Result<(), Box<Sighting>> {
+    Err(Box::new(Sighting::Kept(why.into())))
 }
 
 /// The part of the proof that the resource itself gives.
@@ -46,7 +46,7 @@ pub fn prove(
                 && [&*site.account, &*site.network_account].contains(&account)
         })
     }) else {
-        return refuse("it is outside the cluster's account and region".to_owned());
+        return refuse("it is outside the cluster's account and region");
     };
     let ours = cluster_tag(cluster);
     if attributes.tag(&ours) != Some("owned") {
@@ -75,7 +75,7 @@ pub fn prove(
     match id.kind() {
         AwsKind::Instance => prove_instance(owner, attributes),
         AwsKind::VpcEndpoint if !attributes.is_operators_endpoint() => {
-            refuse("it lacks control-plane-operator's tag AWSEndpointService".to_owned())
+            refuse("it lacks control-plane-operator's tag AWSEndpointService")
         }
         AwsKind::SecurityGroup if !attributes.is_operators_group(cluster) => refuse(format!(
             "control-plane-operator makes no group named {}",
@@ -96,23 +96,20 @@ fn prove_instance(owner: &Owner, attributes: &Attributes) -> Result<(), Box<Sigh
     let cluster = owner.cluster();
     let name = attributes.tag("Name").unwrap_or_default();
     if name == format!("{}-bastion", cluster.infra_id) {
-        return keep("it is a bastion, which `hypershift destroy bastion aws` removes".to_owned());
+        return keep("it is a bastion, which `hypershift destroy bastion aws` removes");
     }
     if name.ends_with(&format!("{}-http-proxy", cluster.infra_id)) {
         let why = "it is the proxy that `create infra` made, which `hypershift destroy infra aws` removes";
-        return keep(why.to_owned());
+        return keep(why);
     }
     if !attributes.is_node(cluster) {
-        return refuse("neither Cluster API nor Karpenter launched it".to_owned());
+        return refuse("neither Cluster API nor Karpenter launched it");
     }
-    match attributes
-        .data_volume()
-        .filter(|_| !owner.consent().guest_data)
-    {
-        Some(volume) => refuse(format!(
+    match attributes.data_volume() {
+        Some(volume) if !owner.consent().guest_data => refuse(format!(
             "volume {volume} was attached to it later and would go with it; turn off that volume's DeleteOnTermination, or pass --delete-guest-data"
         )),
-        None => Ok(()),
+        _ => Ok(()),
     }
 }
 

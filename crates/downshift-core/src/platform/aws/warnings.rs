@@ -21,7 +21,7 @@ fn endpoints(view: &View) -> Option<Warning> {
         "Once the control plane is gone the operator lets {first} go, whether or not its \
          VPC endpoint, security group and DNS records were deleted"
     );
-    let next_step = "Afterwards, check that they are gone".to_owned();
+    let next_step = "Afterwards, check that they are gone";
     Some(Warning::new(WarningCode::EndpointMayLeak, first, detail, next_step).with_ids(services))
 }
 
@@ -43,13 +43,11 @@ fn machines(view: &View) -> Option<Warning> {
     }
     let invalid = ["ValidAWSIdentityProvider", "ValidOIDCConfiguration"]
         .into_iter()
-        .find(|kind| cluster.condition_is(kind, true).is_none())?;
-    let warning = Warning::new(
-        WarningCode::MachinesMayLeak,
-        cluster,
-        format!("{invalid} is not True, so the operator lets AWSMachines go without asking AWS"),
-        terminate_instances(view),
-    );
+        .find(|kind| !cluster.is_true(kind))?;
+    let detail =
+        format!("{invalid} is not True, so the operator lets AWSMachines go without asking AWS");
+    let next_step = terminate_instances(view);
+    let warning = Warning::new(WarningCode::MachinesMayLeak, cluster, detail, next_step);
     Some(warning.with_ids(machines))
 }
 
@@ -57,14 +55,9 @@ fn karpenter(view: &View) -> Option<Warning> {
     let control_plane = view.control_plane()?;
     let detail = "With the guest API server dead, the operator removes Karpenter's finalizer \
                   and leaves its instances running";
-    (control_plane.has_finalizer(finalizer::KARPENTER) && view.guest_api_is_dead()).then(|| {
-        Warning::new(
-            WarningCode::KarpenterInstancesMayLeak,
-            control_plane,
-            detail.to_owned(),
-            terminate_instances(view),
-        )
-    })
+    let code = WarningCode::KarpenterInstancesMayLeak;
+    (control_plane.has_finalizer(finalizer::KARPENTER) && view.guest_api_is_dead())
+        .then(|| Warning::new(code, control_plane, detail, terminate_instances(view)))
 }
 
 /// Whether the control-plane operator gives up on the default security group after this error.
@@ -81,16 +74,9 @@ pub(super) fn is_tolerated(failure: &Condition) -> bool {
 fn security_group(view: &View) -> Option<Warning> {
     let (object, condition) = view.reported("AWSDefaultSecurityGroupDeleted")?;
     let went_on = is_tolerated(condition) || object.layer() == Layer::HostedCluster;
-    let name = format!("{}-default-sg", view.cluster.infra_id);
-    (condition.status == Some(false) && went_on).then(|| {
-        Warning::new(
-            WarningCode::SecurityGroupMayLeak,
-            object,
-            format!(
-                "The security group {name} was not deleted: {}",
-                condition.message
-            ),
-            "Delete it once nothing uses it".to_owned(),
-        )
-    })
+    let (infra_id, why) = (&view.cluster.infra_id, &condition.message);
+    let detail = format!("The security group {infra_id}-default-sg was not deleted: {why}");
+    let next_step = "Delete it once nothing uses it";
+    (condition.status == Some(false) && went_on)
+        .then(|| Warning::new(WarningCode::SecurityGroupMayLeak, object, detail, next_step))
 }

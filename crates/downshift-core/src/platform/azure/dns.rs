@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{ArmId, named_resources, types};
+use super::{ArmId, named_resources, site_of, types};
 use crate::model::Identity;
 use crate::resource::{CloudId, Resource, Role};
 
@@ -14,16 +14,8 @@ pub fn serves(zone: &str, domain: &str) -> bool {
 
 /// The domains whose zones the cluster needs, wherever those are.
 pub fn domains(cluster: &Identity) -> Vec<String> {
-    let of_services = cluster
-        .location
-        .azure
-        .as_ref()
-        .and_then(|it| it.link_domain.clone());
-    cluster
-        .apps_domain()
-        .into_iter()
-        .chain(of_services)
-        .collect()
+    let of_services = site_of(cluster).and_then(|it| it.link_domain.clone());
+    Vec::from_iter(cluster.apps_domain().into_iter().chain(of_services))
 }
 
 pub fn names_public_zone(cluster: &Identity) -> bool {

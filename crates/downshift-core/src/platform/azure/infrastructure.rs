@@ -3,7 +3,7 @@
 use super::roles::{
     MAIN_ONLY_COMPONENTS, NSG_COMPONENTS, VNET_COMPONENTS, ingress_assignments, role_assignment,
 };
-use super::{ArmId, search, types};
+use super::{ArmId, in_home, search, site_of, types};
 use crate::azure::{AzureSite, DerivedGroups};
 use crate::cloud::Owner;
 use crate::model::Identity;
@@ -12,7 +12,7 @@ use crate::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 
 impl DerivedGroups {
     pub fn of(cluster: &Identity) -> Option<Self> {
-        let subscription = cluster.location.azure.as_ref()?.group.subscription();
+        let subscription = site_of(cluster)?.group.subscription();
         Self::new(subscription, &cluster.name.name, &cluster.infra_id)
     }
 }
@@ -20,9 +20,9 @@ impl DerivedGroups {
 /// What `create cluster` puts in the cluster's group. None of it is tagged, so the exact name is
 /// all there is to go by.
 pub fn named_resources(cluster: &Identity) -> Vec<(ArmId, Role)> {
-    let (Some(site), false) = (&cluster.location.azure, cluster.infra_id.is_empty()) else {
+    if cluster.infra_id.is_empty() {
         return Vec::new();
-    };
+    }
     let (name, infra, domain) = (&cluster.name.name, &cluster.infra_id, &cluster.base_domain);
     let named = [
         (types::LOAD_BALANCER, infra.clone()),
@@ -30,14 +30,13 @@ pub fn named_resources(cluster: &Identity) -> Vec<(ArmId, Role)> {
         (types::VNET, format!("{name}-{infra}")),
         (types::SECURITY_GROUP, format!("{name}-{infra}-nsg")),
     ];
-    let id =
-        |(kind, name): (_, String)| Some((site.group.resource(kind, &name).ok()?, Role::NAMED));
+    let id = |(kind, name): (_, String)| Some((in_home(cluster, kind, &name)?, Role::NAMED));
     let mut parts: Vec<_> = named.into_iter().filter_map(id).collect();
     for zone in [
         format!("{name}.{domain}"),
         format!("{name}-azurecluster.{domain}"),
     ] {
-        if let Ok(zone) = site.group.resource(types::PRIVATE_ZONE, &zone) {
+        if let Some(zone) = in_home(cluster, types::PRIVATE_ZONE, &zone) {
             let link = zone.child(types::ZONE_LINKS, &format!("{name}-{infra}"));
             parts.extend(link.map(|link| (link, Role::PRIVATE_ZONE_LINK)));
             parts.push((zone, Role::PRIVATE_ZONE));
@@ -51,10 +50,7 @@ pub(super) fn part(cluster: &Identity, id: ArmId, role: Role) -> Resource {
 }
 
 fn group_of(site: &AzureSite, kind: &str) -> Option<ArmId> {
-    site.network
-        .iter()
-        .find(|id| id.is_a(kind))
-        .map(ArmId::group_id)
+    Some(site.network.iter().find(|id| id.is_a(kind))?.group_id())
 }
 
 /// Everything that destroying the cluster sets out to delete, besides what finalizers guard.
@@ -67,11 +63,8 @@ pub fn infrastructure(owner: &Owner, teardown: &Teardown) -> Vec<Resource> {
     let main_role = match site.group == derived.main {
         _ if teardown.preserve_group => None,
         true => Some(Role::DERIVED_GROUP),
-        false => teardown
-            .named_group
-            .iter()
-            .any(is_named)
-            .then_some(Role::NAMED_GROUP),
+        false if teardown.named_group.iter().any(is_named) => Some(Role::NAMED_GROUP),
+        false => None,
     };
     let vnet = group_of(site, types::VNET).unwrap_or_else(|| derived.vnet.clone());
     let nsg = group_of(site, types::SECURITY_GROUP).unwrap_or_else(|| derived.nsg.clone());
@@ -135,8 +128,7 @@ pub fn infrastructure(owner: &Owner, teardown: &Teardown) -> Vec<Resource> {
 
 /// What a destroy leaves to go with `group`, if that is the cluster's main group.
 pub fn contents_of_home(cluster: &Identity, group: &CloudId) -> Vec<Resource> {
-    let home = cluster.location.azure.as_ref().map(|site| &site.group);
-    if home.is_none() || home != group.azure() {
+    if site_of(cluster).is_none_or(|site| group.azure() != Some(&site.group)) {
         return Vec::new();
     }
     let preserving = Teardown {
@@ -152,10 +144,7 @@ pub fn contents_of_home(cluster: &Identity, group: &CloudId) -> Vec<Resource> {
 impl Owner {
     /// Whether the cluster's group was made for it, and no other uses it.
     pub fn has_own_group(&self) -> bool {
-        let (site, derived) = (
-            self.cluster().location.azure.as_ref(),
-            DerivedGroups::of(self.cluster()),
-        );
+        let (site, derived) = (site_of(self.cluster()), DerivedGroups::of(self.cluster()));
         site.zip(derived).is_some_and(|(site, derived)| {
             site.group == derived.main && self.neighbour_using(&site.group).is_none()
         })

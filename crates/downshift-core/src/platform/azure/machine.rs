@@ -1,7 +1,8 @@
 //! The resources of one AzureMachine, by the names that its provider gives them.
 
-use super::{ArmId, BadArmId, types};
+use super::{ArmId, in_home, site_of, types};
 use crate::azure::AzureMachineSpec;
+use crate::finalizer::Claims;
 use crate::model::{Identity, Object, names};
 use crate::resource::{CloudId, Role};
 
@@ -15,12 +16,7 @@ fn vm_name(machine: &str, windows: bool) -> String {
     format!("{}-{tail}", head.trim_end_matches('-'))
 }
 
-fn stack(
-    group: &ArmId,
-    vm: &str,
-    spec: &AzureMachineSpec,
-    disk_role: Role,
-) -> Result<Vec<(ArmId, Role)>, BadArmId> {
+fn stack(group: &ArmId, vm: &str, spec: &AzureMachineSpec, disk_role: Role) -> Option<Claims> {
     let mut parts = vec![(types::VM, vm.to_owned(), Role::VM)];
     let suffixes = spec.data_disk_suffixes.iter().map(String::as_str);
     let disks = std::iter::once("OSDisk").chain(suffixes);
@@ -32,30 +28,22 @@ fn stack(
     if spec.public_ip {
         parts.push((types::PUBLIC_IP, format!("pip-{vm}"), Role::PUBLIC_IP));
     }
-    let id = |(kind, name, role): (_, String, _)| Ok((group.resource(kind, &name)?, role));
+    let id =
+        |(kind, name, role): (_, String, _)| Some((group.resource(kind, &name).ok()?.into(), role));
     parts.into_iter().map(id).collect()
 }
 
 fn availability_set(cluster: &Identity, machine: &Object, owner: Option<&Object>) -> Option<ArmId> {
-    if owner
-        .and_then(Object::machine_spec)
-        .is_some_and(|spec| spec.has_zone)
-    {
+    let spec = owner.and_then(Object::machine_spec);
+    if spec.is_some_and(|spec| spec.has_zone) {
         return None;
     }
     let label = |key| machine.label(key).or_else(|| owner?.label(key));
-    let annotated = || Some(machine.annotation(names::NODE_POOL)?.split_once('/')?.1);
     let pool = label(names::CAPI_DEPLOYMENT_NAME)
-        .or_else(annotated)
+        .or_else(|| Some(machine.node_pool()?.1))
         .or_else(|| label(names::CAPI_SET_NAME))?;
     let name = format!("{}_{pool}-as", cluster.infra_id);
-    cluster
-        .location
-        .azure
-        .as_ref()?
-        .group
-        .resource(types::AVAILABILITY_SET, &name)
-        .ok()
+    in_home(cluster, types::AVAILABILITY_SET, &name)
 }
 
 /// Everything that the machine's finalizer may guard; `None` if a name is not one Azure could hold.
@@ -67,36 +55,24 @@ pub(crate) fn machine_resources(
     machine: &Object,
     spec: &AzureMachineSpec,
     owner: Option<&Object>,
-) -> Option<Vec<(CloudId, Role)>> {
-    let group = &cluster.location.azure.as_ref()?.group;
-    let mut parts = stack(
-        group,
-        &vm_name(&machine.name, spec.windows),
-        spec,
-        Role::DISK,
-    )
-    .ok()?;
+) -> Option<Claims> {
+    let name = vm_name(&machine.name, spec.windows);
+    let mut parts = stack(&site_of(cluster)?.group, &name, spec, Role::DISK)?;
     let mut unreadable = None;
     if let Some(provider_id) = &spec.provider_id {
         let claimed = provider_id
             .strip_prefix("azure://")
             .and_then(|id| id.parse::<ArmId>().ok());
         match claimed.filter(|id| id.is_a(types::VM)) {
-            Some(vm) if parts.iter().any(|(id, _)| *id == vm) => {}
-            Some(vm) => {
-                parts.extend(stack(&vm.group_id(), vm.name(), spec, Role::CLAIMED_DISK).ok()?)
-            }
+            Some(vm) if parts.iter().any(|(id, _)| id.azure() == Some(&vm)) => {}
+            Some(vm) => parts.extend(stack(&vm.group_id(), vm.name(), spec, Role::CLAIMED_DISK)?),
             None => unreadable = Some((CloudId::Opaque(provider_id.clone()), Role::UNVERIFIABLE)),
         }
     }
-    parts.extend(availability_set(cluster, machine, owner).map(|id| (id, Role::AVAILABILITY_SET)));
-    Some(
-        parts
-            .into_iter()
-            .map(|(id, role)| (id.into(), role))
-            .chain(unreadable)
-            .collect(),
-    )
+    let set = availability_set(cluster, machine, owner);
+    parts.extend(set.map(|id| (id.into(), Role::AVAILABILITY_SET)));
+    parts.extend(unreadable);
+    Some(parts)
 }
 
 /// Whether the provider says that it deleted the machine's resource of this role.
@@ -117,10 +93,6 @@ pub(crate) fn reported_deleted(machine: &Object, role: Role) -> bool {
         Role::PUBLIC_IP => 4,
         _ => return false,
     };
-    let deleted = |kind: &&str| {
-        machine
-            .condition(kind)
-            .is_some_and(|c| c.reason == "Deleted")
-    };
-    STEPS[step..].iter().any(deleted)
+    let mut reports = STEPS[step..].iter().filter_map(|it| machine.condition(it));
+    reports.any(|report| report.reason == "Deleted")
 }

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 pub use private_link::{base_domain_dns, is_own_service_name, link_domain, private_dns};
 pub use roles::{Grant, INGRESS, Use, ingress_assignments, role_assignment};
 
-use super::guarded::described;
+use super::guarded::{described, of_cluster};
 use super::{Facts, Rules, Teardown};
 pub use crate::catalog::azure::{
     ArmId, AzureMachineSpec, AzureSite, BadArmId, DerivedGroups, PrivateLinkSpec, types,
@@ -40,6 +40,15 @@ const FINALIZERS: &[Row] = &[
     entry("AzurePrivateLinkService", "hypershift.openshift.io/azure-pls-cleanup", Operator, Resources(service), 1).of_private_link(),
 ];
 
+fn site_of(cluster: &Identity) -> Option<&AzureSite> {
+    cluster.location.azure.as_ref()
+}
+
+/// The id of a resource in the cluster's own group.
+fn in_home(cluster: &Identity, kind: &str, name: &str) -> Option<ArmId> {
+    site_of(cluster)?.group.resource(kind, name).ok()
+}
+
 pub(super) struct Azure;
 
 impl Rules for Azure {
@@ -57,7 +66,7 @@ impl Rules for Azure {
     }
 
     fn credential_store(&self, cluster: &Identity) -> Option<&'static str> {
-        (cluster.location.azure.as_ref()?.managed_identity).then_some("Key Vault")
+        site_of(cluster)?.managed_identity.then_some("Key Vault")
     }
 
     fn warnings(&self, view: &View, provider_is_failing: bool) -> Vec<Option<Warning>> {
@@ -97,7 +106,7 @@ impl Rules for Azure {
     }
 
     fn home(&self, cluster: &Identity) -> Option<Resource> {
-        let group = cluster.location.azure.as_ref()?.group.clone();
+        let group = site_of(cluster)?.group.clone();
         Some(infrastructure::part(cluster, group, Role::DERIVED_GROUP))
     }
 
@@ -125,7 +134,8 @@ impl Rules for Azure {
 
     fn may_use(&self, other: &Identity, maker: &Identity, resource: &Resource) -> bool {
         let grant = resource.id.azure().and_then(|id| Grant::of(maker, id));
-        (grant.zip(other.location.azure.as_ref()))
+        grant
+            .zip(site_of(other))
             .is_some_and(|(grant, site)| grant.use_by(site) != Use::No)
     }
 
@@ -161,20 +171,15 @@ fn machine(view: &View, object: &Object) -> Claims {
     let Some(ProviderSpec::AzureMachine(spec)) = object.provider_spec() else {
         return described(object, "resources");
     };
-    let owner = object
-        .owner("Machine")
-        .and_then(|name| view.find(Layer::Machine, name));
+    let owner = view.owner_of(object, "Machine", Layer::Machine);
     let parts = machine::machine_resources(view.cluster, object, spec, owner.map(AsRef::as_ref));
     claims(parts, object, "VM")
 }
 
 /// Private endpoints, private DNS zones and their links.
 fn endpoints(view: &View, object: &Object) -> Claims {
-    claims(
-        private_link::private_endpoints(view),
-        object,
-        "private endpoints",
-    )
+    let parts = private_link::private_endpoints(view);
+    claims(parts, object, "private endpoints")
 }
 
 fn service(view: &View, object: &Object) -> Claims {
@@ -182,23 +187,20 @@ fn service(view: &View, object: &Object) -> Claims {
         return described(object, "resources");
     };
     let service = private_link::private_link_service(view, &object.name, spec);
-    claims(
-        service.map(|id| [(id, Role::PRIVATE_LINK_SERVICE)]),
-        object,
-        "private link service",
-    )
+    let parts = service.map(|id| [(id, Role::PRIVATE_LINK_SERVICE)]);
+    claims(parts, object, "private link service")
 }
 
 fn failing_machines(view: &View) -> Option<Warning> {
     let machines = view.layer(Layer::ProviderMachine);
-    let is_managed = view.cluster.location.azure.as_ref()?.managed_identity;
+    let is_managed = site_of(view.cluster)?.managed_identity;
     let first = machines.first();
     let first = first.filter(|_| is_managed && view.operator_in_charge())?;
     let detail = format!(
         "Ten minutes into their deletion the operator lets {} go without asking Azure",
         count(machines.len(), "failing AzureMachine")
     );
-    let next_step = "Run downshift unstick before then, which records their resources".to_owned();
+    let next_step = "Run downshift unstick before then, which records their resources";
     let warning = Warning::new(WarningCode::MachinesMayLeak, first, detail, next_step);
     Some(warning.with_ids(machines))
 }
@@ -210,24 +212,12 @@ fn search(cluster: &Identity, role: Role) -> Option<ArmId> {
         Role::GUEST_SEARCH => "downshift/guestResources",
         _ => "downshift/taggedMachines",
     };
-    cluster
-        .location
-        .azure
-        .as_ref()?
-        .group
-        .resource(kind, &cluster.infra_id)
-        .ok()
+    in_home(cluster, kind, &cluster.infra_id)
 }
 
 /// A search for what the cluster's objects guarded before anyone recorded them.
 pub(crate) fn search_entry(cluster: &Identity, role: Role) -> Option<Resource> {
-    let holder = format!("HostedCluster {}", cluster.name.name);
-    Some(Resource::new(
-        search(cluster, role)?,
-        role,
-        holder,
-        cluster.created,
-    ))
+    Some(of_cluster(cluster, search(cluster, role)?, role))
 }
 
 /// A volume that was seen on one of the cluster's VMs. It is one of the guest search's results, so

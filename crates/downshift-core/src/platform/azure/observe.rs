@@ -6,8 +6,8 @@ use super::machine::reported_deleted;
 use super::{search_entry, wildcards};
 use crate::ledger::{Entry, Record};
 use crate::model::Object;
-use crate::platform::all_guarded;
 use crate::platform::stage::{guest_is_gone, is_really_deleting};
+use crate::platform::{all_guarded, guest};
 use crate::resource::Role;
 use crate::view::View;
 
@@ -25,10 +25,7 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool, now
     // Without the cloud a search can never be closed, so it takes a reason to suspect orphans.
     let machines_went_unseen = !view.cluster.token_needs_guest()
         && now.duration_since(record.deleting_since) >= OPERATOR_ORPHANS_AFTER
-        && record
-            .entries
-            .iter()
-            .all(|entry| entry.resource.role != Role::VM);
+        && !record.has(|it| it.role == Role::VM);
     if can_ask_cloud || machines_went_unseen {
         add_machine_search(record, view);
     }
@@ -51,27 +48,18 @@ fn add_machine_search(record: &mut Record, view: &View) {
 
 pub(super) fn take_word_of(record: &mut Record, object: &Object) {
     let holder = object.to_string();
-    let guest_is_clean = object
-        .condition_is("CloudResourcesDestroyed", true)
-        .is_some();
-    for entry in record.entries.iter_mut().filter(|entry| entry.is_open()) {
-        let reported = match entry.resource.role {
-            role if entry.resource.kind().is_guests || role == Role::WILDCARD => guest_is_clean,
-            Role::AVAILABILITY_SET => false,
-            role => entry.resource.holder == holder && reported_deleted(object, role),
-        };
-        if reported {
-            entry.close_on_report();
-        }
-    }
+    let guest_is_clean = guest::reports_clean(object);
+    record.close_reported(|resource| match resource.role {
+        role if resource.kind().is_guests || role == Role::WILDCARD => guest_is_clean,
+        Role::AVAILABILITY_SET => false,
+        role => resource.holder == holder && reported_deleted(object, role),
+    });
     // The provider reports a set as deleted when it skips one that is in use, and it takes the
     // set before the NIC. So only the last machine's word counts.
     let is_of_a_machine = |entry: &Entry| matches!(entry.resource.role, Role::VM | Role::NIC);
     if reported_deleted(object, Role::AVAILABILITY_SET)
         && !record.open_entries().any(is_of_a_machine)
     {
-        let open = record.entries.iter_mut().filter(|entry| entry.is_open());
-        open.filter(|entry| entry.resource.role == Role::AVAILABILITY_SET)
-            .for_each(Entry::close_on_report);
+        record.close_reported(|it| it.role == Role::AVAILABILITY_SET);
     }
 }

@@ -1,7 +1,6 @@
 //! The resources behind an AzurePrivateLinkService.
 
-use super::{ArmId, types};
-use crate::azure::{AzureSite, PrivateLinkSpec};
+use super::{ArmId, PrivateLinkSpec, in_home, site_of, types};
 use crate::model::{Identity, Kind, Layer, ProviderSpec, names};
 use crate::resource::Role;
 use crate::view::View;
@@ -36,51 +35,32 @@ pub(crate) fn private_link_service(
     if view.cluster.cluster_id.is_empty() {
         return None;
     }
-    let balancers_group = || {
-        Some(
-            spec.load_balancer_id
-                .as_ref()?
-                .parse::<ArmId>()
-                .ok()?
-                .group_id(),
-        )
-    };
+    let balancer = spec.load_balancer_id.as_ref();
+    let balancers_group = balancer.and_then(|id| Some(id.parse::<ArmId>().ok()?.group_id()));
     let operators_group = || {
         let (namespace, name) = (names::OPERATOR_NAMESPACE, names::OPERATOR.name);
         let operator = view.inventory.get(&Kind::DEPLOYMENT, namespace, name)?;
-        operator
-            .deployment_spec()?
-            .cloud_group
-            .as_ref()?
-            .azure()
-            .cloned()
+        let group = operator.deployment_spec()?.cloud_group.as_ref()?;
+        group.azure().cloned()
     };
     let name = service_name(view.cluster, object);
-    let group = balancers_group().or_else(operators_group)?;
+    let group = balancers_group.or_else(operators_group)?;
     group.resource(types::PRIVATE_LINK_SERVICE, &name).ok()
 }
 
 /// The name of the zone that holds the cluster's `api-` and `oauth-` records.
 pub fn link_domain(cluster: &Identity) -> &str {
-    let stated = cluster
-        .location
-        .azure
-        .as_ref()
-        .and_then(|site| site.link_domain.as_ref());
+    let stated = site_of(cluster).and_then(|site| site.link_domain.as_ref());
     stated.unwrap_or(&cluster.base_domain)
 }
 
 /// A private zone in the cluster's group, and both objects' links: the zones are common to them.
 fn zone_with_links(cluster: &Identity, name: &str, link: &str) -> Vec<(ArmId, Role)> {
-    let zone = |site: &AzureSite| site.group.resource(types::PRIVATE_ZONE, name).ok();
-    let Some(zone) = cluster.location.azure.as_ref().and_then(zone) else {
+    let Some(zone) = in_home(cluster, types::PRIVATE_ZONE, name) else {
         return Vec::new();
     };
-    let link = |object| {
-        zone.child(types::ZONE_LINKS, &format!("{object}-{link}"))
-            .ok()
-    };
-    let links = OBJECT_NAMES.into_iter().filter_map(link);
+    let link = |object| zone.child(types::ZONE_LINKS, &format!("{object}-{link}"));
+    let links = OBJECT_NAMES.into_iter().flat_map(link);
     let mut parts: Vec<_> = links.map(|id| (id, Role::PRIVATE_ZONE_LINK)).collect();
     parts.push((zone, Role::PRIVATE_ZONE));
     parts
@@ -106,7 +86,6 @@ pub fn private_dns(cluster: &Identity) -> Vec<(ArmId, Role)> {
 /// What the control-plane operator made in the cluster's group.
 pub(crate) fn private_endpoints(view: &View) -> Option<Vec<(ArmId, Role)>> {
     let cluster = view.cluster;
-    let group = &cluster.location.azure.as_ref()?.group;
     let mut parts = private_dns(cluster);
     for object in view.layer(Layer::PrivateLink) {
         if let Some(ProviderSpec::AzurePrivateLink(spec)) = object.provider_spec()
@@ -118,8 +97,8 @@ pub(crate) fn private_endpoints(view: &View) -> Option<Vec<(ArmId, Role)>> {
         }
     }
     for object in OBJECT_NAMES {
-        let endpoint = group.resource(types::PRIVATE_ENDPOINT, &format!("{object}-pe"));
-        parts.push((endpoint.ok()?, Role::PRIVATE_ENDPOINT));
+        let endpoint = in_home(cluster, types::PRIVATE_ENDPOINT, &format!("{object}-pe"))?;
+        parts.push((endpoint, Role::PRIVATE_ENDPOINT));
     }
     Some(parts)
 }

@@ -3,6 +3,7 @@
 //! `create cluster` skips an assignment that its identity already has. So clusters that share an
 //! identity share one assignment on each group that they have in common, named after the first.
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::{ArmId, types};
@@ -44,17 +45,11 @@ pub fn role_assignment(infra_id: &str, component: &str, scope: &ArmId) -> ArmId 
 
 /// The ingress's assignment on the DNS group, as it is spelt and as Azure reports it, in lower case.
 pub fn ingress_assignments(infra_id: &str, group: &ArmId) -> Vec<ArmId> {
-    let lower_case = |text: &str| text.to_lowercase();
-    let respelt = ArmId::group(
-        &lower_case(group.subscription()),
-        &lower_case(group.group_name()),
-    );
+    let subscription = group.subscription().to_lowercase();
+    let respelt = ArmId::group(&subscription, &group.group_name().to_lowercase());
     let scopes = [group].into_iter().chain(&respelt);
-    let mut ids: Vec<_> = scopes
-        .map(|it| role_assignment(infra_id, INGRESS, it))
-        .collect();
-    ids.dedup();
-    ids
+    let ids = scopes.map(|it| role_assignment(infra_id, INGRESS, it));
+    ids.dedup().collect()
 }
 
 /// An assignment whose name proves which cluster's creation made it.
