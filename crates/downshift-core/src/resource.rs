@@ -10,7 +10,7 @@ pub use crate::catalog::{After, Class, CloudId, Due, Pins, ResourceType, Role};
 pub struct Resource {
     pub id: CloudId,
     pub role: Role,
-    /// The object that guards it, such as `AzureMachine workers-0`, or [`INFRASTRUCTURE`].
+    /// The object that guards it, such as `HostedControlPlane demo`, or [`INFRASTRUCTURE`].
     pub holder: String,
     /// When the holder was created. A young resource can be missing from one read of the cloud.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -41,7 +41,8 @@ pub struct Record {
     pub labels: Option<BTreeMap<String, String>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_namespace: bool,
-    /// On AWS, the control plane was seen, so no machine was dropped before anyone looked.
+    /// Where the operator can drop machines unasked: the control plane was seen, so none was dropped
+    /// before anyone looked.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub watched: bool,
     /// The guest's own clean-up was seen to succeed, so what it left was meant to stay.
