@@ -119,7 +119,7 @@ fn pause(object: &Arc<Object>, now: Timestamp) -> Option<Hold<'_>> {
         Layer::NodePool => format!("spec.pausedUntil is {until} on {object}"),
         _ => format!("spec.pausedUntil is {until}"),
     };
-    (!is_over).then(|| Hold {
+    (!is_over).then_some(Hold {
         object,
         kind,
         evidence,
