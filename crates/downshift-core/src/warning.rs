@@ -1,13 +1,13 @@
 //! What will not hold a deletion up, and should be known all the same: mostly leaks.
 
-use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use serde::Serialize;
 
 use crate::model::{Object, ObjectRef};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]
 pub enum WarningCode {
     WillBeRecreated,
     MachinesMayLeak,
@@ -16,12 +16,6 @@ pub enum WarningCode {
     SecurityGroupMayLeak,
     GuestResourcesMayLeak,
     OidcDocumentsMayLeak,
-}
-
-impl fmt::Display for WarningCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -40,14 +34,14 @@ impl Warning {
     pub(crate) fn new(
         code: WarningCode,
         object: &Object,
-        detail: String,
-        next_step: String,
+        detail: impl Into<String>,
+        next_step: impl Into<String>,
     ) -> Self {
         Self {
             code,
             object: object.reference(),
-            detail,
-            next_step,
+            detail: detail.into(),
+            next_step: next_step.into(),
             resources: Vec::new(),
         }
     }

@@ -1,7 +1,6 @@
 //! Why a deletion is stuck, and what to do about it.
 
-use std::fmt;
-
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -10,7 +9,7 @@ use crate::model::{ClusterName, ObjectRef, names};
 use crate::view::View;
 
 /// In the order in which causes are listed: those that explain others first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]
 pub enum CauseCode {
     OperatorError,
     ApiServiceDown,
@@ -30,12 +29,6 @@ pub enum CauseCode {
     DestroyInterrupted,
     Held,
     Unexplained,
-}
-
-impl fmt::Display for CauseCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -64,11 +57,11 @@ impl Cause {
         view: &View,
         code: CauseCode,
         object: ObjectRef,
-        detail: String,
+        detail: &str,
         since: Option<Timestamp>,
     ) -> Self {
         let remedy = remedy(view, code, &object, HoldKind::Migration);
-        Self::advising(view, code, object, detail, since, remedy)
+        Self::advising(view, code, object, detail.to_owned(), since, remedy)
     }
 
     pub(super) fn held(view: &View, object: ObjectRef, held: &hold::Held) -> Self {

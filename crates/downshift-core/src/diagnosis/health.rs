@@ -1,8 +1,8 @@
 //! Whether a controller can act, judged by its Deployment and pods.
 
-use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use jiff::Timestamp;
 
 use super::Clock;
@@ -10,36 +10,29 @@ use crate::finalizer::Controller;
 use crate::model::{Kind, Layer, Object, PodState, Spec, names};
 use crate::view::View;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum Health {
     /// Not something that was read.
+    #[display("not seen")]
     Unknown,
+    #[display("running")]
     Running,
+    #[display("not ready")]
     Starting,
     /// Its pod exists, and no container of it has started.
+    #[display("unable to start its pod")]
     NotStarted,
     /// Held in the availability prober by a dead guest API.
+    #[display("held in its availability-prober init container")]
     Gated,
+    #[display("in {_0}")]
     Failing(String),
+    #[display("scaled to zero")]
     ScaledToZero,
+    #[display("missing")]
     Missing,
+    #[display("dead with its terminating namespace")]
     DiedWithNamespace,
-}
-
-impl fmt::Display for Health {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Unknown => "not seen",
-            Self::Running => "running",
-            Self::Starting => "not ready",
-            Self::NotStarted => "unable to start its pod",
-            Self::Gated => "held in its availability-prober init container",
-            Self::Failing(reason) => return write!(f, "in {reason}"),
-            Self::ScaledToZero => "scaled to zero",
-            Self::Missing => "missing",
-            Self::DiedWithNamespace => "dead with its terminating namespace",
-        })
-    }
 }
 
 impl Health {
@@ -87,11 +80,7 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller, clock: &Clock) ->
     if spec.is_some_and(|spec| spec.replicas == 0) {
         return known(Health::ScaledToZero, deployment);
     }
-    if !is_operator
-        && view
-            .namespace()
-            .is_some_and(|namespace| namespace.is_deleting())
-    {
+    if !is_operator && view.namespace_is_terminating() {
         return known(Health::DiedWithNamespace, deployment);
     }
     // The operator can be installed in any namespace.
@@ -101,9 +90,7 @@ pub fn fitness_of<'a>(view: &View<'a>, controller: Controller, clock: &Clock) ->
 
     let gate_holds = view.guest_api_is_dead();
     // With the guest API server's Deployment out of view, a prober that does not end tells the same.
-    let guest_api_is_unseen = view
-        .find(Layer::Deployment, names::GUEST_API.name)
-        .is_none();
+    let guest_api_is_unseen = view.deployment(names::GUEST_API).is_none();
     let has_probed_in_vain = |since: &Option<Timestamp>| {
         let waited = since.map(|since| clock.now.duration_since(since));
         guest_api_is_unseen && waited.is_some_and(|waited| waited >= clock.stall_after)
