@@ -69,7 +69,7 @@ fn parse_json(text: &str) -> Contents {
     let mut contents = Contents::default();
     for document in serde_json::Deserializer::from_str(text).into_iter() {
         match document {
-            Ok(Document(more)) => contents.absorb(more),
+            Ok(more) => contents.absorb(more),
             Err(error) => {
                 contents.flaw = Some(Flaw::Syntax(error.line() as u64));
                 break;
@@ -83,11 +83,11 @@ fn parse_json(text: &str) -> Contents {
 fn parse_yaml(text: &str) -> Contents {
     let mut contents = Contents::default();
     let mut lines_before = 0;
-    for document in yaml_documents(text) {
+    for document in marked_documents(text).flat_map(appended_documents) {
         let is_preamble = |line: &str| line.trim().is_empty() || line.starts_with(['#', '%']);
         if !document.split(LINE_BREAKS).all(is_preamble) {
             match serde_saphyr::from_str_with_options(document, yaml_options(document.len())) {
-                Ok(Some(Document(more))) => contents.absorb(more),
+                Ok(Some(more)) => contents.absorb(more),
                 Ok(None) => {}
                 Err(error) if is_over_budget(&error) => {
                     contents.flaw = Some(Flaw::Bomb);
@@ -104,8 +104,10 @@ fn parse_yaml(text: &str) -> Contents {
     contents
 }
 
-fn yaml_documents(text: &str) -> impl Iterator<Item = &str> {
-    marked_documents(text).flat_map(appended_documents)
+fn split_before(text: &str, starts: impl Iterator<Item = usize>) -> impl Iterator<Item = &str> {
+    starts.chain([text.len()]).scan(0, |start, end| {
+        Some(&text[std::mem::replace(start, end)..end])
+    })
 }
 
 /// `kubectl get -o yaml >> file` leaves no marker between documents, and each begins with
@@ -113,26 +115,17 @@ fn yaml_documents(text: &str) -> impl Iterator<Item = &str> {
 fn appended_documents(text: &str) -> impl Iterator<Item = &str> {
     let keys = text.match_indices("apiVersion:").map(|(at, _)| at);
     let starts = keys.filter(|at| *at == 0 || text[..*at].ends_with(LINE_BREAKS));
-    let ends = starts.skip(1).chain([text.len()]);
-    ends.scan(0, |start, end| {
-        Some(&text[std::mem::replace(start, end)..end])
-    })
+    split_before(text, starts.skip(1))
 }
 
 /// YAML allows `---` at the start of a line nowhere but between documents.
 fn marked_documents(text: &str) -> impl Iterator<Item = &str> {
-    let is_marker = |at: &usize| {
-        text[at + 3..]
-            .chars()
-            .next()
-            .is_none_or(char::is_whitespace)
-    };
     let dashes = text.match_indices("---").map(|(at, _)| at);
-    let markers = dashes.filter(|at| text[..*at].ends_with(LINE_BREAKS));
-    let ends = markers.filter(is_marker).chain([text.len()]);
-    ends.scan(0, |start, end| {
-        Some(&text[std::mem::replace(start, end)..end])
-    })
+    let markers = dashes.filter(|at| {
+        let next = text[at + 3..].chars().next();
+        text[..*at].ends_with(LINE_BREAKS) && next.is_none_or(char::is_whitespace)
+    });
+    split_before(text, markers)
 }
 
 /// Every budget grows with the text, so a long list passes and the work stays linear.
@@ -274,36 +267,29 @@ impl Items {
     }
 }
 
-struct ItemsVisitor;
-
-impl<'de> Visitor<'de> for ItemsVisitor {
+impl<'de> Visitor<'de> for Items {
     type Value = Items;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a list of objects")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Items, A::Error> {
-        let mut items = Items::default();
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut sequence: A) -> Result<Items, A::Error> {
         while let Some(value) = sequence.next_element()? {
-            items.push(value);
+            self.push(value);
         }
-        Ok(items)
+        Ok(self)
     }
 }
 
 impl<'de> Deserialize<'de> for Items {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(ItemsVisitor)
+        deserializer.deserialize_seq(Self::default())
     }
 }
 
-/// An object, a list, or a bare array as `jq .items` prints.
-struct Document(Contents);
-
-struct DocumentVisitor;
-
-impl<'de> Visitor<'de> for DocumentVisitor {
+/// A document is an object, a list, or a bare array as `jq .items` prints.
+impl<'de> Visitor<'de> for Contents {
     type Value = Contents;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -311,10 +297,10 @@ impl<'de> Visitor<'de> for DocumentVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, sequence: A) -> Result<Contents, A::Error> {
-        Ok(ItemsVisitor.visit_seq(sequence)?.contents)
+        Ok(Items::default().visit_seq(sequence)?.contents)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Contents, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Contents, A::Error> {
         let (mut head, mut items) = (Map::new(), None);
         while let Some(key) = map.next_key::<String>()? {
             if key == "items" {
@@ -324,18 +310,17 @@ impl<'de> Visitor<'de> for DocumentVisitor {
             }
         }
         let head = Value::Object(head);
-        let mut contents = Contents::default();
         match (items, own_kind(&head)) {
-            (Some(items), _) => contents = items.into_list(&head),
-            (None, Some(kind)) => contents.add(kind, &head),
+            (Some(items), _) => return Ok(items.into_list(&head)),
+            (None, Some(kind)) => self.add(kind, &head),
             (None, None) => {}
         }
-        Ok(contents)
+        Ok(self)
     }
 }
 
-impl<'de> Deserialize<'de> for Document {
+impl<'de> Deserialize<'de> for Contents {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(DocumentVisitor).map(Self)
+        deserializer.deserialize_any(Self::default())
     }
 }

@@ -7,7 +7,6 @@
 //!
 //! A list anywhere else may have been narrowed by a selector or by names.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use downshift_core::diagnosis::UNLISTED;
@@ -142,12 +141,9 @@ impl Findings {
             let object = &found.object;
             let home = object.home().to_owned();
             let key = (home, object.kind.clone(), object.name.clone());
-            match self.objects.entry(key) {
-                Entry::Vacant(slot) => drop(slot.insert(found)),
-                Entry::Occupied(mut slot) if recency(slot.get()) < recency(&found) => {
-                    slot.insert(found);
-                }
-                Entry::Occupied(_) => {}
+            let known = self.objects.get(&key);
+            if known.is_none_or(|known| recency(known) < recency(&found)) {
+                self.objects.insert(key, found);
             }
         }
     }

@@ -70,16 +70,13 @@ pub fn read(path: &Path) -> Result<Dump, DumpError> {
         return read_stream("standard input", io::stdin().lock());
     }
     let input = path.display().to_string();
-    if path.is_dir() {
-        return Reader::directory(path).map_err(|problem| DumpError { input, problem });
-    }
-    match File::open(path) {
-        Ok(file) => read_stream(&input, file),
-        Err(error) => Err(DumpError {
-            input,
-            problem: Problem::Unreadable(error),
-        }),
-    }
+    let read = match path.is_dir() {
+        true => Reader::directory(path),
+        false => File::open(path)
+            .map_err(Problem::Unreadable)
+            .and_then(|mut file| Reader::stream(&input, &mut file)),
+    };
+    read.map_err(|problem| DumpError { input, problem })
 }
 
 fn read_stream(input: &str, mut stream: impl Read) -> Result<Dump, DumpError> {
