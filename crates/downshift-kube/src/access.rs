@@ -24,33 +24,21 @@ impl Kube {
         &self,
         needed: impl IntoIterator<Item = Permission>,
     ) -> Result<(), KubeError> {
-        try_join_all(
-            needed
-                .into_iter()
-                .map(|permission| self.require_permission(permission)),
-        )
-        .await?;
-        Ok(())
+        let reviews = needed.into_iter().map(|it| self.require_permission(it));
+        try_join_all(reviews).await.map(drop)
     }
 
-    async fn require_permission(
-        &self,
-        Permission {
-            verb,
-            kind,
-            namespace,
-        }: Permission,
-    ) -> Result<(), KubeError> {
-        let Some(location) = self.catalog.locate(&kind)? else {
+    async fn require_permission(&self, needed: Permission) -> Result<(), KubeError> {
+        let Some(location) = self.catalog.locate(&needed.kind)? else {
             return Ok(());
         };
         let review = SelfSubjectAccessReview {
             spec: SelfSubjectAccessReviewSpec {
                 resource_attributes: Some(ResourceAttributes {
-                    verb: Some(verb.to_owned()),
-                    group: Some(kind.group.to_string()),
+                    verb: Some(needed.verb.to_owned()),
+                    group: Some(needed.kind.group.to_string()),
                     resource: Some(location.plural.clone()),
-                    namespace: Some(namespace.clone()),
+                    namespace: Some(needed.namespace.clone()),
                     ..Default::default()
                 }),
                 ..Default::default()
@@ -62,14 +50,13 @@ impl Kube {
         if answer.status.is_some_and(|status| status.allowed) {
             return Ok(());
         }
-        let scope = if namespace.is_empty() {
-            "across the cluster".to_owned()
-        } else {
-            format!("in namespace {namespace}")
+        let scope = match needed.namespace.as_str() {
+            "" => "across the cluster".to_owned(),
+            namespace => format!("in namespace {namespace}"),
         };
         Err(KubeError::Forbidden(format!(
-            "the kubeconfig's user is forbidden to {verb} {} {scope}",
-            location.plural
+            "the kubeconfig's user is forbidden to {} {} {scope}",
+            needed.verb, location.plural
         )))
     }
 }

@@ -1,7 +1,8 @@
 //! What the loop asks of a management cluster.
 
-use downshift_core::model::{Identity, Inventory, Kind, Object};
+use downshift_core::model::{Identity, Inventory, Kind, Object, names};
 use downshift_core::plan::Change;
+use serde_json::json;
 
 use crate::{Kube, KubeError, Source, Written};
 
@@ -10,8 +11,9 @@ pub trait Answer<T>: Future<Output = Result<T, KubeError>> + Send {}
 
 impl<T, F: Future<Output = Result<T, KubeError>> + Send> Answer<T> for F {}
 
-/// [`Kube`]'s methods of the same names say what each must do.
+/// [`Kube`]'s implementation says what each method must do.
 pub trait ApiServer: Send + Sync + Sized {
+    /// One object, whose kind may not be watched, and so may not have been discovered.
     fn look_up(&self, kind: &Kind, namespace: &str, name: &str) -> impl Answer<Option<Object>>;
 
     /// Every object that feeds `source` in one namespace, as of now.
@@ -25,6 +27,7 @@ pub trait ApiServer: Send + Sync + Sized {
 
     fn recreate_control_plane_namespace(&self, name: &str) -> impl Answer<Written>;
 
+    /// Deletes the Secrets that `create cluster` made. They are read as metadata only.
     fn delete_cli_secrets(&self, cluster: &Identity) -> impl Answer<()>;
 
     fn delete_operator_leftovers(&self, cluster: &Identity) -> impl Answer<()>;
@@ -32,7 +35,10 @@ pub trait ApiServer: Send + Sync + Sized {
 
 impl ApiServer for Kube {
     fn look_up(&self, kind: &Kind, namespace: &str, name: &str) -> impl Answer<Option<Object>> {
-        Kube::look_up(self, kind, namespace, name)
+        async {
+            self.discover_if_unknown(kind).await?;
+            self.get(kind, namespace, name).await
+        }
     }
 
     fn list_all(&self, source: &Source, namespace: &str) -> impl Answer<Vec<Object>> {
@@ -52,11 +58,12 @@ impl ApiServer for Kube {
     }
 
     fn recreate_control_plane_namespace(&self, name: &str) -> impl Answer<Written> {
-        Kube::recreate_control_plane_namespace(self, name)
+        self.create_namespace(name, json!({ names::CONTROL_PLANE_NAMESPACE: "true" }))
     }
 
     fn delete_cli_secrets(&self, cluster: &Identity) -> impl Answer<()> {
-        Kube::delete_cli_secrets(self, cluster)
+        let labels = vec![(names::AUTO_CREATED_FOR_INFRA, cluster.infra_id.as_str())];
+        self.delete_labelled(Kind::new("", "Secret"), &cluster.name.namespace, labels)
     }
 
     fn delete_operator_leftovers(&self, cluster: &Identity) -> impl Answer<()> {

@@ -25,19 +25,10 @@ pub(crate) struct Location {
 
 impl Location {
     /// Every version with its index, the one that last worked first.
-    pub fn versions(&self) -> Vec<(usize, &str)> {
-        let mut versions: Vec<_> = self
-            .versions
-            .iter()
-            .map(String::as_str)
-            .enumerate()
-            .collect();
-        versions.rotate_left(
-            self.working
-                .load(Ordering::Relaxed)
-                .min(self.versions.len()),
-        );
-        versions
+    pub fn versions(&self) -> impl Iterator<Item = (usize, &String)> {
+        let working = self.working.load(Ordering::Relaxed);
+        let round = self.versions.iter().enumerate().cycle();
+        round.skip(working).take(self.versions.len())
     }
 
     pub fn worked(&self, index: usize) {
@@ -45,9 +36,7 @@ impl Location {
     }
 
     pub fn version(&self) -> &str {
-        self.versions
-            .get(self.working.load(Ordering::Relaxed))
-            .map_or("", String::as_str)
+        self.versions().next().map_or("", |(_, version)| version)
     }
 
     /// An empty namespace means all of them.
@@ -56,13 +45,10 @@ impl Location {
             "" => "/api".to_owned(),
             group => format!("/apis/{group}"),
         };
-        let scope = match namespace {
-            _ if !self.namespaced => String::new(),
-            "" => String::new(),
-            _ => format!(
-                "namespaces/{}/",
-                byte_serialize(namespace.as_bytes()).collect::<String>()
-            ),
+        let namespace: String = byte_serialize(namespace.as_bytes()).collect();
+        let scope = match self.namespaced && !namespace.is_empty() {
+            true => format!("namespaces/{namespace}/"),
+            false => String::new(),
         };
         Request::new(format!("{root}/{version}/{scope}{}", self.plural))
     }
@@ -87,12 +73,10 @@ impl Catalog {
     /// `None` if the kind is not installed, which is not an error.
     pub fn locate(&self, kind: &Kind) -> Result<Option<Arc<Location>>, KubeError> {
         let known = self.0.read();
-        match (
-            known.locations.get(kind),
-            known.failed_groups.get(&*kind.group),
-        ) {
-            (None, Some(error)) => Err(error.clone()),
-            (location, _) => Ok(location.cloned()),
+        let location = known.locations.get(kind).cloned();
+        match known.failed_groups.get(&*kind.group) {
+            Some(error) if location.is_none() => Err(error.clone()),
+            _ => Ok(location),
         }
     }
 
@@ -107,13 +91,9 @@ impl Catalog {
 
     pub fn all(&self) -> (Vec<Arc<Location>>, Vec<String>) {
         let known = self.0.read();
-        let failures = known
-            .failed_groups
-            .iter()
-            .map(|(group, error)| format!("{group}: {error}"));
-        (
-            known.locations.values().cloned().collect(),
-            failures.collect(),
-        )
+        let locations = known.locations.values().cloned().collect();
+        let describe = |(group, error)| format!("{group}: {error}");
+        let failures = known.failed_groups.iter().map(describe).collect();
+        (locations, failures)
     }
 }

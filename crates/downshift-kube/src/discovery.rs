@@ -42,26 +42,17 @@ impl Kube {
         let mut served = vec![(String::new(), "v1".to_owned())];
         let mut groups = HashSet::from([String::new()]);
         for group in timed(self.client.list_api_groups()).await?.groups {
-            groups.insert(group.name.clone());
             if wanted(&group.name) {
-                served.extend(
-                    group
-                        .versions
-                        .into_iter()
-                        .map(|v| (group.name.clone(), v.version)),
-                );
+                let versions = group.versions.into_iter();
+                served.extend(versions.map(|it| (group.name.clone(), it.version)));
             }
+            groups.insert(group.name);
         }
         let read = |(group, version): (String, String)| async move {
+            let path = format!("{group}/{version}");
             let resources = match group.as_str() {
                 "" => timed(self.client.list_core_api_resources(&version)).await,
-                _ => {
-                    timed(
-                        self.client
-                            .list_api_group_resources(&format!("{group}/{version}")),
-                    )
-                    .await
-                }
+                _ => timed(self.client.list_api_group_resources(&path)).await,
             };
             (group, version, resources.map(|list| list.resources))
         };
@@ -98,20 +89,14 @@ impl Kube {
 
         let mut known = self.catalog.0.write();
         known.locations.retain(|kind, old| match found.get(kind) {
-            Some(new) => new.versions == old.versions || failed.contains_key(&*kind.group),
+            _ if failed.contains_key(&*kind.group) => true,
+            Some(new) => new.versions == old.versions,
             // A starting API server leaves groups out. Forgetting a cluster's kind would make its
             // objects look deleted; kept, it fails to list, which is a gap.
-            None => {
-                kind.layer != Layer::Other
-                    || !wanted(&kind.group)
-                    || failed.contains_key(&*kind.group)
-            }
+            None => kind.layer != Layer::Other || !wanted(&kind.group),
         });
         for (kind, location) in found {
-            known
-                .locations
-                .entry(kind)
-                .or_insert_with(|| Arc::new(location));
+            known.locations.entry(kind).or_insert(Arc::new(location));
         }
         known.failed_groups.retain(|group, _| !wanted(group));
         known.failed_groups.extend(failed);

@@ -34,6 +34,11 @@ impl KubeError {
         matches!(self, Self::Transient(_) | Self::Conflict(_))
     }
 
+    /// Whether a write failed because its object had changed or gone.
+    pub(crate) fn is_stale(&self) -> bool {
+        matches!(self, Self::Conflict(_) | Self::NotFound(_))
+    }
+
     pub(crate) fn from_status(code: u16, message: String) -> Self {
         match code {
             401 => Self::Setup(

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
 use downshift_core::model::{ClusterName, Coverage, Inventory, Object};
-use futures::StreamExt;
 use futures::future::join_all;
-use kube::api::{WatchEvent, WatchParams};
+use kube::api::WatchParams;
 use parking_lot::{Mutex, RwLockReadGuard};
 use serde_json::Value;
 use tokio::sync::Notify;
@@ -16,14 +15,12 @@ use tokio::task::JoinSet;
 
 use crate::client::timed;
 use crate::read::Listed;
+use crate::watch::{WATCH_SECONDS, read_events};
 use crate::{Kube, KubeError, Listener, Mirror, Source};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
-pub(crate) const WATCH_SECONDS: u32 = 240;
-/// A watch that outlives its own timeout is on a dead connection.
-pub(crate) const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 30);
 
 /// Stops watching when dropped.
 pub struct Fleet {
@@ -89,22 +86,21 @@ impl Shared {
         let source = &self.sources[index];
         let listed = self.kube.list(source, "").await;
         let mut failures = self.failures.lock();
-        match &listed {
-            Ok(_) => failures.remove(&index),
-            Err(error) => failures.insert(index, error.to_string()),
-        };
-        let failure = failures
-            .iter()
-            .find(|(index, _)| self.sources[**index].kind == source.kind);
-        let coverage = failure.map_or(Coverage::Complete, |(_, why)| {
-            Coverage::Partial(why.clone())
-        });
         let (objects, resume) = match listed {
-            Ok(Listed { objects, resume }) => (
-                Some(objects.into_iter().map(Arc::new).collect()),
-                Ok(resume),
-            ),
-            Err(error) => (None, Err(error)),
+            Ok(Listed { objects, resume }) => {
+                failures.remove(&index);
+                let objects = objects.into_iter().map(Arc::new).collect();
+                (Some(objects), Ok(resume))
+            }
+            Err(error) => {
+                failures.insert(index, error.to_string());
+                (None, Err(error))
+            }
+        };
+        let is_of_its_kind = |index: usize| self.sources[index].kind == source.kind;
+        let coverage = match failures.iter().find(|(index, _)| is_of_its_kind(**index)) {
+            Some((_, why)) => Coverage::Partial(why.clone()),
+            None => Coverage::Complete,
         };
         self.mirror.relist(source, objects, coverage);
         resume
@@ -124,33 +120,16 @@ impl Shared {
             timeout: Some(WATCH_SECONDS),
             ..Default::default()
         };
+        let take_in = |value: Value, gone| {
+            let object = Arc::new(Object::of_kind(source.kind.clone(), &value)?);
+            self.mirror.observe(object.clone(), gone);
+            Some(object.resource_version.clone())
+        };
         loop {
-            let request = self
-                .kube
-                .catalog
-                .require(&source.kind)?
-                .at(version, "")
-                .watch(&params, &resource_version)?;
-            let events = timed(self.kube.client.request_events::<Value>(request)).await?;
-            let mut events = std::pin::pin!(events.take_until(tokio::time::sleep(WATCH_DEADLINE)));
-            while let Some(event) = events.next().await {
-                let (value, gone) = match event? {
-                    WatchEvent::Added(value) | WatchEvent::Modified(value) => (value, false),
-                    WatchEvent::Deleted(value) => (value, true),
-                    WatchEvent::Bookmark(bookmark) => {
-                        resource_version = bookmark.metadata.resource_version;
-                        continue;
-                    }
-                    WatchEvent::Error(status) => {
-                        return Err(KubeError::from_status(status.code, status.message));
-                    }
-                };
-                let Some(object) = Object::of_kind(source.kind.clone(), &value) else {
-                    continue;
-                };
-                resource_version.clone_from(&object.resource_version);
-                self.mirror.observe(Arc::new(object), gone);
-            }
+            let collection = self.kube.catalog.require(&source.kind)?.at(version, "");
+            let request = collection.watch(&params, &resource_version)?;
+            let events = timed(self.kube.client.request_events(request)).await?;
+            read_events(events, &mut resource_version, take_in).await?;
             tokio::time::sleep(FIRST_RETRY).await;
         }
     }
@@ -174,11 +153,8 @@ impl Shared {
             };
             if let Err(error) = ended {
                 tracing::debug!(kind = %source.kind, %error, "watch broke");
-                breaks = if started.elapsed() > LONGEST_RETRY {
-                    0
-                } else {
-                    breaks + 1
-                };
+                let had_lasted = started.elapsed() > LONGEST_RETRY;
+                breaks = if had_lasted { 0 } else { breaks + 1 };
                 tokio::time::sleep(Backoff::new(FIRST_RETRY, LONGEST_RETRY).after(breaks)).await;
             }
             resume = self.relist(index).await;

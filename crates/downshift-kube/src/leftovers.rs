@@ -1,6 +1,6 @@
 //! Objects of a cluster that lie outside its control-plane namespace.
 
-use downshift_core::model::{Identity, Kind, names};
+use downshift_core::model::{Identity, Kind};
 use futures::future::try_join_all;
 use kube::core::Selector;
 
@@ -8,44 +8,35 @@ use crate::selector::is_name;
 use crate::{Kube, KubeError, Source};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
+const OWNER_NAMESPACE: &str = "hypershift.openshift.io/owner.namespace";
+const OWNER_NAME: &str = "hypershift.openshift.io/owner.name";
 
 impl Kube {
-    async fn delete_labelled(
+    pub(crate) async fn delete_labelled(
         &self,
-        kind: &Kind,
+        kind: Kind,
         namespace: &str,
-        labels: &[(&str, &str)],
+        labels: Vec<(&str, &str)>,
     ) -> Result<(), KubeError> {
         // No object can carry such a label, and in a selector it could mean something else.
         if !labels.iter().all(|(_, value)| is_name(value)) {
             return Ok(());
         }
-        let selector: Selector = labels
-            .iter()
-            .map(|(key, value)| (key.to_string(), value.to_string()))
-            .collect();
+        let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
         let source = Source {
-            labels: Some(selector.to_string()),
-            metadata_only: true,
-            ..Source::whole(kind)
+            labels: Some(Selector::from_iter(labels.into_iter().map(owned)).to_string()),
+            ..Source::metadata_of(&kind)
         };
         let objects = self.list(&source, namespace).await?.objects;
         let deletes = objects.iter().map(|object| self.delete(object, None));
         try_join_all(deletes).await.map(drop)
     }
 
-    async fn delete_named(&self, kind: &Kind, home: &str, name: &str) -> Result<(), KubeError> {
-        if let Some(object) = self.get(kind, home, name).await? {
+    async fn delete_named(&self, kind: Kind, home: &str, name: String) -> Result<(), KubeError> {
+        if let Some(object) = self.get(&kind, home, &name).await? {
             self.delete(&object, None).await?;
         }
         Ok(())
-    }
-
-    /// Deletes the Secrets that `create cluster` made. They are read as metadata only.
-    pub async fn delete_cli_secrets(&self, cluster: &Identity) -> Result<(), KubeError> {
-        let labels = [(names::AUTO_CREATED_FOR_INFRA, cluster.infra_id.as_str())];
-        self.delete_labelled(&Kind::new("", "Secret"), &cluster.name.namespace, &labels)
-            .await
     }
 
     /// Deletes what the operator would have deleted before it dropped its finalizer.
@@ -53,57 +44,34 @@ impl Kube {
         let cluster = &identity.name;
         let rbac = |kind| Kind::new(RBAC, kind);
         self.discover_if_unknown(&rbac("ClusterRole")).await?;
-        let owner = [
-            (
-                "hypershift.openshift.io/owner.namespace",
-                cluster.namespace.as_str(),
-            ),
-            ("hypershift.openshift.io/owner.name", cluster.name.as_str()),
+        let owner = vec![
+            (OWNER_NAMESPACE, cluster.namespace.as_str()),
+            (OWNER_NAME, cluster.name.as_str()),
         ];
-        let labelled = ["ClusterRoleBinding", "ClusterRole"].map(rbac);
-        let labelled = labelled
-            .iter()
-            .map(|kind| self.delete_labelled(kind, "", &owner));
+        let labelled = ["ClusterRoleBinding", "ClusterRole"]
+            .map(|kind| self.delete_labelled(rbac(kind), "", owner.clone()));
 
         let home = cluster.control_plane_namespace();
+        let binding = format!("hypershift-cluster-api-{home}");
+        let map = format!("hc-{}-{}", cluster.namespace, cluster.name);
         let mut named = vec![
-            (
-                rbac("ClusterRoleBinding"),
-                "",
-                format!("hypershift-cluster-api-{home}"),
-            ),
-            (
-                Kind::new("", "ConfigMap"),
-                "openshift-config-managed",
-                format!("hc-{}-{}", cluster.namespace, cluster.name),
-            ),
+            self.delete_named(rbac("ClusterRoleBinding"), "", binding),
+            self.delete_named(Kind::new("", "ConfigMap"), "openshift-config-managed", map),
         ];
+        let mut add_role = |namespace, kind, stem| {
+            named.push(self.delete_named(rbac(kind), namespace, format!("{stem}-{home}")));
+        };
         for namespace in ["openshift-ingress", "openshift-ingress-operator"] {
-            named.extend(["RoleBinding", "Role"].map(|kind| {
-                (
-                    rbac(kind),
-                    namespace,
-                    format!("control-plane-operator-{home}"),
-                )
-            }));
+            add_role(namespace, "RoleBinding", "control-plane-operator");
+            add_role(namespace, "Role", "control-plane-operator");
         }
         // Never the Role `capi-provider-role`, which older operators share between clusters.
-        if let Some(agents) = identity
-            .location
-            .agent_namespace
-            .as_deref()
-            .filter(|it| is_name(it))
+        if let Some(agents) = &identity.location.agent_namespace
+            && is_name(agents)
         {
-            named.extend([
-                (
-                    rbac("RoleBinding"),
-                    agents,
-                    format!("cluster-api-agent-{home}"),
-                ),
-                (rbac("Role"), agents, format!("capi-provider-role-{home}")),
-            ]);
+            add_role(agents, "RoleBinding", "cluster-api-agent");
+            add_role(agents, "Role", "capi-provider-role");
         }
-        let named = (named.iter()).map(|(kind, home, name)| self.delete_named(kind, home, name));
         tokio::try_join!(try_join_all(labelled), try_join_all(named)).map(drop)
     }
 }

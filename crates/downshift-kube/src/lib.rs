@@ -22,6 +22,7 @@ mod selector;
 mod settings;
 mod source;
 mod transport;
+mod watch;
 mod write;
 
 pub use access::Permission;

@@ -60,20 +60,14 @@ impl Mirror {
             !those.is_empty()
         });
         let key = cluster.map(ClusterName::control_plane_namespace);
-        listeners
-            .entry(key)
-            .or_default()
-            .push(Arc::downgrade(&listener));
+        let those = listeners.entry(key).or_default();
+        those.push(Arc::downgrade(&listener));
         listener
     }
 
     /// Takes in a watch's event.
     pub fn observe(&self, object: Arc<Object>, gone: bool) {
-        let mut inventory = self.inventory.write();
-        match gone {
-            true => self.take(&mut inventory, &object),
-            false => self.put(&mut inventory, object),
-        }
+        self.apply(&mut self.inventory.write(), object, gone);
     }
 
     /// Takes in a list of all that feeds `source`, or `None` if that failed. `coverage` is that of
@@ -89,16 +83,24 @@ impl Mirror {
         let is_gone = |old: &&Arc<Object>| {
             source.feeds(old) && !present.contains(&(old.home(), old.name.as_str()))
         };
-        let gone: Vec<_> = inventory
-            .all_of(source.kind.layer)
-            .filter(is_gone)
-            .cloned()
-            .collect();
-        gone.iter()
-            .for_each(|object| self.take(&mut inventory, object));
-        objects
-            .into_iter()
-            .for_each(|object| self.put(&mut inventory, object));
+        let known = inventory.all_of(source.kind.layer);
+        for object in Vec::from_iter(known.filter(is_gone).cloned()) {
+            self.apply(&mut inventory, object, true);
+        }
+        for object in objects {
+            self.apply(&mut inventory, object, false);
+        }
+    }
+
+    fn apply(&self, inventory: &mut Inventory, object: Arc<Object>, gone: bool) {
+        if gone {
+            inventory.remove(&object);
+        } else if let Some(old) = inventory.insert(object.clone())
+            && old.resource_version == object.resource_version
+        {
+            return;
+        }
+        self.announce(&object, gone);
     }
 
     fn announce(&self, object: &Object, gone: bool) {
@@ -107,12 +109,8 @@ impl Mirror {
             gone && matches!(object.layer(), Layer::ProviderMachine | Layer::ControlPlane);
         let listeners = self.listeners.lock();
         for key in [None, Some(namespace.clone())] {
-            for listener in listeners
-                .get(&key)
-                .into_iter()
-                .flatten()
-                .filter_map(Weak::upgrade)
-            {
+            let concerned = listeners.get(&key).into_iter().flatten();
+            for listener in concerned.filter_map(Weak::upgrade) {
                 if speaks_last && key.is_some() {
                     listener.departed.lock().push(object.clone());
                 }
@@ -120,17 +118,5 @@ impl Mirror {
                 listener.bell.notify_one();
             }
         }
-    }
-
-    fn put(&self, inventory: &mut Inventory, object: Arc<Object>) {
-        let old = inventory.insert(object.clone());
-        if old.is_none_or(|old| old.resource_version != object.resource_version) {
-            self.announce(&object, false);
-        }
-    }
-
-    fn take(&self, inventory: &mut Inventory, object: &Object) {
-        inventory.remove(object);
-        self.announce(object, true);
     }
 }

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::client::FIELD_MANAGER;
-use crate::write::post_params;
+use crate::write::{outcome, post_params};
 use crate::{Kube, KubeError, Written};
 
 /// The HostedCluster CRD refuses a longer message.
@@ -109,18 +109,11 @@ impl Kube {
                 "metadata": { "uid": hosted_cluster.uid, "resourceVersion": version },
                 "status": { "conditions": merged(&whole, conditions) },
             }));
-            let params = PatchParams {
-                field_manager: Some(FIELD_MANAGER.to_owned()),
-                ..Default::default()
-            };
+            let params = PatchParams::apply(FIELD_MANAGER);
             let request = collection.patch_subresource("status", name, &params, &patch)?;
             self.send::<IgnoredAny>(request).await
         };
-        match applied.await {
-            Ok(_) => Ok(Written::Applied),
-            Err(KubeError::Conflict(_) | KubeError::NotFound(_)) => Ok(Written::Stale),
-            Err(error) => Err(error),
-        }
+        outcome(applied.await)
     }
 
     /// `Stale` if it had been posted already.

@@ -17,7 +17,7 @@ use crate::{Kube, KubeError, Source};
 const PAGE_SIZE: u32 = 250;
 const READ_ATTEMPTS: u32 = 3;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
-pub(crate) const PARALLEL_LISTS: usize = 8;
+const PARALLEL_LISTS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Listed {
@@ -72,19 +72,13 @@ impl Kube {
                 let value = serde_json::from_str(item.get()).map_err(|_| unreadable())?;
                 objects.push(Object::of_kind(source.kind.clone(), &value).ok_or_else(unreadable)?);
             }
-            params.continue_token = page.metadata["continue"]
-                .as_str()
-                .filter(|token| !token.is_empty())
-                .map(str::to_owned);
-            if params.continue_token.is_none() {
-                let resource_version = page.metadata["resourceVersion"]
-                    .as_str()
-                    .unwrap_or_default();
-                return Ok(Listed {
-                    objects,
-                    resume: Some((version.to_owned(), resource_version.to_owned())),
-                });
+            let field = |name| page.metadata[name].as_str().unwrap_or_default().to_owned();
+            let token = field("continue");
+            if token.is_empty() {
+                let resume = Some((version.to_owned(), field("resourceVersion")));
+                return Ok(Listed { objects, resume });
             }
+            params.continue_token = Some(token);
         }
     }
 
@@ -97,10 +91,8 @@ impl Kube {
         for attempt in 0..READ_ATTEMPTS {
             tokio::time::sleep(RETRY_AFTER * attempt).await;
             for (index, version) in location.versions() {
-                match self
-                    .list_version(&location, version, source, namespace)
-                    .await
-                {
+                let listed = self.list_version(&location, version, source, namespace);
+                match listed.await {
                     Ok(listed) => {
                         location.worked(index);
                         return Ok(listed);
@@ -113,6 +105,17 @@ impl Kube {
             }
         }
         Err(failure)
+    }
+
+    /// Several lists at once, each with its kind, in no particular order.
+    pub(crate) async fn list_each(
+        &self,
+        sources: Vec<Source>,
+        namespace: &str,
+    ) -> Vec<(Result<Listed, KubeError>, Kind)> {
+        let list = |it: Source| async move { (self.list(&it, namespace).await, it.kind) };
+        let lists = stream::iter(sources).map(list);
+        lists.buffer_unordered(PARALLEL_LISTS).collect().await
     }
 
     pub(crate) async fn get(
@@ -138,17 +141,6 @@ impl Kube {
         }
     }
 
-    /// One object of a kind that is not watched, and so may not have been discovered.
-    pub async fn look_up(
-        &self,
-        kind: &Kind,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Object>, KubeError> {
-        self.discover_if_unknown(kind).await?;
-        self.get(kind, namespace, name).await
-    }
-
     /// Every HostedCluster, or those that a label selector matches, as of now.
     pub async fn hosted_clusters(&self, selector: Option<&str>) -> Result<Vec<Object>, KubeError> {
         self.require_hypershift()?;
@@ -162,9 +154,9 @@ impl Kube {
     /// The whole fleet, by one list for each source. A list that fails is a gap, not an error.
     pub async fn snapshot(&self) -> Inventory {
         let mut inventory = Inventory::default();
-        KINDS
-            .iter()
-            .for_each(|kind| inventory.set_coverage(kind.clone(), Coverage::Complete));
+        for kind in &KINDS {
+            inventory.set_coverage(kind.clone(), Coverage::Complete);
+        }
         // Owners first: what is read after its owner has gone has really outlived it.
         let turn = |source: &Source| match source.kind.layer {
             Layer::HostedCluster | Layer::Namespace => 0,
@@ -174,24 +166,15 @@ impl Kube {
         };
         let mut sources = Source::all();
         sources.sort_by_key(turn);
-        for wave in sources
-            .chunk_by(|a, b| turn(a) == turn(b))
-            .map(<[_]>::to_vec)
-            .collect::<Vec<_>>()
-        {
-            let list = |source: Source| async move { (self.list(&source, "").await, source) };
-            let mut lists = stream::iter(wave)
-                .map(list)
-                .buffer_unordered(PARALLEL_LISTS);
-            while let Some((listed, source)) = lists.next().await {
+        for wave in Vec::from_iter(sources.chunk_by(|a, b| turn(a) == turn(b))) {
+            for (listed, kind) in self.list_each(wave.to_vec(), "").await {
                 match listed {
-                    Ok(listed) => listed
-                        .objects
-                        .into_iter()
-                        .for_each(|object| drop(inventory.insert(object))),
-                    Err(error) => {
-                        inventory.set_coverage(source.kind, Coverage::Partial(error.to_string()))
+                    Ok(listed) => {
+                        for object in listed.objects {
+                            inventory.insert(object);
+                        }
                     }
+                    Err(why) => inventory.set_coverage(kind, Coverage::Partial(why.to_string())),
                 }
             }
         }

@@ -4,14 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use downshift_core::model::{Inventory, Scan};
-use futures::future::join_all;
 use kube::api::ListParams;
 use kube::core::Request;
 use serde_json::Value;
 
 use crate::catalog::Location;
 use crate::client::timed;
-use crate::read::PARALLEL_LISTS;
 use crate::{Kube, KubeError, Source};
 
 const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -84,39 +82,18 @@ impl Kube {
         let counts = |location: &Location| {
             location.namespaced && location.deletable && location.kind.group != "events.k8s.io"
         };
-        let sources: Vec<_> = locations
-            .iter()
-            .filter(|location| counts(location))
-            .map(|location| Source {
-                metadata_only: true,
-                ..Source::whole(&location.kind)
-            })
-            .collect();
-        for batch in sources.chunks(PARALLEL_LISTS) {
-            let lists = join_all(batch.iter().map(|source| self.list(source, namespace))).await;
-            for (source, listed) in batch.iter().zip(lists) {
-                let objects = listed.map(|listed| listed.objects).unwrap_or_else(|error| {
-                    failures.push(format!("{}: {error}", source.kind));
-                    Vec::new()
-                });
-                for object in objects {
-                    if inventory
-                        .get(&object.kind, namespace, &object.name)
-                        .is_none()
-                    {
-                        inventory.insert(object);
-                    }
+        let counted = locations.iter().filter(|location| counts(location));
+        let sources = counted.map(|it| Source::metadata_of(&it.kind)).collect();
+        for (listed, kind) in self.list_each(sources, namespace).await {
+            let listed = listed.inspect_err(|error| failures.push(format!("{kind}: {error}")));
+            for object in listed.unwrap_or_default().objects {
+                if inventory.get(&kind, namespace, &object.name).is_none() {
+                    inventory.insert(object);
                 }
             }
         }
-        failures.sort();
-        inventory.set_scan(
-            namespace,
-            failures
-                .into_iter()
-                .next()
-                .map_or(Scan::Complete, Scan::Incomplete),
-        );
+        let failure = failures.into_iter().min();
+        inventory.set_scan(namespace, failure.map_or(Scan::Complete, Scan::Incomplete));
     }
 }
 
@@ -129,6 +106,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::ApiServer;
 
     /// A server with one Widget, which it cannot serve as metadata alone.
     fn kube(readiness: u16) -> Kube {

@@ -50,7 +50,7 @@ fn key(text: &str) -> Option<String> {
         Some((prefix, name)) => is_domain(prefix).then_some(name)?,
         None => text,
     };
-    (!name.is_empty() && value(name)? == name).then(|| text.to_owned())
+    is_name(name).then(|| text.to_owned())
 }
 
 fn term(text: &str) -> Option<Expression> {

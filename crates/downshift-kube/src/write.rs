@@ -1,12 +1,12 @@
 //! Writes. Each is conditional on the object being the one that the plan was made from.
 
+use std::collections::BTreeMap;
+
 use downshift_core::model::{Kind, Layer, Object, Spec, names};
 use downshift_core::plan::Change;
-use kube::api::{
-    DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
-};
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::client::FIELD_MANAGER;
 use crate::{Kube, KubeError};
@@ -25,10 +25,10 @@ pub(crate) fn post_params() -> PostParams {
     }
 }
 
-fn outcome<T>(answer: Result<T, KubeError>) -> Result<Written, KubeError> {
+pub(crate) fn outcome<T>(answer: Result<T, KubeError>) -> Result<Written, KubeError> {
     match answer {
         Ok(_) => Ok(Written::Applied),
-        Err(KubeError::Conflict(_) | KubeError::NotFound(_)) => Ok(Written::Stale),
+        Err(error) if error.is_stale() => Ok(Written::Stale),
         Err(error) => Err(error),
     }
 }
@@ -64,10 +64,7 @@ impl Kube {
                 json!({ "metadata": { "finalizers": finalizers().chain([*name]).collect::<Vec<_>>() } })
             }
             Change::Annotate(pairs) => {
-                let annotations: Map<_, _> = pairs
-                    .iter()
-                    .map(|(key, value)| (key.to_string(), json!(value)))
-                    .collect();
+                let annotations = BTreeMap::from_iter(pairs.iter().cloned());
                 json!({ "metadata": { "annotations": annotations } })
             }
             Change::RemoveAnnotation(key) => {
@@ -92,13 +89,8 @@ impl Kube {
             Change::LiftGate(_) => Patch::Strategic(patch),
             _ => Patch::Merge(patch),
         };
-        let params = PatchParams {
-            field_manager: Some(FIELD_MANAGER.to_owned()),
-            ..Default::default()
-        };
-        let request = location
-            .within(&object.namespace)
-            .patch(&object.name, &params, &patch)?;
+        let collection = location.within(&object.namespace);
+        let request = collection.patch(&object.name, &PatchParams::apply(FIELD_MANAGER), &patch)?;
         match self.send::<Value>(request).await {
             // A patch that changes nothing must not pass for progress, or it is sent for ever.
             Ok(patched)
@@ -118,35 +110,27 @@ impl Kube {
     ) -> Result<Written, KubeError> {
         let params = DeleteParams {
             grace_period_seconds,
-            propagation_policy: Some(PropagationPolicy::Background),
             preconditions: Some(Preconditions {
                 uid: Some(object.uid.clone()),
                 // A HostedCluster may have been protected or paused since it was read.
                 resource_version: (object.layer() == Layer::HostedCluster)
                     .then(|| object.resource_version.clone()),
             }),
-            ..Default::default()
+            ..DeleteParams::background()
         };
-        let collection = self
-            .catalog
-            .require(&object.kind)?
-            .within(&object.namespace);
-        outcome(
-            self.send::<IgnoredAny>(collection.delete(&object.name, &params)?)
-                .await,
-        )
+        let location = self.catalog.require(&object.kind)?;
+        let collection = location.within(&object.namespace);
+        let request = collection.delete(&object.name, &params)?;
+        outcome(self.send::<IgnoredAny>(request).await)
     }
 
     /// The subresource replaces the metadata too, so it needs the whole object.
     async fn finalize(&self, namespace: &Object, kept: &[String]) -> Result<Written, KubeError> {
+        let (name, uid) = (&namespace.name, &namespace.uid);
         let collection = self.catalog.require(&Kind::NAMESPACE)?.within("");
-        let mut whole = match self
-            .send::<Value>(collection.get(&namespace.name, &GetParams::default())?)
-            .await
-        {
-            Ok(whole) if whole["metadata"]["uid"] == namespace.uid && whole["spec"].is_object() => {
-                whole
-            }
+        let request = collection.get(name, &GetParams::default())?;
+        let mut whole = match self.send::<Value>(request).await {
+            Ok(whole) if whole["metadata"]["uid"] == *uid && whole["spec"].is_object() => whole,
             Ok(_) | Err(KubeError::NotFound(_)) => return Ok(Written::Stale),
             Err(error) => return Err(error),
         };
@@ -156,15 +140,8 @@ impl Kube {
         let remaining = json!(remaining(&whole["spec"]["finalizers"], finalizers, kept));
         whole["spec"]["finalizers"] = remaining;
         let body = whole.to_string().into_bytes();
-        outcome(
-            self.send::<IgnoredAny>(collection.replace_subresource(
-                "finalize",
-                &namespace.name,
-                &post_params(),
-                body,
-            )?)
-            .await,
-        )
+        let request = collection.replace_subresource("finalize", name, &post_params(), body)?;
+        outcome(self.send::<IgnoredAny>(request).await)
     }
 
     pub(crate) async fn create_namespace(
@@ -174,17 +151,8 @@ impl Kube {
     ) -> Result<Written, KubeError> {
         let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name, "labels": labels } });
         let collection = self.catalog.require(&Kind::NAMESPACE)?.within("");
-        outcome(
-            self.send::<IgnoredAny>(
-                collection.create(&post_params(), namespace.to_string().into_bytes())?,
-            )
-            .await,
-        )
-    }
-
-    pub async fn recreate_control_plane_namespace(&self, name: &str) -> Result<Written, KubeError> {
-        self.create_namespace(name, json!({ names::CONTROL_PLANE_NAMESPACE: "true" }))
-            .await
+        let request = collection.create(&post_params(), namespace.to_string().into_bytes())?;
+        outcome(self.send::<IgnoredAny>(request).await)
     }
 }
 

@@ -1,13 +1,11 @@
 //! One ConfigMap for each record.
 
-use std::collections::BTreeMap;
-
 use async_trait::async_trait;
 use downshift_core::ledger::Record;
 use downshift_core::text;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Preconditions};
+use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::{Listing, Shelf, Stored};
@@ -18,6 +16,7 @@ use crate::{Kube, KubeError};
 pub(super) const LABEL: &str = "downshift/ledger";
 /// On held records, which every proof of ownership reads.
 const HELD_LABEL: &str = "downshift/held";
+const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
 const CLUSTER_ANNOTATION: &str = "downshift/cluster";
 const KEY: &str = "record.json";
 /// A ConfigMap holds 1 MiB.
@@ -25,9 +24,9 @@ const SIZE_LIMIT: usize = 1_040_000;
 const PAGE_SIZE: u32 = 50;
 
 pub(super) struct ConfigMaps {
-    kube: Kube,
-    api: Api<ConfigMap>,
-    namespace: String,
+    pub kube: Kube,
+    pub api: Api<ConfigMap>,
+    pub namespace: String,
 }
 
 impl ConfigMaps {
@@ -40,30 +39,14 @@ impl ConfigMaps {
     }
 }
 
-pub(super) fn decode(map: ConfigMap) -> Result<Stored, KubeError> {
-    let json = map
-        .data
-        .as_ref()
-        .and_then(|data| data.get(KEY))
-        .map_or("", String::as_str);
-    match Record::decode(json) {
-        Ok(record) => Ok((
-            record,
-            ObjectMeta {
-                managed_fields: None,
-                ..map.metadata
-            },
-        )),
-        Err(why) => {
-            let ObjectMeta {
-                namespace, name, ..
-            } = map.metadata;
-            let (namespace, name) = (namespace.unwrap_or_default(), name.unwrap_or_default());
-            Err(KubeError::Rejected(format!(
-                "cannot read the ledger's ConfigMap {namespace}/{name}: {why}"
-            )))
-        }
-    }
+pub(super) fn decode(mut map: ConfigMap) -> Result<Stored, KubeError> {
+    let json = map.data.as_ref().and_then(|data| data.get(KEY));
+    let record = Record::decode(json.map_or("", String::as_str)).map_err(|why| {
+        let name = format!("{}/{}", map.namespace().unwrap_or_default(), map.name_any());
+        KubeError::Rejected(format!("cannot read the ledger's ConfigMap {name}: {why}"))
+    })?;
+    map.metadata.managed_fields = None;
+    Ok((record, map.metadata))
 }
 
 fn encode(record: &Record) -> Result<String, KubeError> {
@@ -116,35 +99,21 @@ impl Shelf for ConfigMaps {
         record: Record,
         over: Option<&ObjectMeta>,
     ) -> Result<Stored, KubeError> {
-        let pairs = |pairs: &[(&str, &str)]| -> Option<BTreeMap<_, _>> {
-            Some(
-                pairs
-                    .iter()
-                    .map(|(key, value)| (key.to_string(), value.to_string()))
-                    .collect(),
-            )
-        };
-        let new = || ObjectMeta {
-            name: Some(name.to_owned()),
-            labels: pairs(&[
-                (LABEL, "true"),
-                ("app.kubernetes.io/managed-by", "downshift"),
-            ]),
-            annotations: pairs(&[(CLUSTER_ANNOTATION, &record.cluster.name.to_string())]),
+        let mut map = ConfigMap {
+            metadata: over.cloned().unwrap_or_default(),
+            data: Some([(KEY.to_owned(), encode(&record)?)].into()),
             ..Default::default()
         };
-        let mut metadata = over.map_or_else(new, ObjectMeta::clone);
-        let labels = metadata.labels.get_or_insert_default();
-        labels.remove(HELD_LABEL);
-        labels.extend(
-            record
-                .held
-                .then(|| (HELD_LABEL.to_owned(), "true".to_owned())),
-        );
-        let map = ConfigMap {
-            metadata,
-            data: pairs(&[(KEY, &encode(&record)?)]),
-            ..Default::default()
+        if over.is_none() {
+            let cluster = record.cluster.name.to_string();
+            map.metadata.name = Some(name.to_owned());
+            map.metadata.annotations = Some([(CLUSTER_ANNOTATION.into(), cluster)].into());
+            let labels = [(LABEL, "true"), (MANAGER_LABEL, "downshift")];
+            map.metadata.labels = Some(labels.map(|(k, v)| (k.into(), v.into())).into());
+        }
+        match record.held {
+            true => map.labels_mut().insert(HELD_LABEL.into(), "true".into()),
+            false => map.labels_mut().remove(HELD_LABEL),
         };
         let params = post_params();
         let written = match over {

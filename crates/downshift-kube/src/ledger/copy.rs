@@ -33,10 +33,8 @@ const NAME: &str = "downshift-ledger";
 const UNPACKED_LIMIT: u64 = 64 << 20;
 
 pub struct LedgerCopy {
-    kube: Kube,
     api: Api<ConfigMap>,
     original: Arc<ConfigMaps>,
-    namespace: String,
     /// Nothing needs putting back. Later losses are for a running controller to see.
     is_redundant: AtomicBool,
     was_written: AtomicBool,
@@ -74,17 +72,15 @@ fn unpack(packed: &[u8]) -> Result<Vec<Record>, KubeError> {
 impl LedgerCopy {
     pub fn new(kube: &Kube, namespace: &str) -> Self {
         Self {
-            kube: kube.clone(),
             api: Api::namespaced(kube.client.clone(), HOME),
             original: Arc::new(ConfigMaps::new(kube, namespace)),
-            namespace: namespace.to_owned(),
             is_redundant: AtomicBool::new(false),
             was_written: AtomicBool::new(false),
         }
     }
 
     fn keys(&self) -> [String; 2] {
-        ["uid", "jsonl.gz"].map(|ending| format!("{}.{ending}", self.namespace))
+        ["uid", "jsonl.gz"].map(|ending| format!("{}.{ending}", self.original.namespace))
     }
 
     async fn read(&self) -> Result<Saved, KubeError> {
@@ -126,7 +122,8 @@ impl LedgerCopy {
 
     /// The UID of the ledger's namespace, unless that is going or gone.
     async fn namespace_uid(&self) -> Result<Option<String>, KubeError> {
-        let found = self.kube.get(&Kind::NAMESPACE, "", &self.namespace).await?;
+        let (kube, name) = (&self.original.kube, &self.original.namespace);
+        let found = kube.get(&Kind::NAMESPACE, "", name).await?;
         Ok(found.filter(|it| !it.is_deleting()).map(|it| it.uid))
     }
 
@@ -241,10 +238,9 @@ impl Shelf for LedgerCopy {
         if !self.was_written.load(Ordering::Relaxed) {
             return Ok(());
         }
+        let is_default = self.original.namespace == Ledger::DEFAULT_NAMESPACE;
         match self.read_if_allowed().await? {
-            Some(saved) if saved.part.is_some() || self.namespace == Ledger::DEFAULT_NAMESPACE => {
-                self.save().await
-            }
+            Some(saved) if saved.part.is_some() || is_default => self.save().await,
             _ => Ok(()),
         }
     }

@@ -9,10 +9,8 @@ use std::time::Duration;
 
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
-use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
-use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::api::{ListParams, WatchParams};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -21,14 +19,12 @@ use super::config_maps::{ConfigMaps, LABEL, decode};
 use super::merge::{absorb, makes_up_for, put_back};
 use super::name_of;
 use crate::client::timed;
-use crate::fleet::{WATCH_DEADLINE, WATCH_SECONDS};
+use crate::watch::{WATCH_SECONDS, read_events};
 use crate::{Kube, KubeError};
 
 const RETRY: Duration = Duration::from_secs(2);
-const TOO_OLD: u16 = 410;
 
 pub struct Losses {
-    api: Api<ConfigMap>,
     shelf: Arc<ConfigMaps>,
     /// By the name of the ConfigMap.
     lost: Mutex<HashMap<String, Record>>,
@@ -38,7 +34,6 @@ pub struct Losses {
 impl Losses {
     pub fn new(kube: &Kube, namespace: &str) -> Self {
         Self {
-            api: Api::namespaced(kube.client.clone(), namespace),
             shelf: Arc::new(ConfigMaps::new(kube, namespace)),
             lost: Mutex::default(),
             bell: Notify::new(),
@@ -53,7 +48,7 @@ impl Losses {
     /// Never returns. A broken watch resumes where it was, so it misses no deletion unless the API
     /// server has forgotten that far back.
     pub async fn watch(&self) {
-        let (mut version, mut complaint) = (None, None);
+        let (mut version, mut complaint) = (String::new(), None);
         loop {
             let error = self.follow(&mut version).await.err();
             if let Some(error) = error.as_ref().filter(|_| error != complaint) {
@@ -64,37 +59,24 @@ impl Losses {
         }
     }
 
-    async fn follow(&self, version: &mut Option<String>) -> Result<(), KubeError> {
-        if version.is_none() {
-            let listed =
-                timed(self.api.list(&ListParams::default().labels(LABEL).limit(1))).await?;
-            *version = listed.metadata.resource_version;
+    async fn follow(&self, version: &mut String) -> Result<(), KubeError> {
+        let api = &self.shelf.api;
+        if version.is_empty() {
+            let listed = timed(api.list(&ListParams::default().labels(LABEL).limit(1))).await?;
+            *version = listed.metadata.resource_version.unwrap_or_default();
             self.bell.notify_one();
         }
         let params = WatchParams::default().labels(LABEL).timeout(WATCH_SECONDS);
-        let from = version.clone().unwrap_or_default();
-        let events = timed(self.api.watch(&params, &from)).await?;
-        let mut events = std::pin::pin!(events.take_until(sleep(WATCH_DEADLINE)));
-        while let Some(event) = events.next().await {
-            let (map, is_gone) = match event? {
-                WatchEvent::Added(map) | WatchEvent::Modified(map) => (map, false),
-                WatchEvent::Deleted(map) => (map, true),
-                WatchEvent::Bookmark(bookmark) => {
-                    *version = Some(bookmark.metadata.resource_version);
-                    continue;
-                }
-                WatchEvent::Error(status) => {
-                    version.take_if(|_| status.code == TOO_OLD);
-                    return Err(KubeError::from_status(status.code, status.message));
-                }
-            };
-            version.clone_from(&map.metadata.resource_version);
-            if let Ok(stored) = decode(map) {
-                self.take_in(&stored.0, is_gone);
+        let events = timed(api.watch(&params, version)).await?;
+        let take_in = |map: ConfigMap, is_gone| {
+            let version = map.metadata.resource_version.clone();
+            if let Ok((record, _)) = decode(map) {
+                self.take_in(&record, is_gone);
             }
             self.bell.notify_one();
-        }
-        Ok(())
+            version
+        };
+        read_events(events, version, take_in).await
     }
 
     fn take_in(&self, record: &Record, is_gone: bool) {

@@ -104,14 +104,10 @@ impl Ledger {
     /// The clusters that are held, whose other copies may use the same resources.
     pub async fn held_clusters(&self) -> Result<Vec<Identity>, KubeError> {
         let listing = self.shelf.list(true).await?;
-        match listing.unreadable.into_iter().next() {
-            Some(why) => Err(KubeError::Rejected(why)),
-            None => Ok(listing
-                .records
-                .into_iter()
-                .map(|record| record.cluster)
-                .collect()),
+        if let Some(why) = listing.unreadable.into_iter().next() {
+            return Err(KubeError::Rejected(why));
         }
+        Ok(listing.records.into_iter().map(|it| it.cluster).collect())
     }
 
     /// Brings the [`LedgerCopy`] up to date with what was written, since no controller may be running.
@@ -152,11 +148,7 @@ impl Page {
 
     /// The record as it was last read or written.
     pub async fn receipt(&self) -> Option<Receipt> {
-        self.stored
-            .lock()
-            .await
-            .as_ref()
-            .map(|(receipt, _)| receipt.clone())
+        self.stored.lock().await.as_ref().map(|it| it.0.clone())
     }
 
     /// Edits the record, which starts as `blank` if there is none, and writes it if it changed.
@@ -167,36 +159,23 @@ impl Page {
         edit: impl Fn(&mut Record),
     ) -> Result<Receipt, KubeError> {
         let mut stored = self.stored.lock().await;
-        let mut failure = None;
+        let mut why = String::new();
         for _ in 0..WRITE_ATTEMPTS {
-            let mut record = stored
-                .as_ref()
-                .map_or(blank, |(receipt, _)| receipt.record())
-                .clone();
+            let (before, version) = stored.as_ref().map(|it| (&it.0, &it.1)).unzip();
+            let mut record = before.map_or(blank, Receipt::record).clone();
             edit(&mut record);
-            if let Some(unchanged) = stored
-                .as_ref()
-                .filter(|(receipt, _)| *receipt.record() == record)
-            {
-                return Ok(unchanged.0.clone());
+            if let Some(unchanged) = before.filter(|it| *it.record() == record) {
+                return Ok(unchanged.clone());
             }
-            match Receipt::write(
-                &*self.shelf,
-                &self.name,
-                record,
-                stored.as_ref().map(|it| &it.1),
-            )
-            .await
-            {
+            match Receipt::write(&*self.shelf, &self.name, record, version).await {
                 Ok(written) => return Ok(stored.insert(written).0.clone()),
-                Err(error @ (KubeError::Conflict(_) | KubeError::NotFound(_))) => {
+                Err(error) if error.is_stale() => {
                     *stored = Receipt::read(&*self.shelf, &self.name).await?;
-                    failure = Some(error);
+                    why = error.to_string();
                 }
                 Err(error) => return Err(error),
             }
         }
-        let why = failure.map(|error| error.to_string()).unwrap_or_default();
         Err(KubeError::Transient(format!(
             "cannot write the ledger: {why}"
         )))
@@ -209,7 +188,7 @@ impl Page {
             return Ok(());
         };
         match self.shelf.remove(&self.name, &spent).await {
-            Err(KubeError::NotFound(_) | KubeError::Conflict(_)) => Ok(()),
+            Err(error) if error.is_stale() => Ok(()),
             removed => removed,
         }
     }
