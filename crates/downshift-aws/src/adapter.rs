@@ -30,13 +30,14 @@ const LISTING_TRUSTED_FOR: Duration = Duration::from_secs(3);
 
 /// Whether it is the management account's login, and the region.
 type Door = (bool, String);
+type LazySession = Arc<OnceCell<Arc<dyn Ec2>>>;
 
 #[derive(Clone)]
 pub struct Aws(Arc<Shared>);
 
 struct Shared {
     settings: Settings,
-    sessions: Mutex<HashMap<Door, Arc<OnceCell<Arc<dyn Ec2>>>>>,
+    sessions: Mutex<HashMap<Door, LazySession>>,
     /// By kind, account, region and tag.
     listings: Recent<(AwsKind, [String; 3]), Arc<[Found]>>,
     /// The account in which an endpoint service was seen, which is therefore its own.
@@ -72,10 +73,8 @@ impl Aws {
     /// How many calls there were of each action with each outcome. The SDK's retries do not count.
     pub fn calls(&self) -> Vec<(&'static str, &'static str, u64)> {
         let calls = self.0.calls.lock();
-        calls
-            .iter()
-            .map(|(&(action, outcome), &count)| (action, outcome, count))
-            .collect()
+        let row = |(&(action, outcome), &count)| (action, outcome, count);
+        calls.iter().map(row).collect()
     }
 
     fn knows_management_account(&self) -> bool {
@@ -98,15 +97,9 @@ impl Aws {
         let door = (management.is_some(), region.to_owned());
         let cell = self.0.sessions.lock().entry(door).or_default().clone();
         let open = || async {
-            Arc::new(
-                Box::pin(Session::open(
-                    login,
-                    region,
-                    settings.endpoint.as_deref(),
-                    self.0.calls.clone(),
-                ))
-                .await,
-            ) as Arc<dyn Ec2>
+            let (endpoint, calls) = (settings.endpoint.as_deref(), self.0.calls.clone());
+            let session = Box::pin(Session::open(login, region, endpoint, calls)).await;
+            Arc::new(session) as Arc<dyn Ec2>
         };
         cell.get_or_init(open).await.clone()
     }
@@ -139,10 +132,8 @@ impl Aws {
             return Ok(self.explain_silence(owner, resource, id, &account));
         };
         if id.account().is_none() && !self.knows_management_account() {
-            self.0
-                .service_homes
-                .lock()
-                .insert(id.clone(), account.clone());
+            let mut homes = self.0.service_homes.lock();
+            homes.insert(id.clone(), account.clone());
         }
         match found.life {
             Life::Ended => return Ok(Sighting::NotFound),
@@ -166,26 +157,18 @@ impl Aws {
         id: &AwsId,
         account: &str,
     ) -> Sighting {
-        let is_new = resource.since.is_some_and(|since| {
-            owner
-                .now()
-                .is_none_or(|now| now.duration_since(since) < PROPAGATION)
-        });
-        let is_its_account = || {
-            self.knows_management_account()
-                || self
-                    .0
-                    .service_homes
-                    .lock()
-                    .get(id)
-                    .is_some_and(|home| home == account)
+        let is_recent = |since| {
+            let age = owner.now().map(|now| now.duration_since(since));
+            age.is_none_or(|age| age < PROPAGATION)
         };
+        let home = self.0.service_homes.lock().get(id).cloned();
+        let is_its_account = self.knows_management_account() || home.as_deref() == Some(account);
         match id.kind() {
             // A terminated instance shows for about an hour, so one this new has yet to show at all.
-            AwsKind::Instance if is_new => Sighting::Unknown(
+            AwsKind::Instance if resource.since.is_some_and(is_recent) => Sighting::Unknown(
                 "AWS does not show it yet, as can happen in an instance's first five minutes; try again then".to_owned(),
             ),
-            AwsKind::EndpointService if !is_its_account() => Sighting::Unknown(format!(
+            AwsKind::EndpointService if !is_its_account => Sighting::Unknown(format!(
                 "account {account} does not have it, and may not be the management cluster's; pass --aws-management-account"
             )),
             _ => Sighting::NotFound,
@@ -207,13 +190,8 @@ impl Aws {
         let mut listings = Vec::new();
         for kind in kinds.chain(is_at_home.then_some(AwsKind::VpcEndpoint)) {
             let key = (kind, [account, id.region(), &tag].map(str::to_owned));
-            let list = async {
-                session
-                    .describe(kind, Query::OwnedBy(&tag))
-                    .await
-                    .map(Arc::from)
-            };
-            listings.push((kind, self.0.listings.get(key, list).await?));
+            let list = async { Ok(session.describe(kind, Query::OwnedBy(&tag)).await?.into()) };
+            listings.push((kind, self.0.listings.get::<AwsError>(key, list).await?));
         }
         let tagged = listings.iter().flat_map(|(kind, listing)| {
             (listing.iter().filter(|it| it.life != Life::Ended))
@@ -281,12 +259,8 @@ impl Cloud for Aws {
             return Access::Full;
         };
         let error = self.check_access(site).await.err();
-        match error.filter(|it| {
-            matches!(
-                it.kind(),
-                ErrorKind::NoCredentials | ErrorKind::WrongAccount
-            )
-        }) {
+        let lasting = [ErrorKind::NoCredentials, ErrorKind::WrongAccount];
+        match error.filter(|it| lasting.contains(&it.kind())) {
             None => Access::Full,
             // The management account's credentials alone still serve for endpoint services.
             Some(_) if self.knows_management_account() => Access::Partial,

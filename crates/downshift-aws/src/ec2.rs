@@ -2,7 +2,10 @@
 
 use async_trait::async_trait;
 use aws_sdk_ec2::primitives::DateTime;
-use aws_sdk_ec2::types::{Filter, Instance, InstanceStateName, Tag, UnsuccessfulItem};
+use aws_sdk_ec2::types::{
+    Filter, Instance, InstanceStateName, SecurityGroup, ServiceConfiguration, Tag,
+    UnsuccessfulItem, VpcEndpoint,
+};
 use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck};
 use jiff::Timestamp;
@@ -14,16 +17,17 @@ use crate::{AwsError, ErrorKind};
 /// The most that EC2 gives. Without a size it does not page, and may time out.
 const PAGE_SIZE: i32 = 1000;
 
+fn text(text: Option<&str>) -> String {
+    text.unwrap_or_default().to_owned()
+}
+
 fn found(id: Option<&str>, life: Life, tags: &[Tag], vpc: Option<&str>) -> Found {
-    let text = |text: Option<&str>| text.unwrap_or_default().to_owned();
+    let pair = |tag: &Tag| (text(tag.key()), text(tag.value()));
     Found {
         id: text(id),
         life,
         attributes: Attributes {
-            tags: tags
-                .iter()
-                .map(|tag| (text(tag.key()), text(tag.value())))
-                .collect(),
+            tags: tags.iter().map(pair).collect(),
             vpc: vpc.map(str::to_owned),
             ..Attributes::default()
         },
@@ -44,25 +48,35 @@ fn instance(it: &Instance) -> Found {
     let attributes = &mut found.attributes;
     attributes.launched = time(it.launch_time());
     // A restart resets the launch time, but the first interface stays attached for life.
-    let interfaces = it
-        .network_interfaces()
-        .iter()
-        .filter_map(|nic| nic.attachment());
-    let attached = interfaces.filter_map(|attachment| time(attachment.attach_time()));
+    let interfaces = it.network_interfaces().iter();
+    let attached = interfaces.filter_map(|nic| time(nic.attachment()?.attach_time()));
     attributes.made = attached.chain(attributes.launched).min();
     let volumes = (it.block_device_mappings().iter())
         .filter(|device| device.device_name() != it.root_device_name())
         .filter_map(|device| device.ebs());
     attributes.doomed_volumes = volumes
         .filter(|volume| volume.delete_on_termination() != Some(false))
-        .map(|volume| {
-            (
-                volume.volume_id().unwrap_or_default().to_owned(),
-                time(volume.attach_time()),
-            )
-        })
+        .map(|volume| (text(volume.volume_id()), time(volume.attach_time())))
         .collect();
     found
+}
+
+fn endpoint(it: &VpcEndpoint) -> Found {
+    let life = life(it.state().map(|state| state.as_str()));
+    let mut found = found(it.vpc_endpoint_id(), life, it.tags(), it.vpc_id());
+    found.attributes.made = time(it.creation_timestamp());
+    found
+}
+
+fn group(it: &SecurityGroup) -> Found {
+    let mut found = found(it.group_id(), Life::Present, it.tags(), it.vpc_id());
+    found.attributes.group_name = text(it.group_name());
+    found
+}
+
+fn service(it: &ServiceConfiguration) -> Found {
+    let life = life(it.service_state().map(|state| state.as_str()));
+    found(it.service_id(), life, it.tags(), None)
 }
 
 /// The action that deletes a resource of this kind.
@@ -87,14 +101,11 @@ fn life(state: Option<&str>) -> Life {
 
 /// A batch delete answers 200 and lists its failures.
 fn first_failure(action: &str, failures: &[UnsuccessfulItem]) -> Result<(), AwsError> {
-    match failures.iter().find_map(UnsuccessfulItem::error) {
-        Some(error) => Err(AwsError::refusal(
-            action,
-            error.code().unwrap_or_default(),
-            error.message(),
-        )),
-        None => Ok(()),
-    }
+    let Some(error) = failures.iter().find_map(UnsuccessfulItem::error) else {
+        return Ok(());
+    };
+    let code = error.code().unwrap_or_default();
+    Err(AwsError::refusal(action, code, error.message()))
 }
 
 #[async_trait]
@@ -104,19 +115,7 @@ impl Ec2 for Session {
     }
 
     async fn describe(&self, kind: AwsKind, query: Query<'_>) -> Result<Vec<Found>, AwsError> {
-        let (ids, filters) = match query {
-            Query::Id(id) => (Some(vec![id.to_owned()]), None),
-            Query::OwnedBy(tag) => (
-                None,
-                Some(vec![
-                    Filter::builder()
-                        .name(format!("tag:{tag}"))
-                        .values("owned")
-                        .build(),
-                ]),
-            ),
-        };
-        match (Box::pin(self.pages(kind, ids, filters)).await, query) {
+        match (Box::pin(self.pages(kind, query)).await, query) {
             (Err(error), Query::Id(_)) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             (answer, _) => answer,
         }
@@ -124,26 +123,27 @@ impl Ec2 for Session {
 
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<bool, AwsError> {
         let id = proof.resource().id.aws().ok_or_else(not_a_resource)?;
-        let _turn = self
-            .turn_to(deletion(id.kind()).ok_or_else(not_a_resource)?)
-            .await;
+        let action = deletion(id.kind()).ok_or_else(not_a_resource)?;
+        let _turn = self.turn_to(action).await;
         if !recheck().await {
             return Ok(false);
         }
-        Box::pin(self.send_deletion(id)).await.map(|()| true)
+        Box::pin(self.send_deletion(action, id)).await?;
+        Ok(true)
     }
 }
 
 impl Session {
-    async fn pages(
-        &self,
-        kind: AwsKind,
-        ids: Option<Vec<String>>,
-        filters: Option<Vec<Filter>>,
-    ) -> Result<Vec<Found>, AwsError> {
+    async fn pages(&self, kind: AwsKind, query: Query<'_>) -> Result<Vec<Found>, AwsError> {
         let ec2 = &self.ec2;
-        // EC2 refuses a page size together with ids.
-        let page_size = ids.is_none().then_some(PAGE_SIZE);
+        let (ids, filters, page_size) = match query {
+            // EC2 refuses a page size together with ids.
+            Query::Id(id) => (Some(vec![id.to_owned()]), None, None),
+            Query::OwnedBy(tag) => {
+                let owned = Filter::builder().name(format!("tag:{tag}")).values("owned");
+                (None, Some(vec![owned.build()]), Some(PAGE_SIZE))
+            }
+        };
         Ok(match kind {
             AwsKind::Instance => {
                 let request = ec2
@@ -164,15 +164,7 @@ impl Session {
                     .set_max_results(page_size);
                 let endpoints = request.into_paginator().items().send().try_collect();
                 let endpoints = self.call("DescribeVpcEndpoints", endpoints).await?;
-                endpoints
-                    .iter()
-                    .map(|it| {
-                        let life = life(it.state().map(|state| state.as_str()));
-                        let mut found = found(it.vpc_endpoint_id(), life, it.tags(), it.vpc_id());
-                        found.attributes.made = time(it.creation_timestamp());
-                        found
-                    })
-                    .collect()
+                endpoints.iter().map(endpoint).collect()
             }
             AwsKind::SecurityGroup => {
                 let request = ec2
@@ -182,15 +174,7 @@ impl Session {
                     .set_max_results(page_size);
                 let groups = request.into_paginator().items().send().try_collect();
                 let groups = self.call("DescribeSecurityGroups", groups).await?;
-                groups
-                    .iter()
-                    .map(|it| {
-                        let mut found = found(it.group_id(), Life::Present, it.tags(), it.vpc_id());
-                        found.attributes.group_name =
-                            it.group_name().unwrap_or_default().to_owned();
-                        found
-                    })
-                    .collect()
+                groups.iter().map(group).collect()
             }
             AwsKind::EndpointService => {
                 let request = ec2
@@ -199,25 +183,16 @@ impl Session {
                     .set_filters(filters)
                     .set_max_results(page_size);
                 let services = request.into_paginator().items().send().try_collect();
-                let services = self
-                    .call("DescribeVpcEndpointServiceConfigurations", services)
-                    .await?;
-                services
-                    .iter()
-                    .map(|it| {
-                        let life = life(it.service_state().map(|state| state.as_str()));
-                        found(it.service_id(), life, it.tags(), None)
-                    })
-                    .collect()
+                let services = self.call("DescribeVpcEndpointServiceConfigurations", services);
+                services.await?.iter().map(service).collect()
             }
             _ => return Err(not_a_resource()),
         })
     }
 
     /// One attempt, sent at once.
-    async fn send_deletion(&self, id: &AwsId) -> Result<(), AwsError> {
+    async fn send_deletion(&self, action: &'static str, id: &AwsId) -> Result<(), AwsError> {
         let (ec2, name) = (&self.ec2_once, id.name());
-        let action = deletion(id.kind()).ok_or_else(not_a_resource)?;
         match id.kind() {
             AwsKind::Instance => {
                 let request = ec2.terminate_instances().instance_ids(name);

@@ -105,10 +105,7 @@ impl AwsError {
         if let Some((code, refusal)) = assuming.and_then(|it| Some((it.code()?, it))) {
             return Self::refusal("AssumeRole", code, refusal.message());
         }
-        let kind = match causes
-            .iter()
-            .find_map(|it| it.downcast_ref::<CredentialsError>())
-        {
+        let kind = match causes.iter().find_map(|it| it.downcast_ref()) {
             Some(CredentialsError::CredentialsNotLoaded(_)) => ErrorKind::NoCredentials,
             Some(_) => ErrorKind::Unauthenticated,
             None => ErrorKind::Unavailable,

@@ -112,10 +112,8 @@ impl Session {
             _ if action.starts_with("Describe") => Limit::Bucket(85, 16, Duration::from_secs(1)),
             _ => Limit::Bucket(43, 4, Duration::from_secs(1)),
         };
-        let quotas = [Quota {
-            scope: action.to_owned(),
-            limit,
-        }];
+        let scope = action.to_owned();
+        let quotas = [Quota { scope, limit }];
         // Nothing closes these, so no wait comes near the deadline.
         let deadline = Instant::now() + Duration::from_hours(24);
         self.limiter.admit(&quotas, deadline).await.ok();
@@ -151,24 +149,19 @@ impl Session {
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
         let answer = request.await.map_err(|error| AwsError::of(action, &error));
-        let outcome = answer
-            .as_ref()
-            .map_or_else(|error| error.kind().as_str(), |_| "ok");
+        let failure = answer.as_ref().err();
+        let outcome = failure.map_or("ok", |error| error.kind().as_str());
         *self.calls.lock().entry((action, outcome)).or_default() += 1;
         answer
     }
 
     pub async fn caller(&self) -> Result<String, AwsError> {
         let ask = async {
-            let identity = self.call(
-                "GetCallerIdentity",
-                Box::pin(self.sts.get_caller_identity().send()),
-            );
-            Ok(identity.await.map(|it| it.account.unwrap_or_default()))
+            let request = Box::pin(self.sts.get_caller_identity().send());
+            let identity = self.call("GetCallerIdentity", request).await;
+            Ok(identity.map(|it| it.account.unwrap_or_default()))
         };
-        (self
-            .account
-            .get((), async { self.last_answer.get((), ask).await? }))
-        .await
+        let answer = async { self.last_answer.get((), ask).await? };
+        self.account.get((), answer).await
     }
 }
