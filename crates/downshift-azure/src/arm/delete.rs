@@ -79,17 +79,12 @@ impl Arm {
         follow: Follow,
         recheck: Recheck<'_>,
     ) -> Result<End, ArmError> {
-        let deadline = if id.is_group() {
-            GROUP_DEADLINE
-        } else {
-            RESOURCE_DEADLINE
+        let deadline = match id.is_group() {
+            true => GROUP_DEADLINE,
+            false => RESOURCE_DEADLINE,
         };
-        timeout(
-            deadline,
-            Box::pin(self.delete_when_free(id, if_match, follow, recheck)),
-        )
-        .await
-        .unwrap_or_else(|_| {
+        let deletion = Box::pin(self.delete_when_free(id, if_match, follow, recheck));
+        timeout(deadline, deletion).await.unwrap_or_else(|_| {
             let minutes = deadline.as_secs() / 60;
             let message = format!("the deletion has not ended after {minutes} minutes");
             Err(ArmError::new(ErrorKind::Transient, "Timeout", message))
@@ -114,10 +109,7 @@ impl Arm {
         follow: Follow,
         recheck: Recheck<'_>,
     ) -> Result<End, ArmError> {
-        let mut url = self
-            .0
-            .transport
-            .url(id.segments(), &self.version(id).await?);
+        let mut url = self.transport.url(id.segments(), &self.version(id).await?);
         let plain = url.clone();
         if id.is_group() {
             url.query_pairs_mut()
@@ -131,7 +123,7 @@ impl Arm {
         };
         let started = Instant::now();
         loop {
-            let result = match self.0.transport.send_checked(&request, Some(recheck)).await {
+            let result = match self.transport.send_checked(&request, Some(recheck)).await {
                 Ok(answer) if is_unfinished(&answer) => self.follow(id, answer, follow).await,
                 Ok(_) => Ok(End::Reported),
                 Err(error) if absence(id, &error).is_some() => Ok(End::Denied),
@@ -142,7 +134,7 @@ impl Arm {
             };
             let Err(error) = &result else { return result };
             // A VM under maintenance control refuses only the forced kind.
-            if error.is_not_allowed() && request.url != plain {
+            if error.not_allowed && request.url != plain {
                 request.url = plain.clone();
                 continue;
             }
@@ -188,10 +180,8 @@ impl Arm {
     }
 
     async fn poll(&self, id: &ArmId, url: &Url) -> Result<Answer, ArmError> {
-        self.0
-            .transport
-            .send(&Request::about(id, Verb::Poll, url.clone()))
-            .await
+        let request = Request::about(id, Verb::Poll, url.clone());
+        self.transport.send(&request).await
     }
 
     /// Follows a deletion by reading the resource itself, until it is gone or no longer deleting.
@@ -227,10 +217,8 @@ fn is_unfinished(answer: &Answer) -> bool {
 /// `Azure-AsyncOperation` answers 200 even for a failure; only `status` tells. `Completed` and
 /// `Cancelled` are not in the contract, but some providers send them.
 fn read_status(polled: Result<Answer, ArmError>) -> Progress {
-    let Ok(answer) = polled else {
-        return Progress::Unreadable;
-    };
-    let Ok(operation) = answer.json::<OperationStatus>() else {
+    let read = polled.and_then(|answer| Ok((answer.json::<OperationStatus>()?, answer)));
+    let Ok((operation, answer)) = read else {
         return Progress::Unreadable;
     };
     match (operation.status.to_lowercase().as_str(), operation.error) {

@@ -84,9 +84,9 @@ impl ErrorKind {
 pub struct ArmError {
     kind: ErrorKind,
     code: String,
-    message: String,
+    pub(super) message: String,
     /// Whether Azure refused the operation itself, on the resource or on one in the group.
-    not_allowed: bool,
+    pub(super) not_allowed: bool,
     pub(super) status: Option<u16>,
     pub(super) retry_after: Option<Duration>,
 }
@@ -137,11 +137,8 @@ impl ArmError {
         let survivors = survivors(&code, &body.details);
         let mut codes = survivors.iter().map(|(_, cause)| cause).chain([&code]);
         let not_allowed = status != 429 && codes.any(|it| it == "OperationNotAllowed");
-        let names = Vec::from_iter(
-            survivors
-                .iter()
-                .map(|(name, cause)| format!("{name} ({cause})")),
-        );
+        let name = |(name, cause): &(String, String)| format!("{name} ({cause})");
+        let names = Vec::from_iter(survivors.iter().map(name));
         let message = (!names.is_empty())
             .then(|| format!("could not delete {}", names.join(", ")))
             .or(body.message)
@@ -160,14 +157,6 @@ impl ArmError {
     /// Azure's error code, or one of ours where Azure gave none.
     pub fn code(&self) -> &str {
         &self.code
-    }
-
-    pub(super) fn is_not_allowed(&self) -> bool {
-        self.not_allowed
-    }
-
-    pub(super) fn message(&self) -> &str {
-        &self.message
     }
 
     /// How long to stay away, if that is known.
@@ -245,7 +234,7 @@ mod tests {
         let body = json!({"error": {"code": "ResourceGroupDeletionTimeout", "details": details}});
         let error = ArmError::from_answer(409, body.to_string().as_bytes());
         assert_eq!(
-            (error.kind(), error.message()),
+            (error.kind(), error.message.as_str()),
             (ErrorKind::InUse, "could not delete n (NicInUse)")
         );
     }

@@ -8,7 +8,6 @@ use downshift_core::azure::sweep::{self, Record};
 use downshift_core::protection;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use url::Url;
 
 use super::error::Absent;
 use super::quota::Verb;
@@ -16,7 +15,9 @@ use super::transport::Request;
 use super::{Arm, ArmError, ArmResource, checked_subscription, versions};
 
 const MAX_PAGES: usize = 2_000;
-const AUTHORIZATION: [&str; 2] = ["providers", "Microsoft.Authorization"];
+const LOCKS: &str = "providers/Microsoft.Authorization/locks";
+const ROLES: &str = "providers/Microsoft.Authorization/roleAssignments";
+const WITH_AGES: &str = "$expand=createdTime";
 
 /// A management lock. Either level forbids deletion.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -94,17 +95,13 @@ impl From<WireRecordSet> for Record {
         let addresses = [wire.properties.a_records, wire.properties.aaaa_records];
         let addresses = addresses.into_iter().flatten().flatten();
         let addresses = addresses.filter(|_| wire.name.starts_with('*'));
+        let record_type = wire.r#type.rsplit('/').next().unwrap_or_default();
         Self {
             addresses: addresses.filter_map(|it| it.address.parse().ok()).collect(),
             writer: sweep::writer_in(metadata.keys()),
             is_protected: protection::tag_on(|key| metadata.get(key)?.as_deref()).is_some(),
             name: wire.name,
-            record_type: wire
-                .r#type
-                .rsplit('/')
-                .next()
-                .unwrap_or_default()
-                .to_uppercase(),
+            record_type: record_type.to_uppercase(),
             etag: wire.etag,
             text: values.map(|record| record.value.concat()).collect(),
         }
@@ -114,16 +111,9 @@ impl From<WireRecordSet> for Record {
 impl Arm {
     /// The subscription's groups, with their creation times where Azure gives them.
     pub async fn list_groups(&self, subscription: &str) -> Result<Vec<ArmResource>, ArmError> {
-        let path = [
-            "subscriptions",
-            checked_subscription(subscription)?,
-            "resourcegroups",
-        ];
-        let url = self.0.transport.url(path, versions::RESOURCES);
-        let url = with_query(url, "$expand=createdTime");
-        self.collect(Request::in_subscription(subscription, Verb::List, url))
-            .await?
-            .ok_or_else(|| ArmError::malformed("the list of groups was not found"))
+        let request = self.list_across(subscription, "resourcegroups", versions::RESOURCES)?;
+        let listed = self.collect(request.with(WITH_AGES), Some).await?;
+        listed.ok_or_else(|| no_list_of("groups"))
     }
 
     /// Those of the subscription's top-level resources that are `wanted`, without properties. Only
@@ -133,21 +123,10 @@ impl Arm {
         subscription: &str,
         wanted: impl Fn(&ArmResource) -> bool,
     ) -> Result<Vec<ArmResource>, ArmError> {
-        let path = [
-            "subscriptions",
-            checked_subscription(subscription)?,
-            "resources",
-        ];
-        let url = with_query(
-            self.0.transport.url(path, versions::RESOURCES),
-            "$expand=createdTime",
-        );
-        let request = Request::in_subscription(subscription, Verb::List, url);
-        self.collect_as(request, |found: ArmResource| {
-            wanted(&found).then_some(found)
-        })
-        .await?
-        .ok_or_else(|| ArmError::malformed("the list of resources was not found"))
+        let request = self.list_across(subscription, "resources", versions::RESOURCES)?;
+        let slim = |found: ArmResource| wanted(&found).then_some(found);
+        let listed = self.collect(request.with(WITH_AGES), slim).await?;
+        listed.ok_or_else(|| no_list_of("resources"))
     }
 
     /// The subscription's resources of one of [`types`](downshift_core::azure::types), with properties.
@@ -156,19 +135,10 @@ impl Arm {
         subscription: &str,
         kind: &str,
     ) -> Result<Vec<ArmResource>, ArmError> {
-        let path = [
-            "subscriptions",
-            checked_subscription(subscription)?,
-            "providers",
-        ];
         let version = versions::pinned(&kind.to_lowercase()).unwrap_or(versions::RESOURCES);
-        let url = self
-            .0
-            .transport
-            .url(path.into_iter().chain(kind.split('/')), version);
-        self.collect(Request::in_subscription(subscription, Verb::List, url))
-            .await?
-            .ok_or_else(|| ArmError::malformed(format!("the list of {kind} was not found")))
+        let request = self.list_across(subscription, &format!("providers/{kind}"), version)?;
+        let listed = self.collect(request, Some).await?;
+        listed.ok_or_else(|| no_list_of(kind))
     }
 
     /// A group's top-level resources, without properties. `None`: the group is proved gone.
@@ -176,12 +146,8 @@ impl Arm {
         &self,
         group: &ArmId,
     ) -> Result<Option<Vec<ArmResource>>, ArmError> {
-        let path = group.segments().chain(["resources"]);
-        let url = with_query(
-            self.0.transport.url(path, versions::RESOURCES),
-            "$expand=createdTime",
-        );
-        self.collect(Request::about(group, Verb::List, url)).await
+        let request = self.list_below(group, "resources", versions::RESOURCES);
+        self.collect(request.with(WITH_AGES), Some).await
     }
 
     /// Nested resources, such as a zone's `virtualNetworkLinks`. `None`: the parent is proved gone.
@@ -190,16 +156,14 @@ impl Arm {
         parent: &ArmId,
         collection: &str,
     ) -> Result<Option<Vec<ArmResource>>, ArmError> {
-        let path = parent.segments().chain([collection]);
-        let url = self.0.transport.url(path, &self.version(parent).await?);
-        self.collect(Request::about(parent, Verb::List, url)).await
+        let request = self.list_below(parent, collection, &self.version(parent).await?);
+        self.collect(request, Some).await
     }
 
     /// The locks that Azure reports for a group. `None`: the group is proved gone.
     pub async fn list_locks(&self, group: &ArmId) -> Result<Option<Vec<Lock>>, ArmError> {
-        let path = group.segments().chain(AUTHORIZATION).chain(["locks"]);
-        let url = self.0.transport.url(path, versions::LOCKS);
-        self.collect(Request::about(group, Verb::List, url)).await
+        let request = self.list_below(group, LOCKS, versions::LOCKS);
+        self.collect(request, Some).await
     }
 
     /// The assignments made at exactly `scope`, not inherited ones. `None`: it is proved gone.
@@ -207,57 +171,47 @@ impl Arm {
         &self,
         scope: &ArmId,
     ) -> Result<Option<Vec<RoleAssignment>>, ArmError> {
-        let path = scope
-            .segments()
-            .chain(AUTHORIZATION)
-            .chain(["roleAssignments"]);
-        let url = with_query(
-            self.0.transport.url(path, versions::ROLES),
-            "$filter=atScope()",
-        );
-        let listed = self.collect::<WireAssignment>(Request::about(scope, Verb::List, url));
-        let Some(listed) = listed.await? else {
-            return Ok(None);
+        let request = self.list_below(scope, ROLES, versions::ROLES);
+        let slim = |WireAssignment { id, properties }| {
+            let is_here = properties.scope.parse().is_ok_and(|at: ArmId| at == *scope);
+            let id = ArmId::try_from(id).map_err(|why| ArmError::malformed(why.to_string()));
+            is_here.then_some(id.map(|id| RoleAssignment {
+                id,
+                principal_id: properties.principal_id,
+                role_definition_id: properties.role_definition_id,
+            }))
         };
-        listed
-            .into_iter()
-            .filter(|wire| {
-                wire.properties
-                    .scope
-                    .parse::<ArmId>()
-                    .is_ok_and(|at| at == *scope)
-            })
-            .map(|wire| {
-                Ok(RoleAssignment {
-                    id: ArmId::try_from(wire.id).map_err(|e| ArmError::malformed(e.to_string()))?,
-                    principal_id: wire.properties.principal_id,
-                    role_definition_id: wire.properties.role_definition_id,
-                })
-            })
-            .collect::<Result<_, _>>()
-            .map(Some)
+        let listed = self.collect(request.with("$filter=atScope()"), slim);
+        listed.await?.map(Result::from_iter).transpose()
     }
 
     /// A public zone's record sets. Only one page is held in full at a time. `None`: no such zone.
     pub async fn list_record_sets(&self, zone: &ArmId) -> Result<Option<Vec<Record>>, ArmError> {
-        let url = self
-            .0
-            .transport
-            .url(zone.segments().chain(["recordsets"]), versions::DNS);
+        let request = self.list_below(zone, "recordsets", versions::DNS);
+        let slim = |wire: WireRecordSet| Some(wire.into());
         // At the default of 100 a page, a full zone would use up more than a minute's quota.
-        let request = Request::about(zone, Verb::List, with_query(url, "$top=1000"));
-        self.collect_as(request, |wire: WireRecordSet| Some(wire.into()))
-            .await
+        self.collect(request.with("$top=1000"), slim).await
     }
 
-    async fn collect<T: DeserializeOwned>(
+    fn list_across<'a>(
         &self,
-        request: Request<'_>,
-    ) -> Result<Option<Vec<T>>, ArmError> {
-        self.collect_as(request, Some).await
+        subscription: &'a str,
+        path: &str,
+        version: &str,
+    ) -> Result<Request<'a>, ArmError> {
+        let root = ["subscriptions", checked_subscription(subscription)?];
+        let segments = root.into_iter().chain(path.split('/'));
+        let url = self.transport.url(segments, version);
+        Ok(Request::in_subscription(subscription, Verb::List, url))
     }
 
-    async fn collect_as<W: DeserializeOwned, T>(
+    fn list_below<'a>(&self, scope: &'a ArmId, path: &str, version: &str) -> Request<'a> {
+        let segments = scope.segments().chain(path.split('/'));
+        Request::about(scope, Verb::List, self.transport.url(segments, version))
+    }
+
+    /// What `slim` keeps of every page. `None`: the request's subject is proved gone.
+    async fn collect<W: DeserializeOwned, T>(
         &self,
         mut request: Request<'_>,
         slim: impl Fn(W) -> Option<T>,
@@ -266,7 +220,7 @@ impl Arm {
         let mut items = Vec::new();
         let mut followed = HashSet::new();
         loop {
-            let page: Page<W> = match self.0.transport.send(&request).await {
+            let page: Page<W> = match self.transport.send(&request).await {
                 Ok(answer) => answer.json()?,
                 Err(error) => {
                     return match error.absent().filter(|_| followed.is_empty()) {
@@ -290,9 +244,6 @@ impl Arm {
     }
 }
 
-/// Appends a fixed parameter as Azure's documentation spells it, with its `$` unescaped.
-fn with_query(mut url: Url, parameter: &str) -> Url {
-    let query = format!("{}&{parameter}", url.query().unwrap_or_default());
-    url.set_query(Some(&query));
-    url
+fn no_list_of(what: &str) -> ArmError {
+    ArmError::malformed(format!("the list of {what} was not found"))
 }

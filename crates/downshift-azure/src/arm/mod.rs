@@ -4,7 +4,6 @@
 
 mod delete;
 mod error;
-
 mod list;
 mod quota;
 mod resource;
@@ -32,12 +31,10 @@ use crate::setup::{Credentials, Endpoints, SetupError};
 
 /// Clones share the token, the connections and the rate limits, so make one for each cloud.
 #[derive(Clone)]
-pub struct Arm(Arc<Shared>);
-
-struct Shared {
-    transport: Transport,
+pub struct Arm {
+    transport: Arc<Transport>,
     /// Versions that were looked up, by provider and then by type.
-    versions: tokio::sync::Mutex<HashMap<String, HashMap<String, String>>>,
+    versions: Arc<tokio::sync::Mutex<HashMap<String, HashMap<String, String>>>>,
 }
 
 impl Arm {
@@ -51,10 +48,10 @@ impl Arm {
     }
 
     fn on(transport: Transport) -> Self {
-        Self(Arc::new(Shared {
-            transport,
-            versions: Default::default(),
-        }))
+        Self {
+            transport: Arc::new(transport),
+            versions: Arc::default(),
+        }
     }
 
     /// Signs in and reads the subscription, so that bad credentials show before anything changes.
@@ -65,27 +62,16 @@ impl Arm {
             _id: String,
         }
         let path = ["subscriptions", checked_subscription(subscription)?];
-        let url = self.0.transport.url(path, versions::SUBSCRIPTIONS);
+        let url = self.transport.url(path, versions::SUBSCRIPTIONS);
         let request = Request::in_subscription(subscription, Verb::Get, url);
-        self.0
-            .transport
-            .send(&request)
-            .await?
-            .json::<Subscription>()?;
-        Ok(())
+        let answer = self.transport.send(&request).await?;
+        answer.json::<Subscription>().map(drop)
     }
 
     pub async fn get(&self, id: &ArmId) -> Result<Lookup, ArmError> {
-        let url = self
-            .0
-            .transport
-            .url(id.segments(), &self.version(id).await?);
-        match self
-            .0
-            .transport
-            .send(&Request::about(id, Verb::Get, url))
-            .await
-        {
+        let url = self.transport.url(id.segments(), &self.version(id).await?);
+        let request = Request::about(id, Verb::Get, url);
+        match self.transport.send(&request).await {
             Ok(answer) => match answer.json::<ArmResource>()? {
                 resource if resource.id == *id => Ok(Lookup::Found(resource)),
                 other => Err(ArmError::malformed(format!(
@@ -98,7 +84,7 @@ impl Arm {
     }
 
     pub fn calls(&self) -> Vec<CallCount> {
-        self.0.transport.calls()
+        self.transport.calls()
     }
 }
 
@@ -117,12 +103,8 @@ fn absence(id: &ArmId, error: &ArmError) -> Option<Lookup> {
 }
 
 fn checked_subscription(subscription: &str) -> Result<&str, ArmError> {
-    match ArmId::group(subscription, "any") {
-        Ok(_) => Ok(subscription),
-        Err(error) => Err(ArmError::new(
-            ErrorKind::WrongSubscription,
-            "InvalidSubscriptionId",
-            error.to_string(),
-        )),
-    }
+    let kind = ErrorKind::WrongSubscription;
+    ArmId::group(subscription, "any")
+        .map(|_| subscription)
+        .map_err(|why| ArmError::new(kind, "InvalidSubscriptionId", why.to_string()))
 }

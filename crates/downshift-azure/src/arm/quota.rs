@@ -7,6 +7,12 @@ use downshift_schedule::{Limit, Quota};
 
 use super::versions::VM;
 
+const NETWORK: &str = "microsoft.network";
+const STORAGE: &str = "microsoft.storage";
+const DNS: &str = "dnszones";
+const PRIVATE_DNS: &str = "privatednszones";
+const LINKS: &str = "virtualnetworklinks";
+
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 const FIVE_MINUTES: Duration = Duration::from_secs(300);
@@ -48,7 +54,7 @@ impl Quotas {
         let provider = subject.filter(|id| !id.is_group()).map(|id| {
             let resource_type = id.resource_type();
             let types: Vec<_> = resource_type.split('/').collect();
-            let zone = || id.segments().take(8).collect::<Vec<_>>().join("/");
+            let zone = id.segments().take(8).collect::<Vec<_>>().join("/");
             match (types.as_slice(), verb) {
                 _ if resource_type == VM => {
                     let (shared, own) = match verb {
@@ -63,50 +69,23 @@ impl Quotas {
                     all.push(quota(id.as_str(), verb, bucket(own)));
                     quota(VM, verb, bucket(shared))
                 }
-                (["microsoft.network", "dnszones"], Get) => {
-                    quota(&zone(), verb, Window(1_000, MINUTE))
+                ([NETWORK, DNS], Get) => quota(&zone, verb, Window(1_000, MINUTE)),
+                ([NETWORK, DNS, ..], Get | Poll) => quota(&zone, verb, Window(2_000, MINUTE)),
+                ([NETWORK, DNS, ..], List) => quota(&zone, verb, Window(60, MINUTE)),
+                ([NETWORK, DNS, ..], Delete) => quota(&zone, verb, Window(200, MINUTE)),
+                ([NETWORK, PRIVATE_DNS], Delete) => quota(&resource_type, verb, Window(40, MINUTE)),
+                ([NETWORK, PRIVATE_DNS, child], Delete) => {
+                    let links = *child == LINKS;
+                    quota(&format!("{zone} {links}"), verb, Window(60, MINUTE))
                 }
-                (["microsoft.network", "dnszones", ..], _) => {
-                    let per_minute = match verb {
-                        Delete => 200,
-                        List => 60,
-                        Get | Poll => 2_000,
-                    };
-                    quota(&zone(), verb, Window(per_minute, MINUTE))
+                ([NETWORK, PRIVATE_DNS, LINKS], Get) | ([NETWORK, PRIVATE_DNS], List) => {
+                    quota(&zone, access, Window(100, MINUTE))
                 }
-                (["microsoft.network", "privatednszones"], Delete) => {
-                    quota(&resource_type, verb, Window(40, MINUTE))
-                }
-                (["microsoft.network", "privatednszones", child], Delete) => {
-                    let links = *child == "virtualnetworklinks";
-                    quota(&format!("{} {links}", zone()), verb, Window(60, MINUTE))
-                }
-                (
-                    [
-                        "microsoft.network",
-                        "privatednszones",
-                        "virtualnetworklinks",
-                    ],
-                    Get,
-                )
-                | (["microsoft.network", "privatednszones"], List) => {
-                    quota(&zone(), access, Window(100, MINUTE))
-                }
-                (["microsoft.network", "privatednszones", ..], Get) => {
-                    quota(&zone(), access, Window(200, MINUTE))
-                }
-                ([provider @ "microsoft.network", ..], Delete) => {
-                    quota(provider, access, Window(1_000, FIVE_MINUTES))
-                }
-                ([provider @ "microsoft.network", ..], _) => {
-                    quota(provider, access, Window(10_000, FIVE_MINUTES))
-                }
-                ([provider @ "microsoft.storage", ..], Delete) => {
-                    quota(provider, access, Window(1_200, HOUR))
-                }
-                ([provider @ "microsoft.storage", ..], _) => {
-                    quota(provider, access, Window(800, FIVE_MINUTES))
-                }
+                ([NETWORK, PRIVATE_DNS, ..], Get) => quota(&zone, access, Window(200, MINUTE)),
+                ([NETWORK, ..], Delete) => quota(NETWORK, access, Window(1_000, FIVE_MINUTES)),
+                ([NETWORK, ..], _) => quota(NETWORK, access, Window(10_000, FIVE_MINUTES)),
+                ([STORAGE, ..], Delete) => quota(STORAGE, access, Window(1_200, HOUR)),
+                ([STORAGE, ..], _) => quota(STORAGE, access, Window(800, FIVE_MINUTES)),
                 _ => quota(&resource_type, access, Unknown),
             }
         });

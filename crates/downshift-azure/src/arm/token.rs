@@ -27,32 +27,18 @@ const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(300);
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_OUTAGE: Duration = Duration::from_millis(500);
 
-const REFUSALS: [(&str, &str); 6] = [
-    (
-        "AADSTS7000215",
-        "the client secret is wrong; use the secret's value, not its id",
-    ),
-    (
-        "AADSTS7000222",
-        "the client secret has expired; create a new one",
-    ),
-    (
-        "AADSTS700016",
-        "the tenant has no such application; check the client and tenant ids",
-    ),
-    (
-        "AADSTS700027",
-        "the federated token's signature is not valid; check its issuer",
-    ),
-    (
-        "AADSTS700213",
-        "no federated credential matches this service account; add one",
-    ),
-    (
-        "AADSTS90002",
-        "there is no such tenant; check the tenant id and the cloud",
-    ),
-];
+/// What to do about one of Entra's refusals.
+fn advice(code: &str) -> Option<&'static str> {
+    Some(match code {
+        "AADSTS7000215" => "the client secret is wrong; use the secret's value, not its id",
+        "AADSTS7000222" => "the client secret has expired; create a new one",
+        "AADSTS700016" => "the tenant has no such application; check the client and tenant ids",
+        "AADSTS700027" => "the federated token's signature is not valid; check its issuer",
+        "AADSTS700213" => "no federated credential matches this service account; add one",
+        "AADSTS90002" => "there is no such tenant; check the tenant id and the cloud",
+        _ => return None,
+    })
+}
 
 pub(super) struct Tokens {
     identity: Identity,
@@ -95,16 +81,14 @@ impl Tokens {
             scope: format!("{}/.default", endpoints.audience),
             state: Mutex::default(),
         };
-        match tokens.credential() {
-            Ok(_) => Ok(tokens),
-            Err(error) => Err(SetupError::new(
-                format!(
-                    "the Azure credentials cannot be used: {}",
-                    tokens.failure(&error).message()
-                ),
+        if let Err(error) = tokens.credential() {
+            let why = tokens.failure(&error).message;
+            return Err(SetupError::new(
+                format!("the Azure credentials cannot be used: {why}"),
                 "correct the credentials file or the AZURE_* variables",
-            )),
+            ));
         }
+        Ok(tokens)
     }
 
     pub async fn get(&self) -> Result<Secret, ArmError> {
@@ -206,8 +190,9 @@ impl Tokens {
         }
         let code = text
             .split(|c: char| !c.is_ascii_alphanumeric())
-            .find(|word| word.starts_with("AADSTS"));
-        if let Some((code, advice)) = REFUSALS.iter().find(|(known, _)| Some(*known) == code) {
+            .find(|word| word.starts_with("AADSTS"))
+            .unwrap_or("SignInFailed");
+        if let Some(advice) = advice(code) {
             return ArmError::new(ErrorKind::Unauthenticated, code, advice);
         }
         let mut summary = text.lines().next().unwrap_or_default().to_owned();
@@ -224,16 +209,13 @@ impl Tokens {
                 ..
             } if matches!(u16::from(*status), 408 | 429 | 500..) => {
                 let told = |it: &RawResponse| it.headers().get_as(&RETRY_AFTER).ok();
-                let told = raw_response
-                    .as_deref()
-                    .and_then(told)
-                    .map(Duration::from_secs);
-                retry_after = told.map(|told| told.min(PAUSE_AFTER_REFUSAL));
+                let seconds = raw_response.as_deref().and_then(told);
+                retry_after = seconds.map(|it| Duration::from_secs(it).min(PAUSE_AFTER_REFUSAL));
                 ErrorKind::Transient
             }
             _ => ErrorKind::Unauthenticated,
         };
-        let mut failure = ArmError::new(kind, code.unwrap_or("SignInFailed"), summary);
+        let mut failure = ArmError::new(kind, code, summary);
         failure.retry_after = retry_after;
         failure
     }

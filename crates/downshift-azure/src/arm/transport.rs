@@ -74,6 +74,13 @@ impl<'a> Request<'a> {
             if_match: None,
         }
     }
+
+    /// Appends a fixed parameter as Azure's documentation spells it, with its `$` unescaped.
+    pub fn with(mut self, parameter: &str) -> Self {
+        let query = format!("{}&{parameter}", self.url.query().unwrap_or_default());
+        self.url.set_query(Some(&query));
+        self
+    }
 }
 
 impl Transport {
@@ -147,13 +154,8 @@ impl Transport {
         recheck: Option<Recheck<'_>>,
         deadline: Instant,
     ) -> Result<Answer, ArmError> {
-        let Request {
-            subscription,
-            subject,
-            verb,
-            ..
-        } = *request;
-        let quotas = Quotas::of(subscription, subject, verb, self.hourly_quotas);
+        let (subscription, subject) = (request.subscription, request.subject);
+        let quotas = Quotas::of(subscription, subject, request.verb, self.hourly_quotas);
         let (mut failures, mut renewed) = (0, false);
         loop {
             let token = match &self.tokens {
@@ -219,11 +221,8 @@ impl Transport {
             token: token.map(Secret::secret),
         };
         let _slot = self.in_flight.acquire().await;
-        let result = self
-            .wire
-            .carry(question)
-            .await
-            .and_then(Answer::unless_failed);
+        let answer = self.wire.carry(question).await;
+        let result = answer.and_then(Answer::unless_failed);
         let outcome = match &result {
             Ok(_) => "ok",
             Err(error) if error.absent().is_some() => "not_found",

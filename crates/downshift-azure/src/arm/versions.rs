@@ -1,7 +1,5 @@
 //! The `api-version` for each type of resource.
 
-use std::borrow::Cow;
-
 use downshift_core::azure::ArmId;
 use serde::Deserialize;
 
@@ -60,26 +58,24 @@ struct ProviderType {
 }
 
 impl Arm {
-    pub(super) async fn version(&self, id: &ArmId) -> Result<Cow<'static, str>, ArmError> {
+    pub(super) async fn version(&self, id: &ArmId) -> Result<String, ArmError> {
         let resource_type = id.resource_type();
         if let Some(version) = pinned(&resource_type) {
             return Ok(version.into());
         }
         let (namespace, name) = resource_type.split_once('/').unwrap_or_default();
-        let mut known = self.0.versions.lock().await;
+        let mut known = self.versions.lock().await;
         if !known.contains_key(namespace) {
             let path = ["subscriptions", id.subscription(), "providers", namespace];
-            let url = self.0.transport.url(path, RESOURCES);
+            let url = self.transport.url(path, RESOURCES);
             let request = Request::in_subscription(id.subscription(), Verb::Get, url);
             // Only the text is passed on: a 404 here says nothing about the resource.
-            let provider: Provider = (self.0.transport.send(&request).await)
-                .map_err(|error| ArmError::new(error.kind(), error.code(), error.message()))?
+            let provider: Provider = (self.transport.send(&request).await)
+                .map_err(|error| ArmError::new(error.kind(), error.code(), &error.message))?
                 .json()?;
             let versions = provider.resource_types.into_iter().filter_map(|entry| {
-                Some((
-                    entry.resource_type.to_lowercase(),
-                    newest_stable(entry.api_versions)?,
-                ))
+                let newest = newest_stable(entry.api_versions)?;
+                Some((entry.resource_type.to_lowercase(), newest))
             });
             known.insert(namespace.to_owned(), versions.collect());
         }
@@ -88,7 +84,7 @@ impl Arm {
         known
             .get(namespace)
             .and_then(|types| types.get(name).or_else(|| types.get(parent)))
-            .map(|version| version.clone().into())
+            .cloned()
             .ok_or_else(|| {
                 let message = format!("Azure lists no api-version for {resource_type}");
                 ArmError::new(ErrorKind::Other, "UnknownResourceType", message)
