@@ -7,7 +7,7 @@ use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Kind};
 use downshift_core::plan::{self, Refusal};
 use downshift_core::view::View;
-use downshift_kube::Ledger;
+use downshift_kube::{Kube, Ledger};
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -18,31 +18,6 @@ use crate::exit::{Exit, Failure, Result};
 use crate::signal::stop_on_signal;
 use crate::ui::{self, Format, Progress};
 use crate::{preflight, restore};
-
-/// Starts the watches, and reads the ledger's records.
-pub async fn start(
-    kube: downshift_kube::Kube,
-    ledger: &LedgerArgs,
-    clouds: Clouds,
-    ladder: &LadderArgs,
-) -> Result<(Arc<Engine>, Vec<Record>)> {
-    let engine = Engine::start(
-        kube,
-        &ledger.ledger_namespace,
-        clouds,
-        ladder.concurrency.get().into(),
-    )
-    .await;
-    ladder.data.apply(&engine);
-    if let Some(why) = engine.fleet.inventory().gap(&Kind::HOSTED_CLUSTER, "") {
-        return Err(Failure::bad_input(format_args!(
-            "cannot list the HostedClusters: {why}"
-        )));
-    }
-    let listing = engine.ledger.list().await?;
-    ui::warn_of(&listing.unreadable);
-    Ok((Arc::new(engine), listing.records))
-}
 
 /// The last step of every command that may have written to the ledger.
 pub async fn back_up(ledger: &Ledger) {
@@ -55,7 +30,9 @@ pub async fn back_up(ledger: &Ledger) {
 
 pub struct Batch {
     pub engine: Arc<Engine>,
-    jobs: Vec<Job>,
+    /// The ledger as it was at the start.
+    pub records: Vec<Record>,
+    pub jobs: Vec<Job>,
     chosen: Chosen,
     /// Clusters that are left alone, each with the reason.
     skipped: Vec<(Identity, String)>,
@@ -70,77 +47,88 @@ pub enum Chosen {
 }
 
 impl Batch {
-    /// Finds every reason not to start. All that it may write is that a cluster is to be left alone.
-    pub async fn check(
-        engine: Arc<Engine>,
-        jobs: Vec<Job>,
-        records: &[Record],
+    /// Starts the watches, and reads the ledger's records.
+    pub async fn start(
+        kube: Kube,
+        ledger: &LedgerArgs,
+        clouds: Clouds,
+        ladder: &LadderArgs,
         chosen: Chosen,
-        dry_run: bool,
     ) -> Result<Self> {
-        let mut batch = Self {
-            engine,
+        let engine = Engine::start(kube, ledger, clouds, ladder.concurrency.get().into()).await;
+        ladder.data.apply(&engine);
+        if let Some(why) = engine.fleet.inventory().gap(&Kind::HOSTED_CLUSTER, "") {
+            return Err(Failure::bad_input(format_args!(
+                "cannot list the HostedClusters: {why}"
+            )));
+        }
+        let listing = engine.ledger.list().await?;
+        ui::warn_of(&listing.unreadable);
+        Ok(Self {
+            engine: Arc::new(engine),
+            records: listing.records,
             jobs: Vec::new(),
             chosen,
             skipped: Vec::new(),
-        };
+        })
+    }
+
+    pub fn record_of(&self, cluster: &Identity) -> Option<&Record> {
+        self.records.iter().find(|record| record.is_of(cluster))
+    }
+
+    /// Takes on the jobs, and finds every reason not to start. All that it may write is that a cluster
+    /// is to be left alone.
+    pub async fn admit(&mut self, jobs: Vec<Job>, dry_run: bool) -> Result<()> {
+        let is_named = self.chosen == Chosen::ByName;
         let mut mistakes = Vec::new();
         for job in jobs {
             let name = &job.cluster.name;
-            let inventory = batch.engine.excerpt(name);
-            let record = records.iter().find(|record| record.is_of(&job.cluster));
+            let inventory = self.engine.excerpt(name);
+            let record = self.record_of(&job.cluster);
             let view = View::new(&inventory, &job.cluster);
             let mut refusal = plan::refusal(&view, &job.policy, record, Timestamp::now());
-            if refusal.is_none()
-                && chosen == Chosen::ByName
-                && (job.policy.destroy.is_some() || !view.is_live())
-            {
-                refusal = batch.engine.hold_in_cloud(&job, &view, record).await?;
+            if refusal.is_none() && is_named && (job.policy.destroy.is_some() || !view.is_live()) {
+                refusal = self.engine.hold_in_cloud(&job, &view, record).await?;
             }
             // A named cluster is refused with nothing changed, unless entries are at stake.
-            match (refusal.as_ref())
-                .filter(|_| !dry_run && (chosen == Chosen::InBulk || record.is_some()))
-            {
+            match (refusal.as_ref()).filter(|_| !dry_run && (!is_named || record.is_some())) {
                 // Once this copy has been stripped by hand, a sweep would take the other's groups.
                 Some(Refusal::Held(held))
                     if matches!(held.note.kind, HoldKind::Migration | HoldKind::Restore) =>
                 {
-                    batch.engine.remember_hold(&view, held).await?;
+                    self.engine.remember_hold(&view, held).await?;
                 }
-                Some(refusal) => batch.engine.remember(&view, refusal).await?,
+                Some(refusal) => self.engine.remember(&view, refusal).await?,
                 None => {}
             }
-            let no_cloud = batch.engine.clouds.of(&job.cluster).err();
+            let no_cloud = self.engine.clouds.of(&job.cluster).err();
             let mistake = no_cloud.as_ref().filter(|why| why.is_mistake());
             mistakes.extend(mistake.map(|why| format!("{name}: {why}")));
             // Without its cloud the ladder still has its lower rungs, and a teardown has nothing.
-            let stopper = no_cloud.as_ref().filter(|why| {
-                job.teardown.is_some() || (why.is_mistake() && chosen == Chosen::ByName)
-            });
-            let is_fatal =
-                chosen == Chosen::ByName || matches!(refusal, Some(Refusal::Unreadable { .. }));
-            match refusal
-                .map(|why| why.to_string())
-                .or(stopper.map(ToString::to_string))
-            {
+            let stopper =
+                no_cloud.filter(|why| job.teardown.is_some() || (why.is_mistake() && is_named));
+            let is_fatal = is_named || matches!(refusal, Some(Refusal::Unreadable { .. }));
+            let refusal = refusal.map(|why| why.to_string());
+            match refusal.or(stopper.map(|why| why.to_string())) {
                 Some(why) if is_fatal => {
                     return Err(Failure::bad_input(format_args!("{name}: {why}")));
                 }
-                Some(why) => batch.skip(job.cluster, why),
-                None if chosen == Chosen::InBulk && restore::is_under_way(&view, record) => {
+                Some(why) => self.skip(job.cluster, why),
+                None if !is_named && restore::is_under_way(&view, record) => {
                     let why = "its control plane is newer than its deletion, as in a restore; \
                                if it is a leftover, name it to remove it";
-                    batch.skip(job.cluster, why.to_owned());
+                    self.skip(job.cluster, why.to_owned());
                 }
-                None => batch.jobs.push(job),
+                None => self.jobs.push(job),
             }
         }
 
-        let clusters = batch.jobs.iter().map(|job| &job.cluster);
-        let has_cloud = preflight::check_credentials(&batch.engine, clusters).await?;
+        let clusters = self.jobs.iter().map(|job| &job.cluster);
+        let has_cloud = preflight::check_credentials(&self.engine, clusters).await?;
         match mistakes.first() {
             Some(mistake) if !has_cloud => Err(Failure::bad_input(mistake)),
-            _ => Ok(batch),
+            _ => Ok(()),
         }
     }
 
@@ -148,22 +136,12 @@ impl Batch {
         self.skipped.push((cluster, why));
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.jobs.is_empty()
-    }
-
-    pub async fn require_permissions(&self) -> Result<()> {
-        preflight::require_permissions(&self.engine, &self.jobs).await
-    }
-
     pub async fn preview(&self) -> Result<Vec<Preview>> {
         let mut previews =
             try_join_all(self.jobs.iter().map(|job| self.engine.preview(job))).await?;
-        previews.extend(
-            self.skipped
-                .iter()
-                .map(|(cluster, why)| Preview::skipped(cluster, Some(why.clone()))),
-        );
+        for (cluster, why) in &self.skipped {
+            previews.push(Preview::skipped(cluster, Some(why.clone())));
+        }
         Ok(previews)
     }
 
@@ -174,17 +152,15 @@ impl Batch {
             let (engine, progress, stop) = (self.engine.clone(), progress.clone(), stop.clone());
             tokio::spawn(async move { engine.run(&job, &*progress, &stop).await })
         });
-        let ended = join_all(tasks).await.into_iter().zip(&self.jobs);
-        let ran = ended.map(|(ended, job)| {
-            ended.unwrap_or_else(|error| {
-                Outcome::new(&job.cluster, Ending::Failed, error.to_string())
-            })
-        });
-        let skipped = self
-            .skipped
-            .iter()
-            .map(|(cluster, why)| Outcome::new(cluster, Ending::Skipped, why.clone()));
-        ran.chain(skipped).collect()
+        let mut outcomes = Vec::new();
+        for (ended, job) in join_all(tasks).await.into_iter().zip(&self.jobs) {
+            let died = |error| Outcome::new(&job.cluster, Ending::Failed, format!("{error}"));
+            outcomes.push(ended.unwrap_or_else(died));
+        }
+        for (cluster, why) in &self.skipped {
+            outcomes.push(Outcome::new(cluster, Ending::Skipped, why.clone()));
+        }
+        outcomes
     }
 
     /// The rest of a command whose only work is its clusters.
@@ -193,9 +169,9 @@ impl Batch {
             ui::print_plans(&self.preview().await?, format)?;
             return Ok(Exit::Done);
         }
-        self.require_permissions().await?;
-        if self.chosen == Chosen::InBulk && !self.is_idle() && ui::must_ask(consent.yes) {
-            ui::confirm(&ui::plans_text(&self.preview().await?))?;
+        preflight::require_permissions(&self.engine, &self.jobs).await?;
+        if self.chosen == Chosen::InBulk && !self.jobs.is_empty() && ui::must_ask(consent.yes) {
+            ui::confirm(ui::plans_text(&self.preview().await?))?;
         }
         let stop = stop_on_signal()?;
         let mut outcomes = self.run(&stop).await;
@@ -211,16 +187,8 @@ impl Batch {
             }
         }
         back_up(&self.engine.ledger).await;
-        let exit = exit_of(&outcomes);
+        let exit = Exit::of(&outcomes);
         ui::print_summary(&outcomes, exit, format)?;
         Ok(exit)
     }
-}
-
-pub fn exit_of(outcomes: &[Outcome]) -> Exit {
-    outcomes
-        .iter()
-        .map(|outcome| Exit::from(outcome.result))
-        .max()
-        .unwrap_or(Exit::Done)
 }

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 #[cfg(feature = "aws")]
 use downshift_aws::Aws;
-use downshift_azure::{Arm, Azure, CallCount, Credentials, Endpoints};
+use downshift_azure::{Arm, Azure, Credentials, Endpoints};
 use downshift_core::cloud::Cloud;
 use downshift_core::model::{Identity, Platform};
 use downshift_engine::NoCloud;
-use downshift_kube::Kube;
 use downshift_kubevirt::KubeVirt;
 use parking_lot::Mutex;
 
@@ -20,9 +19,11 @@ pub struct Clouds {
     /// By the name of the cloud. Each holds a token and the rate limits, so all clusters share it.
     azure: Mutex<HashMap<String, Azure>>,
     #[cfg(feature = "aws")]
-    aws: Aws,
-    kubevirt: Option<Arc<KubeVirt>>,
-    only_azure: bool,
+    pub aws: Aws,
+    pub kubevirt: Option<Arc<KubeVirt>>,
+    /// For a command on Azure, which must not reach into another cloud with credentials that happen
+    /// to be around.
+    pub only_azure: bool,
 }
 
 fn unavailable<T>(why: impl Into<String>) -> Result<T, NoCloud> {
@@ -41,53 +42,18 @@ impl Clouds {
         }
     }
 
-    #[cfg(feature = "aws")]
-    pub fn with_aws(self, settings: downshift_aws::Settings) -> Self {
-        Self {
-            aws: Aws::new(settings),
-            ..self
+    /// The requests so far: the cloud, the method, the outcome, and how many.
+    pub fn calls(&self) -> Vec<(&'static str, &'static str, &'static str, u64)> {
+        let mut calls = Vec::new();
+        for it in self.azure.lock().values().flat_map(|it| it.arm().calls()) {
+            calls.push(("azure", it.method, it.outcome, it.count));
         }
-    }
-
-    pub fn with_kubevirt(self, kube: &Kube) -> Self {
-        Self {
-            kubevirt: Some(Arc::new(KubeVirt(kube.clone()))),
-            ..self
-        }
-    }
-
-    /// For a command on Azure, which must not reach into another cloud with credentials that happen
-    /// to be around.
-    pub fn only_azure(self) -> Self {
-        Self {
-            only_azure: true,
-            ..self
-        }
-    }
-
-    /// Every request so far, with the name of its cloud.
-    pub fn calls(&self) -> Vec<(&'static str, CallCount)> {
-        let made = self.azure.lock();
-        let calls = made.values().flat_map(|azure| azure.arm().calls());
-        let calls = calls.map(|calls| ("azure", calls));
         // A method there is an action, such as `TerminateInstances`.
         #[cfg(feature = "aws")]
-        let calls = calls.chain(
-            self.aws
-                .calls()
-                .into_iter()
-                .map(|(method, outcome, count)| {
-                    (
-                        "aws",
-                        CallCount {
-                            method,
-                            outcome,
-                            count,
-                        },
-                    )
-                }),
-        );
-        calls.collect()
+        for (action, outcome, count) in self.aws.calls() {
+            calls.push(("aws", action, outcome, count));
+        }
+        calls
     }
 
     pub fn has_azure(&self) -> bool {
@@ -100,10 +66,9 @@ impl Clouds {
 
     /// `cloud` is a HostedCluster's `spec.platform.location.azure.cloud`.
     pub fn azure(&self, cloud: &str) -> Result<Azure, NoCloud> {
-        let cloud = if cloud.is_empty() {
-            PUBLIC_CLOUD
-        } else {
-            cloud
+        let cloud = match cloud {
+            "" => PUBLIC_CLOUD,
+            named => named,
         };
         let mut made = self.azure.lock();
         if let Some(azure) = made.get(cloud) {

@@ -7,9 +7,11 @@ pub use downshift_engine::{
     Ending, Event, Fate, Job, Known, Leak, Outcome, Preview, Reporter, Settled, Settling,
     TeardownJob, find, known_clusters,
 };
-use downshift_kube::{Fleet, Kube, Ledger};
+use downshift_kube::{Fleet, Kube};
+use downshift_kubevirt::KubeVirt;
 use jiff::Timestamp;
 
+use crate::args::LedgerArgs;
 pub use crate::clouds::Clouds;
 
 pub struct Engine {
@@ -18,31 +20,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub async fn start(
-        kube: Kube,
-        ledger_namespace: &str,
-        clouds: Clouds,
-        concurrency: usize,
-    ) -> Self {
-        let (fleet, ledger) = (
-            Fleet::watch(&kube).await,
-            Ledger::new(&kube, ledger_namespace),
-        );
-        let (clouds, clock) = (
-            Arc::new(clouds.with_kubevirt(&kube)),
-            Box::new(Timestamp::now),
-        );
-        Self {
-            engine: downshift_engine::Engine::new(
-                kube,
-                fleet,
-                ledger,
-                clouds.clone(),
-                clock,
-                concurrency,
-            ),
-            clouds,
-        }
+    pub async fn start(kube: Kube, ledger: &LedgerArgs, mut clouds: Clouds, slots: usize) -> Self {
+        let fleet = Fleet::watch(&kube).await;
+        let ledger = ledger.on(&kube);
+        clouds.kubevirt = Some(Arc::new(KubeVirt(kube.clone())));
+        let (clouds, clock) = (Arc::new(clouds), Box::new(Timestamp::now));
+        let engine =
+            downshift_engine::Engine::new(kube, fleet, ledger, clouds.clone(), clock, slots);
+        Self { engine, clouds }
     }
 }
 

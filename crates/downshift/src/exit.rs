@@ -1,14 +1,15 @@
 //! Exit statuses, and the errors that end a command.
 
 use std::fmt::Display;
-use std::process::ExitCode;
 
 use downshift_azure::SetupError;
-use downshift_engine::Ending;
+use downshift_engine::{Ending, Outcome};
 use downshift_kube::KubeError;
+use serde::Serialize;
 
 /// From the best to the worst, so that `max` combines them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "u8")]
 pub enum Exit {
     Done,
     /// The clusters are gone, and the ledger holds what they left.
@@ -20,12 +21,20 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub fn code(self) -> u8 {
-        match self {
-            Self::Done => 0,
-            Self::Failed => 1,
-            Self::BadInput => 2,
-            Self::Leaked => 3,
+    /// That of the cluster that fared worst.
+    pub fn of(outcomes: &[Outcome]) -> Self {
+        let exits = outcomes.iter().map(|outcome| outcome.result.into());
+        exits.max().unwrap_or(Self::Done)
+    }
+}
+
+impl From<Exit> for u8 {
+    fn from(exit: Exit) -> Self {
+        match exit {
+            Exit::Done => 0,
+            Exit::Failed => 1,
+            Exit::BadInput => 2,
+            Exit::Leaked => 3,
         }
     }
 }
@@ -41,20 +50,15 @@ impl From<Ending> for Exit {
     }
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        exit.code().into()
-    }
-}
-
 /// One line that names the cause and the next step.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
     pub exit: Exit,
     message: String,
 }
 
-pub type Result<T = Exit> = std::result::Result<T, Failure>;
+pub type Result<T = Exit, E = Failure> = std::result::Result<T, E>;
 
 impl Failure {
     pub fn bad_input(message: impl Display) -> Self {
@@ -69,12 +73,6 @@ impl Failure {
             exit: Exit::Failed,
             message: message.to_string(),
         }
-    }
-}
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)
     }
 }
 

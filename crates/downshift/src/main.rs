@@ -20,10 +20,9 @@ use std::process::ExitCode;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let ended = commands::run().await;
-    let report = |failure: exit::Failure| {
+    let exit = commands::run().await.unwrap_or_else(|failure| {
         ui::note(format_args!("error: {failure}"));
         failure.exit
-    };
-    ended.unwrap_or_else(report).into()
+    });
+    u8::from(exit).into()
 }

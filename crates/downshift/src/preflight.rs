@@ -25,10 +25,8 @@ fn for_the_ledger(engine: &Engine) -> Vec<Permission> {
 }
 
 pub async fn require_ledger_access(engine: &Engine) -> Result<()> {
-    Ok(engine
-        .kube
-        .require_permissions(for_the_ledger(engine))
-        .await?)
+    let needed = for_the_ledger(engine);
+    Ok(engine.kube.require_permissions(needed).await?)
 }
 
 /// The writes that docs/permissions.md calls the Ledger, the Ladder and Destroying.

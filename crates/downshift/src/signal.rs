@@ -11,17 +11,15 @@ pub fn stop_on_signal() -> Result<CancellationToken> {
         signal(kind)
             .map_err(|error| Failure::failed(format_args!("cannot listen for signals: {error}")))
     };
-    let (mut interrupt, mut terminate) = (
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::terminate())?,
-    );
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = listen(SignalKind::terminate())?;
     let stop = CancellationToken::new();
     let trigger = stop.clone();
     tokio::spawn(async move {
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
             if trigger.is_cancelled() {
-                std::process::exit(Exit::Failed.code().into());
+                std::process::exit(u8::from(Exit::Failed).into());
             }
             trigger.cancel();
         }

@@ -28,12 +28,12 @@ pub struct AwsArgs {
     aws_management_role_arn: Option<String>,
 }
 
-fn role(text: &str) -> std::result::Result<String, &'static str> {
+fn role(text: &str) -> Result<String, &'static str> {
     let role = AwsSite::home_of(text).map(|_| text.to_owned());
     role.ok_or("a role's ARN looks like arn:aws:iam::123456789012:role/NAME")
 }
 
-fn account(text: &str) -> std::result::Result<String, &'static str> {
+fn account(text: &str) -> Result<String, &'static str> {
     let is_id = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
     is_id
         .then(|| text.to_owned())
@@ -46,23 +46,17 @@ impl AwsArgs {
         *self != Self::default()
     }
 
-    /// The flags that were given, with their values.
-    pub fn flags(&self) -> impl Iterator<Item = (&'static str, String)> {
+    /// Each flag, with its value if it was given.
+    pub fn flags(&self) -> [(&'static str, Option<String>); 5] {
         let path = |path: &Option<PathBuf>| path.as_ref().map(|it| it.display().to_string());
-        let all = [
+        let (account, role) = (&self.aws_management_account, &self.aws_management_role_arn);
+        [
             ("--aws-creds", path(&self.aws_creds)),
             ("--role-arn", self.role_arn.clone()),
-            (
-                "--aws-management-account",
-                self.aws_management_account.clone(),
-            ),
+            ("--aws-management-account", account.clone()),
             ("--aws-management-creds", path(&self.aws_management_creds)),
-            (
-                "--aws-management-role-arn",
-                self.aws_management_role_arn.clone(),
-            ),
-        ];
-        (all.into_iter()).filter_map(|(flag, value)| Some((flag, value?)))
+            ("--aws-management-role-arn", role.clone()),
+        ]
     }
 
     #[cfg(not(feature = "aws"))]
@@ -77,8 +71,8 @@ impl AwsArgs {
 
     /// Reads the files that were named, and nothing else.
     #[cfg(feature = "aws")]
-    pub fn add_to(&self, clouds: Clouds) -> Result<Clouds> {
-        use downshift_aws::{Login, Settings};
+    pub fn add_to(&self, mut clouds: Clouds) -> Result<Clouds> {
+        use downshift_aws::{Aws, Login, Settings};
 
         let login = |file: Option<&PathBuf>, role: &Option<String>| {
             Login::new(file.map(AsRef::as_ref), role.clone()).map_err(Failure::bad_input)
@@ -89,14 +83,12 @@ impl AwsArgs {
             (None, Some(role)) => cluster.with_role(role),
             (Some(file), role) => login(Some(file), role)?,
         };
-        let management = self
-            .aws_management_account
-            .clone()
-            .map(|id| (id, management));
-        Ok(clouds.with_aws(Settings {
+        let account = self.aws_management_account.clone();
+        clouds.aws = Aws::new(Settings {
             cluster,
-            management,
+            management: account.map(|id| (id, management)),
             endpoint: None,
-        }))
+        });
+        Ok(clouds)
     }
 }

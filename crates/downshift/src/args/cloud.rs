@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::PossibleValue;
 use clap::{Arg, Args, ValueEnum};
 use downshift_azure::{AuthMethod, Credentials};
 
@@ -41,15 +42,13 @@ pub struct CloudArgs {
 }
 
 impl CloudArgs {
-    /// The flag that says how to sign in to Azure, if one was given, with its value.
-    pub fn azure_flag(&self) -> Option<(&'static str, String)> {
+    /// The flag that says how to sign in to Azure, with its value if it was given.
+    pub fn azure_flag(&self) -> (&'static str, Option<String>) {
+        let name = |method: PossibleValue| method.get_name().to_owned();
         match (&self.azure_creds, self.azure_auth) {
-            (Some(file), _) => Some(("--azure-creds", file.display().to_string())),
-            (None, AzureAuth::Auto) => None,
-            (None, method) => Some((
-                "--azure-auth",
-                method.to_possible_value()?.get_name().to_owned(),
-            )),
+            (Some(file), _) => ("--azure-creds", Some(file.display().to_string())),
+            (None, AzureAuth::Auto) => ("--azure-creds", None),
+            (None, method) => ("--azure-auth", method.to_possible_value().map(name)),
         }
     }
 
@@ -87,9 +86,10 @@ impl AzureOnlyArgs {
         if self.cloud.aws.is_given() {
             ui::note("warning: this command works only on Azure, so the AWS flags have no effect");
         }
-        let clouds = self.cloud.load()?;
+        let mut clouds = self.cloud.load()?;
+        clouds.only_azure = true;
         match clouds.has_azure() {
-            true => Ok(clouds.only_azure()),
+            true => Ok(clouds),
             false => Err(Failure::bad_input(
                 "no Azure credentials were given; pass --azure-creds FILE, or set the AZURE_* variables",
             )),

@@ -13,9 +13,9 @@ use clap::{Arg, Args};
 pub use cloud::{AzureOnlyArgs, CloudArgs};
 use downshift_core::model::Identity;
 use downshift_core::plan::{Policy, Rung};
-use downshift_kube::{Kube, Target};
+use downshift_kube::{Kube, Ledger, Target};
 use jiff::SignedDuration;
-pub use scope::{Scope, ScopeArgs, require_one_namespace};
+pub use scope::{Scope, ScopeArgs, one_namespace};
 pub use sweep::{Contexts, SweepArgs};
 use values::Switch;
 pub use values::kubernetes_name;
@@ -25,7 +25,7 @@ use crate::exit::Result;
 use crate::ui::Format;
 
 const LEDGER_VARIABLE: &str = "DOWNSHIFT_LEDGER_NAMESPACE";
-const DEFAULT_LEDGER: &str = downshift_kube::Ledger::DEFAULT_NAMESPACE;
+const DEFAULT_LEDGER: &str = Ledger::DEFAULT_NAMESPACE;
 
 /// For `mut_args`: gives one of the shared flags the help that it needs in this command.
 pub fn reword(id: &'static str, help: &'static str) -> impl Fn(Arg) -> Arg {
@@ -58,6 +58,10 @@ pub struct LedgerArgs {
 }
 
 impl LedgerArgs {
+    pub fn on(&self, kube: &Kube) -> Ledger {
+        Ledger::new(kube, &self.ledger_namespace)
+    }
+
     /// The namespace, if another command in this shell would need the flag to find it.
     pub fn by_flag(&self) -> Option<&String> {
         let otherwise = std::env::var(LEDGER_VARIABLE).unwrap_or(DEFAULT_LEDGER.to_owned());

@@ -34,23 +34,15 @@ pub struct Scope {
 impl ScopeArgs {
     /// `default_namespace` is `None` for all.
     pub async fn resolve(&self, kube: &Kube, default_namespace: Option<&str>) -> Result<Scope> {
-        let default = default_namespace
-            .filter(|_| !self.all_namespaces)
-            .map(str::to_owned);
-        let selected = match &self.selector {
-            Some(selector) => {
-                let matching = kube.hosted_clusters(Some(selector)).await?;
-                Some(
-                    matching
-                        .iter()
-                        .map(|object| ClusterName::new(&object.namespace, &object.name))
-                        .collect(),
-                )
-            }
-            None => None,
-        };
+        let default = default_namespace.filter(|_| !self.all_namespaces);
+        let mut selected = None;
+        if let Some(selector) = &self.selector {
+            let matching = kube.hosted_clusters(Some(selector)).await?.into_iter();
+            let names = matching.map(|it| ClusterName::new(&it.namespace, &it.name));
+            selected = Some(names.collect());
+        }
         Ok(Scope {
-            namespace: self.namespace.clone().or(default),
+            namespace: self.namespace.clone().or(default.map(str::to_owned)),
             selected,
             selector: self.selector.as_ref().and_then(|text| text.parse().ok()),
         })
@@ -76,20 +68,17 @@ impl Scope {
     }
 }
 
-/// Refuses a NAME that is found in more than one namespace.
-pub fn require_one_namespace<'a>(
+/// The namespace in which a NAME was found, if any. Refuses one that was found in several.
+pub fn one_namespace<'a>(
     name: &str,
-    found: impl IntoIterator<Item = &'a ClusterName>,
-) -> Result<()> {
-    let namespaces: BTreeSet<_> = found
-        .into_iter()
-        .map(|cluster| cluster.namespace.as_str())
-        .collect();
+    found: impl Iterator<Item = &'a ClusterName>,
+) -> Result<Option<&'a str>> {
+    let mut namespaces: BTreeSet<_> = found.map(|it| it.namespace.as_str()).collect();
     if namespaces.len() > 1 {
         let namespaces = Vec::from_iter(namespaces).join(", ");
         return Err(Failure::bad_input(format_args!(
             "{name} exists in namespaces {namespaces}; choose one with -n"
         )));
     }
-    Ok(())
+    Ok(namespaces.pop_first())
 }

@@ -24,14 +24,13 @@ pub struct Contexts {
 }
 
 impl Contexts {
-    /// The one to work on, and the others.
-    pub fn targets(&self) -> (Target, Vec<Target>) {
+    /// Never empty. The first is the one to work on.
+    pub fn targets(&self) -> Vec<Target> {
         let target = |context| super::target(self.kubeconfig.as_ref(), context);
-        let others = self.context.iter().skip(1);
-        (
-            target(self.context.first()),
-            others.map(Some).map(target).collect(),
-        )
+        match self.context.as_slice() {
+            [] => vec![target(None)],
+            named => named.iter().map(Some).map(target).collect(),
+        }
     }
 }
 
@@ -77,11 +76,7 @@ impl SweepArgs {
     }
 
     pub fn patterns(&self) -> Result<Patterns> {
-        Patterns::new(
-            self.preset,
-            &self.group_pattern,
-            self.key_pattern.as_deref(),
-        )
-        .map_err(Failure::bad_input)
+        let key = self.key_pattern.as_deref();
+        Patterns::new(self.preset, &self.group_pattern, key).map_err(Failure::bad_input)
     }
 }

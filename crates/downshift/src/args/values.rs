@@ -13,26 +13,21 @@ const LONGEST: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
 /// A Go duration that is not negative.
 pub fn duration(text: &str) -> Result<SignedDuration, String> {
     let text = text.trim();
-    let parsed = text
-        .parse::<kube::core::Duration>()
-        .ok()
-        .filter(|parsed| !text.is_empty() && !parsed.is_negative());
-    let parsed =
-        parsed.and_then(|parsed| SignedDuration::try_from(std::time::Duration::from(parsed)).ok());
-    let usable = parsed.filter(|parsed| *parsed <= LONGEST);
-    usable.ok_or_else(|| "write a duration such as 90s, 20m or 1h30m".to_owned())
+    let parsed = text.parse::<kube::core::Duration>().ok();
+    parsed
+        .filter(|parsed| !text.is_empty() && !parsed.is_negative())
+        .and_then(|parsed| SignedDuration::try_from(std::time::Duration::from(parsed)).ok())
+        .filter(|parsed| *parsed <= LONGEST)
+        .ok_or_else(|| "write a duration such as 90s, 20m or 1h30m".to_owned())
 }
 
 /// A Go duration or a bare number of seconds, above zero.
 pub fn budget(text: &str) -> Result<SignedDuration, String> {
-    let seconds = text
-        .trim()
-        .parse::<u32>()
-        .map(|seconds| SignedDuration::from_secs(seconds.into()));
-    let budget = seconds
-        .or_else(|_| duration(text))
-        .ok()
-        .filter(SignedDuration::is_positive);
+    let budget = match text.trim().parse::<u32>() {
+        Ok(seconds) => Some(SignedDuration::from_secs(seconds.into())),
+        Err(_) => duration(text).ok(),
+    };
+    let budget = budget.filter(SignedDuration::is_positive);
     budget.ok_or_else(|| "write a time above zero, such as 4h, or 14400 for seconds".to_owned())
 }
 

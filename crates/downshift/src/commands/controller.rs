@@ -8,7 +8,7 @@ use downshift_kube::{Kube, Lease};
 use jiff::SignedDuration;
 use tokio::net::TcpListener;
 
-use crate::args::values::{self};
+use crate::args::values;
 use crate::args::{CloudArgs, DataArgs, KubeArgs, ScopeArgs, StallArgs, kubernetes_name};
 use crate::controller::{self, Controller, Endpoints, LogArgs, Settings, Shard};
 use crate::engine::Engine;
@@ -64,12 +64,12 @@ enum Remedies {
     Finish,
 }
 
-fn above_zero(text: &str) -> std::result::Result<SignedDuration, String> {
+fn above_zero(text: &str) -> Result<SignedDuration, String> {
     let duration = Some(values::duration(text)?).filter(SignedDuration::is_positive);
     duration.ok_or_else(|| "write a time above zero, or leave the flag out".to_owned())
 }
 
-fn lease_duration(text: &str) -> std::result::Result<Duration, String> {
+fn lease_duration(text: &str) -> Result<Duration, String> {
     let sensible = Duration::from_secs(2)..=Duration::from_hours(1);
     let duration = Some(values::duration(text)?.unsigned_abs()).filter(|it| sensible.contains(it));
     duration.ok_or_else(|| "write a time from 2s to 1h".to_owned())
@@ -128,14 +128,13 @@ pub async fn run(args: Args) -> Result {
     if let Some(address) = args.listen {
         listen(address, endpoints.clone()).await?;
     }
-    let namespace = &args.kube.ledger.ledger_namespace;
     let start = async {
         let kube = Kube::connect(&args.kube.target()).await?;
         if kube.require_hypershift().is_err() {
             tracing::warn!("this cluster does not serve HostedClusters; waiting until it does");
         }
         let concurrency = args.concurrency.get().into();
-        Result::Ok(Engine::start(kube, namespace, clouds, concurrency).await)
+        Ok::<_, Failure>(Engine::start(kube, &args.kube.ledger, clouds, concurrency).await)
     };
     let Some(engine) = stop.run_until_cancelled(start).await.transpose()? else {
         return Ok(Exit::Done);
@@ -145,6 +144,7 @@ pub async fn run(args: Args) -> Result {
 
     let name = (args.lease_name.clone()).unwrap_or_else(|| settings.shard.lease_name());
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "downshift".to_owned());
+    let namespace = engine.ledger.namespace();
     let lease = Lease::new(&engine.kube, namespace, &name, &host, args.lease_duration);
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),

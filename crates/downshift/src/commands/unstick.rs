@@ -2,9 +2,9 @@ use downshift_core::view::View;
 
 use crate::args::{
     CloudArgs, ConsentArgs, KubeArgs, LadderArgs, OutputArgs, ScopeArgs, kubernetes_name,
-    require_one_namespace,
+    one_namespace,
 };
-use crate::batch::{self, Batch, Chosen};
+use crate::batch::{Batch, Chosen};
 use crate::engine::{Known, known_clusters};
 use crate::exit::Result;
 use crate::ui;
@@ -40,33 +40,26 @@ pub async fn run(args: Args) -> Result {
     let clouds = args.cloud.load()?;
     let kube = args.kube.connect().await?;
     let scope = args.scope.resolve(&kube, None).await?;
-    let (engine, records) = batch::start(kube, &args.kube.ledger, clouds, &args.ladder).await?;
-    let mut known = known_clusters(&engine.fleet.inventory(), &records);
+    let chosen = match args.names.is_empty() {
+        true => Chosen::InBulk,
+        false => Chosen::ByName,
+    };
+    let mut batch = Batch::start(kube, &args.kube.ledger, clouds, &args.ladder, chosen).await?;
+    let mut known = known_clusters(&batch.engine.fleet.inventory(), &batch.records);
     known.retain(|(cluster, _)| {
-        let is_gone = || View::new(&engine.fleet.inventory(), cluster).is_gone();
-        match records.iter().find(|record| record.is_of(cluster)) {
+        let is_gone = || View::new(&batch.engine.fleet.inventory(), cluster).is_gone();
+        match batch.record_of(cluster) {
             Some(record) if is_gone() => scope.includes_record(record),
             _ => scope.includes(&cluster.name),
         }
     });
-
-    let chosen = if args.names.is_empty() {
-        Chosen::InBulk
-    } else {
-        Chosen::ByName
-    };
     for name in &args.names {
-        let found: Vec<_> = known
-            .iter()
-            .map(|(cluster, _)| &cluster.name)
-            .filter(|found| found.name == *name)
-            .collect();
-        if found.is_empty() {
+        let all = known.iter().map(|(cluster, _)| &cluster.name);
+        if one_namespace(name, all.filter(|it| it.name == *name))?.is_none() {
             ui::note(format_args!(
                 "{name}: no such HostedCluster, and nothing is left of one"
             ));
         }
-        require_one_namespace(name, found)?;
     }
     let wanted = known.into_iter().filter(|(cluster, known)| match chosen {
         Chosen::ByName => args.names.contains(&cluster.name.name),
@@ -75,15 +68,8 @@ pub async fn run(args: Args) -> Result {
     let (unproved, wanted): (Vec<_>, Vec<_>) =
         wanted.partition(|(_, known)| chosen == Chosen::InBulk && *known == Known::ByLeftovers);
 
-    let job = |(cluster, _)| args.ladder.job(cluster);
-    let mut batch = Batch::check(
-        engine,
-        wanted.into_iter().map(job).collect(),
-        &records,
-        chosen,
-        args.consent.dry_run,
-    )
-    .await?;
+    let jobs = wanted.into_iter().map(|(it, _)| args.ladder.job(it));
+    batch.admit(jobs.collect(), args.consent.dry_run).await?;
     for (cluster, _) in unproved {
         batch.skip(cluster, "its HostedCluster went before downshift saw it deleting; name it to remove what is left".to_owned());
     }

@@ -95,10 +95,8 @@ impl Metrics {
         let help = "Failed attempts in a row to claim the Lease";
         let lease_errors = register(&mut registry, Gauge::default(), "lease_errors", help);
         // An alert cannot see the first step of a counter that did not exist before it.
-        drop(actions.get_or_create(&labels([
-            ("rung", "Force"),
-            ("action", "release_finalizer"),
-        ])));
+        let forced = labels([("rung", "Force"), ("action", "release_finalizer")]);
+        drop(actions.get_or_create(&forced));
         drop(runs.get_or_create(&labels([("result", "Failed")])));
         Self {
             registry,
@@ -204,13 +202,9 @@ pub fn render(controller: &Controller) -> Result<String, fmt::Error> {
     let mut now = Registry::with_prefix(PREFIX);
     let help = "Requests to a cloud, retries included";
     let calls = register(&mut now, Counters::default(), "cloud_calls", help);
-    for (cloud, it) in controller.engine.clouds.calls() {
-        let labels = labels([
-            ("cloud", cloud),
-            ("method", it.method),
-            ("outcome", it.outcome),
-        ]);
-        calls.get_or_create(&labels).inc_by(it.count);
+    for (cloud, method, outcome, count) in controller.engine.clouds.calls() {
+        let labels = labels([("cloud", cloud), ("method", method), ("outcome", outcome)]);
+        calls.get_or_create(&labels).inc_by(count);
     }
     let mut gauge = |name, help| -> Gauge { register(&mut now, Gauge::default(), name, help) };
     gauge("unreadable_kinds", "Kinds that cannot be listed").set(controller.gaps().len() as i64);

@@ -45,10 +45,6 @@ fn tone(exit: Exit) -> &'static str {
 }
 
 impl Report {
-    fn took(&self) -> SignedDuration {
-        self.ended.duration_since(self.started)
-    }
-
     /// A stretch of the timeline, which spans the run.
     fn bar(&self, from: Timestamp, to: Timestamp, class: &str, title: &str) -> Value {
         let share = |part: SignedDuration| percent(part.as_secs_f64(), self.took().as_secs_f64());
@@ -85,19 +81,19 @@ impl Report {
 
     fn phase(&self, phase: &Phase) -> Value {
         let is_clusters = phase.name == PhaseName::Clusters;
-        let outcomes = if is_clusters { self.outcomes() } else { &[] };
-        let exit = match phase.failure() {
-            Some(_) => Exit::Failed,
-            None if phase.with(Status::Left).next().is_some() => Exit::Leaked,
-            None => crate::batch::exit_of(outcomes),
+        let outcomes = if is_clusters {
+            self.clusters.outcomes()
+        } else {
+            &[]
         };
+        let exit = phase.exit().max(Exit::of(outcomes));
         let skipped = matches!(phase.ending, sweep::Ending::Skipped { .. });
         let tone = if skipped { "idle" } else { tone(exit) };
         let ran = outcomes.iter().filter(|it| it.result != Ending::Skipped);
         let budget = SignedDuration::try_from_secs_f64(phase.budget_seconds).unwrap_or_default();
         context! {
             name => phase.name.words(),
-            summary => shown(if is_clusters { self.tally(phase) } else { phase.summary() }),
+            summary => shown(if is_clusters { tally(&self.clusters, phase) } else { phase.summary() }),
             tone, skipped, is_clusters,
             took => duration(phase.took()),
             budget => age(budget),
@@ -107,65 +103,50 @@ impl Report {
             tables => Status::ALL.into_iter().filter_map(|it| table(phase, it)).collect::<Value>(),
         }
     }
+}
 
-    fn outcomes(&self) -> &[Outcome] {
-        match &self.clusters {
-            Clusters::Ran(outcomes) => outcomes,
-            Clusters::Planned(_) => &[],
-        }
+fn tally(clusters: &Clusters, phase: &Phase) -> String {
+    let ran = clusters.outcomes().iter().map(|it| it.result.words());
+    let planned = clusters.previews().iter().map(|it| match it.skipped {
+        Some(_) => Ending::Skipped.words(),
+        None => "to destroy",
+    });
+    let mut counts = BTreeMap::<_, usize>::new();
+    for words in ran.chain(planned) {
+        *counts.entry(words).or_default() += 1;
     }
-
-    fn previews(&self) -> &[Preview] {
-        match &self.clusters {
-            Clusters::Ran(_) => &[],
-            Clusters::Planned(previews) => previews,
-        }
+    let counts = counts.iter().map(|(words, n)| format!("{n} {words}"));
+    match Vec::from_iter(counts.chain(phase.failure())).join(", ") {
+        tally if tally.is_empty() => "nothing to do".to_owned(),
+        tally => tally,
     }
+}
 
-    fn tally(&self, phase: &Phase) -> String {
-        let planned = self.previews().iter().map(|preview| match preview.skipped {
-            Some(_) => Ending::Skipped.words(),
-            None => "to destroy",
-        });
-        let mut counts = BTreeMap::<_, usize>::new();
-        for words in (self.outcomes().iter().map(|it| it.result.words())).chain(planned) {
-            *counts.entry(words).or_default() += 1;
-        }
-        let counts = counts
-            .iter()
-            .map(|(words, count)| format!("{count} {words}"));
-        match Vec::from_iter(counts.chain(phase.failure())).join(", ") {
-            tally if tally.is_empty() => "nothing to do".to_owned(),
-            tally => tally,
-        }
-    }
-
-    /// The commonest first, each with one cluster's words as an example.
-    fn causes(&self) -> Value {
-        let ran = self.outcomes().iter().map(|it| (&it.cluster, &it.causes));
-        let planned = self.previews().iter().map(|it| (&it.cluster, &it.causes));
-        let mut by_code = BTreeMap::<_, (&Cause, Vec<_>)>::new();
-        for (cluster, causes) in ran.chain(planned) {
-            for cause in causes {
-                let (_, clusters) = by_code
-                    .entry(cause.code.to_string())
-                    .or_insert((cause, Vec::new()));
-                if clusters.last() != Some(&cluster) {
-                    clusters.push(cluster);
-                }
+/// The commonest first, each with one cluster's words as an example.
+fn causes(all: &Clusters) -> Value {
+    let ran = all.outcomes().iter().map(|it| (&it.cluster, &it.causes));
+    let planned = all.previews().iter().map(|it| (&it.cluster, &it.causes));
+    let mut by_code = BTreeMap::<_, (&Cause, Vec<_>)>::new();
+    for (cluster, causes) in ran.chain(planned) {
+        for cause in causes {
+            let (_, clusters) = by_code
+                .entry(cause.code.to_string())
+                .or_insert((cause, Vec::new()));
+            if clusters.last() != Some(&cluster) {
+                clusters.push(cluster);
             }
         }
-        let mut causes = Vec::from_iter(by_code);
-        causes.sort_by_key(|(_, (_, clusters))| std::cmp::Reverse(clusters.len()));
-        each(causes, |(code, (cause, clusters))| {
-            context! {
-                code,
-                count => clusters.len(),
-                example => shown(clusters[0]),
-                detail => shown(&cause.detail),
-            }
-        })
     }
+    let mut causes = Vec::from_iter(by_code);
+    causes.sort_by_key(|(_, (_, clusters))| std::cmp::Reverse(clusters.len()));
+    each(causes, |(code, (cause, clusters))| {
+        context! {
+            code,
+            count => clusters.len(),
+            example => shown(clusters[0]),
+            detail => shown(&cause.detail),
+        }
+    })
 }
 
 fn table(phase: &Phase, outcome: Status) -> Option<Value> {
@@ -198,30 +179,21 @@ fn table(phase: &Phase, outcome: Status) -> Option<Value> {
 }
 
 fn cluster(outcome: &Outcome) -> Value {
-    let stripped = (outcome.third_party_finalizers.iter()).map(|it| {
-        format!(
-            "Removed a third party's {} from {}",
-            it.finalizer, it.object
-        )
-    });
-    let lines = (outcome
-        .causes
-        .iter()
-        .map(|it| format!("{}: {}", it.code, it.detail)))
-    .chain(stripped)
-    .chain(
-        outcome
-            .left
-            .iter()
-            .map(|it| format!("Left {}: {}", it.resource, it.reason)),
-    )
-    .chain(
-        outcome
-            .kept
-            .iter()
-            .map(|it| format!("Kept {}: {}", it.resource, it.reason)),
-    )
-    .chain(outcome.deleted.iter().map(|id| format!("Deleted {id}")));
+    let mut lines = Vec::new();
+    for cause in &outcome.causes {
+        lines.push(format!("{}: {}", cause.code, cause.detail));
+    }
+    for stripped in &outcome.third_party_finalizers {
+        let (finalizer, object) = (&stripped.finalizer, &stripped.object);
+        lines.push(format!("Removed a third party's {finalizer} from {object}"));
+    }
+    for leak in &outcome.left {
+        lines.push(format!("Left {}: {}", leak.resource, leak.reason));
+    }
+    for kept in &outcome.kept {
+        lines.push(format!("Kept {}: {}", kept.resource, kept.reason));
+    }
+    lines.extend(outcome.deleted.iter().map(|id| format!("Deleted {id}")));
     let skipped = outcome.result == Ending::Skipped;
     let counts = format!(
         "rung {}, {} deleted, {} kept, {} left",
@@ -236,7 +208,7 @@ fn cluster(outcome: &Outcome) -> Value {
         tone => if skipped { "idle" } else { tone(Exit::from(outcome.result)) },
         detail => shown(if outcome.detail.is_empty() { &counts } else { &outcome.detail }),
         open => Exit::from(outcome.result) != Exit::Done,
-        lines => each(lines.take(ROWS), |line| shown(line).into()),
+        lines => each(lines.iter().take(ROWS), |line| shown(line).into()),
     }
 }
 
@@ -257,27 +229,23 @@ fn plan(preview: &Preview) -> Value {
 }
 
 pub(super) fn page(report: &Report) -> Result<String, minijinja::Error> {
-    let exits = [Exit::Done, Exit::Leaked];
-    let exit = exits
-        .into_iter()
-        .find(|exit| exit.code() == report.exit_code);
-    let mut outcomes = Vec::from_iter(report.outcomes());
+    let mut outcomes = Vec::from_iter(report.clusters.outcomes());
     outcomes.sort_by_key(|outcome| std::cmp::Reverse(Exit::from(outcome.result)));
-    let clusters = (outcomes.into_iter().map(cluster)).chain(report.previews().iter().map(plan));
+    let plans = report.clusters.previews().iter().map(plan);
     let time = |at: Timestamp| at.strftime("%F %T UTC").to_string();
     let page = context! {
         version => env!("CARGO_PKG_VERSION"),
         dry_run => report.dry_run,
         verdict => report.verdict(),
-        tone => tone(exit.unwrap_or(Exit::Failed)),
-        exit_code => report.exit_code,
+        tone => tone(report.exit_code),
+        exit_code => u8::from(report.exit_code),
         started => time(report.started),
         cutoff => time(report.cutoff),
         took => duration(report.took()),
         ticks => each(0..=TICKS, |tick| duration(report.took() * tick / TICKS).into()),
         phases => each(&report.phases, |phase| report.phase(phase)),
-        causes => report.causes(),
-        clusters => clusters.collect::<Value>(),
+        causes => causes(&report.clusters),
+        clusters => outcomes.into_iter().map(cluster).chain(plans).collect::<Value>(),
     };
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);

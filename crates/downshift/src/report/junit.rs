@@ -4,7 +4,7 @@ use downshift_azure::sweep;
 use downshift_core::text::printable;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite, XmlString};
 
-use super::{Clusters, Phase, PhaseName, Report, Status};
+use super::{Phase, PhaseName, Report, Status};
 use crate::engine::{Ending, Outcome, Preview};
 use crate::exit::Exit;
 
@@ -36,11 +36,8 @@ fn cluster(outcome: &Outcome) -> TestCase {
     let mut case = case(&format!("cluster {}", outcome.cluster), status, &message);
     let causes = (outcome.causes.iter()).map(|cause| format!("{}: {}", cause.code, cause.detail));
     let left = (outcome.left.iter()).map(|leak| format!("Left {}: {}", leak.resource, leak.reason));
-    let lines: Vec<_> = causes
-        .chain(left)
-        .map(|line| xml(&line).into_string())
-        .collect();
-    case.set_system_out(lines.join("\n"))
+    let lines = causes.chain(left).map(|line| xml(&line).into_string());
+    case.set_system_out(Vec::from_iter(lines).join("\n"))
         .set_time(outcome.ended.duration_since(outcome.started).unsigned_abs());
     case
 }
@@ -64,34 +61,27 @@ fn suite(report: &Report, phase: &Phase) -> TestSuite {
     suite
         .set_time(phase.took().unsigned_abs())
         .add_test_case(whole);
-    match (&report.clusters, phase.name) {
-        (Clusters::Ran(outcomes), PhaseName::Clusters) => {
-            suite.add_test_cases(outcomes.iter().map(cluster))
-        }
-        (Clusters::Planned(previews), PhaseName::Clusters) => {
-            suite.add_test_cases(previews.iter().map(planned))
-        }
-        // A phase that was cut short fails once, not once for each of thousands of records.
-        _ => suite.add_test_cases(
-            (phase.with(Status::Left))
-                .filter(|item| phase.failure().is_none() || item.started.is_some())
-                .map(|item| {
-                    let status = if report.dry_run {
-                        TestCaseStatus::skipped()
-                    } else {
-                        failure()
-                    };
-                    case(&item.resource, status, &item.line())
-                }),
-        ),
+    if phase.name == PhaseName::Clusters {
+        suite.add_test_cases(report.clusters.outcomes().iter().map(cluster));
+        suite.add_test_cases(report.clusters.previews().iter().map(planned));
+    }
+    let status = match report.dry_run {
+        true => TestCaseStatus::skipped(),
+        false => failure(),
     };
+    for item in phase.with(Status::Left) {
+        // A phase that was cut short fails once, not once for each of thousands of records.
+        if phase.failure().is_none() || item.started.is_some() {
+            suite.add_test_case(case(&item.resource, status.clone(), &item.line()));
+        }
+    }
     suite
 }
 
 pub(super) fn of(report: &Report) -> quick_junit::Report {
     let mut junit = quick_junit::Report::new("downshift deprovision");
     junit
-        .set_time(report.ended.duration_since(report.started).unsigned_abs())
+        .set_time(report.took().unsigned_abs())
         .add_test_suites(report.phases.iter().map(|phase| suite(report, phase)));
     junit
 }

@@ -9,13 +9,13 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 pub use phase::{Item, Phase, PhaseName, Status};
 
 use crate::engine::{Outcome, Preview};
-use crate::exit::{Failure, Result};
+use crate::exit::{Exit, Failure, Result};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -28,7 +28,7 @@ pub enum Clusters {
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub dry_run: bool,
-    pub exit_code: u8,
+    pub exit_code: Exit,
     pub started: Timestamp,
     pub ended: Timestamp,
     /// What was created before this is stale.
@@ -36,6 +36,28 @@ pub struct Report {
     pub clusters: Clusters,
     /// In the order in which they ran.
     pub phases: Vec<Phase>,
+}
+
+impl Clusters {
+    pub fn outcomes(&self) -> &[Outcome] {
+        match self {
+            Self::Ran(outcomes) => outcomes,
+            Self::Planned(_) => &[],
+        }
+    }
+
+    pub fn previews(&self) -> &[Preview] {
+        match self {
+            Self::Ran(_) => &[],
+            Self::Planned(previews) => previews,
+        }
+    }
+}
+
+impl Report {
+    fn took(&self) -> SignedDuration {
+        self.ended.duration_since(self.started)
+    }
 }
 
 /// A directory that has been seen to take a file.

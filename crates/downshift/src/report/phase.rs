@@ -1,5 +1,7 @@
 //! A phase and its cloud resources, in one shape for the sweeps and the ledger.
 
+use std::collections::HashSet;
+
 use downshift_azure::sweep::{self, Ending, ItemKind};
 use downshift_core::model::ClusterName;
 use downshift_core::resource::Role;
@@ -7,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::engine::{Fate, Settled};
+use crate::exit::Exit;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum PhaseName {
@@ -138,15 +141,9 @@ impl From<sweep::Item> for Item {
 }
 
 impl Item {
-    pub fn settled(
-        cluster: &ClusterName,
-        Settled {
-            resource,
-            fate,
-            data,
-        }: Settled,
-    ) -> Self {
-        let (outcome, reason) = match fate {
+    pub fn settled(cluster: &ClusterName, settled: Settled) -> Self {
+        let resource = settled.resource;
+        let (outcome, reason) = match settled.fate {
             Fate::Deleted => (Status::Deleted, String::new()),
             Fate::WouldDelete => (Status::WouldDelete, String::new()),
             Fate::Absent => (Status::Absent, String::new()),
@@ -165,7 +162,7 @@ impl Item {
             outcome,
             code: None,
             reason,
-            data: outcome.data(data.iter().map(ToString::to_string).collect()),
+            data: outcome.data(settled.data.iter().map(ToString::to_string).collect()),
             started: None,
             ended: None,
         }
@@ -174,13 +171,11 @@ impl Item {
     /// Its name, its cluster and its reason, as far as it has them.
     pub fn line(&self) -> String {
         let of = self.cluster.as_ref().map(|name| format!(" of {name}"));
-        let separator = if self.reason.is_empty() { "" } else { ": " };
-        format!(
-            "{}{}{separator}{}",
-            self.name,
-            of.unwrap_or_default(),
-            self.reason
-        )
+        let name = format!("{}{}", self.name, of.unwrap_or_default());
+        match self.reason.as_str() {
+            "" => name,
+            reason => format!("{name}: {reason}"),
+        }
     }
 }
 
@@ -218,6 +213,21 @@ impl Phase {
         self.items
             .iter()
             .filter(move |item| item.outcome == outcome)
+    }
+
+    /// In lower case.
+    pub fn ids(&self, outcomes: &[Status]) -> HashSet<String> {
+        let items = outcomes.iter().flat_map(|outcome| self.with(*outcome));
+        items.map(|item| item.resource.to_lowercase()).collect()
+    }
+
+    /// By itself, taking what it left to be in the ledger.
+    pub fn exit(&self) -> Exit {
+        match self.failure() {
+            Some(_) => Exit::Failed,
+            None if self.with(Status::Left).next().is_some() => Exit::Leaked,
+            None => Exit::Done,
+        }
     }
 
     /// Why it did not come to its end.

@@ -58,15 +58,14 @@ impl Report {
     }
 
     pub(super) fn verdict(&self) -> &'static str {
-        let is = |exit: Exit| self.exit_code == exit.code();
-        match self.dry_run {
-            true if is(Exit::Done) => "This was a dry run: nothing was changed.",
-            true => "This was a dry run: nothing was changed. It could not plan every phase.",
-            false if is(Exit::Done) => "Done, and nothing is left behind.",
-            false if is(Exit::Leaked) => {
+        match (self.dry_run, self.exit_code) {
+            (true, Exit::Done) => "This was a dry run: nothing was changed.",
+            (true, _) => "This was a dry run: nothing was changed. It could not plan every phase.",
+            (false, Exit::Done) => "Done, and nothing is left behind.",
+            (false, Exit::Leaked) => {
                 "Cloud resources remain, or could not be checked. They are in the ledger."
             }
-            false => "Not finished. The next run carries on from here.",
+            (false, _) => "Not finished. The next run carries on from here.",
         }
     }
 }

@@ -1,7 +1,5 @@
 //! The management clusters that share a subscription. The first is worked on; all of them protect.
 
-use std::sync::Arc;
-
 use downshift_core::azure::{DerivedGroups, sweep};
 use downshift_core::cloud;
 use downshift_core::ledger::Record;
@@ -11,7 +9,7 @@ use futures::future::try_join_all;
 use parking_lot::Mutex;
 
 use crate::args::{self, Contexts, SweepArgs};
-use crate::engine::{Clouds, Engine};
+use crate::engine::Engine;
 use crate::exit::{Failure, Result};
 
 struct Site {
@@ -28,13 +26,13 @@ pub struct Estate {
 }
 
 impl Site {
-    async fn clusters(&self) -> std::result::Result<Vec<Object>, String> {
+    async fn clusters(&self) -> Result<Vec<Object>, String> {
         let listed = self.kube.hosted_clusters(None).await;
         listed.map_err(|error| format!("{}{error}", self.label))
     }
 
     /// An unreadable record may be a migrated cluster's, so it is an error.
-    async fn records(&self) -> std::result::Result<Vec<Record>, String> {
+    async fn records(&self) -> Result<Vec<Record>, String> {
         let listing = self.ledger.list().await;
         let listing = listing.map_err(|error| format!("{}the ledger: {error}", self.label))?;
         match listing.unreadable.first() {
@@ -46,28 +44,24 @@ impl Site {
 
 /// Whether an unfinished destroy means to leave the cluster's main group standing.
 fn preserves_group(record: &Record) -> bool {
-    let home = record
-        .cluster
-        .location
-        .azure
-        .as_ref()
-        .map(|site| site.group.clone());
-    record.destroy.is_some() && home.is_some_and(|home| record.entry(&home.into()).is_none())
+    let site = record.cluster.location.azure.as_ref();
+    record.destroy.is_some()
+        && site.is_some_and(|it| record.entry(&it.group.clone().into()).is_none())
 }
 
 impl Estate {
     pub async fn connect(contexts: &Contexts) -> Result<Self> {
-        let (first, others) = contexts.targets();
-        let is_alone = others.is_empty();
-        let sites = [first].into_iter().chain(others).map(|target| async move {
+        let targets = contexts.targets();
+        let is_alone = targets.len() == 1;
+        let sites = targets.iter().map(|target| async move {
             let label = match target.context.as_ref().filter(|_| !is_alone) {
                 Some(name) => format!("context {name}: "),
                 None => String::new(),
             };
-            let kube = args::connect(&target).await;
+            let kube = args::connect(target).await;
             let kube = kube.map_err(|why| Failure::bad_input(format_args!("{label}{why}")))?;
             Ok::<_, Failure>(Site {
-                ledger: Ledger::new(&kube, &contexts.ledger.ledger_namespace),
+                ledger: contexts.ledger.on(&kube),
                 label,
                 kube,
             })
@@ -80,13 +74,6 @@ impl Estate {
 
     pub fn kube(&self) -> &Kube {
         &self.sites[0].kube
-    }
-
-    /// For a command that climbs no ladder.
-    pub async fn engine(&self, clouds: Clouds) -> Arc<Engine> {
-        const CONCURRENCY: usize = 16;
-        let Site { kube, ledger, .. } = &self.sites[0];
-        Arc::new(Engine::start(kube.clone(), ledger.namespace(), clouds, CONCURRENCY).await)
     }
 
     /// Tells the engine what the flags say of the other contexts and of the groups to keep.
@@ -103,18 +90,16 @@ impl Estate {
     /// Notes the groups that `records` mean to keep.
     pub fn reserve(&self, records: &[Record]) {
         let mut reserved = self.reserved.lock();
-        for record in records
-            .iter()
-            .filter(|it| it.is_withheld() || preserves_group(it))
-        {
-            if !reserved.contains(&record.cluster) {
+        for record in records {
+            let keeps_groups = record.is_withheld() || preserves_group(record);
+            if keeps_groups && !reserved.contains(&record.cluster) {
                 reserved.push(record.cluster.clone());
             }
         }
     }
 
     /// Everything that can own a group or a record, read now.
-    pub async fn owners(&self) -> std::result::Result<Vec<sweep::Owner>, String> {
+    pub async fn owners(&self) -> Result<Vec<sweep::Owner>, String> {
         // The clusters come first: one that goes in between has its record by then.
         let objects = try_join_all(self.sites.iter().map(Site::clusters)).await?;
         for records in try_join_all(self.sites.iter().map(Site::records)).await? {
@@ -133,26 +118,20 @@ impl Estate {
             deleting: true,
             ..sweep::Owner::of(cluster)
         });
-        Ok(objects
-            .iter()
-            .flatten()
-            .filter_map(owner)
-            .chain(recorded)
-            .collect())
+        let present = objects.iter().flatten().filter_map(owner);
+        Ok(present.chain(recorded).collect())
     }
 
     /// The clusters that the first context's engine cannot see: the other contexts' HostedClusters,
     /// and the migrated ones in their ledgers.
-    pub async fn elsewhere(&self) -> std::result::Result<Vec<Identity>, String> {
+    pub async fn elsewhere(&self) -> Result<Vec<Identity>, String> {
         let others = &self.sites[1..];
         let objects = try_join_all(others.iter().map(Site::clusters)).await?;
         let records = try_join_all(others.iter().map(Site::records)).await?;
         let held = records.iter().flatten().filter(|record| record.held);
+        let held = held.map(|record| &record.cluster);
         let clusters = objects.iter().flatten().filter_map(Object::identity);
-        Ok(clusters
-            .chain(held.map(|record| &record.cluster))
-            .cloned()
-            .collect())
+        Ok(clusters.chain(held).cloned().collect())
     }
 }
 

@@ -8,7 +8,6 @@ use tokio_util::sync::CancellationToken;
 use crate::ui;
 
 /// How long each phase may take, and the signal that ends them all.
-#[derive(Clone)]
 pub struct Limits {
     pub budget: SignedDuration,
     pub signal: CancellationToken,

@@ -1,7 +1,5 @@
 //! Gives the sweeps their clusters, their ledger and a place for their progress.
 
-use std::sync::Arc;
-
 use downshift_azure::Azure;
 use downshift_azure::sweep::{
     self, Ending, Fleet, Intent, OrphanedRole, Outcome, Progress, Settings, Sweep,
@@ -25,7 +23,7 @@ const LAST_WRITE: std::time::Duration = std::time::Duration::from_secs(30);
 
 pub struct Sweeper<'a> {
     estate: &'a Estate,
-    engine: Arc<Engine>,
+    engine: &'a Engine,
     azure: Azure,
     page: SweptPage,
     pub settings: Settings,
@@ -35,7 +33,7 @@ impl<'a> Sweeper<'a> {
     /// Checks the flags and the credentials, and changes nothing.
     pub async fn new(
         estate: &'a Estate,
-        engine: &Arc<Engine>,
+        engine: &'a Engine,
         args: &SweepArgs,
         cutoff: Timestamp,
     ) -> Result<Self> {
@@ -55,15 +53,13 @@ impl<'a> Sweeper<'a> {
         let cloud = args.cloud.clone().or_else(cloud_in_use).unwrap_or_default();
         let nobody = sweep::identity(&cloud, subscription).map_err(Failure::bad_input)?;
         let page = SweptPage::new(&engine.ledger, nobody, Timestamp::now());
-        let adapter = engine
-            .clouds
-            .of(page.identity())
-            .map_err(Failure::bad_input)?;
-        let accepted = adapter.check_credentials(page.identity()).await;
+        let nobody = page.identity();
+        let adapter = engine.clouds.of(nobody).map_err(Failure::bad_input)?;
+        let accepted = adapter.check_credentials(nobody).await;
         accepted.map_err(Failure::bad_input)?;
         Ok(Self {
             estate,
-            engine: engine.clone(),
+            engine,
             azure: engine.clouds.azure(&cloud).map_err(Failure::bad_input)?,
             page,
             settings: Settings {
@@ -109,49 +105,38 @@ impl<'a> Sweeper<'a> {
     }
 
     pub async fn dns(&self, sweep: &mut Sweep<'_, Self>, limits: &Limits) -> Phase {
-        Phase::swept(
-            PhaseName::Dns,
-            limits.budget,
-            sweep.dns(&limits.stop()).await,
-        )
+        let phase = sweep.dns(&limits.stop()).await;
+        Phase::swept(PhaseName::Dns, limits.budget, phase)
     }
 }
 
 impl Fleet for Sweeper<'_> {
-    async fn clusters(&self) -> std::result::Result<Vec<Owner>, String> {
+    async fn clusters(&self) -> Result<Vec<Owner>, String> {
         self.estate.owners().await
     }
 
-    async fn record_intent(&self, intents: &[Intent]) -> std::result::Result<(), String> {
+    async fn record_intent(&self, intents: &[Intent]) -> Result<(), String> {
         let resources = intents.iter().flat_map(Intent::resources).collect();
         self.page.open(resources).await.map_err(|it| it.to_string())
     }
 
-    async fn close_intent(&self, ids: &[ArmId]) -> std::result::Result<(), String> {
+    async fn close_intent(&self, ids: &[ArmId]) -> Result<(), String> {
         let ids = ids.iter().cloned().map(Into::into).collect();
         self.page.close(ids).await.map_err(|it| it.to_string())
     }
 
-    async fn leave_for_others(
-        &self,
-        role: &OrphanedRole,
-        why: &str,
-    ) -> std::result::Result<(), String> {
+    async fn leave_for_others(&self, role: &OrphanedRole, why: &str) -> Result<(), String> {
         let mut maker = role.maker.clone();
-        if let Some((site, swept)) = maker
-            .location
-            .azure
-            .as_mut()
-            .zip(self.page.identity().location.azure.as_ref())
+        if let Some(site) = &mut maker.location.azure
+            && let Some(swept) = &self.identity().location.azure
         {
             site.cloud.clone_from(&swept.cloud);
         }
         let id = role.id.clone().into();
-        let left = self
-            .engine
+        self.engine
             .leave_for_others(&maker, &id, Role::ROLE_ASSIGNMENT, why)
-            .await;
-        left.map_err(|it| it.to_string())
+            .await
+            .map_err(|it| it.to_string())
     }
 
     fn progress(&self, progress: Progress<'_>) {

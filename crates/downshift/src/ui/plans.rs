@@ -16,18 +16,15 @@ struct Plans<'a> {
 }
 
 pub fn print_plans(previews: &[Preview], format: Format) -> Result<()> {
-    print(
-        format,
-        &Plans {
-            dry_run: true,
-            clusters: previews,
-        },
-        || {
-            let mut text = plans_text(previews);
-            text.line("This was a dry run: nothing was changed.");
-            text
-        },
-    )
+    let plans = Plans {
+        dry_run: true,
+        clusters: previews,
+    };
+    print(format, &plans, || {
+        let mut text = plans_text(previews);
+        text.line("This was a dry run: nothing was changed.");
+        text
+    })
 }
 
 /// The same thing done to siblings. Steps in the cloud are never folded: each names what it deletes.
@@ -42,20 +39,15 @@ fn steps(text: &mut Text, steps: &[Step]) {
     let mut explained: &[(Rung, String)] = &[];
     for like in steps.chunk_by(alike) {
         let [step, others @ ..] = like else { continue };
-        let more = if others.is_empty() {
-            String::new()
-        } else {
-            format!(", and {} more", others.len())
-        };
-        text.line(format_args!(
-            "  {:<7} {}{more}",
-            step.rung.to_string(),
-            step.summary
-        ));
+        let (rung, summary) = (step.rung.to_string(), &step.summary);
+        match others.len() {
+            0 => text.line(format_args!("  {rung:<7} {summary}")),
+            more => text.line(format_args!("  {rung:<7} {summary}, and {more} more")),
+        }
         if !step.passed_over.is_empty() && step.passed_over != explained {
-            step.passed_over
-                .iter()
-                .for_each(|(rung, why)| text.line(format_args!("            not {rung}: {why}")));
+            for (rung, why) in &step.passed_over {
+                text.line(format_args!("            not {rung}: {why}"));
+            }
             explained = &step.passed_over;
         }
     }
@@ -67,22 +59,15 @@ pub fn plans_text(previews: &[Preview]) -> Text {
         text.line("No cluster needs anything done.");
     }
     for preview in previews {
+        let cluster = &preview.cluster;
         if let Some(why) = &preview.skipped {
-            text.line(format_args!(
-                "{} would be left alone: {why}",
-                preview.cluster
-            ));
+            text.line(format_args!("{cluster} would be left alone: {why}"));
             continue;
         }
-        let cause = preview
-            .causes
-            .first()
-            .map(|cause| format!(" ({})", cause.code));
-        text.line(format_args!(
-            "{}{}",
-            preview.cluster,
-            cause.unwrap_or_default()
-        ));
+        match preview.causes.first() {
+            Some(cause) => text.line(format_args!("{cluster} ({})", cause.code)),
+            None => text.line(cluster),
+        }
         steps(&mut text, &preview.steps);
         list_data(&mut text, true, &preview.data_deleted_with_groups);
         if let Some(why) = &preview.stops_at {

@@ -33,10 +33,8 @@ impl Progress {
     pub fn new(clusters: usize) -> Self {
         let screen = MultiProgress::new();
         Self((!screen.is_hidden()).then(|| {
-            let total = screen.add(bar(
-                clusters,
-                "{spinner} {pos} of {len} clusters ended, {elapsed}",
-            ));
+            let template = "{spinner} {pos} of {len} clusters ended, {elapsed}";
+            let total = screen.add(bar(clusters, template));
             total.enable_steady_tick(REDRAW);
             Live {
                 screen,
@@ -71,14 +69,13 @@ impl Reporter for Progress {
         };
         let mut lines = live.lines.lock();
         if let Event::Ended(_) = event {
-            lines
-                .remove(name)
-                .iter()
-                .for_each(|line| live.screen.remove(line));
+            if let Some(line) = lines.remove(name) {
+                live.screen.remove(&line);
+            }
             live.total.inc(1);
-            return live
-                .screen
+            live.screen
                 .suspend(|| note(format_args!("{name}: {words}")));
+            return;
         }
         let line = lines.entry(name.clone()).or_insert_with(|| {
             live.screen

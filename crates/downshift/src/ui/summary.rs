@@ -9,6 +9,9 @@ use super::{Format, Text, print};
 use crate::engine::{Ending, Leak, Outcome};
 use crate::exit::{Exit, Result};
 
+const HEADER: [&str; 7] = [
+    "CLUSTER", "RESULT", "CAUSE", "RUNG", "DELETED", "OPEN", "TOOK",
+];
 /// The ledger has the rest.
 const LEAKS_SHOWN: usize = 12;
 
@@ -16,23 +19,21 @@ const LEAKS_SHOWN: usize = 12;
 #[serde(rename_all = "camelCase")]
 struct Summary<'a> {
     clusters: &'a [Outcome],
-    exit_code: u8,
+    exit_code: Exit,
 }
 
 pub fn print_summary(outcomes: &[Outcome], exit: Exit, format: Format) -> Result<()> {
     let summary = Summary {
         clusters: outcomes,
-        exit_code: exit.code(),
+        exit_code: exit,
     };
     print(format, &summary, || summary_text(outcomes))
 }
 
 pub(super) fn list_leaks(text: &mut Text, leaks: &[Leak]) {
     for leak in leaks.iter().take(LEAKS_SHOWN) {
-        text.line(format_args!(
-            "    {:?}: {} ({})",
-            leak.state, leak.resource, leak.reason
-        ));
+        let (state, resource, reason) = (leak.state, &leak.resource, &leak.reason);
+        text.line(format_args!("    {state:?}: {resource} ({reason})"));
     }
     if leaks.len() > LEAKS_SHOWN {
         text.line(format_args!("    and {} more", leaks.len() - LEAKS_SHOWN));
@@ -50,13 +51,11 @@ pub fn list_data(text: &mut Text, is_plan: bool, data: &[impl std::fmt::Display]
 fn row(outcome: &Outcome) -> Vec<String> {
     let ran = outcome.result != Ending::Skipped;
     let if_ran = |cell: String| if ran { cell } else { "-".to_owned() };
+    let cause = outcome.causes.first();
     vec![
         outcome.cluster.to_string(),
         outcome.result.words().to_owned(),
-        outcome
-            .causes
-            .first()
-            .map_or_else(|| "-".to_owned(), |cause| cause.code.to_string()),
+        cause.map_or_else(|| "-".to_owned(), |cause| cause.code.to_string()),
         if_ran(outcome.rung.to_string()),
         if_ran(outcome.deleted.len().to_string()),
         if_ran(outcome.left.len().to_string()),
@@ -73,17 +72,15 @@ fn remarks(text: &mut Text, outcome: &Outcome) {
         return;
     }
     text.line("");
-    let separator = if outcome.detail.is_empty() { "" } else { ": " };
+    let (cluster, words) = (&outcome.cluster, outcome.result.words());
     let verb = match outcome.result {
         Ending::Failed => "has",
         _ => "is",
     };
-    text.line(format_args!(
-        "{} {verb} {}{separator}{}",
-        outcome.cluster,
-        outcome.result.words(),
-        outcome.detail
-    ));
+    match outcome.detail.as_str() {
+        "" => text.line(format_args!("{cluster} {verb} {words}")),
+        detail => text.line(format_args!("{cluster} {verb} {words}: {detail}")),
+    }
     for stripped in &outcome.third_party_finalizers {
         text.line(format_args!(
             "  Removed a third party's {} from {}",
@@ -109,37 +106,21 @@ pub fn summary_text(outcomes: &[Outcome]) -> Text {
         text.line("No cluster needs anything done.");
         return text;
     }
-    text.table(
-        &[
-            "CLUSTER", "RESULT", "CAUSE", "RUNG", "DELETED", "OPEN", "TOOK",
-        ],
-        outcomes.iter().map(row),
-    );
-    outcomes
-        .iter()
-        .for_each(|outcome| remarks(&mut text, outcome));
-
+    text.table(&HEADER, outcomes.iter().map(row));
     let mut tally = BTreeMap::<_, usize>::new();
-    outcomes
-        .iter()
-        .for_each(|outcome| *tally.entry(outcome.result).or_default() += 1);
-    let tally_words: Vec<_> = tally
-        .iter()
-        .map(|(ending, n)| format!("{n} {}", ending.words()))
-        .collect();
+    for outcome in outcomes {
+        remarks(&mut text, outcome);
+        *tally.entry(outcome.result).or_default() += 1;
+    }
+    let counts = tally.iter().map(|(it, n)| format!("{n} {}", it.words()));
+    let counts = Vec::from_iter(counts).join(", ");
+    let total = count(outcomes.len(), "cluster");
     text.line("");
-    text.line(format_args!(
-        "{}: {}.",
-        count(outcomes.len(), "cluster"),
-        tally_words.join(", ")
-    ));
+    text.line(format_args!("{total}: {counts}."));
     if tally.contains_key(&Ending::Leaked) {
         text.line("Cloud resources remain, or could not be checked. See `downshift leaks list`.");
     }
-    if tally
-        .keys()
-        .any(|ending| Exit::from(*ending) == Exit::Failed)
-    {
+    if Exit::of(outcomes) == Exit::Failed {
         text.line("Running the same command again resumes.");
     }
     text

@@ -1,7 +1,5 @@
 //! Chooses the clusters of the first phase.
 
-use std::sync::Arc;
-
 use downshift_azure::sweep::Settings;
 use downshift_core::azure::sweep::Patterns;
 use downshift_core::ledger::{DestroyIntent, Record};
@@ -12,9 +10,9 @@ use jiff::Timestamp;
 
 use super::Args;
 use crate::args::Scope;
-use crate::batch::{Batch, Chosen};
+use crate::batch::Batch;
 use crate::commands::destroy::azure;
-use crate::engine::{Engine, TeardownJob};
+use crate::engine::TeardownJob;
 use crate::exit::Result;
 use crate::sweeping::estate;
 
@@ -65,14 +63,14 @@ fn needs_own_dns_cleanup(cluster: &Identity, patterns: &Patterns, elsewhere: &[I
 }
 
 /// `elsewhere` are the clusters of the other contexts.
-pub async fn batch(
+pub async fn admit(
+    batch: &mut Batch,
     args: &Args,
-    engine: Arc<Engine>,
     stale: &[Identity],
-    records: &[Record],
     elsewhere: &[Identity],
     sweep: Option<&Settings>,
-) -> Result<Batch> {
+) -> Result<()> {
+    let engine = &batch.engine;
     // The credentials are no mistake if they fit any cluster, even a young one.
     let credentials_fit = (engine.fleet.inventory().all_of(Layer::HostedCluster))
         .filter_map(|object| object.identity())
@@ -80,7 +78,7 @@ pub async fn batch(
     let (mut jobs, mut left_alone) = (Vec::new(), Vec::new());
     for cluster in stale {
         let no_cloud = engine.clouds.of(cluster).err().filter(|_| credentials_fit);
-        let record = records.iter().find(|record| record.is_of(cluster));
+        let record = batch.record_of(cluster);
         let objection = objection(cluster, record, elsewhere);
         if let Some(why) = objection.or(no_cloud.map(|why| why.to_string())) {
             left_alone.push((cluster.clone(), why));
@@ -102,16 +100,12 @@ pub async fn batch(
         };
         let earlier = record.and_then(|record| record.destroy.as_ref());
         let guest_cleanup = earlier.is_none_or(|earlier| !earlier.keeps_guest_resources);
-        jobs.push(azure::job(
-            cluster.clone(),
-            &args.ladder,
-            guest_cleanup,
-            teardown,
-        ));
+        let job = azure::job(cluster.clone(), &args.ladder, guest_cleanup, teardown);
+        jobs.push(job);
     }
-    let mut batch = Batch::check(engine, jobs, records, Chosen::InBulk, args.is_dry_run()?).await?;
+    batch.admit(jobs, args.is_dry_run()?).await?;
     for (cluster, why) in left_alone {
         batch.skip(cluster, why);
     }
-    Ok(batch)
+    Ok(())
 }

@@ -2,7 +2,6 @@ mod clusters;
 mod phases;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::Subcommand;
 use downshift_azure::sweep::{self, Ending, Settings};
@@ -15,12 +14,13 @@ use crate::args::values::{self, group_name};
 use crate::args::{
     AzureOnlyArgs, ConsentArgs, Contexts, LadderArgs, OutputArgs, ScopeArgs, SweepArgs, reword,
 };
+use crate::batch::{self, Batch, Chosen};
 use crate::engine::Engine;
 use crate::exit::{Exit, Failure, Result};
 use crate::report::{Clusters, Directory, Phase, PhaseName, Report};
 use crate::signal::stop_on_signal;
 use crate::sweeping::{Estate, Limits, Sweeper};
-use crate::{batch, preflight, ui};
+use crate::{preflight, ui};
 
 /// Delete everything that has outlived its time to live
 #[derive(Debug, Subcommand)]
@@ -83,53 +83,19 @@ impl Args {
     async fn sweeper<'a>(
         &self,
         estate: &'a Estate,
-        engine: &Arc<Engine>,
+        engine: &'a Engine,
         cutoff: Timestamp,
     ) -> Result<Sweeper<'a>> {
         let mut sweeper = Sweeper::new(estate, engine, &self.sweep, cutoff).await?;
         let settings = &mut sweeper.settings;
         for zone in &self.dns_zone {
-            settings
-                .zones
-                .push(sweep::zone_id(&settings.subscription, zone)?);
+            let id = sweep::zone_id(&settings.subscription, zone)?;
+            settings.zones.push(id);
         }
         let group = self.dns_zone_rg_name.as_ref();
         settings.dns_zone_group =
             group.and_then(|it| ArmId::group(&settings.subscription, it).ok());
         Ok(sweeper)
-    }
-
-    fn report_unstarted(
-        &self,
-        started: Timestamp,
-        cutoff: Timestamp,
-        why: String,
-    ) -> Result<Report> {
-        let ending = Ending::FailedClosed { why };
-        Ok(Report {
-            dry_run: self.is_dry_run()?,
-            exit_code: Exit::Failed.code(),
-            started,
-            ended: Timestamp::now(),
-            cutoff,
-            clusters: Clusters::Ran(Vec::new()),
-            phases: vec![Phase::since(
-                started,
-                PhaseName::Clusters,
-                self.budget,
-                ending,
-            )],
-        })
-    }
-
-    fn publish(&self, report: &Report, directory: Option<&Directory>) -> Result<()> {
-        // The files come first, since stdout may block; failing to write them loses no result.
-        let written = directory.map(|it| it.write(report)).transpose();
-        ui::print(self.output.output, report, || report.text())?;
-        if let Some(page) = written? {
-            ui::note(format_args!("the report is in {}", page.display()));
-        }
-        Ok(())
     }
 }
 
@@ -154,22 +120,33 @@ pub async fn run(Command::Azure(args): Command) -> Result {
         Ok(elsewhere) => elsewhere,
         Err(why) => {
             let why = format!("cannot list the HostedClusters: {why}");
-            let report = args.report_unstarted(started, cutoff, why.clone())?;
+            let ending = Ending::FailedClosed { why: why.clone() };
+            let phase = Phase::since(started, PhaseName::Clusters, args.budget, ending);
+            let report = Report {
+                dry_run,
+                exit_code: Exit::Failed,
+                started,
+                ended: Timestamp::now(),
+                cutoff,
+                clusters: Clusters::Ran(Vec::new()),
+                phases: vec![phase],
+            };
             directory.map(|it| it.write(&report)).transpose()?;
             return Err(Failure::failed(format_args!("{why}; nothing was changed")));
         }
     };
     let scope = args.scope.resolve(estate.kube(), Some("clusters")).await?;
     let (kube, ledger) = (estate.kube().clone(), &args.contexts.ledger);
-    let (engine, records) = batch::start(kube, ledger, clouds, &args.ladder).await?;
+    let mut batch = Batch::start(kube, ledger, clouds, &args.ladder, Chosen::InBulk).await?;
+    let engine = batch.engine.clone();
     estate.configure(&engine, &args.sweep);
-    estate.reserve(&records);
+    estate.reserve(&batch.records);
     let sweeper = match sweeps {
         true => Some(args.sweeper(&estate, &engine, cutoff).await?),
         false => None,
     };
 
-    let stale = clusters::stale(&engine.fleet.inventory(), &records, &scope, cutoff);
+    let stale = clusters::stale(&engine.fleet.inventory(), &batch.records, &scope, cutoff);
     let settings = sweeper.as_ref().map(|sweeper| &sweeper.settings);
     engine.configure(|options| {
         options.dns_zones = settings.map(Settings::zone_ids).unwrap_or_default();
@@ -178,7 +155,7 @@ pub async fn run(Command::Azure(args): Command) -> Result {
         let swept = sweeper.iter().map(Sweeper::identity);
         preflight::check_dns_group(&engine, name, stale.iter().chain(swept)).await?;
     }
-    let batch = clusters::batch(&args, engine, &stale, &records, &elsewhere, settings).await?;
+    clusters::admit(&mut batch, &args, &stale, &elsewhere, settings).await?;
 
     let mut pass = Pass {
         estate: &estate,
@@ -193,18 +170,24 @@ pub async fn run(Command::Azure(args): Command) -> Result {
         signal,
     };
     if !dry_run {
-        batch.require_permissions().await?;
-        if patterns.sweeps_groups() || !records.is_empty() {
-            preflight::require_ledger_access(&batch.engine).await?;
+        preflight::require_permissions(&engine, &batch.jobs).await?;
+        let has_records = !batch.records.is_empty();
+        if patterns.sweeps_groups() || has_records {
+            preflight::require_ledger_access(&engine).await?;
         }
-        let may_delete = !batch.is_idle() || pass.sweeper.is_some() || !records.is_empty();
+        let may_delete = !batch.jobs.is_empty() || pass.sweeper.is_some() || has_records;
         if may_delete && ui::must_ask(args.consent.yes) {
-            let (plan, _) = pass.run(true, &limits(CancellationToken::new())).await?;
-            ui::confirm(&plan.body())?;
+            let plan = pass.run(true, &limits(CancellationToken::new())).await?;
+            ui::confirm(plan.body())?;
         }
     }
-    let (report, exit) = pass.run(dry_run, &limits(stop_on_signal()?)).await?;
-    batch::back_up(&batch.engine.ledger).await;
-    args.publish(&report, directory.as_ref())?;
-    Ok(exit)
+    let report = pass.run(dry_run, &limits(stop_on_signal()?)).await?;
+    batch::back_up(&engine.ledger).await;
+    // The files come first, since stdout may block; failing to write them loses no result.
+    let written = directory.map(|it| it.write(&report)).transpose();
+    ui::print(args.output.output, &report, || report.text())?;
+    if let Some(page) = written? {
+        ui::note(format_args!("the report is in {}", page.display()));
+    }
+    Ok(report.exit_code)
 }

@@ -12,7 +12,7 @@ use downshift_core::text::count;
 use jiff::Timestamp;
 
 use crate::args::Scope;
-use crate::batch::{self, Batch};
+use crate::batch::Batch;
 use crate::engine::{self, Outcome, Preview};
 use crate::exit::{Exit, Result};
 use crate::report::{Clusters, Phase, PhaseName, Report, Status};
@@ -31,7 +31,7 @@ pub struct Pass<'a> {
 
 impl Pass<'_> {
     /// Fails only before anything is changed.
-    pub async fn run(&mut self, dry_run: bool, limits: &Limits) -> Result<(Report, Exit)> {
+    pub async fn run(&mut self, dry_run: bool, limits: &Limits) -> Result<Report> {
         if let Some(sweeper) = &mut self.sweeper {
             sweeper.settings.dry_run = dry_run;
         }
@@ -40,9 +40,7 @@ impl Pass<'_> {
             None => None,
         };
         let skipped = |name, why: &str| {
-            let ending = Ending::Skipped {
-                why: why.to_owned(),
-            };
+            let ending = Ending::Skipped { why: why.into() };
             Phase::since(Timestamp::now(), name, limits.budget, ending)
         };
 
@@ -52,19 +50,14 @@ impl Pass<'_> {
             let (previews, ending) = limits
                 .run(async |stop| stop.run_until_cancelled(preview).await)
                 .await;
-            (
-                Clusters::Planned(previews.transpose()?.unwrap_or_default()),
-                ending,
-            )
+            let previews = previews.transpose()?.unwrap_or_default();
+            (Clusters::Planned(previews), ending)
         } else {
             let (outcomes, ending) = limits.run(async |stop| self.batch.run(stop).await).await;
             (Clusters::Ran(outcomes), ending)
         };
         let first = Phase::since(started, PhaseName::Clusters, limits.budget, ending);
-        let planned = match &clusters {
-            Clusters::Planned(previews) => self.would_destroy(previews),
-            Clusters::Ran(_) => Vec::new(),
-        };
+        let planned = self.would_destroy(clusters.previews());
 
         let groups = match &mut sweeps {
             Some((sweeper, sweep)) => {
@@ -90,10 +83,8 @@ impl Pass<'_> {
                 && !planned.iter().any(|(planned, _)| record.is_of(planned))
         };
         let mut settled = ledger::settle(engine, self.estate, is_wanted, dry_run, limits).await;
-        let (doomed, kept) = (
-            ids(&groups, &[Status::WouldDelete]),
-            ids(&groups, &[Status::Kept]),
-        );
+        let doomed = groups.ids(&[Status::WouldDelete]);
+        let kept = groups.ids(&[Status::Kept]);
         // What the sweep keeps, an unfinished destroy may still mean to delete.
         let is_told = |id: String, outcome| {
             doomed.contains(&id) || (kept.contains(&id) && outcome != Status::WouldDelete)
@@ -115,19 +106,17 @@ impl Pass<'_> {
             None => skipped(PhaseName::Dns, "no --dns-zone was given"),
         };
 
-        let in_ledger = ids(&settled, &[Status::Left, Status::Deleted, Status::Absent]);
+        let in_ledger = settled.ids(&[Status::Left, Status::Deleted, Status::Absent]);
         let phases = vec![first, groups, settled, dns];
-        let exit = exit_of(&clusters, &phases, &in_ledger);
-        let report = Report {
+        Ok(Report {
             dry_run,
-            exit_code: exit.code(),
+            exit_code: exit_of(&clusters, &phases, &in_ledger),
             started,
             ended: Timestamp::now(),
             cutoff: self.cutoff,
             clusters,
             phases,
-        };
-        Ok((report, exit))
+        })
     }
 
     /// The clusters that a real run would see to their end, each with the groups that would go.
@@ -147,61 +136,40 @@ impl Pass<'_> {
     }
 }
 
-/// In lower case.
-fn ids(phase: &Phase, outcomes: &[Status]) -> HashSet<String> {
-    let items = phase
-        .items
-        .iter()
-        .filter(|it| outcomes.contains(&it.outcome));
-    items.map(|item| item.resource.to_lowercase()).collect()
-}
-
 /// What a cluster leaked, or left for another, in the first phase may have been settled since.
 fn credit(outcomes: &mut [Outcome], settled: &Phase) {
-    let deleted = ids(settled, &[Status::Deleted]);
-    for outcome in outcomes.iter_mut() {
-        let kept = outcome.kept.iter().map(|it| it.resource.clone());
-        let went = kept.filter(|id| deleted.contains(&id.to_string().to_lowercase()));
-        Vec::from_iter(went)
-            .iter()
-            .for_each(|id| outcome.credit(id));
-    }
-    let closed = ids(settled, &[Status::Deleted, Status::Absent, Status::Kept]);
-    for outcome in outcomes
-        .iter_mut()
-        .filter(|it| it.result == engine::Ending::Leaked)
-    {
+    let deleted = settled.ids(&[Status::Deleted]);
+    let closed = settled.ids(&[Status::Deleted, Status::Absent, Status::Kept]);
+    for outcome in outcomes {
+        for kept in outcome.kept.clone() {
+            if deleted.contains(&kept.resource.to_string().to_lowercase()) {
+                outcome.credit(&kept.resource);
+            }
+        }
+        if outcome.result != engine::Ending::Leaked {
+            continue;
+        }
         (outcome.left).retain(|leak| !closed.contains(&leak.resource.to_string().to_lowercase()));
         // Settling can bring more to light.
         let name = Some(outcome.cluster.to_string());
         let open = settled.with(Status::Left).filter(|it| it.cluster == name);
-        (outcome.result, outcome.detail) = match open.count().max(outcome.left.len()) {
-            0 => (engine::Ending::Gone, String::new()),
-            left => (
-                outcome.result,
-                format!("{} in the ledger", count(left, "cloud resource")),
-            ),
-        };
+        match open.count().max(outcome.left.len()) {
+            0 => (outcome.result, outcome.detail) = (engine::Ending::Gone, String::new()),
+            left => outcome.detail = format!("{} in the ledger", count(left, "cloud resource")),
+        }
     }
 }
 
 /// What is left counts as a leak only if the ledger has it, and otherwise as a failure.
 fn exit_of(clusters: &Clusters, phases: &[Phase], in_ledger: &HashSet<String>) -> Exit {
-    let failures = phases
-        .iter()
-        .filter_map(|it| it.failure().map(|_| Exit::Failed));
-    let Clusters::Ran(outcomes) = clusters else {
-        return failures.max().unwrap_or(Exit::Done);
+    let of_phase = |phase: &Phase| match phase.exit() {
+        Exit::Leaked if matches!(clusters, Clusters::Planned(_)) => Exit::Done,
+        Exit::Leaked if phase.name == PhaseName::Ledger => Exit::Leaked,
+        // The ledger's phase has the last word on these.
+        Exit::Leaked if phase.ids(&[Status::Left]).is_subset(in_ledger) => Exit::Done,
+        Exit::Leaked => Exit::Failed,
+        exit => exit,
     };
-    let left = phases.iter().flat_map(|phase| {
-        phase
-            .with(Status::Left)
-            .filter_map(|item| match phase.name {
-                PhaseName::Ledger => Some(Exit::Leaked),
-                _ => (!in_ledger.contains(&item.resource.to_lowercase())).then_some(Exit::Failed),
-            })
-    });
-    failures
-        .chain(left)
-        .fold(batch::exit_of(outcomes), Exit::max)
+    let of_clusters = Exit::of(clusters.outcomes());
+    phases.iter().map(of_phase).fold(of_clusters, Exit::max)
 }

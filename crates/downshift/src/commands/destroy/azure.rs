@@ -6,6 +6,7 @@ use downshift_core::ledger::DestroyIntent;
 use downshift_core::model::{Identity, Platform};
 use downshift_core::plan::{Destroy, Policy};
 use downshift_core::platform::Teardown;
+use downshift_core::resource::CloudId;
 use downshift_core::view::View;
 use jiff::SignedDuration;
 
@@ -54,11 +55,8 @@ pub fn job(
     guest_cleanup: bool,
     teardown: TeardownJob,
 ) -> Job {
-    let is_private = cluster
-        .location
-        .azure
-        .as_ref()
-        .is_some_and(|site| site.private);
+    let site = cluster.location.azure.as_ref();
+    let is_private = site.is_some_and(|site| site.private);
     let mut job = ladder.job(cluster);
     job.teardown = Some(teardown);
     job.policy.destroy = Some(Destroy {
@@ -86,36 +84,28 @@ impl Args {
                 DerivedGroups::new(subscription, &name.name, infra_id).map(|derived| derived.main)
             }
         };
+        let site = group.map(|group| AzureSite {
+            cloud: self.cloud.clone(),
+            ..AzureSite::in_group(group)
+        });
         Ok(Identity {
             platform: Platform::Azure,
-            location: group
-                .map(|group| AzureSite {
-                    cloud: self.cloud.clone(),
-                    ..AzureSite::in_group(group)
-                })
-                .map(Into::into)
-                .unwrap_or_default(),
+            location: site.map(Into::into).unwrap_or_default(),
             ..named
         })
     }
 
     /// The zones of `--dns-zone`, each known to exist.
-    async fn zones(&self, engine: &Engine, cluster: &Identity) -> Result<Vec<ArmId>> {
+    async fn zones(&self, engine: &Engine, cluster: &Identity) -> Result<Vec<CloudId>> {
         // Without its cloud the cluster is refused later, with a better message.
-        let (Some(site), Ok(_)) = (&cluster.location.azure, engine.clouds.of(cluster)) else {
+        let (Some(site), Ok(azure)) = (&cluster.location.azure, engine.clouds.azure_of(cluster))
+        else {
             return Ok(Vec::new());
         };
-        let zones = self
-            .dns_zone
-            .iter()
-            .map(|zone| sweep::zone_id(site.group.subscription(), zone));
-        let zones = zones.collect::<std::result::Result<Vec<_>, _>>()?;
-        let azure = engine
-            .clouds
-            .azure(&site.cloud)
-            .map_err(Failure::bad_input)?;
+        let id = |zone: &String| sweep::zone_id(site.group.subscription(), zone);
+        let zones: Vec<_> = self.dns_zone.iter().map(id).collect::<Result<_, _>>()?;
         sweep::check_zones(azure.arm(), &zones).await?;
-        Ok(zones)
+        Ok(zones.into_iter().map(Into::into).collect())
     }
 
     fn check(&self, cluster: &Identity) -> Result<()> {
@@ -129,11 +119,8 @@ impl Args {
         if cluster.platform != Platform::Azure {
             return Err(wrong_platform(cluster, Platform::Azure));
         }
-        let own = cluster
-            .location
-            .azure
-            .as_ref()
-            .map(|site| site.group.group_name());
+        let site = cluster.location.azure.as_ref();
+        let own = site.map(|site| site.group.group_name());
         match own.zip(self.resource_group_name.as_deref()) {
             Some((own, named)) if own.to_lowercase() != named.to_lowercase() => {
                 Err(Failure::bad_input(format_args!(
@@ -149,11 +136,12 @@ impl Args {
 /// to delete what its own destroy spared.
 fn check_choices(destruction: &Destruction, cluster: &Identity, choices: &Teardown) -> Result<()> {
     let (name, infra_id) = (&cluster.name, &cluster.infra_id);
-    let inventory = destruction.engine.excerpt(name);
+    let inventory = destruction.batch.engine.excerpt(name);
     if destruction.common.infra_id.is_some() || !View::new(&inventory, cluster).is_gone() {
         return Ok(());
     }
-    let mut records = destruction.records.iter().filter(|it| it.is_of(cluster));
+    let records = &destruction.batch.records;
+    let mut records = records.iter().filter(|it| it.is_of(cluster));
     match records.find_map(|record| namesakes::spared(record, choices)) {
         Some((what, flag)) => Err(Failure::bad_input(format_args!(
             "an earlier destroy of {name} ({infra_id}) kept {what}; pass {flag} again, or --infra-id {infra_id} to delete that too"
@@ -197,15 +185,16 @@ async fn look_up(engine: &Engine, cluster: &mut Identity, choices: &mut Teardown
 pub async fn run(common: Common, mut azure: Args) -> Result {
     azure.resource_group_name.take_if(|name| name.is_empty());
     let destruction = Destruction::start(common, || azure.credentials.load()).await?;
-    let (common, engine) = (&destruction.common, &destruction.engine);
+    let (common, engine) = (&destruction.common, &destruction.batch.engine);
     let describe = |named| azure.describe(named, engine.clouds.azure_subscription());
+    let guest_cleanup = common.destroy_cloud_resources;
     let mut jobs = Vec::new();
     for mut cluster in destruction.clusters("its infrastructure remains", describe)? {
         azure.check(&cluster)?;
         let mut choices = Teardown {
             named_group: azure.resource_group_name.clone(),
             preserve_group: azure.preserve_resource_group,
-            keeps_guest_resources: !common.destroy_cloud_resources,
+            keeps_guest_resources: !guest_cleanup,
             dns_zone_group: Some(azure.dns_zone_rg_name.clone()),
             unlinked_zones: Vec::new(),
         };
@@ -217,23 +206,12 @@ pub async fn run(common: Common, mut azure: Args) -> Result {
         let teardown = TeardownJob {
             choices,
             intent: DestroyIntent {
-                dns_zones: Vec::from_iter(
-                    azure
-                        .zones(engine, &cluster)
-                        .await?
-                        .into_iter()
-                        .map(Into::into),
-                ),
-                keeps_guest_resources: !common.destroy_cloud_resources,
+                dns_zones: azure.zones(engine, &cluster).await?,
+                keeps_guest_resources: !guest_cleanup,
             },
             yields_to_earlier: false,
         };
-        jobs.push(job(
-            cluster,
-            &common.ladder,
-            common.destroy_cloud_resources,
-            teardown,
-        ));
+        jobs.push(job(cluster, &common.ladder, guest_cleanup, teardown));
     }
     destruction.see_through(jobs).await
 }

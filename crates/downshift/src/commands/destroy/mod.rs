@@ -2,18 +2,15 @@ pub(super) mod azure;
 mod namesakes;
 mod plain;
 
-use std::sync::Arc;
-
 use clap::Subcommand;
-use downshift_core::ledger::Record;
 use downshift_core::model::{ClusterName, Identity, Platform};
 
 use crate::args::values::{Switch, or_empty};
 use crate::args::{
     ConsentArgs, KubeArgs, LadderArgs, NEVER_ASKS, OutputArgs, kubernetes_name, reword,
 };
-use crate::batch::{self, Batch, Chosen};
-use crate::engine::{Clouds, Engine, Job, find};
+use crate::batch::{Batch, Chosen};
+use crate::engine::{Clouds, Job, find};
 use crate::exit::{Failure, Result};
 use crate::ui;
 
@@ -80,34 +77,28 @@ pub struct Common {
     kube: KubeArgs,
 }
 
-impl Common {
-    fn cluster_name(&self) -> Result<ClusterName> {
-        let name = self.name.as_deref();
-        let name =
-            name.ok_or_else(|| Failure::bad_input("--name is required: which HostedCluster?"))?;
-        Ok(ClusterName::new(&self.namespace, name))
-    }
-}
-
 /// One `destroy`, whatever its platform.
 struct Destruction {
     common: Common,
     name: ClusterName,
-    engine: Arc<Engine>,
-    records: Vec<Record>,
+    batch: Batch,
 }
 
 impl Destruction {
-    async fn start(common: Common, clouds: impl FnOnce() -> Result<Clouds>) -> Result<Self> {
-        let (name, clouds) = (common.cluster_name()?, clouds()?);
-        let kube = common.kube.connect().await?;
-        let (engine, records) =
-            batch::start(kube, &common.kube.ledger, clouds, &common.ladder).await?;
+    async fn start(mut common: Common, clouds: impl FnOnce() -> Result<Clouds>) -> Result<Self> {
+        common.infra_id.take_if(|id| id.is_empty());
+        let Some(name) = &common.name else {
+            return Err(Failure::bad_input(
+                "--name is required: which HostedCluster?",
+            ));
+        };
+        let (name, clouds) = (ClusterName::new(&common.namespace, name), clouds()?);
+        let (kube, ledger) = (common.kube.connect().await?, &common.kube.ledger);
+        let batch = Batch::start(kube, ledger, clouds, &common.ladder, Chosen::ByName).await?;
         Ok(Self {
             common,
             name,
-            engine,
-            records,
+            batch,
         })
     }
 
@@ -119,10 +110,10 @@ impl Destruction {
         describe: impl FnOnce(Identity) -> Result<Identity>,
     ) -> Result<Vec<Identity>> {
         let (name, infra_id) = (&self.name, self.common.infra_id.as_deref());
-        let mut clusters = find(&self.engine, &self.records, name, infra_id);
+        let mut clusters = find(&self.batch.engine, &self.batch.records, name, infra_id);
         // Leftovers that no longer say what the cluster ran on tell no more than the flags do.
         clusters.retain(|it| infra_id.is_none() || !is_unplaced(it));
-        for earlier in namesakes::take_earlier(&mut clusters, &self.records) {
+        for earlier in namesakes::take_earlier(&mut clusters, &self.batch.records) {
             ui::note(format_args!(
                 "{name}: an earlier cluster of this name is in the ledger, and is left alone; --infra-id {earlier} selects it"
             ));
@@ -146,16 +137,10 @@ impl Destruction {
         Ok(clusters)
     }
 
-    async fn see_through(self, jobs: Vec<Job>) -> Result {
+    async fn see_through(mut self, jobs: Vec<Job>) -> Result {
         let (consent, format) = (&self.common.consent, self.common.output.output);
-        let batch = Batch::check(
-            self.engine,
-            jobs,
-            &self.records,
-            Chosen::ByName,
-            consent.dry_run,
-        );
-        batch.await?.see_through(consent, format).await
+        self.batch.admit(jobs, consent.dry_run).await?;
+        self.batch.see_through(consent, format).await
     }
 }
 
@@ -185,13 +170,7 @@ fn wrong_platform(cluster: &Identity, asked: Platform) -> Failure {
     ))
 }
 
-pub async fn run(
-    Command::Cluster {
-        mut common,
-        platform,
-    }: Command,
-) -> Result {
-    common.infra_id.take_if(|id| id.is_empty());
+pub async fn run(Command::Cluster { common, platform }: Command) -> Result {
     let unsupported = |platform| {
         Err(Failure::bad_input(format_args!(
             "downshift does not destroy clusters on {platform}; {}",

@@ -16,7 +16,7 @@ use futures::{StreamExt, stream};
 use outlook::Outlook;
 use serde::Serialize;
 
-use super::reading::{Choice, ReadArgs, Reading, Report, Reports};
+use super::reading::{Choice, ReadArgs, Reading, Report};
 use crate::args::CloudArgs;
 use crate::engine::{Engine, Job};
 use crate::exit::{Exit, Result};
@@ -50,100 +50,64 @@ struct Explanation {
     sees_deletions: bool,
 }
 
-enum Source {
-    Dump,
-    Cluster(Kube),
-    ClusterAndCloud(Box<Engine>),
+struct Source {
+    reading: Reading,
+    /// `None` for a dump.
+    kube: Option<Kube>,
+    /// Only with cloud credentials.
+    engine: Option<Engine>,
 }
 
 impl Source {
-    async fn open(args: &Args) -> Result<(Self, Reading)> {
-        if let Some(path) = &args.read.from {
-            return Ok((Self::Dump, Reading::dumped(path)?));
-        }
-        let clouds = args.cloud.load()?;
-        let kube = args.read.kube.connect().await?;
-        if !clouds.has_azure() && !args.cloud.aws.is_given() {
-            let reading = Reading::live(kube.snapshot().await);
-            return Ok((Self::Cluster(kube), reading));
-        }
-        let ledger = &args.read.kube.ledger.ledger_namespace;
-        let engine = Engine::start(kube, ledger, clouds, CLUSTERS_AT_ONCE).await;
-        let reading = Reading::live(engine.fleet.inventory().clone());
-        Ok((Self::ClusterAndCloud(Box::new(engine)), reading))
+    async fn open(args: &Args) -> Result<Self> {
+        let (mut kube, mut engine) = (None, None);
+        let reading = if let Some(path) = &args.read.from {
+            Reading::dumped(path)?
+        } else {
+            let (clouds, ledger) = (args.cloud.load()?, &args.read.kube.ledger);
+            let kube = kube.insert(args.read.kube.connect().await?);
+            if clouds.has_azure() || args.cloud.aws.is_given() {
+                let started = Engine::start(kube.clone(), ledger, clouds, CLUSTERS_AT_ONCE).await;
+                Reading::live(engine.insert(started).fleet.inventory().clone())
+            } else {
+                Reading::live(kube.snapshot().await)
+            }
+        };
+        Ok(Self {
+            reading,
+            kube,
+            engine,
+        })
     }
 
     /// One cluster's objects, with whatever else holds its namespace once that is terminating.
-    async fn excerpt(&self, reading: &Reading, cluster: &Identity) -> Inventory {
-        let mut inventory = view::excerpt(&reading.inventory, &cluster.name);
-        let kube = match self {
-            Self::Dump => return inventory,
-            Self::Cluster(kube) => kube,
-            Self::ClusterAndCloud(engine) => &engine.kube,
-        };
+    async fn excerpt(&self, cluster: &Identity) -> Inventory {
+        let mut inventory = view::excerpt(&self.reading.inventory, &cluster.name);
         let namespace = View::new(&inventory, cluster).namespace().cloned();
-        if let Some(namespace) = namespace.filter(|object| object.is_deleting()) {
+        if let Some(kube) = &self.kube
+            && let Some(namespace) = namespace.filter(|object| object.is_deleting())
+        {
             kube.scan(&mut inventory, &namespace.name).await;
         }
         inventory
     }
 
-    /// Why the cloud is not to be asked about this cluster.
-    fn unasked(&self, view: &View) -> Option<&'static str> {
-        match self {
-            Self::Dump => Some("the cloud was not asked, as it never is with --from"),
-            _ if view.is_live() => {
-                Some("the cloud was not asked, as it never is about a live cluster")
-            }
-            Self::Cluster(_) => Some("the cloud was not asked, for want of credentials"),
-            Self::ClusterAndCloud(_) => None,
-        }
-    }
-
-    /// `Err` with the reason if credentials were given and were of no use.
-    async fn ask_cloud(
-        &self,
-        view: &View<'_>,
-        clock: Clock,
-    ) -> std::result::Result<Findings, String> {
-        let Self::ClusterAndCloud(engine) = self else {
-            return Ok(Findings::default());
-        };
-        if view.is_live() {
-            return Ok(Findings::default());
-        }
-        engine
-            .clouds
-            .of(view.cluster)
-            .map_err(|why| why.to_string())?;
-        let job = Job {
-            cluster: view.cluster.clone(),
-            // A preview only looks, and a hold is just when one wants to know what still runs.
-            policy: Policy {
-                override_hold: true,
-                ..Policy::PLAIN
-            },
-            stall_after: clock.stall_after,
-            gives_up: true,
-            teardown: None,
-        };
-        let preview = tokio::time::timeout(CLOUD_PATIENCE, engine.preview(&job)).await;
-        let preview = preview.map_err(|_| "it did not answer in time".to_owned())?;
-        let preview = preview.map_err(|error| error.to_string())?;
-        preview.skipped.map_or(Ok(preview.findings), Err)
-    }
-
-    async fn explain(&self, reading: &Reading, cluster: &Identity, clock: Clock) -> Explanation {
-        let inventory = self.excerpt(reading, cluster).await;
+    async fn explain(&self, cluster: &Identity, clock: Clock) -> Explanation {
+        let inventory = self.excerpt(cluster).await;
         let view = View::new(&inventory, cluster);
-        let mut report = Report::new(&view, clock, &reading.gaps);
-        let mut unasked = self.unasked(&view).map(str::to_owned);
-        let findings = self.ask_cloud(&view, clock).await.unwrap_or_else(|why| {
-            let gap = format!("the cloud's view is missing: {why}");
-            report.diagnosis.gaps.push(gap.clone());
-            unasked = Some(gap);
-            Findings::default()
-        });
+        let mut report = Report::new(&view, clock, &self.reading.gaps);
+        let not_asked = |why| Err(format!("the cloud was not asked, {why}"));
+        let answer = match &self.engine {
+            _ if self.reading.is_dump => not_asked("as it never is with --from"),
+            _ if view.is_live() => not_asked("as it never is about a live cluster"),
+            None => not_asked("for want of credentials"),
+            Some(engine) => ask_cloud(engine, cluster, clock)
+                .await
+                .map_err(|why| format!("the cloud's view is missing: {why}"))
+                .inspect_err(|gap| report.diagnosis.gaps.push(gap.clone())),
+        };
+        let unasked = answer.as_ref().err().cloned();
+        let findings = answer.unwrap_or_default();
         let is_blocked = !report.diagnosis.causes.is_empty();
         Explanation {
             chain: diagnosis::chain(&view, clock, &findings),
@@ -155,22 +119,42 @@ impl Source {
     }
 }
 
+/// `Err` with the reason if the credentials were of no use.
+async fn ask_cloud(engine: &Engine, cluster: &Identity, clock: Clock) -> Result<Findings, String> {
+    engine.clouds.of(cluster).map_err(|why| why.to_string())?;
+    let job = Job {
+        cluster: cluster.clone(),
+        // A preview only looks, and a hold is just when one wants to know what still runs.
+        policy: Policy {
+            override_hold: true,
+            ..Policy::PLAIN
+        },
+        stall_after: clock.stall_after,
+        gives_up: true,
+        teardown: None,
+    };
+    let preview = tokio::time::timeout(CLOUD_PATIENCE, engine.preview(&job)).await;
+    let preview = preview.map_err(|_| "it did not answer in time".to_owned())?;
+    let preview = preview.map_err(|error| error.to_string())?;
+    preview.skipped.map_or(Ok(preview.findings), Err)
+}
+
 pub async fn run(args: Args) -> Result {
     let choice = Choice::new(&args.read)?;
-    let (source, reading) = Source::open(&args).await?;
+    let source = Source::open(&args).await?;
+    let reading = &source.reading;
     let clock = reading.clock(&args.read.stall);
-    let clusters = choice.resolve(&reading)?;
+    let clusters = choice.resolve(reading)?;
     let explanations: Vec<_> = stream::iter(&clusters)
-        .map(|cluster| source.explain(&reading, cluster, clock))
+        .map(|cluster| source.explain(cluster, clock))
         .buffered(CLUSTERS_AT_ONCE)
         .collect()
         .await;
-    let result = Reports {
-        clusters: &explanations,
-        as_of: reading.now,
-        gaps: &reading.gaps,
-    };
-    let page = || render::page(&explanations, &reading, &args).into_text();
-    ui::print(args.read.output.output, &result, page)?;
+    let page = || render::page(&explanations, reading, &args);
+    ui::print(
+        args.read.output.output,
+        &reading.result(&explanations),
+        page,
+    )?;
     Ok(Exit::Done)
 }

@@ -10,9 +10,12 @@ fn shell_word(text: &str) -> String {
     }
 }
 
-fn spell(flags: impl IntoIterator<Item = (&'static str, String)>) -> String {
-    let spell_one = |(flag, value): (_, String)| format!(" {flag} {}", shell_word(&value));
-    flags.into_iter().map(spell_one).collect()
+/// The flags that have a value.
+fn spell(flags: &[(&str, Option<String>)]) -> String {
+    let spell_one = |(flag, value): &(_, Option<String>)| {
+        Some(format!(" {flag} {}", shell_word(value.as_ref()?)))
+    };
+    flags.iter().filter_map(spell_one).collect()
 }
 
 pub fn fill_in(command: &str, args: &Args) -> String {
@@ -21,23 +24,21 @@ pub fn fill_in(command: &str, args: &Args) -> String {
         return command;
     }
     // The variables need no flag.
-    let azure = args.cloud.azure_flag();
-    if azure.is_some() || args.cloud.load().is_ok_and(|clouds| clouds.has_azure()) {
-        command = command.replace(" --azure-creds FILE", &spell(azure));
+    let azure = spell(&[args.cloud.azure_flag()]);
+    if !azure.is_empty() || args.cloud.load().is_ok_and(|clouds| clouds.has_azure()) {
+        command = command.replace(" --azure-creds FILE", &azure);
     }
     if args.cloud.aws.is_given() {
-        command = command.replace(" --aws-creds FILE", &spell(args.cloud.aws.flags()));
+        command = command.replace(" --aws-creds FILE", &spell(&args.cloud.aws.flags()));
     }
     let (kube, target) = (&args.read.kube, args.read.kube.target());
+    let kubeconfig = target.kubeconfig.map(|it| it.display().to_string());
     let management = [
-        (
-            "--kubeconfig",
-            target.kubeconfig.map(|it| it.display().to_string()),
-        ),
+        ("--kubeconfig", kubeconfig),
         ("--context", target.context),
         ("--ledger-namespace", kube.ledger.by_flag().cloned()),
     ];
-    command + &spell((management.into_iter()).filter_map(|(flag, value)| Some((flag, value?))))
+    command + &spell(&management)
 }
 
 #[cfg(test)]

@@ -77,6 +77,7 @@ impl Outlook {
             resources
         };
         let left = forecast.left_by_force.into_iter();
+        let step = forecast.steps.into_iter().find(is_telling);
         let mut cannot_tell = unseen_guards(view);
         let sees_every_guard = cannot_tell.is_empty();
         cannot_tell.extend(match platform {
@@ -104,11 +105,7 @@ impl Outlook {
                 && view.opted_in_to_guest_cleanup()
                 && !is_guest_clean,
             refusal: refusal.map(|why| why.to_string()),
-            step: forecast
-                .steps
-                .into_iter()
-                .find(is_telling)
-                .filter(|step| !is_left_alone && !is_a_guess(step)),
+            step: step.filter(|step| !is_left_alone && !is_a_guess(step)),
             at_stake: still_there(all_guarded(view)),
             left_by_force: still_there(left.map(|entry| entry.resource).collect()),
         }

@@ -7,29 +7,29 @@ use downshift_core::text::{count, cut};
 use super::outlook::Outlook;
 use super::{Args, Explanation, leaves, next_command, tree};
 use crate::commands::reading::{Reading, state_span};
-use crate::ui::{Page, span};
+use crate::ui::{Text, span};
 
 /// The JSON has all of it.
 const LONGEST_QUOTE: usize = 400;
 
-pub fn page(explanations: &[Explanation], reading: &Reading, args: &Args) -> Page {
-    let mut page = Page::new();
+pub fn page(explanations: &[Explanation], reading: &Reading, args: &Args) -> Text {
+    let mut page = Text::default();
     let (idle, shown): (Vec<_>, Vec<_>) = explanations.iter().partition(|it| {
         let is_live = it.report.diagnosis.state == State::Live;
         is_live && it.chain.is_empty() && it.sees_deletions && explanations.len() > 1
     });
     for (index, explanation) in shown.iter().enumerate() {
         if index > 0 {
-            page.blank();
-            page.line([span("─".repeat(page.width().min(80))).dim()]);
+            page.line("");
+            page.spans([span("─".repeat(page.width().min(80))).dim()]);
         }
         cluster(&mut page, explanation, reading, args);
     }
     if shown.is_empty() {
-        page.line([span(match idle.len() {
+        page.line(match idle.len() {
             0 => "No HostedCluster was found.".to_owned(),
             live => format!("All {live} clusters are live: nothing is being deleted."),
-        })]);
+        });
         for gap in &reading.gaps {
             page.labelled(span("Gap").dim(), gap);
         }
@@ -37,35 +37,30 @@ pub fn page(explanations: &[Explanation], reading: &Reading, args: &Args) -> Pag
     page
 }
 
-fn cluster(page: &mut Page, it: &Explanation, reading: &Reading, args: &Args) {
+fn cluster(page: &mut Text, it: &Explanation, reading: &Reading, args: &Args) {
     let diagnosis = &it.report.diagnosis;
     headline(page, it);
     if diagnosis.state != State::Live {
+        let mut facts = vec![diagnosis.phase.as_str().to_owned()];
         let time = it.report.time_deleting(reading.now);
-        let facts = [
-            Some(diagnosis.phase.as_str().to_owned()),
-            time.map(|time| format!("deleting for {time}")),
-            it.report
-                .leftover
-                .then(|| "its HostedCluster is gone".to_owned()),
-            reading.is_dump.then(|| format!("as of {:.0}", reading.now)),
-        ];
-        let facts: Vec<_> = facts.into_iter().flatten().collect();
+        facts.extend(time.map(|time| format!("deleting for {time}")));
+        if it.report.leftover {
+            facts.push("its HostedCluster is gone".to_owned());
+        }
+        facts.extend(reading.is_dump.then(|| format!("as of {:.0}", reading.now)));
         page.paragraph([], "", &facts.join(", "));
     }
     if !it.chain.is_empty() {
-        page.blank();
+        page.line("");
         tree::draw(page, &it.chain, reading.now);
-        page.blank();
+        page.line("");
     }
 
     let quote = |text| cut(text, LONGEST_QUOTE);
     for (index, cause) in diagnosis.causes.iter().enumerate() {
         if index > 0 {
-            page.labelled(
-                span("Also").red(),
-                &format!("{}: {}.", cause.code, sentence(cause)),
-            );
+            let prose = format!("{}: {}.", cause.code, sentence(cause));
+            page.labelled(span("Also").red(), &prose);
         }
         if let Some(evidence) = &cause.evidence {
             page.labelled(span("Evidence").bold(), &quote(evidence));
@@ -103,7 +98,7 @@ fn sentence(cause: &Cause) -> String {
     }
 }
 
-fn headline(page: &mut Page, it: &Explanation) {
+fn headline(page: &mut Text, it: &Explanation) {
     let diagnosis = &it.report.diagnosis;
     let cause = diagnosis.causes.first();
     let verdict = match (diagnosis.state, cause) {
@@ -113,6 +108,7 @@ fn headline(page: &mut Page, it: &Explanation) {
         (State::Live, None) if !it.sees_deletions => "seems live",
         (State::Live, None) => "is live",
     };
+    let message = cut(&diagnosis.message, LONGEST_QUOTE);
     let prose = match (cause, diagnosis.state) {
         (Some(cause), _) => format!("({}): {}.", cause.code, sentence(cause)),
         (None, State::Live) if it.chain.is_empty() => match it.sees_deletions {
@@ -120,28 +116,19 @@ fn headline(page: &mut Page, it: &Explanation) {
             false => "but its HostedCluster or its NodePools are not in view.".to_owned(),
         },
         (None, State::Live) => "and a NodePool of it is being deleted.".to_owned(),
-        (None, _) => format!(
-            "and no cause {}. {}.",
-            if diagnosis.gaps.is_empty() {
-                "holds it"
-            } else {
-                "is in view"
-            },
-            cut(&diagnosis.message, LONGEST_QUOTE)
-        ),
+        (None, _) if diagnosis.gaps.is_empty() => format!("and no cause holds it. {message}."),
+        (None, _) => format!("and no cause is in view. {message}."),
     };
     let state = state_span(diagnosis.state, verdict);
     let lead = [span(&it.report.name).bold(), span(" "), state, span(" ")];
     page.paragraph(lead, "", &prose);
 }
 
-fn next_step(page: &mut Page, cause: &Cause, outlook: &Outlook, args: &Args) {
+fn next_step(page: &mut Text, cause: &Cause, outlook: &Outlook, args: &Args) {
     let command = cause.command.as_deref().unwrap_or_default();
     let is_unstick = command.starts_with("downshift unstick");
-    if let Some(why) = outlook
-        .refusal
-        .as_ref()
-        .filter(|_| cause.code != CauseCode::Held)
+    if cause.code != CauseCode::Held
+        && let Some(why) = &outlook.refusal
     {
         page.labelled(span("Rung").bold(), &format!("None, because {why}."));
     }
@@ -152,26 +139,22 @@ fn next_step(page: &mut Page, cause: &Cause, outlook: &Outlook, args: &Args) {
         };
         page.labelled(span("Rung").bold(), &format!("{}: {summary}.", step.rung));
         // The headline has said why waiting will not do.
-        for (rung, why) in step
-            .passed_over
-            .iter()
-            .filter(|(rung, _)| *rung != Rung::Wait)
-        {
-            page.labelled(span(""), &format!("Not {rung}: {why}."));
+        for (rung, why) in &step.passed_over {
+            if *rung != Rung::Wait {
+                page.labelled(span(""), &format!("Not {rung}: {why}."));
+            }
         }
     }
     let ending = if command.is_empty() { '.' } else { ':' };
     page.labelled(span("Next").bold(), &format!("{}{ending}", cause.advice()));
     if !command.is_empty() {
         let command = next_command::fill_in(command, args);
-        page.line([span(" ".repeat(9)), span(command).green().bold()]);
+        page.spans([span(" ".repeat(9)), span(command).green().bold()]);
     }
     if command.ends_with("--override-hold") {
         page.labelled(span("Beware").red().bold(), &leaves::by_override(outlook));
     } else if is_unstick {
-        page.labelled(
-            span("Leaves").bold(),
-            &leaves::by_unstick(cause, outlook, command.ends_with("--force")),
-        );
+        let prose = leaves::by_unstick(cause, outlook, command.ends_with("--force"));
+        page.labelled(span("Leaves").bold(), &prose);
     }
 }

@@ -1,11 +1,11 @@
 //! Draws the chain: as a table where that fits, else with each finalizer under its object.
 
-use downshift_core::diagnosis::{CloudState, Debt, Link, LinkState};
+use downshift_core::diagnosis::{CloudState, Debt, Link};
 use downshift_core::text::{age, count, cut};
 use jiff::Timestamp;
 
 use super::outlook::tally;
-use crate::ui::{Page, Span, span};
+use crate::ui::{Span, Text, span};
 
 const GUTTER: usize = 2;
 const LONGEST_REASON: usize = 200;
@@ -27,18 +27,12 @@ fn place<'a>(links: &'a [Link], above: Option<&str>, now: Timestamp, placed: &mu
             (Some(above), true) => (format!("{above}└ "), format!("{above}  ")),
             (Some(above), false) => (format!("{above}├ "), format!("{above}│ ")),
         };
+        let stem = if link.children.is_empty() { " " } else { "│" };
         let since = link.deleting_since;
         placed.push(Placed {
             link,
             branch,
-            margin: format!(
-                "{trunk}{}",
-                if link.children.is_empty() {
-                    "  "
-                } else {
-                    "│ "
-                }
-            ),
+            margin: format!("{trunk}{stem} "),
             title: title(link),
             age: since.map_or_else(|| span("no"), |since| span(age(now.duration_since(since)))),
         });
@@ -64,7 +58,7 @@ fn owed_by(debt: &Debt) -> Span {
     if debt.is_down { text.red() } else { text }
 }
 
-pub fn draw(page: &mut Page, chain: &[Link], now: Timestamp) {
+pub fn draw(page: &mut Text, chain: &[Link], now: Timestamp) {
     let mut placed = Vec::new();
     place(chain, None, now, &mut placed);
     let header = ["OBJECT", "DELETING", "FINALIZER", "OWED BY"].map(|title| span(title).dim());
@@ -77,12 +71,12 @@ pub fn draw(page: &mut Page, chain: &[Link], now: Timestamp) {
         }
     }
     let fits = widths.iter().sum::<usize>() + GUTTER * (widths.len() - 1) <= page.width();
-    let table_line = |page: &mut Page, (branch, cells): (Span, [Span; 4])| {
+    let table_line = |page: &mut Text, (branch, cells): (Span, [Span; 4])| {
         let mut widths = widths;
         widths[0] -= branch.width();
         let cells = cells.into_iter().zip(widths);
-        let cells = cells.flat_map(|(cell, width)| [cell.clone(), cell.filler(width + GUTTER)]);
-        page.line([branch].into_iter().chain(cells));
+        let cells = cells.flat_map(|(cell, width)| cell.padded(width + GUTTER));
+        page.spans([branch].into_iter().chain(cells));
     };
     if fits {
         table_line(page, (span(""), header));
@@ -111,48 +105,36 @@ fn rows(placed: &Placed) -> Vec<(Span, [Span; 4])> {
         .collect()
 }
 
-fn stacked(page: &mut Page, placed: &Placed) {
+fn stacked(page: &mut Text, placed: &Placed) {
+    let state = &placed.link.state;
+    let heading = |remark: Span| {
+        let branch = span(&placed.branch).dim();
+        [branch, placed.title.clone(), span("  "), remark.dim()]
+    };
     // An object that only waits its turn with a running controller gets one line, so that the
     // chain stays on one screen.
-    let LinkState {
-        finalizers,
-        waits,
-        causes,
-        ..
-    } = &placed.link.state;
-    if let [debt] = finalizers.as_slice()
+    if let [debt] = state.finalizers.as_slice()
         && debt.health.is_some()
         && !debt.is_down
-        && waits.is_empty()
-        && causes.is_empty()
+        && state.waits.is_empty()
+        && state.causes.is_empty()
     {
-        let line = [
-            span(&placed.branch).dim(),
-            placed.title.clone(),
-            span("  "),
-            span(&debt.name).dim(),
-        ];
+        let line = heading(span(&debt.name));
         if line.iter().map(Span::width).sum::<usize>() <= page.width() {
-            return page.line(line);
+            return page.spans(line);
         }
     }
-    let age = match placed.link.deleting_since {
+    page.spans(heading(match placed.link.deleting_since {
         Some(_) => placed.age.clone(),
         None => span("not deleting"),
-    };
-    page.line([
-        span(&placed.branch).dim(),
-        placed.title.clone(),
-        span("  "),
-        age.dim(),
-    ]);
-    for debt in &placed.link.state.finalizers {
+    }));
+    for debt in &state.finalizers {
         let margin = span(&placed.margin).dim();
-        page.line([margin, span(&debt.name).dim(), span("  "), owed_by(debt)]);
+        page.spans([margin, span(&debt.name).dim(), span("  "), owed_by(debt)]);
     }
 }
 
-fn notes(page: &mut Page, placed: &Placed) {
+fn notes(page: &mut Text, placed: &Placed) {
     let link = placed.link;
     let mut note = |label: Span, prose: &str| {
         let lead = [span(&placed.margin).dim(), label, span(" ")];

@@ -1,11 +1,10 @@
 use std::collections::HashSet;
 
 use downshift_core::ledger::{Entry, Record};
-use downshift_core::model::{Inventory, Kind};
+use downshift_core::model::Kind;
 use downshift_core::resource::CloudId;
 use downshift_core::text::count;
 use downshift_core::view::View;
-use downshift_kube::Ledger;
 use serde::Serialize;
 
 use crate::args::{self, ConsentArgs, KubeArgs, NEVER_ASKS, OutputArgs, kubernetes_name, reword};
@@ -69,9 +68,7 @@ impl Summary {
 /// What is to be forgotten of one record.
 struct Choice<'a> {
     record: &'a Record,
-    leaks: Vec<&'a Entry>,
-    is_gone: bool,
-    gap: Option<String>,
+    view: View<'a>,
     ids: HashSet<CloudId>,
     /// The hold and the unfinished destroy go too.
     whole: bool,
@@ -86,18 +83,19 @@ fn choose(choices: &mut [Choice<'_>], target: &str) -> Result<()> {
         (entry.resource.id.to_string()).eq_ignore_ascii_case(target.trim_end_matches('/'))
     };
     let named = choices.iter().map(|it| it.record).filter(|it| is_named(it));
-    args::require_one_namespace(target, named.map(|record| &record.cluster.name))?;
+    args::one_namespace(target, named.map(|record| &record.cluster.name))?;
 
     let (mut found, mut in_use) = (false, None);
     for choice in choices {
         let record = choice.record;
+        let leaks = record.leaks(&choice.view);
         let meant: Vec<_> = match is_named(record) {
-            true if choice.is_gone => {
+            true if choice.view.is_gone() => {
                 (choice.whole, found) = (true, true);
                 record.open_entries().collect()
             }
-            true => choice.leaks.clone(),
-            false => choice.leaks.iter().copied().filter(is_meant).collect(),
+            true => leaks,
+            false => leaks.into_iter().filter(is_meant).collect(),
         };
         if is_named(record) || record.open_entries().any(|entry| is_meant(&entry)) {
             in_use = Some(record);
@@ -107,17 +105,13 @@ fn choose(choices: &mut [Choice<'_>], target: &str) -> Result<()> {
     }
     let why = match in_use {
         _ if found => return Ok(()),
-        Some(Record {
-            cluster,
-            held: true,
-            ..
-        }) => format!(
+        Some(record) if record.held => format!(
             "{target} is no leak: {0} is held; once it is gone, `downshift leaks forget {0}` drops its record",
-            cluster.name
+            record.cluster.name
         ),
-        Some(Record { cluster, .. }) => format!(
+        Some(record) => format!(
             "{target} has nothing to forget yet: {} is still being deleted; see `downshift explain`",
-            cluster.name
+            record.cluster.name
         ),
         None => {
             format!("the ledger has no resource or cluster {target:?}; see `downshift leaks list`")
@@ -128,41 +122,32 @@ fn choose(choices: &mut [Choice<'_>], target: &str) -> Result<()> {
 
 pub async fn run(args: Args) -> Result {
     let kube = args.kube.connect().await?;
-    let ledger = Ledger::new(&kube, &args.kube.ledger.ledger_namespace);
+    let ledger = args.kube.ledger.on(&kube);
     let listing = ledger.list().await?;
     ui::warn_of(&listing.unreadable);
     let mut records = listing.records;
     let namespace = args.namespace.as_ref();
     records.retain(|it| namespace.is_none_or(|wanted| *wanted == it.cluster.name.namespace));
-    let inventory = match records.is_empty() {
-        true => Inventory::default(),
-        false => kube.snapshot().await,
-    };
-    if let Some(why) = inventory
-        .gap(&Kind::HOSTED_CLUSTER, "")
-        .filter(|_| !records.is_empty())
+    let inventory = super::guards(&kube, &records).await;
+    if !records.is_empty()
+        && let Some(why) = inventory.gap(&Kind::HOSTED_CLUSTER, "")
     {
         return Err(Failure::failed(format_args!(
             "cannot list the HostedClusters: {why}"
         )));
     }
-    let mut choices = Vec::from_iter(records.iter().map(|record| {
-        let view = View::new(&inventory, &record.cluster);
-        Choice {
-            record,
-            leaks: record.leaks(&view),
-            is_gone: view.is_gone(),
-            gap: super::gap(record, &view),
-            ids: HashSet::new(),
-            whole: false,
-        }
+    let mut choices = Vec::from_iter(records.iter().map(|record| Choice {
+        record,
+        view: View::new(&inventory, &record.cluster),
+        ids: HashSet::new(),
+        whole: false,
     }));
     for target in &args.targets {
         choose(&mut choices, target.trim())?;
     }
     choices.retain(|choice| choice.whole || !choice.ids.is_empty());
     let mut partial = choices.iter().filter(|choice| !choice.whole);
-    if let Some(gap) = partial.find_map(|choice| choice.gap.as_ref()) {
+    if let Some(gap) = partial.find_map(|choice| super::gap(choice.record, &choice.view)) {
         return Err(Failure::failed(format_args!(
             "{gap}; nothing was forgotten, so fix that and run again"
         )));
@@ -173,18 +158,11 @@ pub async fn run(args: Args) -> Result {
         forgotten: Vec::new(),
         unprotected: Vec::new(),
     };
-    for Choice {
-        record,
-        is_gone,
-        ids,
-        whole,
-        ..
-    } in choices
-    {
+    for choice in choices {
+        let (record, whole) = (choice.record, choice.whole);
         let name = &record.cluster.name;
-        let chosen = record
-            .open_entries()
-            .filter(|it| ids.contains(&it.resource.id));
+        let is_chosen = |entry: &Entry| choice.ids.contains(&entry.resource.id);
+        let chosen = record.open_entries().filter(|it| is_chosen(it));
         (summary.forgotten).extend(chosen.map(|entry| Leak::of(name, entry)));
         (summary.unprotected).extend((whole && record.held).then(|| name.to_string()));
         if summary.dry_run {
@@ -192,11 +170,7 @@ pub async fn run(args: Args) -> Result {
         }
         // Closed rather than removed, so that a run in progress does not enter it again.
         let edit = |record: &mut Record| {
-            for entry in record
-                .entries
-                .iter_mut()
-                .filter(|it| ids.contains(&it.resource.id))
-            {
+            for entry in record.entries.iter_mut().filter(|it| is_chosen(it)) {
                 entry.forget();
             }
             if whole {
@@ -206,7 +180,7 @@ pub async fn run(args: Args) -> Result {
         let page = ledger.page(&record.cluster);
         page.reload().await?;
         page.update(record, edit).await?;
-        if is_gone {
+        if choice.view.is_gone() {
             page.discard_if_spent().await?;
         }
     }

@@ -1,7 +1,4 @@
-use downshift_core::ledger::Record;
-use downshift_core::model::Inventory;
 use downshift_core::view::View;
-use downshift_kube::Ledger;
 use serde::Serialize;
 
 use crate::args::{KubeArgs, OutputArgs, ScopeArgs};
@@ -31,14 +28,6 @@ struct Listing {
     gaps: Vec<String>,
 }
 
-fn leaks_of(record: &Record, inventory: &Inventory) -> Vec<Leak> {
-    let leaks = record.leaks(&View::new(inventory, &record.cluster));
-    leaks
-        .into_iter()
-        .map(|entry| Leak::of(&record.cluster.name, entry))
-        .collect()
-}
-
 fn table(leaks: &[Leak]) -> Text {
     let mut text = Text::default();
     let row = |leak: &Leak| {
@@ -62,39 +51,28 @@ fn table(leaks: &[Leak]) -> Text {
 pub async fn run(args: Args) -> Result {
     let kube = args.kube.connect().await?;
     let scope = args.scope.resolve(&kube, None).await?;
-    let stored = Ledger::new(&kube, &args.kube.ledger.ledger_namespace)
-        .list()
-        .await?;
-    let records: Vec<_> = stored
-        .records
-        .iter()
-        .filter(|record| scope.includes_record(record))
-        .collect();
-    let inventory = if records.is_empty() {
-        Inventory::default()
-    } else {
-        kube.snapshot().await
-    };
-    let listing = Listing {
-        leaks: records
-            .iter()
-            .flat_map(|record| leaks_of(record, &inventory))
-            .collect(),
+    let mut stored = args.kube.ledger.on(&kube).list().await?;
+    stored.records.retain(|it| scope.includes_record(it));
+    let inventory = super::guards(&kube, &stored.records).await;
+    let mut listing = Listing {
+        leaks: Vec::new(),
         unreadable: stored.unreadable,
-        gaps: records
-            .iter()
-            .filter_map(|record| super::gap(record, &View::new(&inventory, &record.cluster)))
-            .collect(),
+        gaps: Vec::new(),
     };
+    for record in &stored.records {
+        let view = View::new(&inventory, &record.cluster);
+        for entry in record.leaks(&view) {
+            listing.leaks.push(Leak::of(&record.cluster.name, entry));
+        }
+        listing.gaps.extend(super::gap(record, &view));
+    }
     ui::print(args.output.output, &listing, || table(&listing.leaks))?;
     ui::warn_of(&listing.gaps);
-    listing
-        .unreadable
-        .iter()
-        .for_each(|line| ui::note(format_args!("error: {line}")));
-    Ok(if listing.unreadable.is_empty() {
-        Exit::Done
-    } else {
-        Exit::Failed
-    })
+    for line in &listing.unreadable {
+        ui::note(format_args!("error: {line}"));
+    }
+    match listing.unreadable.is_empty() {
+        true => Ok(Exit::Done),
+        false => Ok(Exit::Failed),
+    }
 }

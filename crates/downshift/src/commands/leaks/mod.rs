@@ -4,7 +4,9 @@ mod settle;
 
 use clap::Subcommand;
 use downshift_core::ledger::Record;
+use downshift_core::model::Inventory;
 use downshift_core::view::View;
+use downshift_kube::Kube;
 
 use crate::exit::Result;
 
@@ -14,6 +16,14 @@ pub enum Command {
     List(list::Args),
     Settle(Box<settle::Args>),
     Forget(forget::Args),
+}
+
+/// The objects that may still guard entries of `records`. Without records nothing is read.
+async fn guards(kube: &Kube, records: &[Record]) -> Inventory {
+    match records {
+        [] => Inventory::default(),
+        _ => kube.snapshot().await,
+    }
 }
 
 /// Why an entry may pass for a leak although an object still guards it.

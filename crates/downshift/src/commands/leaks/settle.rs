@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::args::values::{self};
+use crate::args::values;
 use crate::args::{
     self, CloudArgs, ConsentArgs, Contexts, DataArgs, OutputArgs, ScopeArgs, SweepArgs,
     kubernetes_name, reword,
@@ -18,6 +18,9 @@ use crate::signal::stop_on_signal;
 use crate::sweeping::{Estate, Limits, Sweeper, ledger};
 use crate::ui::{self, Text};
 use crate::{batch, preflight};
+
+/// The default of `--concurrency`, in the commands that have it.
+const CONCURRENCY: usize = 16;
 
 /// Delete the leaks that can be proved again to be their cluster's, and close those that are gone
 ///
@@ -55,7 +58,7 @@ pub struct Args {
 #[serde(rename_all = "camelCase")]
 struct Summary {
     dry_run: bool,
-    exit_code: u8,
+    exit_code: Exit,
     #[serde(flatten)]
     phase: Phase,
 }
@@ -93,8 +96,7 @@ impl Pass<'_> {
         let is_wanted = |record: &Record| self.records.iter().any(|it| it.is_of(&record.cluster));
         let mut phase = ledger::settle(self.engine, self.estate, is_wanted, dry_run, limits).await;
         if let Some(swept) = swept {
-            let ids = swept.items.iter().map(|item| item.resource.to_lowercase());
-            let told: HashSet<_> = ids.collect();
+            let told = swept.ids(&Status::ALL);
             (phase.items).retain(|item| !told.contains(&item.resource.to_lowercase()));
             if swept.failure().is_some() {
                 phase.ending = swept.ending;
@@ -114,7 +116,8 @@ pub async fn run(args: Args) -> Result {
     let clouds = args.cloud.load()?;
     let estate = Estate::connect(&args.contexts).await?;
     let scope = args.scope.resolve(estate.kube(), None).await?;
-    let engine = estate.engine(clouds).await;
+    let (kube, ledger) = (estate.kube().clone(), &args.contexts.ledger);
+    let engine = Engine::start(kube, ledger, clouds, CONCURRENCY).await;
     args.data.apply(&engine);
     estate.configure(&engine, &args.sweep);
 
@@ -124,21 +127,15 @@ pub async fn run(args: Args) -> Result {
             && (args.names.is_empty() || args.names.contains(&record.cluster.name.name))
     });
     for name in &args.names {
-        let named = records.iter().map(|record| &record.cluster.name);
-        let named: Vec<_> = named.filter(|cluster| cluster.name == *name).collect();
-        if named.is_empty() {
+        let all = records.iter().map(|record| &record.cluster.name);
+        if args::one_namespace(name, all.filter(|it| it.name == *name))?.is_none() {
             ui::note(format_args!("the ledger has nothing of {name}"));
         }
-        args::require_one_namespace(name, named)?;
     }
-    for record in records.iter().filter(|record| record.held) {
-        ui::note(format_args!(
-            "{} is left alone: {}",
-            record.cluster.name,
-            record.hold_kind().meaning()
-        ));
+    for held in records.extract_if(.., |record| record.held) {
+        let (name, why) = (&held.cluster.name, held.hold_kind().meaning());
+        ui::note(format_args!("{name} is left alone: {why}"));
     }
-    records.retain(|record| !record.held);
     // A record whose cloud cannot be asked just stays open.
     preflight::check_credentials(&engine, records.iter().map(|it| &it.cluster)).await?;
 
@@ -167,20 +164,19 @@ pub async fn run(args: Args) -> Result {
         if ui::must_ask(args.consent.yes) {
             let plan = pass.run(true, &limits(CancellationToken::new())).await?;
             if plan.with(Status::WouldDelete).next().is_some() {
-                ui::confirm(&plan.text())?;
+                ui::confirm(plan.text())?;
             }
         }
     }
     let phase = pass.run(dry_run, &limits(stop_on_signal()?)).await?;
     batch::back_up(&engine.ledger).await;
-    let exit = match phase.failure() {
-        Some(_) => Exit::Failed,
-        None if !dry_run && phase.with(Status::Left).next().is_some() => Exit::Leaked,
-        None => Exit::Done,
+    let exit = match phase.exit() {
+        Exit::Leaked if dry_run => Exit::Done,
+        exit => exit,
     };
     let summary = Summary {
         dry_run,
-        exit_code: exit.code(),
+        exit_code: exit,
         phase,
     };
     ui::print(args.output.output, &summary, || summary.text())?;

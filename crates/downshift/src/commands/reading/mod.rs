@@ -10,11 +10,10 @@ use downshift_core::view;
 use downshift_kube::{LabelSelector, dump};
 use jiff::Timestamp;
 
-pub use report::{Report, Reports, state_span};
+use report::Reports;
+pub use report::{Report, state_span};
 
-use crate::args::{
-    KubeArgs, OutputArgs, ScopeArgs, StallArgs, kubernetes_name, require_one_namespace,
-};
+use crate::args::{KubeArgs, OutputArgs, ScopeArgs, StallArgs, kubernetes_name, one_namespace};
 use crate::exit::{Failure, Result};
 
 #[derive(Debug, clap::Args)]
@@ -69,6 +68,15 @@ impl Reading {
         })
     }
 
+    /// What `-o json` shows.
+    pub fn result<'a, T>(&'a self, clusters: &'a [T]) -> Reports<'a, T> {
+        Reports {
+            clusters,
+            as_of: self.now,
+            gaps: &self.gaps,
+        }
+    }
+
     pub fn clock(&self, stall: &StallArgs) -> Clock {
         Clock {
             now: self.now,
@@ -116,7 +124,7 @@ impl<'a> Choice<'a> {
             )));
         }
         if let Some(name) = &self.args.name {
-            require_one_namespace(name, clusters.iter().map(|cluster| &cluster.name))?;
+            one_namespace(name, clusters.iter().map(|cluster| &cluster.name))?;
             if clusters.is_empty() {
                 return Err(Failure::bad_input(format_args!(
                     "found no HostedCluster {name}, and nothing left of one; run `status` \

@@ -3,10 +3,10 @@ mod watch;
 
 use downshift_core::view::View;
 
-use super::reading::{Choice, ReadArgs, Reading, Report, Reports};
+use super::reading::{Choice, ReadArgs, Reading, Report};
 use crate::args::reword;
 use crate::exit::{Exit, Result};
-use crate::ui::{self, Page};
+use crate::ui::{self, Text};
 use table::Table;
 
 /// Show each cluster's state, phase, time deleting and root cause
@@ -30,26 +30,17 @@ pub async fn run(Args { watch, read: args }: Args) -> Result {
         None => Reading::live(args.kube.connect().await?.snapshot().await),
     };
     let clock = reading.clock(&args.stall);
-    let report = |cluster| {
-        Report::new(
-            &View::new(&reading.inventory, cluster),
-            clock,
-            &reading.gaps,
-        )
-    };
-    let clusters = choice.resolve(&reading)?;
-    let reports: Vec<_> = clusters.iter().map(report).collect();
-    let result = Reports {
-        clusters: &reports,
-        as_of: reading.now,
-        gaps: &reading.gaps,
-    };
-    ui::print(args.output.output, &result, || {
-        let mut page = Page::new();
+    let mut reports = Vec::new();
+    for cluster in choice.resolve(&reading)? {
+        let view = View::new(&reading.inventory, &cluster);
+        reports.push(Report::new(&view, clock, &reading.gaps));
+    }
+    ui::print(args.output.output, &reading.result(&reports), || {
+        let mut page = Text::default();
         let rows = reports.iter().map(|it| table::row(it, reading.now));
         Table::new(args.scope.namespace.is_none()).add(&mut page, rows.collect());
         table::sum_up(&mut page, &reports, &reading.gaps);
-        page.into_text()
+        page
     })?;
     Ok(Exit::Done)
 }

@@ -9,7 +9,7 @@ use downshift_core::text::count;
 use jiff::Timestamp;
 
 use crate::commands::reading::{Report, state_span};
-use crate::ui::{Page, Span, span};
+use crate::ui::{Span, Text, span};
 
 const HEADER: [&str; 6] = ["NAMESPACE", "NAME", "STATE", "PHASE", "DELETING", "CAUSE"];
 const GUTTER: usize = 3;
@@ -40,7 +40,7 @@ impl Table {
         self
     }
 
-    pub fn add(&mut self, page: &mut Page, mut rows: Vec<Row>) {
+    pub fn add(&mut self, page: &mut Text, mut rows: Vec<Row>) {
         if !rows.is_empty() && !std::mem::replace(&mut self.has_header, true) {
             rows.insert(0, HEADER.map(|title| span(title).bold()));
         }
@@ -50,7 +50,7 @@ impl Table {
         for row in rows {
             let cells = row.into_iter().zip(self.widths);
             let shown = cells.skip(usize::from(!self.shows_namespace));
-            page.line(shown.flat_map(|(cell, width)| [cell.clone(), cell.filler(width + GUTTER)]));
+            page.spans(shown.flat_map(|(cell, width)| cell.padded(width + GUTTER)));
         }
     }
 }
@@ -61,6 +61,7 @@ fn none() -> Span {
 
 pub fn row(report: &Report, now: Timestamp) -> Row {
     let diagnosis = &report.diagnosis;
+    let cause = diagnosis.causes.first();
     let phase = Some(diagnosis.phase).filter(|phase| *phase != Phase::AsExpected);
     [
         span(&report.name.namespace),
@@ -68,28 +69,18 @@ pub fn row(report: &Report, now: Timestamp) -> Row {
         state_span(diagnosis.state, format_args!("{:?}", diagnosis.state)),
         phase.map_or_else(none, |phase| span(phase.as_str())),
         report.time_deleting(now).map_or_else(none, span),
-        diagnosis
-            .causes
-            .first()
-            .map_or_else(none, |cause| span(cause.code)),
+        cause.map_or_else(none, |cause| span(cause.code)),
     ]
 }
 
 /// For a cluster that is no longer listed. It may only have left the selection, or the view.
 pub fn last_row(cluster: &ClusterName, is_gone: bool) -> Row {
     let (namespace, name) = (span(&cluster.namespace), span(&cluster.name));
-    [
-        namespace,
-        name,
-        if is_gone {
-            span("Gone").green()
-        } else {
-            span("Unknown").yellow()
-        },
-        none(),
-        none(),
-        none(),
-    ]
+    let state = match is_gone {
+        true => span("Gone").green(),
+        false => span("Unknown").yellow(),
+    };
+    [namespace, name, state, none(), none(), none()]
 }
 
 fn names(reports: &[&Report]) -> String {
@@ -117,9 +108,9 @@ fn grouped<'r, K: Ord, I: IntoIterator<Item = K>>(
     groups
 }
 
-pub fn sum_up(page: &mut Page, reports: &[Report], shared_gaps: &[String]) {
+pub fn sum_up(page: &mut Text, reports: &[Report], shared_gaps: &[String]) {
     if reports.is_empty() {
-        page.line([span("No HostedCluster was found.")]);
+        page.line("No HostedCluster was found.");
     }
     let causes = grouped(reports, |it| {
         it.diagnosis.causes.first().map(|cause| cause.code)
@@ -136,7 +127,7 @@ pub fn sum_up(page: &mut Page, reports: &[Report], shared_gaps: &[String]) {
         return;
     }
 
-    page.blank();
+    page.line("");
     for (code, members) in &causes {
         let details = members.iter().filter_map(|it| it.diagnosis.causes.first());
         let mut details = details.map(|cause| cause.detail.as_str());
@@ -150,25 +141,19 @@ pub fn sum_up(page: &mut Page, reports: &[Report], shared_gaps: &[String]) {
         page.paragraph([span("  ")], "  ", &format!("{example}{detail}."));
     }
     if !leftovers.is_empty() {
-        let prose = format!(
-            "The HostedCluster is gone, and objects remain: {}",
-            names(&leftovers)
-        );
+        let names = names(&leftovers);
+        let prose = format!("The HostedCluster is gone, and objects remain: {names}");
         page.labelled(span("Leftover").yellow(), &prose);
     }
     for (code, members) in &warnings {
-        page.labelled(
-            span("Warning").yellow(),
-            &format!("{code}: {}", names(members)),
-        );
+        let prose = format!("{code}: {}", names(members));
+        page.labelled(span("Warning").yellow(), &prose);
     }
     for gap in gaps {
         page.labelled(span("Gap").dim(), gap);
     }
     if !causes.is_empty() {
-        page.blank();
-        page.line([span(
-            "For the chain of blockers and the next step: downshift explain NAME",
-        )]);
+        page.line("");
+        page.line("For the chain of blockers and the next step: downshift explain NAME");
     }
 }

@@ -9,9 +9,9 @@ use downshift_core::view::View;
 use downshift_kube::Fleet;
 
 use super::table::{self, Table};
-use crate::commands::reading::{Choice, ReadArgs, Reading, Report, Reports};
+use crate::commands::reading::{Choice, ReadArgs, Reading, Report};
 use crate::exit::{Exit, Failure, Result};
-use crate::ui::{Format, Page, emit, span};
+use crate::ui::{Format, Text, emit, span};
 
 /// Time alone can make a cluster stuck.
 const TICK: Duration = Duration::from_secs(2);
@@ -68,14 +68,10 @@ pub async fn run(args: &ReadArgs, choice: &Choice<'_>) -> Result {
         before = current;
 
         let reports: Vec<_> = before.values().map(|(report, ..)| report).collect();
-        let result = Reports {
-            clusters: &reports,
-            as_of: reading.now,
-            gaps: &[],
-        };
+        let result = reading.result(&reports);
         let text = match format {
             Format::Text => {
-                let mut page = Page::new();
+                let mut page = Text::default();
                 table.add(&mut page, rows);
                 let gaps = reports.iter().flat_map(|report| &report.diagnosis.gaps);
                 let gaps: BTreeSet<_> = gaps.cloned().collect();
@@ -83,7 +79,7 @@ pub async fn run(args: &ReadArgs, choice: &Choice<'_>) -> Result {
                     page.labelled(span("Gap").dim(), gap);
                 }
                 told_gaps = gaps;
-                page.into_text().into_string()
+                page.into_string()
             }
             _ if rows.is_empty() && !is_first => String::new(),
             Format::Json => serde_json::to_string(&result).map_err(Failure::failed)? + "\n",

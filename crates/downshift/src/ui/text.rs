@@ -1,0 +1,127 @@
+//! Text for a terminal. Whatever a line quotes from a cluster or a cloud stays text.
+
+use std::fmt::{Display, Write as _};
+
+use console::{StyledObject, Term, measure_text_width};
+
+use super::readable;
+
+/// Prose is harder to read in longer lines.
+const WIDEST_PROSE: usize = 110;
+/// What a table may take up in a file or a pipe.
+const PIPE_WIDTH: usize = 132;
+
+/// Text with colour. It holds no control character.
+#[derive(Clone)]
+pub struct Span(StyledObject<String>);
+
+pub fn span(text: impl Display) -> Span {
+    Span(console::style(readable(text)))
+}
+
+impl Span {
+    pub fn bold(self) -> Self {
+        Self(self.0.bold())
+    }
+
+    pub fn dim(self) -> Self {
+        Self(self.0.dim())
+    }
+
+    pub fn red(self) -> Self {
+        Self(self.0.red())
+    }
+
+    pub fn green(self) -> Self {
+        Self(self.0.green())
+    }
+
+    pub fn yellow(self) -> Self {
+        Self(self.0.yellow())
+    }
+
+    pub fn width(&self) -> usize {
+        measure_text_width(&self.0.to_string())
+    }
+
+    /// Itself, and the spaces that fill a column of this width after it.
+    pub fn padded(self, width: usize) -> [Self; 2] {
+        let filler = span(" ".repeat(width.saturating_sub(self.width())));
+        [self, filler]
+    }
+}
+
+/// Unknown in a pipe, where a sentence stays on one line for `grep`.
+fn columns() -> Option<usize> {
+    let (_, columns) = Term::stdout().size_checked()?;
+    Some(columns.into())
+}
+
+#[derive(Debug, Default)]
+pub struct Text(String);
+
+impl Text {
+    pub fn width(&self) -> usize {
+        columns().unwrap_or(PIPE_WIDTH)
+    }
+
+    pub fn line(&mut self, line: impl Display) {
+        self.0 += &readable(line);
+        self.0.push('\n');
+    }
+
+    /// A line with colour.
+    pub fn spans(&mut self, spans: impl IntoIterator<Item = Span>) {
+        for Span(styled) in spans {
+            let _ = write!(self.0, "{styled}");
+        }
+        self.0.truncate(self.0.trim_end_matches(' ').len());
+        self.0.push('\n');
+    }
+
+    /// `lead`, and then `prose` wrapped between words, with `margin` before each further line.
+    pub fn paragraph(&mut self, lead: impl IntoIterator<Item = Span>, margin: &str, prose: &str) {
+        let limit = columns().map_or(usize::MAX, |it| it.min(WIDEST_PROSE));
+        let mut line = Vec::from_iter(lead);
+        let mut used: usize = line.iter().map(Span::width).sum();
+        for (index, word) in readable(prose).split_whitespace().map(span).enumerate() {
+            if index > 0 && used + 1 + word.width() > limit {
+                self.spans(std::mem::replace(&mut line, vec![span(margin).dim()]));
+                used = measure_text_width(margin);
+            } else if index > 0 {
+                line.push(span(" "));
+                used += 1;
+            }
+            used += word.width();
+            line.push(word);
+        }
+        self.spans(line);
+    }
+
+    /// A paragraph under a short label, which the text hangs clear of.
+    pub fn labelled(&mut self, label: Span, prose: &str) {
+        const COLUMN: usize = 9;
+        self.paragraph(label.padded(COLUMN), &" ".repeat(COLUMN), prose);
+    }
+
+    /// Columns in kubectl's manner.
+    pub fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+        let mut table = comfy_table::Table::new();
+        table
+            .load_style(comfy_table::presets::NOTHING)
+            .set_header(header);
+        table.add_rows(rows.into_iter().map(|row| row.into_iter().map(readable)));
+        for column in table.column_iter_mut() {
+            column.set_padding((0, 3));
+        }
+        table.lines().for_each(|line| self.line(line.trim_end()));
+    }
+
+    pub fn append(&mut self, other: Text) {
+        self.0 += &other.0;
+    }
+
+    pub fn into_string(self) -> String {
+        self.0
+    }
+}
