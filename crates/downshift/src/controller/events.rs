@@ -30,11 +30,6 @@ pub struct Events {
     queue: mpsc::Sender<Letter>,
 }
 
-pub struct Outbox {
-    controller: Arc<Controller>,
-    queue: mpsc::Receiver<Letter>,
-}
-
 fn notice(cluster: &Identity, is_warning: bool, reason: &str, message: &str) -> Notice {
     static SERIAL: AtomicU64 = AtomicU64::new(0);
     let (at, serial) = (Timestamp::now(), SERIAL.fetch_add(1, Ordering::Relaxed));
@@ -49,17 +44,17 @@ fn notice(cluster: &Identity, is_warning: bool, reason: &str, message: &str) -> 
 }
 
 impl Events {
-    pub fn new(controller: Arc<Controller>) -> (Self, Outbox) {
-        let (sender, receiver) = mpsc::channel(QUEUE);
-        let outbox = Outbox {
-            controller: controller.clone(),
-            queue: receiver,
+    /// With the task that delivers them, which ends once every `Events` has been dropped and the queue
+    /// is empty.
+    pub fn new(controller: Arc<Controller>) -> (Self, impl Future<Output = ()>) {
+        let (queue, mut outbox) = mpsc::channel(QUEUE);
+        let sender = controller.clone();
+        let delivery = async move {
+            stream::poll_fn(|context| outbox.poll_recv(context))
+                .for_each_concurrent(PARALLEL_POSTS, |letter| deliver(&sender, letter))
+                .await;
         };
-        let events = Self {
-            controller,
-            queue: sender,
-        };
-        (events, outbox)
+        (Self { controller, queue }, delivery)
     }
 
     pub fn normal(&self, cluster: &Identity, reason: &str, message: &str) {
@@ -90,17 +85,7 @@ impl Events {
     }
 }
 
-impl Outbox {
-    /// Ends once every `Events` has been dropped and the queue is empty.
-    pub async fn deliver(mut self) {
-        let controller = &*self.controller;
-        stream::poll_fn(|context| self.queue.poll_recv(context))
-            .for_each_concurrent(PARALLEL_POSTS, |letter| deliver_one(controller, letter))
-            .await;
-    }
-}
-
-async fn deliver_one(controller: &Controller, letter: Letter) {
+async fn deliver(controller: &Controller, letter: Letter) {
     let (notice, mut backoff) = (&letter.0, RETRY);
     for attempt in 1..=ATTEMPTS {
         match controller.engine.kube.post_event(notice).await {

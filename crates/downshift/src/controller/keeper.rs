@@ -21,14 +21,11 @@ pub async fn run(term: Term) {
             Err(error) => (Some(error), false),
         };
         if let Some(error) = failure.as_ref().filter(|_| failure != complaint) {
-            match rewrote {
-                true => {
-                    tracing::warn!(%error, "cannot keep the ledger's copy, so deleting its namespace would lose it")
-                }
-                false => {
-                    tracing::warn!(%error, "cannot write a deleted record again; will go on trying")
-                }
-            }
+            let what = match rewrote {
+                true => "cannot keep the ledger's copy, so deleting its namespace would lose it",
+                false => "cannot write a deleted record again; will go on trying",
+            };
+            tracing::warn!(%error, "{what}");
         }
         if is_last {
             return;

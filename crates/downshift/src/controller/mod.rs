@@ -29,10 +29,11 @@ mod supervisor;
 use std::sync::Arc;
 use std::time::Duration;
 
+use downshift_core::diagnosis::Clock;
 use downshift_core::model::{KINDS, Kind};
 use downshift_core::plan::Policy;
 use downshift_kube::{Lease, Losses};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -64,6 +65,16 @@ pub struct Settings {
     pub shard: Shard,
     pub policy: Policy,
     pub stall_after: SignedDuration,
+}
+
+impl Settings {
+    fn clock(&self, now: Timestamp) -> Clock {
+        Clock {
+            now,
+            stall_after: self.stall_after,
+            watch: None,
+        }
+    }
 }
 
 /// What the tasks of one spell as leader share.
@@ -111,7 +122,7 @@ impl Controller {
     }
 
     async fn lead(self: &Arc<Self>, tenure: &Tenure, stop: &CancellationToken) -> Result<()> {
-        let (events, outbox) = Events::new(self.clone());
+        let (events, delivery) = Events::new(self.clone());
         let term = Term {
             controller: self.clone(),
             tenure: tenure.clone(),
@@ -119,7 +130,7 @@ impl Controller {
             stop: stop.clone(),
         };
         let mut tasks = JoinSet::new();
-        tasks.spawn(tenure.guard(outbox.deliver()));
+        tasks.spawn(tenure.guard(delivery));
         tasks.spawn(tenure.guard(publisher::run(term.clone())));
         tasks.spawn(tenure.guard(keeper::run(term.clone())));
         tasks.spawn(tenure.guard(supervisor::run(term)));

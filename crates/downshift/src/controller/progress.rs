@@ -28,17 +28,15 @@ impl Progress {
             Some(condition.reason.clone())
         };
         // The two are written together, so without ours the other is the operator's.
-        let is_ours = |_: &String| {
-            let blocked = view.hosted_cluster.and_then(|it| it.condition(BLOCKED));
-            let generation = view.hosted_cluster.map(|it| it.generation);
-            blocked.is_some_and(|it| it.observed_generation == generation)
-        };
-        let phase = published(DELETING).filter(is_ours);
+        let is_ours = view.hosted_cluster.is_some_and(|object| {
+            let blocked = object.condition(BLOCKED);
+            blocked.is_some_and(|it| it.observed_generation == Some(object.generation))
+        });
         Self {
             began: view.deleting_since().unwrap_or(now),
             watch: Watch::start(view, now),
             keeps_namespace: view.keeps_namespace,
-            phase,
+            phase: published(DELETING).filter(|_| is_ours),
             cause: published(BLOCKED),
             phase_began: now,
             saw_phase_begin: false,
@@ -50,9 +48,8 @@ impl Progress {
         self.watch.observe(view, now);
         self.keeps_namespace = view.keeps_namespace;
         let clock = Clock {
-            now,
-            stall_after: term.controller.settings.stall_after,
             watch: Some(self.watch),
+            ..term.controller.settings.clock(now)
         };
         let verdict = Verdict::of(view, clock);
         if self.phase.as_deref() != Some(verdict.phase.as_str()) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::diagnosis::{self, Clock, Phase};
+use downshift_core::diagnosis::{self, Phase};
 use downshift_core::model::{Condition, Identity, Object};
 use downshift_core::view::View;
 use downshift_kube::{KubeError, Written};
@@ -188,12 +188,7 @@ impl Tracked {
             }
         }
         let verdict = if view.is_live() {
-            let clock = Clock {
-                now,
-                stall_after: settings.stall_after,
-                watch: None,
-            };
-            Verdict::of(&view, clock)
+            Verdict::of(&view, settings.clock(now))
         } else if view.gaps().next().is_some() {
             // What cannot be listed would look deleted.
             match Verdict::in_the_dark(&view) {

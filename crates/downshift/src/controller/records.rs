@@ -29,12 +29,10 @@ pub async fn follow(
                 continue;
             }
         };
-        for why in listing
-            .unreadable
-            .iter()
-            .filter(|it| !unreadable.contains(*it))
-        {
-            tracing::warn!("{why}");
+        for why in &listing.unreadable {
+            if !unreadable.contains(why) {
+                tracing::warn!("{why}");
+            }
         }
         unreadable = listing.unreadable;
         let shard = &controller.settings.shard;

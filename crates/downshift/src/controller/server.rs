@@ -47,10 +47,7 @@ async fn readiness(State(endpoints): State<Endpoints>) -> Response {
 }
 
 async fn scrape(State(endpoints): State<Endpoints>) -> Response {
-    match endpoints
-        .get()
-        .map(|controller| metrics::render(controller))
-    {
+    match endpoints.get().map(|it| metrics::render(it)) {
         Some(Ok(text)) => ([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
         Some(Err(_)) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         None => STARTING.into_response(),

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::diagnosis::Clock;
 use downshift_core::ledger::{Record, record_key};
 use downshift_core::model::{Identity, Object};
 use downshift_core::view::View;
@@ -217,11 +216,7 @@ impl Case {
         if record.is_some_and(Record::was_stopped) && self.lifted.is_some_and(is_recent) {
             duty = Duty::HandsOff;
         }
-        let clock = Clock {
-            now,
-            stall_after: settings.stall_after,
-            watch: None,
-        };
+        let clock = settings.clock(now);
         let limit = settings.policy.orphan_after.filter(|_| duty == Duty::Climb);
         let may_orphan = limit.is_some_and(|it| self.outage.may_have_lasted(it, &view, clock));
         if (&duty, may_orphan) != (&self.duty, self.may_orphan) {
