@@ -8,7 +8,7 @@ use crate::args::kubernetes_name;
 use crate::args::values::{self, Switch};
 use crate::controller::LogArgs;
 use crate::exit::{Exit, Failure, Result};
-use crate::prober::{Api, Check, Gate, LabelledPods, Release};
+use crate::prober::{Check, Gate, Release};
 use crate::signal::stop_on_signal;
 
 /// Wait for a guest API server, with a deadline and a release on deletion
@@ -25,14 +25,14 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Wait until this API is served; may be repeated
-    #[arg(long, value_name = "GROUP,VERSION,KIND")]
-    required_api: Vec<Api>,
+    #[arg(long, value_name = "GROUP,VERSION,KIND", value_parser = Check::served)]
+    required_api: Vec<Check>,
     /// Wait until the Infrastructure `cluster` has its name
     #[arg(long, switch = false)]
     wait_for_infrastructure_resource: bool,
     /// Wait until these pods have gone, or have been terminating for ten minutes
-    #[arg(long, value_name = "NAMESPACE/LABEL=VALUE")]
-    wait_for_labeled_pods_gone: Option<LabelledPods>,
+    #[arg(long, value_name = "NAMESPACE/LABEL=VALUE", value_parser = Check::pods_gone)]
+    wait_for_labeled_pods_gone: Option<Check>,
     /// Wait until this ClusterRoleBinding exists
     #[arg(long, value_name = "NAME")]
     wait_for_cluster_rolebinding: Option<String>,
@@ -86,10 +86,10 @@ impl Args {
         let binding = self.wait_for_cluster_rolebinding.clone();
         let others = [
             (self.wait_for_infrastructure_resource).then_some(Check::Infrastructure),
-            self.wait_for_labeled_pods_gone.clone().map(Check::PodsGone),
+            self.wait_for_labeled_pods_gone.clone(),
             (binding.filter(|name| !name.is_empty())).map(Check::ClusterRoleBinding),
         ];
-        let apis = self.required_api.iter().cloned().map(Check::Served);
+        let apis = self.required_api.iter().cloned();
         apis.chain(others.into_iter().flatten()).collect()
     }
 }
@@ -99,7 +99,7 @@ pub async fn run(args: Args) -> Result {
     let stop = stop_on_signal()?;
     args.logs.start();
     let kubeconfig = args.kubeconfig.as_deref();
-    let gate = Gate::new(http_url(&args.target)?, kubeconfig, args.checks()).await?;
+    let mut gate = Gate::new(http_url(&args.target)?, kubeconfig, args.checks()).await?;
     let release = match args.release_on_deletion {
         true => Release::new(args.management_kubeconfig.as_deref(), args.namespace).await?,
         false if args.management_kubeconfig.is_some() || args.namespace.is_some() => {
@@ -120,7 +120,7 @@ pub async fn run(args: Args) -> Result {
         () = gate.wait() => tracing::info!("every check has passed"),
         object = released => tracing::info!("{object} is being deleted; opening the gate"),
         () = tokio::time::sleep(args.timeout.unsigned_abs()), if args.timeout.is_positive() => {
-            let late = format!("not available after {:#}: {}", args.timeout, gate.obstacle());
+            let late = format!("not available after {:#}: {}", args.timeout, gate.obstacle);
             match args.on_timeout {
                 OnTimeout::Fail => return Err(Failure::failed(late)),
                 OnTimeout::Proceed => tracing::warn!("{late}; opening the gate"),

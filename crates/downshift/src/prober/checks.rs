@@ -1,7 +1,6 @@
 //! What must hold in the guest once its API server answers.
 
 use std::fmt;
-use std::str::FromStr;
 
 use downshift_kube::{KubeError, LabelSelector};
 use jiff::{SignedDuration, Timestamp};
@@ -18,65 +17,21 @@ const GIVEN_UP_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Debug, Clone)]
 pub enum Check {
-    Served(Api),
+    Served(GroupVersionKind),
     Infrastructure,
-    PodsGone(LabelledPods),
+    /// In this namespace.
+    PodsGone(String, LabelSelector),
     ClusterRoleBinding(String),
-}
-
-#[derive(Debug, Clone)]
-pub struct Api(GroupVersionKind);
-
-impl FromStr for Api {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_name = |part| kubernetes_name(part).is_ok();
-        match text.split(',').collect::<Vec<_>>()[..] {
-            [group, version, kind]
-                if (group.is_empty() || is_name(group)) && is_name(version) && !kind.is_empty() =>
-            {
-                Ok(Self(GroupVersionKind::gvk(group, version, kind)))
-            }
-            _ => Err("write group,version,kind, such as route.openshift.io,v1,Route"),
-        }
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct LabelledPods {
-    namespace: String,
-    selector: LabelSelector,
-}
-
-impl FromStr for LabelledPods {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let pods = text.split_once('/').and_then(|(namespace, selector)| {
-            Some(Self {
-                namespace: kubernetes_name(namespace).ok()?,
-                selector: selector.parse().ok()?,
-            })
-        });
-        pods.ok_or(
-            "write namespace/label=value, such as openshift-network-operator/name=network-operator",
-        )
-    }
 }
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Served(Api(api)) => {
-                write!(f, "{} of {} is not served", api.kind, api.api_version())
-            }
+            Self::Served(api) => write!(f, "{} of {} is not served", api.kind, api.api_version()),
             Self::Infrastructure => f.write_str("the Infrastructure `cluster` has no name"),
-            Self::PodsGone(pods) => write!(
-                f,
-                "pods with {} remain in {}",
-                pods.selector, pods.namespace
-            ),
+            Self::PodsGone(namespace, selector) => {
+                write!(f, "pods with {selector} remain in {namespace}")
+            }
             Self::ClusterRoleBinding(name) => write!(f, "ClusterRoleBinding {name} does not exist"),
         }
     }
@@ -88,6 +43,28 @@ fn lingers(pod: &ObjectMeta) -> bool {
 }
 
 impl Check {
+    pub fn served(text: &str) -> Result<Self, &'static str> {
+        let is_name = |part| kubernetes_name(part).is_ok();
+        match text.split(',').collect::<Vec<_>>()[..] {
+            [group, version, kind]
+                if (group.is_empty() || is_name(group)) && is_name(version) && !kind.is_empty() =>
+            {
+                Ok(Self::Served(GroupVersionKind::gvk(group, version, kind)))
+            }
+            _ => Err("write group,version,kind, such as route.openshift.io,v1,Route"),
+        }
+    }
+
+    pub fn pods_gone(text: &str) -> Result<Self, &'static str> {
+        let check = text.split_once('/').and_then(|(namespace, selector)| {
+            let namespace = kubernetes_name(namespace).ok()?;
+            Some(Self::PodsGone(namespace, selector.parse().ok()?))
+        });
+        check.ok_or(
+            "write namespace/label=value, such as openshift-network-operator/name=network-operator",
+        )
+    }
+
     /// The error says what is still in the way.
     pub async fn run(&self, client: &Client) -> Result<(), String> {
         match self.passes(client).await {
@@ -99,7 +76,7 @@ impl Check {
 
     async fn passes(&self, client: &Client) -> Result<bool, KubeError> {
         match self {
-            Self::Served(Api(api)) => {
+            Self::Served(api) => {
                 let served = match api.group.as_str() {
                     "" => ask(client.list_core_api_resources(&api.version)).await?,
                     _ => ask(client.list_api_group_resources(&api.api_version())).await?,
@@ -113,9 +90,9 @@ impl Check {
                 let name = object.data["status"]["infrastructureName"].as_str();
                 Ok(name.is_some_and(|name| !name.is_empty()))
             }
-            Self::PodsGone(pods) => {
-                let api = kube::Api::<Pod>::namespaced(client.clone(), &pods.namespace);
-                let params = ListParams::default().labels(&pods.selector.to_string());
+            Self::PodsGone(namespace, selector) => {
+                let api = kube::Api::<Pod>::namespaced(client.clone(), namespace);
+                let params = ListParams::default().labels(&selector.to_string());
                 let found = ask(api.list_metadata(&params)).await?;
                 Ok(!found.iter().any(|pod| lingers(&pod.metadata)))
             }

@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use downshift_kube::KubeError;
 use kube::Client;
-use parking_lot::Mutex;
 use url::Url;
 
-pub use self::checks::{Api, Check, LabelledPods};
+pub use self::checks::Check;
 pub use self::release::Release;
 use crate::exit::{Failure, Result};
 
@@ -24,7 +23,8 @@ pub struct Gate {
     target: Url,
     http: reqwest::Client,
     guest: Option<(Client, Vec<Check>)>,
-    obstacle: Mutex<String>,
+    /// What failed last.
+    pub obstacle: String,
 }
 
 /// Reads a kubeconfig, and does not yet talk to its server, which need not be up.
@@ -36,9 +36,7 @@ async fn client(path: &Path, flag: &str) -> Result<Client> {
     })
 }
 
-async fn ask<T>(
-    request: impl Future<Output = kube::Result<T>>,
-) -> std::result::Result<T, KubeError> {
+async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {
     match tokio::time::timeout(REQUEST_TIMEOUT, request).await {
         Ok(answer) => Ok(answer?),
         Err(_) => Err(KubeError::Transient("no answer in time".to_owned())),
@@ -66,26 +64,22 @@ impl Gate {
             target,
             http: http.map_err(Failure::failed)?,
             guest,
-            obstacle: Mutex::new("the target has not answered".to_owned()),
+            obstacle: "the target has not answered".to_owned(),
         })
     }
 
-    /// What failed last.
-    pub fn obstacle(&self) -> String {
-        self.obstacle.lock().clone()
-    }
-
     /// Returns once every check has passed in one round.
-    pub async fn wait(&self) {
+    pub async fn wait(&mut self) {
         while let Err(why) = self.round().await {
-            if std::mem::replace(&mut *self.obstacle.lock(), why.clone()) != why {
+            if why != self.obstacle {
                 tracing::info!("waiting: {why}");
+                self.obstacle = why;
             }
             tokio::time::sleep(PAUSE).await;
         }
     }
 
-    async fn round(&self) -> std::result::Result<(), String> {
+    async fn round(&self) -> Result<(), String> {
         let answer = self.http.get(self.target.clone()).send().await;
         let answer = answer.map_err(|error| {
             let error = anyhow::Error::new(error.without_url());

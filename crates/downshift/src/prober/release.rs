@@ -77,7 +77,7 @@ impl Release {
         }
     }
 
-    async fn deleting(&self, sign: &Sign) -> std::result::Result<Option<String>, KubeError> {
+    async fn deleting(&self, sign: &Sign) -> Result<Option<String>, KubeError> {
         let mut answer = Ok(None);
         for version in sign.versions {
             let kind =
