@@ -50,7 +50,7 @@ impl Controller {
 pub enum Guard {
     /// Only the order of deletion.
     Ordering,
-    /// Something in the management cluster that downshift does not judge, such as a mounted volume.
+    /// Something in the management cluster that downshift does not check, such as a mounted volume.
     Theirs,
     /// The resources that this names, or that are derived from it.
     Resources(fn(&View, &Object) -> Claims),

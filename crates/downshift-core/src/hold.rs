@@ -49,7 +49,7 @@ impl HoldKind {
 #[serde(rename_all = "camelCase")]
 pub struct HoldNote {
     pub kind: HoldKind,
-    /// A controller was at zero. That sign goes with the namespace, whatever anyone meant.
+    /// A controller was at zero. That evidence goes with the namespace, whatever anyone meant.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stopped: bool,
     /// The UID of the HostedControlPlane that was stopped.

@@ -1,4 +1,4 @@
-//! The tree of a deletion as it is shown: judged, and with like siblings folded into one link.
+//! The tree of a deletion as it is shown: analyzed, and with like siblings folded into one link.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,4 @@
-//! Whether a controller can act, judged by its Deployment and pods.
+//! Whether a controller can act, going by its Deployment and pods.
 
 use std::sync::Arc;
 

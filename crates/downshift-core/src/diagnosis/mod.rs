@@ -70,8 +70,8 @@ pub fn diagnose(view: &View, clock: Clock) -> Diagnosis {
 
 fn faults(view: &View, clock: Clock) -> Vec<Cause> {
     let analyzer = Analyzer::new(view, clock);
-    let judged = |blocker: Blocker| analyzer.standing(&blocker).cause().cloned();
-    let mut found = Vec::from_iter(blockers(&trees(view)).into_iter().filter_map(judged));
+    let cause_of = |blocker: Blocker| analyzer.standing(&blocker).cause().cloned();
+    let mut found = Vec::from_iter(blockers(&trees(view)).into_iter().filter_map(cause_of));
     // Whoever cannot list the namespace's content knows only this of the same fault.
     let is_inside = |cause: &Cause| {
         cause.code == CauseCode::ForeignFinalizer && cause.object.namespace == view.namespace_name
@@ -79,7 +79,7 @@ fn faults(view: &View, clock: Clock) -> Vec<Cause> {
     let terminating = view.namespace().filter(|object| object.is_deleting());
     if let Some(object) = terminating.filter(|_| found.iter().any(is_inside)) {
         let obstacle = Obstacle::Emptying;
-        found.extend(judged(Blocker { object, obstacle }));
+        found.extend(cause_of(Blocker { object, obstacle }));
     }
     // With objects out of view, a stall that is explained elsewhere may be no more than its echo.
     let is_explained = |cause: &Cause| cause.code != CauseCode::Unexplained;
@@ -124,7 +124,7 @@ fn add_hold(view: &View, clock: Clock, causes: &mut Vec<Cause>) {
         cause.next_step.clone_from(&held.next_step);
         cause.command.clone_from(&held.command);
     }
-    // A pause or a restore is told in so many words; the other signs are also plain faults.
+    // A pause or a restore is told in so many words; other evidence of a hold may be a plain fault.
     let is_a_fault_too = matches!(first.kind, HoldKind::Migration | HoldKind::Unmanaged);
     causes.insert(if is_a_fault_too { causes.len() } else { 0 }, held);
 }

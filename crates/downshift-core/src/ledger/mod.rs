@@ -33,7 +33,7 @@ pub struct Record {
     pub held: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<HoldNote>,
-    /// The cluster was marked as protected, which does the same for as long as the mark stays.
+    /// The cluster was annotated as protected, which does the same for as long as the annotation stays.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
     /// The HostedCluster's, for selectors, if it was ever seen.

@@ -31,7 +31,7 @@ pub fn is_held_or_protected(view: &View, policy: &Policy, now: Timestamp) -> boo
     view.is_protected() || !(policy.override_hold || view.holds(now).is_empty())
 }
 
-/// `record` is the ledger's, which remembers a hold after its signs have gone with the namespace.
+/// `record` is the ledger's, which remembers a hold after its evidence has gone with the namespace.
 pub fn refusal(
     view: &View,
     policy: &Policy,

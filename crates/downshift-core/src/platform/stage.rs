@@ -9,7 +9,7 @@ use crate::view::View;
 /// Whether the cluster is really being deleted, so that what has its tag is no longer wanted. A
 /// migrated cluster's new copy runs on instances with the same tag.
 ///
-/// The caller has found no hold. One sign of a hold, a controller at zero, goes with the namespace.
+/// The caller has found no hold. But a controller at zero, which shows one, goes with the namespace.
 /// But the operator undoes that on a cluster which is not paused, so it then suffices that the
 /// HostedCluster has no trace of a pause, and that the operator and not a hand took it this far.
 pub(super) fn is_really_deleting(view: &View) -> bool {

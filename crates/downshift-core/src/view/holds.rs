@@ -26,13 +26,13 @@ const CONTROLLERS: [names::Workload; 3] = [
 
 impl<'a> View<'a> {
     pub fn is_protected(&self) -> bool {
-        let marks = |o: &Arc<Object>| {
+        let is_protected = |o: &Arc<Object>| {
             [o.label(names::PROTECT), o.annotation(names::PROTECT)]
                 .into_iter()
                 .flatten()
                 .any(|value| value.eq_ignore_ascii_case("true"))
         };
-        self.hosted_cluster.is_some_and(marks)
+        self.hosted_cluster.is_some_and(is_protected)
     }
 
     /// The Deployments that a migration scales down.

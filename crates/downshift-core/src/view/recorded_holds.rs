@@ -33,7 +33,7 @@ impl Record {
         self.held = true;
     }
 
-    /// The hold that it remembers of a cluster which shows no sign now, unless someone lifted it.
+    /// The hold that it remembers of a cluster which no longer shows it, unless someone lifted it.
     pub fn standing_hold(&self, view: &View) -> Option<Held> {
         (self.held && !self.hold_was_lifted(view)).then(|| Held {
             note: self
@@ -62,8 +62,8 @@ impl Record {
                 && view.is_intact()
                 && standing.map(|it| &it.uid) == note.control_plane.as_ref();
         }
-        // The other signs are on the HostedCluster, so only an edit removes them. But a deleting
-        // cluster's pause may be a migration's, whose other signs went unseen. A backup ends
+        // The other evidence is on the HostedCluster, so only an edit removes it. But a deleting
+        // cluster's pause may be a migration's, whose other evidence went unseen. A backup ends
         // its own with "false".
         let pause = cluster.paused_until();
         !matches!(note.kind, HoldKind::Pause | HoldKind::Backup)

@@ -11,9 +11,9 @@ use crate::restore;
 pub enum Duty {
     /// Run the loop.
     Climb,
-    /// Write in the ledger that it is held, before the signs go with its objects.
+    /// Write in the ledger that it is held, before the evidence goes with its objects.
     RememberHold(Held),
-    /// Say that the ledger holds it, though its signs have gone.
+    /// Say that the ledger holds it, though the evidence has gone.
     TellOfHold(Held),
     /// It is live, and the hold that the ledger has of it was lifted.
     ForgetHold,

@@ -1,4 +1,4 @@
-//! One deletion as the publisher has seen it go, and the Events and metrics that mark its steps.
+//! One deletion as the publisher has seen it go, and the Events and metrics that report its steps.
 
 use downshift_core::diagnosis::{Clock, Phase, Watch};
 use downshift_core::model::Identity;
@@ -43,7 +43,7 @@ impl Progress {
         }
     }
 
-    /// Judges the cluster, and announces what has changed.
+    /// Diagnoses the cluster, and announces what has changed.
     pub fn advance(&mut self, term: &Term, view: &View, now: Timestamp) -> Verdict {
         self.watch.observe(view, now);
         self.keeps_namespace = view.keeps_namespace;

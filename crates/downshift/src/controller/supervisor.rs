@@ -179,7 +179,7 @@ impl Case {
         }
     }
 
-    /// A hold that was seen gets written, whatever has become of its signs, unless `next` says more.
+    /// A hold that was seen gets written, whatever has become of its evidence, unless `next` says more.
     fn must_write_before(&self, next: &Duty) -> bool {
         self.retry != Retry::Never
             && match (&self.duty, next) {

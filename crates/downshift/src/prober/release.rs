@@ -14,19 +14,19 @@ use crate::exit::Result;
 const PAUSE: Duration = Duration::from_secs(3);
 
 /// Cluster API deletes the HostedControlPlane only after the machines, which need the gated provider.
-const CAPI_CLUSTER: Sign = Sign {
+const CAPI_CLUSTER: WatchedKind = WatchedKind {
     group: "cluster.x-k8s.io",
     kind: "Cluster",
     // Only the stored one can be read while the conversion webhook is down.
     versions: &["v1beta2", "v1beta1"],
 };
-const CONTROL_PLANE: Sign = Sign {
+const CONTROL_PLANE: WatchedKind = WatchedKind {
     group: "hypershift.openshift.io",
     kind: "HostedControlPlane",
     versions: &["v1beta1"],
 };
 
-struct Sign {
+struct WatchedKind {
     group: &'static str,
     kind: &'static str,
     versions: &'static [&'static str],
@@ -63,13 +63,13 @@ impl Release {
         }
     }
 
-    async fn wait_for(&self, sign: &Sign) -> String {
+    async fn wait_for(&self, watched: &WatchedKind) -> String {
         let mut has_warned = false;
         loop {
-            match self.deleting(sign).await {
-                Ok(Some(name)) => return format!("{} {name}", sign.kind),
+            match self.deleting(watched).await {
+                Ok(Some(name)) => return format!("{} {name}", watched.kind),
                 Err(error) if !std::mem::replace(&mut has_warned, true) => {
-                    tracing::warn!(%error, "cannot see whether the {} is deleting", sign.kind);
+                    tracing::warn!(%error, "cannot see whether the {} is deleting", watched.kind);
                 }
                 _ => {}
             }
@@ -77,11 +77,11 @@ impl Release {
         }
     }
 
-    async fn deleting(&self, sign: &Sign) -> Result<Option<String>, KubeError> {
+    async fn deleting(&self, watched: &WatchedKind) -> Result<Option<String>, KubeError> {
         let mut answer = Ok(None);
-        for version in sign.versions {
+        for version in watched.versions {
             let kind =
-                ApiResource::from_gvk(&GroupVersionKind::gvk(sign.group, version, sign.kind));
+                ApiResource::from_gvk(&GroupVersionKind::gvk(watched.group, version, watched.kind));
             let api =
                 Api::<DynamicObject>::namespaced_with(self.client.clone(), &self.namespace, &kind);
             match ask(api.list_metadata(&ListParams::default())).await {

@@ -1,4 +1,4 @@
-//! Judges one blocker: is it moving, and if not, why not?
+//! Analyzes one blocker: is it moving, and if not, why not?
 
 mod control_plane;
 mod machine;

@@ -89,7 +89,7 @@ impl<'a> Analyzer<'_, 'a> {
         !below.iter().all(|layer| self.view.sees_all(*layer))
     }
 
-    /// Judges by the controllers alone, since what the blocker really waits for is not in view.
+    /// Decides by the controllers alone, since what the blocker really waits for is not in view.
     fn half_seen(&self, blocker: &Blocker, by: Controller, row: Option<&Row>) -> Standing {
         let object = blocker.object;
         let says_it_waits = object

@@ -37,7 +37,7 @@ fn attributes((key, value): (&str, &str), vpc: &str, made: &str) -> Attributes {
     }
 }
 
-fn judge(owner: &Owner, tagged: &[(AwsKind, Attributes)]) -> &'static str {
+fn check(owner: &Owner, tagged: &[(AwsKind, Attributes)]) -> &'static str {
     let tagged = tagged
         .iter()
         .map(|(kind, attributes)| (*kind, "id", attributes));
@@ -73,10 +73,10 @@ fn what_was_made_outside_the_clusters_lifetime_is_another_copys() {
         (VpcEndpoint, ("Name", "s3"), BEFORE, "clear", "clear"),
     ] {
         let here = [(kind, attributes(tag, "vpc-1", made))];
-        assert_eq!(judge(&owner, &here), expected, "{tag:?} {made}");
-        assert_eq!(judge(&overriding, &here), overridden, "{tag:?} {made}");
+        assert_eq!(check(&owner, &here), expected, "{tag:?} {made}");
+        assert_eq!(check(&overriding, &here), overridden, "{tag:?} {made}");
         assert_eq!(
-            judge(&owner, &[(kind, attributes(tag, "vpc-2", made))]),
+            check(&owner, &[(kind, attributes(tag, "vpc-2", made))]),
             "clear"
         );
     }
@@ -84,15 +84,15 @@ fn what_was_made_outside_the_clusters_lifetime_is_another_copys() {
         launched: AFTER.parse().ok(),
         ..attributes(NODE, "vpc-1", DURING)
     };
-    assert_eq!(judge(&owner, &[(Instance, restarted)]), "refused");
+    assert_eq!(check(&owner, &[(Instance, restarted)]), "refused");
 }
 
 #[test]
 fn nodes_in_two_vpcs_prove_nothing_unless_the_clusters_is_known() {
     let nodes = ["vpc-1", "vpc-2"].map(|vpc| (Instance, attributes(NODE, vpc, DURING)));
-    assert_eq!(judge(&owner(None), &nodes), "refused");
-    assert_eq!(judge(&owner(None), &nodes[1..]), "clear");
-    assert_eq!(judge(&owner(Some("vpc-1")), &nodes), "clear");
+    assert_eq!(check(&owner(None), &nodes), "refused");
+    assert_eq!(check(&owner(None), &nodes[1..]), "clear");
+    assert_eq!(check(&owner(Some("vpc-1")), &nodes), "clear");
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn resource(arn: &str) -> Resource {
     }
 }
 
-fn judge(owner: &Owner, resource: &Resource, attributes: &Attributes) -> &'static str {
+fn check(owner: &Owner, resource: &Resource, attributes: &Attributes) -> &'static str {
     match prove(owner, resource, attributes).map_err(|it| *it) {
         Ok(()) => "ours",
         Err(Sighting::Kept(_)) => "kept",
@@ -95,7 +95,7 @@ fn only_what_is_the_clusters_alone_and_at_home_is_proved() {
         (service, &[other], "", "refused"),
     ];
     for (arn, tags, name, expected) in cases {
-        let found = judge(
+        let found = check(
             &Owner::new(&cluster(), []),
             &resource(arn),
             &attributes(tags, name),
@@ -160,19 +160,19 @@ fn the_clusters_vpc_and_its_default_group_tell_it_from_a_namesake() {
     let through = |search| resource(search).reveals(named.id.clone(), named.role);
     let by_tag = through("us-east-1:111111111111:tagged-resources/demo-x7");
     let by_name = through("us-east-1:111111111111:instances-named/m");
-    assert_eq!(judge(&placed, &by_tag, &node_in("vpc-1")), "ours");
-    assert_eq!(judge(&placed, &by_tag, &node_in("vpc-2")), "kept");
-    assert_eq!(judge(&placed, &by_name, &node_in("vpc-2")), "refused");
-    assert_eq!(judge(&placed, &named, &node_in("vpc-2")), "refused");
+    assert_eq!(check(&placed, &by_tag, &node_in("vpc-1")), "ours");
+    assert_eq!(check(&placed, &by_tag, &node_in("vpc-2")), "kept");
+    assert_eq!(check(&placed, &by_name, &node_in("vpc-2")), "refused");
+    assert_eq!(check(&placed, &named, &node_in("vpc-2")), "refused");
     // As for a record that an earlier version wrote.
-    assert_eq!(judge(&unplaced, &by_tag, &node_in("vpc-2")), "ours");
+    assert_eq!(check(&unplaced, &by_tag, &node_in("vpc-2")), "ours");
 
     let group = |id| resource(&format!("us-east-1:111111111111:security-group/{id}"));
     let default = attributes(&[OURS], "demo-x7-default-sg");
-    assert_eq!(judge(&placed, &group("sg-1"), &default), "ours");
-    assert_eq!(judge(&placed, &group("sg-2"), &default), "refused");
+    assert_eq!(check(&placed, &group("sg-1"), &default), "ours");
+    assert_eq!(check(&placed, &group("sg-2"), &default), "refused");
     let endpoints = attributes(&[OURS], "demo-x7-vpce-private-router");
-    assert_eq!(judge(&placed, &group("sg-2"), &endpoints), "ours");
+    assert_eq!(check(&placed, &group("sg-2"), &endpoints), "ours");
 }
 
 #[test]
@@ -193,7 +193,7 @@ fn an_instance_takes_only_the_volumes_it_came_with_unless_the_user_agrees() {
             doomed_volumes: vec![("vol-1".to_owned(), attached.parse().ok())],
             ..attributes(&[OURS, NODE], "")
         };
-        assert_eq!(judge(&owner, &resource(INSTANCE), &node), expected);
-        assert_eq!(judge(&willing, &resource(INSTANCE), &node), "ours");
+        assert_eq!(check(&owner, &resource(INSTANCE), &node), expected);
+        assert_eq!(check(&willing, &resource(INSTANCE), &node), "ours");
     }
 }
