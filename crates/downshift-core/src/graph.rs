@@ -9,7 +9,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use crate::model::Identity;
-use crate::resource::{After, Resource, ResourceType};
+use crate::resource::{self, After, Resource, ResourceType, Role};
 
 /// Nodes of type `T`, in classes named by `K`. A `B` says why a node keeps those after it from going.
 pub struct Graph<K, T, B> {
@@ -100,8 +100,10 @@ impl Place<TypeKey> {
             holder: is_own.then(|| holder.clone()),
         };
         let own = cluster.rules().type_of(cluster, resource);
-        // What was found and not derived may belong to any holder's machine.
-        let has_own = resource.found_through.is_none();
+        // What a search found may belong to any holder's machine.
+        let is_search =
+            |id| ResourceType::of(Role::MACHINE_SEARCH, id).class == resource::Class::Search;
+        let has_own = !resource.found_through.as_ref().is_some_and(is_search);
         let (mut after, mut unread) = (Vec::new(), vec![(own, has_own)]);
         while let Some((row, is_own)) = unread.pop() {
             for edge in row.after {

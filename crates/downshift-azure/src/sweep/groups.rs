@@ -335,7 +335,7 @@ impl<F: Fleet> Run<'_, '_, F> {
             })
             .collect();
         for (id, reason) in reasons {
-            // It is still an orphan, so an entry that an earlier run left open stays open.
+            // Nothing showed that it should stay, so this does not close an earlier run's entry.
             self.doomed.remove(&id);
             self.spare(&id, reason);
         }

@@ -56,17 +56,21 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         }
         let (survey, roster) = (&survey, &Roster::new());
         let groups = &Vec::from_iter(survey.groups.keys().map(ArmId::group_name));
-        let (mut scheduler, mut likely_groups) = (Scheduler::new(round.len()), Vec::new());
+        let mut doomed = Vec::new();
         for (service, reason) in plan_services(rules, round.to_vec(), groups, &survey.clusters) {
-            if let Some(reason) = reason {
-                log.settle(Item::resource(&service.id), reason.into());
-                continue;
+            match reason {
+                Some(reason) => log.settle(Item::resource(&service.id), reason.into()),
+                None => doomed.push(service),
             }
-            likely_groups.extend(settings.patterns.likely_groups(&service.cluster));
+        }
+        let likely = (doomed.iter()).flat_map(|it| settings.patterns.likely_groups(&it.cluster));
+        let likely_groups = likely.collect();
+        sweep.surveyor.confirm_absent(survey, likely_groups).await?;
+        let mut scheduler = Scheduler::new(SERVICES_PER_ROUND);
+        for service in doomed {
             log.queue(Item::resource(&service.id));
             scheduler.graph.add(service, Place::<()>::default());
         }
-        sweep.surveyor.confirm_absent(survey, likely_groups).await?;
         let delete = |service: LinkService| async move {
             let is_free = |clusters: &[_]| {
                 let plan = plan_services(rules, vec![service.clone()], groups, clusters);

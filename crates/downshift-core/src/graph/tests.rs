@@ -77,10 +77,12 @@ fn a_machines_parts_wait_for_that_machine_alone() {
 
 #[test]
 fn a_part_that_a_search_found_waits_for_every_machine() {
-    let search = part("downshift/taggedMachines", Role::MACHINE_SEARCH, "x");
+    let search = part(types::MACHINE_SEARCH, Role::MACHINE_SEARCH, "x");
     let found = search.reveals(part(types::NIC, Role::NIC, "n").id, Role::NIC);
     let vm = part(types::VM, Role::VM, "a");
-    assert_eq!(waves(&[found, vm]), ["VM a", "NIC n"]);
+    assert_eq!(waves(&[found.clone(), vm.clone()]), ["VM a", "NIC n"]);
+    let on_another = part(types::VM, Role::VM, "b").reveals(found.id, Role::NIC);
+    assert_eq!(waves(&[on_another, vm]), ["NIC n, VM a"]);
 }
 
 #[test]
@@ -145,7 +147,7 @@ fn in_aws_an_endpoint_is_asked_about_its_record_before_it_goes() {
 #[test]
 fn what_a_search_finds_goes_before_what_was_waiting() {
     let mut graph = Labels::default();
-    let search = part("downshift/taggedMachines", Role::MACHINE_SEARCH, "a");
+    let search = part(types::MACHINE_SEARCH, Role::MACHINE_SEARCH, "a");
     add(&mut graph, &[search, part(types::DISK, Role::GUEST, "v")]);
     let (_, mut places) = ready(&mut graph);
     add(&mut graph, &[part(types::VM, Role::VM, "a")]);

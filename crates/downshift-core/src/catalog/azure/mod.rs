@@ -11,6 +11,8 @@ pub use spec::{AzureMachineSpec, PrivateLinkSpec};
 
 /// Resource types.
 pub mod types {
+    /// No type of Azure's: it names the search for a cluster's tagged machines.
+    pub const MACHINE_SEARCH: &str = "downshift/taggedMachines";
     pub const VM: &str = "Microsoft.Compute/virtualMachines";
     pub const DISK: &str = "Microsoft.Compute/disks";
     pub const SNAPSHOT: &str = "Microsoft.Compute/snapshots";

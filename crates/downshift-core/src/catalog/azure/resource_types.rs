@@ -74,7 +74,7 @@ const fn group(roles: &'static [Role], after: &'static [After]) -> Type {
 }
 
 resource_types! {
-    MACHINES = Type { class: Class::Search, due: Due::MachinesGone, ..row("any other machine with the cluster's tag", &[Role::MACHINE_SEARCH], &[]) };
+    MACHINES = Type { class: Class::Search, cloud_type: Some(types::MACHINE_SEARCH), due: Due::MachinesGone, ..row("any other machine with the cluster's tag", &[Role::MACHINE_SEARCH], &[]) };
     VM = row("VM {}", &[Role::VM], &[Own(&MACHINES)]);
     DISK = row("disk {}", &[Role::DISK, Role::CLAIMED_DISK], &[Own(&VM)]);
     OS_DISK = Type { supersedes: &[Role::CLAIMED_DISK], ..row("disk {}", &[Role::VM_DISK], &[Own(&VM)]) };

@@ -210,7 +210,7 @@ fn failing_machines(view: &View) -> Option<Warning> {
 fn search(cluster: &Identity, role: Role) -> Option<ArmId> {
     let kind = match role {
         Role::GUEST_SEARCH => "downshift/guestResources",
-        _ => "downshift/taggedMachines",
+        _ => types::MACHINE_SEARCH,
     };
     in_home(cluster, kind, &cluster.infra_id)
 }
