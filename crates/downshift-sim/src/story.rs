@@ -73,7 +73,9 @@ async fn tell(world: &Arc<World>) {
     // Once more even if all is done: that must do no harm.
     for _ in 0..CALM_TRIES {
         let exit = run(scenario.command).await;
-        if !must_finish(world) || is_over(world, &exit) {
+        // A deletion that began among the faults may be rolled back after them.
+        let is_swept = !(world.lock().ledger.values()).any(|(it, _)| it.is_of_a_sweep());
+        if is_swept && (!must_finish(world) || is_over(world, &exit)) {
             break;
         }
     }

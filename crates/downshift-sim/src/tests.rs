@@ -319,3 +319,15 @@ fn an_edited_provider_id_does_not_hide_an_instance_once_the_hosted_cluster_has_g
             .push((Duration::ZERO, Meddling::StripHostedCluster));
     });
 }
+
+#[test]
+fn a_new_cluster_whose_objects_are_seen_first_is_not_said_to_be_gone() {
+    holds(200, |scenario| {
+        alone(scenario, Verb::Unstick).deleted = Some((Duration::from_mins(12), 100));
+        (scenario.on_aws, scenario.pace) = (true, 500);
+        scenario.rival = Some((Duration::ZERO, scenario.command));
+        scenario.successor = Some(ClusterSpec::healthy("demo", "demo-k2", false));
+        let weather = &mut scenario.weather;
+        (weather.delay, weather.watch_lag, weather.watch_break) = (40, 80, 30);
+    });
+}

@@ -219,6 +219,14 @@ impl<K: ApiServer> Run<'_, K> {
         self.pools_only = view.is_live() && job.policy.destroy.is_none();
         let has_nothing_to_record =
             view.objects().next().is_none() && record.is_none() && job.teardown.is_none();
+        // One watch can show a new cluster's objects before another shows its HostedCluster.
+        let present = inventory
+            .hosted_cluster(&identity.name)
+            .and_then(|it| it.identity());
+        let is_its_own = |it: &Identity| identity.uid.is_none() && it.infra_id == identity.infra_id;
+        if fresh && has_nothing_to_record && present.is_some_and(is_its_own) {
+            return Ok(Next::End(Ending::Skipped, Refusal::NotDeleting.to_string()));
+        }
         let receipt = match self.pools_only || has_nothing_to_record {
             true => None,
             // Another run may have finished and removed the record; a lagging watch must not revive it.

@@ -61,7 +61,9 @@ pub(super) fn check_delete(process: &Process, state: &State, id: &str) -> Check 
                     AlwaysResumable,
                     "it is not in the ledger",
                 )?;
-                let is_findable = left(Class::Role).all(|it| is_recorded(state, it));
+                // Each of a cluster's groups has the name that leads to it.
+                let is_findable = left(Class::Group).count() > 1
+                    || left(Class::Role).all(|it| is_recorded(state, it));
                 require(is_findable, NoSilentLeak, "only its name leads to its role")?;
             }
             _ => {}

@@ -191,6 +191,16 @@ impl Process {
         };
         let see_through = |cluster| async {
             let job = self.job(cluster);
+            let Identity {
+                name,
+                infra_id,
+                uid,
+                ..
+            } = &job.cluster;
+            self.note(
+                &mut self.world.lock(),
+                format_args!("takes on {name} {infra_id:?} {uid:?}"),
+            );
             let outcome = engine.run(&job, self, stop).await;
             auditor::ended(self, &job.cluster, &outcome);
             outcome
