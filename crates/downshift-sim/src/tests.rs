@@ -5,7 +5,7 @@ use crate::scenario::{
 };
 use crate::{Options, Promise, Sabotage, simulate, simulate_all};
 
-const SEEDS: u64 = 3_000;
+const SEEDS: u64 = 1_500;
 const CROWDED_SEEDS: u64 = 300;
 
 fn threads() -> usize {

@@ -68,7 +68,7 @@ impl Court {
     /// What a search of the cluster's group finds, in order of name.
     async fn search(&self, role: Role) -> Result<Vec<String>, String> {
         let home = self.cloud.id(Resource::group(HOME));
-        let search = home.resource("downshift/search", "demo-x7k2p").unwrap();
+        let search = home.resource(types::MACHINE_SEARCH, "demo-x7k2p").unwrap();
         match self.inspect(role, search).await {
             Sighting::Listed(found) => {
                 let show = |it: &Claim| format!("{} {:?}", it.id.azure().unwrap().name(), it.role);
