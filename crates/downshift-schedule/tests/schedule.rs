@@ -1,3 +1,4 @@
+use std::sync::Mutex;
 use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
@@ -5,7 +6,7 @@ use downshift_core::graph::Place;
 use downshift_schedule::{Recent, Scheduler};
 use futures::FutureExt;
 use futures::future::join_all;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, advance, sleep};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -52,6 +53,26 @@ async fn a_node_starts_as_soon_as_its_own_dependencies_have_finished() {
 async fn only_running_nodes_count_towards_the_limit() {
     let nodes = [('a', 5, ""), ('b', 1, "a"), ('c', 2, ""), ('d', 1, "")];
     assert_eq!(starts(2, &nodes).await, "a0 b5 c0 d2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_whole_graph_is_run_in_its_order() {
+    let (mut scheduler, order) = (Scheduler::new(9), &Mutex::new(String::new()));
+    for (name, after) in [('c', vec!['b']), ('b', vec!['a']), ('a', Vec::new())] {
+        let classes = vec![name];
+        scheduler.graph.add(name, Place { classes, after });
+    }
+    let note = |name| async move { order.lock().unwrap().push(name) }.boxed();
+    scheduler.run(note).await;
+    assert_eq!(*order.lock().unwrap(), "abc");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_of_exactly_its_lifetime_is_too_old() {
+    let recent = Recent::new(SECOND);
+    assert_eq!(recent.get((), async { Ok::<_, ()>(1) }).await, Ok(1));
+    advance(SECOND).await;
+    assert_eq!(recent.get((), async { Ok::<_, ()>(2) }).await, Ok(2));
 }
 
 /// The second at which the read that served this question was sent.

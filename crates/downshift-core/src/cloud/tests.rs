@@ -1,3 +1,6 @@
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::*;
@@ -307,4 +310,69 @@ fn the_data_in_a_group_is_remembered() {
     findings.note_data(&home, &data);
     assert_eq!(findings.data_in(&home), data);
     assert_eq!(findings.data_in(&group("far").into()), []);
+}
+
+#[test]
+fn a_survey_holds_the_cluster_for_an_inherited_machine_and_doubts_an_unproved_one() {
+    let why = || "why".to_owned();
+    let found = |it: Survey| (it.hold().is_some(), it.inherited, it.doubt);
+    let of = |sighting| found(Survey::of(vec![sighting, Sighting::NotFound]));
+    assert_eq!(of(Sighting::Inherited(why())), (true, Some(why()), None));
+    assert_eq!(of(Sighting::Refused(why())), (false, None, Some(why())));
+    assert_eq!(of(Sighting::Unknown(why())), (false, None, Some(why())));
+    assert_eq!(of(Sighting::Kept(why())), (false, None, None));
+    assert_eq!(found(Survey::doubting(why())), (false, None, Some(why())));
+    assert_eq!(Sighting::Inherited(why()).into_hold(), Some(why()));
+    assert_eq!(Sighting::Refused(why()).into_hold(), None);
+}
+
+#[test]
+fn an_owner_knows_the_time_only_if_it_was_told() {
+    let owner = Owner::new(&demo(), []);
+    assert_eq!((owner.now(), owner.at(START).now()), (None, Some(START)));
+}
+
+/// Implements only what it must. It owns everything, and deletes at once.
+struct Plain;
+
+#[async_trait]
+impl Cloud for Plain {
+    async fn inspect(&self, _: &Owner, _: &Resource) -> Sighting {
+        Sighting::ours(None, Vec::new())
+    }
+
+    async fn delete(&self, _: Ownership, _: Recheck<'_>) -> Removal {
+        Removal::Done
+    }
+
+    async fn survey(&self, _: &Owner, _: &[Resource]) -> Survey {
+        Survey::default()
+    }
+}
+
+fn at_once<T>(answer: impl Future<Output = T>) -> T {
+    match pin!(answer).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(answer) => answer,
+        Poll::Pending => panic!("it waits"),
+    }
+}
+
+#[test]
+fn by_default_a_cloud_accepts_its_credentials_at_once_and_keeps_no_volumes_in_a_namespace() {
+    assert!(!Plain.signs_in_slowly());
+    assert_eq!(at_once(Plain.check_credentials(&demo())), Ok(()));
+    assert_eq!(at_once(Plain.volumes_in("clusters-demo")), Ok(Vec::new()));
+}
+
+#[test]
+fn a_deletion_that_is_done_proves_that_resource_absent_and_no_other() {
+    let (owner, vm) = (Owner::new(&demo(), []), vm(None));
+    let Inspection::Ours(proof, _) = at_once(inspect(&Plain, &owner, &vm)) else {
+        panic!("it is uncontested");
+    };
+    let deletion = at_once(delete(&Plain, proof, &|| Box::pin(async { true })));
+    let Deletion::Absent(absence) = deletion else {
+        panic!("{deletion:?}");
+    };
+    assert!(absence.is_of(&vm.id) && !absence.is_of(&vnet("home").into()));
 }
