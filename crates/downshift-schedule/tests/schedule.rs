@@ -1,4 +1,4 @@
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
@@ -118,4 +118,14 @@ fn a_backoff_doubles_up_to_its_longest_wait() {
         [0, 1, 2, 3, u32::MAX].map(|it| backoff.after(it).as_secs()),
         [1, 2, 4, 5, 5]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_answer_is_dropped_although_nobody_asks_for_it_again() {
+    let (recent, answer) = (Recent::new(SECOND), Arc::new(()));
+    let keep = |key, answer| recent.get(key, async { Ok::<_, ()>(answer) });
+    keep("old", answer.clone()).await.unwrap();
+    advance(SECOND).await;
+    keep("new", Arc::default()).await.unwrap();
+    assert_eq!(Arc::strong_count(&answer), 1);
 }
