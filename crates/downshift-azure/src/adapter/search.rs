@@ -77,11 +77,15 @@ fn guest_ties<'a>(owner: &Owner, listed: &'a [ArmResource]) -> Vec<(&'a ArmId, T
     let cluster = owner.cluster();
     let vms: HashSet<_> = own_vms(cluster, listed).map(|vm| &vm.id).collect();
     let has_own_group = owner.has_own_group();
+    let ids: HashSet<_> = listed.iter().map(|it| &it.id).collect();
     let tie = |found: &'a ArmResource| {
         let vm = found
             .managed_by
             .as_ref()
             .and_then(|id| id.parse::<ArmId>().ok());
+        // A list can lack a young VM, which may be the cluster's.
+        let is_unlisted = |vm: &ArmId| vm.group_id() == found.id.group_id() && !ids.contains(vm);
+        let is_anothers = vm.as_ref().is_some_and(|it| !is_unlisted(it));
         let tie = match guest_tags(cluster, found) {
             _ if is_internal_load_balancer(cluster, &found.id) => Tie::Sure,
             GuestTags::None => return None,
@@ -89,7 +93,7 @@ fn guest_ties<'a>(owner: &Owner, listed: &'a [ArmResource]) -> Vec<(&'a ArmId, T
                 Tie::Attached
             }
             GuestTags::Anonymous if cluster.was_gone_by(found.created) => return None,
-            GuestTags::Anonymous if !has_own_group && vm.is_some() => return None,
+            GuestTags::Anonymous if !has_own_group && is_anothers => return None,
             GuestTags::Anonymous if !has_own_group => Tie::Possible,
             _ => Tie::Sure,
         };
@@ -262,3 +266,6 @@ impl Azure {
         Ok(found)
     }
 }
+
+#[cfg(test)]
+mod tests;
