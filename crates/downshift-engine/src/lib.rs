@@ -127,6 +127,12 @@ impl<K: ApiServer> Engine<K> {
         change(&mut self.options.write());
     }
 
+    /// Whether the watches show the cluster protected or held.
+    fn is_withheld(&self, cluster: &Identity, policy: &Policy) -> bool {
+        let inventory = self.excerpt(&cluster.name);
+        plan::is_held_or_protected(&View::new(&inventory, cluster), policy, self.now())
+    }
+
     /// Does `work`, and drops it as soon as the watches show the cluster protected or held. Work in
     /// the cloud can take an hour, and a protection must not wait for its end.
     async fn unless_withheld<T>(
@@ -136,12 +142,8 @@ impl<K: ApiServer> Engine<K> {
         work: impl Future<Output = T>,
     ) -> Option<T> {
         let listener = self.fleet.listen(Some(&cluster.name));
-        let is_withheld = || {
-            let inventory = self.excerpt(&cluster.name);
-            plan::is_held_or_protected(&View::new(&inventory, cluster), policy, self.now())
-        };
         let withheld = async {
-            while !is_withheld() {
+            while !self.is_withheld(cluster, policy) {
                 listener.changed().await;
                 sleep(run::SETTLE_DOWN).await;
             }

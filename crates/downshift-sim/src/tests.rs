@@ -331,3 +331,14 @@ fn a_new_cluster_whose_objects_are_seen_first_is_not_said_to_be_gone() {
         (weather.delay, weather.watch_lag, weather.watch_break) = (40, 80, 30);
     });
 }
+
+#[test]
+fn a_protection_that_comes_during_a_slow_round_stops_its_writes() {
+    holds(60, |scenario| {
+        let cluster = alone(scenario, Verb::Destroy);
+        (cluster.provider, cluster.deleted) = (Provider::Gated, Some((Duration::ZERO, 3)));
+        (scenario.operator_down, scenario.weather.delay) = (true, 90);
+        let moment = scenario.pace.into();
+        (scenario.meddling).push((Duration::from_millis(moment) * 10, Meddling::Protect));
+    });
+}

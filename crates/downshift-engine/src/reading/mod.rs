@@ -110,6 +110,10 @@ impl Reading {
         }))
     }
 
+    pub fn is_recent(&self) -> bool {
+        (self.last.as_ref()).is_some_and(|(began, _)| began.elapsed() < OPENING)
+    }
+
     /// Has an object read again even if a watch still shows it as it was read, as after a write.
     pub fn outdate(&mut self, object: &Object) {
         if let Some((_, read)) = &mut self.last {

@@ -132,6 +132,12 @@ impl<K: ApiServer> Run<'_, K> {
                 *fruitless += 1;
                 return self.reread(depth).await;
             }
+            // Slow requests can put many seconds between the read and the step.
+            Next::Act(_)
+                if !self.reading.is_recent() && engine.is_withheld(&job.cluster, &job.policy) =>
+            {
+                return Ok(Next::Reread(Depth::Holds));
+            }
             Next::Act(steps) => {
                 for step in &steps {
                     if let Some(Action::Write(object, _)) = &step.action {

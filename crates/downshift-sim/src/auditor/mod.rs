@@ -20,7 +20,7 @@ use crate::scenario::Safeguard;
 use crate::world::{Asset, Class, Cluster, State, World, home_group};
 
 /// How long a new safeguard may go unheeded: a silent watch, and a request already on its way.
-const TO_HEED_A_MARK: Duration = LONGEST_SILENCE.saturating_add(LONGEST_DELAY);
+const TO_HEED_A_SAFEGUARD: Duration = LONGEST_SILENCE.saturating_add(LONGEST_DELAY);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Promise {
@@ -78,7 +78,7 @@ fn is_withheld(process: &Process, state: &State, index: usize) -> bool {
         None => {
             cluster
                 .protected_at
-                .is_some_and(|at| at.elapsed() > TO_HEED_A_MARK)
+                .is_some_and(|at| at.elapsed() > TO_HEED_A_SAFEGUARD)
                 && has(Layer::HostedCluster)
         }
     };
