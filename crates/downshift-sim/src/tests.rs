@@ -338,7 +338,7 @@ fn a_protection_that_comes_during_a_slow_round_stops_its_writes() {
         let cluster = alone(scenario, Verb::Destroy);
         (cluster.provider, cluster.deleted) = (Provider::Gated, Some((Duration::ZERO, 3)));
         (scenario.operator_down, scenario.weather.delay) = (true, 90);
-        let moment = scenario.pace.into();
+        let moment = scenario.pace;
         (scenario.meddling).push((Duration::from_millis(moment) * 10, Meddling::Protect));
     });
 }
