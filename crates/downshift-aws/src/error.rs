@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Throttled,
     WrongAccount,
     NotFound,
+    /// The resource is no longer as it was proved.
+    Changed,
     /// Something still depends on the resource.
     InUse,
     /// AWS failed, or could not be reached.
@@ -27,20 +29,18 @@ impl ErrorKind {
     fn of_code(code: &str) -> Self {
         match code {
             "ExpiredToken" | "ExpiredTokenException" | "RequestExpired" => Self::Expired,
-            "AuthFailure" | "InvalidClientTokenId" | "SignatureDoesNotMatch" => {
+            "AuthFailure" | "InvalidClientTokenId" | "InvalidAccessKeyId" | "UnrecognizedClientException" | "SignatureDoesNotMatch" => {
                 Self::Unauthenticated
             }
             "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException" => Self::Denied,
-            "RequestLimitExceeded" | "Throttling" | "ThrottlingException" => Self::Throttled,
-            "InvalidInstanceID.NotFound"
-            | "InvalidGroup.NotFound"
-            | "InvalidVpcEndpoint.NotFound"
-            | "InvalidVpcEndpointId.NotFound"
-            | "InvalidVpcEndpointService.NotFound"
-            | "InvalidVpcEndpointServiceId.NotFound" => Self::NotFound,
-            "DependencyViolation" | "InvalidGroup.InUse" | "ExistingVpcEndpointConnections" => {
-                Self::InUse
-            }
+            "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "SlowDown" | "PriorRequestNotComplete" => Self::Throttled,
+            // The SDK makes up this code for any 404 that has no body.
+            "NotFound" => Self::Other,
+            "Gateway.NotAttached" | "UnknownResourceException" => Self::NotFound,
+            _ if code.ends_with("NotFound") || code.starts_with("NoSuch") => Self::NotFound,
+            "InvalidChangeBatch" | "PreconditionFailed" => Self::Changed,
+            "DependencyViolation" | "ExistingVpcEndpointConnections" | "DeleteConflict" => Self::InUse,
+            _ if code.ends_with("InUse") || code.ends_with("NotEmpty") => Self::InUse,
             "InternalError" | "InternalFailure" | "ServiceUnavailable" | "Unavailable" => {
                 Self::Unavailable
             }
@@ -61,6 +61,7 @@ impl ErrorKind {
             Self::Throttled => "throttled",
             Self::WrongAccount => "wrong_account",
             Self::NotFound => "not_found",
+            Self::Changed => "conflict",
             Self::InUse => "in_use",
             Self::Unavailable | Self::Other => "other",
         }
@@ -70,23 +71,42 @@ impl ErrorKind {
 #[derive(Debug, Clone)]
 pub struct AwsError {
     kind: ErrorKind,
+    /// AWS's own, if it answered.
+    code: String,
     detail: String,
 }
 
 impl AwsError {
     pub(crate) fn new(kind: ErrorKind, detail: String) -> Self {
-        Self { kind, detail }
+        Self { kind, code: String::new(), detail }
+    }
+
+    pub fn changed() -> Self {
+        Self::new(ErrorKind::Changed, "it has changed since it was read".to_owned())
+    }
+
+    /// Stops a deletion whose proof no longer holds.
+    pub(crate) fn unless(still_holds: bool) -> Result<(), Self> {
+        still_holds.then_some(()).ok_or_else(Self::changed)
+    }
+
+    pub(crate) fn in_region(self, region: &str) -> Self {
+        Self { detail: format!("{region}: {}", self.detail), ..self }
     }
 
     pub fn refusal(action: &str, code: &str, message: Option<&str>) -> Self {
-        let kind = ErrorKind::of_code(code);
+        let kind = match (action, code) {
+            // EC2 says so of an address that a NAT gateway still has.
+            ("ReleaseAddress", "AuthFailure") => ErrorKind::InUse,
+            _ => ErrorKind::of_code(code),
+        };
         let detail = match (kind, message) {
             (ErrorKind::InUse | ErrorKind::Unavailable | ErrorKind::Other, Some(message)) => {
                 format!("{action}: {code}: {message}")
             }
             _ => format!("{action}: {code}"),
         };
-        Self::new(kind, detail)
+        Self { kind, code: code.to_owned(), detail }
     }
 
     pub(crate) fn of<E>(action: &str, error: &SdkError<E>) -> Self
@@ -118,6 +138,14 @@ impl AwsError {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
+
+    pub(crate) fn code(&self) -> &str {
+        &self.code
+    }
+
+    pub(crate) fn is(&self, code: &str) -> bool {
+        self.code == code
+    }
 }
 
 impl fmt::Display for AwsError {
@@ -139,7 +167,7 @@ impl fmt::Display for AwsError {
                 write!(f, "AWS is throttling requests ({detail}); try again later")
             }
             ErrorKind::InUse => write!(f, "it is still in use ({detail})"),
-            ErrorKind::WrongAccount | ErrorKind::NotFound | ErrorKind::Unavailable | ErrorKind::Other => f.write_str(detail),
+            ErrorKind::WrongAccount | ErrorKind::NotFound | ErrorKind::Changed | ErrorKind::Unavailable | ErrorKind::Other => f.write_str(detail),
         }
     }
 }
@@ -151,19 +179,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_resources_own_not_found_is_taken_for_one() {
+    fn only_a_not_found_that_names_its_resource_is_taken_for_one() {
         let kind = ErrorKind::of_code;
         for code in [
             "InvalidInstanceID.NotFound",
             "InvalidGroup.NotFound",
             "InvalidVpcEndpointId.NotFound",
             "InvalidVpcEndpointServiceId.NotFound",
+            "NatGatewayNotFound",
+            "InvalidLaunchTemplateId.NotFound",
+            "NoSuchEntity",
         ] {
             assert_eq!(kind(code), ErrorKind::NotFound, "{code}");
         }
         for code in [
             "InvalidInstanceID.Malformed",
-            "InvalidVpcID.NotFound",
+            "NotFound",
             "OptInRequired",
             "",
         ] {

@@ -2,16 +2,21 @@
 //!
 //! Nothing is loaded, and no credential source is tried, until the first question about AWS.
 
+mod accounts;
 mod adapter;
-mod ec2;
+mod inventory;
+mod deletion;
 mod environment;
 mod error;
+mod locate;
 mod login;
-
+mod place;
 pub mod port;
+mod proof;
+mod sdk;
 mod search;
-mod session;
 
-pub use adapter::Aws;
+pub use accounts::Aws;
 pub use error::{AwsError, ErrorKind};
+pub use locate::Wanted;
 pub use login::{BadFile, Login, Settings};

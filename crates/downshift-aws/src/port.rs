@@ -1,41 +1,74 @@
-//! What the adapter asks of EC2, in one account and region.
+//! What the adapter asks of AWS, with one login.
 
 use async_trait::async_trait;
 use downshift_core::aws::{Attributes, AwsKind};
-use downshift_core::cloud::{Ownership, Recheck};
+use downshift_core::cloud::{Ownership, Recheck, Removal};
 
 use crate::AwsError;
 
 #[async_trait]
-pub trait Ec2: Send + Sync {
+pub trait Api: Send + Sync {
     /// The one that STS says the credentials are for.
     async fn account(&self) -> Result<String, AwsError>;
 
-    /// Every page. A query by id for what does not exist gives nothing.
-    async fn describe(&self, kind: AwsKind, query: Query<'_>) -> Result<Vec<Found>, AwsError>;
+    /// Those that the account has enabled.
+    async fn regions(&self) -> Result<Vec<String>, AwsError>;
 
-    /// One attempt. Returns false, having sent nothing, if `recheck` does.
-    async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<bool, AwsError>;
+    /// Every page. Asking by id for what does not exist gives nothing. A list of zones, buckets or IAM
+    /// only says what there is to ask for: it may be half a minute old, and lack tags and links.
+    async fn describe(&self, region: &str, kind: AwsKind, by: By, value: &str) -> Result<Vec<Found>, AwsError>;
+
+    /// One attempt, with whatever has to be emptied or detached first. Sends nothing once `recheck` fails.
+    async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<Removal, AwsError>;
+
+    /// Takes the rules that name the proved security group out of the group `holder`.
+    async fn revoke(&self, proof: &Ownership, holder: &str, recheck: Recheck<'_>) -> Result<(), AwsError>;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Life {
+    #[default]
     Present,
     Going,
     /// AWS still shows it for a while, and it can never come back.
     Ended,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Found {
     pub id: String,
     pub life: Life,
     pub attributes: Attributes,
 }
 
-#[derive(Clone, Copy)]
-pub enum Query<'a> {
-    Id(&'a str),
-    /// Whatever has this tag with the value `owned`.
-    OwnedBy(&'a str),
+/// What a question's value is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum By {
+    Id,
+    /// The beginning of a name.
+    Name,
+    /// The key of a tag whose value is `owned`.
+    Tag,
+    Vpc,
+    /// The zone of records.
+    Zone,
+    /// The name of the profile with which instances run.
+    Profile,
+    Nothing,
+}
+
+impl By {
+    /// One request can answer many questions, and a server may ignore a filter, so each answer is sifted.
+    pub fn selects(self, value: &str, found: &Found) -> bool {
+        let it = &found.attributes;
+        match self {
+            Self::Id => found.id == value,
+            Self::Name => it.name.starts_with(value),
+            Self::Tag => it.tag(value) == Some("owned"),
+            Self::Vpc => it.vpc.as_deref() == Some(value),
+            Self::Zone => found.id.split('/').next() == Some(value),
+            Self::Profile => it.linked(AwsKind::Profile).any(|name| name == value),
+            Self::Nothing => true,
+        }
+    }
 }

@@ -162,6 +162,7 @@ fn spec(object: &Object, value: &Value) -> Spec {
             replicas: spec["replicas"].as_i64().unwrap_or(1),
             available: status["availableReplicas"].as_i64().unwrap_or_default(),
             gated: has_prober(&spec["template"]["spec"]),
+            issuer_host: Location::issuer_host(&spec["template"]["spec"]),
             cloud_group: Location::of_operator(&spec["template"]["spec"]),
         }),
         Layer::Pod if spec.is_object() => pod(object, spec, status),

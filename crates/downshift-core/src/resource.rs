@@ -51,6 +51,11 @@ impl Resource {
         self.kind().class == Class::Group
     }
 
+    /// Whether its deletion runs beside the loop, and outside the grace period.
+    pub fn takes_minutes(&self) -> bool {
+        self.is_group() || (self.is_infrastructure() && self.kind().takes_minutes)
+    }
+
     pub fn is_verifiable(&self) -> bool {
         self.role != Role::UNVERIFIABLE
     }

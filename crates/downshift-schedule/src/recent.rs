@@ -63,6 +63,10 @@ impl<K: Eq + Hash, V: Clone> Recent<K, V> {
         Ok(known.insert((since, answer)).1.clone())
     }
 
+    pub fn forget_one(&self, key: &K) {
+        self.slots.lock().remove(key);
+    }
+
     pub fn forget(&self) {
         self.slots.lock().clear();
     }

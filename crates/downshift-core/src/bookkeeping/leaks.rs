@@ -78,7 +78,7 @@ impl Record {
 
     /// What the guest may have made in a cloud where downshift cannot look, if nobody asked for it to go.
     pub fn unasked_guest(&self) -> Vec<CloudId> {
-        let was_asked = self.has(guest::is_entry);
+        let was_asked = self.has(guest::is_entry) || self.has_infrastructure();
         let may_be_left = !was_asked && self.cluster.rules().guest_has_cloud(&self.cluster);
         let made = guest::made_by(&self.cluster).into_iter();
         made.filter(|_| may_be_left).map(|it| it.id).collect()

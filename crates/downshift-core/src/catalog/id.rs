@@ -58,9 +58,7 @@ impl CloudId {
     pub fn name(&self) -> &str {
         match self {
             Self::Azure(id) => id.name(),
-            Self::Aws(id) => id
-                .witness_and_record()
-                .map_or(id.name(), |(_, record)| record),
+            Self::Aws(id) => id.short_name(),
             Self::Opaque(id) => id,
         }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::aws::AwsSite;
+use super::aws::{self, AwsSite};
 use super::azure::{self, ArmId, AzureSite, DerivedGroups};
 use super::json::some_text;
 use super::{CloudId, ProviderSpec};
@@ -48,7 +48,7 @@ impl Location {
         let platform = &spec["platform"];
         Self {
             azure: azure::site(name, spec),
-            aws: AwsSite::read(&platform["aws"], &status["platform"]["aws"]),
+            aws: AwsSite::read(spec, status),
             external_infrastructure: platform["kubevirt"]["credentials"].is_object(),
             agent_namespace: some_text(&platform["agent"]["agentNamespace"]),
         }
@@ -73,6 +73,11 @@ impl Location {
     /// The group in which the operator makes its private link services, by its pod's spec.
     pub(crate) fn of_operator(pod_spec: &Value) -> Option<CloudId> {
         azure::operators_group(pod_spec).map(Into::into)
+    }
+
+    /// The host under which the operator publishes OIDC documents, by the same.
+    pub(crate) fn issuer_host(pod_spec: &Value) -> Option<String> {
+        aws::operators_bucket(pod_spec)
     }
 
     pub fn is_known(&self) -> bool {

@@ -37,6 +37,8 @@ pub struct ResourceType {
     pub supersedes: &'static [Role],
     /// Resources are retried together with the rest of their holder's, or with those that say the same here.
     pub retried_with: Option<&'static str>,
+    /// Whether, as infrastructure, it is deleted beside the loop and outside the grace period.
+    pub takes_minutes: bool,
 }
 
 /// What must be settled first. The relation is transitive.
@@ -92,6 +94,7 @@ impl ResourceType {
             is_shareable: false,
             supersedes: &[],
             retried_with: None,
+ takes_minutes: false,
         }
     }
 }

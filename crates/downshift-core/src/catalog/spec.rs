@@ -89,6 +89,7 @@ pub struct PoolSpec {
     pub boot_cache: Option<Box<BootCache>>,
     /// The ids of the AWS security groups that it names.
     pub security_groups: Box<[String]>,
+    pub instance_profile: Option<Box<str>>,
 }
 
 impl PoolSpec {
@@ -96,6 +97,7 @@ impl PoolSpec {
         let groups = items(&spec["aws"]["securityGroups"]).iter();
         Self {
             boot_cache: boot_cache(&status["kubeVirt"]),
+            instance_profile: spec["aws"]["instanceProfile"].as_str().map(Into::into),
             security_groups: groups.filter_map(|group| some_text(&group["id"])).collect(),
         }
     }

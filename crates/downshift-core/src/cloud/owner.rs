@@ -23,6 +23,8 @@ pub struct Consent {
     pub guest_cleanup: GuestCleanup,
     /// The resource is a record in a zone that `--dns-zone` names.
     pub named_zone: bool,
+    /// A destroy set out to delete what `create cluster` made.
+    pub infrastructure: bool,
     /// `--delete-guest-data`.
     pub guest_data: bool,
     /// `--override-hold`: machines that another copy of the cluster made are this one's now.

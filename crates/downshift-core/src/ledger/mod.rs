@@ -104,6 +104,11 @@ impl Entry {
         self.state != EntryState::Closed
     }
 
+    /// For an entry that only a controller's report or the user can close.
+    pub(crate) fn was_reported(&self) -> bool {
+        !self.is_open() && !self.forgotten
+    }
+
     pub(crate) fn close_on_report(&mut self) {
         self.state = EntryState::Closed;
         self.reason = "its controller reported the deletion".to_owned();
@@ -217,6 +222,11 @@ impl Record {
         }
     }
 
+    /// Whether a destroy or a sweep has set out to delete the cluster's infrastructure.
+    pub fn has_infrastructure(&self) -> bool {
+        self.has(Resource::is_infrastructure)
+    }
+
     pub fn entry(&self, id: &CloudId) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.resource.id == *id)
     }
@@ -275,9 +285,16 @@ impl Record {
     /// Makes `infrastructure` all that this destroy sets out to delete, in place of an earlier one's.
     pub fn set_out_to_destroy(&mut self, infrastructure: Vec<Resource>, intent: DestroyIntent) {
         let wanted = |id: &CloudId| infrastructure.iter().any(|resource| resource.id == *id);
-        self.entries.retain(|it| match wanted(&it.resource.id) {
-            true => !it.forgotten,
-            false => !it.resource.is_infrastructure() || it.resource.found_through.is_some(),
+        // What a search found comes after it, and is spared with it.
+        let mut spared = HashSet::new();
+        self.entries.retain(|Entry { resource, forgotten, .. }| {
+            if wanted(&resource.id) {
+                return !forgotten;
+            }
+            let is_spared = resource.is_infrastructure()
+                && (resource.found_through.as_ref()).is_none_or(|it| spared.contains(it));
+            spared.extend((is_spared && resource.is_search()).then(|| resource.id.clone()));
+            !is_spared
         });
         self.add(infrastructure);
         self.destroy = Some(intent);

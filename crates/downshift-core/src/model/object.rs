@@ -108,6 +108,8 @@ pub struct DeploymentSpec {
     pub gated: bool,
     /// For the operator: where it makes private link services.
     pub cloud_group: Option<CloudId>,
+    /// For the operator: where it publishes OIDC documents.
+    pub issuer_host: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

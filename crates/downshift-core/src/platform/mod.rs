@@ -82,6 +82,7 @@ pub struct Teardown {
     /// The group that `--resource-group-name` names.
     pub named_group: Option<String>,
     pub preserve_group: bool,
+    pub preserve_iam: bool,
     pub keeps_guest_resources: bool,
     pub dns_zone_group: Option<String>,
     /// Private zones that may be those of a cluster whose base domain is unknown.

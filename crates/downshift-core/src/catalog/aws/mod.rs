@@ -1,5 +1,10 @@
 mod id;
+mod kind;
 mod resource_types;
+mod site;
 
-pub use id::{AwsId, AwsKind, AwsSite};
+pub use id::AwsId;
+pub use kind::AwsKind;
 pub use resource_types::TYPES;
+pub use site::AwsSite;
+pub(super) use site::operators_bucket;

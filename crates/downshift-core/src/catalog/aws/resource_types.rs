@@ -1,46 +1,130 @@
 //! AWS's resource types.
 
+use super::AwsKind::{self, *};
 use crate::catalog::After::Any;
 use crate::catalog::{After, Class, Due, Pins, ResourceType as Type, Role};
 
 impl Role {
     /// Stands for the cluster's EC2 instances and their default security group.
     pub const INSTANCE_SEARCH: Self = Self("InstanceSearch");
-    /// Stands for the instance of an AWSMachine that records no id.
+    /// Any other search in AWS. Its id says for what.
     pub const NAME_SEARCH: Self = Self("NameSearch");
     pub const INSTANCE: Self = Self("Instance");
     pub const VPC_ENDPOINT: Self = Self("VpcEndpoint");
     pub const SECURITY_GROUP: Self = Self("SecurityGroup");
     pub const ENDPOINT_SERVICE: Self = Self("EndpointService");
+    /// Any other resource in AWS. Its id says of what type.
+    pub const FOUND: Self = Self("Found");
 }
+
+const NAME_SEARCH: &[Role] = &[Role::NAME_SEARCH];
 
 /// A security group serves all of a cluster's instances, so they are all retried together.
 const fn row(label: &'static str, roles: &'static [Role], after: &'static [After]) -> Type {
     Type {
         after,
         retried_with: Some(""),
+        takes_minutes: true,
         ..Type::new(label, roles)
     }
 }
 
-const fn search(label: &'static str, roles: &'static [Role], word: &'static str, due: Due) -> Type {
+const fn search(label: &'static str, roles: &'static [Role], kind: AwsKind, due: Due) -> Type {
     Type {
         class: Class::Search,
-        cloud_type: Some(word),
+        cloud_type: Some(kind.word()),
         due,
         ..row(label, roles, &[])
     }
 }
 
-resource_types! {
-    TAGGED = search("any instance, endpoint or security group left with the cluster's tag", &[Role::MACHINE_SEARCH], "tagged-resources", Due::ServicesGone);
-    INSTANCES = search("any other instance with the cluster's tag", &[Role::INSTANCE_SEARCH], "tagged-instances", Due::AutoscaledMachinesGone);
-    NAMED = search("any instance named {}", &[Role::NAME_SEARCH], "instances-named", Due::Unguarded);
-    // It is asked of the endpoint or the group, so before they go.
-    RECORD = search("the DNS record {}, if it was left", &[Role::NAME_SEARCH], "dns-record-behind", Due::Unguarded);
+/// A search that another one starts, so that a refusal by one service spoils no other's answer.
+const fn follow_up(label: &'static str, kind: AwsKind, due: Due) -> Type {
+    Type {
+        after: FIRST_SEARCHES,
+        ..search(label, NAME_SEARCH, kind, due)
+    }
+}
 
-    INSTANCE = Type { pins: Pins::IfPresent, ..row("instance {}", &[Role::INSTANCE], &[Any(&TAGGED), Any(&INSTANCES), Any(&NAMED)]) };
-    ENDPOINT = Type { pins: Pins::IfPresent, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&TAGGED), Any(&RECORD)]) };
-    GROUP = row("security group {}", &[Role::SECURITY_GROUP], &[Any(&INSTANCE), Any(&ENDPOINT)]);
+static FIRST_SEARCHES: &[After] = &[Any(&GUEST), Any(&INFRASTRUCTURE)];
+
+/// One that stays keeps those after it from being tried, and so IAM, which is after them all.
+const fn found(label: &'static str, kind: AwsKind, after: &'static [After]) -> Type {
+    Type {
+        cloud_type: Some(kind.word()),
+        pins: Pins::IfPresentOrUnknown,
+        ..row(label, &[Role::FOUND], after)
+    }
+}
+
+const fn guests(label: &'static str, kind: AwsKind, after: &'static [After]) -> Type {
+    Type {
+        due: Due::GuestGone,
+        is_guests: true,
+        ..found(label, kind, after)
+    }
+}
+
+const fn shareable(label: &'static str, kind: AwsKind, after: &'static [After]) -> Type {
+    Type {
+        is_shareable: true,
+        ..found(label, kind, after)
+    }
+}
+
+const fn pinning(row: Type) -> Type {
+    Type {
+        pins: Pins::IfPresentOrUnknown,
+        ..row
+    }
+}
+
+resource_types! {
+    TAGGED = search("any instance, endpoint or security group left with the cluster's tag", &[Role::MACHINE_SEARCH], TaggedResources, Due::ServicesGone);
+    INSTANCES = search("any other instance with the cluster's tag", &[Role::INSTANCE_SEARCH], TaggedInstances, Due::AutoscaledMachinesGone);
+    NAMED = search("any instance named {}", NAME_SEARCH, InstancesNamed, Due::Unguarded);
+    GUEST = search("what the guest made", &[Role::GUEST_SEARCH], TaggedByGuest, Due::GuestGone);
+    INFRASTRUCTURE = pinning(search("the network of {}", NAME_SEARCH, TaggedInfrastructure, Due::Unguarded));
+    IAM = search("the IAM of {}", NAME_SEARCH, TaggedIam, Due::Unguarded);
+    ENDPOINT_RECORDS = search("the DNS records of its VPC endpoints", NAME_SEARCH, EndpointRecords, Due::Unguarded);
+    RECORD_BEHIND = search("the DNS record {}, if it was left", NAME_SEARCH, RecordBehind, Due::Unguarded);
+    KARPENTER = follow_up("Karpenter's launch templates and profiles", TaggedByKarpenter, Due::AutoscaledMachinesGone);
+    WILDCARDS = follow_up("its *.apps records", WildcardRecords, Due::GuestGone);
+    BUCKETS = follow_up("its image registry's bucket", TaggedBuckets, Due::GuestGone);
+    HOSTNAMES = follow_up("its control plane's DNS records", HostnameRecords, Due::Unguarded);
+    ZONES = pinning(follow_up("its private zones", TaggedZones, Due::Unguarded));
+
+    INSTANCE = Type { pins: Pins::IfPresent, ..row("instance {}", &[Role::INSTANCE], &[Any(&TAGGED), Any(&INSTANCES), Any(&NAMED), Any(&GUEST), Any(&INFRASTRUCTURE)]) };
+    ENDPOINT = Type { pins: Pins::IfPresent, is_shareable: true, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&TAGGED), Any(&INFRASTRUCTURE)]) };
     SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT)]);
+    TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER)]) };
+    KEY_PAIR = found("key pair {}", KeyPair, &[Any(&INSTANCE)]);
+
+    // The search for wildcards goes by the balancers that they point at.
+    BALANCER = guests("load balancer {}", Balancer, &[Any(&INSTANCE), Any(&WILDCARDS)]);
+    TARGET_GROUP = guests("target group {}", TargetGroup, &[Any(&BALANCER)]);
+    VOLUME = guests("volume {}", Volume, &[Any(&INSTANCE)]);
+    SNAPSHOT = guests("snapshot {}", Snapshot, &[Any(&INSTANCE)]);
+    BUCKET = guests("bucket {}", Bucket, &[Any(&INSTANCE), Any(&BUCKETS)]);
+    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&INSTANCE), Any(&WILDCARDS), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) };
+    ZONE = shareable("private zone {}", Zone, &[Any(&RECORD), Any(&ZONES)]);
+
+    INTERFACE = Type { pins: Pins::Never, ..found("network interface {}", Interface, &[Any(&INSTANCE)]) };
+    GROUP = row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&BALANCER), Any(&INTERFACE)]);
+    NAT = shareable("NAT gateway {}", NatGateway, &[Any(&INSTANCE)]);
+    ADDRESS = shareable("elastic IP {}", Address, &[Any(&NAT)]);
+    GATEWAY = shareable("internet gateway {}", InternetGateway, &[Any(&NAT), Any(&BALANCER)]);
+    SHARE = shareable("resource share {}", Share, &[Any(&GROUP)]);
+    SUBNET = shareable("subnet {}", Subnet, &[Any(&NAT), Any(&SHARE)]);
+    ROUTE_TABLE = shareable("route table {}", RouteTable, &[Any(&SUBNET)]);
+    VPC = shareable("VPC {}", Vpc, &[Any(&ROUTE_TABLE), Any(&GATEWAY), Any(&TARGET_GROUP)]);
+    DHCP = shareable("DHCP options {}", DhcpOptions, &[Any(&VPC)]);
+
+    PROFILE = shareable("instance profile {}", Profile, &[
+        Any(&IAM), Any(&DHCP), Any(&ADDRESS), Any(&ZONE), Any(&BUCKET), Any(&VOLUME), Any(&SNAPSHOT), Any(&TEMPLATE), Any(&KEY_PAIR),
+    ]);
+    ROLE = shareable("role {}", IamRole, &[Any(&PROFILE)]);
+    // The provider is all that leads to its documents, and every role that trusts it needs it.
+    DOCUMENT = shareable("OIDC document {}", Document, &[Any(&ROLE)]);
+    PROVIDER = shareable("OIDC provider {}", Provider, &[Any(&DOCUMENT)]);
 }

@@ -1,11 +1,14 @@
 //! The resources that a cluster's objects name. Each is a claim until AWS has shown its tags.
 
-use super::{AwsId, AwsKind, AwsSite};
+use itertools::Itertools;
+
+use super::{AwsId, AwsKind};
 use crate::finalizer::Claims;
-use crate::model::{Identity, Object};
+use crate::model::{Identity, Kind, Object, names};
 use crate::platform::guarded::{described, of_cluster, opaque};
+use crate::platform::guest;
 use crate::platform::stage::is_really_deleting;
-use crate::resource::{CloudId, Resource, Role};
+use crate::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 use crate::view::View;
 
 pub(crate) fn search(cluster: &Identity, kind: AwsKind) -> Option<AwsId> {
@@ -16,25 +19,21 @@ pub(crate) fn search(cluster: &Identity, kind: AwsKind) -> Option<AwsId> {
 pub fn shared_vpc_search(cluster: &Identity) -> Option<AwsId> {
     let site = cluster.location.aws.as_ref()?;
     site.network_id(AwsKind::TaggedResources, &cluster.infra_id)
-        .filter(|_| site.network_account != site.account)
+        .filter(|_| site.shares_a_vpc())
 }
 
-/// For each DNS name among an endpoint's `parts`, the question whether it outlived the finalizer.
-/// Unlike the name itself, that entry closes in a healthy deletion.
-fn dns_questions(site: &AwsSite, parts: &[(CloudId, Role)]) -> Vec<(CloudId, Role)> {
-    let witness = [Role::SECURITY_GROUP, Role::VPC_ENDPOINT]
-        .into_iter()
-        .find_map(|last| parts.iter().find(|(_, role)| *role == last)?.0.aws());
-    let names = parts.iter().filter(|(_, role)| *role == Role::UNVERIFIABLE);
-    let question = |(name, _): &(CloudId, Role)| {
-        let kind = AwsKind::DnsRecord;
-        let id = site.network_id(kind, &format!("{}.{name}", witness?.name()))?;
-        Some((id.into(), kind.role()))
-    };
-    names.filter_map(question).collect()
+/// The entry of a search in the cluster's own account.
+pub(super) fn search_entry(cluster: &Identity, kind: AwsKind) -> Option<Resource> {
+    Some(of_cluster(cluster, search(cluster, kind)?, kind.role()))
 }
 
-/// An id that cannot be read, and a DNS name, stay as they are written and cannot be verified.
+/// The search for the records that point at its VPC endpoints, which are in the VPC's account.
+pub(super) fn endpoint_records(cluster: &Identity) -> Option<AwsId> {
+    let site = cluster.location.aws.as_ref()?;
+    site.network_id(AwsKind::EndpointRecords, &cluster.infra_id)
+}
+
+/// An id that cannot be read stays as it is written, and cannot be verified.
 fn claim(text: &str, id: Option<AwsId>) -> (CloudId, Role) {
     match id {
         Some(id) => (id.clone().into(), id.kind().role()),
@@ -71,12 +70,28 @@ pub(super) fn endpoint(view: &View, object: &Object) -> Claims {
         let mut kinds = [AwsKind::VpcEndpoint, AwsKind::SecurityGroup].into_iter();
         kinds.find_map(|kind| site?.network_id(kind, text))
     };
+    let records = endpoint_records(view.cluster);
+    let part = |text: &String| match read(text) {
+        None if text.contains('.') => claim(text, records.clone()),
+        id => claim(text, id),
+    };
     let ids = object.cloud_ids().iter().filter(|id| !is_service(id));
-    let mut parts = Vec::from_iter(ids.map(|text| claim(text, read(text))));
-    if let Some(site) = site {
-        parts.extend(dns_questions(site, &parts));
+    ids.map(part).unique().collect()
+}
+
+/// Those in the operator's own bucket. Whoever edits `spec.issuerURL` could name any other.
+pub(super) fn documents(view: &View, cluster: &Object) -> Claims {
+    let documents = || {
+        let (namespace, name) = (names::OPERATOR_NAMESPACE, names::OPERATOR.name);
+        let operator = view.inventory.get(&Kind::DEPLOYMENT, namespace, name)?;
+        let host = operator.deployment_spec()?.issuer_host.as_ref()?;
+        let site = view.cluster.location.aws.as_ref()?;
+        site.documents(&format!("{host}/{}", view.cluster.infra_id))
+    };
+    match documents() {
+        Some(ids) => ids.map(|id| claim("", Some(id))).into(),
+        None => described(cluster, "OIDC documents"),
     }
-    parts
 }
 
 pub(super) fn endpoint_service(view: &View, object: &Object) -> Claims {
@@ -95,22 +110,26 @@ pub(super) fn all_instances(view: &View) -> Claims {
 pub(super) fn karpenter_instances(view: &View, control_plane: &Object) -> Claims {
     match all_instances(view) {
         none if none.is_empty() => described(control_plane, "Karpenter's instances"),
-        search => search,
+        mut claims => {
+            let templates = search(view.cluster, AwsKind::TaggedByKarpenter);
+            claims.extend(templates.map(|id| claim("", Some(id))));
+            claims
+        }
     }
 }
 
 /// A search for all of the cluster's instances.
 pub fn instance_search(cluster: &Identity) -> Option<Resource> {
-    let id = search(cluster, AwsKind::TaggedInstances)?;
-    Some(of_cluster(cluster, id, Role::INSTANCE_SEARCH))
+    search_entry(cluster, AwsKind::TaggedInstances)
 }
 
-/// The records that a private cluster's AWSEndpointServices name, for when none was seen.
-pub(super) fn unseen_records(cluster: &Identity) -> Option<Resource> {
-    let name = &cluster.name.name;
-    let what = format!("DNS records in the private zone {name}.hypershift.local");
-    let is_private = cluster.location.aws.as_ref()?.private;
-    is_private.then(|| of_cluster(cluster, CloudId::Opaque(what), Role::UNVERIFIABLE))
+/// The searches that a destroy begins with, in each of the cluster's accounts.
+pub fn infrastructure(cluster: &Identity, kind: AwsKind) -> Vec<Resource> {
+    let Some(site) = &cluster.location.aws else {
+        return Vec::new();
+    };
+    let ids = site.accounts().filter_map(|it| site.id_in(it, kind, &cluster.infra_id));
+    Vec::from_iter(ids.map(|id| Resource::new(id, kind.role(), INFRASTRUCTURE, cluster.created)))
 }
 
 /// Whether `object` says that its controller deleted the resource. Nothing on an AWSEndpointService
@@ -119,6 +138,9 @@ pub(crate) fn reported_deleted(object: &Object, resource: &Resource) -> bool {
     // AWS lets the default group go only once no instance is in it.
     if resource.role == Role::INSTANCE_SEARCH {
         return object.is_true("AWSDefaultSecurityGroupDeleted");
+    }
+    if resource.role == Role::GUEST_SEARCH {
+        return guest::reports_clean(object);
     }
     let report = object.condition_is("InstanceReady", false);
     object.kind.name == "AWSMachine"

@@ -2,33 +2,41 @@
 
 mod attributes;
 mod claims;
+pub mod dns;
+pub mod iam;
+mod maker;
 mod namesakes;
 mod orphans;
 mod ownership;
+mod sharing;
+pub mod sweep;
 mod warnings;
 
 pub use attributes::{Attributes, cluster_tag};
-pub use claims::{instance_search, shared_vpc_search};
+pub use claims::{infrastructure, instance_search, shared_vpc_search};
 use jiff::Timestamp;
-pub use namesakes::objection;
-pub use ownership::{is_wanted, prove};
+pub use maker::Maker;
+pub use namesakes::{NO_NAMESPACE, objection};
+pub use ownership::{Proof, guests_may_go, is_wanted, prove};
+pub use sharing::uses;
 
-use self::claims::{endpoint, endpoint_service, instance, karpenter_instances};
-use super::{Facts, Rules, guest};
+use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_instances};
+use super::{Facts, Rules, Teardown, guest};
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
+use crate::cloud::Owner;
 use crate::finalizer::Controller::{ControlPlaneOperator, Karpenter, Operator, Provider};
-use crate::finalizer::Guard::{Ordering, Resources, Unverifiable};
+use crate::finalizer::Guard::{Ordering, Resources};
 use crate::finalizer::{Claims, KARPENTER, Row, entry};
 use crate::ledger::Record;
-use crate::model::{Identity, Inventory, Layer, Object, Spec};
+use crate::model::{Identity, Inventory, Object};
 use crate::phase::Phase;
-use crate::resource::{Resource, Role};
+use crate::resource::Resource;
 use crate::view::View;
 use crate::warning::Warning;
 
 #[rustfmt::skip]
 const FINALIZERS: &[Row] = &[
-    entry("HostedCluster", "hypershift.io/aws-oidc-discovery", Operator, Unverifiable("OIDC documents"), 0),
+    entry("HostedCluster", "hypershift.io/aws-oidc-discovery", Operator, Resources(documents), 0),
     entry("HostedControlPlane", KARPENTER, Karpenter, Resources(karpenter_instances), 0),
     entry("AWSMachine", "awsmachine.infrastructure.cluster.x-k8s.io", Provider, Resources(instance), 0),
     entry("AWSCluster", "awscluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
@@ -43,7 +51,7 @@ impl Rules for Aws {
         &Facts {
             finalizers: FINALIZERS,
             credentials_flag: Some("--aws-creds"),
-            destroyed_by: ("hypershift", ""),
+            destroyed_by: ("downshift", " --aws-creds FILE"),
             service_phase: Some((
                 Phase::WaitingForEndpointServiceDeletion,
                 "AWS endpoint services",
@@ -69,6 +77,12 @@ impl Rules for Aws {
     }
 
     fn guest_advice(&self, view: &View) -> Option<String> {
+        if view.opted_in_to_guest_cleanup() && view.cluster.location.is_known() {
+            return Some(String::from(
+                "Given --aws-creds, downshift unstick deletes the load balancers; it deletes the \
+                 volumes only with --delete-guest-data",
+            ));
+        }
         let tagged = match view.cluster.infra_id.as_str() {
             "" => String::new(),
             _ => format!(" tagged {}=owned", cluster_tag(view.cluster)),
@@ -89,9 +103,17 @@ impl Rules for Aws {
         guest::usually_made(self.facts(), cluster, bucket)
     }
 
+    fn guest_searches(&self, cluster: &Identity) -> Vec<Resource> {
+        Vec::from_iter(claims::search_entry(cluster, AwsKind::TaggedByGuest))
+    }
+
     /// The default security group is part of the same clean-up.
     fn guest_claims(&self, view: &View, control_plane: &Object) -> Claims {
-        let made = guest::claims(view, control_plane);
+        let made = match claims::search_entry(view.cluster, AwsKind::TaggedByGuest) {
+            _ if guest::reports_clean(control_plane) => Vec::new(),
+            Some(search) => vec![(search.id, search.role)],
+            None => guest::claims(view, control_plane),
+        };
         [claims::all_instances(view), made].concat()
     }
 
@@ -103,19 +125,19 @@ impl Rules for Aws {
         record.close_reported(|it| it.id.aws().is_some() && claims::reported_deleted(object, it));
     }
 
-    /// AWS protects a security group only while the pool that names it has an instance.
-    fn borrower(
-        &self,
-        fleet: &Inventory,
-        cluster: &Identity,
-        resource: &Resource,
-    ) -> Option<String> {
-        let group = (resource.role == Role::SECURITY_GROUP).then(|| resource.id.name())?;
-        let pool = fleet.all_of(Layer::NodePool).find(|pool| {
-            !pool.is_pool_of(&cluster.name)
-                && matches!(&pool.spec, Spec::NodePool { platform, .. }
-                    if platform.security_groups.iter().any(|it| it == group))
-        })?;
-        Some(format!("NodePool {}/{} uses it", pool.namespace, pool.name))
+    fn infrastructure(&self, owner: &Owner, choices: &Teardown) -> Vec<Resource> {
+        let mut searches = infrastructure(owner.cluster(), AwsKind::TaggedInfrastructure);
+        if !choices.preserve_iam {
+            searches.extend(infrastructure(owner.cluster(), AwsKind::TaggedIam));
+        }
+        searches
+    }
+
+    fn borrower(&self, fleet: &Inventory, cluster: &Identity, resource: &Resource) -> Option<String> {
+        sharing::borrowing_pool(fleet, cluster, resource.id.aws()?)
+    }
+
+    fn may_use(&self, other: &Identity, maker: &Identity, resource: &Resource) -> bool {
+        (resource.id.aws()).is_some_and(|id| uses(other, maker, id, None))
     }
 }

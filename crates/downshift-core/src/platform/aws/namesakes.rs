@@ -9,25 +9,33 @@ use super::{Attributes, AwsKind};
 use crate::cloud::{Owner, Sighting};
 use crate::model::Identity;
 
-/// What shows that an instance or an endpoint with the cluster's tag is of some other cluster.
-/// Whoever creates a HostedCluster chooses its infraID, and could choose the management cluster's.
-fn evidence_of_another_cluster(cluster: &Identity, attributes: &Attributes) -> Option<String> {
-    if cluster.was_gone_by(attributes.launched.max(attributes.made)) {
-        return Some("newer than the cluster's end, as after a restore".to_owned());
-    }
+/// Stands for the namespace of a cluster that is known only by its tags.
+pub const NO_NAMESPACE: &str = "downshift-swept";
+
+/// What shows an instance with the cluster's tag to be of no hosted cluster at all.
+pub(super) fn other_kind_of_cluster(cluster: &Identity, attributes: &Attributes) -> Option<&'static str> {
     let installers = format!("{}-master-", cluster.infra_id);
     if attributes
         .tag("Name")
         .is_some_and(|name| name.starts_with(&installers))
         || attributes.tag("sigs.k8s.io/cluster-api-provider-aws/role") == Some("control-plane")
     {
-        return Some("a control-plane node, which no hosted cluster has".to_owned());
+        return Some("a control-plane node, which no hosted cluster has");
     }
-    if attributes.tag("aws:eks:cluster-name").is_some() {
-        return Some("a node of an EKS cluster".to_owned());
+    attributes.tag("aws:eks:cluster-name").and(Some("a node of an EKS cluster"))
+}
+
+/// What shows that an instance or an endpoint with the cluster's tag is of some other cluster.
+/// Whoever creates a HostedCluster chooses its infraID, and could choose the management cluster's.
+fn evidence_of_another_cluster(cluster: &Identity, attributes: &Attributes) -> Option<String> {
+    if cluster.was_gone_by(attributes.launched.max(attributes.made)) {
+        return Some("newer than the cluster's end, as after a restore".to_owned());
+    }
+    if let Some(evidence) = other_kind_of_cluster(cluster, attributes) {
+        return Some(evidence.to_owned());
     }
     let (namespace, _) = attributes.tag("MachineName")?.split_once('/')?;
-    (namespace != cluster.name.control_plane_namespace())
+    (cluster.name.namespace != NO_NAMESPACE && namespace != cluster.name.control_plane_namespace())
         .then(|| format!("a machine of namespace {namespace}"))
 }
 

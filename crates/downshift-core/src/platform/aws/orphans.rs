@@ -2,7 +2,7 @@
 //! to be in the ledger before they do.
 
 use super::{AwsId, AwsKind, claims};
-use crate::finalizer::{Controller, Row};
+use crate::finalizer::{self, Controller, Row};
 use crate::ledger::Record;
 use crate::platform::guarded::{guarded_by_some, of_cluster};
 use crate::platform::stage::{guest_is_down, is_really_deleting};
@@ -24,27 +24,54 @@ fn operator_distrusts_aws(view: &View) -> bool {
 }
 
 pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
-    let is_named = |it: &Resource| it.id.aws().is_some() && it.role != Role::INSTANCE_SEARCH;
+    let cluster = view.cluster;
+    // No controller reports on these, so without the cloud a healthy deletion could not close them.
+    let is_named = |it: &Resource| {
+        use AwsKind::*;
+        let unreported = [TaggedInstances, TaggedByKarpenter, TaggedByGuest, Document];
+        it.id.aws().is_some_and(|id| !unreported.contains(&id.kind()))
+    };
     record.add(all_guarded(view).into_iter().filter(is_named));
     // What cannot be verified, and is not going to be deleted either.
-    if guest_is_down(view) || operator_distrusts_aws(view) {
+    let is_dropping = guest_is_down(view) || operator_distrusts_aws(view);
+    if is_dropping {
         let is_dropped = |row: &Row| row.controller == Controller::Provider || row.is_endpoints();
         record.add(guarded_by_some(view, is_dropped));
     }
-    guest::observe(record, view);
+    observe_guest(record, view);
 
     record.watched |= view.control_plane().is_some();
     let has_search = record.has(|it| it.role == Role::MACHINE_SEARCH);
     let searches = searches(view, can_ask_cloud, record.watched).into_iter();
     record.add(searches.filter(|search| search.is_search() || !has_search));
 
-    // A search finds the endpoints that went unseen, but not their records.
-    if !record.watched
-        && view.hosted_cluster.is_some_and(|it| it.is_deleting())
-        && !record.has(|it| it.role == Role::VPC_ENDPOINT && it.found_through.is_none())
-    {
-        record.add(claims::unseen_records(view.cluster));
+    let Some(site) = &cluster.location.aws else {
+        return;
+    };
+    let has_karpenter = site.karpenter
+        || (view.control_plane()).is_some_and(|it| it.has_finalizer(finalizer::KARPENTER));
+    if has_karpenter && is_really_deleting(view) && (can_ask_cloud || is_dropping || !record.watched) {
+        record.add(claims::search_entry(cluster, AwsKind::TaggedByKarpenter));
     }
+    // A search finds the endpoints that went unseen, but not their records.
+    if site.private && !record.watched && view.hosted_cluster.is_some_and(|it| it.is_deleting()) {
+        let records = claims::endpoint_records(cluster);
+        record.add(records.map(|id| of_cluster(cluster, id, Role::NAME_SEARCH)));
+    }
+}
+
+/// Opens the search for what the guest made. Where that is unsafe or impossible, words stand for it.
+fn observe_guest(record: &mut Record, view: &View) {
+    let search = claims::search_entry(view.cluster, AwsKind::TaggedByGuest);
+    if view.opted_in_to_guest_cleanup() && is_really_deleting(view) {
+        record.add(search);
+    }
+    if !record.has(|it| it.role == Role::GUEST_SEARCH) {
+        return guest::observe(record, view);
+    }
+    // Version 1 has only the words, which a report of success closed.
+    record.guest_cleaned |= (record.entries.iter()).any(|it| guest::is_entry(&it.resource) && it.was_reported());
+    record.entries.retain(|it| !guest::is_entry(&it.resource));
 }
 
 /// The searches of AWS that this deletion calls for. `was_watched` is whether its control plane was

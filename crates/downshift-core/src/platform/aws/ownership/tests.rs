@@ -27,11 +27,11 @@ fn cluster() -> Identity {
     }
 }
 
-fn attributes(tags: &[(&str, &str)], group_name: &str) -> Attributes {
+fn attributes(tags: &[(&str, &str)], name: &str) -> Attributes {
     let tags = tags.iter().map(|(k, v)| (k.to_string(), v.to_string()));
     Attributes {
         tags: tags.collect(),
-        group_name: group_name.to_owned(),
+        name: name.to_owned(),
         ..Attributes::default()
     }
 }

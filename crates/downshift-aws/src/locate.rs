@@ -1,0 +1,147 @@
+//! Makes sure, before a destroy changes anything, that it is looking in the right place. The wrong
+//! account or region would look as if there were nothing to delete.
+
+use downshift_core::aws::{AwsKind, AwsSite, iam};
+use downshift_core::model::{Identity, Platform};
+use futures::future::join_all;
+
+use crate::place::Place;
+use crate::port::By;
+use crate::{Aws, AwsError, ErrorKind};
+
+/// What a destroy is to remove.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    Network,
+    /// It is global, so the region only says where to look for what still needs it.
+    IamOnly,
+}
+
+pub(crate) fn partition_of(region: &str) -> &'static str {
+    match region {
+        _ if region.starts_with("cn-") => "aws-cn",
+        _ if region.starts_with("us-gov-") => "aws-us-gov",
+        _ => "aws",
+    }
+}
+
+/// A region through which to sign in, for what has none.
+pub(crate) fn global_region(partition: &str) -> &'static str {
+    match partition {
+        "aws-cn" => "cn-north-1",
+        "aws-us-gov" => "us-gov-west-1",
+        _ => "us-east-1",
+    }
+}
+
+fn mistake<T>(detail: String) -> Result<T, AwsError> {
+    Err(AwsError::new(ErrorKind::WrongAccount, detail))
+}
+
+impl Place {
+    pub(crate) fn site(&self) -> Result<AwsSite, AwsError> {
+        let Self { account, region, .. } = self;
+        let site = AwsSite::in_account(partition_of(region), region, account);
+        site.map_or_else(|| mistake(format!("{region:?} is not a region, or {account:?} not an account")), Ok)
+    }
+
+    /// A cluster in a customer's VPC has only security groups to show for it, and one whose VPC has
+    /// gone may have addresses.
+    async fn has_trace_of(&self, cluster: &Identity) -> Result<bool, AwsError> {
+        for kind in [AwsKind::Vpc, AwsKind::SecurityGroup, AwsKind::Address] {
+            if !self.tagged(kind, cluster).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Regions that the credentials may not read are passed over, as an organisation often forbids some.
+    async fn other_region_of(&self, cluster: &Identity) -> Result<Option<String>, AwsError> {
+        let mut regions = self.api.regions().await?;
+        regions.retain(|it| *it != self.region);
+        let ask = |region| async {
+            let there = Self { region, ..self.clone() };
+            Ok::<_, AwsError>(there.has_trace_of(cluster).await?.then_some(there.region))
+        };
+        let answers = join_all(regions.into_iter().map(ask)).await.into_iter();
+        let mut answers = answers.filter(|it| !it.as_ref().is_err_and(|it| it.kind() == ErrorKind::Denied));
+        answers.find_map(Result::transpose).transpose()
+    }
+
+    /// Every account in which a cluster was created has the public zone of its base domain.
+    async fn require_trace_or_zone(&self, cluster: &Identity) -> Result<(), AwsError> {
+        let (infra_id, domain, account) = (&cluster.infra_id, &cluster.base_domain, &self.account);
+        let roles = self.list(AwsKind::IamRole, By::Name, infra_id).await?;
+        if roles.iter().any(|it| iam::infra_id_in(AwsKind::IamRole, &it.id) == Some(infra_id)) {
+            return Ok(());
+        }
+        let zones = self.list(AwsKind::Zone, By::Nothing, "").await?;
+        let mut zones = zones.iter().map(|it| &it.attributes);
+        if zones.any(|it| it.is_owned_by(cluster) || (it.is_taken && (domain.is_empty() || it.name == *domain))) {
+            return Ok(());
+        }
+        let zone = format!("public zone {domain}");
+        mistake(format!(
+            "AWS account {account} has nothing of {infra_id} and no {}, so it is not the cluster's; check the credentials, --infra-id and --base-domain",
+            zone.trim_end()
+        ))
+    }
+}
+
+impl Aws {
+    /// That there are working credentials for each of the cluster's accounts.
+    pub async fn require_accounts(&self, cluster: &Identity) -> Result<(), AwsError> {
+        for site in &cluster.location.aws {
+            self.account(site, &site.account).await?;
+            self.account(site, &site.network_account).await?;
+            self.management_account(&site.region).await?;
+        }
+        Ok(())
+    }
+
+    /// Finds out where a cluster lives of which only flags tell.
+    pub async fn locate(&self, mut cluster: Identity, region: &str, wanted: Wanted) -> Result<Identity, AwsError> {
+        let (mut home, owners) = (self.own_account(region).await?, self.vpc_owners_account(region).await?);
+        let infra_id = cluster.infra_id.clone();
+        (cluster.platform, cluster.location) = (Platform::Aws, Default::default());
+        let mut network = owners.unwrap_or_else(|| home.clone());
+        if !home.has_trace_of(&cluster).await? && !network.has_trace_of(&cluster).await? {
+            match network.other_region_of(&cluster).await? {
+                Some(other) if wanted == Wanted::IamOnly => (home.region, network.region) = (other.clone(), other),
+                Some(other) => return mistake(format!("{infra_id} is in region {other}, not {region}; pass --region {other}")),
+                None => home.require_trace_or_zone(&cluster).await?,
+            }
+        }
+        let mut vpcs = network.tagged(AwsKind::Vpc, &cluster).await?;
+        for kind in [AwsKind::Subnet, AwsKind::SecurityGroup] {
+            vpcs.extend(home.tagged(kind, &cluster).await?);
+        }
+        // The VPC in which a shared VPC's zones began is in the cluster's account, and has no subnets.
+        let mut vpcs = Vec::from_iter(vpcs.into_iter().filter_map(|it| it.attributes.vpc));
+        vpcs.sort();
+        vpcs.dedup();
+        if let [first, second, ..] = vpcs.as_slice() {
+            return mistake(format!("{first} and {second} both have the tag of {infra_id}, so two clusters may share it; take the tag off the one that is to stay"));
+        }
+        if let Some(vpc) = vpcs.first()
+            && !network.get(AwsKind::Vpc, vpc).await?.is_some_and(|it| network.owns(&it))
+        {
+            let account = &network.account;
+            return mistake(format!("{infra_id} runs in {vpc}, which account {account} does not own; pass its owner's --vpc-owner-aws-creds"));
+        }
+        let site = AwsSite { network_account: network.account, vpc: vpcs.pop(), ..home.site()? };
+        cluster.location = site.into();
+        self.require_accounts(&cluster).await?;
+        Ok(cluster)
+    }
+
+    /// One of the cluster's nodes, if any still runs.
+    pub async fn running_node(&self, cluster: &Identity) -> Result<Option<String>, AwsError> {
+        let Some(site) = &cluster.location.aws else {
+            return Ok(None);
+        };
+        let instances = self.account(site, &site.account).await?.tagged(AwsKind::Instance, cluster).await?;
+        Ok(instances.into_iter().find(|it| it.attributes.is_node(cluster)).map(|it| it.id))
+    }
+}

@@ -1,0 +1,70 @@
+//! That nothing else needs a role, a profile, an OIDC provider or its documents.
+
+use downshift_core::aws::{self, Attributes, AwsKind};
+use downshift_core::cloud::Sighting;
+
+use crate::adapter::{Inquiry, Step, stop};
+use crate::port::By;
+
+impl Inquiry<'_> {
+    pub(super) async fn prove_unused_iam(&self, it: &Attributes) -> Step {
+        self.require_no_neighbour(None)?;
+        match self.id.kind() {
+            AwsKind::Profile => self.require_no_instance_with(self.id.name()).await,
+            AwsKind::Provider => self.require_no_trusting_cluster().await,
+            _ => self.require_no_profile(it).await,
+        }
+    }
+
+    /// IAM would delete a profile from under an instance.
+    async fn require_no_instance_with(&self, profile: &str) -> Step {
+        let instances = self.at.list(AwsKind::Instance, By::Profile, profile).await?;
+        match instances.iter().min_by_key(|it| it.attributes.is_owned_by(self.cluster)) {
+            Some(own) if own.attributes.is_owned_by(self.cluster) => self.waits_for(&self.at, AwsKind::Instance, &own.id),
+            Some(other) => stop(Sighting::Retained(format!("{}, which is not the cluster's, runs with profile {profile}", other.id))),
+            None => Ok(()),
+        }
+    }
+
+    /// A role that stays in a profile must keep its policies.
+    async fn require_no_profile(&self, role: &Attributes) -> Step {
+        for name in role.linked(AwsKind::Profile) {
+            let Some(profile) = self.at.get(AwsKind::Profile, name).await? else { continue };
+            let it = profile.attributes;
+            if it.protection().is_some() || it.owners().all(|owner| owner != self.cluster.infra_id) {
+                return stop(Sighting::Retained(format!("instance profile {name} has it, and stays")));
+            }
+            self.require_no_instance_with(name).await?;
+            self.waits_for(&self.at, AwsKind::Profile, name)?;
+        }
+        Ok(())
+    }
+
+    /// A cluster of another management cluster shows itself only by its roles.
+    async fn require_no_trusting_cluster(&self) -> Step {
+        let principal = format!("oidc-provider/{}\"", self.id.name());
+        let mut roles = self.at.list(AwsKind::IamRole, By::Nothing, "").await?;
+        roles.retain(|role| {
+            let made_for = aws::iam::infra_id_in(AwsKind::IamRole, &role.id);
+            made_for.is_some_and(|it| it != self.cluster.infra_id) && role.attributes.values.iter().any(|it| it.contains(&principal))
+        });
+        for role in roles {
+            if self.at.get(AwsKind::IamRole, &role.id).await?.is_some() {
+                return stop(Sighting::Retained(format!("another cluster's role, {}, trusts it", role.id)));
+            }
+        }
+        Ok(())
+    }
+
+    /// A document has no tags. It lies under the infraID, and is dated.
+    pub(super) fn prove_document(&self, it: &Attributes) -> Step {
+        if it.name.split('/').next() != Some(&self.cluster.infra_id) {
+            return stop(Sighting::Refused("it is not under the cluster's infraID".to_owned()));
+        } else if self.cluster.was_gone_by(it.made) {
+            return stop(Sighting::Refused("it is newer than the cluster's end, as after a restore".to_owned()));
+        } else if self.owner.inherited("", it.made).is_some() {
+            return stop(Sighting::Refused("it is older than the HostedCluster, so another copy wrote it".to_owned()));
+        }
+        self.require_no_neighbour(None)
+    }
+}

@@ -1,0 +1,173 @@
+//! Whether one resource is the cluster's to delete: by its own tags, and by what else uses it.
+
+mod dns;
+mod iam;
+mod network;
+
+use downshift_core::aws::{self, Attributes, AwsKind, Maker};
+use downshift_core::cloud::Sighting;
+use downshift_core::model::ClusterName;
+use jiff::SignedDuration;
+
+use crate::ErrorKind;
+use crate::adapter::{Inquiry, Step, stop};
+use crate::place::Place;
+use crate::port::{By, Found, Life};
+
+/// How long AWS tells callers to allow for a new resource to show in every answer.
+const PROPAGATION: SignedDuration = SignedDuration::from_mins(5);
+
+impl Inquiry<'_> {
+    pub async fn look(&self) -> Step<Sighting> {
+        let (id, at) = (self.id, &self.at);
+        let found = match at.api.describe(&at.region, id.kind(), By::Id, id.name()).await {
+            // Only a provider's name leads here, and the operator has most likely deleted it.
+            Err(error) if id.kind() == AwsKind::Document && self.resource.is_infrastructure() && error.kind() == ErrorKind::Denied => {
+                let why = "not checked: it would be in the management cluster's bucket; pass --aws-management-creds";
+                return Ok(Sighting::Kept(why.to_owned()));
+            }
+            found => found?.pop(),
+        };
+        let Some(Found { life, attributes, .. }) = found else {
+            return Ok(self.explain_silence());
+        };
+        if id.kind() == AwsKind::EndpointService && !self.aws.knows_management_account() {
+            self.aws.0.service_homes.lock().insert(id.clone(), at.account.clone());
+        }
+        match life {
+            Life::Ended => return Ok(Sighting::NotFound),
+            Life::Going => return Ok(Sighting::Going),
+            Life::Present => Box::pin(self.prove(&attributes)).await?,
+        }
+        let has_precondition = matches!(id.kind(), AwsKind::Record | AwsKind::Document);
+        Ok(Sighting::ours(has_precondition.then(|| attributes.values.concat()), Vec::new()))
+    }
+
+    /// What it means that the account does not know the resource.
+    fn explain_silence(&self) -> Sighting {
+        let is_recent = |since| {
+            let age = self.owner.now().map(|now| now.duration_since(since));
+            age.is_none_or(|age| age < PROPAGATION)
+        };
+        let account = &self.at.account;
+        let is_its_account = || {
+            self.aws.knows_management_account() || self.aws.0.service_homes.lock().get(self.id) == Some(account)
+        };
+        match self.id.kind() {
+            // A terminated instance shows for about an hour, so one this new has yet to show at all.
+            AwsKind::Instance if self.resource.since.is_some_and(is_recent) => Sighting::Unknown(
+                "AWS does not show it yet, as can happen in an instance's first five minutes; try again then".to_owned(),
+            ),
+            AwsKind::EndpointService if !is_its_account() => Sighting::Unknown(format!(
+                "account {account} does not have it, and may not be the management cluster's; pass --aws-management-account"
+            )),
+            _ => Sighting::NotFound,
+        }
+    }
+
+    async fn prove(&self, it: &Attributes) -> Step {
+        use AwsKind::*;
+        let kind = self.id.kind();
+        if !self.site.holds(self.id) {
+            return stop(Sighting::Refused("it is outside the cluster's account and region".to_owned()));
+        }
+        match kind {
+            Record => return self.prove_record(it).await,
+            Document => return self.prove_document(it),
+            RouteTable | Interface if it.owners().next().is_none() => return self.prove_untagged(it).await,
+            IamRole | Profile | Provider => aws::iam::require_tag(self.cluster, self.id, it)?,
+            Zone => self.require_zones_tag(it)?,
+            Vpc if !it.is_owned_by(self.cluster) => return self.prove_network(it).await,
+            _ => {}
+        }
+        let maker = aws::prove(self.owner, self.resource, it)?;
+        if maker == Maker::Controller && !matches!(kind, LaunchTemplate | Profile) {
+            return self.require_no_namesake(&self.at).await;
+        }
+        self.require_no_namesake(&self.home().await?).await?;
+        if it.vpc.is_none() {
+            self.require_no_second_cluster().await?;
+        }
+        match (maker, kind) {
+            (Maker::Network, _) => return self.prove_network(it).await,
+            (_, Instance) => return Ok(()),
+            _ => self.require_no_nodes().await?,
+        }
+        match kind {
+            Volume => self.require_detached(it).await,
+            Zone => self.prove_zone(it).await,
+            IamRole | Profile | Provider => self.prove_unused_iam(it).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// The cluster's tag proves nothing if another cluster, or another copy of this one, has it too.
+    pub async fn require_no_namesake(&self, at: &Place) -> Step {
+        let is_at_home = self.id.account().is_some();
+        // The management account has no endpoints of the cluster's, and grants no right to list any.
+        let kinds = [AwsKind::Instance].into_iter();
+        let mut listings = Vec::new();
+        for kind in kinds.chain(is_at_home.then_some(AwsKind::VpcEndpoint)) {
+            listings.push((kind, self.aws.recently_tagged(at, kind, self.cluster, false).await?));
+        }
+        let tagged = (listings.iter())
+            .flat_map(|(kind, listing)| listing.iter().map(|it| (*kind, it.id.as_str(), &it.attributes)));
+        aws::objection(self.owner, tagged, is_at_home).map_or(Ok(()), stop)
+    }
+
+    /// What lies in no VPC could as well belong to a cluster with the same infraID in another one.
+    async fn require_no_second_cluster(&self) -> Step {
+        let home = self.home().await?;
+        let kinds = [AwsKind::Instance].into_iter();
+        for kind in kinds.chain((!self.site.shares_a_vpc()).then_some(AwsKind::Vpc)) {
+            let listing = self.aws.recently_tagged(&home, kind, self.cluster, false).await?;
+            if let Some(vpc) = listing.iter().find_map(|it| it.attributes.foreign_vpc(self.cluster)) {
+                return stop(Sighting::Retained(format!("another cluster, in {vpc}, has the same infraID")));
+            }
+        }
+        Ok(())
+    }
+
+    /// A node shows that some copy of the cluster still runs, and needs all that the guest has.
+    async fn require_no_nodes(&self) -> Step {
+        let (home, mut node) = (self.home().await?, None);
+        let is_own = |it: &&Found| it.attributes.is_node(self.cluster) && it.attributes.foreign_vpc(self.cluster).is_none();
+        for fresh in [false, true] {
+            let instances = self.aws.recently_tagged(&home, AwsKind::Instance, self.cluster, fresh).await?;
+            node = instances.iter().find(is_own).map(|it| it.id.clone());
+            if node.is_none() {
+                break;
+            }
+        }
+        node.map_or(Ok(()), |node| self.waits_for(&home, AwsKind::Instance, &node))
+    }
+
+    async fn require_detached(&self, volume: &Attributes) -> Step {
+        for instance in volume.linked(AwsKind::Instance) {
+            if self.at.get(AwsKind::Instance, instance).await?.is_some() {
+                return stop(Sighting::Retained(format!("it is attached to {instance}, which is not a node of the cluster")));
+            }
+        }
+        Ok(())
+    }
+
+    /// It cannot go before this other resource of the cluster's.
+    fn waits_for(&self, at: &Place, kind: AwsKind, name: &str) -> Step {
+        stop(match self.site.id_in(&at.account, kind, name) {
+            Some(id) => Sighting::Attached(id.into()),
+            None => Sighting::Unknown(format!("AWS lists the malformed id {name:?}")),
+        })
+    }
+
+    /// Another HostedCluster whose spec shows that it uses the resource, which is in `vpc`.
+    fn neighbour_using(&self, vpc: Option<&str>) -> Option<&ClusterName> {
+        let mut neighbours = self.owner.neighbours().iter();
+        Some(&neighbours.find(|it| aws::uses(it, self.cluster, self.id, vpc))?.name)
+    }
+
+    fn require_no_neighbour(&self, vpc: Option<&str>) -> Step {
+        let what = vpc.map_or("it", |_| "the VPC");
+        let in_use = |name| stop(Sighting::InUse(format!("HostedCluster {name} uses {what}")));
+        self.neighbour_using(vpc).map_or(Ok(()), in_use)
+    }
+}

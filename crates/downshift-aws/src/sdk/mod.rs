@@ -1,0 +1,219 @@
+//! The [`Api`], by way of the AWS SDK.
+
+mod balancers;
+mod batch;
+mod ec2;
+mod ec2_delete;
+mod ec2_shapes;
+mod iam;
+mod quota;
+mod ram;
+mod route53;
+mod s3;
+mod session;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_ec2::primitives::DateTime;
+use downshift_core::aws::{Attributes, AwsId, AwsKind};
+use downshift_core::cloud::{Ownership, Recheck, Removal};
+use downshift_schedule::Recent;
+use futures::FutureExt;
+use jiff::Timestamp;
+
+use self::batch::{Batches, Departure};
+use self::quota::{Call, Service};
+pub(crate) use self::session::{Counter, Session};
+use crate::port::{Api, By, Found, Life};
+use crate::{AwsError, ErrorKind};
+
+/// Zones, records and IAM are made long before a cluster's deletion, and are slow to list.
+const LIST_TRUSTED_FOR: Duration = Duration::from_secs(30);
+
+type Answer<T = Vec<Found>> = Result<T, AwsError>;
+/// The size of the batch, and its answer.
+type Shared<T> = (usize, Answer<T>);
+/// The id and the error of each member that failed in a request that succeeded.
+type Failures = Arc<[(String, AwsError)]>;
+type Departures<I> = Batches<(&'static str, String), (), Arc<Departure<I, Shared<Failures>>>>;
+
+pub(crate) struct Sdk {
+    session: Session,
+    reads: Batches<(String, AwsKind, By), String, Shared<Arc<[Found]>>>,
+    deletions: Departures<String>,
+    lists: Recent<AwsKind, Arc<[Found]>>,
+    dns: route53::Memory,
+}
+
+fn text(text: Option<&str>) -> String {
+    text.unwrap_or_default().to_owned()
+}
+
+fn time(at: Option<&DateTime>) -> Option<Timestamp> {
+    Timestamp::from_second(at?.secs()).ok()
+}
+
+/// Some servers end a list with an empty token.
+fn token(next: Option<&str>) -> Option<String> {
+    next.filter(|it| !it.is_empty()).map(str::to_owned)
+}
+
+/// AWS's models spell these states with a capital, and its answers do not always.
+fn life(state: Option<&str>) -> Life {
+    match state.map(str::to_lowercase).as_deref() {
+        Some("deleted" | "terminated") => Life::Ended,
+        Some("deleting" | "shutting-down") => Life::Going,
+        _ => Life::Present,
+    }
+}
+
+fn present(id: impl Into<String>, attributes: Attributes) -> Found {
+    Found { id: id.into(), life: Life::Present, attributes }
+}
+
+/// `None` if the resource that was asked for by name does not exist.
+fn if_found<T>(answer: Answer<T>) -> Answer<Option<T>> {
+    match answer {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+fn not_a_resource() -> AwsError {
+    AwsError::new(ErrorKind::Other, "downshift cannot ask AWS for it".to_owned())
+}
+
+/// Whether one member may have spoilt the batch for the rest.
+fn is_worth_asking_alone<T>((size, answer): &Shared<T>) -> bool {
+    let is_particular = |it: &AwsError| matches!(it.kind(), ErrorKind::NotFound | ErrorKind::Changed | ErrorKind::Denied | ErrorKind::Other);
+    *size > 1 && answer.as_ref().is_err_and(is_particular)
+}
+
+impl Sdk {
+    pub fn new(session: Session) -> Self {
+        Self {
+            session,
+            reads: Batches::default(),
+            deletions: Batches::default(),
+            lists: Recent::new(LIST_TRUSTED_FOR),
+            dns: route53::Memory::new(LIST_TRUSTED_FOR),
+        }
+    }
+
+    /// At least what the questions ask for.
+    async fn fetch(&self, region: &str, kind: AwsKind, by: By, values: &[String]) -> Answer<Arc<[Found]>> {
+        let answer = match kind.service() {
+            "ec2" => self.describe_in_ec2(region, kind, by, values).boxed(),
+            "elasticloadbalancing" => self.describe_balancers(region, kind, by, values).boxed(),
+            "route53" => self.describe_zones(region, by, values).boxed(),
+            "iam" => self.describe_in_iam(kind, by, values).boxed(),
+            "s3" => self.describe_in_s3(region, kind, by, values).boxed(),
+            _ => self.describe_shares(region).boxed(),
+        };
+        let answer = match (by, values) {
+            (By::Id, [_]) => if_found(answer.await)?.unwrap_or_default(),
+            _ => answer.await?,
+        };
+        Ok(answer.into())
+    }
+
+    /// Deletes `item` in one request with the others that wait for the same `call` and `scope`.
+    async fn delete_together<I: Clone, S: Future<Output = Answer<Failures>>>(
+        &self,
+        (departures, scope): (&Departures<I>, &str),
+        call: Call<'_>,
+        (id, item): (&str, I),
+        recheck: Recheck<'_>,
+        send: impl Fn(Vec<I>) -> S,
+    ) -> Answer<()> {
+        const SIZE: usize = 25;
+        let shared = loop {
+            AwsError::unless(recheck().await)?;
+            let (key, admit) = ((call.action, scope.to_owned()), || self.session.admit(call));
+            let make = |members: Vec<()>| std::future::ready(Departure::of(members.len()));
+            let departure = departures.join(key, (), SIZE, admit, make).await;
+            AwsError::unless(recheck().await).inspect_err(|_| departure.stay_behind())?;
+            let counted = |items: Vec<I>| {
+                let size = items.len();
+                send(items).map(move |answer| (size, answer))
+            };
+            if let Some(shared) = departure.board(item.clone(), counted).await {
+                break shared;
+            }
+        };
+        let failures = if is_worth_asking_alone(&shared) {
+            self.session.admit(call).await;
+            AwsError::unless(recheck().await)?;
+            Box::pin(send(vec![item])).await?
+        } else {
+            shared.1?
+        };
+        let own = failures.iter().find(|(failed, _)| failed == id || failed.is_empty());
+        own.map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+}
+
+#[async_trait]
+impl Api for Sdk {
+    async fn account(&self) -> Answer<String> {
+        self.session.caller().await
+    }
+
+    async fn regions(&self) -> Answer<Vec<String>> {
+        let region = self.session.home_region();
+        let (call, clients) = (Service::Ec2.call(region, "DescribeRegions"), self.session.clients(region));
+        let answer = self.session.read(call, || clients.ec2.describe_regions().send()).await?;
+        Ok(answer.regions().iter().map(|it| text(it.region_name())).collect())
+    }
+
+    async fn describe(&self, region: &str, kind: AwsKind, by: By, value: &str) -> Answer {
+        let own = [value.to_owned()];
+        let alone = |by| self.fetch(region, kind, by, &own);
+        let size = match (kind, by) {
+            (AwsKind::Record, _) => return self.describe_records(by, value).boxed().await,
+            (AwsKind::Zone, By::Id) => route53::ZONES_AT_ONCE,
+            (AwsKind::LaunchTemplate, By::Id) => 1,
+            _ if matches!(kind.service(), "ec2" | "elasticloadbalancing") => 100,
+            _ => 1,
+        };
+        let all = if matches!(kind.service(), "iam" | "route53") && !matches!(by, By::Id | By::Vpc) {
+            self.lists.get(kind, alone(By::Nothing)).await?
+        } else if size == 1 {
+            alone(by).await?
+        } else {
+            let serve = |mut values: Vec<String>| async move {
+                values.sort();
+                values.dedup();
+                (values.len(), self.fetch(region, kind, by, &values).await)
+            };
+            let key = (region.to_owned(), kind, by);
+            match self.reads.join(key, value.to_owned(), size, || async {}, serve).await {
+                shared if is_worth_asking_alone(&shared) => alone(by).await?,
+                (_, answer) => answer?,
+            }
+        };
+        Ok(all.iter().filter(|it| by.selects(value, it)).cloned().collect())
+    }
+
+    async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Answer<Removal> {
+        let id: &AwsId = proof.resource().id.aws().ok_or_else(not_a_resource)?;
+        let region = id.region().unwrap_or_default();
+        let (deletion, removal) = match id.kind().service() {
+            "ec2" => (self.delete_in_ec2(region, id, recheck).boxed(), Removal::Requested),
+            "elasticloadbalancing" => (self.delete_balancer(region, id, recheck).boxed(), Removal::Requested),
+            // Route 53 has made the change by the time it answers, and has no calls to spare.
+            "route53" => (self.delete_in_route53(id, proof.etag(), recheck).boxed(), Removal::Done),
+            "iam" => (self.delete_in_iam(id, recheck).boxed(), Removal::Requested),
+            "s3" => (self.delete_in_s3(region, id, proof.etag(), recheck).boxed(), Removal::Requested),
+            _ => (self.delete_share(region, id, recheck).boxed(), Removal::Requested),
+        };
+        deletion.await.map(|()| removal)
+    }
+
+    async fn revoke(&self, proof: &Ownership, holder: &str, recheck: Recheck<'_>) -> Answer<()> {
+        let id = proof.resource().id.aws().ok_or_else(not_a_resource)?;
+        self.revoke_rules_naming(id, holder, recheck).await
+    }
+}

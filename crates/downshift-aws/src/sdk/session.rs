@@ -1,0 +1,189 @@
+//! One login: its credentials, its account, and the pace of its requests.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_config::{Region, SdkConfig};
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use downshift_core::backoff::Backoff;
+use downshift_core::cloud::Recheck;
+use downshift_schedule::{Limiter, Recent};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use super::quota::{Call, Service};
+use crate::environment::{bad_endpoint, has_endpoint};
+use crate::{AwsError, ErrorKind};
+
+const READ_ATTEMPTS: u32 = 4;
+const READ_RETRY: Backoff = Backoff::new(Duration::from_millis(300), Duration::from_secs(3));
+/// How long everyone leaves a quota alone that AWS says is spent.
+const COOLING: Duration = Duration::from_millis(500);
+const IN_FLIGHT: usize = 8;
+/// Of one action. Each may hold a token while it rechecks, and so leave later than it was let.
+const WRITERS: usize = 4;
+/// The chain's source can be replaced under a controller that runs for months.
+const ACCOUNT_TRUSTED_FOR: Duration = Duration::from_mins(1);
+const FAILURE_KEPT_FOR: Duration = Duration::from_secs(3);
+
+pub(crate) type Counter = Arc<Mutex<BTreeMap<(&'static str, &'static str), u64>>>;
+
+/// An SDK request that has yet to be sent.
+pub trait Request<T>: Future<Output = Result<T, SdkError<Self::Error>>> {
+    type Error: ProvideErrorMetadata + std::error::Error + 'static;
+}
+
+impl<T, E, F> Request<T> for F
+where
+    F: Future<Output = Result<T, SdkError<E>>>,
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    type Error = E;
+}
+
+pub struct Clients {
+    pub ec2: aws_sdk_ec2::Client,
+    pub classic: aws_sdk_elasticloadbalancing::Client,
+    pub balancing: aws_sdk_elasticloadbalancingv2::Client,
+    pub ram: aws_sdk_ram::Client,
+    pub s3: aws_sdk_s3::Client,
+}
+
+pub struct Session {
+    /// It has no retries. One of the SDK's own would ignore the quota, and repeat a deletion on a
+    /// proof that nobody has checked again.
+    config: SdkConfig,
+    regional: Mutex<HashMap<String, Arc<Clients>>>,
+    pub iam: aws_sdk_iam::Client,
+    pub route53: aws_sdk_route53::Client,
+    sts: aws_sdk_sts::Client,
+    account: Recent<(), String>,
+    /// Holds failures too, so that a chain which takes long to fail is not tried for each resource.
+    last_answer: Recent<(), Result<String, AwsError>>,
+    /// Why no request may be sent.
+    unusable: Option<AwsError>,
+    limiter: Limiter,
+    in_flight: Semaphore,
+    writers: Mutex<HashMap<(Service, String, &'static str), Arc<Semaphore>>>,
+    calls: Counter,
+}
+
+impl Session {
+    pub fn new(config: SdkConfig, calls: Counter) -> Self {
+        Self {
+            iam: aws_sdk_iam::Client::new(&config),
+            route53: aws_sdk_route53::Client::new(&config),
+            sts: aws_sdk_sts::Client::new(&config),
+            config,
+            regional: Mutex::default(),
+            account: Recent::new(ACCOUNT_TRUSTED_FOR),
+            last_answer: Recent::new(FAILURE_KEPT_FOR),
+            unusable: bad_endpoint(),
+            limiter: Limiter::default(),
+            in_flight: Semaphore::new(IN_FLIGHT),
+            writers: Mutex::default(),
+            calls,
+        }
+    }
+
+    pub fn home_region(&self) -> &str {
+        self.config.region().map_or("", AsRef::as_ref)
+    }
+
+    pub fn clients(&self, region: &str) -> Arc<Clients> {
+        let make = || {
+            let config = self.config.to_builder().region(Region::new(region.to_owned())).build();
+            // A private endpoint has no host name for each bucket.
+            let is_private = config.endpoint_url().is_some() || has_endpoint("_S3");
+            let s3 = aws_sdk_s3::config::Builder::from(&config).force_path_style(is_private);
+            Arc::new(Clients {
+                ec2: aws_sdk_ec2::Client::new(&config),
+                classic: aws_sdk_elasticloadbalancing::Client::new(&config),
+                balancing: aws_sdk_elasticloadbalancingv2::Client::new(&config),
+                ram: aws_sdk_ram::Client::new(&config),
+                s3: aws_sdk_s3::Client::from_conf(s3.build()),
+            })
+        };
+        self.regional.lock().entry(region.to_owned()).or_insert_with(make).clone()
+    }
+
+    pub async fn admit(&self, call: Call<'_>) {
+        // No quota is closed for long, so no wait comes near the deadline.
+        let deadline = Instant::now() + Duration::from_hours(24);
+        self.limiter.admit(&call.quotas(), deadline).await.ok();
+    }
+
+    /// Sends at once. The SDK's futures are large, so none is made before it can leave.
+    pub async fn send<T, R: Request<T>>(&self, call: Call<'_>, request: impl FnOnce() -> R) -> Result<T, AwsError> {
+        self.unusable.clone().map_or(Ok(()), Err)?;
+        let answer = Box::pin(request()).await;
+        let answer = answer.map_err(|error| AwsError::of(call.action, &error));
+        let failure = answer.as_ref().err().map(AwsError::kind);
+        if failure == Some(ErrorKind::Throttled) {
+            call.quotas().iter().for_each(|it| self.limiter.close(it, COOLING));
+        }
+        let outcome = failure.map_or("ok", ErrorKind::as_str);
+        *self.calls.lock().entry((call.action, outcome)).or_default() += 1;
+        answer
+    }
+
+    pub async fn read<T, R: Request<T>>(&self, call: Call<'_>, request: impl Fn() -> R) -> Result<T, AwsError> {
+        let mut pauses = (0..READ_ATTEMPTS - 1).map(|it| READ_RETRY.after(it));
+        loop {
+            // A published quota bounds its own requests, which must leave when it lets them.
+            let slot = match call.service {
+                Service::Other(_) => Some(self.in_flight.acquire().await),
+                _ => None,
+            };
+            self.admit(call).await;
+            let answer = self.send(call, &request).await;
+            drop(slot);
+            match (answer, pauses.next()) {
+                (Err(error), Some(pause)) if error.kind().may_pass() => sleep(pause).await,
+                (answer, _) => return answer,
+            }
+        }
+    }
+
+    /// `read` gives a page's items and the token of the next.
+    pub async fn pages<T, I, P: Clone, R: Request<T>>(
+        &self,
+        call: Call<'_>,
+        request: impl Fn(Option<P>) -> R,
+        read: impl Fn(T) -> (Vec<I>, Option<P>),
+    ) -> Result<Vec<I>, AwsError> {
+        let (mut all, mut token) = (Vec::new(), None);
+        loop {
+            let items;
+            (items, token) = read(self.read(call, || request(token.clone())).await?);
+            all.extend(items);
+            if token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// One attempt at an irreversible request. The first recheck does the slow part, so that the one
+    /// after the wait for the quota seldom has to.
+    pub async fn write<T, R: Request<T>>(&self, call: Call<'_>, recheck: Recheck<'_>, request: impl FnOnce() -> R) -> Result<T, AwsError> {
+        let key = (call.service, call.region.to_owned(), call.action);
+        let writers = Arc::clone(self.writers.lock().entry(key).or_insert_with(|| Semaphore::new(WRITERS).into()));
+        let _turn = writers.acquire().await;
+        AwsError::unless(recheck().await)?;
+        self.admit(call).await;
+        AwsError::unless(recheck().await)?;
+        self.send(call, request).await
+    }
+
+    pub async fn caller(&self) -> Result<String, AwsError> {
+        let ask = async {
+            let call = Service::Other("sts").call("", "GetCallerIdentity");
+            let identity = self.read(call, || self.sts.get_caller_identity().send()).await;
+            Ok(identity.map(|it| it.account.unwrap_or_default()))
+        };
+        let answer = async { self.last_answer.get((), ask).await? };
+        self.account.get((), answer).await
+    }
+}

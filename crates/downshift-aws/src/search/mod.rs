@@ -1,0 +1,162 @@
+//! Entries that stand for resources whose ids nobody recorded. Each result is then proved on its own.
+
+mod dns;
+mod iam;
+
+use downshift_core::aws::{self, AwsKind, Maker};
+use downshift_core::cloud::{GuestCleanup, Sighting};
+use downshift_core::resource::Resource;
+use futures::future::try_join_all;
+
+use crate::adapter::{Inquiry, Step, stop};
+use crate::place::Place;
+use crate::port::{By, Found};
+
+use AwsKind::*;
+
+const CONTROLLERS: &[AwsKind] = &[Instance, VpcEndpoint, SecurityGroup];
+const GUESTS: &[AwsKind] = &[ClassicBalancer, Balancer, TargetGroup, Volume, Snapshot];
+const NETWORK: &[AwsKind] = &[Subnet, RouteTable, InternetGateway, NatGateway, Address, DhcpOptions, Interface];
+
+type Parts = Vec<Resource>;
+
+impl Inquiry<'_> {
+    pub async fn search(&self) -> Step<Sighting> {
+        if !self.site.holds(self.id) {
+            return stop(Sighting::Refused("it is outside the cluster's account and region".to_owned()));
+        }
+        let parts = match self.id.kind() {
+            InstancesNamed => self.tagged_parts(&[Instance]).await?,
+            TaggedInstances => self.tagged_parts(&[Instance, SecurityGroup]).await?,
+            TaggedResources if self.is_at_home() => self.tagged_parts(CONTROLLERS).await?,
+            TaggedResources => self.in_shared_vpc().await?,
+            TaggedByGuest => self.made_by_guest().await?,
+            TaggedByKarpenter => [self.tagged_parts(&[LaunchTemplate]).await?, self.karpenters_profiles().await?].concat(),
+            TaggedInfrastructure => Box::pin(self.infrastructure()).await?,
+            TaggedBuckets => self.buckets().await?,
+            TaggedIam => Box::pin(self.iam()).await?,
+            TaggedZones => Box::pin(self.zones()).await?,
+            WildcardRecords => Box::pin(self.wildcards()).await?,
+            HostnameRecords => Box::pin(self.hostname_records()).await?,
+            EndpointRecords | RecordBehind => Box::pin(self.endpoint_records()).await?,
+            _ => return stop(Sighting::Unknown("downshift cannot check it".to_owned())),
+        };
+        if !parts.is_empty() {
+            self.owner.contested().map(Sighting::Refused).map_or(Ok(()), stop)?;
+            self.require_no_namesake(&self.at).await?;
+        }
+        Ok(Sighting::Listed(parts))
+    }
+
+    fn is_at_home(&self) -> bool {
+        self.at.account == self.site.account
+    }
+
+    fn part(&self, at: &Place, kind: AwsKind, name: &str) -> Step<Resource> {
+        match self.site.id_in(&at.account, kind, name) {
+            Some(id) => Ok(self.resource.reveals(id, kind.role())),
+            None => stop(Sighting::Unknown(format!("AWS lists the malformed id {name:?}"))),
+        }
+    }
+
+    fn follow_ups(&self, searches: &[AwsKind]) -> Step<Parts> {
+        searches.iter().map(|kind| self.part(&self.at, *kind, &self.cluster.infra_id)).collect()
+    }
+
+    fn parts_of(&self, found: &[(AwsKind, Found)]) -> Step<Parts> {
+        found.iter().map(|(kind, it)| self.part(&self.at, *kind, &it.id)).collect()
+    }
+
+    /// What has the cluster's tag, and is what this search is for.
+    async fn tagged(&self, kinds: &[AwsKind]) -> Step<Vec<(AwsKind, Found)>> {
+        let lists = Vec::from_iter(kinds.iter().map(|kind| self.at.tagged(*kind, self.cluster)));
+        let lists = kinds.iter().zip(try_join_all(lists).await?);
+        let all = lists.flat_map(|(kind, list)| list.into_iter().map(|it| (*kind, it)));
+        Ok(all.filter(|(kind, it)| self.at.owns(it) && aws::is_wanted(self.cluster, self.id, *kind, &it.attributes)).collect())
+    }
+
+    async fn tagged_parts(&self, kinds: &[AwsKind]) -> Step<Parts> {
+        self.parts_of(&self.tagged(kinds).await?)
+    }
+
+    /// Instances are what gives away a restored cluster or a borrowed infraID, and they are not in the
+    /// account that owns the VPC. So without the cluster's own account it only names what it finds.
+    async fn in_shared_vpc(&self) -> Step<Parts> {
+        let found = self.tagged(&[VpcEndpoint, SecurityGroup]).await?;
+        match self.home().await {
+            Ok(home) => self.require_no_namesake(&home).await?,
+            Err(_) if found.is_empty() => {}
+            Err(_) => {
+                let names = Vec::from_iter(found.into_iter().map(|(_, it)| it.id)).join(", ");
+                return stop(Sighting::Refused(format!(
+                    "a tag proves too little in a shared VPC; to delete {names}, pass the cluster's --aws-creds and --vpc-owner-aws-creds"
+                )));
+            }
+        }
+        self.parts_of(&found)
+    }
+
+    async fn made_by_guest(&self) -> Step<Parts> {
+        // What a clean-up that succeeded has left was meant to stay.
+        if self.owner.consent().guest_cleanup == GuestCleanup::Succeeded {
+            return Ok(Vec::new());
+        }
+        let found = self.tagged_parts(&[GUESTS, &[SecurityGroup]].concat()).await?;
+        Ok([found, self.follow_ups(&[WildcardRecords, TaggedBuckets])?].concat())
+    }
+
+    async fn buckets(&self) -> Step<Parts> {
+        let (prefix, mut parts) = (format!("{}-image-registry", self.cluster.infra_id), Vec::new());
+        for Found { id, .. } in self.at.list(Bucket, By::Name, &prefix).await? {
+            if self.at.get(Bucket, &id).await?.is_some_and(|it| it.attributes.is_owned_by(self.cluster)) {
+                parts.push(self.part(&self.at, Bucket, &id)?);
+            }
+        }
+        Ok(parts)
+    }
+
+    /// All that has the cluster's tag in one account, and the untagged leftovers in its own VPC.
+    async fn infrastructure(&self) -> Step<Parts> {
+        let mut kinds = [&[Vpc, KeyPair], CONTROLLERS, NETWORK].concat();
+        let mut searches = vec![TaggedZones];
+        if self.is_at_home() {
+            kinds.extend(GUESTS);
+            searches.extend([WildcardRecords, TaggedBuckets, TaggedByKarpenter]);
+            searches.extend((!self.site.hostnames.is_empty()).then_some(HostnameRecords));
+        } else {
+            kinds.push(Share);
+        }
+        let mut found = self.tagged(&kinds).await?;
+        // An attached interface goes with its instance.
+        found.retain(|(kind, it)| *kind != Interface || !it.attributes.is_taken);
+        let own_vpcs = found.iter().filter(|(kind, it)| *kind == Vpc && it.attributes.is_vpc_of(self.cluster));
+        let own_vpcs = Vec::from_iter(own_vpcs.map(|(_, it)| it.id.clone()));
+        for vpc in &own_vpcs {
+            for kind in [RouteTable, Interface] {
+                for it in self.at.list(kind, By::Vpc, vpc).await? {
+                    if self.is_leftover(kind, &it.attributes).await? {
+                        found.push((kind, it));
+                    }
+                }
+            }
+        }
+        if own_vpcs.is_empty() && self.is_at_home() && !self.site.shares_a_vpc() {
+            // With --destroy-cloud-resources=false a balancer goes only because its VPC has to.
+            if self.owner.consent().guest_cleanup == GuestCleanup::NotAsked {
+                found.retain(|(kind, it)| Maker::of(self.cluster, *kind, &it.attributes) != Maker::Guest);
+            }
+            // So that the summary says why it stays.
+            if let Some(vpc) = self.site.vpc.as_ref().filter(|_| found.iter().all(|(kind, _)| *kind != Vpc)) {
+                found.extend(self.at.get(Vpc, vpc).await?.map(|it| (Vpc, it)));
+            }
+        }
+        let mut parts = [self.parts_of(&found)?, self.follow_ups(&searches)?].concat();
+        if self.is_at_home() {
+            let management = self.aws.management_account(&self.site.region).await?;
+            for service in management.tagged(EndpointService, self.cluster).await? {
+                parts.push(self.part(&management, EndpointService, &service.id)?);
+            }
+        }
+        Ok(parts)
+    }
+}

@@ -1,0 +1,108 @@
+//! The Route 53 records that a cluster's controllers write, and what shows whose one is.
+
+use super::Attributes;
+use crate::model::Identity;
+
+pub const LOCAL_DOMAIN: &str = "hypershift.local";
+const EXTERNAL_DNS_SUFFIX: &str = "-external-dns";
+
+/// Where control-plane-operator writes a private cluster's records.
+pub fn local_zone(cluster: &Identity) -> String {
+    format!("{}.{LOCAL_DOMAIN}", cluster.name.name)
+}
+
+/// The name of the ingress's wildcard record.
+pub fn wildcard(cluster: &Identity) -> Option<String> {
+    let chosen = cluster.location.aws.as_ref()?.ingress_domain.clone();
+    Some(format!("*.{}", chosen.or_else(|| cluster.apps_domain())?))
+}
+
+pub fn is_under(name: &str, zone: &str) -> bool {
+    name.strip_suffix(zone).is_some_and(|host| host.is_empty() || host.ends_with('.'))
+}
+
+/// The name of the load balancer in `region` that a record points at. Its host is `NAME-ID`, then the
+/// region and `elb` in either order.
+pub fn balancer_behind<'a>(record: &'a Attributes, region: &str) -> Option<&'a str> {
+    let [target] = record.values.as_slice() else {
+        return None;
+    };
+    let (label, rest) = target.trim_start_matches("dualstack.").split_once('.')?;
+    let places = [format!("{region}.elb."), format!("elb.{region}.")];
+    let domain = places.iter().find_map(|it| rest.strip_prefix(it))?;
+    let (name, _) = label.trim_start_matches("internal-").rsplit_once('-')?;
+    domain.starts_with("amazonaws.com").then_some(name)
+}
+
+/// Whether a Service of type LoadBalancer gives its balancer such a name: `a`, and most of its UID.
+pub fn is_services_balancer(name: &str) -> bool {
+    name.len() == 32 && name.starts_with('a') && name.bytes().all(|it| it.is_ascii_hexdigit())
+}
+
+/// The id of the VPC endpoint that a record points at. Its host begins `vpce-ID-SUFFIX`.
+pub fn endpoint_behind(record: &Attributes) -> Option<String> {
+    let [target] = record.values.as_slice() else {
+        return None;
+    };
+    let (id, _) = target.strip_prefix("vpce-")?.split_once(['-', '.'])?;
+    target.contains(".vpce.amazonaws.com").then(|| format!("vpce-{id}"))
+}
+
+/// Whether `txt` is one of the names under which external-dns says who `hostname` is for.
+pub fn is_owner_record_of(txt: &str, hostname: &str) -> bool {
+    let Some((host, domain)) = hostname.split_once('.') else {
+        return false;
+    };
+    let prefix = txt.strip_suffix(&format!("{host}{EXTERNAL_DNS_SUFFIX}.{domain}"));
+    prefix.is_some_and(|it| ["", "a-", "aaaa-", "cname-"].contains(&it))
+}
+
+/// Whether external-dns wrote this TXT record for a Route or a Service of the cluster's control plane.
+pub fn names_control_plane(txt: &Attributes, cluster: &Identity) -> bool {
+    let namespace = cluster.name.control_plane_namespace();
+    let mut pairs = txt.values.iter().flat_map(|it| it.trim_matches('"').split(','));
+    let resource = pairs.find_map(|it| it.strip_prefix("external-dns/resource="));
+    resource.is_some_and(|it| it.split('/').nth(1) == Some(&namespace))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pointing_at(target: &str) -> Attributes {
+        Attributes {
+            values: vec![target.to_owned()],
+            ..Attributes::default()
+        }
+    }
+
+    #[test]
+    fn a_balancers_name_is_read_from_each_form_of_its_host_and_only_in_its_region() {
+        for (target, name) in [
+            ("a1b-123.us-east-1.elb.amazonaws.com", Some("a1b")),
+            ("dualstack.internal-my-lb-123.us-east-1.elb.amazonaws.com", Some("my-lb")),
+            ("a1b-0f3c.elb.us-east-1.amazonaws.com", Some("a1b")),
+            ("a1b-123.us-west-2.elb.amazonaws.com", None),
+            ("a1b-123.us-east-1.elb.example.com", None),
+            ("10.0.0.1", None),
+        ] {
+            assert_eq!(balancer_behind(&pointing_at(target), "us-east-1"), name, "{target}");
+        }
+    }
+
+    #[test]
+    fn an_endpoints_id_is_read_from_its_regional_and_its_zonal_host() {
+        for host in ["vpce-0a1-x7k2", "vpce-0a1-x7k2-us-east-1a"] {
+            let record = pointing_at(&format!("{host}.vpce-svc-9.us-east-1.vpce.amazonaws.com"));
+            assert_eq!(endpoint_behind(&record).as_deref(), Some("vpce-0a1"));
+        }
+        assert_eq!(endpoint_behind(&pointing_at("vpce-0a1-x.example.com")), None);
+    }
+
+    #[test]
+    fn a_name_that_only_ends_alike_is_neither_in_the_zone_nor_an_owner_record() {
+        assert!(is_under("*.apps.demo.test", "demo.test") && !is_under("x.mydemo.test", "demo.test"));
+        assert!(is_owner_record_of("cname-api-demo-external-dns.test", "api-demo.test"));
+        assert!(!is_owner_record_of("my-api-demo-external-dns.test", "api-demo.test"));
+    }
+}

@@ -1,0 +1,58 @@
+//! What another HostedCluster's spec shows that it uses.
+
+use super::{AwsId, AwsKind, dns, iam};
+use crate::model::{Identity, Inventory, Layer, Spec};
+
+/// Whether `other` needs something that was made for `maker`. `vpc` is where the resource is, if
+/// that is known to differ from what the maker's spec says.
+pub fn uses(other: &Identity, maker: &Identity, id: &AwsId, vpc: Option<&str>) -> bool {
+    use AwsKind::*;
+    let (Some(theirs), Some(ours)) = (&other.location.aws, &maker.location.aws) else {
+        return false;
+    };
+    let is_near = theirs.accounts().any(|it| Some(it) == id.account());
+    let has_our_vpc = theirs.vpc.is_some() && theirs.vpc.as_deref() == vpc.or(ours.vpc.as_deref());
+    let has_our_name = is_near && other.name.name == maker.name.name;
+    match id.kind() {
+        IamRole | Provider => iam::is_named_by(other, id),
+        Document => {
+            let documents = theirs.issuer.as_ref().and_then(|it| theirs.documents(it));
+            documents.is_some_and(|all| all.contains(id))
+        }
+        // `create infra` takes any private zone of the right name, and a spec names no local zone.
+        Zone => has_our_name || theirs.zones.iter().any(|zone| zone == id.name()),
+        Record => {
+            let name = id.short_name();
+            let is_hostname = |it: &String| it == name || dns::is_owner_record_of(name, it);
+            dns::wildcard(other).is_some_and(|it| it == name)
+                || theirs.hostnames.iter().any(is_hostname)
+                || (has_our_name && dns::is_under(name, dns::LOCAL_DOMAIN))
+        }
+        Vpc | Subnet | RouteTable | InternetGateway | NatGateway | Address | DhcpOptions
+        | VpcEndpoint | Share => has_our_vpc,
+        _ => false,
+    }
+}
+
+/// Another cluster's NodePool that names the resource. AWS protects a group or a profile only while
+/// the pool has an instance.
+pub(super) fn borrowing_pool(fleet: &Inventory, cluster: &Identity, id: &AwsId) -> Option<String> {
+    let profile = match id.kind() {
+        AwsKind::SecurityGroup => None,
+        AwsKind::Profile => Some(id.name()),
+        AwsKind::IamRole => {
+            let mut suffixes = ["-role", "-ROSA-Worker-Role"].into_iter();
+            Some(suffixes.find_map(|it| id.name().strip_suffix(it))?)
+        }
+        _ => return None,
+    };
+    let pool = fleet.all_of(Layer::NodePool).find(|pool| match &pool.spec {
+        _ if pool.is_pool_of(&cluster.name) => false,
+        Spec::NodePool { platform, .. } => match profile {
+            Some(_) => platform.instance_profile.as_deref() == profile,
+            None => platform.security_groups.iter().any(|it| it == id.name()),
+        },
+        _ => false,
+    })?;
+    Some(format!("NodePool {}/{} uses it", pool.namespace, pool.name))
+}
