@@ -48,7 +48,7 @@ pub struct Engine<K = Kube> {
     /// Bounds the proofs that wait for their deletion to leave, so that few go stale.
     turns: Arc<Semaphore>,
     options: RwLock<Options>,
-    roster: Recent<(), Arc<[Identity]>>,
+    roster: Recent<(), Arc<[Arc<Identity>]>>,
 }
 
 /// What holds for every run and every settling of one engine.

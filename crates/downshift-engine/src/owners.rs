@@ -31,19 +31,20 @@ async fn claimants(kube: &impl ApiServer, ledger: &Ledger) -> Result<Vec<Identit
 
 impl<K: ApiServer> Engine<K> {
     /// Every HostedCluster, and those that a ledger knows to be held, in every context.
-    async fn everyone(&self) -> Result<Arc<[Identity]>, KubeError> {
+    async fn everyone(&self) -> Result<Arc<[Arc<Identity>]>, KubeError> {
         let list = async {
             let mut everyone = claimants(&self.kube, &self.ledger).await?;
             let others = self.options.read().other_contexts.clone();
             let others = others.iter().map(|(kube, ledger)| claimants(kube, ledger));
             everyone.extend(try_join_all(Vec::from_iter(others)).await?.concat());
-            Ok(everyone.into())
+            Ok(everyone.into_iter().map(Arc::new).collect())
         };
         self.roster.get((), list).await
     }
 
     pub(crate) async fn owner(&self, cluster: &Identity) -> Result<Owner, KubeError> {
-        Ok(Owner::new(cluster, self.everyone().await?.iter()))
+        let everyone = self.everyone().await?;
+        Ok(Owner::new(cluster, everyone.iter().map(Arc::as_ref)))
     }
 
     fn consent(&self, record: &Record) -> Consent {
@@ -66,8 +67,8 @@ impl<K: ApiServer> Engine<K> {
         let options = self.options.read();
         let everyone = everyone.iter();
         let owner = match resource.kind().is_shareable {
-            true => Owner::among_all(cluster, everyone),
-            false => Owner::new(cluster, everyone),
+            true => Owner::among_all(cluster, everyone.cloned()),
+            false => Owner::new(cluster, everyone.map(Arc::as_ref)),
         };
         let asked = record.destroy.iter().flat_map(|intent| &intent.dns_zones);
         let mut zones = asked.chain(&options.dns_zones);

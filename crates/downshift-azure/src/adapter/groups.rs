@@ -61,7 +61,7 @@ impl Azure {
             .map(|it| &it.id)
             .filter(|it| it.is_a(types::PUBLIC_ZONE))
         {
-            let needs = |other: &&_| {
+            let needs = |other: &&Arc<Identity>| {
                 azure::domains(other)
                     .iter()
                     .any(|it| azure::serves(zone.name(), it))
@@ -77,7 +77,7 @@ impl Azure {
             let Lookup::Found(identity) = self.arm.get(&identity.id).await? else {
                 continue;
             };
-            let uses = |other: &&Identity| {
+            let uses = |other: &&Arc<Identity>| {
                 other
                     .location
                     .azure

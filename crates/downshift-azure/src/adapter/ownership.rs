@@ -1,6 +1,8 @@
 //! Proofs of ownership. An id comes from a spec or from the ledger, so it is only a claim; what
 //! counts is what Azure says about the resource.
 
+use std::sync::Arc;
+
 use downshift_core::azure::{self, ArmId, DerivedGroups, types};
 use downshift_core::cloud::{GuestCleanup, Owner, Sighting};
 use downshift_core::ledger::LEFT_BY_GUEST;
@@ -362,7 +364,7 @@ impl Claim<'_> {
             "its name is not derived from the cluster's",
         )?;
         self.unused_by_others()?;
-        let shares_zone = |other: &&Identity| {
+        let shares_zone = |other: &&Arc<Identity>| {
             let same_group = other
                 .location
                 .azure

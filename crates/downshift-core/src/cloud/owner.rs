@@ -1,6 +1,7 @@
 //! What a proof of ownership rests on, besides the cloud's word.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -12,7 +13,8 @@ use crate::resource::CloudId;
 #[derive(Debug, Clone)]
 pub struct Owner {
     cluster: Identity,
-    neighbours: Vec<Identity>,
+    /// Shared, since a fleet has hundreds of proofs at once that each name every cluster.
+    neighbours: Vec<Arc<Identity>>,
     consent: Consent,
     now: Option<Timestamp>,
 }
@@ -49,18 +51,19 @@ impl Owner {
                 .groups(&cluster.name.name, &cluster.infra_id)
         });
         let near = |other: &&Identity| could_contest(cluster, &groups, other);
-        Self::among_all(cluster, everyone.into_iter().filter(near))
+        let near = everyone.into_iter().filter(near).cloned().map(Arc::new);
+        Self::among_all(cluster, near)
     }
 
     /// For a role or a group, which a cluster that has nothing else in common with this one may use.
-    pub fn among_all<'a>(
+    pub fn among_all(
         cluster: &Identity,
-        everyone: impl IntoIterator<Item = &'a Identity>,
+        everyone: impl IntoIterator<Item = Arc<Identity>>,
     ) -> Self {
         let neighbours = everyone.into_iter().filter(|other| !other.is(cluster));
         Self {
             cluster: cluster.clone(),
-            neighbours: neighbours.cloned().collect(),
+            neighbours: neighbours.collect(),
             consent: Consent::default(),
             now: None,
         }
@@ -107,23 +110,20 @@ impl Owner {
         &self.cluster
     }
 
-    pub fn neighbours(&self) -> &[Identity] {
+    pub fn neighbours(&self) -> &[Arc<Identity>] {
         &self.neighbours
     }
 
     /// Another HostedCluster with the same infraID, whose resources would carry the same tags.
     pub fn twin(&self) -> Option<&Identity> {
         let infra_id = &self.cluster.infra_id;
-        self.neighbours
-            .iter()
+        (self.neighbours.iter().map(Arc::as_ref))
             .find(|other| other.infra_id.eq_ignore_ascii_case(infra_id))
     }
 
     pub fn neighbour_using(&self, id: &(impl Clone + Into<CloudId>)) -> Option<&Identity> {
         let id = id.clone().into();
-        self.neighbours
-            .iter()
-            .find(|other| other.location.depends_on(&id))
+        (self.neighbours.iter().map(Arc::as_ref)).find(|other| other.location.depends_on(&id))
     }
 
     /// Why no tag or name can prove anything to be this cluster's.

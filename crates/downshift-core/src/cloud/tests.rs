@@ -85,7 +85,11 @@ fn a_neighbour_is_any_other_cluster_that_could_claim_the_same_resources() {
     for (ours, other, contests) in cases {
         let owner = Owner::new(&ours, [&other]);
         assert_eq!(owner.cluster(), &ours);
-        assert_eq!(owner.neighbours() == [other.clone()], contests, "{other:?}");
+        assert_eq!(
+            owner.neighbours() == [other.clone().into()],
+            contests,
+            "{other:?}"
+        );
     }
 }
 
@@ -268,7 +272,8 @@ fn a_successor_is_possible_only_a_while_after_the_cluster_went() {
 
 #[test]
 fn a_cluster_that_comes_or_changes_is_news_and_one_that_goes_is_not() {
-    let among = |others: &[Identity]| Owner::among_all(&demo(), others);
+    let among =
+        |others: &[Identity]| Owner::among_all(&demo(), others.iter().cloned().map(Into::into));
     let (first, second) = (stranger(), cluster("second", "far", "farther"));
     let earlier = among(&[first.clone(), second.clone()]);
     assert!(earlier.has_no_news_since(&earlier) && among(&[second]).has_no_news_since(&earlier));
