@@ -110,6 +110,12 @@ impl Limiter {
         }
     }
 
+    /// Whether a request on this quota would have to wait.
+    pub fn is_spent(&self, quota: &Quota) -> bool {
+        let is_queued = (self.queues.lock().get(quota)).is_some_and(|it| it.try_lock().is_err());
+        is_queued || !longest_wait(&self.meters.lock(), [quota], Instant::now()).is_zero()
+    }
+
     /// Obeys a `Retry-After` for every request that shares the quota.
     pub fn close(&self, quota: &Quota, pause: Duration) {
         let now = Instant::now();

@@ -20,11 +20,14 @@ const STATUS_HEADER: &str = "azure-asyncoperation";
 const GROUP_DEADLINE: Duration = Duration::from_secs(2 * 3600);
 const RESOURCE_DEADLINE: Duration = Duration::from_secs(30 * 60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// Reads can lag behind a deletion, so one look at an idle resource does not show that it stopped.
 const IDLE_LOOKS: u32 = 3;
 
 /// An operation can fail and leave its resource marked as deleting.
 const READS_PER_POLL: u32 = 8;
+/// How many polls in a row are left out while other reads wait for the quota.
+const POLLS_YIELDED: u32 = 3;
 
 /// What to read while a deletion runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -157,9 +160,11 @@ impl Arm {
         let (mut location, mut looks) = (None, 0);
         loop {
             location = answer.link("location").or(location);
-            sleep(pause(answer.retry_after(), started)).await;
+            let pause = pause(answer.retry_after(), started);
+            sleep(pause).await;
             looks += 1;
             if follow == Follow::Resource && looks % READS_PER_POLL != 0 {
+                self.yield_to_other_reads(id, pause).await;
                 match self.get(id).await {
                     Ok(Lookup::NotFound | Lookup::GroupNotFound) => return Ok(End::NotFound),
                     Ok(Lookup::Found(found)) if found.is_deleting() => continue,
@@ -176,6 +181,16 @@ impl Arm {
                 Progress::Ended(result) => return result.map(|()| End::Reported),
                 Progress::Unreadable => return self.watch(id).await.map(|()| End::NotFound),
             }
+        }
+    }
+
+    /// A poll may find nothing new, while the read that it would displace lets a deletion start.
+    async fn yield_to_other_reads(&self, id: &ArmId, pause: Duration) {
+        for _ in 0..POLLS_YIELDED {
+            if !self.transport.is_out_of_reads(id.subscription()) {
+                break;
+            }
+            sleep(pause.min(LONGEST_PAUSE)).await;
         }
     }
 
@@ -253,7 +268,7 @@ fn read_location(polled: Result<Answer, ArmError>) -> Progress {
 fn pause(retry_after: Option<Duration>, started: Instant) -> Duration {
     match retry_after {
         Some(told) => told.max(SHORTEST_PAUSE),
-        None => (started.elapsed() / 4).clamp(Duration::from_secs(1), Duration::from_secs(15)),
+        None => (started.elapsed() / 4).clamp(Duration::from_secs(1), LONGEST_PAUSE),
     }
 }
 

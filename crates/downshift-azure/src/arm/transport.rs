@@ -123,6 +123,11 @@ impl Transport {
         self.calls.lock().iter().map(count).collect()
     }
 
+    pub fn is_out_of_reads(&self, subscription: &str) -> bool {
+        let quotas = Quotas::of(subscription, None, Verb::Get, self.hourly_quotas);
+        quotas.all.iter().any(|it| self.limiter.is_spent(it))
+    }
+
     pub async fn send(&self, request: &Request<'_>) -> Result<Answer, ArmError> {
         self.send_checked(request, None).await
     }

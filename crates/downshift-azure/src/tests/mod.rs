@@ -4,6 +4,7 @@ mod cloud;
 mod deleting;
 mod ownership;
 mod permissions;
+mod polling;
 mod reading;
 mod setup;
 mod signing_in;
