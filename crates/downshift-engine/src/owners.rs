@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::cloud::{Cloud, Consent, DnsRecord, Owner, Survey};
+use downshift_core::cloud::{self, Cloud, Consent, DnsRecord, Owner, Survey};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::plan::Refusal;
@@ -92,7 +92,8 @@ impl<K: ApiServer> Engine<K> {
         };
         let owner = self.owner(view.cluster).await?.with(consent);
         let guarded = all_guarded(view);
-        let survey = tokio::time::timeout(SURVEY_LIMIT, cloud.survey(&owner, &guarded));
+        let survey = cloud::survey(cloud, &owner, &guarded, self.now());
+        let survey = tokio::time::timeout(SURVEY_LIMIT, survey);
         let late = |_| Survey::doubting("the cloud did not answer in time".to_owned());
         let mut survey = survey.await.unwrap_or_else(late);
         survey.doubt.take_if(|_| overrides_hold);

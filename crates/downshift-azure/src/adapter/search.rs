@@ -117,7 +117,12 @@ impl Azure {
         let Some(site) = &cluster.location.azure else {
             return Ok(Survey::default());
         };
-        let listed = self.contents(&site.group).await?.unwrap_or_default();
+        let Some(listed) = self.contents(&site.group).await? else {
+            return Ok(Survey {
+                home_not_found: true,
+                ..Survey::default()
+            });
+        };
         let ties = guest_ties(owner, &listed);
         let tied = |wanted: fn(&Tie) -> bool| {
             ties.iter()
@@ -126,11 +131,11 @@ impl Azure {
         };
         Ok(Survey {
             inherited: inherited(owner, &listed).and_then(Sighting::into_hold),
-            doubt: None,
             attached_volumes: tied(|it| *it == Tie::Attached)
                 .filter_map(|disk| azure::attached_volume(cluster, disk))
                 .collect(),
             made_by_guest: tied(|it| *it != Tie::Possible).map(Into::into).collect(),
+            ..Survey::default()
         })
     }
 

@@ -1,5 +1,5 @@
-//! What downshift asks of a cloud. An adapter reports what it saw; only [`inspect`] and [`delete`]
-//! turn that into proofs.
+//! What downshift asks of a cloud. An adapter reports what it saw; only [`inspect`], [`survey`] and
+//! [`delete`] turn that into proofs.
 
 mod findings;
 mod owner;
@@ -13,7 +13,9 @@ use async_trait::async_trait;
 
 pub use self::findings::{Findings, Verdict};
 pub use self::owner::{Consent, GuestCleanup, Owner};
-pub use self::proof::{Absence, Deletion, Inspection, NotFound, Ownership, delete, inspect};
+pub use self::proof::{
+    Absence, Deletion, Inspection, NotFound, Ownership, delete, inspect, survey,
+};
 use crate::hold::Held;
 use crate::model::Identity;
 use crate::resource::{CloudId, Resource};
@@ -182,6 +184,10 @@ pub struct Survey {
     pub attached_volumes: Vec<Resource>,
     /// What is surely the guest's.
     pub made_by_guest: Vec<CloudId>,
+    /// The cloud answered that the cluster's own group does not exist.
+    pub home_not_found: bool,
+    /// That group, if [`survey`] found the answer to be proof.
+    pub absent_home: Option<(CloudId, Absence)>,
 }
 
 impl Survey {

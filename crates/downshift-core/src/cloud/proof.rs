@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Owner;
-use crate::cloud::{Cloud, Evidence, Recheck, Removal, Sighting};
+use crate::cloud::{Cloud, Evidence, Recheck, Removal, Sighting, Survey};
 use crate::resource::{CloudId, Resource};
 
 /// Permission to delete one resource, as it was when it was read. Deleting uses it up.
@@ -126,6 +126,20 @@ impl Inspection {
 
 pub async fn inspect(cloud: &dyn Cloud, owner: &Owner, resource: &Resource) -> Inspection {
     Inspection::of(cloud.inspect(owner, resource).await, owner, resource)
+}
+
+/// Its one not-found proves an old group absent. A young one is left to [`inspect`].
+pub async fn survey(
+    cloud: &dyn Cloud,
+    owner: &Owner,
+    guarded: &[Resource],
+    asked: Timestamp,
+) -> Survey {
+    let mut survey = cloud.survey(owner, guarded).await;
+    let home = owner.cluster().rules().home(owner.cluster());
+    survey.absent_home = (home.filter(|_| survey.home_not_found))
+        .and_then(|home| Some(home.id.clone()).zip(NotFound(home).into_absence(asked, asked)));
+    survey
 }
 
 #[derive(Debug)]

@@ -337,7 +337,7 @@ fn an_owner_knows_the_time_only_if_it_was_told() {
     assert_eq!((owner.now(), owner.at(START).now()), (None, Some(START)));
 }
 
-/// Implements only what it must. It owns everything, and deletes at once.
+/// Implements only what it must. It owns everything, deletes at once, and has no empty groups.
 struct Plain;
 
 #[async_trait]
@@ -350,8 +350,11 @@ impl Cloud for Plain {
         Removal::Done
     }
 
-    async fn survey(&self, _: &Owner, _: &[Resource]) -> Survey {
-        Survey::default()
+    async fn survey(&self, _: &Owner, guarded: &[Resource]) -> Survey {
+        Survey {
+            home_not_found: guarded.is_empty(),
+            ..Survey::default()
+        }
     }
 }
 
@@ -380,4 +383,16 @@ fn a_deletion_that_is_done_proves_that_resource_absent_and_no_other() {
         panic!("{deletion:?}");
     };
     assert!(absence.is_of(&vm.id) && !absence.is_of(&vnet("home").into()));
+}
+
+#[test]
+fn a_survey_proves_a_group_absent_only_if_it_is_old_and_was_not_found() {
+    let mut cluster = demo();
+    (cluster.platform, cluster.created) = (crate::model::Platform::Azure, Some(START));
+    let owner = Owner::new(&cluster, []);
+    let absent = |guarded: &[_], ms| at_once(survey(&Plain, &owner, guarded, at(ms))).absent_home;
+    let (home, absence) = absent(&[], 600_000).unwrap();
+    assert!(home == group("home").into() && absence.is_of(&home));
+    assert_eq!(absent(&[], 599_999), None);
+    assert_eq!(absent(&[vm(None)], 600_000), None);
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
-use downshift_core::cloud::Survey;
+use downshift_core::cloud::{Survey, Verdict};
 use downshift_core::diagnosis::{self, Clock, Watch};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::{Identity, Inventory, names};
@@ -319,6 +319,12 @@ impl<K: ApiServer> Run<'_, K> {
                 let overrides = self.case.job.overrides_hold(record);
                 let survey = self.case.engine.survey(cloud, view, overrides).await?;
                 self.case.findings.lock().doubt.clone_from(&survey.doubt);
+                // A live cluster could yet get its group back, and make machines in it.
+                if let Some((home, absence)) =
+                    survey.absent_home.clone().filter(|_| !view.is_live())
+                {
+                    (self.case.findings.lock()).inspected(home, Verdict::Absent(absence));
+                }
                 self.books.survey = Some(survey);
                 let made = self.survey_again.1;
                 self.survey_again = (self.case.engine.now() + RESURVEY.after(made), made + 1);
