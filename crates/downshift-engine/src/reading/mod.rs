@@ -13,9 +13,8 @@ use downshift_core::view::View;
 use downshift_kube::{ApiServer, Earlier, KubeError, read_afresh};
 use tokio::time::Instant;
 
-/// Starting a deletion takes up to three writes to the HostedCluster. Those within this time share
-/// one read of everything else.
-const OPENING: Duration = Duration::from_secs(2);
+/// Steps within this time can share one read, such as the three writes that start a deletion.
+const RECENT_FOR: Duration = Duration::from_secs(2);
 
 /// How much of a cluster a read takes from the API server, whatever the watches say.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,7 +88,7 @@ impl Reading {
         cluster: &Identity,
     ) -> Result<Option<Inventory>, KubeError> {
         let name = &cluster.name;
-        let Some((_, last)) = self.last.as_ref().filter(|(at, _)| at.elapsed() < OPENING) else {
+        let Some(last) = self.recent() else {
             return Ok(None);
         };
         let Some(before) = last.hosted_cluster(name).filter(|it| !it.is_deleting()) else {
@@ -110,8 +109,15 @@ impl Reading {
         }))
     }
 
-    pub fn is_recent(&self) -> bool {
-        (self.last.as_ref()).is_some_and(|(began, _)| began.elapsed() < OPENING)
+    pub fn recent(&self) -> Option<&Inventory> {
+        let (began, read) = self.last.as_ref()?;
+        (began.elapsed() < RECENT_FOR).then_some(read)
+    }
+
+    /// The last read, to plan on once more. A step that a hold would stop still needs a new one.
+    pub fn reuse(&mut self) -> Option<Inventory> {
+        self.depth = Depth::Changes;
+        self.recent().cloned()
     }
 
     /// Has an object read again even if a watch still shows it as it was read, as after a write.

@@ -236,7 +236,7 @@ async fn the_writes_that_start_a_deletion_share_one_read_for_a_moment() {
     let deleted = edited(object("HostedCluster", "demo", true));
     for (now, after, is_shared) in [
         (annotated(), Duration::ZERO, true),
-        (annotated(), OPENING, false),
+        (annotated(), RECENT_FOR, false),
         (replaced, Duration::ZERO, false),
         (deleted, Duration::ZERO, false),
     ] {
@@ -250,6 +250,17 @@ async fn the_writes_that_start_a_deletion_share_one_read_for_a_moment() {
         );
         assert_eq!(asked.is_empty(), is_shared, "{now:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_serves_again_only_for_a_moment_and_never_as_a_check_for_holds() {
+    let mut bench = Bench::new(true).await;
+    bench.depth = Depth::Holds;
+    bench.read().await;
+    assert_eq!(bench.reading.reuse().unwrap().all().count(), 6);
+    assert_eq!(bench.reading.depth, Depth::Changes);
+    tokio::time::advance(RECENT_FOR).await;
+    assert!(bench.reading.reuse().is_none());
 }
 
 #[tokio::test]

@@ -132,22 +132,23 @@ impl<K: ApiServer> Run<'_, K> {
                 *fruitless += 1;
                 return self.reread(depth).await;
             }
-            // Slow requests can put many seconds between the read and the step.
-            Next::Act(_)
-                if !self.reading.is_recent() && engine.is_withheld(&job.cluster, &job.policy) =>
-            {
-                return Ok(Next::Reread(Depth::Holds));
-            }
+            Next::Act(_) if self.is_overtaken_by_hold() => return Ok(Next::Reread(Depth::Holds)),
             Next::Act(steps) => {
                 for step in &steps {
                     if let Some(Action::Write(object, _)) = &step.action {
                         self.reading.outdate(object);
                     }
                 }
+                let only_tidies =
+                    (steps.iter()).all(|it| matches!(it.action, Some(Action::CleanupTask(_))));
                 if !self.case.execute(steps).await? {
                     return Ok(Next::Wait);
                 }
                 (*fruitless, self.case.patience.lock().last_action) = (0, engine.now());
+                // A clean-up task changes none of the objects that were read.
+                if only_tidies && let Some(read) = self.reading.reuse() {
+                    return self.consider(read, true).await;
+                }
                 sleep(ECHO).await;
             }
             Next::Wait if self.case.patience.lock().is_spent(job, engine.now()) => {
@@ -167,6 +168,13 @@ impl<K: ApiServer> Run<'_, K> {
             *fruitless = 0;
         }
         next
+    }
+
+    /// Slow requests can put many seconds between a read and its steps. Until then the read outranks
+    /// the watches, which may still show a hold that was lifted.
+    fn is_overtaken_by_hold(&self) -> bool {
+        let Case { engine, job, .. } = *self.case;
+        self.reading.recent().is_none() && engine.is_withheld(&job.cluster, &job.policy)
     }
 
     async fn reread(&mut self, depth: Depth) -> Result<Next, KubeError> {
