@@ -1,9 +1,12 @@
 use std::time::Duration;
 
+use downshift_core::finalizer::DESTROY;
+
 use crate::scenario::{
     ClusterSpec, Command, Meddling, Provider, Safeguard, Scenario, Verb, Weather,
 };
-use crate::{Options, Promise, Sabotage, simulate, simulate_all};
+use crate::world::controllers::finalizers::AZURE_MACHINE;
+use crate::{Options, Promise, Report, Sabotage, simulate, simulate_all};
 
 const SEEDS: u64 = 1_500;
 const CROWDED_SEEDS: u64 = 300;
@@ -341,4 +344,40 @@ fn a_protection_that_comes_during_a_slow_round_stops_its_writes() {
         let moment = scenario.pace;
         (scenario.meddling).push((Duration::from_millis(moment) * 10, Meddling::Protect));
     });
+}
+
+#[test]
+fn force_waits_for_our_own_deletion_of_each_group() {
+    let options = Options {
+        trace: true,
+        focus: Some(|scenario| {
+            let cluster = alone(scenario, Verb::Destroy);
+            (cluster.provider, cluster.deleted) = (Provider::Crashing, None);
+            (scenario.pace, scenario.command.force) = (5, true);
+        }),
+        ..Options::default()
+    };
+    let mut past_grace = 0;
+    for seed in 0..20 {
+        let Report {
+            trace, violations, ..
+        } = simulate(seed, options);
+        assert_eq!(violations, []);
+        let line = |text: &str| {
+            let found = trace.iter().position(|it| it.contains(text));
+            found.unwrap_or_else(|| panic!("no {text:?} in {}", trace.join("\n")))
+        };
+        for (group, finalizer) in [
+            ("demo-demo-x7", AZURE_MACHINE),
+            ("demo-vnet-demo-x7", DESTROY),
+        ] {
+            let sent = line(&format!("DELETE {group} Some(202)"));
+            let gone = line(&format!("GET {group} Some(404)"));
+            let released = line(&format!("finalizer: {finalizer:?}"));
+            assert!(sent < gone && gone < released, "seed {seed}: {group}");
+            let second = trace[gone].split_whitespace().next().unwrap();
+            past_grace += usize::from(second.parse::<f64>().unwrap() > 10.0);
+        }
+    }
+    assert!(past_grace >= 10, "few deletions outlast the grace period");
 }
