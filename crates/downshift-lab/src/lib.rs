@@ -36,7 +36,7 @@ mod upstream;
 mod wait;
 
 pub use audit::{Audit, Counts, Finding, Promise, Report, Request};
-pub use aws::{AWS_REGION, Account, AwsCall, AwsFault, Gateway, Launch};
+pub use aws::{AWS_REGION, Account, AwsCall, AwsFault, AwsRequest, AwsService, Gateway, Launch};
 pub use cluster::{
     Asset, AssetKind, CloudResource, Cluster, ClusterSpec, DNS_GROUP, DNS_ZONE, Identity, Incident,
     Layout, MANAGEMENT_GROUP, Machine, Platform, Purpose, Snapshot,

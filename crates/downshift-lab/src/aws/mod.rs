@@ -8,11 +8,13 @@ mod gateway;
 mod meddling;
 mod moto;
 mod seed;
+mod service;
 
 pub use gateway::{AwsCall, AwsFault, Gateway};
 pub use meddling::Launch;
 pub(crate) use moto::Moto;
 pub(crate) use seed::seed;
+pub use service::{AwsRequest, AwsService};
 
 pub const AWS_REGION: &str = "us-east-1";
 
@@ -25,16 +27,24 @@ pub enum Account {
     Management,
     /// Has nothing.
     Stranger,
+    /// Owns the VPCs that are shared with the customer.
+    NetworkOwner,
 }
 
 impl Account {
-    const ALL: [Self; 3] = [Self::Customer, Self::Management, Self::Stranger];
+    pub const ALL: [Self; 4] = [
+        Self::Customer,
+        Self::Management,
+        Self::Stranger,
+        Self::NetworkOwner,
+    ];
 
     pub fn id(self) -> &'static str {
         match self {
             Self::Customer => "111111111111",
             Self::Management => "222222222222",
             Self::Stranger => "333333333333",
+            Self::NetworkOwner => "444444444444",
         }
     }
 

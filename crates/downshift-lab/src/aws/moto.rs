@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{AWS_REGION, Account};
+use super::{Account, AwsRequest, AwsService};
 use crate::cluster::{Asset, AssetKind};
 use crate::python::python_with;
 use crate::tether::Tethered;
@@ -40,6 +40,7 @@ async fn start(log: &Path) -> Result<Server> {
             .args(["-m", "moto.server", "-H", "127.0.0.1", "-p", "0"])
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
+            .env("MOTO_IAM_LOAD_MANAGED_POLICIES", "true")
             .stderr(output.0)
             .stdout(output.1);
     })?;
@@ -133,18 +134,24 @@ impl Moto {
         action: &str,
         parameters: &[(&str, &str)],
     ) -> Result<(u16, String)> {
-        let (service, version) = match action {
-            "CreateLoadBalancer" => ("elasticloadbalancing", "2015-12-01"),
-            _ => ("ec2", "2016-11-15"),
+        let service = match action {
+            "CreateLoadBalancer" => AwsService::ElbV2,
+            _ => AwsService::Ec2,
         };
-        let authorization = format!(
-            "AWS4-HMAC-SHA256 Credential=lab/20260101/{AWS_REGION}/{service}/aws4_request, SignedHeaders=host, Signature=0"
-        );
-        let head = [("Action", action), ("Version", version)];
-        let form: Vec<_> = (head.iter().chain(parameters))
-            .map(|(name, value)| (name.to_string(), value.to_string()))
-            .collect();
-        self.send(Some(account), &authorization, &form).await
+        let request = AwsRequest::query(service, action, parameters);
+        self.request(account, &request).await
+    }
+
+    /// Sends any request as `account`, past the gateway, and returns the status and the body.
+    pub async fn request(&self, account: Account, request: &AwsRequest) -> Result<(u16, String)> {
+        let server = self.server.get_or_try_init(|| start(&self.log)).await?;
+        let request = request.to(&server.http, &server.url, &account.access_key())?;
+        let request = request.header("x-moto-account-id", account.id());
+        let _turn = self.turn.lock().await;
+        let response = request.send().await?;
+        let (status, xml) = (response.status().as_u16(), response.text().await?);
+        let forge = |xml: String, (real, forged): &(String, String)| xml.replace(real, forged);
+        Ok((status, self.forgeries.lock().iter().fold(xml, forge)))
     }
 
     /// Returns the text of the answer's element `result`.
