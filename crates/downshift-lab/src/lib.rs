@@ -36,6 +36,7 @@ mod upstream;
 mod wait;
 
 pub use audit::{Audit, Counts, Finding, Promise, Report, Request};
+pub use aws::{AWS_QUOTAS, AwsDelays, AwsQuota, moto_python};
 pub use aws::{AWS_REGION, Account, AwsCall, AwsFault, AwsRequest, AwsService, Gateway, Launch};
 pub use cluster::{
     Asset, AssetKind, CloudResource, Cluster, ClusterSpec, DNS_GROUP, DNS_ZONE, Identity, Incident,

@@ -1,8 +1,12 @@
 //! AWS, played by moto.
 //!
 //! ```text
-//! product ─> gateway (one for each scene: accounts, faults, journal) ─> moto <─ seeding, stand-ins
+//! product ─> gateway ─> rules ─> moto <─ seeding, stand-ins, auditor
 //! ```
+//!
+//! Each scene has a gateway, for what depends on the caller: keys, policies, quotas, faults and the
+//! journal. What depends on the resources, such as refusals, delays and pages, is in `moto/*.py`.
+//! Those rules run in moto's process, and only for the gateway's requests.
 
 mod gateway;
 mod meddling;
@@ -10,16 +14,18 @@ mod moto;
 mod seed;
 mod service;
 
-pub use gateway::{AwsCall, AwsFault, Gateway};
+pub(crate) use gateway::WriteGate;
+pub use gateway::{AWS_QUOTAS, AwsCall, AwsDelays, AwsFault, AwsQuota, Gateway};
 pub use meddling::Launch;
 pub(crate) use moto::Moto;
+pub use moto::moto_python;
 pub(crate) use seed::seed;
 pub use service::{AwsRequest, AwsService};
 
 pub const AWS_REGION: &str = "us-east-1";
 
 /// The accounts, which all scenes share: only infraIDs keep their clusters apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Account {
     /// Where the hosted clusters' machines run.
     Customer,

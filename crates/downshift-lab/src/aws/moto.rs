@@ -1,4 +1,4 @@
-//! Installs moto once, runs it on loopback, and speaks its query API.
+//! Installs moto once, runs it on loopback with the rules in `moto/`, and sends it requests.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use reqwest::header::HeaderMap;
+use reqwest::{Client, RequestBuilder, StatusCode};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::{Account, AwsRequest, AwsService};
@@ -14,13 +16,45 @@ use crate::python::python_with;
 use crate::tether::Tethered;
 use crate::wait::PATIENCE;
 
+/// Of the lab's services only S3 has an extra, and only S3 Select needs it.
 const PACKAGES: [&str; 3] = ["moto[ec2]==5.2.7", "flask==3.1.3", "flask-cors==6.0.5"];
+
+macro_rules! sources {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("moto/", $name)))),*] };
+}
+
+const SOURCES: [(&str, &str); 13] = sources!(
+    "__main__.py",
+    "balancers.py",
+    "endpoints.py",
+    "iam.py",
+    "interfaces.py",
+    "lists.py",
+    "machines.py",
+    "network.py",
+    "ram.py",
+    "route53.py",
+    "rules.py",
+    "s3.py",
+    "speed.py"
+);
+
+/// The interpreter that has moto, and with it boto3.
+pub fn moto_python() -> Result<PathBuf> {
+    python_with("moto", &PACKAGES)
+}
+
+pub(super) struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: String,
+}
 
 /// Starts with the first request, so that a lab without AWS clusters needs no Python.
 pub struct Moto {
     log: PathBuf,
     server: OnceCell<Server>,
-    /// moto's state is not safe for threads.
+    /// moto serves one request at a time. Waiting here keeps their order, and spares it threads.
     turn: Mutex<()>,
     /// Passages of its answers and what replaces them, since its clock cannot be set.
     forgeries: parking_lot::Mutex<Vec<(String, String)>>,
@@ -28,19 +62,23 @@ pub struct Moto {
 
 struct Server {
     url: String,
-    http: reqwest::Client,
+    http: Client,
     _process: Tethered,
 }
 
 async fn start(log: &Path) -> Result<Server> {
-    let python = tokio::task::spawn_blocking(|| python_with("moto", &PACKAGES)).await??;
+    let python = tokio::task::spawn_blocking(moto_python).await??;
+    let program = log.with_extension("rules");
+    fs::create_dir_all(&program)?;
+    for (name, source) in SOURCES {
+        fs::write(program.join(name), source)?;
+    }
     let output = (File::create(log)?, File::create(log.with_extension("out"))?);
     let mut process = Tethered::spawn(&python, None, |command| {
         command
-            .args(["-m", "moto.server", "-H", "127.0.0.1", "-p", "0"])
+            .arg(&program)
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
-            .env("MOTO_IAM_LOAD_MANAGED_POLICIES", "true")
             .stderr(output.0)
             .stdout(output.1);
     })?;
@@ -61,8 +99,9 @@ async fn start(log: &Path) -> Result<Server> {
     }
     Ok(Server {
         url: address().with_context(|| format!("moto did not start: {}", said()))?,
-        http: reqwest::Client::builder()
+        http: Client::builder()
             .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
             .timeout(PATIENCE)
             .build()?,
         _process: process,
@@ -84,25 +123,26 @@ impl Moto {
         }
     }
 
-    /// moto takes the service and the region from `authorization`, and checks no signature. Without
-    /// an account it goes by the role that the key was issued for.
-    pub(super) async fn send(
+    /// Sends what `build` makes of a client and moto's URL. moto takes the service and the region
+    /// from the `authorization` header, and checks no signature.
+    pub(super) async fn exchange(
         &self,
-        account: Option<Account>,
-        authorization: &str,
-        form: &[(String, String)],
-    ) -> Result<(u16, String)> {
+        account: Account,
+        build: impl FnOnce(&Client, &str) -> Result<RequestBuilder>,
+    ) -> Result<Answer> {
         let server = self.server.get_or_try_init(|| start(&self.log)).await?;
-        let mut request = server.http.post(&server.url).form(form);
-        request = request.header("authorization", authorization);
-        if let Some(account) = account {
-            request = request.header("x-moto-account-id", account.id());
-        }
+        let request = build(&server.http, &server.url)?.header("x-moto-account-id", account.id());
         let _turn = self.turn.lock().await;
         let response = request.send().await?;
-        let (status, xml) = (response.status().as_u16(), response.text().await?);
+        let (status, headers) = (response.status(), response.headers().clone());
+        let body = response.text().await?;
         let forge = |xml: String, (real, forged): &(String, String)| xml.replace(real, forged);
-        Ok((status, self.forgeries.lock().iter().fold(xml, forge)))
+        let body = self.forgeries.lock().iter().fold(body, forge);
+        Ok(Answer {
+            status,
+            headers,
+            body,
+        })
     }
 
     /// Sets when an endpoint was created, or when an instance got its first network interface. An
@@ -144,14 +184,9 @@ impl Moto {
 
     /// Sends any request as `account`, past the gateway, and returns the status and the body.
     pub async fn request(&self, account: Account, request: &AwsRequest) -> Result<(u16, String)> {
-        let server = self.server.get_or_try_init(|| start(&self.log)).await?;
-        let request = request.to(&server.http, &server.url, &account.access_key())?;
-        let request = request.header("x-moto-account-id", account.id());
-        let _turn = self.turn.lock().await;
-        let response = request.send().await?;
-        let (status, xml) = (response.status().as_u16(), response.text().await?);
-        let forge = |xml: String, (real, forged): &(String, String)| xml.replace(real, forged);
-        Ok((status, self.forgeries.lock().iter().fold(xml, forge)))
+        let build = |http: &Client, url: &str| request.to(http, url, &account.access_key());
+        let answer = self.exchange(account, build).await?;
+        Ok((answer.status.as_u16(), answer.body))
     }
 
     /// Returns the text of the answer's element `result`.

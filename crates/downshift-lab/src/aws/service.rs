@@ -20,6 +20,22 @@ pub enum AwsService {
 }
 
 impl AwsService {
+    pub(super) const ALL: [Self; 8] = [
+        Self::Ec2,
+        Self::Elb,
+        Self::ElbV2,
+        Self::Iam,
+        Self::Ram,
+        Self::Route53,
+        Self::S3,
+        Self::Sts,
+    ];
+
+    /// Whether an account has the same resources and quotas in every region.
+    pub fn is_global(self) -> bool {
+        matches!(self, Self::Iam | Self::Route53)
+    }
+
     /// Its name in a signature, which is also the prefix of its IAM actions.
     pub fn prefix(self) -> &'static str {
         match self {
@@ -46,7 +62,7 @@ impl AwsService {
         }
     }
 
-    fn content_type(self) -> &'static str {
+    pub(super) fn content_type(self) -> &'static str {
         match self {
             Self::Ram => "application/json",
             Self::Route53 | Self::S3 => "application/xml",

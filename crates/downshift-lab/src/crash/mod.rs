@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! product ─> proxy ──────────> turnstile ─> API server
-//!         └> emulator's hooks ─┘         └> ARM
+//!         ├> emulator's hooks ─┤         ├> ARM
+//!         └> AWS gateway ──────┘         └> moto
 //! ```
 //!
 //! Writes pass the turnstile one at a time. The fatal one takes effect and its reply is held back
@@ -18,19 +19,22 @@ use std::time::Instant;
 
 use downshift_emulator::{Method, Principal, When};
 
+use crate::aws::WriteGate;
 use crate::wait::PATIENCE;
-use crate::{Outcome, Product, Scene};
+use crate::{AwsCall, Outcome, Product, Scene};
 pub use drill::Drill;
 use proxy::Proxy;
 use turnstile::Turnstile;
 
 const CLOUD_WRITES: [Method; 3] = [Method::DELETE, Method::PUT, Method::PATCH];
 
-/// A write that the API server or ARM answered, whether or not it agreed.
+/// A write that the API server, ARM or AWS answered, whether or not it agreed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Write {
     pub in_cloud: bool,
+    /// On AWS, the action.
     pub method: String,
+    /// On AWS, the resources that it named.
     pub path: String,
     /// Without its digits, so that a write which differs only in times and versions is the same.
     pub body: String,
@@ -67,6 +71,7 @@ impl Product<'_> {
         let kubeconfig = scene.write_file("proxy.kubeconfig", proxy.kubeconfig());
         let principal = follow_cloud(scene, &turnstile);
         scene.sign_in_as(&principal);
+        scene.aws().set_gate(Some(turnstile.clone()));
 
         let running = self.kubeconfig(&kubeconfig).spawn(line);
         let mut writes = Vec::new();
@@ -91,6 +96,7 @@ impl Product<'_> {
             }
         };
         turnstile.close();
+        scene.aws().set_gate(None);
         scene.sign_in_as(scene.principal());
         Followed { outcome, writes }
     }
@@ -124,4 +130,20 @@ fn follow_cloud(scene: &Scene, turnstile: &Arc<Turnstile>) -> Principal {
         });
     }
     principal
+}
+
+impl WriteGate for Turnstile {
+    fn admit(&self) -> bool {
+        self.enter()
+    }
+
+    fn report(&self, call: &AwsCall) {
+        self.leave(Write {
+            in_cloud: true,
+            method: call.action.clone(),
+            path: [&call.ids[..], &call.parts].concat().join(" "),
+            body: String::new(),
+            status: call.status,
+        });
+    }
 }
