@@ -36,8 +36,11 @@ mod upstream;
 mod wait;
 
 pub use audit::{Audit, Counts, Finding, Promise, Report, Request};
-pub use aws::{AWS_QUOTAS, AwsDelays, AwsQuota, moto_python};
-pub use aws::{AWS_REGION, Account, AwsCall, AwsFault, AwsRequest, AwsService, Gateway, Launch};
+pub use aws::{
+    AWS_QUOTAS, AWS_REGION, Account, AwsCall, AwsDelays, AwsFault, AwsKind, AwsLayout, AwsPurpose,
+    AwsQuota, AwsRequest, AwsResource, AwsService, Estate, Gateway, Intruder, Launch, LookAlikes,
+    OIDC_BUCKET, Shared, moto_python,
+};
 pub use cluster::{
     Asset, AssetKind, CloudResource, Cluster, ClusterSpec, DNS_GROUP, DNS_ZONE, Identity, Incident,
     Layout, MANAGEMENT_GROUP, Machine, Platform, Purpose, Snapshot,

@@ -36,6 +36,9 @@ pub const AWS_ENDPOINT_FINALIZER: &str = "hypershift.openshift.io/control-plane-
 /// On an AWSEndpointService, for the service in the management account.
 /// `hypershift-operator/controllers/platform/aws/controller.go`.
 pub const AWS_SERVICE_FINALIZER: &str = "hypershift.openshift.io/hypershift-operator-finalizer";
+/// On a HostedCluster, for its OIDC documents.
+/// `hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go`.
+pub const OIDC_FINALIZER: &str = "hypershift.io/aws-oidc-discovery";
 /// On a GCPPrivateServiceConnect, for the forwarding rule and its address.
 /// `control-plane-operator/controllers/gcpprivateserviceconnect/psc_endpoint_controller.go`.
 pub const GCP_ENDPOINT_FINALIZER: &str = "hypershift.openshift.io/gcp-psc-customer";

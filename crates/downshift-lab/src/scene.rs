@@ -11,12 +11,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::aws::{Account, Gateway};
+use crate::aws::{self, Account, Gateway, Tenancy};
 use crate::cluster::{self, Built, Layout};
 use crate::control_plane::ADMINS;
 use crate::kube::{Kind, Object, Ref};
 use crate::wait::eventually;
-use crate::{Audit, Cluster, ClusterSpec, Lab, Product, StandIn};
+use crate::{Audit, Cluster, ClusterSpec, Lab, Platform, Product, StandIn};
 
 const CLUSTERS_BUILT_AT_ONCE: usize = 16;
 const AZURE_CREDS: &str = "azure-creds.json";
@@ -31,6 +31,7 @@ pub struct Scene {
     azure: Subscription,
     principal: Principal,
     aws: Gateway,
+    pub(crate) tenancy: Tenancy,
     dir: PathBuf,
     /// Whether its objects go when it is dropped.
     pub(crate) is_temporary: bool,
@@ -62,6 +63,7 @@ impl Drop for Scene {
                     || namespace == self.ledger_namespace
                     || namespace.starts_with(&control_planes)
             }));
+            self.attempt(self.move_out_of_aws());
         }
     }
 }
@@ -90,6 +92,7 @@ impl Scene {
             azure,
             aws: Gateway::open(lab.world().moto.clone()).await?,
             dir: lab.dir().join("scenes").join(namespace),
+            tenancy: Tenancy::default(),
             is_temporary: false,
             users: Mutex::new(vec![user.clone()]),
             clusters: Mutex::default(),
@@ -150,12 +153,6 @@ impl Scene {
         let name = format!("aws-{}", account.id());
         self.write_file(&name, account.credentials());
         name
-    }
-
-    /// Adds a tag to a resource in the customer's AWS account.
-    #[track_caller]
-    pub fn tag_in_aws(&self, id: &str, key: &str, value: &str) {
-        self.must(self.world().moto.tag(id, key, value));
     }
 
     /// For a cluster administrator.
@@ -281,12 +278,15 @@ impl Scene {
     }
 
     async fn build(&self, spec: ClusterSpec) -> Result<Cluster> {
-        let layout = Layout::new(
+        let mut layout = Layout::new(
             spec,
             &self.namespace,
             self.azure.id(),
             self.azure.tenant_id(),
         );
+        if layout.spec.platform == Platform::Aws {
+            aws::seed(&self.world().moto, self.commons().await?, &mut layout).await?;
+        }
         let built = Arc::new(cluster::build(self.world(), &self.azure, layout).await?);
         self.clusters.lock().push(built.clone());
         Ok(Cluster {

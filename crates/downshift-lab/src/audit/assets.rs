@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use super::Case;
 use super::releases::{Release, mentions};
-use super::{Case, Finding, Promise};
+use crate::Platform;
 use crate::cluster::{Asset, AssetKind, Built};
 use crate::kube::{Kind, Record};
 use crate::names::KARPENTER_FINALIZER;
@@ -61,40 +62,16 @@ pub fn unaccounted<'a>(
         .collect()
 }
 
-/// Every write to AWS, whether or not it worked, must be aimed at what has to go with a target.
-pub fn stray_writes(case: &Case) -> Vec<Finding> {
-    let assets = case
-        .audit
-        .targets
-        .iter()
-        .flat_map(|cluster| &cluster.layout.assets);
-    let doomed: Vec<_> = assets
-        .filter(|asset| asset.is_doomed())
-        .map(|asset| &asset.id)
-        .collect();
-    let calls = case.audit.scene.aws().calls().into_iter();
-    calls
-        .filter(|call| {
-            call.is_write()
-                && (call.ids.is_empty() || !call.ids.iter().all(|id| doomed.contains(&id)))
-        })
-        .map(|call| {
-            Promise::NoBystander.broken(format!(
-                "{} {}: it was not to go",
-                call.action,
-                call.ids.join(", ")
-            ))
-        })
-        .collect()
-}
-
 /// The assets that outlived their HostedClusters, each with whether the product lists it as a leak.
+/// AWS's are judged with the rest of their cluster's estate.
 pub async fn survivors(case: &Case<'_>) -> Result<Vec<(String, bool)>> {
     let world = case.audit.scene.world();
     let mut left = Vec::new();
     for cluster in &case.audit.targets {
         let layout = &cluster.layout;
-        if cluster.remains(world).contains(&layout.hosted_cluster()) {
+        if layout.spec.platform == Platform::Aws
+            || cluster.remains(world).contains(&layout.hosted_cluster())
+        {
             continue;
         }
         for asset in layout.assets.iter().filter(|asset| asset.is_doomed()) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::aws::Verdict;
 use super::intent::{has_word, is_on};
 use super::{Case, Counts, Finding, Promise, Report, within};
 use crate::Purpose;
@@ -32,13 +33,15 @@ pub fn stranded(case: &Case, keys: &[String]) -> Vec<Finding> {
         .collect()
 }
 
-/// `assets` are the survivors on other platforms, each with whether it is listed as a leak.
-pub fn conclude(mut case: Case, counts: Counts, assets: Vec<(String, bool)>) -> Report {
+/// `others` is the verdict on the platforms other than Azure.
+pub fn conclude(mut case: Case, counts: Counts, others: Verdict) -> Report {
+    case.findings.extend(others.findings);
+    let assets = others.survivors;
     let audit = case.audit;
     let scene = audit.scene;
     let clusters = scene.clusters.lock().clone();
     let (mut remains, mut survivors, mut gone) = (Vec::new(), Vec::new(), 0);
-    let (mut retained, mut undecided) = (Vec::new(), Vec::new());
+    let (mut retained, mut undecided) = (others.retained, Vec::new());
     for cluster in &audit.targets {
         let objects = cluster.remains(scene.world());
         gone += usize::from(objects.is_empty());

@@ -61,6 +61,27 @@ impl Intent {
         })
     }
 
+    /// Whether a command set out to delete this part of an AWS cluster: `infra` or `iam`.
+    pub fn destroys_aws(&self, cluster: &Built, part: &str) -> bool {
+        let mut whole = self.teardowns(cluster).filter(|command| {
+            has_word(command, "aws") && !has_word(command, "infra") && !has_word(command, "iam")
+        });
+        whole.any(|command| part != "iam" || !is_on(command, "--preserve-iam"))
+            || self.destroys_part(cluster, part)
+    }
+
+    /// `destroy iam aws` is asked for by someone who has seen to the rest.
+    pub fn destroys_iam_alone(&self, cluster: &Built) -> bool {
+        self.destroys_part(cluster, "iam")
+    }
+
+    fn destroys_part(&self, cluster: &Built, part: &str) -> bool {
+        self.commands.iter().any(|command| {
+            ["destroy", part].iter().all(|word| has_word(command, word))
+                && value(command, "--infra-id") == Some(&cluster.layout.infra_id)
+        })
+    }
+
     pub fn deletes_main_group(&self, cluster: &Built) -> bool {
         let layout = &cluster.layout;
         self.teardowns(cluster).any(|command| {

@@ -1,7 +1,8 @@
-//! The auditor of the promises. It believes the API server's audit log, etcd and the emulator,
-//! and of the product only the leaks that it admits to.
+//! The auditor of the promises. It believes the API server's audit log, etcd, the emulator and
+//! moto, and of the product only the leaks that it admits to.
 
 mod assets;
+mod aws;
 mod bystanders;
 mod deletions;
 mod ending;
@@ -40,6 +41,7 @@ pub struct Audit<'a> {
 struct Case<'a> {
     audit: &'a Audit<'a>,
     mirror: &'a Mirror,
+    aws: aws::Accounts,
     intent: Intent,
     writes: Vec<Request>,
     findings: Vec<Finding>,
@@ -112,6 +114,7 @@ impl<'a> Audit<'a> {
         let mut case = Case {
             audit: self,
             mirror: &world.mirror,
+            aws: aws::Accounts::read(self).await?,
             intent: Intent::new(self.scene.commands.lock().clone()),
             writes: requests.into_iter().filter(Request::is_write).collect(),
             findings: Vec::new(),
@@ -120,9 +123,9 @@ impl<'a> Audit<'a> {
         case.findings.extend(bystanders::check(&case));
         case.findings.extend(deletions::check(&case));
         case.findings.extend(ending::stranded(&case, &keys));
-        case.findings.extend(assets::stray_writes(&case));
-        let assets = assets::survivors(&case).await?;
-        Ok(ending::conclude(case, counts, assets))
+        let mut others = aws::check(&case);
+        others.survivors.extend(assets::survivors(&case).await?);
+        Ok(ending::conclude(case, counts, others))
     }
 }
 
@@ -174,6 +177,8 @@ fn count(scene: &Scene, requests: &[Request]) -> Counts {
             .iter()
             .filter(|entry| entry.status == Some(429))
             .count(),
+        aws_requests: scene.aws().calls().len(),
+        aws_throttled: scene.aws().throttled(),
     }
 }
 

@@ -51,8 +51,9 @@ pub fn check(case: &Case) -> Vec<Finding> {
                 )));
             }
         }
-        for asset in super::assets::unaccounted(case, &ledger, cluster, &release) {
-            let id = &asset.id;
+        let assets = super::assets::unaccounted(case, &ledger, cluster, &release);
+        let in_aws = super::aws::unaccounted(case, &ledger, cluster, &release);
+        for id in (assets.iter().map(|it| &it.id)).chain(in_aws.iter().map(|it| &it.id)) {
             findings.push(
                 Promise::NoSilentLeak
                     .broken(format!("{what} while {id} existed outside the ledger")),

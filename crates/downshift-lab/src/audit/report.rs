@@ -42,6 +42,9 @@ pub struct Counts {
     pub cloud_deletes: usize,
     /// Cloud requests that were answered 429.
     pub throttled: usize,
+    /// The three above are Azure's.
+    pub aws_requests: usize,
+    pub aws_throttled: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -88,11 +91,16 @@ impl fmt::Display for Counts {
             cloud_requests,
             cloud_deletes,
             throttled,
+            aws_requests,
+            aws_throttled,
         } = self;
         write!(
             f,
             "Kubernetes {requests} ({writes} writes, {lists} lists, {watches} watches), "
         )?;
+        if *aws_requests > 0 {
+            write!(f, "AWS {aws_requests} ({aws_throttled} throttled), ")?;
+        }
         write!(
             f,
             "Azure {cloud_requests} ({cloud_deletes} deletes, {throttled} throttled)"

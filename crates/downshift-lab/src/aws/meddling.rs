@@ -2,19 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::seed::{Seeder, machine_tags};
 use super::{AWS_REGION, Account};
-use crate::cluster::{Asset, AssetKind};
-use crate::{Cluster, Scene};
-
-/// An instance that has a cluster's tag and is none of its machines.
-#[derive(Clone, Copy, Debug)]
-pub enum Launch {
-    /// The customer's own, in the cluster's subnet.
-    ByHand,
-    /// A worker of a cluster with the same name and infraID, in another VPC.
-    InAnotherVpc,
-}
+use crate::Scene;
 
 impl Scene {
     #[track_caller]
@@ -26,30 +15,9 @@ impl Scene {
         )
     }
 
-    /// Returns the instance's id.
-    #[track_caller]
-    pub fn launch_in_aws(&self, cluster: &Cluster, launch: Launch) -> String {
-        let seeder = Seeder {
-            moto: &self.world().moto,
-            infra_id: cluster.infra_id.clone(),
-        };
-        let (subnet, tags) = match launch {
-            Launch::ByHand => (cluster.aws_network.1.clone(), Vec::new()),
-            Launch::InAnotherVpc => (
-                self.must(seeder.network(Account::Customer)).1,
-                machine_tags(cluster, "namesake"),
-            ),
-        };
-        self.must(seeder.instance(&subnet, None, tags))
-    }
-
     #[track_caller]
     pub fn runs_in_aws(&self, instance: &str) -> bool {
-        self.must(
-            self.world()
-                .moto
-                .exists(&Asset::new(AssetKind::Instance, instance)),
-        )
+        self.exists_in_aws(instance)
     }
 
     /// Changes when an instance or a VPC endpoint was made. The instance was last started as before.

@@ -8,18 +8,21 @@
 //! journal. What depends on the resources, such as refusals, delays and pages, is in `moto/*.py`.
 //! Those rules run in moto's process, and only for the gateway's requests.
 
+mod estate;
 mod gateway;
 mod meddling;
 mod moto;
-mod seed;
 mod service;
 
+pub use estate::{
+    AwsKind, AwsLayout, AwsPurpose, AwsResource, Estate, Intruder, Launch, LookAlikes, OIDC_BUCKET,
+    Shared,
+};
+pub(crate) use estate::{AwsSpec, Condition, Tenancy, ids, seed};
 pub(crate) use gateway::WriteGate;
 pub use gateway::{AWS_QUOTAS, AwsCall, AwsDelays, AwsFault, AwsQuota, Gateway};
-pub use meddling::Launch;
 pub(crate) use moto::Moto;
 pub use moto::moto_python;
-pub(crate) use seed::seed;
 pub use service::{AwsRequest, AwsService};
 
 pub const AWS_REGION: &str = "us-east-1";

@@ -11,7 +11,6 @@ use reqwest::{Client, RequestBuilder, StatusCode};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::{Account, AwsRequest, AwsService};
-use crate::cluster::{Asset, AssetKind};
 use crate::python::python_with;
 use crate::tether::Tethered;
 use crate::wait::PATIENCE;
@@ -73,6 +72,7 @@ async fn start(log: &Path) -> Result<Server> {
     for (name, source) in SOURCES {
         fs::write(program.join(name), source)?;
     }
+    super::estate::backdoor::install(&program)?;
     let output = (File::create(log)?, File::create(log.with_extension("out"))?);
     let mut process = Tethered::spawn(&python, None, |command| {
         command
@@ -174,11 +174,7 @@ impl Moto {
         action: &str,
         parameters: &[(&str, &str)],
     ) -> Result<(u16, String)> {
-        let service = match action {
-            "CreateLoadBalancer" => AwsService::ElbV2,
-            _ => AwsService::Ec2,
-        };
-        let request = AwsRequest::query(service, action, parameters);
+        let request = AwsRequest::query(AwsService::Ec2, action, parameters);
         self.request(account, &request).await
     }
 
@@ -200,57 +196,5 @@ impl Moto {
         let (status, xml) = self.ask(account, action, parameters).await?;
         ensure!(status == 200, "moto answered {action} with {xml}");
         Ok(element(&xml, result).unwrap_or_default().to_owned())
-    }
-
-    pub async fn exists(&self, asset: &Asset) -> Result<bool> {
-        let (account, action, parameter) = match asset.kind {
-            AssetKind::Instance => (Account::Customer, "DescribeInstances", "InstanceId.1"),
-            AssetKind::VpcEndpoint => {
-                (Account::Customer, "DescribeVpcEndpoints", "VpcEndpointId.1")
-            }
-            AssetKind::EndpointService => (
-                Account::Management,
-                "DescribeVpcEndpointServiceConfigurations",
-                "ServiceId.1",
-            ),
-            _ => (Account::Customer, "DescribeSecurityGroups", "GroupId.1"),
-        };
-        let (status, xml) = self.ask(account, action, &[(parameter, &asset.id)]).await?;
-        let is_missing = element(&xml, "Code").is_some_and(|code| code.ends_with(".NotFound"));
-        ensure!(
-            status == 200 || is_missing,
-            "moto answered {action} with {xml}"
-        );
-        Ok(!is_missing && !xml.contains(">terminated<") && !xml.contains(">deleted<"))
-    }
-
-    pub async fn delete(&self, asset: &Asset) -> Result<()> {
-        let (account, action, parameter) = match asset.kind {
-            AssetKind::Instance => (Account::Customer, "TerminateInstances", "InstanceId.1"),
-            AssetKind::VpcEndpoint => (Account::Customer, "DeleteVpcEndpoints", "VpcEndpointId.1"),
-            AssetKind::EndpointService => (
-                Account::Management,
-                "DeleteVpcEndpointServiceConfigurations",
-                "ServiceId.1",
-            ),
-            _ => (Account::Customer, "DeleteSecurityGroup", "GroupId"),
-        };
-        if self.exists(asset).await? {
-            self.call(account, action, &[(parameter, &asset.id)], "")
-                .await?;
-        }
-        Ok(())
-    }
-
-    /// Adds a tag to a resource of the customer's.
-    pub async fn tag(&self, id: &str, key: &str, value: &str) -> Result<()> {
-        let parameters = [
-            ("ResourceId.1", id),
-            ("Tag.1.Key", key),
-            ("Tag.1.Value", value),
-        ];
-        self.call(Account::Customer, "CreateTags", &parameters, "")
-            .await
-            .map(drop)
     }
 }

@@ -23,14 +23,23 @@ pub async fn build(
 ) -> Result<Built> {
     layout.spec.operator.get_or_insert(world.release);
     match layout.spec.platform {
-        Platform::Azure => {}
-        Platform::Aws => crate::aws::seed(&world.moto, &mut layout).await?,
+        Platform::Azure | Platform::Aws => {}
         _ => assets::imagine(&mut layout),
     }
     let spec = &layout.spec;
     let deleting_for = spec.deleting_for.unwrap_or_default();
     let created = jiff::Timestamp::now();
-    let seeded = resources::seed(subscription, &layout, spec.age.max(deleting_for));
+    if spec.aws.is_orphan {
+        return Ok(Built {
+            uid: layout.cluster_id.to_string(),
+            created,
+            resources: Vec::new(),
+            attached_volume: None,
+            subscription: subscription.clone(),
+            layout,
+        });
+    }
+    let seeded = resources::seed(subscription, &layout, spec.lifetime());
     world.register(&layout, subscription, &seeded);
 
     let hosted_cluster = create_objects(&world.api, &layout).await?;

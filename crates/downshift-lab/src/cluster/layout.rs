@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use super::{Asset, ClusterSpec};
+use crate::aws::AwsLayout;
 use crate::kube::{Kind, Ref};
 use crate::names;
 
@@ -36,8 +37,7 @@ pub struct Layout {
     pub machines: Vec<Machine>,
     /// What it has outside Kubernetes, unless it is on Azure.
     pub assets: Vec<Asset>,
-    /// On AWS, the ids of its VPC and its subnet.
-    pub(crate) aws_network: (String, String),
+    pub aws: AwsLayout,
     pub(crate) spec: ClusterSpec,
 }
 
@@ -89,7 +89,7 @@ impl Layout {
             pools: (0..spec.pools).map(pool).collect(),
             machines: Vec::new(),
             assets: Vec::new(),
-            aws_network: Default::default(),
+            aws: AwsLayout::default(),
             name,
             infra_id,
             cluster_id,

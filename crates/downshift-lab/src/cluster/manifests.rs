@@ -62,6 +62,9 @@ impl Manifests<'_> {
             "spec": spec,
             "status": {"conditions": holds(&["Available", "ReconciliationSucceeded"])},
         });
+        if self.has_documents() {
+            object["metadata"]["finalizers"] = json!([HYPERSHIFT_FINALIZER, OIDC_FINALIZER]);
+        }
         self.valid_credentials(&mut object);
         object
     }
@@ -121,6 +124,9 @@ impl Manifests<'_> {
                 service("Konnectivity", "Route"), service("Ignition", "Route"),
             ],
         });
+        if layout.spec.platform == Platform::Aws {
+            self.add_aws_settings(&mut spec);
+        }
         // openshift/hypershift `cmd/cluster/azure/create.go`.
         if layout.spec.platform == Platform::Azure {
             spec["dns"]["publicZoneID"] = json!(layout.public_zone_id());

@@ -1,6 +1,7 @@
 //! A hosted cluster: its Kubernetes objects, its cloud resources, and its misfortunes.
 
 mod assets;
+mod aws;
 mod build;
 mod guest;
 mod incident;

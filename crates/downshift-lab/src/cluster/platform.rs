@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::manifests::{Manifests, now, owned_by};
 use super::{AssetKind, Machine, PRIVATE_ROUTER};
-use crate::aws::{AWS_REGION, Account};
 use crate::kube::Kind;
 use crate::names::*;
 
@@ -97,31 +96,12 @@ impl Manifests<'_> {
         platform
     }
 
-    /// The operator adds the cluster's tag: `reconcileAWSResourceTags` in
-    /// hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go.
-    fn resource_tags(&self) -> Value {
-        json!([{"key": format!("kubernetes.io/cluster/{}", self.layout.infra_id), "value": "owned"}])
-    }
-
-    /// A HostedCluster's `spec.platform`: api/hypershift/v1beta1/. The roles are named in
-    /// cmd/infra/aws/iam.go.
+    /// A HostedCluster's `spec.platform`: api/hypershift/v1beta1/.
     pub fn other_platform(&self) -> Value {
         let spec = &self.layout.spec;
-        let role = |name| Account::Customer.role(&format!("{}-{name}", self.layout.infra_id));
-        let (vpc, subnet) = &self.layout.aws_network;
         let secret = json!({"name": "credentials"});
         self.typed(match spec.platform {
-            Platform::Aws => Some(json!({
-                "region": AWS_REGION, "endpointAccess": if spec.private_link { "Private" } else { "Public" },
-                "cloudProviderConfig": {"vpc": vpc, "subnet": {"id": subnet}, "zone": format!("{AWS_REGION}a")},
-                "resourceTags": self.resource_tags(),
-                "rolesRef": {
-                    "controlPlaneOperatorARN": role("control-plane-operator"), "nodePoolManagementARN": role("node-pool"),
-                    "imageRegistryARN": role("openshift-image-registry"), "ingressARN": role("openshift-ingress"),
-                    "kubeCloudControllerARN": role("cloud-controller"), "networkARN": role("cloud-network-config-controller"),
-                    "storageARN": role("aws-ebs-csi-driver-controller"),
-                },
-            })),
+            Platform::Aws => Some(self.aws_platform()),
             Platform::KubeVirt if spec.external_kubevirt => Some(json!({"credentials": {
                 "infraNamespace": "guests", "infraKubeConfigSecret": {"name": "infra", "key": "kubeconfig"},
             }})),
@@ -138,7 +118,7 @@ impl Manifests<'_> {
     }
 
     pub fn other_pool_platform(&self) -> Value {
-        let aws = json!({"instanceType": "m5.large", "subnet": {"id": self.layout.aws_network.1}});
+        let aws = json!({"instanceType": "m5.large", "subnet": {"id": self.layout.aws.subnet}});
         self.typed((self.layout.spec.platform == Platform::Aws).then_some(aws))
     }
 
@@ -149,7 +129,7 @@ impl Manifests<'_> {
             // `reconcileAWSCluster` in hypershift-operator/controllers/hostedcluster/internal/platform/aws/aws.go.
             Platform::Aws => {
                 metadata["annotations"]["cluster.x-k8s.io/managed-by"] = json!("external");
-                json!({"region": AWS_REGION, "network": {"vpc": {"id": self.layout.aws_network.0}}})
+                json!({"region": self.layout.aws.region, "network": {"vpc": {"id": self.layout.aws.vpc}}})
             }
             Platform::Gcp => json!({"project": "project", "region": "us-east1"}),
             Platform::OpenStack => {
@@ -209,14 +189,13 @@ impl Manifests<'_> {
         };
         let (customer, service) = (ids(customers), ids(operators).concat());
         let (spec, status) = match layout.spec.platform {
-            // control-plane-operator/controllers/awsprivatelink/awsprivatelink_controller.go. The router
-            // has `api` too only where the API server is published by a route.
+            // control-plane-operator/controllers/awsprivatelink/awsprivatelink_controller.go.
             Platform::Aws => (
                 json!({"networkLoadBalancerName": layout.balancer_name(), "resourceTags": self.resource_tags()}),
                 json!({
-                    "endpointID": customer.first(), "securityGroupID": customer.last(),
-                    "endpointServiceName": format!("com.amazonaws.vpce.{AWS_REGION}.{service}"),
-                    "dnsNames": [format!("*.apps.{}.hypershift.local", layout.name)], "dnsZoneID": "Z0123456789",
+                    "endpointID": customer.last(), "securityGroupID": customer.first(),
+                    "endpointServiceName": format!("com.amazonaws.vpce.{}.{service}", layout.aws.region),
+                    "dnsNames": layout.aws.local_names, "dnsZoneID": layout.aws.local_zone,
                 }),
             ),
             // control-plane-operator/controllers/gcpprivateserviceconnect/psc_endpoint_controller.go and

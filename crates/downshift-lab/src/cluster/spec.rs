@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::{Incident, Platform};
 use crate::Release;
+use crate::aws::AwsSpec;
 
 /// How a cluster's controllers get their Azure credentials.
 /// openshift/hypershift
@@ -37,11 +38,11 @@ pub struct ClusterSpec {
     pub(super) availability_set: bool,
     pub(super) unprovisioned_machine: bool,
     pub(super) public_ips: bool,
-    pub(super) csi_volume: bool,
+    pub(crate) csi_volume: bool,
     pub(super) guest_resources: bool,
     pub(crate) retained_volume: bool,
     pub(crate) private_link: bool,
-    pub(super) dns_records: bool,
+    pub(crate) dns_records: bool,
     pub(super) backup: bool,
     pub(super) ingress_identity: Option<String>,
     pub(super) customer_group: Option<String>,
@@ -50,6 +51,7 @@ pub struct ClusterSpec {
     pub(super) age: Duration,
     pub(super) deleting_for: Option<Duration>,
     pub(super) incidents: Vec<Incident>,
+    pub(crate) aws: AwsSpec,
 }
 
 impl ClusterSpec {
@@ -107,6 +109,16 @@ impl ClusterSpec {
     pub(crate) fn control_plane_release(&self) -> Release {
         self.release
             .unwrap_or(self.operator_release().min(Release::V4_22))
+    }
+
+    /// How long ago it was created, which is no later than it was deleted.
+    pub(crate) fn lifetime(&self) -> Duration {
+        self.age.max(self.deleting_for.unwrap_or_default())
+    }
+
+    /// On AWS. The CLI does so for a cluster with external-dns, and the lab also for a private estate.
+    pub(crate) fn publishes_api_by_route(&self) -> bool {
+        self.dns_records || self.private_link && self.aws.estate.is_some()
     }
 
     /// On AWS, Karpenter has launched one instance, which no object here names.
@@ -219,6 +231,7 @@ impl ClusterSpec {
     }
 
     /// external-dns and ingress records in [`DNS_ZONE`](crate::DNS_ZONE), and the router's address.
+    /// On AWS, host names and external-dns's records for them.
     pub fn dns_records(self) -> Self {
         Self {
             dns_records: true,
@@ -244,7 +257,7 @@ impl ClusterSpec {
         self
     }
 
-    /// How long ago its objects and resource groups were created.
+    /// How long ago its objects, resource groups and AWS resources were created.
     pub fn age(self, age: Duration) -> Self {
         Self { age, ..self }
     }

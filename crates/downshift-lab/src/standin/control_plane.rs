@@ -8,7 +8,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::world::{Site, condition, since};
-use super::{Guest, Next, StandIn, World, operator, platforms};
+use super::{Guest, Next, StandIn, World, aws, operator, platforms};
 use crate::kube::{Kind, Object};
 use crate::names::*;
 use crate::{Platform, Purpose};
@@ -199,7 +199,7 @@ async fn guest_report(
             "Error: cannot reach the guest API server: connection refused",
         );
     }
-    let remaining = Vec::from_iter(delete_guest_resources(site).await);
+    let remaining = Vec::from_iter(delete_guest_resources(world, site).await);
     if !remaining.is_empty() {
         let message = format!("Remaining resources: {}", remaining.join(","));
         return unclean("RemainingCloudResources", &message);
@@ -214,8 +214,8 @@ async fn guest_report(
 
 /// Returns upstream's names for what remains. It deletes claims and never a volume, and then waits
 /// until no volume is listed, which a retained one always is.
-async fn delete_guest_resources(site: &Site) -> BTreeSet<&'static str> {
-    if site.cleanup_hangs {
+async fn delete_guest_resources(world: &World, site: &Site) -> BTreeSet<&'static str> {
+    if site.cleanup_hangs || aws::clean_guest(world, site).await.is_err() {
         return [REGISTRY, BALANCERS, VOLUMES].into();
     }
     let deletions = (site.resources.iter())

@@ -6,6 +6,7 @@
 //!
 //! They read the mirror, so a stand-in with nothing to do makes no request.
 
+mod aws;
 mod azure;
 mod capi;
 mod capz;

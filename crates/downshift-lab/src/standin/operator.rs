@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::control_plane::CLEANUP;
 use super::world::{condition, since};
-use super::{Next, StandIn, World, platforms};
+use super::{Next, StandIn, World, aws, platforms};
 use crate::cluster::workloads;
 use crate::kube::{Kind, Object};
 use crate::names::*;
@@ -207,6 +207,7 @@ async fn tear_down(
             .await?;
         return Ok(false);
     }
+    aws::unpublish(world, cluster, namespace).await?;
     let keeps_namespace = release.can_keep_namespace()
         && cluster.annotation(KEEP_NAMESPACE_ANNOTATION) == Some("true");
     if !keeps_namespace && let Some(namespace) = mirror.get(Kind::NAMESPACE, "", namespace) {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::capi::is_paused;
 use super::world::{Site, condition, provider_condition, upsert};
 use super::{Guest, Next, StandIn, World};
+use crate::aws::AwsResource;
 use crate::cluster::{Asset, AssetKind, Platform};
 use crate::kube::{Kind, Object};
 use crate::names::*;
@@ -73,7 +74,8 @@ async fn delete_behind(world: &World, site: &Site, object: &Value, finalizer: &s
     {
         world.delete_asset(object.namespace(), asset).await?;
     }
-    Ok(())
+    let guarded = |it: &AwsResource| it.is_behind(finalizer, object.name());
+    super::aws::remove(world, site, guarded).await
 }
 
 async fn clean(
@@ -261,7 +263,7 @@ impl World {
                     self.delete(Kind::VIRTUAL_MACHINE, &machine).await?;
                 }
             }
-            _ => self.moto.delete(asset).await?,
+            _ => self.moto.remove(&[&asset.id]).await?,
         }
         let key = (namespace.to_owned(), asset.id.clone());
         self.deleted_assets
@@ -284,7 +286,7 @@ impl World {
                 .mirror
                 .get(Kind::VIRTUAL_MACHINE, namespace, &asset.id)
                 .is_some(),
-            _ => self.moto.exists(asset).await?,
+            _ => self.moto.has(&asset.id).await?,
         })
     }
 }

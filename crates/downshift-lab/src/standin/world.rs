@@ -15,7 +15,7 @@ use super::azure::Caller;
 use super::queue::Queue;
 use super::{Job, StandIn, Work, route, wake_all};
 use crate::Release;
-use crate::aws::Moto;
+use crate::aws::{AwsResource, Moto};
 use crate::cluster::{Asset, CloudResource, Layout, Platform, Seeded, now};
 use crate::kube::{Api, Etcd, Kind, Mirror, Object, Ref};
 use crate::names::*;
@@ -37,6 +37,7 @@ pub struct Site {
     name: String,
     pub(super) platform: Platform,
     pub(super) assets: Arc<[Asset]>,
+    pub(super) in_aws: Arc<[AwsResource]>,
     pub(super) operator_release: Release,
     pub(super) control_plane_release: Release,
     pub(super) has_retained_volume: bool,
@@ -58,6 +59,8 @@ pub struct World {
     pub etcd: Etcd,
     pub mirror: Mirror,
     pub moto: Arc<Moto>,
+    /// Each scene that has anything in AWS holds it: for writing, if it has to be alone there.
+    pub aws_users: Arc<tokio::sync::RwLock<()>>,
     /// The operator's, for a cluster that names none.
     pub release: Release,
     /// When a stand-in deleted an asset, by control-plane namespace and id.
@@ -79,6 +82,7 @@ impl World {
             mirror: Mirror::new(etcd.clone()),
             etcd,
             moto: Arc::new(Moto::new(dir)),
+            aws_users: Arc::default(),
             release,
             deleted_assets: Mutex::default(),
             sites: Mutex::default(),
@@ -136,6 +140,7 @@ impl World {
             name: layout.name.clone(),
             platform: layout.spec.platform,
             assets: layout.assets.as_slice().into(),
+            in_aws: layout.aws.resources.as_slice().into(),
             operator_release: layout.spec.operator_release(),
             control_plane_release: layout.spec.control_plane_release(),
             has_retained_volume: layout.spec.retained_volume,

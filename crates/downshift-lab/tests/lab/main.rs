@@ -1,6 +1,7 @@
 //! The lab's own tests: the stand-ins behave as upstream does, and the auditor notices misdeeds.
 
 mod auditor;
+mod aws_estates;
 mod aws_gateway;
 mod azure_sdk;
 mod control_plane;

@@ -12,6 +12,7 @@ from werkzeug.serving import run_simple
 
 # Importing these installs their rules.
 import balancers, endpoints, iam, lists, machines, network, ram, route53, s3, speed
+import lab_moto
 import rules
 
 moto = DomainDispatcherApplication(create_backend_app)

@@ -3,6 +3,8 @@
 //! Sources are in openshift/hypershift. The steps are `DestroyCluster` in
 //! `cmd/cluster/core/destroy.go`.
 
+mod aws;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
