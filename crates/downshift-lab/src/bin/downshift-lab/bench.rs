@@ -20,6 +20,8 @@ pub struct Args {
 enum Benchmark {
     /// Clear a deadlocked fleet, where a VM takes 2 s to delete, a disk or NIC 1 s and a group 3 s
     Fleet(FleetArgs),
+    /// Clear fleets on AWS with `deprovision aws`, against the floor that AWS's quotas set
+    Aws(crate::aws::bench::Args),
     /// Count the list calls of `status` on 27 and 270 clusters, and time `explain` on a 500 MB must-gather
     Diagnosis(diagnosis::Args),
     /// Measure the controller: idle writes, the delay in publishing a phase, and memory
@@ -50,6 +52,7 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
     }
     match benchmark {
         Benchmark::Fleet(args) => clear_fleet(setup, args),
+        Benchmark::Aws(args) => crate::aws::bench::run(setup, args),
         Benchmark::Diagnosis(args) => diagnosis::run(setup, args),
         Benchmark::Controller(args) => controller::run(setup, args),
         Benchmark::Sweep(args) => crate::sweep::run(setup, args),
@@ -74,7 +77,7 @@ fn clear_fleet(setup: &Setup, args: &FleetArgs) -> Result<()> {
     fleet::require_cleared(&outcome, &report).inspect_err(|_| eprint!("{outcome}"))
 }
 
-fn print_costs(outcome: &Outcome) {
+pub fn print_costs(outcome: &Outcome) {
     println!("Wall time: {:.1} s", outcome.wall_time.as_secs_f64());
     println!("CPU time: {:.2} s", outcome.cpu_time.as_secs_f64());
     println!(

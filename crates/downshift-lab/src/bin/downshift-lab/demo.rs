@@ -17,6 +17,14 @@ pub struct Args {
     /// Where downshift writes its report [default: demo-report, beside the binary]
     #[arg(long, value_name = "DIR")]
     report: Option<PathBuf>,
+    #[arg(long, value_enum, default_value = "azure")]
+    platform: Cloud,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Cloud {
+    Azure,
+    Aws,
 }
 
 /// What earlier jobs left in the subscription: the ids that must go, and those that only look so.
@@ -59,6 +67,9 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
         None => program.with_file_name("demo-report"),
     };
     let scene = setup.scene()?;
+    if args.platform == Cloud::Aws {
+        return crate::aws::demo(&scene, &program, &directory);
+    }
     let stuck = fleet::create_with(&scene, fleet::STUCK, furnish);
     let (orphaned, wanted) = litter(&scene);
 

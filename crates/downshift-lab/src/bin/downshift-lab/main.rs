@@ -1,6 +1,7 @@
 //! Runs the lab by hand: a scenario to explore, the demo, and the benchmarks.
 
 mod arm_samples;
+mod aws;
 mod bench;
 mod controller;
 mod crashes;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-/// A real control plane, stand-in controllers and an Azure emulator, all on loopback
+/// A real control plane, stand-in controllers, an Azure emulator and moto, all on loopback
 #[derive(Parser)]
 struct Cli {
     #[command(flatten)]
@@ -30,7 +31,7 @@ struct Cli {
 enum Command {
     /// Leave a scenario running, to try downshift and kubectl by hand
     Up(up::Args),
-    /// Run `downshift deprovision azure` on 27 stuck and 3 healthy clusters and some orphans, and audit it
+    /// Run `downshift deprovision` on 27 stuck and 3 healthy clusters and some orphans, and audit it
     Demo(demo::Args),
     /// Kill `destroy --force` after each of its writes in turn, on a fresh cluster each time, and audit it
     Crashes(crashes::Args),
