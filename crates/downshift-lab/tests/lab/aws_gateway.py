@@ -108,7 +108,16 @@ def network():
     ):
         assert len(listed(ec2, f"describe_{action}", key, **{name: OURS})) == count, action
         assert not listed(ec2, f"describe_{action}", key, **{name: THEIRS}), action
-    assert ec2.describe_key_pairs(Filters=OURS)["KeyPairs"]
+    refused("InvalidParameterValue", ec2.describe_route_tables, MaxResults=1000)
+    refused("InvalidParameterCombination", ec2.describe_vpcs, VpcIds=[vpc], MaxResults=5)
+    ec2.delete_key_pair(KeyPairId=ec2.describe_key_pairs(Filters=OURS)["KeyPairs"][0]["KeyPairId"])
+    assert not ec2.describe_key_pairs()["KeyPairs"]
+    template = ec2.describe_launch_templates()["LaunchTemplates"][0]["LaunchTemplateId"]
+    ec2.delete_launch_template(LaunchTemplateId=template)
+    refused("InvalidLaunchTemplateId.NotFound", ec2.delete_launch_template, LaunchTemplateId=template)
+    by_id = [{"Name": "vpc-endpoint-id", "Values": endpoints[:1]}]
+    assert len(listed(ec2, "describe_vpc_endpoints", "VpcEndpoints", Filters=by_id)) == 1
+    refused("InvalidParameter", ec2.delete_vpc_endpoints, VpcEndpointIds=[f"vpce-{n}" for n in range(26)])
     assert ec2.describe_addresses(Filters=OURS)["Addresses"]
     assert listed(elb, "describe_load_balancers", "LoadBalancerDescriptions")
     assert listed(elbv2, "describe_target_groups", "TargetGroups")
@@ -119,6 +128,9 @@ def network():
 
     refused("DependencyViolation", ec2.delete_route_table, RouteTableId=main)
     refused("DependencyViolation", ec2.delete_security_group, GroupId=named)
+    rules = ec2.describe_security_groups(GroupIds=[nodes])["SecurityGroups"][0]["IpPermissions"]
+    ec2.revoke_security_group_ingress(GroupId=nodes, IpPermissions=rules)
+    ec2.delete_security_group(GroupId=named)
     refused("InvalidIPAddress.InUse", ec2.release_address, AllocationId=address)
     refused("ResourceInUse", elbv2.delete_target_group, **targets)
     refused("ResourceInUse", elbv2.delete_load_balancer, **balancer)
@@ -161,7 +173,7 @@ def network():
     ec2.delete_route_table(RouteTableId=table)
     ec2.detach_internet_gateway(**attachment)
     refused("DependencyViolation", ec2.delete_vpc, VpcId=vpc)
-    for group in (nodes, front, named):
+    for group in (nodes, front):
         ec2.delete_security_group(GroupId=group)
     refused("DependencyViolation", ec2.delete_dhcp_options, DhcpOptionsId=options)
     ec2.delete_vpc(VpcId=vpc)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use downshift_lab::AwsService::{Ec2, Elb, ElbV2, Iam, Ram, Route53, S3, Sts};
 use downshift_lab::{
-    AWS_QUOTAS, Account, AwsCall, AwsDelays, AwsFault, AwsRequest, Gateway, moto_python,
+    AWS_QUOTAS, Account, AwsCall, AwsDelays, AwsFault, AwsRequest, Gateway, Scene, moto_python,
 };
 use serde_json::json;
 
@@ -18,6 +18,25 @@ async fn the_gateway_refuses_delays_pages_and_throttles_as_aws_does() {
     a_session_acts_in_its_roles_account(&aws).await;
     each_service_denies_in_its_own_way(&aws).await;
     quotas_have_their_scopes(&aws).await;
+}
+
+#[test]
+fn a_run_can_be_killed_after_a_write_to_aws() {
+    let script = r#"
+import http.client, os
+aws = http.client.HTTPConnection(os.environ["AWS_ENDPOINT_URL"].removeprefix("http://"))
+for action in "DescribeVpcs", "DeleteSubnet", "DeleteVpc", "DeleteDhcpOptions":
+    signature = {"Authorization": "AWS4-HMAC-SHA256 Credential=nobody/1/us-east-1/ec2/aws4_request"}
+    aws.request("POST", "/", f"Action={action}&VpcId=vpc-1", signature)
+    aws.getresponse().read()
+"#;
+    let scene = Scene::new();
+    scene.write_file("writer.py", script);
+    let python = scene.product(moto_python().unwrap());
+    let run = python.run_until("writer.py", |write| write.method == "DeleteVpc");
+    assert!(run.was_killed(), "{}", run.outcome);
+    assert_eq!(run.writes[0].to_string(), "DeleteSubnet vpc-1 (401)");
+    assert_eq!((run.writes.len(), scene.aws().calls().len()), (2, 3));
 }
 
 async fn ask(aws: &Gateway, request: &AwsRequest) -> (AwsCall, String) {

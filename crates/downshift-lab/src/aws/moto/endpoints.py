@@ -5,12 +5,15 @@ These calls answer 200 and list what failed under `Unsuccessful`.
 
 from moto.core.responses import ActionResult
 from moto.ec2.models import ec2_backends
+from moto.ec2.models.vpcs import VPCEndPoint
 from moto.ec2.responses import EC2Response
 
 from lists import matcher
 from rules import after, refuse, rule
 
 OPEN = ("available", "pendingAcceptance")
+# Undocumented. AWS's answer is quoted in couchbaselabs/cbdinocluster pull request 199.
+MOST_DELETED = 25
 
 
 def failure(name, code, message):
@@ -39,10 +42,17 @@ def filtered(handler, items, fields):
     return items
 
 
+@rule(VPCEndPoint)
+def get_filter_value(self, moto, name, *_):
+    return self.id if name == "vpc-endpoint-id" else moto()
+
+
 @rule(EC2Response)
 def delete_vpc_endpoints(self, moto):
-    ec2, failures = self.ec2_backend, []
-    for name in self._get_param("VpcEndpointIds", []):
+    ec2, names, failures = self.ec2_backend, self._get_param("VpcEndpointIds", []), []
+    if len(names) > MOST_DELETED:
+        refuse("InvalidParameter", f"You can provide up to {MOST_DELETED} VPC endpoints.")
+    for name in names:
         endpoint = ec2.vpc_end_points.get(name)
 
         def finish(endpoint=endpoint):
@@ -52,7 +62,7 @@ def delete_vpc_endpoints(self, moto):
                 prefixes = endpoint.destination_prefix_list_id
                 for key in [key for key in table._routes if prefixes and prefixes in key]:
                     del table._routes[key]
-            del ec2.vpc_end_points[endpoint.id]
+            ec2.vpc_end_points.pop(endpoint.id, None)
 
         if endpoint is None or endpoint.state == "deleted":
             failures.append(no_endpoint(name))

@@ -4,6 +4,7 @@ Nothing here changes moto's own table, which plain mode reads. Descriptions and 
 the EC2 user guide's "Requester-managed network interfaces" and the load balancers' guides.
 """
 
+from moto.ec2.models import ec2_backends
 from moto.ec2.models.elastic_network_interfaces import NetworkInterface
 from moto.ec2.utils import random_eni_attach_id, random_public_ip
 from moto.elb.models import elb_backends
@@ -55,8 +56,7 @@ def of_balancer(ec2, balancer):
         made = []
         for subnet in filter(None, (subnets.get(getattr(it, "id", it)) for it in balancer.subnets)):
             bare = NetworkInterface(ec2, subnet, None)
-            if balancer.scheme != "internal":
-                bare.public_ip = random_public_ip()
+            bare.public_ip = None if balancer.scheme == "internal" else random_public_ip()
             made.append(Managed.like(bare, kind, f"ELB {name}", balancer.security_groups or []))
         return made
 
@@ -88,3 +88,10 @@ def interfaces(ec2):
         for balancer in backends[ec2.account_id][ec2.region_name].load_balancers.values():
             shown += of_balancer(ec2, balancer)
     return shown + outliving(ec2)
+
+
+def everyones(ec2, vpc):
+    """The interfaces in a VPC, with those of the accounts that it is shared with."""
+    accounts = [it for _, region, it in ec2_backends.iter_backends() if region == ec2.region_name]
+    found = (it for account in accounts if vpc in account.vpcs for it in interfaces(account))
+    return [it for it in found if it.subnet.vpc_id == vpc]

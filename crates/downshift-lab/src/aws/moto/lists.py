@@ -6,12 +6,14 @@ The names of tokens and limits are botocore's: data/*/paginators-1.json.
 import base64
 import re
 
+from moto.core.exceptions import ServiceException
 from moto.core.responses import ActionResult, BaseResponse
-from moto.core.utils import get_pagination_model
+from moto.core.utils import get_pagination_model, get_service_model
 
 from rules import page_size, refuse, rule
 
 EVERYTHING = 1_000_000
+MOST_FILTER_VALUES = 200
 # The default and the largest page, from each service's API reference.
 SIZES = {
     "ec2": (EVERYTHING, 1000),
@@ -73,6 +75,30 @@ def with_tags(items, filters, tags):
     return items
 
 
+def complaint(handler, limit, by_name):
+    """EC2's objection to a list's parameters, if it has one."""
+    params = handler.params
+    filters = [*params.get("Filter", []), *params.get("Filters", [])]
+    if sum(len(it.get("Values", [])) for it in filters) > MOST_FILTER_VALUES:
+        return "FilterLimitExceeded", f"A call may have {MOST_FILTER_VALUES} filter values"
+    if (asked := params.get(limit)) is None:
+        return None
+    if by_name:
+        return "InvalidParameterCombination", "Ids cannot be used with the parameter maxResults"
+    operation = get_service_model("ec2").operation_model(handler._get_action())
+    bounds = operation.input_shape.members[limit].metadata
+    if not bounds.get("min", asked) <= asked <= bounds.get("max", asked):
+        return "InvalidParameterValue", f"Value ( {asked} ) for parameter maxResults is invalid"
+    return None
+
+
+@rule(BaseResponse)
+def call_action(self, moto):
+    if objection := getattr(self, "objection", None):
+        return self.serialized(ActionResult(ServiceException(*objection)))
+    return moto()
+
+
 @rule(BaseResponse)
 def parse_parameters(self, moto, request):
     moto()
@@ -84,14 +110,17 @@ def parse_parameters(self, moto, request):
     if not isinstance(key, str) or isinstance(pager.get("input_token"), list):
         return
     params, tag_filters, paging = self.params, [], None
+    # An answer about named resources comes whole.
+    by_name = any(params[it] for it in params if re.search("(?<!Owner)(?<!User)(Id|Arn|Name)s$", it))
+    limit = pager.get("limit_key", "PageSize")
+    if service == "ec2":
+        self.objection = complaint(self, limit, by_name)
     if service == "ec2" and action not in NOT_RESOURCES:
         for name in {"Filter", "Filters"} & set(params):
             tag_filters = [it for it in params[name] if re.match("tag:|tag-key", it["Name"])]
             params[name] = [it for it in params[name] if it not in tag_filters]
-    # An answer about named resources comes whole.
-    by_name = any(params[it] for it in params if re.search("(?<!Owner)(Id|Arn|Name)s$", it))
     if pager and not by_name:
-        limit, (usual, most) = pager.get("limit_key", "PageSize"), SIZES[service]
+        usual, most = SIZES[service]
         asked = params.get(limit)
         size = page_size(asked, most if asked else usual)
         paging = pager, params.pop(pager["input_token"], None), size

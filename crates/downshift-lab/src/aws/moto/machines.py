@@ -1,11 +1,12 @@
-"""Instances shut down for a while, and hold their interfaces and volumes until then."""
+"""Instances, which hold their interfaces and volumes while they shut down, and what starts them."""
 
 import copy
 
 from moto.ec2.models.instances import Instance
+from moto.ec2.responses import EC2Response
 
 from network import free_addresses
-from rules import after, rule
+from rules import after, refuse, rule
 
 
 @rule(Instance)
@@ -29,3 +30,20 @@ def terminate(self, moto):
         self._state.name, self._state.code = "shutting-down", 32
         after("instance", finish)
     return previous
+
+
+@rule(EC2Response)
+def delete_key_pair(self, moto):
+    # moto goes by name alone, and reports success for an id without deleting anything.
+    for name, pair in self.ec2_backend.key_pairs.items():
+        if pair.id == self._get_param("KeyPairId"):
+            self.params["KeyName"] = name
+    return moto()
+
+
+@rule(EC2Response)
+def delete_launch_template(self, moto):
+    name = self._get_param("LaunchTemplateId")
+    if name and name not in self.ec2_backend.launch_templates:
+        refuse("InvalidLaunchTemplateId.NotFound", f"The launch template {name} does not exist.")
+    return moto()

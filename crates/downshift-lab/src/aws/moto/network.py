@@ -8,7 +8,7 @@ from moto.core.responses import ActionResult
 from moto.ec2.responses import EC2Response
 from moto.ec2.utils import generic_filter
 
-from interfaces import interfaces
+from interfaces import everyones, interfaces
 from rules import after, refuse, rule
 
 
@@ -58,14 +58,14 @@ def detach_network_interface(self, moto):
 @rule(EC2Response)
 def delete_subnet(self, moto):
     ec2, name = self.ec2_backend, self._get_param("SubnetId")
-    ec2.get_subnet(name)
-    if any(it.subnet.id == name for it in interfaces(ec2)):
+    if any(it.subnet.id == name for it in everyones(ec2, ec2.get_subnet(name).vpc_id)):
         pinned("subnet", name)
+    answer = moto()
     # Its association goes with it. In moto that would pin the route table.
     for table in ec2.route_tables.values():
         if name in table._associations.values():
             table._associations = {k: v for k, v in table._associations.items() if v != name}
-    return moto()
+    return answer
 
 
 @rule(EC2Response)
@@ -155,7 +155,7 @@ def detach_internet_gateway(self, moto):
     ec2, vpc = self.ec2_backend, self._get_param("VpcId")
     gateway = ec2.get_internet_gateway(self._get_param("InternetGatewayId"))
     if gateway.vpc and gateway.vpc.id == vpc:
-        if any(it.public_ip and it.subnet.vpc_id == vpc for it in interfaces(ec2)):
+        if any(it.public_ip for it in everyones(ec2, vpc)):
             refuse("DependencyViolation", f"Network {vpc} has some mapped public address(es).")
     return moto()
 

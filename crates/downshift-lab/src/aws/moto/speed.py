@@ -5,8 +5,10 @@ import functools
 from moto.core import responses, serialize
 from moto.ec2.models.core import TaggedEC2Resource
 from moto.ec2.utils import EC2_PREFIX_TO_RESOURCE, get_prefix
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication as Dispatcher
 
-# moto inspects the handler's class for every request.
+# For every request moto lists its own directory, and inspects the handler's class.
+Dispatcher.get_backend_for_host = functools.cache(Dispatcher.get_backend_for_host)
 responses.method_names_from_class = functools.cache(responses.method_names_from_class)
 
 
