@@ -6,6 +6,7 @@
 use serde_json::{Value, json};
 
 use super::manifests::Manifests;
+use crate::aws::Account;
 use crate::names::OIDC_FINALIZER;
 
 impl Manifests<'_> {
@@ -69,6 +70,16 @@ impl Manifests<'_> {
         if layout.spec.aws.proxy {
             let address = "http://10.0.0.4:3128";
             spec["configuration"] = json!({"proxy": {"httpProxy": address, "httpsProxy": address}});
+        }
+        if let Some(role) = (aws.roles.get("kms-provider")).filter(|_| layout.spec.aws.kms) {
+            let account = Account::Customer.id();
+            let key = format!(
+                "arn:aws:kms:{}:{account}:key/{}",
+                aws.region, layout.cluster_id
+            );
+            spec["secretEncryption"] = json!({"type": "kms", "kms": {"provider": "AWS", "aws": {
+                "region": aws.region, "activeKey": {"arn": key}, "auth": {"awsKms": role},
+            }}});
         }
         if let Some(role) = (aws.roles.get("karpenter")).filter(|_| layout.spec.karpenter) {
             spec["autoNode"] = json!({"provisionerConfig": {

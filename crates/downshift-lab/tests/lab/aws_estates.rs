@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use downshift_lab::{
     Account, AwsDelays, AwsKind, AwsPurpose, AwsRequest, AwsService, Cluster, ClusterSpec, Estate,
-    Incident, Intruder, Outcome, Promise, Report, Scene, Shared,
+    Incident, Intruder, Launch, OIDC_BUCKET, Object, Outcome, Platform, Promise, Report, Scene,
+    Shared,
 };
 use serde_json::json;
 
@@ -62,8 +63,8 @@ fn every_estate_can_be_taken_apart_through_the_api_with_a_clean_audit() {
         orphan("public", Estate::Public).proxy(),
         orphan("private", Estate::Private).region("eu-west-1"),
         orphan("shared", Estate::SharedVpc).private_link(),
-        orphan("zones", Estate::SharedVpcOwnZones),
-        orphan("ci", Estate::Ci),
+        orphan("zones", Estate::SharedVpcOwnZones).proxy_endpoint(),
+        orphan("ci", Estate::Ci).kms().domain_prefix(""),
         orphan("bare", Estate::Public).orphaned_without_vpc(),
     ]);
     scene.look_alikes(&clusters[0]);
@@ -178,7 +179,13 @@ fn a_healthy_deletion_leaves_the_infrastructure_and_a_dead_guest_leaves_more() {
 fn the_api_shows_what_the_hosted_cluster_names_with_its_tags_and_its_age() {
     let scene = quick_scene();
     let spec = ClusterSpec::new("shown").estate(Estate::SharedVpc);
-    let cluster = scene.create(spec.machines(1).karpenter().bastion());
+    let cluster = scene.create(
+        spec.machines(1)
+            .karpenter()
+            .bastion()
+            .kms()
+            .domain_prefix("own"),
+    );
     let rosa = scene.create(orphan("rosa", Estate::Rosa));
     scene.take_over_wildcard(&rosa);
     scene.intrude(&rosa, Intruder::LooseInterface);
@@ -229,4 +236,61 @@ fn the_api_shows_what_the_hosted_cluster_names_with_its_tags_and_its_age() {
         .find_map(|it| it.parse::<i64>().ok().filter(|it| *it > 9));
     assert!((reference.unwrap() - then.as_second()).abs() < 60, "{zone}");
     scene.audit([]).assert_clean();
+}
+
+#[test]
+fn what_a_second_cluster_shares_has_to_stay() {
+    let scene = quick_scene();
+    let lender = scene.create(orphan("lender", Estate::Public));
+    let spec = ClusterSpec::new("borrower").estate(Estate::Public);
+    let shared = [Shared::Vpc, Shared::Roles, Shared::PrivateZone];
+    let borrow = |spec: ClusterSpec, what| spec.sharing(what, &lender);
+    let borrower = scene.create(shared.into_iter().fold(spec.machines(1), borrow));
+    ask(&scene, "destroy cluster aws --name lender");
+
+    let spec = scene.get(&borrower.hosted_cluster()).unwrap()["spec"].take();
+    assert_eq!(spec["dns"]["privateZoneID"], lender.aws.private_zone);
+    assert_eq!(spec["issuerURL"], lender.aws.issuer_url);
+    let survivors = scene.audit([&lender]).report().survivors;
+    let aws = &lender.aws;
+    let has_to_go = [&aws.local_zone, &aws.vpc, &aws.private_zone, &aws.provider];
+    assert_eq!(
+        has_to_go.map(|id| survivors.contains(id)),
+        [true, false, false, false]
+    );
+}
+
+#[test]
+fn a_light_cluster_has_what_its_objects_name_and_goes_with_its_scene() {
+    let (scene, watcher) = (quick_scene(), quick_scene());
+    let spec = ClusterSpec::new("light").on(Platform::Aws).machines(1);
+    let cluster = scene.create(spec.private_link());
+    let (aws, instance) = (&cluster.aws, &cluster.assets[2].id);
+
+    let status = scene.get(&cluster.private_link_object()).unwrap()["status"].take();
+    assert_eq!(status["dnsZoneID"], aws.local_zone);
+    let endpoint = aws.id(AwsKind::Endpoint, AwsPurpose::Operated);
+    assert_eq!(status["endpointID"], endpoint);
+    let path = format!("/2013-04-01/hostedzone/{}/rrset", aws.local_zone);
+    let records = AwsRequest::rest(AwsService::Route53, "GET", &path, "");
+    assert!(send(&scene, Account::Customer, records).contains(endpoint));
+    let path = format!("/{OIDC_BUCKET}/{}/openid/v1/jwks", cluster.infra_id);
+    let document = AwsRequest::rest(AwsService::S3, "GET", &path, "");
+    assert!(send(&scene, Account::Management, document).contains("keys"));
+
+    for id in [instance.as_str(), endpoint] {
+        scene.redate_in_aws(id, jiff::Timestamp::UNIX_EPOCH);
+    }
+    scene.attach_in_aws(instance, "/dev/xvdaa", true);
+    scene.launch_in_aws(&cluster, Launch::ByHand);
+    scene.forbid_termination(instance);
+    cluster.delete();
+    scene.wait_for(&cluster.provider_machine(0), |machine| {
+        machine.condition("InstanceReady")["reason"] == "DeletingFailed"
+    });
+
+    drop(scene);
+    for action in ["DescribeInstances", "DescribeSecurityGroups"] {
+        assert!(!query(&watcher, AwsService::Ec2, action, &[]).contains(&cluster.infra_id));
+    }
 }

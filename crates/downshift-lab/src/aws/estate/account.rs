@@ -13,7 +13,7 @@ use tokio::sync::{OnceCell, OwnedRwLockReadGuard, OwnedRwLockWriteGuard};
 use super::plan::{Made, Plan, Tags};
 use super::{AwsPurpose, AwsResource, OIDC_BUCKET, iam, ids};
 use crate::aws::{AWS_REGION, Account};
-use crate::{Cluster, DNS_ZONE, Scene};
+use crate::{Cluster, Scene};
 
 pub(super) const YEAR: Duration = Duration::from_hours(365 * 24);
 
@@ -63,7 +63,7 @@ impl Scene {
 
     /// Of its AWS clusters. Each scene has its own, so that equal names do not meet in one zone.
     pub fn base_domain(&self) -> String {
-        format!("{}.{DNS_ZONE}", self.namespace())
+        format!("{}.aws.example.test", self.namespace())
     }
 
     pub(crate) async fn commons(&self) -> Result<&Commons> {

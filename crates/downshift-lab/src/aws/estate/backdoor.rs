@@ -1,7 +1,7 @@
 //! The lab's own way into moto's process, which `lab_moto/` adds.
 //!
-//! A cluster has some seventy resources. Made through AWS's API they would take a second, and none
-//! could be given a creation time.
+//! One request there makes a whole estate, and can give each resource a creation time. AWS's API
+//! can do neither.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -22,7 +22,7 @@ impl Seeder<'_> {
             self.aws.private_zone.clone_from(&lender.private_zone);
             self.aws.domain_prefix.clone_from(&lender.domain_prefix);
         } else if is_whole {
-            self.aws.private_zone = zone(format!("{name}.{}", self.aws.base_domain));
+            self.aws.private_zone = zone(self.aws.domain());
         }
         if is_whole || self.layout.spec.private_link {
             self.aws.local_zone = zone(format!("{name}.hypershift.local"));

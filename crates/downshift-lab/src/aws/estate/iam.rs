@@ -11,7 +11,7 @@ use crate::names::OIDC_FINALIZER;
 
 /// Each with its service account and its ROSA policy.
 #[rustfmt::skip]
-const COMPONENTS: [(&str, &str, &str); 8] = [
+const COMPONENTS: [(&str, &str, &str); 9] = [
     ("openshift-ingress", "openshift-ingress-operator:ingress-operator", "ROSAIngressOperatorPolicy"),
     ("openshift-image-registry", "openshift-image-registry:registry", "ROSAImageRegistryOperatorPolicy"),
     ("aws-ebs-csi-driver-controller", "openshift-cluster-csi-drivers:aws-ebs-csi-driver-controller-sa", "ROSAAmazonEBSCSIDriverOperatorPolicy"),
@@ -19,6 +19,7 @@ const COMPONENTS: [(&str, &str, &str); 8] = [
     ("node-pool", "kube-system:capa-controller-manager", "ROSANodePoolManagementPolicy"),
     ("control-plane-operator", "kube-system:control-plane-operator", "ROSAControlPlaneOperatorPolicy"),
     ("cloud-network-config-controller", "openshift-cloud-network-config-controller:cloud-network-config-controller", "ROSACloudNetworkConfigOperatorPolicy"),
+    ("kms-provider", "kube-system:kms-provider", "ROSAKMSProviderPolicy"),
     ("karpenter", "kube-system:karpenter", ""),
 ];
 /// The two that assume a shared VPC's roles.
@@ -154,13 +155,20 @@ impl Seeder<'_> {
     }
 
     fn component_roles(&mut self, tags: &Tags) {
-        let components = &COMPONENTS[..7 + usize::from(self.layout.spec.karpenter)];
+        let mut components = COMPONENTS.to_vec();
+        components.retain(|it| match it.0 {
+            "kms-provider" => self.spec.kms,
+            "karpenter" => self.layout.spec.karpenter,
+            _ => true,
+        });
         if self.is(Estate::Ci) {
             // `CreateSharedOIDCRole`, and the inline policy that `CreateOIDCResources` adds.
             let name = self.name("shared-role");
             let accounts: Vec<_> = components.iter().map(|it| it.1).collect();
-            let managed: Vec<_> = components[..7].iter().map(|it| it.2).collect();
-            let unmanaged = components[7..].iter().map(|it| format!("{name}-{}", it.0));
+            let (unmanaged, managed): (Vec<&(_, _, &str)>, Vec<_>) =
+                components.iter().partition(|it| it.2.is_empty());
+            let managed: Vec<_> = managed.iter().map(|it| it.2).collect();
+            let unmanaged = unmanaged.iter().map(|it| format!("{name}-{}", it.0));
             let inline: Vec<_> = unmanaged.chain([name.clone()]).collect();
             let trust = trusting_tokens(&self.aws.issuer_url, &accounts);
             self.plan.role(&name, trust, (&inline, &managed), tags);
@@ -168,7 +176,7 @@ impl Seeder<'_> {
             self.aws.roles = components.iter().map(|it| (it.0, arn.clone())).collect();
             return;
         }
-        for &(component, account, rosa_policy) in components {
+        for (component, account, rosa_policy) in components {
             let name = self.role_name(component);
             let (mut inline, managed) = match self.is(Estate::Rosa) && !rosa_policy.is_empty() {
                 true => (vec![], vec![rosa_policy]),

@@ -79,8 +79,16 @@ impl AwsLayout {
         }
     }
 
+    /// Its private zone's name. `ZoneName` in cmd/infra/aws/create.go.
+    pub fn domain(&self) -> String {
+        match self.domain_prefix.as_str() {
+            "" => self.base_domain.clone(),
+            prefix => format!("{prefix}.{}", self.base_domain),
+        }
+    }
+
     pub fn wildcard(&self) -> String {
-        format!("*.apps.{}.{}", self.domain_prefix, self.base_domain)
+        format!("*.apps.{}", self.domain())
     }
 }
 
@@ -172,7 +180,9 @@ pub(crate) async fn seed(moto: &Moto, commons: &Commons, layout: &mut Layout) ->
         aws: AwsLayout {
             region: region.to_owned(),
             base_domain: commons.base_domain.clone(),
-            domain_prefix: layout.name.clone(),
+            domain_prefix: (spec.domain_prefix.as_ref())
+                .unwrap_or(&layout.name)
+                .clone(),
             public_zone: commons.public_zone.clone(),
             ..AwsLayout::default()
         },

@@ -156,7 +156,7 @@ fn namesakes(plan: &mut Plan, cluster: &Cluster, neighbour: &Cluster) {
     let issuer = format!("https://oidc.example.test/{infra_id}");
     plan.provider(&issuer, &Tags::NONE);
     let theirs = Tags::NONE.and("hypershift.openshift.io/infra-id", &neighbour.infra_id);
-    let unused = ["kms-provider", "shared-role", "node-pool"]
+    let unused = ["kms-provider", "shared-role", "karpenter", "node-pool"]
         .map(|suffix| format!("{infra_id}-{suffix}"))
         .into_iter()
         .filter(|name| cluster.aws.resources.iter().all(|it| it.id != *name));

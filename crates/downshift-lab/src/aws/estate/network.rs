@@ -109,8 +109,19 @@ impl Seeder<'_> {
         );
         self.plan.rule(&group, "0.0.0.0/0", Some(22), "");
         self.plan.rule(&group, "10.0.0.0/8", None, "");
-        let (tags, more) = (tags.named(self.name("http-proxy")), json!({"public": true}));
-        (self.plan).instance(&self.aws.public_subnet, &[&group], &tags, more);
+        let tags = tags.named(self.name("http-proxy"));
+        if self.spec.proxy_is_endpoint {
+            let (region, service) = (&self.aws.region, "vpce-svc-0123456789abcdef0");
+            let step = json!({
+                "vpc": self.aws.vpc, "tables": [], "subnets": [self.aws.subnet], "groups": [group],
+                "service": format!("com.amazonaws.vpce.{region}.{service}"),
+                "host": format!("proxy.{service}.{region}.vpce.amazonaws.com"),
+            });
+            self.plan.add(AwsKind::Endpoint, &tags, step);
+        } else {
+            let more = json!({"public": true});
+            (self.plan).instance(&self.aws.public_subnet, &[&group], &tags, more);
+        }
     }
 
     /// cmd/bastion/aws/create.go.

@@ -40,6 +40,9 @@ pub struct AwsSpec {
     pub tags: Tags,
     pub bastion: bool,
     pub proxy: bool,
+    pub proxy_is_endpoint: bool,
+    pub kms: bool,
+    pub domain_prefix: Option<String>,
     pub without_data: bool,
     pub is_orphan: bool,
     pub without_vpc: bool,
@@ -99,6 +102,24 @@ impl ClusterSpec {
     /// `--enable-proxy`: an instance in place of the NAT gateway.
     pub fn proxy(mut self) -> Self {
         self.aws.proxy = true;
+        self
+    }
+
+    /// With `--proxy-vpc-endpoint-service-name` too, so the proxy is an interface endpoint.
+    pub fn proxy_endpoint(mut self) -> Self {
+        self.aws.proxy_is_endpoint = true;
+        self.proxy()
+    }
+
+    /// `--kms-key-arn`, which adds a role.
+    pub fn kms(mut self) -> Self {
+        self.aws.kms = true;
+        self
+    }
+
+    /// `--base-domain-prefix`. An empty one stands for `none`: the private zone has the base domain.
+    pub fn domain_prefix(mut self, prefix: &str) -> Self {
+        self.aws.domain_prefix = Some(prefix.to_owned());
         self
     }
 
