@@ -1,23 +1,34 @@
 //! AWS, played by moto.
 //!
 //! ```text
-//! product ─> gateway (one for each scene: accounts, faults, journal) ─> moto <─ seeding, stand-ins
+//! product ─> gateway ─> rules ─> moto <─ seeding, stand-ins, auditor
 //! ```
+//!
+//! Each scene has a gateway, for what depends on the caller: keys, policies, quotas, faults and the
+//! journal. What depends on the resources, such as refusals, delays and pages, is in `moto/*.py`.
+//! Those rules run in moto's process, and only for the gateway's requests.
 
+mod estate;
 mod gateway;
 mod meddling;
 mod moto;
-mod seed;
+mod service;
 
-pub use gateway::{AwsCall, AwsFault, Gateway};
-pub use meddling::Launch;
+pub use estate::{
+    AwsKind, AwsLayout, AwsPurpose, AwsResource, Estate, Intruder, Launch, LookAlikes, OIDC_BUCKET,
+    Shared,
+};
+pub(crate) use estate::{AwsSpec, Condition, Tenancy, ids, seed};
+pub(crate) use gateway::WriteGate;
+pub use gateway::{AWS_QUOTAS, AwsCall, AwsDelays, AwsFault, AwsQuota, Gateway};
 pub(crate) use moto::Moto;
-pub(crate) use seed::seed;
+pub use moto::moto_python;
+pub use service::{AwsRequest, AwsService};
 
 pub const AWS_REGION: &str = "us-east-1";
 
 /// The accounts, which all scenes share: only infraIDs keep their clusters apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Account {
     /// Where the hosted clusters' machines run.
     Customer,
@@ -25,16 +36,24 @@ pub enum Account {
     Management,
     /// Has nothing.
     Stranger,
+    /// Owns the VPCs that are shared with the customer.
+    NetworkOwner,
 }
 
 impl Account {
-    const ALL: [Self; 3] = [Self::Customer, Self::Management, Self::Stranger];
+    pub const ALL: [Self; 4] = [
+        Self::Customer,
+        Self::Management,
+        Self::Stranger,
+        Self::NetworkOwner,
+    ];
 
     pub fn id(self) -> &'static str {
         match self {
             Self::Customer => "111111111111",
             Self::Management => "222222222222",
             Self::Stranger => "333333333333",
+            Self::NetworkOwner => "444444444444",
         }
     }
 

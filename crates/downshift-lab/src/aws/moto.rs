@@ -1,4 +1,4 @@
-//! Installs moto once, runs it on loopback, and speaks its query API.
+//! Installs moto once, runs it on loopback with the rules in `moto/`, and sends it requests.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -6,21 +6,54 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use reqwest::header::HeaderMap;
+use reqwest::{Client, RequestBuilder, StatusCode};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{AWS_REGION, Account};
-use crate::cluster::{Asset, AssetKind};
+use super::{Account, AwsRequest, AwsService};
 use crate::python::python_with;
 use crate::tether::Tethered;
 use crate::wait::PATIENCE;
 
+/// Of the lab's services only S3 has an extra, and only S3 Select needs it.
 const PACKAGES: [&str; 3] = ["moto[ec2]==5.2.7", "flask==3.1.3", "flask-cors==6.0.5"];
+
+macro_rules! sources {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("moto/", $name)))),*] };
+}
+
+const SOURCES: [(&str, &str); 13] = sources!(
+    "__main__.py",
+    "balancers.py",
+    "endpoints.py",
+    "iam.py",
+    "interfaces.py",
+    "lists.py",
+    "machines.py",
+    "network.py",
+    "ram.py",
+    "route53.py",
+    "rules.py",
+    "s3.py",
+    "speed.py"
+);
+
+/// The interpreter that has moto, and with it boto3.
+pub fn moto_python() -> Result<PathBuf> {
+    python_with("moto", &PACKAGES)
+}
+
+pub(super) struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: String,
+}
 
 /// Starts with the first request, so that a lab without AWS clusters needs no Python.
 pub struct Moto {
     log: PathBuf,
     server: OnceCell<Server>,
-    /// moto's state is not safe for threads.
+    /// moto serves one request at a time. Waiting here keeps their order, and spares it threads.
     turn: Mutex<()>,
     /// Passages of its answers and what replaces them, since its clock cannot be set.
     forgeries: parking_lot::Mutex<Vec<(String, String)>>,
@@ -28,16 +61,22 @@ pub struct Moto {
 
 struct Server {
     url: String,
-    http: reqwest::Client,
+    http: Client,
     _process: Tethered,
 }
 
 async fn start(log: &Path) -> Result<Server> {
-    let python = tokio::task::spawn_blocking(|| python_with("moto", &PACKAGES)).await??;
+    let python = tokio::task::spawn_blocking(moto_python).await??;
+    let program = log.with_extension("rules");
+    fs::create_dir_all(&program)?;
+    for (name, source) in SOURCES {
+        fs::write(program.join(name), source)?;
+    }
+    super::estate::backdoor::install(&program)?;
     let output = (File::create(log)?, File::create(log.with_extension("out"))?);
     let mut process = Tethered::spawn(&python, None, |command| {
         command
-            .args(["-m", "moto.server", "-H", "127.0.0.1", "-p", "0"])
+            .arg(&program)
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
             .stderr(output.0)
@@ -60,8 +99,9 @@ async fn start(log: &Path) -> Result<Server> {
     }
     Ok(Server {
         url: address().with_context(|| format!("moto did not start: {}", said()))?,
-        http: reqwest::Client::builder()
+        http: Client::builder()
             .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
             .timeout(PATIENCE)
             .build()?,
         _process: process,
@@ -83,25 +123,26 @@ impl Moto {
         }
     }
 
-    /// moto takes the service and the region from `authorization`, and checks no signature. Without
-    /// an account it goes by the role that the key was issued for.
-    pub(super) async fn send(
+    /// Sends what `build` makes of a client and moto's URL. moto takes the service and the region
+    /// from the `authorization` header, and checks no signature.
+    pub(super) async fn exchange(
         &self,
-        account: Option<Account>,
-        authorization: &str,
-        form: &[(String, String)],
-    ) -> Result<(u16, String)> {
+        account: Account,
+        build: impl FnOnce(&Client, &str) -> Result<RequestBuilder>,
+    ) -> Result<Answer> {
         let server = self.server.get_or_try_init(|| start(&self.log)).await?;
-        let mut request = server.http.post(&server.url).form(form);
-        request = request.header("authorization", authorization);
-        if let Some(account) = account {
-            request = request.header("x-moto-account-id", account.id());
-        }
+        let request = build(&server.http, &server.url)?.header("x-moto-account-id", account.id());
         let _turn = self.turn.lock().await;
         let response = request.send().await?;
-        let (status, xml) = (response.status().as_u16(), response.text().await?);
+        let (status, headers) = (response.status(), response.headers().clone());
+        let body = response.text().await?;
         let forge = |xml: String, (real, forged): &(String, String)| xml.replace(real, forged);
-        Ok((status, self.forgeries.lock().iter().fold(xml, forge)))
+        let body = self.forgeries.lock().iter().fold(body, forge);
+        Ok(Answer {
+            status,
+            headers,
+            body,
+        })
     }
 
     /// Sets when an endpoint was created, or when an instance got its first network interface. An
@@ -133,18 +174,15 @@ impl Moto {
         action: &str,
         parameters: &[(&str, &str)],
     ) -> Result<(u16, String)> {
-        let (service, version) = match action {
-            "CreateLoadBalancer" => ("elasticloadbalancing", "2015-12-01"),
-            _ => ("ec2", "2016-11-15"),
-        };
-        let authorization = format!(
-            "AWS4-HMAC-SHA256 Credential=lab/20260101/{AWS_REGION}/{service}/aws4_request, SignedHeaders=host, Signature=0"
-        );
-        let head = [("Action", action), ("Version", version)];
-        let form: Vec<_> = (head.iter().chain(parameters))
-            .map(|(name, value)| (name.to_string(), value.to_string()))
-            .collect();
-        self.send(Some(account), &authorization, &form).await
+        let request = AwsRequest::query(AwsService::Ec2, action, parameters);
+        self.request(account, &request).await
+    }
+
+    /// Sends any request as `account`, past the gateway, and returns the status and the body.
+    pub async fn request(&self, account: Account, request: &AwsRequest) -> Result<(u16, String)> {
+        let build = |http: &Client, url: &str| request.to(http, url, &account.access_key());
+        let answer = self.exchange(account, build).await?;
+        Ok((answer.status.as_u16(), answer.body))
     }
 
     /// Returns the text of the answer's element `result`.
@@ -158,57 +196,5 @@ impl Moto {
         let (status, xml) = self.ask(account, action, parameters).await?;
         ensure!(status == 200, "moto answered {action} with {xml}");
         Ok(element(&xml, result).unwrap_or_default().to_owned())
-    }
-
-    pub async fn exists(&self, asset: &Asset) -> Result<bool> {
-        let (account, action, parameter) = match asset.kind {
-            AssetKind::Instance => (Account::Customer, "DescribeInstances", "InstanceId.1"),
-            AssetKind::VpcEndpoint => {
-                (Account::Customer, "DescribeVpcEndpoints", "VpcEndpointId.1")
-            }
-            AssetKind::EndpointService => (
-                Account::Management,
-                "DescribeVpcEndpointServiceConfigurations",
-                "ServiceId.1",
-            ),
-            _ => (Account::Customer, "DescribeSecurityGroups", "GroupId.1"),
-        };
-        let (status, xml) = self.ask(account, action, &[(parameter, &asset.id)]).await?;
-        let is_missing = element(&xml, "Code").is_some_and(|code| code.ends_with(".NotFound"));
-        ensure!(
-            status == 200 || is_missing,
-            "moto answered {action} with {xml}"
-        );
-        Ok(!is_missing && !xml.contains(">terminated<") && !xml.contains(">deleted<"))
-    }
-
-    pub async fn delete(&self, asset: &Asset) -> Result<()> {
-        let (account, action, parameter) = match asset.kind {
-            AssetKind::Instance => (Account::Customer, "TerminateInstances", "InstanceId.1"),
-            AssetKind::VpcEndpoint => (Account::Customer, "DeleteVpcEndpoints", "VpcEndpointId.1"),
-            AssetKind::EndpointService => (
-                Account::Management,
-                "DeleteVpcEndpointServiceConfigurations",
-                "ServiceId.1",
-            ),
-            _ => (Account::Customer, "DeleteSecurityGroup", "GroupId"),
-        };
-        if self.exists(asset).await? {
-            self.call(account, action, &[(parameter, &asset.id)], "")
-                .await?;
-        }
-        Ok(())
-    }
-
-    /// Adds a tag to a resource of the customer's.
-    pub async fn tag(&self, id: &str, key: &str, value: &str) -> Result<()> {
-        let parameters = [
-            ("ResourceId.1", id),
-            ("Tag.1.Key", key),
-            ("Tag.1.Value", value),
-        ];
-        self.call(Account::Customer, "CreateTags", &parameters, "")
-            .await
-            .map(drop)
     }
 }

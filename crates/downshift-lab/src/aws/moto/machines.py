@@ -1,0 +1,49 @@
+"""Instances, which hold their interfaces and volumes while they shut down, and what starts them."""
+
+import copy
+
+from moto.ec2.models.instances import Instance
+from moto.ec2.responses import EC2Response
+
+from network import free_addresses
+from rules import after, refuse, rule
+
+
+@rule(Instance)
+def terminate(self, moto):
+    previous, ec2 = copy.copy(self._state), self.ec2_backend
+
+    def finish():
+        # AWS deletes the interface that it made at launch, which moto keeps.
+        for index, interface in self.nics.items():
+            if index == 0 or interface.delete_on_termination:
+                free_addresses(ec2, interface.id)
+                ec2.enis.pop(interface.id, None)
+            else:
+                interface.instance = interface.attachment_id = None
+                interface.status = "available"
+            interface.delete_on_termination = False
+        if self.state != "terminated":
+            moto()
+
+    if self.state not in ("shutting-down", "terminated"):
+        self._state.name, self._state.code = "shutting-down", 32
+        after("instance", finish)
+    return previous
+
+
+@rule(EC2Response)
+def delete_key_pair(self, moto):
+    # moto goes by name alone, and reports success for an id without deleting anything.
+    for name, pair in self.ec2_backend.key_pairs.items():
+        if pair.id == self._get_param("KeyPairId"):
+            self.params["KeyName"] = name
+    return moto()
+
+
+@rule(EC2Response)
+def delete_launch_template(self, moto):
+    name = self._get_param("LaunchTemplateId")
+    if name and name not in self.ec2_backend.launch_templates:
+        refuse("InvalidLaunchTemplateId.NotFound", f"The launch template {name} does not exist.")
+    return moto()
