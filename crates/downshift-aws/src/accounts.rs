@@ -74,7 +74,12 @@ impl Aws {
         self.0.settings.management.is_some()
     }
 
-    async fn sign_in(&self, cell: &OnceCell<Arc<dyn Api>>, login: &Login, region: &str) -> Result<Place, AwsError> {
+    async fn sign_in(
+        &self,
+        cell: &OnceCell<Arc<dyn Api>>,
+        login: &Login,
+        region: &str,
+    ) -> Result<Place, AwsError> {
         // Two sessions of one login would each spend its quotas.
         let cell = match *login == self.0.settings.cluster {
             true => &self.0.cluster,
@@ -86,17 +91,25 @@ impl Aws {
         };
         let api = cell.get_or_init(open).await.clone();
         let (account, region) = (api.account().await?, region.to_owned());
-        Ok(Place { api, account, region })
+        Ok(Place {
+            api,
+            account,
+            region,
+        })
     }
 
     /// Wherever the clusters' credentials lead.
     pub(crate) async fn own_account(&self, region: &str) -> Result<Place, AwsError> {
-        self.sign_in(&self.0.cluster, &self.0.settings.cluster, region).await
+        self.sign_in(&self.0.cluster, &self.0.settings.cluster, region)
+            .await
     }
 
     pub(crate) async fn vpc_owners_account(&self, region: &str) -> Result<Option<Place>, AwsError> {
         match &self.0.settings.vpc_owner {
-            Some(login) => self.sign_in(&self.0.vpc_owner, login, region).await.map(Some),
+            Some(login) => self
+                .sign_in(&self.0.vpc_owner, login, region)
+                .await
+                .map(Some),
             None => Ok(None),
         }
     }
@@ -109,7 +122,11 @@ impl Aws {
         let place = self.sign_in(&self.0.management, login, region).await?;
         match place.account == *wanted {
             true => Ok(place),
-            false => Err(wrong_account(wanted, &place.account, "--aws-management-creds")),
+            false => Err(wrong_account(
+                wanted,
+                &place.account,
+                "--aws-management-creds",
+            )),
         }
     }
 
@@ -122,7 +139,11 @@ impl Aws {
         match self.vpc_owners_account(&site.region).await? {
             Some(owners) if owners.account == wanted => Ok(owners),
             _ if wanted == site.account => Err(wrong_account(wanted, &own.account, "--aws-creds")),
-            owners => Err(wrong_account(wanted, &owners.unwrap_or(own).account, "--vpc-owner-aws-creds")),
+            owners => Err(wrong_account(
+                wanted,
+                &owners.unwrap_or(own).account,
+                "--vpc-owner-aws-creds",
+            )),
         }
     }
 
@@ -132,15 +153,34 @@ impl Aws {
             Some(account) => self.account(site, account).await?,
             None => self.management_account(region).await?,
         };
-        Ok(Place { region: region.to_owned(), ..place })
+        Ok(Place {
+            region: region.to_owned(),
+            ..place
+        })
     }
 
     /// As [`Place::tagged`], from a list that may be three seconds old unless it must be `fresh`.
-    pub(crate) async fn recently_tagged(&self, at: &Place, kind: AwsKind, cluster: &Identity, fresh: bool) -> Result<Arc<[Found]>, AwsError> {
-        let key = (kind, [at.account.clone(), at.region.clone(), aws::cluster_tag(cluster)]);
+    pub(crate) async fn recently_tagged(
+        &self,
+        at: &Place,
+        kind: AwsKind,
+        cluster: &Identity,
+        fresh: bool,
+    ) -> Result<Arc<[Found]>, AwsError> {
+        let key = (
+            kind,
+            [
+                at.account.clone(),
+                at.region.clone(),
+                aws::cluster_tag(cluster),
+            ],
+        );
         if fresh {
             self.0.listings.forget_one(&key);
         }
-        self.0.listings.get(key, async { Ok(at.tagged(kind, cluster).await?.into()) }).await
+        self.0
+            .listings
+            .get(key, async { Ok(at.tagged(kind, cluster).await?.into()) })
+            .await
     }
 }

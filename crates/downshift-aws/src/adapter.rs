@@ -59,7 +59,15 @@ impl Aws {
             return Ok(Sighting::Unknown("downshift cannot check it".to_owned()));
         };
         let at = self.enter(site, id).await?;
-        let inquiry = Inquiry { aws: self, owner, cluster, site, resource, id, at };
+        let inquiry = Inquiry {
+            aws: self,
+            owner,
+            cluster,
+            site,
+            resource,
+            id,
+            at,
+        };
         let answer = match resource.is_search() {
             true => Box::pin(inquiry.search()).await,
             false => Box::pin(inquiry.look()).await,
@@ -106,7 +114,10 @@ impl Cloud for Aws {
         };
         // A shared VPC's owner alone can settle what is in that account.
         let reached = match self.account(site, &site.account).await {
-            Err(error) => self.account(site, &site.network_account).await.or(Err(error)),
+            Err(error) => self
+                .account(site, &site.network_account)
+                .await
+                .or(Err(error)),
             reached => reached,
         };
         let lasting = [ErrorKind::NoCredentials, ErrorKind::WrongAccount];

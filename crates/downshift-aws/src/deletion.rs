@@ -66,8 +66,11 @@ impl Obstacles {
         if kind == SecurityGroup {
             for group in at.list(SecurityGroup, By::Vpc, vpc).await? {
                 let other = &group.attributes;
-                let is_own = other.protection().is_none() && other.owners().next().is_some()
-                    && other.owners().all(|owner| it.owners().any(|it| it == owner));
+                let is_own = other.protection().is_none()
+                    && other.owners().next().is_some()
+                    && other
+                        .owners()
+                        .all(|owner| it.owners().any(|it| it == owner));
                 match (group.id != id.name() && names_it(&group), is_own) {
                     (true, true) => obstacles.own_groups.push(group.id),
                     (true, false) => obstacles.lasting.push(format!("a rule of {}", group.id)),
@@ -75,9 +78,22 @@ impl Obstacles {
                 }
             }
         }
-        for part in [Subnet, SecurityGroup, RouteTable, VpcEndpoint, InternetGateway].into_iter().filter(|_| kind == Vpc) {
+        for part in [
+            Subnet,
+            SecurityGroup,
+            RouteTable,
+            VpcEndpoint,
+            InternetGateway,
+        ]
+        .into_iter()
+        .filter(|_| kind == Vpc)
+        {
             let parts = at.list(part, By::Vpc, vpc).await?.into_iter();
-            obstacles.lasting.extend(parts.filter(|it| !it.attributes.goes_with_parent).map(|it| it.id));
+            obstacles.lasting.extend(
+                parts
+                    .filter(|it| !it.attributes.goes_with_parent)
+                    .map(|it| it.id),
+            );
         }
         Ok(obstacles)
     }
@@ -87,7 +103,10 @@ impl Obstacles {
         let mut polls = 0;
         loop {
             let obstacles = Self::of(at, id).await?;
-            if obstacles.leaving.is_empty() || !obstacles.lasting.is_empty() || Instant::now() >= deadline {
+            if obstacles.leaving.is_empty()
+                || !obstacles.lasting.is_empty()
+                || Instant::now() >= deadline
+            {
                 return Ok((obstacles, polls > 0));
             }
             sleep(POLL.after(polls / 2)).await;
@@ -109,7 +128,10 @@ impl Aws {
     /// Signs in anew, since the credentials can change between two attempts.
     async fn place_of(&self, id: &AwsId) -> Result<Place, AwsError> {
         let site = AwsSite {
-            region: id.region().unwrap_or(global_region(id.partition())).to_owned(),
+            region: id
+                .region()
+                .unwrap_or(global_region(id.partition()))
+                .to_owned(),
             account: id.account().unwrap_or_default().to_owned(),
             ..AwsSite::default()
         };
@@ -131,14 +153,19 @@ impl Aws {
             match error.kind() {
                 ErrorKind::NotFound | ErrorKind::Changed => return Removal::Changed,
                 // Without the right to look, the refusal itself is all that there is to say.
-                ErrorKind::InUse => match Box::pin(self.clear_the_way(proof, id, recheck, deadline)).await {
-                    Ok(Way::Cleared) => pause = Duration::ZERO,
-                    // The second try is for what another hand was just about to delete.
-                    Ok(Way::Blocked(names)) if attempts > 0 => {
-                        return Removal::Failed(format!("it is still in use by {names} ({})", error.code()));
+                ErrorKind::InUse => {
+                    match Box::pin(self.clear_the_way(proof, id, recheck, deadline)).await {
+                        Ok(Way::Cleared) => pause = Duration::ZERO,
+                        // The second try is for what another hand was just about to delete.
+                        Ok(Way::Blocked(names)) if attempts > 0 => {
+                            return Removal::Failed(format!(
+                                "it is still in use by {names} ({})",
+                                error.code()
+                            ));
+                        }
+                        _ => {}
                     }
-                    _ => {}
-                },
+                }
                 _ => {}
             }
             if !error.kind().may_pass() || attempts == RETRIES {
@@ -149,7 +176,13 @@ impl Aws {
         }
     }
 
-    async fn clear_the_way(&self, proof: &Ownership, id: &AwsId, recheck: Recheck<'_>, deadline: Instant) -> Result<Way, AwsError> {
+    async fn clear_the_way(
+        &self,
+        proof: &Ownership,
+        id: &AwsId,
+        recheck: Recheck<'_>,
+        deadline: Instant,
+    ) -> Result<Way, AwsError> {
         let at = self.place_of(id).await?;
         let (obstacles, waited) = Obstacles::outlast(&at, id, deadline).await?;
         if let Some(names) = obstacles.names() {

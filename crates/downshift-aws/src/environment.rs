@@ -24,11 +24,25 @@ pub(crate) fn bad_endpoint() -> Option<AwsError> {
 }
 
 /// The endings of the variables for the services that downshift may call.
-const IN_USE: [&str; 11] = ["", "_EC2", "_ELASTIC_LOAD_BALANCING", "_ELASTIC_LOAD_BALANCING_V2", "_IAM", "_RAM", "_ROUTE_53", "_S3", "_STS", "_SSO", "_SSO_OIDC"];
+const IN_USE: [&str; 11] = [
+    "",
+    "_EC2",
+    "_ELASTIC_LOAD_BALANCING",
+    "_ELASTIC_LOAD_BALANCING_V2",
+    "_IAM",
+    "_RAM",
+    "_ROUTE_53",
+    "_S3",
+    "_STS",
+    "_SSO",
+    "_SSO_OIDC",
+];
 
 /// Whether a variable sends the service's requests elsewhere.
 pub(crate) fn has_endpoint(service: &str) -> bool {
-    let is_set = |ending| std::env::var_os(format!("AWS_ENDPOINT_URL{ending}")).is_some_and(|it| !it.is_empty());
+    let is_set = |ending| {
+        std::env::var_os(format!("AWS_ENDPOINT_URL{ending}")).is_some_and(|it| !it.is_empty())
+    };
     is_set("") || is_set(service)
 }
 

@@ -29,17 +29,25 @@ impl ErrorKind {
     fn of_code(code: &str) -> Self {
         match code {
             "ExpiredToken" | "ExpiredTokenException" | "RequestExpired" => Self::Expired,
-            "AuthFailure" | "InvalidClientTokenId" | "InvalidAccessKeyId" | "UnrecognizedClientException" | "SignatureDoesNotMatch" => {
-                Self::Unauthenticated
-            }
+            "AuthFailure"
+            | "InvalidClientTokenId"
+            | "InvalidAccessKeyId"
+            | "UnrecognizedClientException"
+            | "SignatureDoesNotMatch" => Self::Unauthenticated,
             "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException" => Self::Denied,
-            "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "SlowDown" | "PriorRequestNotComplete" => Self::Throttled,
+            "RequestLimitExceeded"
+            | "Throttling"
+            | "ThrottlingException"
+            | "SlowDown"
+            | "PriorRequestNotComplete" => Self::Throttled,
             // The SDK makes up this code for any 404 that has no body.
             "NotFound" => Self::Other,
             "Gateway.NotAttached" | "UnknownResourceException" => Self::NotFound,
-            _ if code.ends_with("NotFound") || code.starts_with("NoSuch") => Self::NotFound,
+            _ if code.contains("NotFound") || code.starts_with("NoSuch") => Self::NotFound,
             "InvalidChangeBatch" | "PreconditionFailed" => Self::Changed,
-            "DependencyViolation" | "ExistingVpcEndpointConnections" | "DeleteConflict" => Self::InUse,
+            "DependencyViolation" | "ExistingVpcEndpointConnections" | "DeleteConflict" => {
+                Self::InUse
+            }
             _ if code.ends_with("InUse") || code.ends_with("NotEmpty") => Self::InUse,
             "InternalError" | "InternalFailure" | "ServiceUnavailable" | "Unavailable" => {
                 Self::Unavailable
@@ -49,7 +57,7 @@ impl ErrorKind {
     }
 
     /// Whether the same request may work a little later.
-    pub(crate) fn may_pass(self) -> bool {
+    pub fn may_pass(self) -> bool {
         matches!(self, Self::InUse | Self::Throttled | Self::Unavailable)
     }
 
@@ -78,11 +86,18 @@ pub struct AwsError {
 
 impl AwsError {
     pub(crate) fn new(kind: ErrorKind, detail: String) -> Self {
-        Self { kind, code: String::new(), detail }
+        Self {
+            kind,
+            code: String::new(),
+            detail,
+        }
     }
 
     pub fn changed() -> Self {
-        Self::new(ErrorKind::Changed, "it has changed since it was read".to_owned())
+        Self::new(
+            ErrorKind::Changed,
+            "it has changed since it was read".to_owned(),
+        )
     }
 
     /// Stops a deletion whose proof no longer holds.
@@ -91,7 +106,10 @@ impl AwsError {
     }
 
     pub(crate) fn in_region(self, region: &str) -> Self {
-        Self { detail: format!("{region}: {}", self.detail), ..self }
+        Self {
+            detail: format!("{region}: {}", self.detail),
+            ..self
+        }
     }
 
     pub fn refusal(action: &str, code: &str, message: Option<&str>) -> Self {
@@ -106,7 +124,11 @@ impl AwsError {
             }
             _ => format!("{action}: {code}"),
         };
-        Self { kind, code: code.to_owned(), detail }
+        Self {
+            kind,
+            code: code.to_owned(),
+            detail,
+        }
     }
 
     pub(crate) fn of<E>(action: &str, error: &SdkError<E>) -> Self

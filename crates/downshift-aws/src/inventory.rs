@@ -12,33 +12,70 @@ use AwsKind::*;
 
 /// Whatever can outlive its VPC or is dated, and the VPC. The rest cannot exist without one of these.
 const REGIONAL: [AwsKind; 15] = [
-    Vpc, Instance, VpcEndpoint, NatGateway, InternetGateway, Address, DhcpOptions, SecurityGroup,
-    KeyPair, LaunchTemplate, Volume, Snapshot, ClassicBalancer, Balancer, TargetGroup,
+    Vpc,
+    Instance,
+    VpcEndpoint,
+    NatGateway,
+    InternetGateway,
+    Address,
+    DhcpOptions,
+    SecurityGroup,
+    KeyPair,
+    LaunchTemplate,
+    Volume,
+    Snapshot,
+    ClassicBalancer,
+    Balancer,
+    TargetGroup,
 ];
 const AT_ONCE: usize = 8;
 
-fn tagged(kind: AwsKind, region: Option<&str>, Found { id, attributes, .. }: Found) -> Option<Tagged> {
+fn tagged(
+    kind: AwsKind,
+    region: Option<&str>,
+    Found { id, attributes, .. }: Found,
+) -> Option<Tagged> {
     let has_owner = attributes.owners().next().is_some();
-    has_owner.then(|| Tagged { kind, id, region: region.map(str::to_owned), attributes })
+    has_owner.then(|| Tagged {
+        kind,
+        id,
+        region: region.map(str::to_owned),
+        attributes,
+    })
 }
 
 impl Place {
     async fn list_region(self, kind: AwsKind) -> Result<Vec<Tagged>, AwsError> {
         let all = self.list(kind, By::Nothing, "").await;
-        let all = all.map_err(|error| error.in_region(&self.region))?.into_iter().filter(|it| self.owns(it));
-        Ok(all.filter_map(|it| tagged(kind, Some(&self.region), it)).collect())
+        let all = all
+            .map_err(|error| error.in_region(&self.region))?
+            .into_iter()
+            .filter(|it| self.owns(it));
+        Ok(all
+            .filter_map(|it| tagged(kind, Some(&self.region), it))
+            .collect())
     }
 
     /// Each takes a call of its own, so those of clusters that exist are passed over.
-    async fn list_global(&self, kind: AwsKind, exists: &(dyn Fn(&str) -> bool + Sync)) -> Result<Vec<Tagged>, AwsError> {
+    async fn list_global(
+        &self,
+        kind: AwsKind,
+        exists: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<Vec<Tagged>, AwsError> {
         let mut all = self.list(kind, By::Nothing, "").await?;
         all.retain(|it| {
             let mut owners = it.attributes.owners().chain(iam::infra_id_in(kind, &it.id));
             owners.any(|it| !exists(it))
         });
         let reads = Vec::from_iter(all.iter().map(|it| self.get(kind, &it.id)));
-        let read: Vec<_> = stream::iter(reads).buffer_unordered(AT_ONCE).try_collect().await?;
-        Ok(read.into_iter().filter_map(|it| tagged(kind, None, it?)).collect())
+        let read: Vec<_> = stream::iter(reads)
+            .buffer_unordered(AT_ONCE)
+            .try_collect()
+            .await?;
+        Ok(read
+            .into_iter()
+            .filter_map(|it| tagged(kind, None, it?))
+            .collect())
     }
 }
 
@@ -49,7 +86,12 @@ impl Aws {
     }
 
     /// Reads `regions`, or all if there are none. Fails if any list does.
-    pub async fn all_tagged(&self, home: &AwsSite, regions: &[String], exists: &(dyn Fn(&str) -> bool + Sync)) -> Result<Vec<Tagged>, AwsError> {
+    pub async fn all_tagged(
+        &self,
+        home: &AwsSite,
+        regions: &[String],
+        exists: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<Vec<Tagged>, AwsError> {
         let home = self.account(home, &home.account).await?;
         let regions = match regions {
             [] => home.api.regions().await?,
@@ -57,10 +99,16 @@ impl Aws {
         };
         let mut lists = Vec::new();
         for region in regions {
-            let there = Place { region, ..home.clone() };
+            let there = Place {
+                region,
+                ..home.clone()
+            };
             lists.extend(REGIONAL.map(|kind| there.clone().list_region(kind)));
         }
-        let mut all: Vec<_> = stream::iter(lists).buffer_unordered(AT_ONCE).try_concat().await?;
+        let mut all: Vec<_> = stream::iter(lists)
+            .buffer_unordered(AT_ONCE)
+            .try_concat()
+            .await?;
         for kind in [Zone, IamRole, Profile, Provider] {
             all.extend(home.list_global(kind, exists).await?);
         }

@@ -4,10 +4,10 @@
 
 mod accounts;
 mod adapter;
-mod inventory;
 mod deletion;
 mod environment;
 mod error;
+mod inventory;
 mod locate;
 mod login;
 mod place;

@@ -40,9 +40,18 @@ fn mistake<T>(detail: String) -> Result<T, AwsError> {
 
 impl Place {
     pub(crate) fn site(&self) -> Result<AwsSite, AwsError> {
-        let Self { account, region, .. } = self;
+        let Self {
+            account, region, ..
+        } = self;
         let site = AwsSite::in_account(partition_of(region), region, account);
-        site.map_or_else(|| mistake(format!("{region:?} is not a region, or {account:?} not an account")), Ok)
+        site.map_or_else(
+            || {
+                mistake(format!(
+                    "{region:?} is not a region, or {account:?} not an account"
+                ))
+            },
+            Ok,
+        )
     }
 
     /// A cluster in a customer's VPC has only security groups to show for it, and one whose VPC has
@@ -61,11 +70,15 @@ impl Place {
         let mut regions = self.api.regions().await?;
         regions.retain(|it| *it != self.region);
         let ask = |region| async {
-            let there = Self { region, ..self.clone() };
+            let there = Self {
+                region,
+                ..self.clone()
+            };
             Ok::<_, AwsError>(there.has_trace_of(cluster).await?.then_some(there.region))
         };
         let answers = join_all(regions.into_iter().map(ask)).await.into_iter();
-        let mut answers = answers.filter(|it| !it.as_ref().is_err_and(|it| it.kind() == ErrorKind::Denied));
+        let mut answers =
+            answers.filter(|it| !it.as_ref().is_err_and(|it| it.kind() == ErrorKind::Denied));
         answers.find_map(Result::transpose).transpose()
     }
 
@@ -73,12 +86,17 @@ impl Place {
     async fn require_trace_or_zone(&self, cluster: &Identity) -> Result<(), AwsError> {
         let (infra_id, domain, account) = (&cluster.infra_id, &cluster.base_domain, &self.account);
         let roles = self.list(AwsKind::IamRole, By::Name, infra_id).await?;
-        if roles.iter().any(|it| iam::infra_id_in(AwsKind::IamRole, &it.id) == Some(infra_id)) {
+        if roles
+            .iter()
+            .any(|it| iam::infra_id_in(AwsKind::IamRole, &it.id) == Some(infra_id))
+        {
             return Ok(());
         }
         let zones = self.list(AwsKind::Zone, By::Nothing, "").await?;
         let mut zones = zones.iter().map(|it| &it.attributes);
-        if zones.any(|it| it.is_owned_by(cluster) || (it.is_taken && (domain.is_empty() || it.name == *domain))) {
+        if zones.any(|it| {
+            it.is_owned_by(cluster) || (it.is_taken && (domain.is_empty() || it.name == *domain))
+        }) {
             return Ok(());
         }
         let zone = format!("public zone {domain}");
@@ -92,7 +110,7 @@ impl Place {
 impl Aws {
     /// That there are working credentials for each of the cluster's accounts.
     pub async fn require_accounts(&self, cluster: &Identity) -> Result<(), AwsError> {
-        for site in &cluster.location.aws {
+        if let Some(site) = &cluster.location.aws {
             self.account(site, &site.account).await?;
             self.account(site, &site.network_account).await?;
             self.management_account(&site.region).await?;
@@ -101,15 +119,29 @@ impl Aws {
     }
 
     /// Finds out where a cluster lives of which only flags tell.
-    pub async fn locate(&self, mut cluster: Identity, region: &str, wanted: Wanted) -> Result<Identity, AwsError> {
-        let (mut home, owners) = (self.own_account(region).await?, self.vpc_owners_account(region).await?);
+    pub async fn locate(
+        &self,
+        mut cluster: Identity,
+        region: &str,
+        wanted: Wanted,
+    ) -> Result<Identity, AwsError> {
+        let (mut home, owners) = (
+            self.own_account(region).await?,
+            self.vpc_owners_account(region).await?,
+        );
         let infra_id = cluster.infra_id.clone();
         (cluster.platform, cluster.location) = (Platform::Aws, Default::default());
         let mut network = owners.unwrap_or_else(|| home.clone());
         if !home.has_trace_of(&cluster).await? && !network.has_trace_of(&cluster).await? {
             match network.other_region_of(&cluster).await? {
-                Some(other) if wanted == Wanted::IamOnly => (home.region, network.region) = (other.clone(), other),
-                Some(other) => return mistake(format!("{infra_id} is in region {other}, not {region}; pass --region {other}")),
+                Some(other) if wanted == Wanted::IamOnly => {
+                    (home.region, network.region) = (other.clone(), other)
+                }
+                Some(other) => {
+                    return mistake(format!(
+                        "{infra_id} is in region {other}, not {region}; pass --region {other}"
+                    ));
+                }
                 None => home.require_trace_or_zone(&cluster).await?,
             }
         }
@@ -122,15 +154,26 @@ impl Aws {
         vpcs.sort();
         vpcs.dedup();
         if let [first, second, ..] = vpcs.as_slice() {
-            return mistake(format!("{first} and {second} both have the tag of {infra_id}, so two clusters may share it; take the tag off the one that is to stay"));
+            return mistake(format!(
+                "{first} and {second} both have the tag of {infra_id}, so two clusters may share it; take the tag off the one that is to stay"
+            ));
         }
         if let Some(vpc) = vpcs.first()
-            && !network.get(AwsKind::Vpc, vpc).await?.is_some_and(|it| network.owns(&it))
+            && !network
+                .get(AwsKind::Vpc, vpc)
+                .await?
+                .is_some_and(|it| network.owns(&it))
         {
             let account = &network.account;
-            return mistake(format!("{infra_id} runs in {vpc}, which account {account} does not own; pass its owner's --vpc-owner-aws-creds"));
+            return mistake(format!(
+                "{infra_id} runs in {vpc}, which account {account} does not own; pass its owner's --vpc-owner-aws-creds"
+            ));
         }
-        let site = AwsSite { network_account: network.account, vpc: vpcs.pop(), ..home.site()? };
+        let site = AwsSite {
+            network_account: network.account,
+            vpc: vpcs.pop(),
+            ..home.site()?
+        };
         cluster.location = site.into();
         self.require_accounts(&cluster).await?;
         Ok(cluster)
@@ -141,7 +184,14 @@ impl Aws {
         let Some(site) = &cluster.location.aws else {
             return Ok(None);
         };
-        let instances = self.account(site, &site.account).await?.tagged(AwsKind::Instance, cluster).await?;
-        Ok(instances.into_iter().find(|it| it.attributes.is_node(cluster)).map(|it| it.id))
+        let instances = self
+            .account(site, &site.account)
+            .await?
+            .tagged(AwsKind::Instance, cluster)
+            .await?;
+        Ok(instances
+            .into_iter()
+            .find(|it| it.attributes.is_node(cluster))
+            .map(|it| it.id))
     }
 }

@@ -49,7 +49,10 @@ pub struct Settings {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the AWS credentials file {} {problem}; it needs {needs}", downshift_core::text::secret_file(path))]
+#[error(
+    "the AWS credentials file {} {problem}; it needs {needs}",
+    downshift_core::text::secret_file(path)
+)]
 pub struct BadFile {
     path: PathBuf,
     problem: String,
@@ -57,8 +60,16 @@ pub struct BadFile {
 }
 
 /// Reads a file, and has `parse` say what is in it or what is wrong with it.
-fn read(path: &Path, needs: &'static str, parse: fn(&str) -> Result<Source, &'static str>) -> Result<Source, BadFile> {
-    let bad = |problem| BadFile { path: path.to_owned(), problem, needs };
+fn read(
+    path: &Path,
+    needs: &'static str,
+    parse: fn(&str) -> Result<Source, &'static str>,
+) -> Result<Source, BadFile> {
+    let bad = |problem| BadFile {
+        path: path.to_owned(),
+        problem,
+        needs,
+    };
     let (limit, mut bytes) = (MAX_FILE_KIB * 1024, Vec::new());
     File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
@@ -72,15 +83,23 @@ fn read(path: &Path, needs: &'static str, parse: fn(&str) -> Result<Source, &'st
 fn profiles(text: &str) -> Result<Source, &'static str> {
     let mut lines = text.lines().map(str::trim);
     match lines.find(|line| !line.is_empty() && !line.starts_with(['#', ';'])) {
-        Some(line) if line.starts_with('[') && line.contains(']') => Ok(Source::File(text.to_owned())),
+        Some(line) if line.starts_with('[') && line.contains(']') => {
+            Ok(Source::File(text.to_owned()))
+        }
         _ => Err("does not begin with a profile"),
     }
 }
 
 fn session_token(text: &str) -> Result<Source, &'static str> {
     let json: serde_json::Value = serde_json::from_str(text).or(Err("is not JSON"))?;
-    let field = |name| json["Credentials"][name].as_str().filter(|it| !it.trim().is_empty());
-    let keys = field("AccessKeyId").zip(field("SecretAccessKey")).zip(field("SessionToken"));
+    let field = |name| {
+        json["Credentials"][name]
+            .as_str()
+            .filter(|it| !it.trim().is_empty())
+    };
+    let keys = field("AccessKeyId")
+        .zip(field("SecretAccessKey"))
+        .zip(field("SessionToken"));
     let ((id, secret), token) = keys.ok_or("lacks a field")?;
     Ok(Login::with_keys(id, secret, Some(token)).source)
 }
@@ -88,27 +107,41 @@ fn session_token(text: &str) -> Result<Source, &'static str> {
 impl Login {
     pub fn from_file(path: &Path) -> Result<Self, BadFile> {
         let needs = "a [default] section with aws_access_key_id and aws_secret_access_key";
-        Ok(Self { source: read(path, needs, profiles)?, role: None })
+        Ok(Self {
+            source: read(path, needs, profiles)?,
+            role: None,
+        })
     }
 
     /// From what `aws sts get-session-token` prints.
     pub fn from_sts_file(path: &Path) -> Result<Self, BadFile> {
         let needs = "Credentials with AccessKeyId, SecretAccessKey and SessionToken, as `aws sts get-session-token --output json` prints";
-        Ok(Self { source: read(path, needs, session_token)?, role: None })
+        Ok(Self {
+            source: read(path, needs, session_token)?,
+            role: None,
+        })
     }
 
     pub fn with_keys(id: &str, secret: &str, token: Option<&str>) -> Self {
         let keys = Credentials::new(id, secret, token.map(str::to_owned), None, "downshift");
-        Self { source: Source::Keys(keys), role: None }
+        Self {
+            source: Source::Keys(keys),
+            role: None,
+        }
     }
 
     /// Assumes `role` in place of its own, if there is one.
     pub fn assuming(self, role: Option<&String>) -> Self {
-        Self { role: role.cloned().or(self.role), ..self }
+        Self {
+            role: role.cloned().or(self.role),
+            ..self
+        }
     }
 
     pub(crate) async fn load(&self, region: &str, endpoint: Option<&str>) -> SdkConfig {
-        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build();
+        let timeouts = TimeoutConfig::builder()
+            .operation_attempt_timeout(ATTEMPT_TIMEOUT)
+            .build();
         let retries = RetryConfig::standard().with_max_attempts(SIGN_IN_ATTEMPTS);
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
             .region(Region::new(region.to_owned()))
@@ -121,13 +154,16 @@ impl Login {
             Source::Chain => {}
             Source::Keys(keys) => loader = loader.credentials_provider(keys.clone()),
             Source::File(text) => {
-                let files = EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Credentials, text);
+                let files =
+                    EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Credentials, text);
                 // A profile may name a role, and assuming it is a request too.
                 let context = aws_config::provider_config::ProviderConfig::without_region()
                     .with_region(Some(Region::new(region.to_owned())))
                     .with_retry_config(retries)
                     .with_timeout_config(timeouts);
-                let file = ProfileFileCredentialsProvider::builder().configure(&context).profile_files(files.build());
+                let file = ProfileFileCredentialsProvider::builder()
+                    .configure(&context)
+                    .profile_files(files.build());
                 loader = loader.credentials_provider(file.build());
             }
         }
@@ -137,10 +173,15 @@ impl Login {
             config = config.into_builder().credentials_provider(provider).build();
         }
         if let Some(role) = &self.role {
-            let role = AssumeRoleProvider::builder(role).session_name("downshift").configure(&config);
+            let role = AssumeRoleProvider::builder(role)
+                .session_name("downshift")
+                .configure(&config);
             let provider = SharedCredentialsProvider::new(role.build().await);
             config = config.into_builder().credentials_provider(provider).build();
         }
-        config.into_builder().retry_config(RetryConfig::disabled()).build()
+        config
+            .into_builder()
+            .retry_config(RetryConfig::disabled())
+            .build()
     }
 }

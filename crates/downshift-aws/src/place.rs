@@ -59,14 +59,16 @@ impl Place {
         use AwsKind::*;
         let it = &interface.attributes;
         let users = [Instance, ClassicBalancer, Balancer, NatGateway, VpcEndpoint];
-        Ok(match it.links.iter().find(|(kind, _)| users.contains(kind)) {
-            None if !it.is_taken => User::Nobody,
-            Some((kind, id)) if self.owns(interface) => match self.get(*kind, id).await? {
-                Some(user) if user.life == Life::Present => User::Live(*kind, Box::new(user)),
-                _ => User::Leaving,
+        Ok(
+            match it.links.iter().find(|(kind, _)| users.contains(kind)) {
+                None if !it.is_taken => User::Nobody,
+                Some((kind, id)) if self.owns(interface) => match self.get(*kind, id).await? {
+                    Some(user) if user.life == Life::Present => User::Live(*kind, Box::new(user)),
+                    _ => User::Leaving,
+                },
+                _ => User::Unknown,
             },
-            _ => User::Unknown,
-        })
+        )
     }
 }
 

@@ -16,13 +16,24 @@ pub trait Api: Send + Sync {
 
     /// Every page. Asking by id for what does not exist gives nothing. A list of zones, buckets or IAM
     /// only says what there is to ask for: it may be half a minute old, and lack tags and links.
-    async fn describe(&self, region: &str, kind: AwsKind, by: By, value: &str) -> Result<Vec<Found>, AwsError>;
+    async fn describe(
+        &self,
+        region: &str,
+        kind: AwsKind,
+        by: By,
+        value: &str,
+    ) -> Result<Vec<Found>, AwsError>;
 
     /// One attempt, with whatever has to be emptied or detached first. Sends nothing once `recheck` fails.
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<Removal, AwsError>;
 
     /// Takes the rules that name the proved security group out of the group `holder`.
-    async fn revoke(&self, proof: &Ownership, holder: &str, recheck: Recheck<'_>) -> Result<(), AwsError>;
+    async fn revoke(
+        &self,
+        proof: &Ownership,
+        holder: &str,
+        recheck: Recheck<'_>,
+    ) -> Result<(), AwsError>;
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::Engine;
+use crate::fate::{Fate, Settled, fates};
 use crate::settle::{Intent, Settler};
 
 const LAST_WRITE: Duration = Duration::from_secs(30);
@@ -28,24 +29,6 @@ pub struct Settling<'a> {
     /// The clusters of other contexts, which may claim the same resources.
     pub rivals: &'a [Identity],
     pub stop: &'a CancellationToken,
-}
-
-pub struct Settled {
-    pub resource: Resource,
-    pub fate: Fate,
-    /// For a group, the data that goes with it.
-    pub data: Vec<CloudId>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Fate {
-    Deleted,
-    WouldDelete,
-    /// It had gone already, or it was a search and has been made.
-    Absent,
-    Kept(String),
-    /// Its entry stays open.
-    Left(String),
 }
 
 struct Work<'a, K> {
@@ -67,6 +50,7 @@ fn all_as<'e>(entries: impl IntoIterator<Item = &'e Entry>, fate: &Fate) -> Vec<
     let settled = |entry: &Entry| Settled {
         resource: entry.resource.clone(),
         fate: fate.clone(),
+        has_failed: false,
         data: Vec::new(),
     };
     entries.into_iter().map(settled).collect()
@@ -199,7 +183,18 @@ impl<K: ApiServer> Engine<K> {
         let mut seen: HashSet<_> = resources.iter().map(|it| it.id.clone()).collect();
         let discovered = work.discovered.lock().split_off(0).into_iter();
         resources.extend(discovered.filter(|it| seen.insert(it.id.clone())));
-        Ok(work.fates(resources))
+        let (findings, deleted, withheld) = (
+            work.findings.into_inner(),
+            work.deleted.into_inner(),
+            work.withheld.into_inner(),
+        );
+        Ok(fates(
+            resources,
+            &findings,
+            &deleted,
+            &withheld,
+            how.dry_run,
+        ))
     }
 }
 
@@ -331,52 +326,5 @@ impl<K: ApiServer> Work<'_, K> {
             true => self.page.discard_if_spent().await,
             false => Ok(()),
         }
-    }
-
-    fn fates(&self, resources: Vec<Resource>) -> Vec<Settled> {
-        let (findings, withheld) = (self.findings.lock(), self.withheld.lock());
-        let deleted = self.deleted.lock();
-        let would_go = |id: &CloudId| {
-            self.how.dry_run && findings.is_deletable(id) && !withheld.contains_key(id)
-        };
-        // A dry run finds what the machines share still in use.
-        let doomed_holders: HashSet<_> = (resources.iter())
-            .filter(|it| would_go(&it.id))
-            .map(|it| it.holder.clone())
-            .collect();
-        let fate = |resource: &Resource| {
-            let (id, group) = (&resource.id, resource.id.container());
-            match findings.verdict(id) {
-                _ if resource.role == Role::UNVERIFIABLE => Fate::Left(
-                    "downshift cannot check it; once it is gone, run `downshift leaks forget`"
-                        .to_owned(),
-                ),
-                Some(Verdict::Searched) => Fate::Absent,
-                Some(Verdict::Absent(_)) => {
-                    match deleted.contains(id) || group.is_some_and(|it| deleted.contains(&it)) {
-                        true => Fate::Deleted,
-                        false => Fate::Absent,
-                    }
-                }
-                Some(Verdict::Kept(why) | Verdict::Protected(why) | Verdict::InUse(why)) => {
-                    Fate::Kept(why.clone())
-                }
-                Some(Verdict::Unknown(why) | Verdict::Retained(why)) => Fate::Left(why.clone()),
-                Some(_) if withheld.contains_key(id) => Fate::Left(withheld[id].clone()),
-                _ if would_go(id) || group.as_ref().is_some_and(would_go) => Fate::WouldDelete,
-                Some(Verdict::Shared) if doomed_holders.contains(&resource.holder) => {
-                    Fate::WouldDelete
-                }
-                Some(Verdict::Present(why)) => Fate::Left(why.clone()),
-                Some(Verdict::Shared) => Fate::Left("other machines still use it".to_owned()),
-                _ => Fate::Left("the run ended before it was confirmed gone".to_owned()),
-            }
-        };
-        let settled = |resource: Resource| Settled {
-            fate: fate(&resource),
-            data: findings.data_in(&resource.id).to_vec(),
-            resource,
-        };
-        resources.into_iter().map(settled).collect()
     }
 }

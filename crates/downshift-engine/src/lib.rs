@@ -2,6 +2,7 @@
 
 mod choose;
 mod clouds;
+mod fate;
 mod leaks;
 mod outcome;
 mod owners;
@@ -11,6 +12,7 @@ mod remember;
 mod run;
 mod settle;
 mod shared;
+mod standalone;
 mod swept;
 mod verify;
 
@@ -26,11 +28,13 @@ use downshift_core::resource::{CloudId, Resource};
 use downshift_core::view::{self, View};
 use downshift_kube::{ApiServer, Fleet, Kube, KubeError, Ledger};
 use downshift_schedule::Recent;
+pub use fate::{Fate, Settled};
 use jiff::{SignedDuration, Timestamp};
-pub use leaks::{Fate, Settled, Settling};
+pub use leaks::Settling;
 pub use outcome::{Ending, Event, Leak, Outcome, Reporter};
 use parking_lot::RwLock;
 pub use preview::Preview;
+pub use standalone::Standalone;
 pub use swept::SweptPage;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
@@ -45,7 +49,6 @@ pub struct Engine<K = Kube> {
     clouds: Arc<dyn Clouds>,
     clock: WallClock,
     slots: Semaphore,
-    /// Bounds the proofs that wait for their deletion to leave, so that few go stale.
     turns: Arc<Semaphore>,
     options: RwLock<Options>,
     roster: Recent<(), Arc<[Arc<Identity>]>>,
@@ -90,6 +93,8 @@ pub struct TeardownJob {
     pub intent: DestroyIntent,
     /// Whether the choices of an unfinished destroy stand, such as its wish to keep the group.
     pub yields_to_earlier: bool,
+    /// How long deleting the infrastructure may take.
+    pub time_limit: Option<SignedDuration>,
 }
 
 impl<K: ApiServer> Engine<K> {

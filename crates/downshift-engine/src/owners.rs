@@ -13,8 +13,11 @@ use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Ledger};
 use futures::FutureExt;
 use futures::future::try_join_all;
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
 
 use crate::clouds::Connection;
+use crate::settle::Surroundings;
 use crate::{Engine, Job};
 
 /// The other HostedClusters are listed afresh for every proof of ownership; proofs made within this
@@ -22,7 +25,10 @@ use crate::{Engine, Job};
 pub(crate) const ROSTER_FRESH_FOR: Duration = Duration::from_secs(2);
 const SURVEY_LIMIT: Duration = Duration::from_mins(2);
 
-async fn claimants(kube: &impl ApiServer, ledger: &Ledger) -> Result<Vec<Identity>, KubeError> {
+pub(crate) async fn claimants(
+    kube: &impl ApiServer,
+    ledger: &Ledger,
+) -> Result<Vec<Identity>, KubeError> {
     // The clusters come first: one that goes in between has its record by then.
     let objects = kube.all_hosted_clusters().await?;
     let present = objects.iter().filter_map(|it| it.identity().cloned());
@@ -45,38 +51,6 @@ impl<K: ApiServer> Engine<K> {
     pub(crate) async fn owner(&self, cluster: &Identity) -> Result<Owner, KubeError> {
         let everyone = self.everyone().await?;
         Ok(Owner::new(cluster, everyone.iter().map(Arc::as_ref)))
-    }
-
-    fn consent(&self, record: &Record) -> Consent {
-        Consent {
-            guest_cleanup: record.guest_cleanup(),
-            guest_data: self.options.read().delete_guest_data,
-            inherited_machines: record.hold_overridden,
-            named_zone: false,
-        }
-    }
-
-    /// All that the proof of one resource of `record` rests on, besides the cloud's word.
-    pub(crate) async fn owner_of(
-        &self,
-        cluster: &Identity,
-        record: &Record,
-        resource: &Resource,
-    ) -> Result<Owner, KubeError> {
-        let (everyone, consent) = (self.everyone().await?, self.consent(record));
-        let options = self.options.read();
-        let everyone = everyone.iter();
-        let owner = match resource.kind().is_shareable {
-            true => Owner::among_all(cluster, everyone.cloned()),
-            false => Owner::new(cluster, everyone.map(Arc::as_ref)),
-        };
-        let asked = record.destroy.iter().flat_map(|intent| &intent.dns_zones);
-        let mut zones = asked.chain(&options.dns_zones);
-        let named_zone = zones.any(|zone| resource.id.is_within(zone));
-        Ok(owner.at(self.now()).with(Consent {
-            named_zone,
-            ..consent
-        }))
     }
 
     /// Lists the cluster's machines before anything is done to them.
@@ -137,5 +111,61 @@ impl<K: ApiServer> Engine<K> {
         };
         let survey = self.survey(cloud, view, job.overrides_hold(record)).await?;
         Ok(survey.hold().map(Refusal::Held))
+    }
+}
+
+impl<K: ApiServer> Surroundings for Engine<K> {
+    const HAS_LEDGER: bool = true;
+
+    fn now(&self) -> Timestamp {
+        Self::now(self)
+    }
+
+    fn turns(&self) -> Arc<Semaphore> {
+        self.turns.clone()
+    }
+
+    async fn owner_of(
+        &self,
+        cluster: &Identity,
+        record: &Record,
+        resource: &Resource,
+    ) -> Result<Owner, KubeError> {
+        let everyone = self.everyone().await?;
+        let options = self.options.read();
+        let everyone = everyone.iter();
+        let owner = match resource.kind().is_shareable {
+            true => Owner::among_all(cluster, everyone.cloned()),
+            false => Owner::new(cluster, everyone.map(Arc::as_ref)),
+        };
+        let asked = record.destroy.iter().flat_map(|intent| &intent.dns_zones);
+        let mut zones = asked.chain(&options.dns_zones);
+        let named_zone = zones.any(|zone| resource.id.is_within(zone));
+        Ok(owner.at(Self::now(self)).with(Consent {
+            named_zone,
+            ..record.consent(options.delete_guest_data)
+        }))
+    }
+
+    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {
+        let is_named = |it: &String| {
+            resource.id.is_group() && it.to_lowercase() == resource.id.name().to_lowercase()
+        };
+        match self.options.read().kept_groups.iter().any(is_named) {
+            true => Some("--keep-group names it".to_owned()),
+            false => cluster
+                .rules()
+                .borrower(&self.fleet.inventory(), cluster, resource),
+        }
+    }
+
+    async fn leave(
+        &self,
+        maker: &Identity,
+        resource: &Resource,
+        why: &str,
+    ) -> Result<(), KubeError> {
+        self.leave_for_others(maker, &resource.id, resource.role, why)
+            .await
     }
 }

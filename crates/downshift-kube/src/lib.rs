@@ -18,6 +18,7 @@ mod publish;
 mod read;
 mod reread;
 mod scan;
+mod secret;
 mod selector;
 mod settings;
 mod source;

@@ -21,9 +21,9 @@ pub struct Clouds {
     #[cfg(feature = "aws")]
     pub aws: Aws,
     pub kubevirt: Option<Arc<KubeVirt>>,
-    /// For a command on Azure, which must not reach into another cloud with credentials that happen
-    /// to be around.
-    pub only_azure: bool,
+    /// For a command on one cloud, which must not reach into another with credentials that happen to
+    /// be around.
+    pub only: Option<Platform>,
 }
 
 fn unavailable<T>(why: impl Into<String>) -> Result<T, NoCloud> {
@@ -38,7 +38,7 @@ impl Clouds {
             #[cfg(feature = "aws")]
             aws: Aws::new(downshift_aws::Settings::default()),
             kubevirt: None,
-            only_azure: false,
+            only: None,
         }
     }
 
@@ -104,8 +104,8 @@ impl Clouds {
             ))
         };
         match (platform, &self.kubevirt) {
+            _ if self.only.is_some_and(|only| only != platform) => no_adapter(),
             (Platform::Azure, _) => Ok(Arc::new(self.azure_of(cluster)?)),
-            _ if self.only_azure => no_adapter(),
             #[cfg(feature = "aws")]
             (Platform::Aws, _) if cluster.location.aws.is_none() => unavailable(
                 "its HostedCluster names no valid region, or its roles no one AWS account",

@@ -68,6 +68,15 @@ impl Failure {
         }
     }
 
+    /// Says which cluster it is about.
+    #[cfg(feature = "aws")]
+    pub fn about(self, cluster: impl Display) -> Self {
+        Self {
+            message: format!("{cluster}: {}", self.message),
+            ..self
+        }
+    }
+
     pub fn failed(message: impl Display) -> Self {
         Self {
             exit: Exit::Failed,
@@ -83,6 +92,17 @@ impl From<KubeError> for Failure {
                 Self::bad_input(error)
             }
             _ => Self::failed(format_args!("{error}; run the command again")),
+        }
+    }
+}
+
+/// Only from the checks that come before any change.
+#[cfg(feature = "aws")]
+impl From<downshift_aws::AwsError> for Failure {
+    fn from(error: downshift_aws::AwsError) -> Self {
+        match error.kind().may_pass() {
+            true => Self::failed(error),
+            false => Self::bad_input(error),
         }
     }
 }

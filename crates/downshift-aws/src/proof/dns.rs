@@ -14,31 +14,45 @@ fn keep(why: impl Into<String>) -> Step {
 impl Inquiry<'_> {
     pub(super) fn require_zones_tag(&self, it: &Attributes) -> Step {
         let has_only_our_vpc = it.linked(AwsKind::Vpc).eq(self.site.vpc.as_deref());
-        let has_our_name = it.name == dns::local_zone(self.cluster) || self.cluster.apps_domain() == Some(format!("apps.{}", it.name));
+        let has_our_name = it.name == dns::local_zone(self.cluster)
+            || self.cluster.apps_domain() == Some(format!("apps.{}", it.name));
         match it.owners().next() {
             _ if it.is_taken => keep("it is a public zone"),
             _ if it.is_owned_by(self.cluster) => Ok(()),
             Some(other) => keep(format!("it is tagged for {other}")),
             // `create infra` tags a zone with a second call, and older ones did not at all.
             None if has_only_our_vpc && has_our_name => stop(Sighting::Retained(format!(
-                "{} has the cluster's name but not its tag; delete it by hand if it is unused", it.name
+                "{} has the cluster's name but not its tag; delete it by hand if it is unused",
+                it.name
             ))),
-            None => keep(format!("{} is not tagged as the cluster's, and serving its VPC is no proof", it.name)),
+            None => keep(format!(
+                "{} is not tagged as the cluster's, and serving its VPC is no proof",
+                it.name
+            )),
         }
     }
 
     pub(super) async fn prove_zone(&self, it: &Attributes) -> Step {
         self.require_no_neighbour(None)?;
-        let network = self.aws.account(self.site, &self.site.network_account).await?;
+        let network = self
+            .aws
+            .account(self.site, &self.site.network_account)
+            .await?;
         for (vpc, region) in it.linked(AwsKind::Vpc).zip(&it.values) {
             let is_ours = match &self.site.vpc {
                 Some(own) => own == vpc,
                 // Route 53 goes on listing a VPC that has been deleted.
                 None if it.values.len() > 1 || *region != self.site.region => false,
-                None => network.get(AwsKind::Vpc, vpc).await?.is_none_or(|it| it.attributes.is_owned_by(self.cluster)),
+                None => network
+                    .get(AwsKind::Vpc, vpc)
+                    .await?
+                    .is_none_or(|it| it.attributes.is_owned_by(self.cluster)),
             };
             if !is_ours {
-                return stop(Sighting::Retained(format!("{} also serves {vpc} in {region}", it.name)));
+                return stop(Sighting::Retained(format!(
+                    "{} also serves {vpc} in {region}",
+                    it.name
+                )));
             }
         }
         let Some(vpc) = self.site.vpc.as_deref() else {
@@ -46,18 +60,28 @@ impl Inquiry<'_> {
         };
         // The service makes the zones of a ROSA cluster, in the customer's VPC, and removes them.
         let made_by_cli = it.tag("hypershift.openshift.io/infra-id").is_some()
-            || network.get(AwsKind::Vpc, vpc).await?.is_none_or(|it| it.attributes.is_vpc_of(self.cluster));
-        if made_by_cli { Ok(()) } else { keep("`create infra` did not make it") }
+            || network
+                .get(AwsKind::Vpc, vpc)
+                .await?
+                .is_none_or(|it| it.attributes.is_vpc_of(self.cluster));
+        if made_by_cli {
+            Ok(())
+        } else {
+            keep("`create infra` did not make it")
+        }
     }
 
     pub(super) async fn prove_record(&self, it: &Attributes) -> Step {
         if let Some(name) = self.neighbour_using(None) {
             return keep(format!("HostedCluster {name} uses the same name"));
         }
-        let is_hosts = |host: &&String| **host == it.name || dns::is_owner_record_of(&it.name, host);
+        let is_hosts =
+            |host: &&String| **host == it.name || dns::is_owner_record_of(&it.name, host);
         if let Some(hostname) = self.site.hostnames.iter().find(is_hosts) {
             self.prove_hostname(hostname).await?;
-        } else if let Some(endpoint) = dns::endpoint_behind(it).filter(|_| dns::is_under(&it.name, &dns::local_zone(self.cluster))) {
+        } else if let Some(endpoint) = dns::endpoint_behind(it)
+            .filter(|_| dns::is_under(&it.name, &dns::local_zone(self.cluster)))
+        {
             return self.prove_endpoints(&endpoint).await;
         } else if it.name.starts_with("*.") {
             self.prove_wildcard(it).await?;
@@ -70,7 +94,11 @@ impl Inquiry<'_> {
 
     /// What the search saw to prove the record, which may have been deleted since.
     fn witness(&self, kind: AwsKind) -> Option<&str> {
-        let id = self.resource.found_through.as_ref().and_then(CloudId::aws)?;
+        let id = self
+            .resource
+            .found_through
+            .as_ref()
+            .and_then(CloudId::aws)?;
         (id.kind() == kind).then(|| id.name())
     }
 
@@ -80,17 +108,30 @@ impl Inquiry<'_> {
         owners.retain(|it| dns::is_owner_record_of(&it.attributes.name, hostname));
         let is_ours = match owners.is_empty() {
             true => self.witness(AwsKind::Record).is_some(),
-            false => owners.iter().all(|it| dns::names_control_plane(&it.attributes, self.cluster)),
+            false => owners
+                .iter()
+                .all(|it| dns::names_control_plane(&it.attributes, self.cluster)),
         };
-        if is_ours { Ok(()) } else { keep("external-dns did not write it for this control plane") }
+        if is_ours {
+            Ok(())
+        } else {
+            keep("external-dns did not write it for this control plane")
+        }
     }
 
     /// It goes after its endpoint, so a copy of the cluster that still has one keeps its record.
     async fn prove_endpoints(&self, endpoint: &str) -> Step {
-        let network = self.aws.account(self.site, &self.site.network_account).await?;
+        let network = self
+            .aws
+            .account(self.site, &self.site.network_account)
+            .await?;
         match network.get(AwsKind::VpcEndpoint, endpoint).await? {
-            Some(it) if it.attributes.is_owned_by(self.cluster) => self.waits_for(&network, AwsKind::VpcEndpoint, endpoint),
-            Some(_) => keep(format!("it points at {endpoint}, which is not the cluster's")),
+            Some(it) if it.attributes.is_owned_by(self.cluster) => {
+                self.waits_for(&network, AwsKind::VpcEndpoint, endpoint)
+            }
+            Some(_) => keep(format!(
+                "it points at {endpoint}, which is not the cluster's"
+            )),
             None => Ok(()),
         }
     }
@@ -105,7 +146,9 @@ impl Inquiry<'_> {
         }
         match self.balancer_named(name).await? {
             Some(it) if it.is_owned_by(self.cluster) => Ok(()),
-            Some(_) => keep(format!("it points at load balancer {name}, which is not the cluster's")),
+            Some(_) => keep(format!(
+                "it points at load balancer {name}, which is not the cluster's"
+            )),
             None => stop(Sighting::Retained(format!(
                 "it points at load balancer {name}, which has gone or is in another account; check and delete it by hand"
             ))),
@@ -115,7 +158,11 @@ impl Inquiry<'_> {
     pub async fn balancer_named(&self, name: &str) -> Step<Option<Attributes>> {
         let home = self.home().await?;
         for kind in [AwsKind::ClassicBalancer, AwsKind::Balancer] {
-            let mut alike = home.list(kind, By::Name, name).await?.into_iter().map(|it| it.attributes);
+            let mut alike = home
+                .list(kind, By::Name, name)
+                .await?
+                .into_iter()
+                .map(|it| it.attributes);
             if let found @ Some(_) = alike.find(|it| it.name == name) {
                 return Ok(found);
             }

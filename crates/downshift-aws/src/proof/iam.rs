@@ -18,10 +18,21 @@ impl Inquiry<'_> {
 
     /// IAM would delete a profile from under an instance.
     async fn require_no_instance_with(&self, profile: &str) -> Step {
-        let instances = self.at.list(AwsKind::Instance, By::Profile, profile).await?;
-        match instances.iter().min_by_key(|it| it.attributes.is_owned_by(self.cluster)) {
-            Some(own) if own.attributes.is_owned_by(self.cluster) => self.waits_for(&self.at, AwsKind::Instance, &own.id),
-            Some(other) => stop(Sighting::Retained(format!("{}, which is not the cluster's, runs with profile {profile}", other.id))),
+        let instances = self
+            .at
+            .list(AwsKind::Instance, By::Profile, profile)
+            .await?;
+        match instances
+            .iter()
+            .min_by_key(|it| it.attributes.is_owned_by(self.cluster))
+        {
+            Some(own) if own.attributes.is_owned_by(self.cluster) => {
+                self.waits_for(&self.at, AwsKind::Instance, &own.id)
+            }
+            Some(other) => stop(Sighting::Retained(format!(
+                "{}, which is not the cluster's, runs with profile {profile}",
+                other.id
+            ))),
             None => Ok(()),
         }
     }
@@ -29,10 +40,15 @@ impl Inquiry<'_> {
     /// A role that stays in a profile must keep its policies.
     async fn require_no_profile(&self, role: &Attributes) -> Step {
         for name in role.linked(AwsKind::Profile) {
-            let Some(profile) = self.at.get(AwsKind::Profile, name).await? else { continue };
+            let Some(profile) = self.at.get(AwsKind::Profile, name).await? else {
+                continue;
+            };
             let it = profile.attributes;
-            if it.protection().is_some() || it.owners().all(|owner| owner != self.cluster.infra_id) {
-                return stop(Sighting::Retained(format!("instance profile {name} has it, and stays")));
+            if it.protection().is_some() || it.owners().all(|owner| owner != self.cluster.infra_id)
+            {
+                return stop(Sighting::Retained(format!(
+                    "instance profile {name} has it, and stays"
+                )));
             }
             self.require_no_instance_with(name).await?;
             self.waits_for(&self.at, AwsKind::Profile, name)?;
@@ -46,11 +62,19 @@ impl Inquiry<'_> {
         let mut roles = self.at.list(AwsKind::IamRole, By::Nothing, "").await?;
         roles.retain(|role| {
             let made_for = aws::iam::infra_id_in(AwsKind::IamRole, &role.id);
-            made_for.is_some_and(|it| it != self.cluster.infra_id) && role.attributes.values.iter().any(|it| it.contains(&principal))
+            made_for.is_some_and(|it| it != self.cluster.infra_id)
+                && role
+                    .attributes
+                    .values
+                    .iter()
+                    .any(|it| it.contains(&principal))
         });
         for role in roles {
             if self.at.get(AwsKind::IamRole, &role.id).await?.is_some() {
-                return stop(Sighting::Retained(format!("another cluster's role, {}, trusts it", role.id)));
+                return stop(Sighting::Retained(format!(
+                    "another cluster's role, {}, trusts it",
+                    role.id
+                )));
             }
         }
         Ok(())
@@ -59,11 +83,17 @@ impl Inquiry<'_> {
     /// A document has no tags. It lies under the infraID, and is dated.
     pub(super) fn prove_document(&self, it: &Attributes) -> Step {
         if it.name.split('/').next() != Some(&self.cluster.infra_id) {
-            return stop(Sighting::Refused("it is not under the cluster's infraID".to_owned()));
+            return stop(Sighting::Refused(
+                "it is not under the cluster's infraID".to_owned(),
+            ));
         } else if self.cluster.was_gone_by(it.made) {
-            return stop(Sighting::Refused("it is newer than the cluster's end, as after a restore".to_owned()));
+            return stop(Sighting::Refused(
+                "it is newer than the cluster's end, as after a restore".to_owned(),
+            ));
         } else if self.owner.inherited("", it.made).is_some() {
-            return stop(Sighting::Refused("it is older than the HostedCluster, so another copy wrote it".to_owned()));
+            return stop(Sighting::Refused(
+                "it is older than the HostedCluster, so another copy wrote it".to_owned(),
+            ));
         }
         self.require_no_neighbour(None)
     }

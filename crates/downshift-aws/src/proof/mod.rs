@@ -20,19 +20,34 @@ const PROPAGATION: SignedDuration = SignedDuration::from_mins(5);
 impl Inquiry<'_> {
     pub async fn look(&self) -> Step<Sighting> {
         let (id, at) = (self.id, &self.at);
-        let found = match at.api.describe(&at.region, id.kind(), By::Id, id.name()).await {
+        let found = match at
+            .api
+            .describe(&at.region, id.kind(), By::Id, id.name())
+            .await
+        {
             // Only a provider's name leads here, and the operator has most likely deleted it.
-            Err(error) if id.kind() == AwsKind::Document && self.resource.is_infrastructure() && error.kind() == ErrorKind::Denied => {
+            Err(error)
+                if id.kind() == AwsKind::Document
+                    && self.resource.is_infrastructure()
+                    && error.kind() == ErrorKind::Denied =>
+            {
                 let why = "not checked: it would be in the management cluster's bucket; pass --aws-management-creds";
                 return Ok(Sighting::Kept(why.to_owned()));
             }
             found => found?.pop(),
         };
-        let Some(Found { life, attributes, .. }) = found else {
+        let Some(Found {
+            life, attributes, ..
+        }) = found
+        else {
             return Ok(self.explain_silence());
         };
         if id.kind() == AwsKind::EndpointService && !self.aws.knows_management_account() {
-            self.aws.0.service_homes.lock().insert(id.clone(), at.account.clone());
+            self.aws
+                .0
+                .service_homes
+                .lock()
+                .insert(id.clone(), at.account.clone());
         }
         match life {
             Life::Ended => return Ok(Sighting::NotFound),
@@ -40,7 +55,10 @@ impl Inquiry<'_> {
             Life::Present => Box::pin(self.prove(&attributes)).await?,
         }
         let has_precondition = matches!(id.kind(), AwsKind::Record | AwsKind::Document);
-        Ok(Sighting::ours(has_precondition.then(|| attributes.values.concat()), Vec::new()))
+        Ok(Sighting::ours(
+            has_precondition.then(|| attributes.values.concat()),
+            Vec::new(),
+        ))
     }
 
     /// What it means that the account does not know the resource.
@@ -51,7 +69,8 @@ impl Inquiry<'_> {
         };
         let account = &self.at.account;
         let is_its_account = || {
-            self.aws.knows_management_account() || self.aws.0.service_homes.lock().get(self.id) == Some(account)
+            self.aws.knows_management_account()
+                || self.aws.0.service_homes.lock().get(self.id) == Some(account)
         };
         match self.id.kind() {
             // A terminated instance shows for about an hour, so one this new has yet to show at all.
@@ -69,12 +88,16 @@ impl Inquiry<'_> {
         use AwsKind::*;
         let kind = self.id.kind();
         if !self.site.holds(self.id) {
-            return stop(Sighting::Refused("it is outside the cluster's account and region".to_owned()));
+            return stop(Sighting::Refused(
+                "it is outside the cluster's account and region".to_owned(),
+            ));
         }
         match kind {
             Record => return self.prove_record(it).await,
             Document => return self.prove_document(it),
-            RouteTable | Interface if it.owners().next().is_none() => return self.prove_untagged(it).await,
+            RouteTable | Interface if it.owners().next().is_none() => {
+                return self.prove_untagged(it).await;
+            }
             IamRole | Profile | Provider => aws::iam::require_tag(self.cluster, self.id, it)?,
             Zone => self.require_zones_tag(it)?,
             Vpc if !it.is_owned_by(self.cluster) => return self.prove_network(it).await,
@@ -108,10 +131,18 @@ impl Inquiry<'_> {
         let kinds = [AwsKind::Instance].into_iter();
         let mut listings = Vec::new();
         for kind in kinds.chain(is_at_home.then_some(AwsKind::VpcEndpoint)) {
-            listings.push((kind, self.aws.recently_tagged(at, kind, self.cluster, false).await?));
+            listings.push((
+                kind,
+                self.aws
+                    .recently_tagged(at, kind, self.cluster, false)
+                    .await?,
+            ));
         }
-        let tagged = (listings.iter())
-            .flat_map(|(kind, listing)| listing.iter().map(|it| (*kind, it.id.as_str(), &it.attributes)));
+        let tagged = (listings.iter()).flat_map(|(kind, listing)| {
+            listing
+                .iter()
+                .map(|it| (*kind, it.id.as_str(), &it.attributes))
+        });
         aws::objection(self.owner, tagged, is_at_home).map_or(Ok(()), stop)
     }
 
@@ -120,9 +151,17 @@ impl Inquiry<'_> {
         let home = self.home().await?;
         let kinds = [AwsKind::Instance].into_iter();
         for kind in kinds.chain((!self.site.shares_a_vpc()).then_some(AwsKind::Vpc)) {
-            let listing = self.aws.recently_tagged(&home, kind, self.cluster, false).await?;
-            if let Some(vpc) = listing.iter().find_map(|it| it.attributes.foreign_vpc(self.cluster)) {
-                return stop(Sighting::Retained(format!("another cluster, in {vpc}, has the same infraID")));
+            let listing = self
+                .aws
+                .recently_tagged(&home, kind, self.cluster, false)
+                .await?;
+            if let Some(vpc) = listing
+                .iter()
+                .find_map(|it| it.attributes.foreign_vpc(self.cluster))
+            {
+                return stop(Sighting::Retained(format!(
+                    "another cluster, in {vpc}, has the same infraID"
+                )));
             }
         }
         Ok(())
@@ -131,21 +170,30 @@ impl Inquiry<'_> {
     /// A node shows that some copy of the cluster still runs, and needs all that the guest has.
     async fn require_no_nodes(&self) -> Step {
         let (home, mut node) = (self.home().await?, None);
-        let is_own = |it: &&Found| it.attributes.is_node(self.cluster) && it.attributes.foreign_vpc(self.cluster).is_none();
+        let is_own = |it: &&Found| {
+            it.attributes.is_node(self.cluster) && it.attributes.foreign_vpc(self.cluster).is_none()
+        };
         for fresh in [false, true] {
-            let instances = self.aws.recently_tagged(&home, AwsKind::Instance, self.cluster, fresh).await?;
+            let instances = self
+                .aws
+                .recently_tagged(&home, AwsKind::Instance, self.cluster, fresh)
+                .await?;
             node = instances.iter().find(is_own).map(|it| it.id.clone());
             if node.is_none() {
                 break;
             }
         }
-        node.map_or(Ok(()), |node| self.waits_for(&home, AwsKind::Instance, &node))
+        node.map_or(Ok(()), |node| {
+            self.waits_for(&home, AwsKind::Instance, &node)
+        })
     }
 
     async fn require_detached(&self, volume: &Attributes) -> Step {
         for instance in volume.linked(AwsKind::Instance) {
             if self.at.get(AwsKind::Instance, instance).await?.is_some() {
-                return stop(Sighting::Retained(format!("it is attached to {instance}, which is not a node of the cluster")));
+                return stop(Sighting::Retained(format!(
+                    "it is attached to {instance}, which is not a node of the cluster"
+                )));
             }
         }
         Ok(())
@@ -162,7 +210,11 @@ impl Inquiry<'_> {
     /// Another HostedCluster whose spec shows that it uses the resource, which is in `vpc`.
     fn neighbour_using(&self, vpc: Option<&str>) -> Option<&ClusterName> {
         let mut neighbours = self.owner.neighbours().iter();
-        Some(&neighbours.find(|it| aws::uses(it, self.cluster, self.id, vpc))?.name)
+        Some(
+            &neighbours
+                .find(|it| aws::uses(it, self.cluster, self.id, vpc))?
+                .name,
+        )
     }
 
     fn require_no_neighbour(&self, vpc: Option<&str>) -> Step {

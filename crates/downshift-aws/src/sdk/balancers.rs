@@ -17,15 +17,40 @@ const TAGGED_AT_ONCE: usize = 20;
 type Listed = (String, Found);
 type Tags = HashMap<String, Vec<(String, String)>>;
 
-fn listed(handle: Option<&str>, name: Option<&str>, vpc: Option<&str>, made: Option<&DateTime>) -> Listed {
+fn listed(
+    handle: Option<&str>,
+    name: Option<&str>,
+    vpc: Option<&str>,
+    made: Option<&DateTime>,
+) -> Listed {
     let handle = text(handle);
-    let id = handle.split_once('/').map_or(&*handle, |(_, id)| id).to_owned();
+    let id = handle
+        .split_once('/')
+        .map_or(&*handle, |(_, id)| id)
+        .to_owned();
     let (name, vpc, made) = (text(name), vpc.map(str::to_owned), time(made));
-    (handle, present(id, Attributes { name, vpc, made, ..Attributes::default() }))
+    (
+        handle,
+        present(
+            id,
+            Attributes {
+                name,
+                vpc,
+                made,
+                ..Attributes::default()
+            },
+        ),
+    )
 }
 
 impl Sdk {
-    pub(super) async fn describe_balancers(&self, region: &str, kind: AwsKind, by: By, values: &[String]) -> Answer {
+    pub(super) async fn describe_balancers(
+        &self,
+        region: &str,
+        kind: AwsKind,
+        by: By,
+        values: &[String],
+    ) -> Answer {
         let name = match (by, values) {
             (By::Id, [id]) => id.split('/').nth(usize::from(kind == AwsKind::Balancer)),
             _ => None,
@@ -40,7 +65,9 @@ impl Sdk {
             }
             // One has gone since the list, and that fails the request.
             for one in chunk.chunks(1).filter(|_| chunk.len() > 1) {
-                tags.extend(if_found(self.balancer_tags(region, kind, one).await)?.unwrap_or_default());
+                tags.extend(
+                    if_found(self.balancer_tags(region, kind, one).await)?.unwrap_or_default(),
+                );
             }
         }
         let tagged = |(handle, mut found): Listed| {
@@ -50,37 +77,96 @@ impl Sdk {
         Ok(all.into_iter().filter_map(tagged).collect())
     }
 
-    async fn list_balancers(&self, region: &str, kind: AwsKind, name: Option<&str>) -> Answer<Vec<Listed>> {
+    async fn list_balancers(
+        &self,
+        region: &str,
+        kind: AwsKind,
+        name: Option<&str>,
+    ) -> Answer<Vec<Listed>> {
         let (session, clients) = (&self.session, self.session.clients(region));
         let names = || name.map(|it| vec![it.to_owned()]);
         let size = name.is_none().then_some(PAGE_SIZE);
         match kind {
             AwsKind::ClassicBalancer => {
-                let request = || clients.classic.describe_load_balancers().set_load_balancer_names(names());
+                let request = || {
+                    clients
+                        .classic
+                        .describe_load_balancers()
+                        .set_load_balancer_names(names())
+                };
                 let request = |next| request().set_page_size(size).set_marker(next).send();
-                session.pages(ClassicBalancing.call(region, "DescribeLoadBalancers"), request, |page| {
-                    let all = page.load_balancer_descriptions().iter();
-                    let all = all.map(|it| listed(it.load_balancer_name(), it.load_balancer_name(), it.vpc_id(), it.created_time()));
-                    (all.collect(), token(page.next_marker()))
-                }).await
+                session
+                    .pages(
+                        ClassicBalancing.call(region, "DescribeLoadBalancers"),
+                        request,
+                        |page| {
+                            let all = page.load_balancer_descriptions().iter();
+                            let all = all.map(|it| {
+                                listed(
+                                    it.load_balancer_name(),
+                                    it.load_balancer_name(),
+                                    it.vpc_id(),
+                                    it.created_time(),
+                                )
+                            });
+                            (all.collect(), token(page.next_marker()))
+                        },
+                    )
+                    .await
             }
             AwsKind::Balancer => {
-                let request = || clients.balancing.describe_load_balancers().set_names(names());
+                let request = || {
+                    clients
+                        .balancing
+                        .describe_load_balancers()
+                        .set_names(names())
+                };
                 let request = |next| request().set_page_size(size).set_marker(next).send();
-                session.pages(Balancing.call(region, "DescribeLoadBalancers"), request, |page| {
-                    let all = page.load_balancers().iter();
-                    let all = all.map(|it| listed(it.load_balancer_arn(), it.load_balancer_name(), it.vpc_id(), it.created_time()));
-                    (all.collect(), token(page.next_marker()))
-                }).await
+                session
+                    .pages(
+                        Balancing.call(region, "DescribeLoadBalancers"),
+                        request,
+                        |page| {
+                            let all = page.load_balancers().iter();
+                            let all = all.map(|it| {
+                                listed(
+                                    it.load_balancer_arn(),
+                                    it.load_balancer_name(),
+                                    it.vpc_id(),
+                                    it.created_time(),
+                                )
+                            });
+                            (all.collect(), token(page.next_marker()))
+                        },
+                    )
+                    .await
             }
             _ => {
-                let request = || clients.balancing.describe_target_groups().set_names(names());
+                let request = || {
+                    clients
+                        .balancing
+                        .describe_target_groups()
+                        .set_names(names())
+                };
                 let request = |next| request().set_page_size(size).set_marker(next).send();
-                session.pages(Balancing.call(region, "DescribeTargetGroups"), request, |page| {
-                    let all = page.target_groups().iter();
-                    let all = all.map(|it| listed(it.target_group_arn(), it.target_group_name(), it.vpc_id(), None));
-                    (all.collect(), token(page.next_marker()))
-                }).await
+                session
+                    .pages(
+                        Balancing.call(region, "DescribeTargetGroups"),
+                        request,
+                        |page| {
+                            let all = page.target_groups().iter();
+                            let all = all.map(|it| {
+                                listed(
+                                    it.target_group_arn(),
+                                    it.target_group_name(),
+                                    it.vpc_id(),
+                                    None,
+                                )
+                            });
+                            (all.collect(), token(page.next_marker()))
+                        },
+                    )
+                    .await
             }
         }
     }
@@ -91,35 +177,105 @@ impl Sdk {
         let handles = || listed.iter().map(|(handle, _)| handle.clone());
         let mut tags = Tags::from_iter(handles().map(|it| (it, Vec::new())));
         if kind == AwsKind::ClassicBalancer {
-            let request = || clients.classic.describe_tags().set_load_balancer_names(Some(handles().collect())).send();
-            for it in session.read(ClassicBalancing.call(region, "DescribeTags"), request).await?.tag_descriptions() {
-                let pairs = it.tags().iter().map(|tag| (tag.key().to_owned(), text(tag.value())));
+            let request = || {
+                clients
+                    .classic
+                    .describe_tags()
+                    .set_load_balancer_names(Some(handles().collect()))
+                    .send()
+            };
+            for it in session
+                .read(ClassicBalancing.call(region, "DescribeTags"), request)
+                .await?
+                .tag_descriptions()
+            {
+                let pairs = it
+                    .tags()
+                    .iter()
+                    .map(|tag| (tag.key().to_owned(), text(tag.value())));
                 tags.insert(text(it.load_balancer_name()), pairs.collect());
             }
         } else {
-            let request = || clients.balancing.describe_tags().set_resource_arns(Some(handles().collect())).send();
-            for it in session.read(Balancing.call(region, "DescribeTags"), request).await?.tag_descriptions() {
-                let pairs = it.tags().iter().map(|tag| (text(tag.key()), text(tag.value())));
+            let request = || {
+                clients
+                    .balancing
+                    .describe_tags()
+                    .set_resource_arns(Some(handles().collect()))
+                    .send()
+            };
+            for it in session
+                .read(Balancing.call(region, "DescribeTags"), request)
+                .await?
+                .tag_descriptions()
+            {
+                let pairs = it
+                    .tags()
+                    .iter()
+                    .map(|tag| (text(tag.key()), text(tag.value())));
                 tags.insert(text(it.resource_arn()), pairs.collect());
             }
         }
         Ok(tags)
     }
 
-    pub(super) async fn delete_balancer(&self, region: &str, id: &AwsId, recheck: Recheck<'_>) -> Answer<()> {
+    pub(super) async fn delete_balancer(
+        &self,
+        region: &str,
+        id: &AwsId,
+        recheck: Recheck<'_>,
+    ) -> Answer<()> {
         let (session, clients) = (&self.session, self.session.clients(region));
         match id.kind() {
             AwsKind::ClassicBalancer => {
-                let request = || clients.classic.delete_load_balancer().load_balancer_name(id.name()).send();
-                session.write(ClassicBalancing.call(region, "DeleteLoadBalancer"), recheck, request).await.map(drop)
+                let request = || {
+                    clients
+                        .classic
+                        .delete_load_balancer()
+                        .load_balancer_name(id.name())
+                        .send()
+                };
+                session
+                    .write(
+                        ClassicBalancing.call(region, "DeleteLoadBalancer"),
+                        recheck,
+                        request,
+                    )
+                    .await
+                    .map(drop)
             }
             AwsKind::Balancer => {
-                let request = || clients.balancing.delete_load_balancer().load_balancer_arn(id.to_string()).send();
-                session.write(Balancing.call(region, "DeleteLoadBalancer"), recheck, request).await.map(drop)
+                let request = || {
+                    clients
+                        .balancing
+                        .delete_load_balancer()
+                        .load_balancer_arn(id.to_string())
+                        .send()
+                };
+                session
+                    .write(
+                        Balancing.call(region, "DeleteLoadBalancer"),
+                        recheck,
+                        request,
+                    )
+                    .await
+                    .map(drop)
             }
             _ => {
-                let request = || clients.balancing.delete_target_group().target_group_arn(id.to_string()).send();
-                session.write(Balancing.call(region, "DeleteTargetGroup"), recheck, request).await.map(drop)
+                let request = || {
+                    clients
+                        .balancing
+                        .delete_target_group()
+                        .target_group_arn(id.to_string())
+                        .send()
+                };
+                session
+                    .write(
+                        Balancing.call(region, "DeleteTargetGroup"),
+                        recheck,
+                        request,
+                    )
+                    .await
+                    .map(drop)
             }
         }
     }

@@ -32,7 +32,10 @@ impl<K: Eq + Hash, I: Clone, O: Clone> Batches<K, I, O> {
     fn queue(&self, key: K) -> Arc<Queue<I, O>> {
         let mut queues = self.0.lock();
         queues.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let queue = Arc::new(Queue { waiting: Mutex::default(), server: tokio::sync::Mutex::default() });
+            let queue = Arc::new(Queue {
+                waiting: Mutex::default(),
+                server: tokio::sync::Mutex::default(),
+            });
             queues.retain(|_, it| it.strong_count() > 0);
             queues.insert(key, Arc::downgrade(&queue));
             queue
@@ -40,7 +43,14 @@ impl<K: Eq + Hash, I: Clone, O: Clone> Batches<K, I, O> {
     }
 
     /// The answer to the batch that `item` went in. A batch of at most `size` is made up once `ready` ends.
-    pub async fn join<R, S>(&self, key: K, item: I, size: usize, ready: impl Fn() -> R, serve: impl Fn(Vec<I>) -> S) -> O
+    pub async fn join<R, S>(
+        &self,
+        key: K,
+        item: I,
+        size: usize,
+        ready: impl Fn() -> R,
+        serve: impl Fn(Vec<I>) -> S,
+    ) -> O
     where
         R: Future<Output = ()>,
         S: Future<Output = O>,
@@ -68,7 +78,9 @@ impl<K: Eq + Hash, I: Clone, O: Clone> Batches<K, I, O> {
                 };
                 if !items.is_empty() {
                     let answer = Box::pin(serve(items)).await;
-                    senders.into_iter().for_each(|it| drop(it.send(answer.clone())));
+                    senders
+                        .into_iter()
+                        .for_each(|it| drop(it.send(answer.clone())));
                 }
             }
         }
@@ -99,14 +111,22 @@ impl<I: Clone, O: Clone> Departure<I, O> {
     }
 
     /// `None` if the request left without `item`, or its answer was lost.
-    pub async fn board<S: Future<Output = O>>(&self, item: I, send: impl FnOnce(Vec<I>) -> S) -> Option<O> {
+    pub async fn board<S: Future<Output = O>>(
+        &self,
+        item: I,
+        send: impl FnOnce(Vec<I>) -> S,
+    ) -> Option<O> {
         let item = Arc::new(item);
         self.items.lock().as_mut()?.push(Arc::downgrade(&item));
         self.arrived.add_permits(1);
         let leave = || async {
             drop(timeout(BOARDING, self.arrived.acquire_many(self.members)).await);
             let items = self.items.lock().take()?;
-            let items = Vec::from_iter(items.iter().filter_map(|it| Some(I::clone(&*it.upgrade()?))));
+            let items = Vec::from_iter(
+                items
+                    .iter()
+                    .filter_map(|it| Some(I::clone(&*it.upgrade()?))),
+            );
             Some(Box::pin(send(items)).await)
         };
         self.answer.get_or_init(leave).await.clone()
@@ -135,14 +155,18 @@ mod tests {
         let batches = Batches::default();
         let answers = join_all((0..5).map(|item| echo(&batches, item))).await;
         let shared = vec![1, 2, 3];
-        assert_eq!(answers, [vec![0], shared.clone(), shared.clone(), shared, vec![4]]);
+        assert_eq!(
+            answers,
+            [vec![0], shared.clone(), shared.clone(), shared, vec![4]]
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_batch_whose_server_is_cancelled_is_served_again_without_it() {
         let batches = Batches::default();
         let cancelled = timeout(SECOND * 3 / 2, echo(&batches, 1));
-        let (_, cancelled, last) = tokio::join!(biased; echo(&batches, 0), cancelled, echo(&batches, 2));
+        let (_, cancelled, last) =
+            tokio::join!(biased; echo(&batches, 0), cancelled, echo(&batches, 2));
         assert_eq!((cancelled.ok(), last), (None, vec![2]));
     }
 

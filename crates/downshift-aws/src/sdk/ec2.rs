@@ -19,8 +19,21 @@ fn id_filter(kind: AwsKind) -> String {
 }
 
 impl Sdk {
-    pub(super) async fn describe_in_ec2(&self, region: &str, kind: AwsKind, by: By, values: &[String]) -> Answer {
-        let filter = |name: &str, values| Some(vec![Filter::builder().name(name).set_values(Some(values)).build()]);
+    pub(super) async fn describe_in_ec2(
+        &self,
+        region: &str,
+        kind: AwsKind,
+        by: By,
+        values: &[String],
+    ) -> Answer {
+        let filter = |name: &str, values| {
+            Some(vec![
+                Filter::builder()
+                    .name(name)
+                    .set_values(Some(values))
+                    .build(),
+            ])
+        };
         let all = values.to_vec();
         // One id that is missing fails a request by ids, and does not fail a filter.
         let (ids, filters) = &match (by, kind) {
@@ -47,14 +60,22 @@ impl Sdk {
                     request.set_max_results(size).set_next_token(next).send()
                 };
                 let pages = session.pages(Ec2.call(region, $action), request, |page| {
-                    (page.$items().iter().flat_map($read).collect(), token(page.next_token()))
+                    (
+                        page.$items().iter().flat_map($read).collect(),
+                        token(page.next_token()),
+                    )
                 });
                 Box::pin(pages).await
             }};
         }
         macro_rules! whole {
             ($action:literal, $request:expr, $ids:ident, $items:ident, $read:expr) => {{
-                let request = || $request.$ids(ids.clone()).set_filters(filters.clone()).send();
+                let request = || {
+                    $request
+                        .$ids(ids.clone())
+                        .set_filters(filters.clone())
+                        .send()
+                };
                 let answer = Box::pin(session.read(Ec2.call(region, $action), request)).await?;
                 Ok(answer.$items().iter().flat_map($read).collect())
             }};

@@ -3,10 +3,12 @@
 use aws_sdk_ec2::types::{IpPermission, UnsuccessfulItem};
 use downshift_core::aws::{AwsId, AwsKind};
 use downshift_core::cloud::Recheck;
+use futures::FutureExt;
 
 use super::quota::Service::Ec2;
 use super::{Answer, Failures, Sdk, if_found, not_a_resource, text};
 use crate::AwsError;
+use crate::port::By;
 
 /// A batch delete answers 200 and lists its failures.
 fn failures(action: &str, items: &[UnsuccessfulItem]) -> Failures {
@@ -21,7 +23,8 @@ fn failures(action: &str, items: &[UnsuccessfulItem]) -> Failures {
 /// The parts of `rules` that name `group`, and nothing else of them.
 fn naming(group: &str, rules: &[IpPermission]) -> Vec<IpPermission> {
     let part = |rule: &IpPermission| {
-        let pair = (rule.user_id_group_pairs().iter()).find(|pair| pair.group_id() == Some(group))?;
+        let pair =
+            (rule.user_id_group_pairs().iter()).find(|pair| pair.group_id() == Some(group))?;
         let part = IpPermission::builder().set_ip_protocol(rule.ip_protocol.clone());
         let part = part.set_from_port(rule.from_port).set_to_port(rule.to_port);
         Some(part.user_id_group_pairs(pair.clone()).build())
@@ -30,23 +33,33 @@ fn naming(group: &str, rules: &[IpPermission]) -> Vec<IpPermission> {
 }
 
 impl Sdk {
-    pub(super) async fn delete_in_ec2(&self, region: &str, id: &AwsId, recheck: Recheck<'_>) -> Answer<()> {
+    pub(super) async fn delete_in_ec2(
+        &self,
+        region: &str,
+        id: &AwsId,
+        recheck: Recheck<'_>,
+    ) -> Answer<()> {
         let (session, clients, name) = (&self.session, self.session.clients(region), id.name());
         let ec2 = &clients.ec2;
         macro_rules! alone {
             ($action:literal, $request:expr) => {
-                Box::pin(session.write(Ec2.call(region, $action), recheck, || $request.send())).await.map(drop)
+                Box::pin(session.write(Ec2.call(region, $action), recheck, || $request.send()))
+                    .await
+                    .map(drop)
             };
         }
         macro_rules! together {
             ($action:literal, $request:ident, $ids:ident, |$answer:pat_param| $failed:expr) => {{
                 let call = Ec2.call(region, $action);
                 let send = |ids| async move {
-                    let $answer = session.send(call, || ec2.$request().$ids(Some(ids)).send()).await?;
+                    let $answer = session
+                        .send(call, || ec2.$request().$ids(Some(ids)).send())
+                        .await?;
                     Ok(failures($action, $failed))
                 };
                 let item = (name, name.to_owned());
-                Box::pin(self.delete_together((&self.deletions, region), call, item, recheck, send)).await
+                Box::pin(self.delete_together((&self.deletions, region), call, item, recheck, send))
+                    .await
             }};
         }
 
@@ -70,7 +83,11 @@ impl Sdk {
             Address => alone!("ReleaseAddress", ec2.release_address().allocation_id(name)),
             DhcpOptions => alone!("DeleteDhcpOptions", ec2.delete_dhcp_options().dhcp_options_id(name)),
             Interface => alone!("DeleteNetworkInterface", ec2.delete_network_interface().network_interface_id(name)),
-            KeyPair => alone!("DeleteKeyPair", ec2.delete_key_pair().key_pair_id(name)),
+            KeyPair => {
+                let read = self.describe_in_ec2(region, KeyPair, By::Id, &[name.to_owned()]).boxed().await?;
+                let found = read.into_iter().find(|it| it.id == name).ok_or_else(AwsError::changed)?;
+                alone!("DeleteKeyPair", ec2.delete_key_pair().key_name(found.attributes.name))
+            }
             LaunchTemplate => alone!("DeleteLaunchTemplate", ec2.delete_launch_template().launch_template_id(name)),
             Volume => alone!("DeleteVolume", ec2.delete_volume().volume_id(name)),
             Snapshot => alone!("DeleteSnapshot", ec2.delete_snapshot().snapshot_id(name)),
@@ -79,50 +96,142 @@ impl Sdk {
         answer
     }
 
-    async fn detach_gateway(&self, region: &str, gateway: &str, recheck: Recheck<'_>) -> Answer<()> {
+    async fn detach_gateway(
+        &self,
+        region: &str,
+        gateway: &str,
+        recheck: Recheck<'_>,
+    ) -> Answer<()> {
         let clients = self.session.clients(region);
-        let read = || clients.ec2.describe_internet_gateways().internet_gateway_ids(gateway).send();
-        let answer = self.session.read(Ec2.call(region, "DescribeInternetGateways"), read).await?;
-        let own = answer.internet_gateways().iter().filter(|it| it.internet_gateway_id() == Some(gateway));
-        for vpc in Vec::from_iter(own.flat_map(|it| it.attachments()).filter_map(|it| it.vpc_id())) {
-            let detach = || clients.ec2.detach_internet_gateway().internet_gateway_id(gateway).vpc_id(vpc).send();
-            if_found(self.session.write(Ec2.call(region, "DetachInternetGateway"), recheck, detach).await)?;
+        let read = || {
+            clients
+                .ec2
+                .describe_internet_gateways()
+                .internet_gateway_ids(gateway)
+                .send()
+        };
+        let answer = self
+            .session
+            .read(Ec2.call(region, "DescribeInternetGateways"), read)
+            .await?;
+        let own = answer
+            .internet_gateways()
+            .iter()
+            .filter(|it| it.internet_gateway_id() == Some(gateway));
+        for vpc in Vec::from_iter(
+            own.flat_map(|it| it.attachments())
+                .filter_map(|it| it.vpc_id()),
+        ) {
+            let detach = || {
+                clients
+                    .ec2
+                    .detach_internet_gateway()
+                    .internet_gateway_id(gateway)
+                    .vpc_id(vpc)
+                    .send()
+            };
+            if_found(
+                self.session
+                    .write(Ec2.call(region, "DetachInternetGateway"), recheck, detach)
+                    .await,
+            )?;
         }
         Ok(())
     }
 
     /// Its subnets have gone by now, and an association can outlast one.
-    async fn disassociate_table(&self, region: &str, table: &str, recheck: Recheck<'_>) -> Answer<()> {
+    async fn disassociate_table(
+        &self,
+        region: &str,
+        table: &str,
+        recheck: Recheck<'_>,
+    ) -> Answer<()> {
         let clients = self.session.clients(region);
-        let read = || clients.ec2.describe_route_tables().route_table_ids(table).send();
-        let answer = self.session.read(Ec2.call(region, "DescribeRouteTables"), read).await?;
-        let own = answer.route_tables().iter().filter(|it| it.route_table_id() == Some(table));
-        let links = own.flat_map(|it| it.associations()).filter(|it| it.subnet_id().is_some());
+        let read = || {
+            clients
+                .ec2
+                .describe_route_tables()
+                .route_table_ids(table)
+                .send()
+        };
+        let answer = self
+            .session
+            .read(Ec2.call(region, "DescribeRouteTables"), read)
+            .await?;
+        let own = answer
+            .route_tables()
+            .iter()
+            .filter(|it| it.route_table_id() == Some(table));
+        let links = own
+            .flat_map(|it| it.associations())
+            .filter(|it| it.subnet_id().is_some());
         for link in Vec::from_iter(links.filter_map(|it| it.route_table_association_id())) {
-            let request = || clients.ec2.disassociate_route_table().association_id(link).send();
-            if_found(self.session.write(Ec2.call(region, "DisassociateRouteTable"), recheck, request).await)?;
+            let request = || {
+                clients
+                    .ec2
+                    .disassociate_route_table()
+                    .association_id(link)
+                    .send()
+            };
+            if_found(
+                self.session
+                    .write(Ec2.call(region, "DisassociateRouteTable"), recheck, request)
+                    .await,
+            )?;
         }
         Ok(())
     }
 
-    pub(super) async fn revoke_rules_naming(&self, id: &AwsId, holder: &str, recheck: Recheck<'_>) -> Answer<()> {
+    pub(super) async fn revoke_rules_naming(
+        &self,
+        id: &AwsId,
+        holder: &str,
+        recheck: Recheck<'_>,
+    ) -> Answer<()> {
         let region = id.region().unwrap_or_default();
         let (session, clients) = (&self.session, self.session.clients(region));
-        let read = || clients.ec2.describe_security_groups().group_ids(holder).send();
-        let answer = if_found(session.read(Ec2.call(region, "DescribeSecurityGroups"), read).await)?;
+        let read = || {
+            clients
+                .ec2
+                .describe_security_groups()
+                .group_ids(holder)
+                .send()
+        };
+        let answer = if_found(
+            session
+                .read(Ec2.call(region, "DescribeSecurityGroups"), read)
+                .await,
+        )?;
         let Some(group) = answer.as_ref().and_then(|it| it.security_groups().first()) else {
             return Ok(());
         };
-        let [ingress, egress] = [group.ip_permissions(), group.ip_permissions_egress()].map(|it| naming(id.name(), it));
+        let [ingress, egress] =
+            [group.ip_permissions(), group.ip_permissions_egress()].map(|it| naming(id.name(), it));
         if !ingress.is_empty() {
             let request = clients.ec2.revoke_security_group_ingress().group_id(holder);
             let request = || request.set_ip_permissions(Some(ingress)).send();
-            if_found(session.write(Ec2.call(region, "RevokeSecurityGroupIngress"), recheck, request).await)?;
+            if_found(
+                session
+                    .write(
+                        Ec2.call(region, "RevokeSecurityGroupIngress"),
+                        recheck,
+                        request,
+                    )
+                    .await,
+            )?;
         }
         if !egress.is_empty() {
             let request = clients.ec2.revoke_security_group_egress().group_id(holder);
             let request = || request.set_ip_permissions(Some(egress)).send();
-            if_found(session.write(Ec2.call(region, "RevokeSecurityGroupEgress"), recheck, request).await)?;
+            if_found(
+                session
+                    .write(
+                        Ec2.call(region, "RevokeSecurityGroupEgress"),
+                        recheck,
+                        request,
+                    )
+                    .await,
+            )?;
         }
         Ok(())
     }

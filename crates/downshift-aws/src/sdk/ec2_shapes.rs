@@ -6,9 +6,17 @@ use downshift_core::aws::{Attributes, AwsKind};
 use super::{life, present, text, time};
 use crate::port::Found;
 
-fn found(id: Option<&str>, tags: &[Tag], vpc: Option<&str>, add: impl FnOnce(&mut Attributes)) -> Option<Found> {
+fn found(
+    id: Option<&str>,
+    tags: &[Tag],
+    vpc: Option<&str>,
+    add: impl FnOnce(&mut Attributes),
+) -> Option<Found> {
     let mut attributes = Attributes {
-        tags: tags.iter().map(|tag| (text(tag.key()), text(tag.value()))).collect(),
+        tags: tags
+            .iter()
+            .map(|tag| (text(tag.key()), text(tag.value())))
+            .collect(),
         vpc: vpc.map(str::to_owned),
         ..Attributes::default()
     };
@@ -17,7 +25,10 @@ fn found(id: Option<&str>, tags: &[Tag], vpc: Option<&str>, add: impl FnOnce(&mu
 }
 
 fn in_state(state: Option<&str>, found: Option<Found>) -> Option<Found> {
-    Some(Found { life: life(state), ..found? })
+    Some(Found {
+        life: life(state),
+        ..found?
+    })
 }
 
 fn link(kind: AwsKind, id: Option<&str>) -> Option<(AwsKind, String)> {
@@ -42,7 +53,9 @@ fn instance(it: &ec2::Instance) -> Option<Found> {
             .filter(|volume| volume.delete_on_termination() != Some(false))
             .map(|volume| (text(volume.volume_id()), time(volume.attach_time())))
             .collect();
-        let profile = it.iam_instance_profile().and_then(|it| it.arn()?.rsplit('/').next());
+        let profile = it
+            .iam_instance_profile()
+            .and_then(|it| it.arn()?.rsplit('/').next());
         found.links.extend(link(AwsKind::Profile, profile));
     });
     in_state(it.state().and_then(|it| Some(it.name()?.as_str())), found)
@@ -50,7 +63,10 @@ fn instance(it: &ec2::Instance) -> Option<Found> {
 
 pub fn endpoint(it: &ec2::VpcEndpoint) -> Option<Found> {
     let date = |found: &mut Attributes| found.made = time(it.creation_timestamp());
-    in_state(it.state().map(|it| it.as_str()), found(it.vpc_endpoint_id(), it.tags(), it.vpc_id(), date))
+    in_state(
+        it.state().map(|it| it.as_str()),
+        found(it.vpc_endpoint_id(), it.tags(), it.vpc_id(), date),
+    )
 }
 
 pub fn group(it: &ec2::SecurityGroup) -> Option<Found> {
@@ -59,28 +75,42 @@ pub fn group(it: &ec2::SecurityGroup) -> Option<Found> {
         found.goes_with_parent = found.name == "default";
         let rules = it.ip_permissions().iter().chain(it.ip_permissions_egress());
         let named = rules.flat_map(|rule| rule.user_id_group_pairs());
-        found.links.extend(named.filter_map(|pair| link(AwsKind::SecurityGroup, pair.group_id())));
+        found
+            .links
+            .extend(named.filter_map(|pair| link(AwsKind::SecurityGroup, pair.group_id())));
     })
 }
 
 pub fn service(it: &ec2::ServiceConfiguration) -> Option<Found> {
-    in_state(it.service_state().map(|it| it.as_str()), found(it.service_id(), it.tags(), None, |_| {}))
+    in_state(
+        it.service_state().map(|it| it.as_str()),
+        found(it.service_id(), it.tags(), None, |_| {}),
+    )
 }
 
 pub fn vpc(it: &ec2::Vpc) -> Option<Found> {
-    found(it.vpc_id(), it.tags(), it.vpc_id(), |found| found.account = it.owner_id.clone())
+    found(it.vpc_id(), it.tags(), it.vpc_id(), |found| {
+        found.account = it.owner_id.clone()
+    })
 }
 
 pub fn subnet(it: &ec2::Subnet) -> Option<Found> {
-    found(it.subnet_id(), it.tags(), it.vpc_id(), |found| found.account = it.owner_id.clone())
+    found(it.subnet_id(), it.tags(), it.vpc_id(), |found| {
+        found.account = it.owner_id.clone()
+    })
 }
 
 pub fn route_table(it: &ec2::RouteTable) -> Option<Found> {
     found(it.route_table_id(), it.tags(), it.vpc_id(), |found| {
         found.goes_with_parent = it.associations().iter().any(|it| it.main() == Some(true));
         let subnets = it.associations().iter().map(|it| it.subnet_id());
-        found.links.extend(subnets.filter_map(|id| link(AwsKind::Subnet, id)));
-        found.is_taken = it.routes().iter().any(|route| route.gateway_id() != Some("local"));
+        found
+            .links
+            .extend(subnets.filter_map(|id| link(AwsKind::Subnet, id)));
+        found.is_taken = it
+            .routes()
+            .iter()
+            .any(|route| route.gateway_id() != Some("local"));
     })
 }
 
@@ -91,7 +121,10 @@ pub fn gateway(it: &ec2::InternetGateway) -> Option<Found> {
 
 pub fn nat_gateway(it: &ec2::NatGateway) -> Option<Found> {
     let date = |found: &mut Attributes| found.made = time(it.create_time());
-    in_state(it.state().map(|it| it.as_str()), found(it.nat_gateway_id(), it.tags(), it.vpc_id(), date))
+    in_state(
+        it.state().map(|it| it.as_str()),
+        found(it.nat_gateway_id(), it.tags(), it.vpc_id(), date),
+    )
 }
 
 pub fn dhcp_options(it: &ec2::DhcpOptions) -> Option<Found> {
@@ -100,7 +133,9 @@ pub fn dhcp_options(it: &ec2::DhcpOptions) -> Option<Found> {
 
 pub fn address(it: &ec2::Address) -> Option<Found> {
     found(it.allocation_id(), it.tags(), None, |found| {
-        found.links.extend(link(AwsKind::Interface, it.network_interface_id()));
+        found
+            .links
+            .extend(link(AwsKind::Interface, it.network_interface_id()));
     })
 }
 
@@ -117,18 +152,35 @@ fn user_in(description: &str) -> Option<(AwsKind, String)> {
 }
 
 pub fn interface(it: &ec2::NetworkInterface) -> Option<Found> {
-    found(it.network_interface_id(), it.tag_set(), it.vpc_id(), |found| {
-        let is_managed = it.requester_managed() == Some(true);
-        found.name = text(it.description());
-        found.account = it.owner_id.clone();
-        found.is_taken = is_managed || it.status() != Some(&ec2::NetworkInterfaceStatus::Available);
-        let instance = link(AwsKind::Instance, it.attachment().and_then(|it| it.instance_id()));
-        let user = instance.or_else(|| user_in(&found.name).filter(|_| found.is_taken));
-        let groups = it.groups().iter().map(|it| link(AwsKind::SecurityGroup, it.group_id()));
-        let address = link(AwsKind::Address, it.association().and_then(|it| it.public_ip()));
-        let links = [user, link(AwsKind::Subnet, it.subnet_id()), address];
-        found.links.extend(links.into_iter().chain(groups).flatten());
-    })
+    found(
+        it.network_interface_id(),
+        it.tag_set(),
+        it.vpc_id(),
+        |found| {
+            let is_managed = it.requester_managed() == Some(true);
+            found.name = text(it.description());
+            found.account = it.owner_id.clone();
+            found.is_taken =
+                is_managed || it.status() != Some(&ec2::NetworkInterfaceStatus::Available);
+            let instance = link(
+                AwsKind::Instance,
+                it.attachment().and_then(|it| it.instance_id()),
+            );
+            let user = instance.or_else(|| user_in(&found.name).filter(|_| found.is_taken));
+            let groups = it
+                .groups()
+                .iter()
+                .map(|it| link(AwsKind::SecurityGroup, it.group_id()));
+            let address = link(
+                AwsKind::Address,
+                it.association().and_then(|it| it.public_ip()),
+            );
+            let links = [user, link(AwsKind::Subnet, it.subnet_id()), address];
+            found
+                .links
+                .extend(links.into_iter().chain(groups).flatten());
+        },
+    )
 }
 
 pub fn template(it: &ec2::LaunchTemplate) -> Option<Found> {
@@ -138,19 +190,29 @@ pub fn template(it: &ec2::LaunchTemplate) -> Option<Found> {
 }
 
 pub fn key_pair(it: &ec2::KeyPairInfo) -> Option<Found> {
-    found(it.key_pair_id(), it.tags(), None, |found| found.made = time(it.create_time()))
+    found(it.key_pair_id(), it.tags(), None, |found| {
+        (found.name, found.made) = (text(it.key_name()), time(it.create_time()));
+    })
 }
 
 pub fn volume(it: &ec2::Volume) -> Option<Found> {
     let found = found(it.volume_id(), it.tags(), None, |found| {
         found.made = time(it.create_time());
         let attachments = it.attachments();
-        found.goes_with_parent = attachments.iter().any(|it| it.delete_on_termination() == Some(true));
-        found.links.extend(attachments.iter().filter_map(|it| link(AwsKind::Instance, it.instance_id())));
+        found.goes_with_parent = attachments
+            .iter()
+            .any(|it| it.delete_on_termination() == Some(true));
+        found.links.extend(
+            attachments
+                .iter()
+                .filter_map(|it| link(AwsKind::Instance, it.instance_id())),
+        );
     });
     in_state(it.state().map(|it| it.as_str()), found)
 }
 
 pub fn snapshot(it: &ec2::Snapshot) -> Option<Found> {
-    found(it.snapshot_id(), it.tags(), None, |found| found.made = time(it.start_time()))
+    found(it.snapshot_id(), it.tags(), None, |found| {
+        found.made = time(it.start_time())
+    })
 }

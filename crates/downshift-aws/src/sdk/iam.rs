@@ -12,76 +12,187 @@ use crate::port::{By, Found};
 const PAGE_SIZE: i32 = 1000;
 
 fn call(action: &'static str) -> Call<'static> {
-    Service::Other("iam").call("", action)
+    Service::Iam.call("", action)
 }
 
 fn found(name: &str, tags: &[Tag], rest: Attributes) -> Found {
-    let tags = tags.iter().map(|it| (it.key.clone(), it.value.clone())).collect();
-    present(name, Attributes { name: name.to_owned(), tags, ..rest })
+    let tags = tags
+        .iter()
+        .map(|it| (it.key.clone(), it.value.clone()))
+        .collect();
+    present(
+        name,
+        Attributes {
+            name: name.to_owned(),
+            tags,
+            ..rest
+        },
+    )
 }
 
 fn role(it: &Role) -> Found {
     let trust = percent_decode_str(it.assume_role_policy_document().unwrap_or_default());
-    let (made, values) = (time(Some(it.create_date())), vec![trust.decode_utf8_lossy().into_owned()]);
-    found(it.role_name(), it.tags(), Attributes { made, values, ..Attributes::default() })
+    let (made, values) = (
+        time(Some(it.create_date())),
+        vec![trust.decode_utf8_lossy().into_owned()],
+    );
+    found(
+        it.role_name(),
+        it.tags(),
+        Attributes {
+            made,
+            values,
+            ..Attributes::default()
+        },
+    )
 }
 
 fn profile(it: &InstanceProfile) -> Found {
-    let links = it.roles().iter().map(|role| (AwsKind::IamRole, role.role_name.clone())).collect();
+    let links = it
+        .roles()
+        .iter()
+        .map(|role| (AwsKind::IamRole, role.role_name.clone()))
+        .collect();
     let made = time(Some(it.create_date()));
-    found(it.instance_profile_name(), it.tags(), Attributes { made, links, ..Attributes::default() })
+    found(
+        it.instance_profile_name(),
+        it.tags(),
+        Attributes {
+            made,
+            links,
+            ..Attributes::default()
+        },
+    )
 }
 
 impl Sdk {
     pub(super) async fn describe_in_iam(&self, kind: AwsKind, by: By, values: &[String]) -> Answer {
         let (session, iam) = (&self.session, &self.session.iam);
+        let _turn = self.iam_readers.acquire().await;
         match (kind, values.first().filter(|_| by == By::Id)) {
             (AwsKind::IamRole, Some(name)) => Box::pin(self.describe_role(name)).await,
             (AwsKind::IamRole, None) => {
-                let request = |next| iam.list_roles().max_items(PAGE_SIZE).set_marker(next).send();
-                session.pages(call("ListRoles"), request, |page| {
-                    (page.roles().iter().map(role).collect(), token(page.marker()))
-                }).await
+                let request = |next| {
+                    iam.list_roles()
+                        .max_items(PAGE_SIZE)
+                        .set_marker(next)
+                        .send()
+                };
+                session
+                    .pages(call("ListRoles"), request, |page| {
+                        (
+                            page.roles().iter().map(role).collect(),
+                            token(page.marker()),
+                        )
+                    })
+                    .await
             }
-            (AwsKind::Profile, Some(name)) => {
-                let request = || iam.get_instance_profile().instance_profile_name(name).send();
-                let answer = session.read(call("GetInstanceProfile"), request).await?;
-                Ok(vec![profile(answer.instance_profile().ok_or_else(not_a_resource)?)])
-            }
+            (AwsKind::Profile, Some(name)) => Ok(vec![self.describe_profile(name).await?]),
             (AwsKind::Profile, None) => {
-                let request = |next| iam.list_instance_profiles().max_items(PAGE_SIZE).set_marker(next).send();
-                session.pages(call("ListInstanceProfiles"), request, |page| {
-                    (page.instance_profiles().iter().map(profile).collect(), token(page.marker()))
-                }).await
+                let request = |next| {
+                    iam.list_instance_profiles()
+                        .max_items(PAGE_SIZE)
+                        .set_marker(next)
+                        .send()
+                };
+                session
+                    .pages(call("ListInstanceProfiles"), request, |page| {
+                        (
+                            page.instance_profiles().iter().map(profile).collect(),
+                            token(page.marker()),
+                        )
+                    })
+                    .await
             }
             (_, Some(name)) => {
                 let partition = crate::locate::partition_of(session.home_region());
-                let arn = &format!("arn:{partition}:iam::{}:oidc-provider/{name}", session.caller().await?);
-                let request = || iam.get_open_id_connect_provider().open_id_connect_provider_arn(arn).send();
-                let it = session.read(call("GetOpenIDConnectProvider"), request).await?;
+                let arn = &format!(
+                    "arn:{partition}:iam::{}:oidc-provider/{name}",
+                    session.caller().await?
+                );
+                let request = || {
+                    iam.get_open_id_connect_provider()
+                        .open_id_connect_provider_arn(arn)
+                        .send()
+                };
+                let it = session
+                    .read(call("GetOpenIDConnectProvider"), request)
+                    .await?;
                 let made = time(it.create_date());
-                Ok(vec![found(name, it.tags(), Attributes { made, ..Attributes::default() })])
+                Ok(vec![found(
+                    name,
+                    it.tags(),
+                    Attributes {
+                        made,
+                        ..Attributes::default()
+                    },
+                )])
             }
             (_, None) => {
                 let request = || iam.list_open_id_connect_providers().send();
-                let answer = session.read(call("ListOpenIDConnectProviders"), request).await?;
-                let arns = answer.open_id_connect_provider_list().iter().filter_map(|it| it.arn()?.split_once('/'));
-                Ok(arns.map(|(_, name)| found(name, &[], Attributes::default())).collect())
+                let answer = session
+                    .read(call("ListOpenIDConnectProviders"), request)
+                    .await?;
+                let arns = answer
+                    .open_id_connect_provider_list()
+                    .iter()
+                    .filter_map(|it| it.arn()?.split_once('/'));
+                Ok(arns
+                    .map(|(_, name)| found(name, &[], Attributes::default()))
+                    .collect())
             }
         }
     }
 
+    async fn describe_profile(&self, name: &str) -> Answer<Found> {
+        let request = || {
+            self.session
+                .iam
+                .get_instance_profile()
+                .instance_profile_name(name)
+                .send()
+        };
+        let answer = self
+            .session
+            .read(call("GetInstanceProfile"), request)
+            .await?;
+        answer
+            .instance_profile()
+            .map(profile)
+            .ok_or_else(not_a_resource)
+    }
+
     async fn describe_role(&self, name: &str) -> Answer {
         let (session, iam) = (&self.session, &self.session.iam);
-        let answer = session.read(call("GetRole"), || iam.get_role().role_name(name).send()).await?;
+        let answer = session
+            .read(call("GetRole"), || iam.get_role().role_name(name).send())
+            .await?;
         let mut found = role(answer.role().ok_or_else(not_a_resource)?);
         // Only a role that trusts EC2 is of any use in a profile.
-        if found.attributes.values.iter().any(|trust| trust.contains("ec2.amazonaws.com")) {
-            let request = |next| iam.list_instance_profiles_for_role().role_name(name).set_marker(next).send();
-            found.attributes.links = session.pages(call("ListInstanceProfilesForRole"), request, |page| {
-                let names = page.instance_profiles().iter().map(|it| it.instance_profile_name.clone());
-                (names.map(|it| (AwsKind::Profile, it)).collect(), token(page.marker()))
-            }).await?;
+        if found
+            .attributes
+            .values
+            .iter()
+            .any(|trust| trust.contains("ec2.amazonaws.com"))
+        {
+            let request = |next| {
+                iam.list_instance_profiles_for_role()
+                    .role_name(name)
+                    .set_marker(next)
+                    .send()
+            };
+            found.attributes.links = session
+                .pages(call("ListInstanceProfilesForRole"), request, |page| {
+                    let names = page
+                        .instance_profiles()
+                        .iter()
+                        .map(|it| it.instance_profile_name.clone());
+                    (
+                        names.map(|it| (AwsKind::Profile, it)).collect(),
+                        token(page.marker()),
+                    )
+                })
+                .await?;
         }
         Ok(vec![found])
     }
@@ -92,20 +203,45 @@ impl Sdk {
             AwsKind::IamRole => {
                 Box::pin(self.remove_policies(name, recheck)).await?;
                 let request = || iam.delete_role().role_name(name).send();
-                session.write(call("DeleteRole"), recheck, request).await.map(drop)
+                session
+                    .write(call("DeleteRole"), recheck, request)
+                    .await
+                    .map(drop)
             }
             AwsKind::Profile => {
-                let read = Box::pin(self.describe_in_iam(AwsKind::Profile, By::Id, &[name.to_owned()])).await?;
-                for (_, role) in Vec::from_iter(read.into_iter().flat_map(|it| it.attributes.links)) {
-                    let request = || iam.remove_role_from_instance_profile().instance_profile_name(name).role_name(role).send();
-                    if_found(session.write(call("RemoveRoleFromInstanceProfile"), recheck, request).await)?;
+                for (_, role) in self.describe_profile(name).await?.attributes.links {
+                    let request = || {
+                        iam.remove_role_from_instance_profile()
+                            .instance_profile_name(name)
+                            .role_name(role)
+                            .send()
+                    };
+                    if_found(
+                        session
+                            .write(call("RemoveRoleFromInstanceProfile"), recheck, request)
+                            .await,
+                    )?;
                 }
-                let request = || iam.delete_instance_profile().instance_profile_name(name).send();
-                session.write(call("DeleteInstanceProfile"), recheck, request).await.map(drop)
+                let request = || {
+                    iam.delete_instance_profile()
+                        .instance_profile_name(name)
+                        .send()
+                };
+                session
+                    .write(call("DeleteInstanceProfile"), recheck, request)
+                    .await
+                    .map(drop)
             }
             _ => {
-                let request = || iam.delete_open_id_connect_provider().open_id_connect_provider_arn(id.to_string()).send();
-                session.write(call("DeleteOpenIDConnectProvider"), recheck, request).await.map(drop)
+                let request = || {
+                    iam.delete_open_id_connect_provider()
+                        .open_id_connect_provider_arn(id.to_string())
+                        .send()
+                };
+                session
+                    .write(call("DeleteOpenIDConnectProvider"), recheck, request)
+                    .await
+                    .map(drop)
             }
         }
     }
@@ -113,21 +249,55 @@ impl Sdk {
     /// A managed policy is only detached, since it is not the cluster's.
     async fn remove_policies(&self, role: &str, recheck: Recheck<'_>) -> Answer<()> {
         let (session, iam) = (&self.session, &self.session.iam);
-        let request = |next| iam.list_role_policies().role_name(role).set_marker(next).send();
+        let request = |next| {
+            iam.list_role_policies()
+                .role_name(role)
+                .set_marker(next)
+                .send()
+        };
         let inline = session.pages(call("ListRolePolicies"), request, |page| {
             (page.policy_names().to_vec(), token(page.marker()))
         });
         for policy in inline.await? {
-            let request = || iam.delete_role_policy().role_name(role).policy_name(policy).send();
-            if_found(session.write(call("DeleteRolePolicy"), recheck, request).await)?;
+            let request = || {
+                iam.delete_role_policy()
+                    .role_name(role)
+                    .policy_name(policy)
+                    .send()
+            };
+            if_found(
+                session
+                    .write(call("DeleteRolePolicy"), recheck, request)
+                    .await,
+            )?;
         }
-        let request = |next| iam.list_attached_role_policies().role_name(role).set_marker(next).send();
+        let request = |next| {
+            iam.list_attached_role_policies()
+                .role_name(role)
+                .set_marker(next)
+                .send()
+        };
         let attached = session.pages(call("ListAttachedRolePolicies"), request, |page| {
-            (page.attached_policies().iter().map(|it| text(it.policy_arn())).collect(), token(page.marker()))
+            (
+                page.attached_policies()
+                    .iter()
+                    .map(|it| text(it.policy_arn()))
+                    .collect(),
+                token(page.marker()),
+            )
         });
         for policy in attached.await? {
-            let request = || iam.detach_role_policy().role_name(role).policy_arn(policy).send();
-            if_found(session.write(call("DetachRolePolicy"), recheck, request).await)?;
+            let request = || {
+                iam.detach_role_policy()
+                    .role_name(role)
+                    .policy_arn(policy)
+                    .send()
+            };
+            if_found(
+                session
+                    .write(call("DetachRolePolicy"), recheck, request)
+                    .await,
+            )?;
         }
         Ok(())
     }

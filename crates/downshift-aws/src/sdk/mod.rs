@@ -22,6 +22,7 @@ use downshift_core::cloud::{Ownership, Recheck, Removal};
 use downshift_schedule::Recent;
 use futures::FutureExt;
 use jiff::Timestamp;
+use tokio::sync::Semaphore;
 
 use self::batch::{Batches, Departure};
 use self::quota::{Call, Service};
@@ -37,14 +38,19 @@ type Answer<T = Vec<Found>> = Result<T, AwsError>;
 type Shared<T> = (usize, Answer<T>);
 /// The id and the error of each member that failed in a request that succeeded.
 type Failures = Arc<[(String, AwsError)]>;
+/// By region and question.
+type Reads = Batches<(String, AwsKind, By), String, Shared<Arc<[Found]>>>;
+/// By action, and region or zone.
 type Departures<I> = Batches<(&'static str, String), (), Arc<Departure<I, Shared<Failures>>>>;
 
 pub(crate) struct Sdk {
     session: Session,
-    reads: Batches<(String, AwsKind, By), String, Shared<Arc<[Found]>>>,
+    reads: Reads,
     deletions: Departures<String>,
     lists: Recent<AwsKind, Arc<[Found]>>,
     dns: route53::Memory,
+    /// Few proofs are read at once, so that the deletions they permit do not queue behind the rest.
+    iam_readers: Semaphore,
 }
 
 fn text(text: Option<&str>) -> String {
@@ -70,7 +76,11 @@ fn life(state: Option<&str>) -> Life {
 }
 
 fn present(id: impl Into<String>, attributes: Attributes) -> Found {
-    Found { id: id.into(), life: Life::Present, attributes }
+    Found {
+        id: id.into(),
+        life: Life::Present,
+        attributes,
+    }
 }
 
 /// `None` if the resource that was asked for by name does not exist.
@@ -82,12 +92,20 @@ fn if_found<T>(answer: Answer<T>) -> Answer<Option<T>> {
 }
 
 fn not_a_resource() -> AwsError {
-    AwsError::new(ErrorKind::Other, "downshift cannot ask AWS for it".to_owned())
+    AwsError::new(
+        ErrorKind::Other,
+        "downshift cannot ask AWS for it".to_owned(),
+    )
 }
 
 /// Whether one member may have spoilt the batch for the rest.
 fn is_worth_asking_alone<T>((size, answer): &Shared<T>) -> bool {
-    let is_particular = |it: &AwsError| matches!(it.kind(), ErrorKind::NotFound | ErrorKind::Changed | ErrorKind::Denied | ErrorKind::Other);
+    let is_particular = |it: &AwsError| {
+        matches!(
+            it.kind(),
+            ErrorKind::NotFound | ErrorKind::Changed | ErrorKind::Denied | ErrorKind::Other
+        )
+    };
     *size > 1 && answer.as_ref().is_err_and(is_particular)
 }
 
@@ -98,12 +116,19 @@ impl Sdk {
             reads: Batches::default(),
             deletions: Batches::default(),
             lists: Recent::new(LIST_TRUSTED_FOR),
+            iam_readers: Semaphore::new(2),
             dns: route53::Memory::new(LIST_TRUSTED_FOR),
         }
     }
 
     /// At least what the questions ask for.
-    async fn fetch(&self, region: &str, kind: AwsKind, by: By, values: &[String]) -> Answer<Arc<[Found]>> {
+    async fn fetch(
+        &self,
+        region: &str,
+        kind: AwsKind,
+        by: By,
+        values: &[String],
+    ) -> Answer<Arc<[Found]>> {
         let answer = match kind.service() {
             "ec2" => self.describe_in_ec2(region, kind, by, values).boxed(),
             "elasticloadbalancing" => self.describe_balancers(region, kind, by, values).boxed(),
@@ -128,6 +153,7 @@ impl Sdk {
         recheck: Recheck<'_>,
         send: impl Fn(Vec<I>) -> S,
     ) -> Answer<()> {
+        /// The most that `DeleteVpcEndpoints` takes.
         const SIZE: usize = 25;
         let shared = loop {
             AwsError::unless(recheck().await)?;
@@ -150,7 +176,9 @@ impl Sdk {
         } else {
             shared.1?
         };
-        let own = failures.iter().find(|(failed, _)| failed == id || failed.is_empty());
+        let own = failures
+            .iter()
+            .find(|(failed, _)| failed == id || failed.is_empty());
         own.map_or(Ok(()), |(_, error)| Err(error.clone()))
     }
 }
@@ -163,9 +191,19 @@ impl Api for Sdk {
 
     async fn regions(&self) -> Answer<Vec<String>> {
         let region = self.session.home_region();
-        let (call, clients) = (Service::Ec2.call(region, "DescribeRegions"), self.session.clients(region));
-        let answer = self.session.read(call, || clients.ec2.describe_regions().send()).await?;
-        Ok(answer.regions().iter().map(|it| text(it.region_name())).collect())
+        let (call, clients) = (
+            Service::Ec2.call(region, "DescribeRegions"),
+            self.session.clients(region),
+        );
+        let answer = self
+            .session
+            .read(call, || clients.ec2.describe_regions().send())
+            .await?;
+        Ok(answer
+            .regions()
+            .iter()
+            .map(|it| text(it.region_name()))
+            .collect())
     }
 
     async fn describe(&self, region: &str, kind: AwsKind, by: By, value: &str) -> Answer {
@@ -178,7 +216,8 @@ impl Api for Sdk {
             _ if matches!(kind.service(), "ec2" | "elasticloadbalancing") => 100,
             _ => 1,
         };
-        let all = if matches!(kind.service(), "iam" | "route53") && !matches!(by, By::Id | By::Vpc) {
+        let all = if matches!(kind.service(), "iam" | "route53") && !matches!(by, By::Id | By::Vpc)
+        {
             self.lists.get(kind, alone(By::Nothing)).await?
         } else if size == 1 {
             alone(by).await?
@@ -189,25 +228,48 @@ impl Api for Sdk {
                 (values.len(), self.fetch(region, kind, by, &values).await)
             };
             let key = (region.to_owned(), kind, by);
-            match self.reads.join(key, value.to_owned(), size, || async {}, serve).await {
+            match self
+                .reads
+                .join(key, value.to_owned(), size, || async {}, serve)
+                .await
+            {
                 shared if is_worth_asking_alone(&shared) => alone(by).await?,
                 (_, answer) => answer?,
             }
         };
-        Ok(all.iter().filter(|it| by.selects(value, it)).cloned().collect())
+        Ok(all
+            .iter()
+            .filter(|it| by.selects(value, it))
+            .cloned()
+            .collect())
     }
 
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Answer<Removal> {
         let id: &AwsId = proof.resource().id.aws().ok_or_else(not_a_resource)?;
         let region = id.region().unwrap_or_default();
         let (deletion, removal) = match id.kind().service() {
-            "ec2" => (self.delete_in_ec2(region, id, recheck).boxed(), Removal::Requested),
-            "elasticloadbalancing" => (self.delete_balancer(region, id, recheck).boxed(), Removal::Requested),
+            "ec2" => (
+                self.delete_in_ec2(region, id, recheck).boxed(),
+                Removal::Requested,
+            ),
+            "elasticloadbalancing" => (
+                self.delete_balancer(region, id, recheck).boxed(),
+                Removal::Requested,
+            ),
             // Route 53 has made the change by the time it answers, and has no calls to spare.
-            "route53" => (self.delete_in_route53(id, proof.etag(), recheck).boxed(), Removal::Done),
+            "route53" => (
+                self.delete_in_route53(id, proof.etag(), recheck).boxed(),
+                Removal::Done,
+            ),
             "iam" => (self.delete_in_iam(id, recheck).boxed(), Removal::Requested),
-            "s3" => (self.delete_in_s3(region, id, proof.etag(), recheck).boxed(), Removal::Requested),
-            _ => (self.delete_share(region, id, recheck).boxed(), Removal::Requested),
+            "s3" => (
+                self.delete_in_s3(region, id, proof.etag(), recheck).boxed(),
+                Removal::Requested,
+            ),
+            _ => (
+                self.delete_share(region, id, recheck).boxed(),
+                Removal::Requested,
+            ),
         };
         deletion.await.map(|()| removal)
     }

@@ -10,7 +10,8 @@ pub enum Service {
     ClassicBalancing,
     Balancing,
     Route53,
-    /// IAM, S3, RAM and STS, whose limits are unpublished or out of reach.
+    Iam,
+    /// S3, RAM and STS, whose limits are unpublished or out of reach.
     Other(&'static str),
 }
 
@@ -24,28 +25,49 @@ pub struct Call<'a> {
 
 impl Service {
     pub fn call<'a>(self, region: &'a str, action: &'static str) -> Call<'a> {
-        Call { service: self, region, action }
+        Call {
+            service: self,
+            region,
+            action,
+        }
     }
 }
 
 impl Call<'_> {
     pub fn quotas(self) -> Vec<Quota> {
-        let Self { service, region, action } = self;
-        let quota = |what: &str, limit| Quota { scope: format!("{service:?} {region} {what}"), limit };
+        let Self {
+            service,
+            region,
+            action,
+        } = self;
+        let quota = |what: &str, limit| Quota {
+            scope: format!("{service:?} {region} {what}"),
+            limit,
+        };
         let each_second = |burst, rate| Limit::Bucket(burst, rate, Duration::from_secs(1));
         let is_read = action.starts_with("Describe");
         match service {
-            Service::Ec2 => vec![quota(action, match action {
-                "DeleteVpcEndpoints" => Limit::Bucket(4, 3, Duration::from_secs(10)),
-                "DeleteNatGateway" | "DeleteVpcEndpointServiceConfigurations" => each_second(8, 1),
-                _ if is_read => each_second(85, 18),
-                _ => each_second(43, 5),
-            })],
+            Service::Ec2 => vec![quota(
+                action,
+                match action {
+                    "DeleteVpcEndpoints" => Limit::Bucket(4, 3, Duration::from_secs(10)),
+                    "DeleteNatGateway" | "DeleteVpcEndpointServiceConfigurations" => {
+                        each_second(8, 1)
+                    }
+                    _ if is_read => each_second(85, 18),
+                    _ => each_second(43, 5),
+                },
+            )],
             Service::ClassicBalancing | Service::Balancing => {
                 let deletes = (!is_read).then(|| quota("deletes", each_second(16, 3)));
-                deletes.into_iter().chain([quota("all", each_second(34, 10))]).collect()
+                deletes
+                    .into_iter()
+                    .chain([quota("all", each_second(34, 10))])
+                    .collect()
             }
             Service::Route53 => vec![quota("all", each_second(3, 5))],
+            // IAM publishes no limit. This pace is a guess, and a throttled request is tried again.
+            Service::Iam => vec![quota("all", each_second(34, 20))],
             Service::Other(_) => vec![quota("all", Limit::Unknown)],
         }
     }

@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_sdk_route53::types::{Change, ChangeAction, ChangeBatch, HostedZone, ResourceRecordSet, RrType, TagResourceType};
+use aws_sdk_route53::types::{
+    Change, ChangeAction, ChangeBatch, HostedZone, ResourceRecordSet, RrType, TagResourceType,
+};
 use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::Recheck;
 use downshift_schedule::Recent;
@@ -52,7 +54,9 @@ fn call(action: &'static str) -> Call<'static> {
 }
 
 fn domain(name: &str) -> String {
-    name.trim_end_matches('.').replace("\\052", "*").to_lowercase()
+    name.trim_end_matches('.')
+        .replace("\\052", "*")
+        .to_lowercase()
 }
 
 fn zone_id(id: &str) -> &str {
@@ -63,7 +67,11 @@ fn zone(it: &HostedZone) -> Found {
     /// Any other number is somebody's counter.
     const SINCE_2020: i64 = 1_577_836_800;
     // HyperShift's command line makes the time of creation the caller's reference.
-    let made = it.caller_reference().parse().ok().filter(|it| *it > SINCE_2020);
+    let made = it
+        .caller_reference()
+        .parse()
+        .ok()
+        .filter(|it| *it > SINCE_2020);
     let attributes = Attributes {
         name: domain(it.name()),
         made: made.and_then(|it| Timestamp::from_second(it).ok()),
@@ -80,17 +88,32 @@ fn record_id(zone: &str, it: &ResourceRecordSet) -> String {
 /// None for one of a weighted or failover set, which no controller of a cluster writes.
 fn values(it: &ResourceRecordSet) -> Vec<String> {
     let alias = it.alias_target().map(|it| it.dns_name());
-    let all = it.resource_records().iter().map(|it| it.value()).chain(alias);
+    let all = it
+        .resource_records()
+        .iter()
+        .map(|it| it.value())
+        .chain(alias);
     let spell = |value: &str| match it.r#type() {
         RrType::Txt => value.to_owned(),
         _ => domain(value),
     };
-    all.filter(|_| it.set_identifier().is_none()).map(spell).collect()
+    all.filter(|_| it.set_identifier().is_none())
+        .map(spell)
+        .collect()
 }
 
 fn removal(records: Vec<ResourceRecordSet>) -> Option<ChangeBatch> {
-    let change = |it| Change::builder().action(ChangeAction::Delete).resource_record_set(it).build().ok();
-    ChangeBatch::builder().set_changes(records.into_iter().map(change).collect()).build().ok()
+    let change = |it| {
+        Change::builder()
+            .action(ChangeAction::Delete)
+            .resource_record_set(it)
+            .build()
+            .ok()
+    };
+    ChangeBatch::builder()
+        .set_changes(records.into_iter().map(change).collect())
+        .build()
+        .ok()
 }
 
 impl Sdk {
@@ -101,38 +124,68 @@ impl Sdk {
         match (by, values) {
             (By::Id, ids) => {
                 for id in ids {
-                    let answer = session.read(call("GetHostedZone"), || route53.get_hosted_zone().id(id).send());
-                    let Some(it) = if_found(answer.await)? else { continue };
+                    let answer = session.read(call("GetHostedZone"), || {
+                        route53.get_hosted_zone().id(id).send()
+                    });
+                    let Some(it) = if_found(answer.await)? else {
+                        continue;
+                    };
                     let mut found = zone(it.hosted_zone().ok_or_else(not_a_resource)?);
                     for vpc in it.vpcs() {
-                        found.attributes.links.push((AwsKind::Vpc, text(vpc.vpc_id())));
-                        found.attributes.values.push(text(vpc.vpc_region().map(|it| it.as_str())));
+                        found
+                            .attributes
+                            .links
+                            .push((AwsKind::Vpc, text(vpc.vpc_id())));
+                        found
+                            .attributes
+                            .values
+                            .push(text(vpc.vpc_region().map(|it| it.as_str())));
                     }
                     zones.push(found);
                 }
                 Box::pin(self.add_tags(zones, Tags::new())).await
             }
             (By::Vpc, [vpc]) => {
-                let request = || route53.list_hosted_zones_by_vpc().vpc_id(vpc).vpc_region(region.into());
+                let request = || {
+                    route53
+                        .list_hosted_zones_by_vpc()
+                        .vpc_id(vpc)
+                        .vpc_region(region.into())
+                };
                 let request = |next| request().set_next_token(next).send();
-                session.pages(call("ListHostedZonesByVPC"), request, |page| {
-                    let zones = page.hosted_zone_summaries().iter().map(|it| {
-                        let vpc = Some(vpc.clone());
-                        present(zone_id(it.hosted_zone_id()), Attributes { vpc, ..Attributes::default() })
-                    });
-                    (zones.collect(), token(page.next_token()))
-                }).await
+                session
+                    .pages(call("ListHostedZonesByVPC"), request, |page| {
+                        let zones = page.hosted_zone_summaries().iter().map(|it| {
+                            let vpc = Some(vpc.clone());
+                            present(
+                                zone_id(it.hosted_zone_id()),
+                                Attributes {
+                                    vpc,
+                                    ..Attributes::default()
+                                },
+                            )
+                        });
+                        (zones.collect(), token(page.next_token()))
+                    })
+                    .await
             }
             _ => {
                 let request = |next| route53.list_hosted_zones().set_marker(next).send();
-                zones = session.pages(call("ListHostedZones"), request, |page| {
-                    (page.hosted_zones().iter().map(zone).collect(), token(page.next_marker()))
-                }).await?;
+                zones = session
+                    .pages(call("ListHostedZones"), request, |page| {
+                        (
+                            page.hosted_zones().iter().map(zone).collect(),
+                            token(page.next_marker()),
+                        )
+                    })
+                    .await?;
                 let known = self.dns.tags.lock().clone();
                 let zones = Box::pin(self.add_tags(zones, known)).await?;
                 // A zone is tagged by a second call, so one without tags may get them yet.
                 let tagged = zones.iter().filter(|it| !it.attributes.tags.is_empty());
-                *self.dns.tags.lock() = tagged.map(|it| (it.id.clone(), it.attributes.tags.clone())).collect();
+                *self.dns.tags.lock() = tagged
+                    .map(|it| (it.id.clone(), it.attributes.tags.clone()))
+                    .collect();
                 Ok(zones)
             }
         }
@@ -140,20 +193,38 @@ impl Sdk {
 
     /// Only of private zones. One that has gone meanwhile is left out.
     async fn add_tags(&self, mut zones: Vec<Found>, mut known: Tags) -> Answer {
-        let unknown = zones.iter().filter(|it| !it.attributes.is_taken && !known.contains_key(&it.id));
+        let unknown = zones
+            .iter()
+            .filter(|it| !it.attributes.is_taken && !known.contains_key(&it.id));
         let unknown = Vec::from_iter(unknown.map(|it| it.id.clone()));
         let mut chunks = Vec::from_iter(unknown.chunks(TAGGED_AT_ONCE));
         while let Some(ids) = chunks.pop() {
-            let request = || self.session.route53.list_tags_for_resources().resource_type(TagResourceType::Hostedzone);
+            let request = || {
+                self.session
+                    .route53
+                    .list_tags_for_resources()
+                    .resource_type(TagResourceType::Hostedzone)
+            };
             let request = || request().set_resource_ids(Some(ids.to_vec())).send();
-            let Some(answer) = if_found(self.session.read(call("ListTagsForResources"), request).await)? else {
+            let Some(answer) = if_found(
+                self.session
+                    .read(call("ListTagsForResources"), request)
+                    .await,
+            )?
+            else {
                 chunks.extend(ids.chunks(1).filter(|_| ids.len() > 1));
                 continue;
             };
             known.extend(ids.iter().map(|id| (id.clone(), Vec::new())));
             for it in answer.resource_tag_sets() {
-                let pairs = it.tags().iter().map(|tag| (text(tag.key()), text(tag.value())));
-                known.insert(zone_id(it.resource_id().unwrap_or_default()).to_owned(), pairs.collect());
+                let pairs = it
+                    .tags()
+                    .iter()
+                    .map(|tag| (text(tag.key()), text(tag.value())));
+                known.insert(
+                    zone_id(it.resource_id().unwrap_or_default()).to_owned(),
+                    pairs.collect(),
+                );
             }
         }
         zones.retain(|it| it.attributes.is_taken || known.contains_key(&it.id));
@@ -165,23 +236,38 @@ impl Sdk {
 
     async fn list_records(&self, zone: &str) -> Answer<Vec<ResourceRecordSet>> {
         let request = |next: Option<(String, Option<RrType>, Option<String>)>| {
-            let request = self.session.route53.list_resource_record_sets().hosted_zone_id(zone);
+            let request = self
+                .session
+                .route53
+                .list_resource_record_sets()
+                .hosted_zone_id(zone);
             match next {
-                Some((name, kind, member)) => request.start_record_name(name).set_start_record_type(kind).set_start_record_identifier(member).send(),
+                Some((name, kind, member)) => request
+                    .start_record_name(name)
+                    .set_start_record_type(kind)
+                    .set_start_record_identifier(member)
+                    .send(),
                 None => request.send(),
             }
         };
-        self.session.pages(call("ListResourceRecordSets"), request, |page| {
-            let next = page.next_record_name.filter(|_| page.is_truncated);
-            (page.resource_record_sets, next.map(|name| (name, page.next_record_type, page.next_record_identifier)))
-        }).await
+        self.session
+            .pages(call("ListResourceRecordSets"), request, |page| {
+                let next = page.next_record_name.filter(|_| page.is_truncated);
+                (
+                    page.resource_record_sets,
+                    next.map(|name| (name, page.next_record_type, page.next_record_identifier)),
+                )
+            })
+            .await
     }
 
     /// None if the zone has gone.
     async fn records(&self, zone: &str) -> Answer<Arc<[ResourceRecordSet]>> {
         let list = async {
             let _alone = self.dns.reader.lock().await;
-            Ok(if_found(Box::pin(self.list_records(zone)).await)?.unwrap_or_default().into())
+            Ok(if_found(Box::pin(self.list_records(zone)).await)?
+                .unwrap_or_default()
+                .into())
         };
         self.dns.records.get(zone.to_owned(), list).await
     }
@@ -190,43 +276,89 @@ impl Sdk {
         let zone = value.split('/').next().unwrap_or_default();
         let record = |it: &ResourceRecordSet| {
             let (name, values) = (domain(it.name()), values(it));
-            present(record_id(zone, it), Attributes { name, values, ..Attributes::default() })
+            present(
+                record_id(zone, it),
+                Attributes {
+                    name,
+                    values,
+                    ..Attributes::default()
+                },
+            )
         };
         let all = self.records(zone).await?;
-        Ok(all.iter().map(record).filter(|it| by.selects(value, it)).collect())
+        Ok(all
+            .iter()
+            .map(record)
+            .filter(|it| by.selects(value, it))
+            .collect())
     }
 
-    pub(super) async fn delete_in_route53(&self, id: &AwsId, etag: Option<&str>, recheck: Recheck<'_>) -> Answer<()> {
+    pub(super) async fn delete_in_route53(
+        &self,
+        id: &AwsId,
+        etag: Option<&str>,
+        recheck: Recheck<'_>,
+    ) -> Answer<()> {
         let Some((zone, _)) = id.name().split_once('/') else {
             return Box::pin(self.delete_zone(id.name(), recheck)).await;
         };
-        let is_as_proved = |it: &&ResourceRecordSet| record_id(zone, it) == id.name() && Some(&*values(it).concat()) == etag;
+        let is_as_proved = |it: &&ResourceRecordSet| {
+            record_id(zone, it) == id.name() && Some(&*values(it).concat()) == etag
+        };
         let record = self.records(zone).await?.iter().find(is_as_proved).cloned();
-        let (record, call) = (record.ok_or_else(AwsError::changed)?, call("ChangeResourceRecordSets"));
+        let (record, call) = (
+            record.ok_or_else(AwsError::changed)?,
+            call("ChangeResourceRecordSets"),
+        );
         let send = |records| async move {
-            let request = self.session.route53.change_resource_record_sets().hosted_zone_id(zone);
-            let answer = self.session.send(call, || request.set_change_batch(removal(records)).send()).await;
+            let request = self
+                .session
+                .route53
+                .change_resource_record_sets()
+                .hosted_zone_id(zone);
+            let answer = self
+                .session
+                .send(call, || request.set_change_batch(removal(records)).send())
+                .await;
             answer.inspect_err(|_| self.dns.records.forget_one(&zone.to_owned()))?;
             Ok(Failures::default())
         };
-        self.delete_together((&self.dns.changes, zone), call, (id.name(), record), recheck, send).await
+        self.delete_together(
+            (&self.dns.changes, zone),
+            call,
+            (id.name(), record),
+            recheck,
+            send,
+        )
+        .await
     }
 
     /// Most zones are empty by now, so it asks what is in one only if it must.
     async fn delete_zone(&self, zone: &str, recheck: Recheck<'_>) -> Answer<()> {
         let (session, route53) = (&self.session, &self.session.route53);
-        let delete = || session.write(call("DeleteHostedZone"), recheck, || route53.delete_hosted_zone().id(zone).send());
+        let delete = || {
+            session.write(call("DeleteHostedZone"), recheck, || {
+                route53.delete_hosted_zone().id(zone).send()
+            })
+        };
         match delete().await {
             Err(error) if error.is("HostedZoneNotEmpty") => {}
             answer => return answer.map(drop),
         }
         let mut records = self.list_records(zone).await?;
-        let apex = records.iter().find(|it| it.r#type == RrType::Soa).map(|it| it.name.clone());
-        records.retain(|it| !matches!(it.r#type, RrType::Soa | RrType::Ns) || Some(&it.name) != apex.as_ref());
+        let apex = records
+            .iter()
+            .find(|it| it.r#type == RrType::Soa)
+            .map(|it| it.name.clone());
+        records.retain(|it| {
+            !matches!(it.r#type, RrType::Soa | RrType::Ns) || Some(&it.name) != apex.as_ref()
+        });
         for chunk in records.chunks(CHANGES_AT_ONCE) {
             let request = route53.change_resource_record_sets().hosted_zone_id(zone);
             let request = || request.set_change_batch(removal(chunk.to_vec())).send();
-            session.write(call("ChangeResourceRecordSets"), recheck, request).await?;
+            session
+                .write(call("ChangeResourceRecordSets"), recheck, request)
+                .await?;
         }
         delete().await.map(drop)
     }

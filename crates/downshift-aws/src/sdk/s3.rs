@@ -15,18 +15,34 @@ const S3: Service = Service::Other("s3");
 /// Every version and delete marker on a page.
 fn contents(page: &ListObjectVersionsOutput) -> Vec<ObjectIdentifier> {
     let versions = page.versions().iter().map(|it| (&it.key, &it.version_id));
-    let markers = page.delete_markers().iter().map(|it| (&it.key, &it.version_id));
+    let markers = page
+        .delete_markers()
+        .iter()
+        .map(|it| (&it.key, &it.version_id));
     let name = |(key, version): (&Option<String>, &Option<String>)| {
-        ObjectIdentifier::builder().set_key(key.clone()).set_version_id(version.clone()).build().ok()
+        ObjectIdentifier::builder()
+            .set_key(key.clone())
+            .set_version_id(version.clone())
+            .build()
+            .ok()
     };
     versions.chain(markers).filter_map(name).collect()
 }
 
 impl Sdk {
-    pub(super) async fn describe_in_s3(&self, region: &str, kind: AwsKind, by: By, values: &[String]) -> Answer {
+    pub(super) async fn describe_in_s3(
+        &self,
+        region: &str,
+        kind: AwsKind,
+        by: By,
+        values: &[String],
+    ) -> Answer {
         let (session, clients) = (&self.session, self.session.clients(region));
         let value = values.first().ok_or_else(not_a_resource)?;
-        let named = |name: &str| Attributes { name: name.to_owned(), ..Attributes::default() };
+        let named = |name: &str| Attributes {
+            name: name.to_owned(),
+            ..Attributes::default()
+        };
         match (kind, by) {
             (AwsKind::Document, By::Id) => {
                 let (bucket, key) = value.split_once('/').ok_or_else(not_a_resource)?;
@@ -34,43 +50,100 @@ impl Sdk {
                 let request = || clients.s3.get_object().bucket(bucket).key(key).send();
                 let it = session.read(S3.call(region, "GetObject"), request).await?;
                 let (made, values) = (time(it.last_modified()), Vec::from_iter(it.e_tag));
-                Ok(vec![present(value, Attributes { made, values, ..named(key) })])
+                Ok(vec![present(
+                    value,
+                    Attributes {
+                        made,
+                        values,
+                        ..named(key)
+                    },
+                )])
             }
             (AwsKind::Bucket, By::Id) => {
                 // Bucket names are global, so another account may have this one by now.
                 let account = &session.caller().await?;
-                let request = || clients.s3.get_bucket_tagging().bucket(value).expected_bucket_owner(account).send();
-                let tags = match session.read(S3.call(region, "GetBucketTagging"), request).await {
-                    Err(error) if error.is("NoSuchTagSet") => Vec::new(),
-                    answer => answer?.tag_set.into_iter().map(|it| (it.key, it.value)).collect(),
+                let request = || {
+                    clients
+                        .s3
+                        .get_bucket_tagging()
+                        .bucket(value)
+                        .expected_bucket_owner(account)
+                        .send()
                 };
-                Ok(vec![present(value, Attributes { tags, ..named(value) })])
+                let tags = match session
+                    .read(S3.call(region, "GetBucketTagging"), request)
+                    .await
+                {
+                    Err(error) if error.is("NoSuchTagSet") => Vec::new(),
+                    answer => answer?
+                        .tag_set
+                        .into_iter()
+                        .map(|it| (it.key, it.value))
+                        .collect(),
+                };
+                Ok(vec![present(
+                    value,
+                    Attributes {
+                        tags,
+                        ..named(value)
+                    },
+                )])
             }
             (AwsKind::Bucket, By::Name) => {
-                let request = || clients.s3.list_buckets().prefix(value).bucket_region(region).max_buckets(1000);
+                let request = || {
+                    clients
+                        .s3
+                        .list_buckets()
+                        .prefix(value)
+                        .bucket_region(region)
+                        .max_buckets(1000)
+                };
                 let request = |next| request().set_continuation_token(next).send();
-                session.pages(S3.call(region, "ListBuckets"), request, |page| {
-                    let names = page.buckets().iter().map(|it| text(it.name()));
-                    (names.map(|it| present(&it, named(&it))).collect(), token(page.continuation_token()))
-                }).await
+                session
+                    .pages(S3.call(region, "ListBuckets"), request, |page| {
+                        let names = page.buckets().iter().map(|it| text(it.name()));
+                        (
+                            names.map(|it| present(&it, named(&it))).collect(),
+                            token(page.continuation_token()),
+                        )
+                    })
+                    .await
             }
             _ => Err(not_a_resource()),
         }
     }
 
-    pub(super) async fn delete_in_s3(&self, region: &str, id: &AwsId, etag: Option<&str>, recheck: Recheck<'_>) -> Answer<()> {
+    pub(super) async fn delete_in_s3(
+        &self,
+        region: &str,
+        id: &AwsId,
+        etag: Option<&str>,
+        recheck: Recheck<'_>,
+    ) -> Answer<()> {
         let (session, clients, name) = (&self.session, self.session.clients(region), id.name());
         if let Some((bucket, key)) = name.split_once('/') {
             let request = clients.s3.delete_object().bucket(bucket).key(key);
             let request = || request.set_if_match(etag.map(str::to_owned)).send();
-            return session.write(S3.call(region, "DeleteObject"), recheck, request).await.map(drop);
+            return session
+                .write(S3.call(region, "DeleteObject"), recheck, request)
+                .await
+                .map(drop);
         }
         let account = id.account().unwrap_or_default();
         // A page at a time, so that memory does not grow with the registry.
         let mut last_page = Vec::new();
         loop {
-            let request = || clients.s3.list_object_versions().bucket(name).expected_bucket_owner(account).send();
-            let page = session.read(S3.call(region, "ListObjectVersions"), request).await?;
+            let request = || {
+                clients
+                    .s3
+                    .list_object_versions()
+                    .bucket(name)
+                    .expected_bucket_owner(account)
+                    .send()
+            };
+            let page = session
+                .read(S3.call(region, "ListObjectVersions"), request)
+                .await?;
             let objects = contents(&page);
             if objects.is_empty() {
                 break;
@@ -79,17 +152,40 @@ impl Sdk {
                 return Err(AwsError::new(ErrorKind::InUse, why.to_owned()));
             }
             last_page.clone_from(&objects);
-            let all = Delete::builder().set_objects(Some(objects)).quiet(true).build();
-            let request = clients.s3.delete_objects().bucket(name).expected_bucket_owner(account);
+            let all = Delete::builder()
+                .set_objects(Some(objects))
+                .quiet(true)
+                .build();
+            let request = clients
+                .s3
+                .delete_objects()
+                .bucket(name)
+                .expected_bucket_owner(account);
             let request = || request.set_delete(all.ok()).send();
-            let answer = session.write(S3.call(region, "DeleteObjects"), recheck, request).await?;
+            let answer = session
+                .write(S3.call(region, "DeleteObjects"), recheck, request)
+                .await?;
             if let Some(it) = answer.errors().first() {
-                return Err(AwsError::refusal("DeleteObjects", &text(it.code()), it.message()));
+                return Err(AwsError::refusal(
+                    "DeleteObjects",
+                    &text(it.code()),
+                    it.message(),
+                ));
             } else if page.is_truncated() != Some(true) {
                 break;
             }
         }
-        let request = || clients.s3.delete_bucket().bucket(name).expected_bucket_owner(account).send();
-        session.write(S3.call(region, "DeleteBucket"), recheck, request).await.map(drop)
+        let request = || {
+            clients
+                .s3
+                .delete_bucket()
+                .bucket(name)
+                .expected_bucket_owner(account)
+                .send()
+        };
+        session
+            .write(S3.call(region, "DeleteBucket"), recheck, request)
+            .await
+            .map(drop)
     }
 }

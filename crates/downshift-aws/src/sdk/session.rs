@@ -30,6 +30,9 @@ const FAILURE_KEPT_FOR: Duration = Duration::from_secs(3);
 
 pub(crate) type Counter = Arc<Mutex<BTreeMap<(&'static str, &'static str), u64>>>;
 
+/// With its service and region.
+type Action = (Service, String, &'static str);
+
 /// An SDK request that has yet to be sent.
 pub trait Request<T>: Future<Output = Result<T, SdkError<Self::Error>>> {
     type Error: ProvideErrorMetadata + std::error::Error + 'static;
@@ -66,7 +69,7 @@ pub struct Session {
     unusable: Option<AwsError>,
     limiter: Limiter,
     in_flight: Semaphore,
-    writers: Mutex<HashMap<(Service, String, &'static str), Arc<Semaphore>>>,
+    writers: Mutex<HashMap<Action, Arc<Semaphore>>>,
     calls: Counter,
 }
 
@@ -94,7 +97,11 @@ impl Session {
 
     pub fn clients(&self, region: &str) -> Arc<Clients> {
         let make = || {
-            let config = self.config.to_builder().region(Region::new(region.to_owned())).build();
+            let config = self
+                .config
+                .to_builder()
+                .region(Region::new(region.to_owned()))
+                .build();
             // A private endpoint has no host name for each bucket.
             let is_private = config.endpoint_url().is_some() || has_endpoint("_S3");
             let s3 = aws_sdk_s3::config::Builder::from(&config).force_path_style(is_private);
@@ -106,7 +113,11 @@ impl Session {
                 s3: aws_sdk_s3::Client::from_conf(s3.build()),
             })
         };
-        self.regional.lock().entry(region.to_owned()).or_insert_with(make).clone()
+        self.regional
+            .lock()
+            .entry(region.to_owned())
+            .or_insert_with(make)
+            .clone()
     }
 
     pub async fn admit(&self, call: Call<'_>) {
@@ -116,20 +127,30 @@ impl Session {
     }
 
     /// Sends at once. The SDK's futures are large, so none is made before it can leave.
-    pub async fn send<T, R: Request<T>>(&self, call: Call<'_>, request: impl FnOnce() -> R) -> Result<T, AwsError> {
+    pub async fn send<T, R: Request<T>>(
+        &self,
+        call: Call<'_>,
+        request: impl FnOnce() -> R,
+    ) -> Result<T, AwsError> {
         self.unusable.clone().map_or(Ok(()), Err)?;
         let answer = Box::pin(request()).await;
         let answer = answer.map_err(|error| AwsError::of(call.action, &error));
         let failure = answer.as_ref().err().map(AwsError::kind);
         if failure == Some(ErrorKind::Throttled) {
-            call.quotas().iter().for_each(|it| self.limiter.close(it, COOLING));
+            call.quotas()
+                .iter()
+                .for_each(|it| self.limiter.close(it, COOLING));
         }
         let outcome = failure.map_or("ok", ErrorKind::as_str);
         *self.calls.lock().entry((call.action, outcome)).or_default() += 1;
         answer
     }
 
-    pub async fn read<T, R: Request<T>>(&self, call: Call<'_>, request: impl Fn() -> R) -> Result<T, AwsError> {
+    pub async fn read<T, R: Request<T>>(
+        &self,
+        call: Call<'_>,
+        request: impl Fn() -> R,
+    ) -> Result<T, AwsError> {
         let mut pauses = (0..READ_ATTEMPTS - 1).map(|it| READ_RETRY.after(it));
         loop {
             // A published quota bounds its own requests, which must leave when it lets them.
@@ -167,9 +188,19 @@ impl Session {
 
     /// One attempt at an irreversible request. The first recheck does the slow part, so that the one
     /// after the wait for the quota seldom has to.
-    pub async fn write<T, R: Request<T>>(&self, call: Call<'_>, recheck: Recheck<'_>, request: impl FnOnce() -> R) -> Result<T, AwsError> {
+    pub async fn write<T, R: Request<T>>(
+        &self,
+        call: Call<'_>,
+        recheck: Recheck<'_>,
+        request: impl FnOnce() -> R,
+    ) -> Result<T, AwsError> {
         let key = (call.service, call.region.to_owned(), call.action);
-        let writers = Arc::clone(self.writers.lock().entry(key).or_insert_with(|| Semaphore::new(WRITERS).into()));
+        let writers = Arc::clone(
+            self.writers
+                .lock()
+                .entry(key)
+                .or_insert_with(|| Semaphore::new(WRITERS).into()),
+        );
         let _turn = writers.acquire().await;
         AwsError::unless(recheck().await)?;
         self.admit(call).await;
@@ -180,7 +211,9 @@ impl Session {
     pub async fn caller(&self) -> Result<String, AwsError> {
         let ask = async {
             let call = Service::Other("sts").call("", "GetCallerIdentity");
-            let identity = self.read(call, || self.sts.get_caller_identity().send()).await;
+            let identity = self
+                .read(call, || self.sts.get_caller_identity().send())
+                .await;
             Ok(identity.map(|it| it.account.unwrap_or_default()))
         };
         let answer = async { self.last_answer.get((), ask).await? };

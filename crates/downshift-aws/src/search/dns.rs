@@ -17,12 +17,21 @@ impl Inquiry<'_> {
         let (mut zones, mut unreached) = (Vec::new(), None);
         for account in Vec::from_iter(self.site.accounts()) {
             match self.aws.account(self.site, account).await {
-                Ok(at) => zones.extend(at.list(Zone, By::Nothing, "").await?.into_iter().map(|it| (at.clone(), it))),
+                Ok(at) => zones.extend(
+                    at.list(Zone, By::Nothing, "")
+                        .await?
+                        .into_iter()
+                        .map(|it| (at.clone(), it)),
+                ),
                 Err(error) => unreached = Some(error),
             }
         }
         let has = |id: &String| zones.iter().any(|(_, it)| it.id == *id);
-        let has_local = || zones.iter().any(|(_, it)| it.attributes.name == dns::local_zone(self.cluster));
+        let has_local = || {
+            zones
+                .iter()
+                .any(|(_, it)| it.attributes.name == dns::local_zone(self.cluster))
+        };
         let is_enough = match self.id.kind() {
             AwsKind::EndpointRecords | AwsKind::RecordBehind => has_local(),
             _ => !self.site.zones.is_empty() && self.site.zones.iter().all(has),
@@ -34,7 +43,13 @@ impl Inquiry<'_> {
     }
 
     /// A record, with the resource that shows it to be the cluster's, which may go before it does.
-    fn proved_by(&self, at: &Place, record: &Found, kind: AwsKind, witness: &str) -> Step<Resource> {
+    fn proved_by(
+        &self,
+        at: &Place,
+        record: &Found,
+        kind: AwsKind,
+        witness: &str,
+    ) -> Step<Resource> {
         Ok(Resource {
             found_through: Some(self.part(at, kind, witness)?.id),
             ..self.part(at, Record, &record.id)?
@@ -46,26 +61,44 @@ impl Inquiry<'_> {
         let mut private = self.at.list(Zone, By::Nothing, "").await?;
         private.retain(|it| !it.attributes.is_taken);
         let is_ownerless = |it: &Found| it.attributes.owners().next().is_none();
-        let serving = match self.site.vpc.as_ref().filter(|_| self.at.account == self.site.network_account) {
-            Some(vpc) if private.iter().any(is_ownerless) => self.at.list(Zone, By::Vpc, vpc).await?,
+        let serving = match self
+            .site
+            .vpc
+            .as_ref()
+            .filter(|_| self.at.account == self.site.network_account)
+        {
+            Some(vpc) if private.iter().any(is_ownerless) => {
+                self.at.list(Zone, By::Vpc, vpc).await?
+            }
             _ => Vec::new(),
         };
         private.retain(|it| {
-            it.attributes.is_owned_by(self.cluster) || self.site.zones.contains(&it.id) || serving.iter().any(|zone| zone.id == it.id)
+            it.attributes.is_owned_by(self.cluster)
+                || self.site.zones.contains(&it.id)
+                || serving.iter().any(|zone| zone.id == it.id)
         });
-        private.iter().map(|it| self.part(&self.at, Zone, &it.id)).collect()
+        private
+            .iter()
+            .map(|it| self.part(&self.at, Zone, &it.id))
+            .collect()
     }
 
     pub(super) async fn wildcards(&self) -> Step<Parts> {
         let mut zones = self.all_zones().await?;
         let is_own = |zone: &Found| zone.attributes.is_owned_by(self.cluster);
         // Its private zone is named after its domain, which flags may not give.
-        let own = zones.iter().filter(|(_, it)| is_own(it) && !dns::is_under(&it.attributes.name, dns::LOCAL_DOMAIN));
+        let own = zones
+            .iter()
+            .filter(|(_, it)| is_own(it) && !dns::is_under(&it.attributes.name, dns::LOCAL_DOMAIN));
         let names = own.map(|(_, it)| format!("*.apps.{}", it.attributes.name));
         let names = Vec::from_iter(names.chain(dns::wildcard(self.cluster)));
         zones.retain(|(_, zone)| {
-            let is_named = self.site.zones.contains(&zone.id) || (self.site.zones.is_empty() && zone.attributes.is_taken);
-            (is_own(zone) || is_named) && names.iter().any(|name| dns::is_under(name, &zone.attributes.name))
+            let is_named = self.site.zones.contains(&zone.id)
+                || (self.site.zones.is_empty() && zone.attributes.is_taken);
+            (is_own(zone) || is_named)
+                && names
+                    .iter()
+                    .any(|name| dns::is_under(name, &zone.attributes.name))
         });
         let mut records = Vec::new();
         for (at, zone) in &zones {
@@ -76,11 +109,18 @@ impl Inquiry<'_> {
         if records.is_empty() {
             return Ok(Vec::new());
         }
-        let target = |it: &Found| dns::balancer_behind(&it.attributes, &self.site.region).map(str::to_owned);
+        let target =
+            |it: &Found| dns::balancer_behind(&it.attributes, &self.site.region).map(str::to_owned);
 
         let mut ours = Vec::new();
         for kind in [ClassicBalancer, Balancer] {
-            ours.extend(self.at.tagged(kind, self.cluster).await?.into_iter().map(|it| it.attributes.name));
+            ours.extend(
+                self.at
+                    .tagged(kind, self.cluster)
+                    .await?
+                    .into_iter()
+                    .map(|it| it.attributes.name),
+            );
         }
         // With its balancers gone, its own zone still says which one it had, since the ingress writes
         // both records alike. With that gone too, the user has named the cluster and its domain.
@@ -94,7 +134,9 @@ impl Inquiry<'_> {
                 }
             }
         }
-        let part = |(at, _, record): &(&Place, bool, Found)| match target(record).filter(|it| ours.contains(it)) {
+        let part = |(at, _, record): &(&Place, bool, Found)| match target(record)
+            .filter(|it| ours.contains(it))
+        {
             Some(name) => self.proved_by(at, record, ClassicBalancer, &name),
             None => self.part(at, Record, &record.id),
         };
@@ -104,14 +146,27 @@ impl Inquiry<'_> {
     /// external-dns may write in an account that downshift is not given, and then sees to them itself.
     pub(super) async fn hostname_records(&self) -> Step<Parts> {
         let mut zones = self.at.list(Zone, By::Nothing, "").await?;
-        zones.retain(|zone| self.site.hostnames.iter().any(|it| dns::is_under(it, &zone.attributes.name)));
+        zones.retain(|zone| {
+            self.site
+                .hostnames
+                .iter()
+                .any(|it| dns::is_under(it, &zone.attributes.name))
+        });
         let mut parts = Vec::new();
         for zone in zones {
             let records = self.at.list(Record, By::Zone, &zone.id).await?;
             for hostname in &self.site.hostnames {
-                let is_ours = |it: &&Found| dns::is_owner_record_of(&it.attributes.name, hostname) && dns::names_control_plane(&it.attributes, self.cluster);
-                let Some(owner) = records.iter().find(is_ours) else { continue };
-                let is_address = |it: &Found| it.attributes.name == *hostname && matches!(it.id.split('/').nth(1), Some("A" | "AAAA" | "CNAME"));
+                let is_ours = |it: &&Found| {
+                    dns::is_owner_record_of(&it.attributes.name, hostname)
+                        && dns::names_control_plane(&it.attributes, self.cluster)
+                };
+                let Some(owner) = records.iter().find(is_ours) else {
+                    continue;
+                };
+                let is_address = |it: &Found| {
+                    it.attributes.name == *hostname
+                        && matches!(it.id.split('/').nth(1), Some("A" | "AAAA" | "CNAME"))
+                };
                 for record in records.iter().filter(|it| is_address(it) || is_ours(it)) {
                     parts.push(self.proved_by(&self.at, record, Record, &owner.id)?);
                 }

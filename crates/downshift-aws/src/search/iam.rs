@@ -9,14 +9,23 @@ use crate::port::By;
 impl Inquiry<'_> {
     pub(super) async fn karpenters_profiles(&self) -> Step<Parts> {
         let infra_id = &self.cluster.infra_id;
-        let profiles = self.at.list(AwsKind::Profile, By::Name, infra_id).await?.into_iter();
+        let profiles = self
+            .at
+            .list(AwsKind::Profile, By::Name, infra_id)
+            .await?
+            .into_iter();
         let profiles = profiles.filter(|it| iam::is_karpenters_profile(infra_id, &it.id));
-        profiles.map(|it| self.part(&self.at, AwsKind::Profile, &it.id)).collect()
+        profiles
+            .map(|it| self.part(&self.at, AwsKind::Profile, &it.id))
+            .collect()
     }
 
     /// What `create iam` would have named after the cluster, and what its spec names besides.
     pub(super) async fn iam(&self) -> Step<Parts> {
-        let (infra_id, mut parts) = (self.cluster.infra_id.as_str(), self.karpenters_profiles().await?);
+        let (infra_id, mut parts) = (
+            self.cluster.infra_id.as_str(),
+            self.karpenters_profiles().await?,
+        );
         for kind in [AwsKind::Profile, AwsKind::IamRole, AwsKind::Provider] {
             for found in self.at.list(kind, By::Nothing, "").await? {
                 let is_derived = iam::infra_id_in(kind, &found.id) == Some(infra_id);
@@ -34,12 +43,19 @@ impl Inquiry<'_> {
 
     /// While there is a HostedCluster, its finalizer sees to them.
     async fn documents_of(&self, provider: &str) -> Step<Parts> {
-        let Some(documents) = self.site.documents(provider).filter(|_| self.cluster.uid.is_none()) else {
+        let Some(documents) = self
+            .site
+            .documents(provider)
+            .filter(|_| self.cluster.uid.is_none())
+        else {
             return Ok(Vec::new());
         };
         let found = self.at.get(AwsKind::Provider, provider).await?;
-        let is_ours = found.is_some_and(|it| it.attributes.owners().any(|it| it == self.cluster.infra_id));
+        let is_ours =
+            found.is_some_and(|it| it.attributes.owners().any(|it| it == self.cluster.infra_id));
         let documents = documents.into_iter().filter(|_| is_ours);
-        Ok(documents.map(|id| self.resource.reveals(id, AwsKind::Document.role())).collect())
+        Ok(documents
+            .map(|id| self.resource.reveals(id, AwsKind::Document.role()))
+            .collect())
     }
 }

@@ -16,14 +16,24 @@ use AwsKind::*;
 
 const CONTROLLERS: &[AwsKind] = &[Instance, VpcEndpoint, SecurityGroup];
 const GUESTS: &[AwsKind] = &[ClassicBalancer, Balancer, TargetGroup, Volume, Snapshot];
-const NETWORK: &[AwsKind] = &[Subnet, RouteTable, InternetGateway, NatGateway, Address, DhcpOptions, Interface];
+const NETWORK: &[AwsKind] = &[
+    Subnet,
+    RouteTable,
+    InternetGateway,
+    NatGateway,
+    Address,
+    DhcpOptions,
+    Interface,
+];
 
 type Parts = Vec<Resource>;
 
 impl Inquiry<'_> {
     pub async fn search(&self) -> Step<Sighting> {
         if !self.site.holds(self.id) {
-            return stop(Sighting::Refused("it is outside the cluster's account and region".to_owned()));
+            return stop(Sighting::Refused(
+                "it is outside the cluster's account and region".to_owned(),
+            ));
         }
         let parts = match self.id.kind() {
             InstancesNamed => self.tagged_parts(&[Instance]).await?,
@@ -31,7 +41,11 @@ impl Inquiry<'_> {
             TaggedResources if self.is_at_home() => self.tagged_parts(CONTROLLERS).await?,
             TaggedResources => self.in_shared_vpc().await?,
             TaggedByGuest => self.made_by_guest().await?,
-            TaggedByKarpenter => [self.tagged_parts(&[LaunchTemplate]).await?, self.karpenters_profiles().await?].concat(),
+            TaggedByKarpenter => [
+                self.tagged_parts(&[LaunchTemplate]).await?,
+                self.karpenters_profiles().await?,
+            ]
+            .concat(),
             TaggedInfrastructure => Box::pin(self.infrastructure()).await?,
             TaggedBuckets => self.buckets().await?,
             TaggedIam => Box::pin(self.iam()).await?,
@@ -42,7 +56,10 @@ impl Inquiry<'_> {
             _ => return stop(Sighting::Unknown("downshift cannot check it".to_owned())),
         };
         if !parts.is_empty() {
-            self.owner.contested().map(Sighting::Refused).map_or(Ok(()), stop)?;
+            self.owner
+                .contested()
+                .map(Sighting::Refused)
+                .map_or(Ok(()), stop)?;
             self.require_no_namesake(&self.at).await?;
         }
         Ok(Sighting::Listed(parts))
@@ -55,16 +72,24 @@ impl Inquiry<'_> {
     fn part(&self, at: &Place, kind: AwsKind, name: &str) -> Step<Resource> {
         match self.site.id_in(&at.account, kind, name) {
             Some(id) => Ok(self.resource.reveals(id, kind.role())),
-            None => stop(Sighting::Unknown(format!("AWS lists the malformed id {name:?}"))),
+            None => stop(Sighting::Unknown(format!(
+                "AWS lists the malformed id {name:?}"
+            ))),
         }
     }
 
     fn follow_ups(&self, searches: &[AwsKind]) -> Step<Parts> {
-        searches.iter().map(|kind| self.part(&self.at, *kind, &self.cluster.infra_id)).collect()
+        searches
+            .iter()
+            .map(|kind| self.part(&self.at, *kind, &self.cluster.infra_id))
+            .collect()
     }
 
     fn parts_of(&self, found: &[(AwsKind, Found)]) -> Step<Parts> {
-        found.iter().map(|(kind, it)| self.part(&self.at, *kind, &it.id)).collect()
+        found
+            .iter()
+            .map(|(kind, it)| self.part(&self.at, *kind, &it.id))
+            .collect()
     }
 
     /// What has the cluster's tag, and is what this search is for.
@@ -72,7 +97,11 @@ impl Inquiry<'_> {
         let lists = Vec::from_iter(kinds.iter().map(|kind| self.at.tagged(*kind, self.cluster)));
         let lists = kinds.iter().zip(try_join_all(lists).await?);
         let all = lists.flat_map(|(kind, list)| list.into_iter().map(|it| (*kind, it)));
-        Ok(all.filter(|(kind, it)| self.at.owns(it) && aws::is_wanted(self.cluster, self.id, *kind, &it.attributes)).collect())
+        Ok(all
+            .filter(|(kind, it)| {
+                self.at.owns(it) && aws::is_wanted(self.cluster, self.id, *kind, &it.attributes)
+            })
+            .collect())
     }
 
     async fn tagged_parts(&self, kinds: &[AwsKind]) -> Step<Parts> {
@@ -101,14 +130,24 @@ impl Inquiry<'_> {
         if self.owner.consent().guest_cleanup == GuestCleanup::Succeeded {
             return Ok(Vec::new());
         }
-        let found = self.tagged_parts(&[GUESTS, &[SecurityGroup]].concat()).await?;
+        let found = self
+            .tagged_parts(&[GUESTS, &[SecurityGroup]].concat())
+            .await?;
         Ok([found, self.follow_ups(&[WildcardRecords, TaggedBuckets])?].concat())
     }
 
     async fn buckets(&self) -> Step<Parts> {
-        let (prefix, mut parts) = (format!("{}-image-registry", self.cluster.infra_id), Vec::new());
+        let (prefix, mut parts) = (
+            format!("{}-image-registry", self.cluster.infra_id),
+            Vec::new(),
+        );
         for Found { id, .. } in self.at.list(Bucket, By::Name, &prefix).await? {
-            if self.at.get(Bucket, &id).await?.is_some_and(|it| it.attributes.is_owned_by(self.cluster)) {
+            if self
+                .at
+                .get(Bucket, &id)
+                .await?
+                .is_some_and(|it| it.attributes.is_owned_by(self.cluster))
+            {
                 parts.push(self.part(&self.at, Bucket, &id)?);
             }
         }
@@ -129,7 +168,9 @@ impl Inquiry<'_> {
         let mut found = self.tagged(&kinds).await?;
         // An attached interface goes with its instance.
         found.retain(|(kind, it)| *kind != Interface || !it.attributes.is_taken);
-        let own_vpcs = found.iter().filter(|(kind, it)| *kind == Vpc && it.attributes.is_vpc_of(self.cluster));
+        let own_vpcs = found
+            .iter()
+            .filter(|(kind, it)| *kind == Vpc && it.attributes.is_vpc_of(self.cluster));
         let own_vpcs = Vec::from_iter(own_vpcs.map(|(_, it)| it.id.clone()));
         for vpc in &own_vpcs {
             for kind in [RouteTable, Interface] {
@@ -143,10 +184,17 @@ impl Inquiry<'_> {
         if own_vpcs.is_empty() && self.is_at_home() && !self.site.shares_a_vpc() {
             // With --destroy-cloud-resources=false a balancer goes only because its VPC has to.
             if self.owner.consent().guest_cleanup == GuestCleanup::NotAsked {
-                found.retain(|(kind, it)| Maker::of(self.cluster, *kind, &it.attributes) != Maker::Guest);
+                found.retain(|(kind, it)| {
+                    Maker::of(self.cluster, *kind, &it.attributes) != Maker::Guest
+                });
             }
             // So that the summary says why it stays.
-            if let Some(vpc) = self.site.vpc.as_ref().filter(|_| found.iter().all(|(kind, _)| *kind != Vpc)) {
+            if let Some(vpc) = self
+                .site
+                .vpc
+                .as_ref()
+                .filter(|_| found.iter().all(|(kind, _)| *kind != Vpc))
+            {
                 found.extend(self.at.get(Vpc, vpc).await?.map(|it| (Vpc, it)));
             }
         }

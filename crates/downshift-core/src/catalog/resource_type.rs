@@ -94,7 +94,7 @@ impl ResourceType {
             is_shareable: false,
             supersedes: &[],
             retried_with: None,
- takes_minutes: false,
+            takes_minutes: false,
         }
     }
 }

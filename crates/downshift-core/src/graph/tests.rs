@@ -126,20 +126,28 @@ fn a_network_goes_from_the_inside_out() {
 }
 
 #[test]
-fn in_aws_an_endpoint_is_asked_about_its_record_before_it_goes() {
+fn in_aws_only_real_dependencies_wait_and_iam_goes_last() {
+    use AwsKind::*;
     let site = AwsSite::new("eu-1", &["arn:aws:iam::111111111111:role/r"], None).unwrap();
+    #[rustfmt::skip]
     let ids = [
-        (AwsKind::SecurityGroup, "sg-1"),
-        (AwsKind::VpcEndpoint, "vpce-1"),
-        (AwsKind::Instance, "i-1"),
-        (AwsKind::DnsRecord, "sg-1.api"),
+        (Provider, "p"), (IamRole, "r"), (Profile, "w"), (DhcpOptions, "dopt-1"), (Vpc, "vpc-1"), (RouteTable, "rtb-1"),
+        (Subnet, "subnet-1"), (InternetGateway, "igw-1"), (Address, "eipalloc-1"), (NatGateway, "nat-1"), (SecurityGroup, "sg-1"),
+        (Zone, "Z"), (Record, "Z/A/x"), (TargetGroup, "t/1"), (ClassicBalancer, "a"), (VpcEndpoint, "vpce-1"), (Instance, "i-1"),
     ];
     let resources = ids
         .map(|(kind, name)| Resource::new(site.id(kind, name).unwrap(), kind.role(), name, None));
     let expected = [
-        "instance i-1, the DNS record api, if it was left",
-        "VPC endpoint vpce-1",
-        "security group sg-1",
+        "VPC endpoint vpce-1, instance i-1",
+        "DNS record x, NAT gateway nat-1, load balancer a",
+        "elastic IP eipalloc-1, internet gateway igw-1, private zone Z, security group sg-1, target group t",
+        "subnet subnet-1",
+        "route table rtb-1",
+        "VPC vpc-1",
+        "DHCP options dopt-1",
+        "instance profile w",
+        "role r",
+        "OIDC provider p",
     ];
     assert_eq!(waves(&resources), expected);
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use self::receipt::{Receipt, Storage};
-use crate::cloud::{Findings, GuestCleanup, Verdict};
+use crate::cloud::{Consent, Findings, GuestCleanup, Verdict};
 use crate::hold::HoldNote;
 use crate::model::{Identity, Object};
 use crate::resource::{CloudId, Resource, Role};
@@ -227,6 +227,17 @@ impl Record {
         self.has(Resource::is_infrastructure)
     }
 
+    /// What the cluster has allowed, with whether the user lets data go.
+    pub fn consent(&self, guest_data: bool) -> Consent {
+        Consent {
+            guest_cleanup: self.guest_cleanup(),
+            infrastructure: self.has_infrastructure(),
+            guest_data,
+            inherited_machines: self.hold_overridden,
+            named_zone: false,
+        }
+    }
+
     pub fn entry(&self, id: &CloudId) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.resource.id == *id)
     }
@@ -287,15 +298,21 @@ impl Record {
         let wanted = |id: &CloudId| infrastructure.iter().any(|resource| resource.id == *id);
         // What a search found comes after it, and is spared with it.
         let mut spared = HashSet::new();
-        self.entries.retain(|Entry { resource, forgotten, .. }| {
-            if wanted(&resource.id) {
-                return !forgotten;
-            }
-            let is_spared = resource.is_infrastructure()
-                && (resource.found_through.as_ref()).is_none_or(|it| spared.contains(it));
-            spared.extend((is_spared && resource.is_search()).then(|| resource.id.clone()));
-            !is_spared
-        });
+        self.entries.retain(
+            |Entry {
+                 resource,
+                 forgotten,
+                 ..
+             }| {
+                if wanted(&resource.id) {
+                    return !forgotten;
+                }
+                let is_spared = resource.is_infrastructure()
+                    && (resource.found_through.as_ref()).is_none_or(|it| spared.contains(it));
+                spared.extend((is_spared && resource.is_search()).then(|| resource.id.clone()));
+                !is_spared
+            },
+        );
         self.add(infrastructure);
         self.destroy = Some(intent);
     }

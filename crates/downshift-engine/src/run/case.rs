@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use downshift_core::cloud::{DnsRecord, Findings};
-use downshift_core::ledger::Receipt;
+use downshift_core::cloud::{DnsRecord, Findings, Verdict};
+use downshift_core::ledger::{Entry, Receipt};
 use downshift_core::model::{Identity, Layer, names};
 use downshift_core::plan::{Action, Change, CleanupTask, Rung, Step};
 use downshift_core::resource::Resource;
 use downshift_kube::{ApiServer, KubeError, Page, Written};
 use futures::{StreamExt, stream};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -37,6 +37,7 @@ pub struct Case<'e, K> {
     pub outcome: Mutex<Outcome>,
     pub patience: Mutex<Patience>,
     pub groups_done: Notify,
+    teardown_began: Mutex<Option<Timestamp>>,
 }
 
 /// A round's steps in the cloud.
@@ -50,7 +51,7 @@ impl Work {
     }
 
     pub fn deletes_groups(steps: &[Step]) -> bool {
-        steps.iter().any(|step| matches!(&step.action, Some(Action::Settle(all)) if all.iter().any(Resource::is_group)))
+        steps.iter().any(|step| matches!(&step.action, Some(Action::Settle(all)) if all.iter().any(Resource::takes_minutes)))
     }
 }
 
@@ -72,6 +73,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
             }),
             patience: Mutex::new(Patience::new(job, started)),
             groups_done: Notify::new(),
+            teardown_began: Mutex::default(),
         }
     }
 
@@ -91,12 +93,40 @@ impl<'e, K: ApiServer> Case<'e, K> {
     pub fn delete_groups(&self, work: Work) -> impl Future<Output = ()> {
         self.patience.lock().paused_since = Some(self.engine.now());
         async {
-            let ended = self.ask_cloud(work).await;
+            let ended = match self.job.teardown.as_ref().and_then(|it| it.time_limit) {
+                Some(limit) => self.ask_cloud_within(limit, work).await,
+                None => self.ask_cloud(work).await,
+            };
             self.patience.lock().resume(self.engine.now());
             if ended {
                 self.groups_done.notify_one();
             }
         }
+    }
+
+    /// `limit` is for all of a run's attempts together. What is left then counts as tried.
+    async fn ask_cloud_within(&self, limit: SignedDuration, work: Work) -> bool {
+        let now = self.engine.now();
+        let spent = now.duration_since(*self.teardown_began.lock().get_or_insert(now));
+        let left = (limit - spent).try_into().ok();
+        if let Some(left) = left
+            && let Ok(ended) = timeout(left, self.ask_cloud(work)).await
+        {
+            return ended;
+        }
+        let why = format!("the {limit:#} for deleting the infrastructure ran out");
+        let receipt = self.page.receipt().await;
+        let mut findings = self.findings.lock();
+        for Entry { resource, .. } in receipt.iter().flat_map(|it| it.record().open_entries()) {
+            if resource.is_infrastructure() && !findings.is_final(&resource.id) {
+                findings.tried(
+                    resource.id.clone(),
+                    Verdict::Unknown(why.clone()),
+                    self.engine.now(),
+                );
+            }
+        }
+        true
     }
 
     /// Returns whether anything came of it.

@@ -1,6 +1,7 @@
 //! Settles cloud resources, each as soon as those before it have been.
 
 mod resolve;
+mod surroundings;
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -10,13 +11,13 @@ use downshift_core::graph::{Place, TypeKey};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::resource::{Due, Pins, Resource};
-use downshift_kube::{ApiServer, Page};
+use downshift_kube::Page;
 use downshift_schedule::Scheduler;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
 pub(crate) use self::resolve::PROOFS_AHEAD;
-use crate::Engine;
+pub(crate) use self::surroundings::Surroundings;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Intent {
@@ -24,8 +25,8 @@ pub enum Intent {
     Delete,
 }
 
-pub struct Settler<'a, K> {
-    pub engine: &'a Engine<K>,
+pub struct Settler<'a, S> {
+    pub around: &'a S,
     pub cloud: &'a dyn Cloud,
     pub cluster: &'a Identity,
     pub findings: &'a Mutex<Findings>,
@@ -36,18 +37,20 @@ pub struct Settler<'a, K> {
     /// Whether the guest's clean-up is over, so that the volumes which a machine reveals are due too.
     pub guest_is_gone: bool,
     pub on_deleted: &'a (dyn Fn(&Resource) + Sync),
+    /// Told of each discovery at once, for a caller that may be cut off and has no ledger to show them.
+    pub on_found: &'a (dyn Fn(&Resource) + Sync),
 }
 
-impl<'a, K: ApiServer> Settler<'a, K> {
+impl<'a, S: Surroundings> Settler<'a, S> {
     /// One that only looks, and writes nothing.
     pub fn new(
-        engine: &'a Engine<K>,
+        around: &'a S,
         cloud: &'a dyn Cloud,
         record: &'a Record,
         findings: &'a Mutex<Findings>,
     ) -> Self {
         Self {
-            engine,
+            around,
             cloud,
             cluster: &record.cluster,
             findings,
@@ -55,6 +58,7 @@ impl<'a, K: ApiServer> Settler<'a, K> {
             page: None,
             guest_is_gone: false,
             on_deleted: &|_| {},
+            on_found: &|_| {},
         }
     }
 
@@ -124,6 +128,7 @@ impl<'a, K: ApiServer> Settler<'a, K> {
                     let place = self.place(&part, &[batch]);
                     scheduler.graph.add((part.clone(), batch), place);
                 }
+                (self.on_found)(&part);
                 discovered.push((part, batch));
             }
             let pins = match resource.kind().pins {

@@ -8,14 +8,14 @@ use downshift_core::cloud::{
 };
 use downshift_core::ledger::Record;
 use downshift_core::resource::Resource;
-use downshift_kube::{ApiServer, KubeError};
+use downshift_kube::KubeError;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Intent, Settler};
+use super::{Intent, Settler, Surroundings};
 
 const PROOF_FRESH_FOR: Duration = Duration::from_secs(2);
 /// About as many deletions as a cloud's quota lets through while a proof is fresh.
@@ -45,7 +45,7 @@ impl Basis {
     }
 }
 
-impl<K: ApiServer> Settler<'_, K> {
+impl<S: Surroundings> Settler<'_, S> {
     /// Boxed, since deleting one resource may settle another first.
     pub(super) fn settle_one<'s>(
         &'s self,
@@ -74,11 +74,13 @@ impl<K: ApiServer> Settler<'_, K> {
             return (verdict, Vec::new());
         }
         let mut parts = Vec::new();
-        let may_delete = intent == Intent::Delete && in_the_way.is_none() && self.page.is_some();
+        let may_delete = intent == Intent::Delete
+            && in_the_way.is_none()
+            && (self.page.is_some() || !S::HAS_LEDGER);
         let resolved = async {
             let verdict = self.resolve(resource, may_delete, &mut parts).await?;
             // What was to go with a group that stays must now go by itself.
-            let is_spared_whole = || self.reprieve(resource).is_some();
+            let is_spared_whole = || self.around.reprieve(self.cluster, resource).is_some();
             if verdict.why_kept().is_some()
                 && self.record.entry(&resource.id).is_some()
                 && !is_spared_whole()
@@ -103,29 +105,14 @@ impl<K: ApiServer> Settler<'_, K> {
         match intent {
             Intent::Inspect => findings.inspected(resource.id.clone(), verdict.clone()),
             Intent::Delete => {
-                findings.tried(resource.id.clone(), verdict.clone(), self.engine.now())
+                findings.tried(resource.id.clone(), verdict.clone(), self.around.now())
             }
         }
         (verdict, parts)
     }
 
-    /// Why a resource stays although the cloud shows it to be the cluster's.
-    fn reprieve(&self, resource: &Resource) -> Option<String> {
-        let is_named = |it: &String| {
-            resource.id.is_group() && it.to_lowercase() == resource.id.name().to_lowercase()
-        };
-        match self.engine.options.read().kept_groups.iter().any(is_named) {
-            true => Some("--keep-group names it".to_owned()),
-            false => (self.cluster.rules()).borrower(
-                &self.engine.fleet.inventory(),
-                self.cluster,
-                resource,
-            ),
-        }
-    }
-
     async fn owner_of(&self, resource: &Resource) -> Result<Owner, KubeError> {
-        self.engine
+        self.around
             .owner_of(self.cluster, self.record, resource)
             .await
     }
@@ -152,7 +139,7 @@ impl<K: ApiServer> Settler<'_, K> {
     /// Waits until few enough proofs are ahead. The turn ends when the sender is dropped, or once
     /// the proof would be stale anyway, so that a request which hangs holds up nobody.
     async fn take_turn(&self) -> oneshot::Sender<()> {
-        let permit = self.engine.turns.clone().acquire_owned().await;
+        let permit = self.around.turns().acquire_owned().await;
         let (turn, ended) = oneshot::channel();
         tokio::spawn(async move {
             drop(timeout(PROOF_FRESH_FOR, ended).await);
@@ -215,9 +202,7 @@ impl<K: ApiServer> Settler<'_, K> {
         why: String,
     ) -> Result<Verdict, KubeError> {
         if self.page.is_some() && self.record.shared.is_none() {
-            self.engine
-                .leave_for_others(self.cluster, &resource.id, resource.role, &why)
-                .await?;
+            self.around.leave(self.cluster, resource, &why).await?;
         }
         Ok(Verdict::InUse(why))
     }
@@ -240,7 +225,7 @@ impl<K: ApiServer> Settler<'_, K> {
             let (asked, inspection) = match already_seen.take() {
                 Some(seen) => seen,
                 None => (
-                    self.engine.now(),
+                    self.around.now(),
                     cloud::inspect(self.cloud, &owner, resource).await,
                 ),
             };
@@ -251,7 +236,7 @@ impl<K: ApiServer> Settler<'_, K> {
             match inspection {
                 Inspection::NotFound(answer) => {
                     // From the first answer to the second question, so the two are truly apart.
-                    let first = run_began.unwrap_or_else(|| self.engine.now());
+                    let first = run_began.unwrap_or_else(|| self.around.now());
                     if let Some(absence) = answer.into_absence(first, asked) {
                         if deletes > 0 {
                             (self.on_deleted)(resource);
@@ -263,7 +248,7 @@ impl<K: ApiServer> Settler<'_, K> {
                     continue;
                 }
                 Inspection::Ours(proof, evidence) => {
-                    if let Some(why) = self.reprieve(resource) {
+                    if let Some(why) = self.around.reprieve(self.cluster, resource) {
                         return Ok(Verdict::Kept(why));
                     }
                     let basis = Basis::now(owner, turn);

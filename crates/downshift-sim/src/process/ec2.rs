@@ -2,15 +2,15 @@
 
 use async_trait::async_trait;
 use downshift_aws::AwsError;
-use downshift_aws::port::{Ec2, Found, Query};
+use downshift_aws::port::{Api, By, Found};
 use downshift_core::aws::AwsKind;
-use downshift_core::cloud::{Ownership, Recheck};
+use downshift_core::cloud::{Ownership, Recheck, Removal};
 
 use super::Process;
 use crate::auditor;
 use crate::scenario::Dice;
 use crate::world::State;
-use crate::world::ec2::ACCOUNT;
+use crate::world::ec2::{ACCOUNT, REGION};
 
 impl Process {
     async fn ask_ec2<T>(
@@ -42,19 +42,33 @@ impl Process {
 }
 
 #[async_trait]
-impl Ec2 for Process {
+impl Api for Process {
     async fn account(&self) -> Result<String, AwsError> {
         Ok(ACCOUNT.to_owned())
     }
 
-    async fn describe(&self, kind: AwsKind, query: Query<'_>) -> Result<Vec<Found>, AwsError> {
-        self.ask_ec2(|_| Ok(self.world.ec2.describe(kind, query)))
+    async fn regions(&self) -> Result<Vec<String>, AwsError> {
+        Ok(vec![REGION.to_owned()])
+    }
+
+    async fn revoke(&self, _: &Ownership, _: &str, _: Recheck<'_>) -> Result<(), AwsError> {
+        Ok(())
+    }
+
+    async fn describe(
+        &self,
+        _: &str,
+        kind: AwsKind,
+        by: By,
+        value: &str,
+    ) -> Result<Vec<Found>, AwsError> {
+        self.ask_ec2(|_| Ok(self.world.ec2.describe(kind, by, value)))
             .await
     }
 
-    async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<bool, AwsError> {
+    async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<Removal, AwsError> {
         if !recheck().await {
-            return Ok(false);
+            return Ok(Removal::Changed);
         }
         let id = proof.resource().id.to_string();
         self.before_write().await;
@@ -65,6 +79,6 @@ impl Ec2 for Process {
         });
         let answer = answer.await;
         self.after_write().await;
-        answer.map(|()| true)
+        answer.map(|()| Removal::Requested)
     }
 }

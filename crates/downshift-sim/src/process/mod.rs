@@ -128,7 +128,7 @@ impl Process {
         let endpoint = world.azure.endpoint().parse().expect("a valid URL");
         let azure = Azure::new(Arm::over(self.clone(), endpoint));
         let cloud: Arc<dyn Cloud> = match world.scenario.on_aws {
-            true => Arc::new(Aws::over(Arc::new(self.clone()), REGION)),
+            true => Arc::new(Aws::over(Arc::new(self.clone()))),
             false => Arc::new(azure.clone()),
         };
         let clouds = Arc::new(OneCloud(self.command.credentials.then_some(cloud)));

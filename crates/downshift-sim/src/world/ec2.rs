@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use downshift_aws::port::{Found, Life, Query};
+use downshift_aws::port::{By, Found, Life};
 use downshift_core::aws::{Attributes, AwsKind, AwsSite};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -46,22 +46,22 @@ impl Account {
     }
 
     /// An instance or an endpoint still shows once it has ended, and a security group does not.
-    pub fn describe(&self, kind: AwsKind, query: Query) -> Vec<Found> {
-        let is_meant = |(id, item): &(&String, &Item)| {
-            let mut tags = item.attributes.tags.iter();
-            item.kind == kind
-                && (kind != AwsKind::SecurityGroup || item.ends.is_none())
-                && match query {
-                    Query::Id(asked) => asked == *id,
-                    Query::OwnedBy(tag) => tags.any(|(key, value)| key == tag && value == "owned"),
-                }
+    pub fn describe(&self, kind: AwsKind, by: By, value: &str) -> Vec<Found> {
+        let is_meant = |(_, item): &(&String, &Item)| {
+            item.kind == kind && (kind != AwsKind::SecurityGroup || item.ends.is_none())
         };
         let found = |(id, item): (&String, &Item)| Found {
             id: id.clone(),
             life: item.life(),
             attributes: item.attributes.clone(),
         };
-        self.0.lock().iter().filter(is_meant).map(found).collect()
+        self.0
+            .lock()
+            .iter()
+            .filter(is_meant)
+            .map(found)
+            .filter(|it| by.selects(value, it))
+            .collect()
     }
 
     /// `Err` is EC2's code. A security group is used by all in its VPC that it was made for.
@@ -69,7 +69,7 @@ impl Account {
         let (mut items, id) = (self.0.lock(), id_in(id));
         let item = items.get(id).ok_or("InvalidInstanceID.NotFound")?;
         let is_group = item.kind == AwsKind::SecurityGroup;
-        let user = match item.attributes.group_name.ends_with("default-sg") {
+        let user = match item.attributes.name.ends_with("default-sg") {
             true => AwsKind::Instance,
             false => AwsKind::VpcEndpoint,
         };
@@ -116,7 +116,7 @@ pub(super) fn make(world: &World, state: &mut State, index: usize, at: Timestamp
     let mut make = |cluster: Option<usize>, class, kind, id: &str, tags, group: &str| {
         let attributes = Attributes {
             tags,
-            group_name: format!("{infra_id}-{group}"),
+            name: format!("{infra_id}-{group}"),
             vpc: cluster.map(|it| format!("vpc-{it}")),
             made: Some(at).filter(|_| kind != AwsKind::SecurityGroup),
             ..Attributes::default()

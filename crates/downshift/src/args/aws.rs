@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
+#[cfg(feature = "aws")]
+use downshift_aws::{Aws, Login, Settings};
 use downshift_core::aws::AwsSite;
 
 use crate::engine::Clouds;
@@ -17,7 +19,18 @@ pub struct AwsArgs {
     /// A role in the clusters' AWS account, to assume with those credentials
     #[arg(long, value_name = "ARN", value_parser = role)]
     role_arn: Option<String>,
-    /// The AWS account of the management cluster, which has the endpoint services
+    /// What `aws sts get-session-token` printed, with which to assume that role
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "role_arn",
+        conflicts_with = "aws_creds"
+    )]
+    sts_creds: Option<PathBuf>,
+    /// A shared credentials file for the account that owns a shared VPC
+    #[arg(long, value_name = "FILE")]
+    vpc_owner_aws_creds: Option<PathBuf>,
+    /// The AWS account of the management cluster, which has the endpoint services and the OIDC documents
     #[arg(long, value_name = "ID", value_parser = account)]
     aws_management_account: Option<String>,
     /// A shared credentials file for that account [default: as --aws-creds]
@@ -47,12 +60,14 @@ impl AwsArgs {
     }
 
     /// Each flag, with its value if it was given.
-    pub fn flags(&self) -> [(&'static str, Option<String>); 5] {
+    pub fn flags(&self) -> [(&'static str, Option<String>); 7] {
         let path = |path: &Option<PathBuf>| path.as_ref().map(|it| it.display().to_string());
         let (account, role) = (&self.aws_management_account, &self.aws_management_role_arn);
         [
             ("--aws-creds", path(&self.aws_creds)),
             ("--role-arn", self.role_arn.clone()),
+            ("--sts-creds", path(&self.sts_creds)),
+            ("--vpc-owner-aws-creds", path(&self.vpc_owner_aws_creds)),
             ("--aws-management-account", account.clone()),
             ("--aws-management-creds", path(&self.aws_management_creds)),
             ("--aws-management-role-arn", role.clone()),
@@ -68,27 +83,57 @@ impl AwsArgs {
             )),
         }
     }
+}
 
-    /// Reads the files that were named, and nothing else.
-    #[cfg(feature = "aws")]
-    pub fn add_to(&self, mut clouds: Clouds) -> Result<Clouds> {
-        use downshift_aws::{Aws, Login, Settings};
+#[cfg(feature = "aws")]
+impl AwsArgs {
+    pub fn has_file(&self) -> bool {
+        self.aws_creds.is_some() || self.sts_creds.is_some()
+    }
 
-        let login = |file: Option<&PathBuf>, role: &Option<String>| {
-            Login::new(file.map(AsRef::as_ref), role.clone()).map_err(Failure::bad_input)
+    /// Reads the files that were named, and nothing else. `fallback` serves if none is for the clusters.
+    fn load(&self, fallback: Login) -> Result<Aws> {
+        let read = |file: &Option<PathBuf>| {
+            file.as_deref()
+                .map(Login::from_file)
+                .transpose()
+                .map_err(Failure::bad_input)
         };
-        let cluster = login(self.aws_creds.as_ref(), &self.role_arn)?;
-        let management = match (&self.aws_management_creds, &self.aws_management_role_arn) {
-            (None, None) => cluster.clone(),
-            (None, Some(role)) => cluster.with_role(role),
-            (Some(file), role) => login(Some(file), role)?,
-        };
-        let account = self.aws_management_account.clone();
-        clouds.aws = Aws::new(Settings {
+        let session = self
+            .sts_creds
+            .as_deref()
+            .map(Login::from_sts_file)
+            .transpose()
+            .map_err(Failure::bad_input)?;
+        let cluster = read(&self.aws_creds)?
+            .or(session)
+            .unwrap_or(fallback)
+            .assuming(self.role_arn.as_ref());
+        let management = read(&self.aws_management_creds)?.unwrap_or_else(|| cluster.clone());
+        let management = management.assuming(self.aws_management_role_arn.as_ref());
+        Ok(Aws::new(Settings {
             cluster,
-            management: account.map(|id| (id, management)),
+            vpc_owner: read(&self.vpc_owner_aws_creds)?,
+            management: self
+                .aws_management_account
+                .clone()
+                .map(|id| (id, management)),
             endpoint: None,
-        });
+        }))
+    }
+
+    pub fn add_to(&self, mut clouds: Clouds) -> Result<Clouds> {
+        clouds.aws = self.load(Login::default())?;
+        Ok(clouds)
+    }
+
+    /// For a command that asks no other cloud.
+    pub fn alone(&self, fallback: Login) -> Result<Clouds> {
+        let mut clouds = Clouds::new(None);
+        (clouds.aws, clouds.only) = (
+            self.load(fallback)?,
+            Some(downshift_core::model::Platform::Aws),
+        );
         Ok(clouds)
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::PossibleValue;
 use clap::{Arg, Args, ValueEnum};
 use downshift_azure::{AuthMethod, Credentials};
+use downshift_core::model::Platform;
 
 use super::aws::AwsArgs;
 use crate::engine::Clouds;
@@ -53,6 +54,10 @@ impl CloudArgs {
     }
 
     pub fn load(&self) -> Result<Clouds> {
+        self.aws.add_to(self.azure()?)
+    }
+
+    fn azure(&self) -> Result<Clouds> {
         let method = match self.azure_auth {
             AzureAuth::Auto => AuthMethod::Auto,
             AzureAuth::ManagedIdentity => AuthMethod::ManagedIdentity,
@@ -61,7 +66,7 @@ impl CloudArgs {
         let azure = Credentials::load(self.azure_creds.as_deref(), method, |name| {
             std::env::var(name).ok()
         })?;
-        self.aws.add_to(Clouds::new(azure))
+        Ok(Clouds::new(azure))
     }
 }
 
@@ -86,8 +91,8 @@ impl AzureOnlyArgs {
         if self.cloud.aws.is_given() {
             ui::note("warning: this command works only on Azure, so the AWS flags have no effect");
         }
-        let mut clouds = self.cloud.load()?;
-        clouds.only_azure = true;
+        let mut clouds = self.cloud.azure()?;
+        clouds.only = Some(Platform::Azure);
         match clouds.has_azure() {
             true => Ok(clouds),
             false => Err(Failure::bad_input(

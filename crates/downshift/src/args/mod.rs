@@ -9,6 +9,8 @@ pub mod values;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
+#[cfg(feature = "aws")]
+pub use aws::AwsArgs;
 use clap::{Arg, Args};
 pub use cloud::{AzureOnlyArgs, CloudArgs};
 use downshift_core::model::Identity;

@@ -16,7 +16,7 @@ pub struct Contexts {
     /// The kubeconfig of the management clusters [default: $KUBECONFIG, ~/.kube/config, or the pod's]
     #[arg(long, value_name = "FILE", value_parser = values::path_or_empty())]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to work on. Repeat it for each other management cluster that uses the subscription; those are only read
+    /// The kubeconfig context to work on. Repeat it for each other management cluster that uses the subscription or account; those are only read
     #[arg(long, value_name = "NAME")]
     context: Vec<String>,
     #[command(flatten)]

@@ -98,6 +98,19 @@ pub fn kubernetes_name(text: &str) -> Result<String, String> {
         .ok_or_else(|| "a name has only lower-case letters, digits, '-' and '.'".to_owned())
 }
 
+#[cfg(feature = "aws")]
+pub fn region(text: &str) -> Result<String, String> {
+    let name = kubernetes_name(text)
+        .ok()
+        .filter(|it| it.contains('-') && !it.contains('.'));
+    name.ok_or_else(|| "a region looks like us-east-1".to_owned())
+}
+
+#[cfg(feature = "aws")]
+pub fn domain(text: &str) -> Result<String, String> {
+    kubernetes_name(&text.trim().trim_end_matches('.').to_lowercase())
+}
+
 pub fn group_name(text: &str) -> Result<String, String> {
     ArmId::group("any", text)
         .map(|_| text.to_owned())

@@ -3,6 +3,7 @@
 mod html;
 mod junit;
 mod phase;
+mod summary;
 mod terminal;
 
 use std::fs::{self, File};
@@ -13,6 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 pub use phase::{Item, Phase, PhaseName, Status};
+pub use summary::Summary;
 
 use crate::engine::{Outcome, Preview};
 use crate::exit::{Exit, Failure, Result};

@@ -15,6 +15,8 @@ use crate::exit::Exit;
 pub enum PhaseName {
     Clusters,
     Groups,
+    #[cfg_attr(not(feature = "aws"), expect(dead_code))]
+    Infrastructure,
     Ledger,
     #[serde(rename = "DNS")]
     Dns,
@@ -25,6 +27,7 @@ impl PhaseName {
         match self {
             Self::Clusters => "Clusters",
             Self::Groups => "Resource groups",
+            Self::Infrastructure => "Infrastructure",
             Self::Ledger => "Ledger",
             Self::Dns => "DNS records",
         }
@@ -126,22 +129,43 @@ impl From<sweep::Item> for Item {
             ItemKind::Record => ("Record", ""),
         };
         Self {
-            kind,
-            resource: item.id,
-            name: format!("{noun}{}", item.name),
-            cluster: None,
-            outcome,
             code,
             reason,
             data: outcome.data(item.data),
             started: item.started,
             ended: item.ended,
+            ..Self::new(kind, item.id, format!("{noun}{}", item.name), outcome)
         }
     }
 }
 
 impl Item {
-    pub fn settled(cluster: &ClusterName, settled: Settled) -> Self {
+    pub fn new(kind: &'static str, resource: String, name: String, outcome: Status) -> Self {
+        Self {
+            kind,
+            resource,
+            name,
+            cluster: None,
+            outcome,
+            code: None,
+            reason: String::new(),
+            data: Vec::new(),
+            started: None,
+            ended: None,
+        }
+    }
+
+    /// What searches found, and the searches that failed.
+    #[cfg(feature = "aws")]
+    pub fn found(cluster: Option<&ClusterName>, mut settled: Vec<Settled>) -> Vec<Self> {
+        settled.retain(|it| !it.resource.is_search() || it.fate != Fate::Absent);
+        settled
+            .into_iter()
+            .map(|it| Self::settled(cluster, it))
+            .collect()
+    }
+
+    pub fn settled(cluster: Option<&ClusterName>, settled: Settled) -> Self {
         let resource = settled.resource;
         let (outcome, reason) = match settled.fate {
             Fate::Deleted => (Status::Deleted, String::new()),
@@ -150,21 +174,16 @@ impl Item {
             Fate::Kept(why) => (Status::Kept, why),
             Fate::Left(why) => (Status::Left, why),
         };
+        let kind = match resource.role {
+            Role::DERIVED_GROUP | Role::NAMED_GROUP | Role::SWEPT_GROUP => "Group",
+            Role::ROLE_ASSIGNMENT => "RoleAssignment",
+            _ => "Resource",
+        };
         Self {
-            kind: match resource.role {
-                Role::DERIVED_GROUP | Role::NAMED_GROUP | Role::SWEPT_GROUP => "Group",
-                Role::ROLE_ASSIGNMENT => "RoleAssignment",
-                _ => "Resource",
-            },
-            resource: resource.id.to_string(),
-            name: resource.label(),
-            cluster: Some(cluster.to_string()),
-            outcome,
-            code: None,
+            cluster: cluster.map(ToString::to_string),
             reason,
             data: outcome.data(settled.data.iter().map(ToString::to_string).collect()),
-            started: None,
-            ended: None,
+            ..Self::new(kind, resource.id.to_string(), resource.label(), outcome)
         }
     }
 

@@ -1,4 +1,4 @@
-//! The management clusters that share a subscription. The first is worked on; all of them protect.
+//! The management clusters that share a subscription or an account. The first is worked on; all of them protect.
 
 use downshift_core::azure::{DerivedGroups, sweep};
 use downshift_core::cloud;
@@ -8,7 +8,7 @@ use downshift_kube::{Kube, Ledger};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 
-use crate::args::{self, Contexts, SweepArgs};
+use crate::args::{self, Contexts};
 use crate::engine::Engine;
 use crate::exit::{Failure, Result};
 
@@ -76,14 +76,21 @@ impl Estate {
         &self.sites[0].kube
     }
 
-    /// Tells the engine what the flags say of the other contexts and of the groups to keep.
-    pub fn configure(&self, engine: &Engine, args: &SweepArgs) {
+    /// The first is the one that is worked on.
+    pub fn contexts(&self) -> Vec<(Kube, Ledger)> {
+        let context = |it: &Site| {
+            (
+                it.kube.clone(),
+                Ledger::new(&it.kube, it.ledger.namespace()),
+            )
+        };
+        self.sites.iter().map(context).collect()
+    }
+
+    /// Tells the engine of the other contexts.
+    pub fn configure(&self, engine: &Engine) {
         engine.configure(|options| {
-            options.kept_groups.clone_from(&args.keep_group);
-            let others = self.sites[1..].iter().map(|it| &it.kube);
-            let with_ledger =
-                |kube: &Kube| (kube.clone(), Ledger::new(kube, engine.ledger.namespace()));
-            options.other_contexts = others.map(with_ledger).collect();
+            options.other_contexts = self.contexts().into_iter().skip(1).collect()
         });
     }
 
@@ -125,14 +132,25 @@ impl Estate {
     /// The clusters that the first context's engine cannot see: the other contexts' HostedClusters,
     /// and the migrated ones in their ledgers.
     pub async fn elsewhere(&self) -> Result<Vec<Identity>, String> {
-        let others = &self.sites[1..];
-        let objects = try_join_all(others.iter().map(Site::clusters)).await?;
-        let records = try_join_all(others.iter().map(Site::records)).await?;
-        let held = records.iter().flatten().filter(|record| record.held);
-        let held = held.map(|record| &record.cluster);
-        let clusters = objects.iter().flatten().filter_map(Object::identity);
-        Ok(clusters.chain(held).cloned().collect())
+        claimants(&self.sites[1..], |record| record.held).await
     }
+
+    /// Every HostedCluster, and every cluster whose record says to leave it alone.
+    #[cfg(feature = "aws")]
+    pub async fn everyone(&self) -> Result<Vec<Identity>, String> {
+        claimants(&self.sites, Record::is_withheld).await
+    }
+}
+
+async fn claimants(sites: &[Site], counts: fn(&Record) -> bool) -> Result<Vec<Identity>, String> {
+    let objects = try_join_all(sites.iter().map(Site::clusters)).await?;
+    let records = try_join_all(sites.iter().map(Site::records)).await?;
+    let recorded = records.iter().flatten().filter(|record| counts(record));
+    let clusters = objects.iter().flatten().filter_map(Object::identity);
+    Ok(clusters
+        .chain(recorded.map(|it| &it.cluster))
+        .cloned()
+        .collect())
 }
 
 /// A cluster of another context that would lose something if `cluster` were destroyed. Its `record`

@@ -13,6 +13,6 @@ use crate::report::Item;
 use crate::ui;
 
 /// One line of progress about a cloud resource.
-fn note(item: &Item) {
+pub fn note(item: &Item) {
     ui::note_timed(format_args!("{} {}", item.outcome.words(), item.line()));
 }

@@ -88,21 +88,47 @@ impl AwsSite {
         let karpenter = &spec["autoNode"]["provisionerConfig"]["karpenter"];
         let kms = &spec["secretEncryption"]["kms"]["aws"]["auth"];
         let roles = [own, &shared["rolesRef"], &karpenter["aws"], kms].into_iter();
-        let roles = roles.filter_map(Value::as_object).flat_map(|it| it.values());
-        let role = |arn: &str| Some(format!("{}/{}", Self::home_of(arn)?.1, arn.rsplit('/').next()?));
+        let roles = roles
+            .filter_map(Value::as_object)
+            .flat_map(|it| it.values());
+        let role = |arn: &str| {
+            Some(format!(
+                "{}/{}",
+                Self::home_of(arn)?.1,
+                arn.rsplit('/').next()?
+            ))
+        };
         let dns = &spec["dns"];
-        let zones = [&dns["publicZoneID"], &dns["privateZoneID"], &shared["localZoneID"]];
-        let strategies = items(&spec["services"]).iter().map(|it| &it["servicePublishingStrategy"]);
-        let hostnames = strategies.flat_map(|it| [&it["route"]["hostname"], &it["loadBalancer"]["hostname"]]);
-        let expiry = items(&aws["resourceTags"]).iter().find(|it| it["key"] == "expirationDate");
-        let issuer = spec["issuerURL"].as_str().and_then(|it| it.strip_prefix("https://"));
+        let zones = [
+            &dns["publicZoneID"],
+            &dns["privateZoneID"],
+            &shared["localZoneID"],
+        ];
+        let strategies = items(&spec["services"])
+            .iter()
+            .map(|it| &it["servicePublishingStrategy"]);
+        let hostnames =
+            strategies.flat_map(|it| [&it["route"]["hostname"], &it["loadBalancer"]["hostname"]]);
+        let expiry = items(&aws["resourceTags"])
+            .iter()
+            .find(|it| it["key"] == "expirationDate");
+        let issuer = spec["issuerURL"]
+            .as_str()
+            .and_then(|it| it.strip_prefix("https://"));
         Some(Self {
             vpc: some_text(&aws["cloudProviderConfig"]["vpc"]),
             default_group: some_text(&status["platform"]["aws"]["defaultWorkerSecurityGroupID"]),
-            private: matches!(aws["endpointAccess"].as_str(), Some("Private" | "PublicAndPrivate")),
+            private: matches!(
+                aws["endpointAccess"].as_str(),
+                Some("Private" | "PublicAndPrivate")
+            ),
             karpenter: karpenter.is_object(),
             zones: zones.into_iter().filter_map(some_text).collect(),
-            roles: roles.filter_map(|it| role(it.as_str()?)).sorted().dedup().collect(),
+            roles: roles
+                .filter_map(|it| role(it.as_str()?))
+                .sorted()
+                .dedup()
+                .collect(),
             issuer: issuer.map(|it| it.trim_end_matches('/').to_owned()),
             hostnames: hostnames.filter_map(domain).collect(),
             ingress_domain: domain(&spec["configuration"]["ingress"]["domain"]),
@@ -164,16 +190,26 @@ impl AwsSite {
             let name = format!("{bucket}/{prefix}/{key}");
             AwsId::new(&self.partition, region, "", AwsKind::Document, &name)
         };
-        Some([id(".well-known/openid-configuration")?, id("openid/v1/jwks")?])
+        Some([
+            id(".well-known/openid-configuration")?,
+            id("openid/v1/jwks")?,
+        ])
     }
 }
 
 /// The host of the bucket to which the operator uploads OIDC documents, by its pod's spec.
 pub(in crate::catalog) fn operators_bucket(pod_spec: &Value) -> Option<String> {
     let flag = |name: &str| {
-        let arguments = items(&pod_spec["containers"]).iter().flat_map(|it| items(&it["args"]));
-        let mut ours = arguments.filter_map(|it| it.as_str()?.strip_prefix("--oidc-storage-provider-s3-"));
+        let arguments = items(&pod_spec["containers"])
+            .iter()
+            .flat_map(|it| items(&it["args"]));
+        let mut ours =
+            arguments.filter_map(|it| it.as_str()?.strip_prefix("--oidc-storage-provider-s3-"));
         ours.find_map(|it| it.strip_prefix(name))
     };
-    Some(format!("{}.s3.{}.amazonaws.com", flag("bucket-name=")?, flag("region=")?))
+    Some(format!(
+        "{}.s3.{}.amazonaws.com",
+        flag("bucket-name=")?,
+        flag("region=")?
+    ))
 }

@@ -50,10 +50,14 @@ impl Attributes {
 
     /// The infraIDs that its tags say it was made for.
     pub fn owners(&self) -> impl Iterator<Item = &str> {
-        self.tags.iter().filter_map(|(key, value)| match key.as_str() {
-            INFRA_ID_TAG => Some(value.as_str()),
-            key => key.strip_prefix(CLUSTER_TAG_PREFIX).filter(|_| value == "owned"),
-        })
+        self.tags
+            .iter()
+            .filter_map(|(key, value)| match key.as_str() {
+                INFRA_ID_TAG => Some(value.as_str()),
+                key => key
+                    .strip_prefix(CLUSTER_TAG_PREFIX)
+                    .filter(|_| value == "owned"),
+            })
     }
 
     pub fn is_owned_by(&self, cluster: &Identity) -> bool {

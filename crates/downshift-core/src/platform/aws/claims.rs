@@ -128,7 +128,9 @@ pub fn infrastructure(cluster: &Identity, kind: AwsKind) -> Vec<Resource> {
     let Some(site) = &cluster.location.aws else {
         return Vec::new();
     };
-    let ids = site.accounts().filter_map(|it| site.id_in(it, kind, &cluster.infra_id));
+    let ids = site
+        .accounts()
+        .filter_map(|it| site.id_in(it, kind, &cluster.infra_id));
     Vec::from_iter(ids.map(|id| Resource::new(id, kind.role(), INFRASTRUCTURE, cluster.created)))
 }
 

@@ -18,7 +18,8 @@ pub fn wildcard(cluster: &Identity) -> Option<String> {
 }
 
 pub fn is_under(name: &str, zone: &str) -> bool {
-    name.strip_suffix(zone).is_some_and(|host| host.is_empty() || host.ends_with('.'))
+    name.strip_suffix(zone)
+        .is_some_and(|host| host.is_empty() || host.ends_with('.'))
 }
 
 /// The name of the load balancer in `region` that a record points at. Its host is `NAME-ID`, then the
@@ -45,7 +46,9 @@ pub fn endpoint_behind(record: &Attributes) -> Option<String> {
         return None;
     };
     let (id, _) = target.strip_prefix("vpce-")?.split_once(['-', '.'])?;
-    target.contains(".vpce.amazonaws.com").then(|| format!("vpce-{id}"))
+    target
+        .contains(".vpce.amazonaws.com")
+        .then(|| format!("vpce-{id}"))
 }
 
 /// Whether `txt` is one of the names under which external-dns says who `hostname` is for.
@@ -60,7 +63,10 @@ pub fn is_owner_record_of(txt: &str, hostname: &str) -> bool {
 /// Whether external-dns wrote this TXT record for a Route or a Service of the cluster's control plane.
 pub fn names_control_plane(txt: &Attributes, cluster: &Identity) -> bool {
     let namespace = cluster.name.control_plane_namespace();
-    let mut pairs = txt.values.iter().flat_map(|it| it.trim_matches('"').split(','));
+    let mut pairs = txt
+        .values
+        .iter()
+        .flat_map(|it| it.trim_matches('"').split(','));
     let resource = pairs.find_map(|it| it.strip_prefix("external-dns/resource="));
     resource.is_some_and(|it| it.split('/').nth(1) == Some(&namespace))
 }
@@ -80,13 +86,20 @@ mod tests {
     fn a_balancers_name_is_read_from_each_form_of_its_host_and_only_in_its_region() {
         for (target, name) in [
             ("a1b-123.us-east-1.elb.amazonaws.com", Some("a1b")),
-            ("dualstack.internal-my-lb-123.us-east-1.elb.amazonaws.com", Some("my-lb")),
+            (
+                "dualstack.internal-my-lb-123.us-east-1.elb.amazonaws.com",
+                Some("my-lb"),
+            ),
             ("a1b-0f3c.elb.us-east-1.amazonaws.com", Some("a1b")),
             ("a1b-123.us-west-2.elb.amazonaws.com", None),
             ("a1b-123.us-east-1.elb.example.com", None),
             ("10.0.0.1", None),
         ] {
-            assert_eq!(balancer_behind(&pointing_at(target), "us-east-1"), name, "{target}");
+            assert_eq!(
+                balancer_behind(&pointing_at(target), "us-east-1"),
+                name,
+                "{target}"
+            );
         }
     }
 
@@ -96,13 +109,24 @@ mod tests {
             let record = pointing_at(&format!("{host}.vpce-svc-9.us-east-1.vpce.amazonaws.com"));
             assert_eq!(endpoint_behind(&record).as_deref(), Some("vpce-0a1"));
         }
-        assert_eq!(endpoint_behind(&pointing_at("vpce-0a1-x.example.com")), None);
+        assert_eq!(
+            endpoint_behind(&pointing_at("vpce-0a1-x.example.com")),
+            None
+        );
     }
 
     #[test]
     fn a_name_that_only_ends_alike_is_neither_in_the_zone_nor_an_owner_record() {
-        assert!(is_under("*.apps.demo.test", "demo.test") && !is_under("x.mydemo.test", "demo.test"));
-        assert!(is_owner_record_of("cname-api-demo-external-dns.test", "api-demo.test"));
-        assert!(!is_owner_record_of("my-api-demo-external-dns.test", "api-demo.test"));
+        assert!(
+            is_under("*.apps.demo.test", "demo.test") && !is_under("x.mydemo.test", "demo.test")
+        );
+        assert!(is_owner_record_of(
+            "cname-api-demo-external-dns.test",
+            "api-demo.test"
+        ));
+        assert!(!is_owner_record_of(
+            "my-api-demo-external-dns.test",
+            "api-demo.test"
+        ));
     }
 }

@@ -25,7 +25,9 @@ const ROLES: [&str; 14] = [
 /// The infraID from which the name of a role, a profile or a provider would be derived.
 pub fn infra_id_in(kind: AwsKind, name: &str) -> Option<&str> {
     match kind {
-        AwsKind::IamRole => ROLES.iter().find_map(|it| name.strip_suffix(it)?.strip_suffix('-')),
+        AwsKind::IamRole => ROLES
+            .iter()
+            .find_map(|it| name.strip_suffix(it)?.strip_suffix('-')),
         AwsKind::Profile => name.strip_suffix("-worker"),
         AwsKind::Provider => Some(name.rsplit_once('/')?.1),
         _ => None,
@@ -33,7 +35,9 @@ pub fn infra_id_in(kind: AwsKind, name: &str) -> Option<&str> {
 }
 
 pub fn is_karpenters_profile(infra_id: &str, name: &str) -> bool {
-    let hash = name.strip_prefix(infra_id).and_then(|it| it.strip_prefix('_'));
+    let hash = name
+        .strip_prefix(infra_id)
+        .and_then(|it| it.strip_prefix('_'));
     hash.is_some_and(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_digit()))
 }
 

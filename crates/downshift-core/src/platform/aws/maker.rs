@@ -39,9 +39,13 @@ impl Maker {
                 _ if it.name.starts_with("k8s-") => Self::Guest,
                 _ => Self::Network,
             },
-            LaunchTemplate if it.name.starts_with("karpenter.k8s.aws/") || is_karpenters() => Self::Controller,
+            LaunchTemplate if it.name.starts_with("karpenter.k8s.aws/") || is_karpenters() => {
+                Self::Controller
+            }
             Profile if super::iam::is_karpenters_profile(infra_id, &it.name) => Self::Controller,
-            ClassicBalancer | Balancer if it.tag("kubernetes.io/service-name").is_some() => Self::Guest,
+            ClassicBalancer | Balancer if it.tag("kubernetes.io/service-name").is_some() => {
+                Self::Guest
+            }
             TargetGroup if it.name.starts_with("k8s-") => Self::Guest,
             Bucket if purpose.starts_with("image-registry") => Self::Guest,
             Volume | Snapshot => Self::StorageDriver,

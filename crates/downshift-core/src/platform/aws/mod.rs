@@ -133,7 +133,12 @@ impl Rules for Aws {
         searches
     }
 
-    fn borrower(&self, fleet: &Inventory, cluster: &Identity, resource: &Resource) -> Option<String> {
+    fn borrower(
+        &self,
+        fleet: &Inventory,
+        cluster: &Identity,
+        resource: &Resource,
+    ) -> Option<String> {
         sharing::borrowing_pool(fleet, cluster, resource.id.aws()?)
     }
 

@@ -13,7 +13,10 @@ use crate::model::Identity;
 pub const NO_NAMESPACE: &str = "downshift-swept";
 
 /// What shows an instance with the cluster's tag to be of no hosted cluster at all.
-pub(super) fn other_kind_of_cluster(cluster: &Identity, attributes: &Attributes) -> Option<&'static str> {
+pub(super) fn other_kind_of_cluster(
+    cluster: &Identity,
+    attributes: &Attributes,
+) -> Option<&'static str> {
     let installers = format!("{}-master-", cluster.infra_id);
     if attributes
         .tag("Name")
@@ -22,7 +25,9 @@ pub(super) fn other_kind_of_cluster(cluster: &Identity, attributes: &Attributes)
     {
         return Some("a control-plane node, which no hosted cluster has");
     }
-    attributes.tag("aws:eks:cluster-name").and(Some("a node of an EKS cluster"))
+    attributes
+        .tag("aws:eks:cluster-name")
+        .and(Some("a node of an EKS cluster"))
 }
 
 /// What shows that an instance or an endpoint with the cluster's tag is of some other cluster.

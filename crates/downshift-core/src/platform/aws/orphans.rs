@@ -29,7 +29,9 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
     let is_named = |it: &Resource| {
         use AwsKind::*;
         let unreported = [TaggedInstances, TaggedByKarpenter, TaggedByGuest, Document];
-        it.id.aws().is_some_and(|id| !unreported.contains(&id.kind()))
+        it.id
+            .aws()
+            .is_some_and(|id| !unreported.contains(&id.kind()))
     };
     record.add(all_guarded(view).into_iter().filter(is_named));
     // What cannot be verified, and is not going to be deleted either.
@@ -50,7 +52,10 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
     };
     let has_karpenter = site.karpenter
         || (view.control_plane()).is_some_and(|it| it.has_finalizer(finalizer::KARPENTER));
-    if has_karpenter && is_really_deleting(view) && (can_ask_cloud || is_dropping || !record.watched) {
+    if has_karpenter
+        && is_really_deleting(view)
+        && (can_ask_cloud || is_dropping || !record.watched)
+    {
         record.add(claims::search_entry(cluster, AwsKind::TaggedByKarpenter));
     }
     // A search finds the endpoints that went unseen, but not their records.
@@ -70,7 +75,8 @@ fn observe_guest(record: &mut Record, view: &View) {
         return guest::observe(record, view);
     }
     // Version 1 has only the words, which a report of success closed.
-    record.guest_cleaned |= (record.entries.iter()).any(|it| guest::is_entry(&it.resource) && it.was_reported());
+    record.guest_cleaned |=
+        (record.entries.iter()).any(|it| guest::is_entry(&it.resource) && it.was_reported());
     record.entries.retain(|it| !guest::is_entry(&it.resource));
 }
 

@@ -89,8 +89,12 @@ pub fn prove(owner: &Owner, resource: &Resource, it: &Attributes) -> Proof<Maker
             "it is a bastion or a proxy, which `downshift destroy cluster aws` or `destroy infra aws` removes",
         ),
         (Maker::CommandLine | Maker::Network, _) => refuse("no controller of the cluster made it"),
-        (Maker::Unknown, AwsKind::Instance) => refuse("neither Cluster API nor Karpenter launched it"),
-        (Maker::Unknown, _) => retain("it has the cluster's tag, but neither HyperShift nor the guest made it; delete it by hand if it is unused"),
+        (Maker::Unknown, AwsKind::Instance) => {
+            refuse("neither Cluster API nor Karpenter launched it")
+        }
+        (Maker::Unknown, _) => retain(
+            "it has the cluster's tag, but neither HyperShift nor the guest made it; delete it by hand if it is unused",
+        ),
     }?;
     Ok(maker)
 }
@@ -117,7 +121,10 @@ fn is_unclaimed(cluster: &Identity, kind: AwsKind, maker: Maker, it: &Attributes
             || (key == INFRA_ID_TAG && *value != cluster.infra_id)
     };
     match it.tags.iter().find(is_another_user) {
-        Some((key, value)) => stays(format!("it is also tagged {key}={value}"), Sighting::Retained),
+        Some((key, value)) => stays(
+            format!("it is also tagged {key}={value}"),
+            Sighting::Retained,
+        ),
         None => Ok(()),
     }
 }
@@ -139,7 +146,8 @@ fn data_may_go(owner: &Owner, kind: AwsKind, it: &Attributes) -> Proof {
     // A backup tool copies the volume's tags, or has the driver take a snapshot of a telling name.
     let is_drivers = it.tag("CSIVolumeSnapshotName").is_some()
         && !it.tags.iter().any(is_backup)
-        && !(it.tag("kubernetes.io/created-for/volumesnapshot/name")).is_some_and(|it| it.starts_with("velero-"));
+        && !(it.tag("kubernetes.io/created-for/volumesnapshot/name"))
+            .is_some_and(|it| it.starts_with("velero-"));
     match owner.consent().guest_cleanup {
         GuestCleanup::NotAsked => keep(NOT_ASKED),
         GuestCleanup::Succeeded => keep(LEFT_BY_GUEST),

@@ -46,13 +46,15 @@ pub(super) fn borrowing_pool(fleet: &Inventory, cluster: &Identity, id: &AwsId) 
         }
         _ => return None,
     };
-    let pool = fleet.all_of(Layer::NodePool).find(|pool| match &pool.spec {
-        _ if pool.is_pool_of(&cluster.name) => false,
-        Spec::NodePool { platform, .. } => match profile {
-            Some(_) => platform.instance_profile.as_deref() == profile,
-            None => platform.security_groups.iter().any(|it| it == id.name()),
-        },
-        _ => false,
-    })?;
+    let pool = fleet
+        .all_of(Layer::NodePool)
+        .find(|pool| match &pool.spec {
+            _ if pool.is_pool_of(&cluster.name) => false,
+            Spec::NodePool { platform, .. } => match profile {
+                Some(_) => platform.instance_profile.as_deref() == profile,
+                None => platform.security_groups.iter().any(|it| it == id.name()),
+            },
+            _ => false,
+        })?;
     Some(format!("NodePool {}/{} uses it", pool.namespace, pool.name))
 }

@@ -52,7 +52,9 @@ pub enum Keep {
 
 /// Whether an `expirationDate` tag, which CI writes without seconds, lies before `moment`.
 pub fn has_expired(tag: &str, moment: Timestamp) -> bool {
-    tag.trim().parse::<Timestamp>().is_ok_and(|date| date < moment)
+    tag.trim()
+        .parse::<Timestamp>()
+        .is_ok_and(|date| date < moment)
 }
 
 pub fn by_infra_id(all: &[Tagged]) -> BTreeMap<&str, Vec<&Tagged>> {
@@ -76,7 +78,10 @@ pub fn identity(home: &AwsSite, infra_id: &str, parts: &[&Tagged]) -> Identity {
     let name = name.or_else(|| local.next()?.strip_suffix('.'));
     let site = AwsSite {
         region: region.unwrap_or(&home.region).clone(),
-        vpc: parts.iter().find(|it| it.kind == AwsKind::Vpc).map(|it| it.id.clone()),
+        vpc: parts
+            .iter()
+            .find(|it| it.kind == AwsKind::Vpc)
+            .map(|it| it.id.clone()),
         ..home.clone()
     };
     Identity {
@@ -95,7 +100,10 @@ pub fn assess(
     criteria: &Criteria,
 ) -> Result<(), Keep> {
     let infra_id = cluster.infra_id.as_str();
-    if let Some(user) = everyone.iter().find(|it| it.infra_id.eq_ignore_ascii_case(infra_id)) {
+    if let Some(user) = everyone
+        .iter()
+        .find(|it| it.infra_id.eq_ignore_ascii_case(infra_id))
+    {
         return Err(Keep::InUse(user.name.clone()));
     }
     let attributes = || parts.iter().map(|it| &it.attributes);
@@ -104,18 +112,35 @@ pub fn assess(
         it.attributes.tag(INFRA_ID_TAG) == Some(infra_id)
             || (it.kind == AwsKind::Zone && dns::is_under(&it.attributes.name, dns::LOCAL_DOMAIN))
     };
-    if !parts.iter().any(is_marked) || attributes().any(|it| other_kind_of_cluster(cluster, it).is_some()) {
+    if !parts.iter().any(is_marked)
+        || attributes().any(|it| other_kind_of_cluster(cluster, it).is_some())
+    {
         return Err(Keep::NotHyperShift);
     }
-    for Tagged { kind, id, attributes, .. } in parts {
-        let is_spared = |name: &&str| *kind == AwsKind::Vpc && criteria.spared_vpcs.iter().any(|it| it == name);
+    for Tagged {
+        kind,
+        id,
+        attributes,
+        ..
+    } in parts
+    {
+        let is_spared =
+            |name: &&str| *kind == AwsKind::Vpc && criteria.spared_vpcs.iter().any(|it| it == name);
         if let Some(tag) = attributes.protection() {
             return Err(Keep::Protected(format!("{id} is tagged {tag}")));
-        } else if let Some(name) = [attributes.tag("Name"), Some(id)].into_iter().flatten().find(is_spared) {
-            return Err(Keep::Protected(format!("{name} is on the list of VPCs to keep")));
+        } else if let Some(name) = [attributes.tag("Name"), Some(id)]
+            .into_iter()
+            .flatten()
+            .find(is_spared)
+        {
+            return Err(Keep::Protected(format!(
+                "{name} is on the list of VPCs to keep"
+            )));
         }
     }
-    let mut expiries = attributes().filter_map(|it| it.tag("expirationDate")).peekable();
+    let mut expiries = attributes()
+        .filter_map(|it| it.tag("expirationDate"))
+        .peekable();
     expiries.peek().ok_or(Keep::NoExpiry)?;
     if let Some(tag) = expiries.find(|it| !has_expired(it, criteria.expired_before)) {
         return Err(Keep::NotExpired(tag.to_owned()));

@@ -7,10 +7,9 @@ use downshift_core::model::{Identity, Platform};
 use downshift_core::plan::{Destroy, Policy};
 use downshift_core::platform::Teardown;
 use downshift_core::resource::CloudId;
-use downshift_core::view::View;
 use jiff::SignedDuration;
 
-use super::{Common, Destruction, is_unplaced, namesakes, wrong_platform};
+use super::{Common, Destruction, is_unplaced, wrong_platform};
 use crate::args::values::{Switch, group_name, or_empty};
 use crate::args::{AzureOnlyArgs, LadderArgs};
 use crate::engine::{Engine, Job, TeardownJob};
@@ -132,24 +131,6 @@ impl Args {
     }
 }
 
-/// Once a cluster has gone, its name may have been meant for a later one. So it takes `--infra-id`
-/// to delete what its own destroy spared.
-fn check_choices(destruction: &Destruction, cluster: &Identity, choices: &Teardown) -> Result<()> {
-    let (name, infra_id) = (&cluster.name, &cluster.infra_id);
-    let inventory = destruction.batch.engine.excerpt(name);
-    if destruction.common.infra_id.is_some() || !View::new(&inventory, cluster).is_gone() {
-        return Ok(());
-    }
-    let records = &destruction.batch.records;
-    let mut records = records.iter().filter(|it| it.is_of(cluster));
-    match records.find_map(|record| namesakes::spared(record, choices)) {
-        Some((what, flag)) => Err(Failure::bad_input(format_args!(
-            "an earlier destroy of {name} ({infra_id}) kept {what}; pass {flag} again, or --infra-id {infra_id} to delete that too"
-        ))),
-        None => Ok(()),
-    }
-}
-
 /// Checks what only flags or leftovers say of a cluster, and learns the base domain, which names its
 /// private zones and which they do not give.
 async fn look_up(engine: &Engine, cluster: &mut Identity, choices: &mut Teardown) -> Result<()> {
@@ -196,9 +177,9 @@ pub async fn run(common: Common, mut azure: Args) -> Result {
             preserve_group: azure.preserve_resource_group,
             keeps_guest_resources: !guest_cleanup,
             dns_zone_group: Some(azure.dns_zone_rg_name.clone()),
-            unlinked_zones: Vec::new(),
+            ..Teardown::default()
         };
-        check_choices(&destruction, &cluster, &choices)?;
+        destruction.check_choices(&cluster, &choices)?;
         if cluster.uid.is_none() {
             look_up(engine, &mut cluster, &mut choices).await?;
         }
@@ -210,6 +191,7 @@ pub async fn run(common: Common, mut azure: Args) -> Result {
                 keeps_guest_resources: !guest_cleanup,
             },
             yields_to_earlier: false,
+            time_limit: None,
         };
         jobs.push(job(cluster, &common.ladder, guest_cleanup, teardown));
     }

@@ -1,9 +1,13 @@
+#[cfg(feature = "aws")]
+pub(super) mod aws;
 pub(super) mod azure;
 mod namesakes;
 mod plain;
 
 use clap::Subcommand;
 use downshift_core::model::{ClusterName, Identity, Platform};
+use downshift_core::platform::Teardown;
+use downshift_core::view::View;
 
 use crate::args::values::{Switch, or_empty};
 use crate::args::{
@@ -20,15 +24,25 @@ pub enum Command {
     /// Delete one HostedCluster, as `hypershift destroy cluster` does, and verify that it is gone
     Cluster {
         #[command(flatten)]
-        common: Common,
+        common: Box<Common>,
         #[command(subcommand)]
         platform: On,
     },
+    /// Delete a cluster's network, DNS and machines by their tags, with no management cluster
+    #[cfg(feature = "aws")]
+    #[command(subcommand)]
+    Infra(aws::parts::Infra),
+    /// Delete a cluster's roles, instance profile and OIDC provider, with no management cluster
+    #[cfg(feature = "aws")]
+    #[command(subcommand)]
+    Iam(aws::parts::Iam),
 }
 
 #[derive(Debug, Subcommand)]
 pub enum On {
     Azure(Box<azure::Args>),
+    #[cfg(feature = "aws")]
+    Aws(Box<aws::Args>),
     /// Delete a cluster that has no platform, and its generated Secrets
     None,
     /// Delete a cluster on Agent hosts, and its generated Secrets
@@ -39,6 +53,7 @@ pub enum On {
     Gcp,
     /// Delete a cluster on OpenStack, and its generated Secrets
     Openstack,
+    #[cfg(not(feature = "aws"))]
     #[command(hide = true)]
     Aws(Unsupported),
     #[command(hide = true)]
@@ -137,6 +152,24 @@ impl Destruction {
         Ok(clusters)
     }
 
+    /// Once a cluster has gone, its name may have been meant for a later one. So it takes `--infra-id`
+    /// to delete what its own destroy spared.
+    fn check_choices(&self, cluster: &Identity, choices: &Teardown) -> Result<()> {
+        let (name, infra_id) = (&cluster.name, &cluster.infra_id);
+        let inventory = self.batch.engine.excerpt(name);
+        if self.common.infra_id.is_some() || !View::new(&inventory, cluster).is_gone() {
+            return Ok(());
+        }
+        let records = &self.batch.records;
+        let mut records = records.iter().filter(|it| it.is_of(cluster));
+        match records.find_map(|record| namesakes::spared(record, choices)) {
+            Some((what, flag)) => Err(Failure::bad_input(format_args!(
+                "an earlier destroy of {name} ({infra_id}) kept {what}; pass {flag} again, or --infra-id {infra_id} to delete that too"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     async fn see_through(mut self, jobs: Vec<Job>) -> Result {
         let (consent, format) = (&self.common.consent, self.common.output.output);
         self.batch.admit(jobs, consent.dry_run).await?;
@@ -153,6 +186,7 @@ fn is_unplaced(cluster: &Identity) -> bool {
 fn advice(platform: Platform) -> String {
     let word = platform.as_str().to_lowercase();
     match platform {
+        Platform::Aws if cfg!(feature = "aws") => "run `downshift destroy cluster aws`".to_owned(),
         Platform::Aws | Platform::PowerVs => format!(
             "run `hypershift destroy cluster {word}`, which also removes its network and IAM, \
              and beside it `downshift unstick NAME` once the cluster is deleting"
@@ -170,7 +204,17 @@ fn wrong_platform(cluster: &Identity, asked: Platform) -> Failure {
     ))
 }
 
-pub async fn run(Command::Cluster { common, platform }: Command) -> Result {
+pub async fn run(command: Command) -> Result {
+    match command {
+        Command::Cluster { common, platform } => cluster(*common, platform).await,
+        #[cfg(feature = "aws")]
+        Command::Infra(on) => aws::parts::infra(on).await,
+        #[cfg(feature = "aws")]
+        Command::Iam(on) => aws::parts::iam(on).await,
+    }
+}
+
+async fn cluster(common: Common, platform: On) -> Result {
     let unsupported = |platform| {
         Err(Failure::bad_input(format_args!(
             "downshift does not destroy clusters on {platform}; {}",
@@ -184,6 +228,9 @@ pub async fn run(Command::Cluster { common, platform }: Command) -> Result {
         On::Kubevirt => plain::run(common, Platform::KubeVirt).await,
         On::Gcp => plain::run(common, Platform::Gcp).await,
         On::Openstack => plain::run(common, Platform::OpenStack).await,
+        #[cfg(feature = "aws")]
+        On::Aws(aws) => aws::run(common, *aws).await,
+        #[cfg(not(feature = "aws"))]
         On::Aws(_) => unsupported(Platform::Aws),
         On::Powervs(_) => unsupported(Platform::PowerVs),
     }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use downshift_core::aws::AwsKind;
 use downshift_core::azure::DerivedGroups;
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
@@ -21,6 +22,11 @@ pub fn take_earlier(clusters: &mut Vec<Identity>, records: &[Record]) -> BTreeSe
 
 /// What an earlier destroy spared and these choices would delete, with the flag that spares it.
 pub fn spared(record: &Record, choices: &Teardown) -> Option<(&'static str, &'static str)> {
+    let mut ids = record.entries.iter().filter_map(|it| it.resource.id.aws());
+    if record.cluster.location.aws.is_some() {
+        let kept_iam = record.has_infrastructure() && ids.all(|it| it.kind() != AwsKind::TaggedIam);
+        return (kept_iam && !choices.preserve_iam).then_some(("its IAM", "--preserve-iam"));
+    }
     let home = &record.cluster.location.azure.as_ref()?.group;
     let resources = || record.entries.iter().map(|entry| &entry.resource);
     if !resources().any(|it| it.is_infrastructure()) || record.entry(&home.clone().into()).is_some()

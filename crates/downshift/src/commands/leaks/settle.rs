@@ -3,7 +3,6 @@ use std::collections::{BTreeSet, HashSet};
 use downshift_core::ledger::Record;
 use downshift_core::resource::Role;
 use jiff::SignedDuration;
-use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::args::values;
@@ -13,11 +12,10 @@ use crate::args::{
 };
 use crate::engine::Engine;
 use crate::exit::{Exit, Result};
-use crate::report::{Phase, Status};
+use crate::report::{Phase, Status, Summary};
 use crate::signal::stop_on_signal;
 use crate::sweeping::{Estate, Limits, Sweeper, ledger};
-use crate::ui::{self, Text};
-use crate::{batch, preflight};
+use crate::{batch, preflight, ui};
 
 /// The default of `--concurrency`, in the commands that have it.
 const CONCURRENCY: usize = 16;
@@ -52,27 +50,6 @@ pub struct Args {
     cloud: CloudArgs,
     #[command(flatten)]
     contexts: Contexts,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Summary {
-    dry_run: bool,
-    exit_code: Exit,
-    #[serde(flatten)]
-    phase: Phase,
-}
-
-impl Summary {
-    fn text(&self) -> Text {
-        let mut text = self.phase.text();
-        if self.dry_run {
-            text.line("This was a dry run: nothing was changed.");
-        } else if self.phase.with(Status::Left).next().is_some() {
-            text.line("What is left stays in the ledger. See `downshift leaks list`.");
-        }
-        text
-    }
 }
 
 struct Pass<'a> {
@@ -119,7 +96,8 @@ pub async fn run(args: Args) -> Result {
     let (kube, ledger) = (estate.kube().clone(), &args.contexts.ledger);
     let engine = Engine::start(kube, ledger, clouds, CONCURRENCY).await;
     args.data.apply(&engine);
-    estate.configure(&engine, &args.sweep);
+    estate.configure(&engine);
+    engine.configure(|options| options.kept_groups.clone_from(&args.sweep.keep_group));
 
     let mut records = engine.ledger.list().await?.records;
     records.retain(|record| {
@@ -174,11 +152,12 @@ pub async fn run(args: Args) -> Result {
         Exit::Leaked if dry_run => Exit::Done,
         exit => exit,
     };
-    let summary = Summary {
+    let advice = "What is left stays in the ledger. See `downshift leaks list`.";
+    let advice = phase.with(Status::Left).next().map(|_| advice);
+    Summary {
         dry_run,
         exit_code: exit,
         phase,
-    };
-    ui::print(args.output.output, &summary, || summary.text())?;
-    Ok(exit)
+    }
+    .print(args.output.output, advice)
 }

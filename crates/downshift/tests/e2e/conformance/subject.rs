@@ -83,7 +83,8 @@ fn adapter(
             };
             let file = scene.write_file("credentials", account.credentials());
             Arc::new(Aws::new(Settings {
-                cluster: Login::new(Some(&file), None).unwrap(),
+                cluster: Login::from_file(&file).unwrap(),
+                vpc_owner: None,
                 management: None,
                 endpoint: Some(scene.aws().url().to_owned()),
             }))

@@ -52,7 +52,7 @@ fn resource(arn: &str) -> Resource {
 
 fn check(owner: &Owner, resource: &Resource, attributes: &Attributes) -> &'static str {
     match prove(owner, resource, attributes).map_err(|it| *it) {
-        Ok(()) => "ours",
+        Ok(_) => "ours",
         Err(Sighting::Kept(_)) => "kept",
         Err(Sighting::Refused(_)) => "refused",
         Err(other) => panic!("{other:?}"),

@@ -14,7 +14,10 @@ fn part(kind: AwsKind, tags: &[(&str, &str)], made: Option<u8>) -> Tagged {
         id: kind.word().to_owned(),
         region: (kind.service() == "ec2").then(|| "eu-west-1".to_owned()),
         attributes: Attributes {
-            tags: tags.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect(),
+            tags: tags
+                .iter()
+                .map(|(k, v)| (k.to_string(), v.to_string()))
+                .collect(),
             made: made.map(at),
             ..Attributes::default()
         },
@@ -38,7 +41,10 @@ fn verdict(all: &[Tagged], everyone: &[Arc<Identity>], has_every_region: bool) -
 fn an_orphan_needs_hypershifts_mark_an_age_and_a_past_expiry_on_all_of_it() {
     use AwsKind::*;
     let old = || part(VpcEndpoint, &[OURS, MARK, EXPIRED], Some(0));
-    let elsewhere = Tagged { region: Some("us-west-2".to_owned()), ..old() };
+    let elsewhere = Tagged {
+        region: Some("us-west-2".to_owned()),
+        ..old()
+    };
     let expiring = |date| part(Volume, &[OURS, ("expirationDate", date)], Some(0));
     #[rustfmt::skip]
     let cases = [

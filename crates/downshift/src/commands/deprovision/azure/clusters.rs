@@ -3,40 +3,15 @@
 use downshift_azure::sweep::Settings;
 use downshift_core::azure::sweep::Patterns;
 use downshift_core::ledger::{DestroyIntent, Record};
-use downshift_core::model::{Identity, Inventory, Layer, Platform};
+use downshift_core::model::{Identity, Platform};
 use downshift_core::platform::Teardown;
-use downshift_core::view::View;
-use jiff::Timestamp;
 
 use super::Args;
-use crate::args::Scope;
 use crate::batch::Batch;
 use crate::commands::destroy::azure;
 use crate::engine::TeardownJob;
 use crate::exit::Result;
 use crate::sweeping::estate;
-
-/// The stale HostedClusters, and the destroys that were cut short after theirs had gone.
-pub fn stale(
-    inventory: &Inventory,
-    records: &[Record],
-    scope: &Scope,
-    cutoff: Timestamp,
-) -> Vec<Identity> {
-    let clusters = inventory
-        .all_of(Layer::HostedCluster)
-        .filter_map(|object| object.identity())
-        .filter(|cluster| scope.includes(&cluster.name));
-    let old = clusters.filter(|cluster| cluster.created.is_some_and(|created| created < cutoff));
-    let unfinished = records.iter().filter(|record| {
-        record.destroy.is_some()
-            && scope.includes_record(record)
-            && View::new(inventory, &record.cluster).is_gone()
-    });
-    old.chain(unfinished.map(|record| &record.cluster))
-        .cloned()
-        .collect()
-}
 
 /// Why this command leaves a stale cluster alone.
 fn objection(
@@ -97,13 +72,19 @@ pub async fn admit(
                 keeps_guest_resources: false,
             },
             yields_to_earlier: true,
+            time_limit: None,
         };
         let earlier = record.and_then(|record| record.destroy.as_ref());
         let guest_cleanup = earlier.is_none_or(|earlier| !earlier.keeps_guest_resources);
-        let job = azure::job(cluster.clone(), &args.ladder, guest_cleanup, teardown);
+        let job = azure::job(
+            cluster.clone(),
+            &args.common.ladder,
+            guest_cleanup,
+            teardown,
+        );
         jobs.push(job);
     }
-    batch.admit(jobs, args.is_dry_run()?).await?;
+    batch.admit(jobs, args.common.is_dry_run()?).await?;
     for (cluster, why) in left_alone {
         batch.skip(cluster, why);
     }

@@ -1,0 +1,40 @@
+//! What settling a resource asks of anything but the cloud.
+
+use std::sync::Arc;
+
+use downshift_core::cloud::Owner;
+use downshift_core::ledger::Record;
+use downshift_core::model::Identity;
+use downshift_core::resource::Resource;
+use downshift_kube::KubeError;
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+
+pub trait Surroundings: Sync {
+    /// Whether a deletion needs a ledger entry first.
+    const HAS_LEDGER: bool;
+
+    fn now(&self) -> Timestamp;
+
+    /// Bounds the proofs that wait for their deletion to leave, so that few go stale.
+    fn turns(&self) -> Arc<Semaphore>;
+
+    /// All that the proof of one resource of `record` rests on, besides the cloud's word.
+    fn owner_of(
+        &self,
+        cluster: &Identity,
+        record: &Record,
+        resource: &Resource,
+    ) -> impl Future<Output = Result<Owner, KubeError>> + Send;
+
+    /// Why a resource stays although the cloud shows it to be the cluster's.
+    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String>;
+
+    /// Notes that a resource stays for another cluster that uses it.
+    fn leave(
+        &self,
+        maker: &Identity,
+        resource: &Resource,
+        why: &str,
+    ) -> impl Future<Output = Result<(), KubeError>> + Send;
+}

@@ -1,0 +1,24 @@
+//! The one Secret that downshift reads: the credentials that `--secret-creds` names.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+
+use crate::client::timed;
+use crate::{Kube, KubeError};
+
+impl Kube {
+    pub async fn secret(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<BTreeMap<String, String>, KubeError> {
+        let secret =
+            timed(Api::<Secret>::namespaced(self.client.clone(), namespace).get(name)).await?;
+        let data = secret.data.unwrap_or_default().into_iter();
+        Ok(data
+            .map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into_owned()))
+            .collect())
+    }
+}

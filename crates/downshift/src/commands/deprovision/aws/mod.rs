@@ -1,0 +1,306 @@
+//! `deprovision aws`, which takes the variables of HyperShift's CI job.
+
+mod orphans;
+
+use std::path::PathBuf;
+
+use downshift_aws::{ErrorKind, Login};
+use downshift_core::aws::{AwsSite, NO_NAMESPACE, sweep};
+use downshift_core::ledger::Record;
+use downshift_core::model::{Identity, Platform};
+use downshift_core::platform::Teardown;
+use jiff::{SignedDuration, Timestamp, Zoned};
+
+use self::orphans::Orphans;
+use super::{Common, Sweeps, pass, variable};
+use crate::args::AwsArgs;
+use crate::args::values::{self, or_empty};
+use crate::batch::{Batch, Chosen};
+use crate::commands::destroy::aws::job;
+use crate::engine::TeardownJob;
+use crate::exit::{Failure, Result};
+use crate::sweeping::{Estate, Limits, estate, ledger};
+use crate::ui;
+
+/// The age at which the job destroys a cluster, whatever its variables say.
+const JOBS_AGE: SignedDuration = SignedDuration::from_hours(4);
+const CI_DOMAIN: &str = "ci.hypershift.devcluster.openshift.com";
+const CI_VPCS: [&str; 3] = [
+    "hypershift-ci-2-vpc",
+    "hypershift-ci-3-vpc",
+    "hypershift-ci-metrics-vpc",
+];
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Preset {
+    HypershiftCi,
+}
+
+/// Destroy every stale AWS cluster, sweep the infrastructure of expired ones, and settle the ledger
+///
+/// Infrastructure is swept only if HyperShift made it and its expirationDate tag has passed.
+/// DRY_RUN=true is --dry-run, HYPERSHIFT_PRUNER_ALL_NAMESPACES is -A, and ARTIFACTS is --report.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    stale: StaleArgs,
+    #[command(flatten)]
+    credentials: AwsArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "What is stale")]
+struct StaleArgs {
+    /// How old a cluster or its infrastructure must be, as `4h` or `4 hours ago` [default: 4h with --preset, CLUSTER_TTL or HYPERSHIFT_PRUNER]
+    #[arg(long, value_name = "AGE", allow_hyphen_values = true)]
+    ttl: Option<String>,
+    /// How long ago an expirationDate tag must have passed [default: no margin]
+    #[arg(
+        long,
+        value_name = "AGE",
+        env = "CLUSTER_TTL",
+        allow_hyphen_values = true
+    )]
+    expiry_margin: Option<String>,
+    /// The age, base domain and VPCs to keep of a known CI system
+    #[arg(long, value_name = "NAME", value_enum)]
+    preset: Option<Preset>,
+    /// The domain of an orphan's *.apps record, for when its private zone has gone too
+    #[arg(long, value_name = "DOMAIN", env = "HYPERSHIFT_BASE_DOMAIN", value_parser = or_empty(values::domain))]
+    base_domain: Option<String>,
+    /// Only the HostedClusters with this value in the annotation `cluster-profile`
+    #[arg(long, value_name = "NAME", env = "HYPERSHIFT_CLUSTER_PROFILE_FILTER")]
+    cluster_profile: Option<String>,
+    /// A region to sweep; may be repeated. What is left only in IAM or Route 53 is then kept [default: all]
+    #[arg(long, value_name = "REGION", value_parser = values::region)]
+    region: Vec<String>,
+    /// The id or Name tag of a VPC whose cluster is never swept; may be repeated
+    #[arg(long, value_name = "VPC")]
+    keep_vpc: Vec<String>,
+    /// Sweep although no HostedCluster uses the account, which is also how a wrong kubeconfig looks
+    #[arg(long)]
+    allow_no_clusters: bool,
+}
+
+fn moment(what: &str, text: &str, now: &Zoned) -> Result<Timestamp> {
+    values::cutoff(text, now)
+        .map_err(|why| Failure::bad_input(format_args!("cannot use {what} {text:?}: {why}")))
+}
+
+impl StaleArgs {
+    fn margin(&self) -> Option<&str> {
+        self.expiry_margin.as_deref().filter(|it| !it.is_empty())
+    }
+
+    /// What was made before this is old enough.
+    fn cutoff(&self, now: &Zoned) -> Result<Timestamp> {
+        let jobs = now.timestamp() - JOBS_AGE;
+        let is_the_job = self.preset.is_some()
+            || variable("CLUSTER_TTL")
+                .or(variable("HYPERSHIFT_PRUNER"))
+                .is_some();
+        let cutoff = match &self.ttl {
+            Some(ttl) => moment("the time to live", ttl, now)?,
+            None if is_the_job => jobs,
+            None => {
+                return Err(Failure::bad_input(
+                    "no time to live was given; pass --ttl 4h",
+                ));
+            }
+        };
+        // `--ttl "$CLUSTER_TTL"` is the natural way to port the job, and would take its margin for an age.
+        if cutoff > jobs && self.ttl.is_some() && self.ttl == variable("CLUSTER_TTL") {
+            ui::note(
+                "warning: --ttl repeats CLUSTER_TTL, which on AWS is a margin after expirationDate; the age stays at 4h",
+            );
+            return Ok(jobs);
+        }
+        Ok(cutoff)
+    }
+
+    /// A tag must lie before this.
+    fn expiry(&self, now: &Zoned) -> Result<Timestamp> {
+        match self.margin() {
+            None | Some("0" | "now") => Ok(now.timestamp()),
+            Some(margin) => moment("the margin", margin, now),
+        }
+    }
+}
+
+/// Gives the batch a job for each stale cluster that this account's credentials can destroy whole.
+async fn admit(
+    batch: &mut Batch,
+    args: &Args,
+    stale: &[Identity],
+    expiry: Timestamp,
+    home: &AwsSite,
+    elsewhere: &[Identity],
+) -> Result<()> {
+    let (engine, mut jobs) = (batch.engine.clone(), Vec::new());
+    let is_here = |it: &Identity| {
+        it.location
+            .aws
+            .as_ref()
+            .is_some_and(|site| site.account == home.account)
+    };
+    let credentials_fit = engine
+        .fleet
+        .inventory()
+        .identities()
+        .chain(stale)
+        .any(is_here);
+    let profile = args
+        .stale
+        .cluster_profile
+        .as_deref()
+        .filter(|it| !it.is_empty());
+    for cluster in stale {
+        let (name, record) = (&cluster.name, batch.record_of(cluster));
+        let object = engine.fleet.inventory().hosted_cluster(name).cloned();
+        let tag = cluster
+            .location
+            .aws
+            .as_ref()
+            .and_then(|it| it.expires.as_ref());
+        let earlier = record.and_then(|it| it.destroy.clone());
+        let objection = if cluster.platform != Platform::Aws {
+            Some(format!("it is on platform {}, not AWS", cluster.platform))
+        } else if let Some(profile) = profile.filter(|it| {
+            object.is_some_and(|object| object.annotation("cluster-profile") != Some(it))
+        }) {
+            Some(format!("its cluster-profile is not {profile}"))
+        } else if let Some(tag) =
+            tag.filter(|it| earlier.is_none() && !sweep::has_expired(it, expiry))
+        {
+            Some(sweep::Keep::NotExpired(tag.clone()).to_string())
+        } else if let Some(rival) = estate::rival(cluster, record, elsewhere) {
+            Some(format!(
+                "HostedCluster {} of another context has its infraID",
+                rival.name
+            ))
+        } else {
+            match engine.clouds.aws.require_accounts(cluster).await {
+                Err(why)
+                    if why.kind() == ErrorKind::WrongAccount
+                        && credentials_fit
+                        && !is_here(cluster) =>
+                {
+                    Some(why.to_string())
+                }
+                reached => reached
+                    .map(|()| None)
+                    .map_err(|why| Failure::from(why).about(name))?,
+            }
+        };
+        if let Some(why) = objection {
+            batch.skip(cluster.clone(), why);
+            continue;
+        }
+        let teardown = TeardownJob {
+            choices: Teardown::default(),
+            intent: earlier.unwrap_or_default(),
+            yields_to_earlier: true,
+            time_limit: None,
+        };
+        jobs.push(job(cluster.clone(), &args.common.ladder, teardown));
+    }
+    batch.admit(jobs, args.common.is_dry_run()?).await
+}
+
+pub async fn run(mut args: Args) -> Result {
+    let (now, common) = (Zoned::now(), &mut args.common);
+    let (cutoff, expiry) = (args.stale.cutoff(&now)?, args.stale.expiry(&now)?);
+    common.scope.all_namespaces |=
+        common.scope.namespace.is_none() && variable("HYPERSHIFT_PRUNER_ALL_NAMESPACES").is_some();
+    common.report = common
+        .report
+        .take()
+        .or(variable("ARTIFACTS").map(PathBuf::from));
+    args.stale.base_domain.take_if(|it| it.is_empty());
+    if args.stale.preset.is_some() {
+        args.stale.base_domain.get_or_insert(CI_DOMAIN.to_owned());
+        args.stale.keep_vpc.extend(CI_VPCS.map(str::to_owned));
+    }
+    let common = &args.common;
+    common.is_dry_run()?;
+    let clouds = args.credentials.alone(Login::default())?;
+    let estate = Estate::connect(&common.contexts).await?;
+    let directory = common.report_directory()?;
+
+    let (everyone, elsewhere) = match tokio::try_join!(estate.everyone(), estate.elsewhere()) {
+        Ok(listed) => listed,
+        Err(why) => return common.fail_closed(&why, now.timestamp(), cutoff, directory),
+    };
+    let sites = || everyone.iter().filter_map(|it| it.location.aws.as_ref());
+    let region = args
+        .stale
+        .region
+        .first()
+        .or(sites().map(|it| &it.region).next());
+    let home = clouds
+        .aws
+        .own_site(region.map_or("us-east-1", String::as_str))
+        .await?;
+    let scope = common
+        .scope
+        .resolve(estate.kube(), Some("clusters"))
+        .await?;
+    let (kube, ledger) = (estate.kube().clone(), &common.contexts.ledger);
+    let mut batch = Batch::start(kube, ledger, clouds, &common.ladder, Chosen::InBulk).await?;
+    estate.configure(&batch.engine);
+    let stale = pass::stale(
+        &batch.engine.fleet.inventory(),
+        &batch.records,
+        &scope,
+        cutoff,
+    );
+    admit(&mut batch, &args, &stale, expiry, &home, &elsewhere).await?;
+
+    let (batch, engine) = (&batch, &*batch.engine);
+    let orphans = Orphans {
+        engine,
+        estate: &estate,
+        criteria: sweep::Criteria {
+            made_before: cutoff,
+            expired_before: expiry,
+            spared_vpcs: &args.stale.keep_vpc,
+            has_every_region: args.stale.region.is_empty(),
+        },
+        regions: &args.stale.region,
+        base_domain: args.stale.base_domain.as_deref().unwrap_or_default(),
+        is_right_kubeconfig: args.stale.allow_no_clusters
+            || sites().any(|it| it.accounts().any(|it| it == home.account)),
+        delete_guest_data: common.ladder.data.delete_guest_data,
+        home: &home,
+    };
+    let pass = async |dry_run, limits: &Limits| {
+        let (clusters, first) = pass::clusters(batch, dry_run, limits).await?;
+        let (swept, tried) = orphans.sweep(dry_run, limits).await;
+        let is_wanted = |record: &Record| {
+            let cluster = &record.cluster;
+            let is_planned =
+                || pass::would_destroy(&stale, clusters.previews()).any(|(it, _)| record.is_of(it));
+            let is_swept = cluster.name.namespace == NO_NAMESPACE;
+            cluster
+                .location
+                .aws
+                .as_ref()
+                .is_some_and(|it| it.accounts().any(|it| it == home.account))
+                && (is_swept || record.has_no_cluster() || scope.includes_record(record))
+                && !is_planned()
+                && !(dry_run && tried.iter().any(|it| record.is_of(it)))
+        };
+        let settled = ledger::settle(engine, &estate, is_wanted, dry_run, limits).await;
+        Ok(pass::report(
+            dry_run,
+            cutoff,
+            clusters,
+            vec![first, swept, settled],
+        ))
+    };
+    common
+        .see_through(batch, Sweeps::Recorded, directory, pass)
+        .await
+}

@@ -1,0 +1,136 @@
+//! The parts of a pass over the phases that are the same on every cloud.
+
+use std::collections::HashSet;
+
+use downshift_core::ledger::Record;
+use downshift_core::model::{Identity, Inventory, Layer};
+use downshift_core::text::count;
+use downshift_core::view::View;
+use jiff::Timestamp;
+
+use crate::args::Scope;
+use crate::batch::Batch;
+use crate::engine::{self, Outcome, Preview};
+use crate::exit::{Exit, Result};
+use crate::report::{Clusters, Phase, PhaseName, Report, Status};
+use crate::sweeping::Limits;
+
+/// The stale HostedClusters, and the destroys that were cut short after theirs had gone.
+pub fn stale(
+    inventory: &Inventory,
+    records: &[Record],
+    scope: &Scope,
+    cutoff: Timestamp,
+) -> Vec<Identity> {
+    let clusters = inventory
+        .all_of(Layer::HostedCluster)
+        .filter_map(|object| object.identity())
+        .filter(|cluster| scope.includes(&cluster.name));
+    let old = clusters.filter(|cluster| cluster.created.is_some_and(|created| created < cutoff));
+    let unfinished = records.iter().filter(|record| {
+        record.destroy.is_some()
+            && scope.includes_record(record)
+            && View::new(inventory, &record.cluster).is_gone()
+    });
+    old.chain(unfinished.map(|record| &record.cluster))
+        .cloned()
+        .collect()
+}
+
+/// The first phase, for real or as a plan.
+pub async fn clusters(batch: &Batch, dry_run: bool, limits: &Limits) -> Result<(Clusters, Phase)> {
+    let started = Timestamp::now();
+    let (clusters, ending) = if dry_run {
+        let preview = batch.preview();
+        let (previews, ending) = limits
+            .run(async |stop| stop.run_until_cancelled(preview).await)
+            .await;
+        (
+            Clusters::Planned(previews.transpose()?.unwrap_or_default()),
+            ending,
+        )
+    } else {
+        let (outcomes, ending) = limits.run(async |stop| batch.run(stop).await).await;
+        (Clusters::Ran(outcomes), ending)
+    };
+    Ok((
+        clusters,
+        Phase::since(started, PhaseName::Clusters, limits.budget, ending),
+    ))
+}
+
+/// The clusters that a real run would see to their end.
+pub fn would_destroy<'a, 'p>(
+    stale: &'a [Identity],
+    previews: &'p [Preview],
+) -> impl Iterator<Item = (&'a Identity, &'p Preview)> {
+    let finished = (previews.iter()).filter(|it| it.skipped.is_none() && it.stops_at.is_none());
+    finished.filter_map(|preview| {
+        let is_it = |it: &&Identity| it.name == preview.cluster && it.infra_id == preview.infra_id;
+        Some((stale.iter().find(is_it)?, preview))
+    })
+}
+
+/// `phases` are in the order in which they ran.
+pub fn report(
+    dry_run: bool,
+    cutoff: Timestamp,
+    mut clusters: Clusters,
+    phases: Vec<Phase>,
+) -> Report {
+    let mut in_ledger = HashSet::new();
+    for settled in phases.iter().filter(|it| it.name == PhaseName::Ledger) {
+        in_ledger.extend(settled.ids(&[Status::Left, Status::Deleted, Status::Absent]));
+        if let Clusters::Ran(outcomes) = &mut clusters {
+            credit(outcomes, settled);
+        }
+    }
+    let ended = Timestamp::now();
+    Report {
+        dry_run,
+        exit_code: exit_of(&clusters, &phases, &in_ledger),
+        started: phases.first().map_or(ended, |it| it.started),
+        ended,
+        cutoff,
+        clusters,
+        phases,
+    }
+}
+
+/// What a cluster leaked, or left for another, in the first phase may have been settled since.
+fn credit(outcomes: &mut [Outcome], settled: &Phase) {
+    let deleted = settled.ids(&[Status::Deleted]);
+    let closed = settled.ids(&[Status::Deleted, Status::Absent, Status::Kept]);
+    for outcome in outcomes {
+        for kept in outcome.kept.clone() {
+            if deleted.contains(&kept.resource.to_string().to_lowercase()) {
+                outcome.credit(&kept.resource);
+            }
+        }
+        if outcome.result != engine::Ending::Leaked {
+            continue;
+        }
+        (outcome.left).retain(|leak| !closed.contains(&leak.resource.to_string().to_lowercase()));
+        // Settling can bring more to light.
+        let name = Some(outcome.cluster.to_string());
+        let open = settled.with(Status::Left).filter(|it| it.cluster == name);
+        match open.count().max(outcome.left.len()) {
+            0 => (outcome.result, outcome.detail) = (engine::Ending::Gone, String::new()),
+            left => outcome.detail = format!("{} in the ledger", count(left, "cloud resource")),
+        }
+    }
+}
+
+/// What is left counts as a leak only if the ledger has it, and otherwise as a failure.
+fn exit_of(clusters: &Clusters, phases: &[Phase], in_ledger: &HashSet<String>) -> Exit {
+    let of_phase = |phase: &Phase| match phase.exit() {
+        Exit::Leaked if matches!(clusters, Clusters::Planned(_)) => Exit::Done,
+        Exit::Leaked if phase.name == PhaseName::Ledger => Exit::Leaked,
+        // The ledger's phase has the last word on these.
+        Exit::Leaked if phase.ids(&[Status::Left]).is_subset(in_ledger) => Exit::Done,
+        Exit::Leaked => Exit::Failed,
+        exit => exit,
+    };
+    let of_clusters = Exit::of(clusters.outcomes());
+    phases.iter().map(of_phase).fold(of_clusters, Exit::max)
+}
