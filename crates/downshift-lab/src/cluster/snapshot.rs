@@ -203,6 +203,8 @@ impl Scene {
             });
         }
         let cluster_ids = [old.cluster_id, new.cluster_id].map(|id| id.to_string());
+        // With one ingress identity, the copies would share their roles on the DNS group.
+        let ingress_ids = [old, &new].map(|layout| layout.client_id("ingress"));
         let renames: [(&str, &str); _] = [
             (&old.main_group, &new.main_group),
             (&old.infra_id, &new.infra_id),
@@ -211,6 +213,7 @@ impl Scene {
             (&old.subscription_id, &new.subscription_id),
             (&old.tenant_id, &new.tenant_id),
             (&cluster_ids[0], &cluster_ids[1]),
+            (&ingress_ids[0], &ingress_ids[1]),
         ];
         let objects = snapshot.renamed(&renames, |_, _| true)?;
         self.store(http, &objects).await?;
