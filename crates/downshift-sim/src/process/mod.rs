@@ -33,7 +33,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auditor;
 use crate::scenario::{Command, Dice, Sabotage, Verb};
-use crate::world::ec2::REGION;
 use crate::world::{HOME, State, World, described};
 
 /// Far below the defaults, since a seed costs in proportion to the seconds that it waits.
@@ -240,6 +239,7 @@ impl Process {
                     dns_zones: Vec::new(),
                     keeps_guest_resources: !guest_cleanup,
                 },
+                time_limit: None,
                 yields_to_earlier: false,
             }),
         }

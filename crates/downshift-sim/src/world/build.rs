@@ -103,6 +103,7 @@ impl Draft for Object {
 fn deployment(namespace: &str, name: &str, replicas: i64, is_up: bool, gated: bool) -> Object {
     let available = replicas * i64::from(is_up);
     let spec = DeploymentSpec {
+        issuer_host: None,
         cloud_group: None,
         replicas,
         available,

@@ -3,7 +3,7 @@
 use downshift_azure::sweep::Settings;
 use downshift_core::azure::sweep::Patterns;
 use downshift_core::ledger::{DestroyIntent, Record};
-use downshift_core::model::{Identity, Platform};
+use downshift_core::model::{Identity, Layer, Platform};
 use downshift_core::platform::Teardown;
 
 use super::Args;
