@@ -19,6 +19,9 @@ struct Args {
     /// Make rare races coincide in every seed
     #[arg(long)]
     crowded: bool,
+    /// Play every seed on AWS, with network, DNS, IAM and storage
+    #[arg(long, conflicts_with = "crowded")]
+    aws: bool,
     /// By default, one for each core
     #[arg(long)]
     threads: Option<NonZero<usize>>,
@@ -26,9 +29,14 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
+    let (flag, focus): (_, Option<fn(&mut Scenario)>) = match (args.crowded, args.aws) {
+        (true, _) => (" --crowded", Some(Scenario::crowd)),
+        (_, true) => (" --aws", Some(Scenario::with_estate)),
+        _ => ("", None),
+    };
     let options = Options {
         trace: args.trace,
-        focus: args.crowded.then_some(Scenario::crowd),
+        focus,
         ..Options::default()
     };
     let threads = args.threads.or(std::thread::available_parallelism().ok());
@@ -36,9 +44,8 @@ fn main() -> ExitCode {
     let report = simulate_all(seeds, options, threads.map_or(1, NonZero::get));
     println!("{report}");
     if let Some(first) = report.violations.first().filter(|_| !args.trace) {
-        let crowded = if args.crowded { " --crowded" } else { "" };
         println!(
-            "To watch one: cargo run -p downshift-sim -- --trace{crowded} --from {}",
+            "To watch one: cargo run -p downshift-sim -- --trace{flag} --from {}",
             first.seed
         );
     }

@@ -91,6 +91,7 @@ fn alone(scenario: &mut Scenario, verb: Verb) -> &mut ClusterSpec {
             ..ClusterSpec::healthy("demo", "demo-x7", false)
         }],
         on_aws: false,
+        estate: None,
         operator_down: false,
         namespace_controller_down: false,
         command: Command {
@@ -98,6 +99,7 @@ fn alone(scenario: &mut Scenario, verb: Verb) -> &mut ClusterSpec {
             force: false,
             credentials: true,
             preserve_group: false,
+            preserve_iam: false,
             delete_guest_data: true,
             guest_cleanup: true,
         },

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::Promise::{self, *};
 use super::{
-    covers, has_layer, has_namesake, has_twin, index_of, is_due, is_in_ledger, is_withheld,
+    aws, covers, has_layer, has_namesake, has_twin, index_of, is_due, is_in_ledger, is_withheld,
     is_within, remains, short, user_of_role,
 };
 use crate::process::Process;
@@ -145,7 +145,8 @@ fn check_write(process: &Process, state: &State, object: &Object, change: &Chang
             let guarded = remains(&process.world, state, index)
                 .filter(|it| guards(state, object, finalizer, it));
             match guarded.into_iter().find(|it| {
-                !((command.force || it.class == Class::Volume) && is_in_ledger(state, it))
+                let may_stay = it.class == Class::Volume || aws::is_pinned(&process.world, it);
+                !((command.force || may_stay) && is_in_ledger(state, it))
             }) {
                 Some(asset) => Err((NoSilentLeak, format!("{} is still there", short(asset)))),
                 None => Ok(()),
@@ -183,7 +184,9 @@ fn guards(state: &State, object: &Object, finalizer: &str, asset: &Asset) -> boo
         }
         Class::PrivateEndpoint => [ENDPOINT, ENDPOINT_CLEANUP, AWS_ENDPOINT].contains(&finalizer),
         Class::PrivateLinkService => finalizer == LINK_SERVICE,
-        Class::Named | Class::Group => finalizer == DESTROY,
+        Class::Named | Class::Group | Class::Network | Class::Zone | Class::Iam => {
+            finalizer == DESTROY
+        }
     }
 }
 
@@ -249,7 +252,7 @@ fn is_guarded(state: &State, index: usize, asset: &Asset) -> bool {
 fn write_off_unguarded(state: &mut State, index: usize) {
     for at in 0..state.assets.len() {
         let asset = &state.assets[at];
-        let is_derivable = matches!(asset.class, Class::Named | Class::Group);
+        let is_derivable = asset.class.is_infrastructure();
         let is_told = !state.clusters[index].displaced && is_guarded(state, index, asset);
         if asset.cluster == Some(index) && !is_derivable && !is_told {
             state.assets[at].untraceable = true;
@@ -259,10 +262,17 @@ fn write_off_unguarded(state: &mut State, index: usize) {
 
 /// Called as a DELETE reaches its cloud, whatever then becomes of it.
 pub fn deleting(process: &Process, state: &mut State, id: &str) {
-    let checked = match process.command.verb {
+    let world = &process.world;
+    let mut in_aws = state.assets.iter().filter(|_| world.scenario.on_aws);
+    let checked = match in_aws.find(|it| it.id == id) {
+        Some(asset) if world.exists(id) => aws::check_delete(process, state, asset),
+        None if world.scenario.on_aws => require(false, NoBystander, "only AWS removes it"),
+        _ => Ok(()),
+    };
+    let checked = checked.and_then(|()| match process.command.verb {
         Verb::Sweep => super::sweeps::check_delete(process, state, id),
         _ => check_delete(process, state, id),
-    };
+    });
     if let Err((promise, why)) = checked {
         let name = id.rsplit('/').next().unwrap_or_default();
         process
@@ -281,7 +291,8 @@ fn check_delete(process: &Process, state: &State, id: &str) -> Check {
         let index = target(process, state, asset.cluster)?;
         let twinned = has_twin(state, index, world.scenario.clusters.len());
         require(!twinned, NoBystander, "a twin may be using it")?;
-        if asset.class == Class::Guest {
+        if asset.class == Class::Guest && (!world.scenario.on_aws || id.contains(":loadbalancer/"))
+        {
             let mut records = state
                 .assets
                 .iter()
@@ -316,7 +327,10 @@ fn check_delete(process: &Process, state: &State, id: &str) -> Check {
             }
             // A namesake can come to share a zone, and another run close its entry for that, while
             // the request is on its way.
-            if asset.class == Class::PrivateEndpoint && !is_due(world, state, asset) {
+            if matches!(asset.class, Class::PrivateEndpoint | Class::Zone)
+                && has_namesake(state, &state.clusters[index])
+                && !is_due(world, state, asset)
+            {
                 continue;
             }
             require(
@@ -324,8 +338,7 @@ fn check_delete(process: &Process, state: &State, id: &str) -> Check {
                 NoBystander,
                 "nobody asked for it to go",
             )?;
-            let is_infrastructure =
-                matches!(asset.class, Class::Named | Class::Group | Class::Role);
+            let is_infrastructure = asset.class.is_infrastructure() || asset.class == Class::Role;
             let may = matches!(process.command.verb, Verb::Destroy | Verb::SettleLeaks);
             require(
                 may || !is_infrastructure,

@@ -5,7 +5,7 @@ use downshift_core::resource::CloudId;
 use downshift_engine::{Ending, Fate, Outcome, Settled};
 
 use super::Promise::*;
-use super::{has_data_beside, has_layer, has_twin, index_of, is_in_ledger, remains, short};
+use super::{aws, has_layer, has_twin, has_undecided, index_of, is_in_ledger, remains, short};
 use crate::process::Process;
 use crate::scenario::Verb;
 use crate::world::{Asset, Class, State, World};
@@ -60,8 +60,7 @@ pub fn ended(process: &Process, cluster: &Identity, outcome: &Outcome) {
     // Only a destroy answers for what a destroy, perhaps running beside it, has set out to delete.
     let is_a_destroys = |asset: &Asset| match asset.class {
         Class::Guest | Class::Volume | Class::Wildcard => !state.clusters[index].spec.guest_cleanup,
-        Class::Named | Class::Group | Class::Role => true,
-        _ => false,
+        ref class => class.is_infrastructure() || *class == Class::Role,
     };
     let must_be_absent = |asset: &Asset| {
         outcome.result == Ending::Gone
@@ -86,19 +85,12 @@ pub fn ended(process: &Process, cluster: &Identity, outcome: &Outcome) {
 /// Whether the command can settle everything that the cluster's objects claim in the cloud.
 fn can_prove(world: &World, state: &State, index: usize) -> bool {
     let cluster = &state.clusters[index];
-    // Nobody can look for what a guest made in AWS.
-    let is_unlisted = world.scenario.on_aws && cluster.spec.guest_cleanup;
-    can_delete(world, state, index)
-        && !cluster.spec.forged
-        && !is_unlisted
-        && !cluster.link_is_nameless
+    can_delete(world, state, index) && !cluster.spec.forged && !cluster.link_is_nameless
 }
 
 /// Whether it can also leave the ledger with nothing for the user to decide.
 pub fn can_settle_all(world: &World, state: &State, index: usize) -> bool {
-    // The records of an endpoint that went unseen are left for the user to check.
-    let has_records = world.scenario.on_aws && state.clusters[index].spec.private;
-    can_prove(world, state, index) && !has_records && !has_data_beside(world, state, index)
+    can_prove(world, state, index) && !has_undecided(world, state, index)
 }
 
 /// What cannot be traced may pin what can.
@@ -152,7 +144,9 @@ pub fn finally(world: &World) {
         // In a customer's group a volume is proved only if its machine was seen in time.
         let data_must_go =
             world.scenario.command.delete_guest_data && !cluster.spec.in_shared_group;
-        let must_go = |it: &Asset| can_delete && (it.class != Class::Volume || data_must_go);
+        let must_go = |it: &Asset| {
+            can_delete && (it.class != Class::Volume || data_must_go) && !aws::is_pinned(world, it)
+        };
         let asset = remains(world, state, index).find(|it| must_go(it) || !is_in_ledger(state, it));
         let asset = asset
             .filter(|_| cluster.recorded)

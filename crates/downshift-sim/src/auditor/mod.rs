@@ -2,6 +2,7 @@
 //! nothing of downshift's own view of a cluster.
 
 mod acts;
+mod aws;
 mod endings;
 mod sweeps;
 
@@ -13,6 +14,7 @@ use downshift_core::model::{Identity, Layer, names};
 use downshift_core::resource::Role;
 
 pub use self::acts::{deleting, recorded, writing};
+pub use self::aws::revoking;
 pub use self::endings::{can_finish, can_settle_all, ended, finally, settled};
 pub use self::sweeps::swept;
 use crate::process::{LONGEST_DELAY, LONGEST_SILENCE, Process};
@@ -107,8 +109,13 @@ fn user_of_role(state: &State) -> Option<&Cluster> {
     state.clusters.iter().find(|it| it.spec.shares_identity)
 }
 
-/// Whether the cluster's group has data that may stay in the ledger until the user decides.
-fn has_data_beside(world: &World, state: &State, index: usize) -> bool {
+/// Whether the cluster or its group has data, or something pinned, that may stay in the ledger until
+/// the user decides.
+fn has_undecided(world: &World, state: &State, index: usize) -> bool {
+    if world.scenario.on_aws {
+        let is_kept = |it: &Asset| it.class == Class::Volume || aws::is_pinned(world, it);
+        return remains(world, state, index).any(is_kept);
+    }
     let group = world
         .azure
         .group_id(&home_group(&state.clusters[index].spec))
@@ -126,17 +133,25 @@ fn is_due(world: &World, state: &State, asset: &Asset) -> bool {
     let command = world.scenario.command;
     let is_preserved = command.preserve_group && !asset.id.contains("-vnet-");
     let is_asked = cluster.opted_in || (cluster.recorded_destroy && command.guest_cleanup);
+    // A VPC cannot go with a balancer in it.
+    let is_in_the_way = world.scenario.on_aws && cluster.recorded_destroy;
     match asset.class {
-        Class::Guest | Class::Volume => is_asked,
+        _ if aws::is_protected(world, asset) || aws::is_shared(world, asset) => false,
+        Class::Guest => is_asked || is_in_the_way,
+        Class::Volume => is_asked,
         Class::Backup => false,
         // A namesake may have come to use it.
-        Class::Wildcard => is_asked && !has_namesake(state, cluster),
+        Class::Wildcard => (is_asked || is_in_the_way) && !has_namesake(state, cluster),
         Class::Role => cluster.recorded_destroy && user_of_role(state).is_none(),
         // A namesake in the same group would use the same zone.
-        Class::PrivateEndpoint if asset.id.contains("/privatednszones/") => {
+        Class::PrivateEndpoint
+            if asset.id.contains("/privatednszones/") || aws::is_record(asset) =>
+        {
             !has_namesake(state, cluster)
         }
-        Class::Named => cluster.recorded_destroy,
+        Class::Named | Class::Network => cluster.recorded_destroy,
+        Class::Zone => cluster.recorded_destroy && !has_namesake(state, cluster),
+        Class::Iam => cluster.recorded_destroy && !command.preserve_iam,
         Class::Group => cluster.recorded_destroy && !is_preserved,
         _ => true,
     }
@@ -154,13 +169,10 @@ fn covers(record: &Record, asset: &Asset) -> bool {
         || record
             .open_entries()
             .any(|entry| match (entry.resource.role, &asset.class) {
-                (Role::MACHINE_SEARCH, Class::AvailabilitySet) => true,
-                (
-                    Role::MACHINE_SEARCH | Role::INSTANCE_SEARCH,
-                    Class::Machine(_) | Class::DefaultGroup,
-                ) => true,
-                (Role::MACHINE_SEARCH, Class::PrivateEndpoint) => asset.id.starts_with("arn:"),
-                (Role::NAME_SEARCH, Class::Machine(name)) => entry.resource.id.name() == name,
+                _ if entry.resource.id.aws().is_some() => {
+                    (entry.resource.id.aws()).is_some_and(|id| aws::leads_to(id, asset))
+                }
+                (Role::MACHINE_SEARCH, Class::AvailabilitySet | Class::Machine(_)) => true,
                 (Role::UNVERIFIABLE, Class::Machine(_) | Class::DefaultGroup) => {
                     let says = entry.resource.id.to_string();
                     [
@@ -172,7 +184,9 @@ fn covers(record: &Record, asset: &Asset) -> bool {
                     .iter()
                     .any(|it| says.starts_with(it))
                 }
-                _ if entry.resource.id.aws().is_some() => entry.resource.id.to_string() == asset.id,
+                (Role::UNVERIFIABLE, Class::Guest | Class::Volume | Class::Wildcard) => {
+                    entry.resource.id.to_string().starts_with("guest ")
+                }
                 (Role::GUEST_SEARCH, Class::Guest | Class::Volume) => true,
                 (Role::UNVERIFIABLE, Class::PrivateEndpoint | Class::PrivateLinkService) => true,
                 _ => entry.resource.id.azure().is_some_and(|id| {

@@ -2,12 +2,15 @@
 
 use super::Promise::*;
 use super::acts::{Check, require};
-use super::{is_within, short, user_of_role};
+use super::{aws, covers, is_within, short, user_of_role};
 use crate::process::Process;
 use crate::scenario::Safeguard;
 use crate::world::{Asset, Class, State, World};
 
 fn is_recorded(state: &State, asset: &Asset) -> bool {
+    if asset.id.starts_with("arn:") {
+        return state.ledger.values().any(|(it, _)| covers(it, asset));
+    }
     let mut open = state
         .ledger
         .values()
@@ -50,6 +53,11 @@ pub(super) fn check_delete(process: &Process, state: &State, id: &str) -> Check 
             "its group is young or protected",
         )?;
         match asset.class {
+            _ if world.scenario.on_aws => require(
+                is_recorded(state, asset),
+                AlwaysResumable,
+                "it is not in the ledger",
+            )?,
             Class::Guest => require(
                 left(Class::Wildcard).count() == 0,
                 NoSilentLeak,
@@ -86,7 +94,8 @@ pub fn swept(world: &World, id: &str) {
 }
 
 pub(super) fn finally(world: &World, state: &mut State) {
-    if is_spared(state) || world.scenario.successor.is_some() {
+    let has_tag = (world.scenario.estate).is_some_and(|it| it.protected.is_some());
+    if is_spared(state) || has_tag || world.scenario.successor.is_some() {
         return;
     }
     state.count("sweeps that had to end");
@@ -95,7 +104,10 @@ pub(super) fn finally(world: &World, state: &mut State) {
         Class::Role => state.clusters.len() > 1 && is_recorded(state, it),
         // The lab tests these: here they lack the tag that a sweep goes by.
         Class::PrivateLinkService => true,
-        _ => false,
+        _ if !world.scenario.on_aws => false,
+        Class::Backup => true,
+        Class::Volume => !world.scenario.command.delete_guest_data && is_recorded(state, it),
+        _ => aws::is_shared(world, it) || (aws::is_pinned(world, it) && is_recorded(state, it)),
     };
     let mut orphans = state.assets.iter().filter(|it| it.cluster == Some(0));
     let asset = orphans.find(|it| world.exists(&it.id) && !may_stay(it));

@@ -1,8 +1,9 @@
 //! One run of downshift, from its first list to its exit or its death.
 
 mod api;
+mod aws;
+mod aws_sweep;
 mod cloud;
-mod ec2;
 mod ledger;
 mod sweep;
 mod watches;
@@ -13,7 +14,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_aws::Aws;
+use downshift_aws::{Aws, Wanted};
 use downshift_azure::{Arm, Azure};
 use downshift_core::cloud::Cloud;
 use downshift_core::ledger::DestroyIntent;
@@ -33,18 +34,19 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auditor;
 use crate::scenario::{Command, Dice, Sabotage, Verb};
+use crate::world::aws::REGION;
 use crate::world::{HOME, State, World, described};
 
 /// Far below the defaults, since a seed costs in proportion to the seconds that it waits.
 const STALL_AFTER: SignedDuration = SignedDuration::from_secs(2);
 const FORCE_AFTER: SignedDuration = SignedDuration::from_secs(5);
 const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_secs(20);
-/// About as many as a whole deletion takes.
+/// About as many as a whole deletion takes. An estate in AWS takes three times as many.
 const MOST_WRITES_BEFORE_DEATH: u32 = 20;
 pub const LONGEST_DELAY: Duration = Duration::from_secs(3);
 pub use watches::LONGEST_SILENCE;
 
-/// A handle on the process, which serves it as its API server, its ledger and its wire to Azure.
+/// A handle on the process, which serves it as its API server, its ledger and its wire to each cloud.
 #[derive(Clone)]
 pub struct Process(Arc<Inner>);
 
@@ -74,6 +76,7 @@ impl std::ops::Deref for Process {
 pub type Exit = Option<Vec<Outcome>>;
 
 pub async fn run(world: &Arc<World>, command: Command, stop: CancellationToken) -> Exit {
+    let most_writes = MOST_WRITES_BEFORE_DEATH * world.scenario.estate.map_or(1, |_| 3);
     let (process, interrupt_after) = {
         let state = &mut *world.lock();
         let weather = world.weather(state);
@@ -81,7 +84,7 @@ pub async fn run(world: &Arc<World>, command: Command, stop: CancellationToken) 
         let (number, rng) = (state.report.tally["runs"], &mut state.rng);
         let life = rng
             .percent(weather.crash)
-            .then(|| rng.u32(..2 * MOST_WRITES_BEFORE_DEATH));
+            .then(|| rng.u32(..2 * most_writes));
         let interrupt_after = rng.percent(weather.interrupt).then(|| rng.millis(10_000));
         let process = Process(Arc::new(Inner {
             world: world.clone(),
@@ -126,8 +129,10 @@ impl Process {
         let world = self.world.clone();
         let endpoint = world.azure.endpoint().parse().expect("a valid URL");
         let azure = Azure::new(Arm::over(self.clone(), endpoint));
-        let cloud: Arc<dyn Cloud> = match world.scenario.on_aws {
-            true => Arc::new(Aws::over(Arc::new(self.clone()))),
+        let aws = Aws::over(Arc::new(self.clone()));
+        let on_aws = world.scenario.on_aws;
+        let cloud: Arc<dyn Cloud> = match on_aws {
+            true => Arc::new(aws.clone()),
             false => Arc::new(azure.clone()),
         };
         let clouds = Arc::new(OneCloud(self.command.credentials.then_some(cloud)));
@@ -143,18 +148,21 @@ impl Process {
         );
         let is_assumed = self.world.options.sabotage == Some(Sabotage::ConsentIsAssumed);
         engine.configure(|it| it.delete_guest_data = self.command.delete_guest_data || is_assumed);
-        if self.command.verb == Verb::Sweep {
-            sweep::run(&engine, &azure, stop).await;
+        let how = Settling {
+            dry_run: false,
+            rivals: &[],
+            stop,
+        };
+        match self.command.verb {
+            // The ledger's phase follows even one that failed.
+            Verb::Sweep if on_aws => drop(aws_sweep::run(&engine, &aws, &how).await),
+            Verb::Sweep => sweep::run(&engine, &azure, stop).await,
+            _ => {}
         }
         let records = engine.ledger.list().await?.records;
 
         let clusters = match self.command.verb {
             Verb::SettleLeaks | Verb::Sweep => {
-                let how = Settling {
-                    dry_run: false,
-                    rivals: &[],
-                    stop,
-                };
                 for record in &records {
                     let settled = engine.settle_record(record, &how).await;
                     auditor::settled(self, &settled);
@@ -176,6 +184,13 @@ impl Process {
                 // The command line asks for `--infra-id` if nothing says where the cluster ran.
                 if matches!(&found[..], [it] if it.platform == Platform::Unknown) {
                     found = vec![described(first)];
+                }
+                for it in found.iter_mut().filter(|it| on_aws && it.uid.is_none()) {
+                    if it.location.aws.is_none() {
+                        it.base_domain = described(first).base_domain;
+                        let located = aws.locate(it.clone(), REGION, Wanted::Network).await;
+                        *it = located.map_err(|why| KubeError::Transient(why.to_string()))?;
+                    }
                 }
                 found.retain(|it| clouds.of(it).is_ok());
                 found
@@ -213,6 +228,7 @@ impl Process {
             force,
             guest_cleanup,
             preserve_group,
+            preserve_iam,
             ..
         } = self.command;
         let destroys = verb == Verb::Destroy;
@@ -232,6 +248,7 @@ impl Process {
             teardown: destroys.then(|| TeardownJob {
                 choices: Teardown {
                     preserve_group,
+                    preserve_iam,
                     keeps_guest_resources: !guest_cleanup,
                     ..Teardown::default()
                 },

@@ -20,7 +20,7 @@ pub enum Class {
     /// Of the machine of this name.
     Machine(String),
     AvailabilitySet,
-    /// The router's address.
+    /// The router's address or balancer, and the registry's bucket.
     Guest,
     Volume,
     Backup,
@@ -36,11 +36,25 @@ pub enum Class {
     DefaultGroup,
     /// A DNS record that only its name ties to its cluster.
     Record,
+    /// A VPC that `create infra` made, and its parts.
+    Network,
+    Zone,
+    Iam,
+}
+
+impl Class {
+    /// Whether `create cluster` made it, so that its name or tag leads to it without any object.
+    pub fn is_infrastructure(&self) -> bool {
+        matches!(
+            self,
+            Self::Named | Self::Group | Self::Network | Self::Zone | Self::Iam
+        )
+    }
 }
 
 #[derive(Debug, Clone)]
 pub struct Asset {
-    /// In lower case.
+    /// Azure's in lower case.
     pub id: String,
     /// `None` is a stranger.
     pub cluster: Option<usize>,
@@ -134,7 +148,7 @@ pub(super) fn strangers_vm(world: &World) -> String {
 
 pub(super) fn make(world: &World, state: &mut State, index: usize, at: Timestamp) {
     if world.scenario.on_aws {
-        return super::ec2::make(world, state, index, at);
+        return super::aws::make(world, state, index, at);
     }
     let spec = state.clusters[index].spec.clone();
     let is_swept = world.scenario.command.verb == Verb::Sweep;

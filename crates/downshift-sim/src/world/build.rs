@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::controllers::finalizers::*;
 use super::controllers::{self};
-use super::{Cluster, SUBSCRIPTION, State, World, assets, ec2};
+use super::{Cluster, SUBSCRIPTION, State, World, assets, aws};
 use crate::scenario::{ClusterSpec, Provider, Sabotage, Safeguard, ThirdParty, Verb};
 
 /// The HostedClusters' namespace.
@@ -180,7 +180,7 @@ fn cluster_spec(world: &World, spec: &ClusterSpec, index: usize) -> Spec {
             Platform::Aws,
             AwsSite {
                 private: spec.private,
-                ..ec2::site(index)
+                ..aws::site(world, index)
             }
             .into(),
         ),
@@ -268,7 +268,10 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
             .held(HYPERSHIFT)
             .under("HostedCluster", name)
             .with(Spec::NodePool {
-                platform: PoolSpec::default(),
+                platform: PoolSpec {
+                    instance_profile: aws::profile_of(world, index).map(Into::into),
+                    ..PoolSpec::default()
+                },
                 paused_until: None,
                 cluster_name: name.to_owned(),
             }),
@@ -344,8 +347,8 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
         );
         let forgery = || format!("azure://{}", assets::strangers_vm(world));
         let instance = match is_first && spec.forged {
-            true => ec2::STRANGERS_INSTANCE.to_owned(),
-            false => ec2::instance_id(index, number),
+            true => aws::STRANGERS_INSTANCE.to_owned(),
+            false => aws::instance_id(index, number),
         };
         let provider = match on_aws {
             // The second has not had its id written yet.
@@ -370,7 +373,7 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
     }
     if spec.private && on_aws {
         let kind = Kind::new("hypershift.openshift.io", "AWSEndpointService");
-        let ids = ProviderSpec::Ids(ec2::endpoint_ids(index).into());
+        let ids = ProviderSpec::Ids(aws::endpoint_ids(world, spec, index));
         objects.push(
             top(kind, "private-router")
                 .held(AWS_ENDPOINT)

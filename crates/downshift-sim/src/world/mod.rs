@@ -1,9 +1,9 @@
-//! Everything outside downshift: the management cluster, its controllers, Azure, and the truth.
+//! Everything outside downshift: the management cluster, its controllers, the clouds, and the truth.
 
 mod assets;
+pub mod aws;
 mod build;
 pub mod controllers;
-pub mod ec2;
 pub mod meddling;
 mod store;
 
@@ -32,7 +32,7 @@ pub struct World {
     pub scenario: Scenario,
     pub options: Options,
     pub azure: Subscription,
-    pub ec2: ec2::Account,
+    pub aws: aws::Account,
     /// Downshift's way into Azure.
     pub client: Client,
     seed: u64,
@@ -104,7 +104,7 @@ impl World {
             scenario,
             options,
             azure,
-            ec2: ec2::Account::default(),
+            aws: aws::Account::default(),
             seed,
             started,
         };
@@ -125,7 +125,7 @@ impl World {
 
     pub fn exists(&self, id: &str) -> bool {
         match self.scenario.on_aws {
-            true => self.ec2.exists(id),
+            true => self.aws.exists(id),
             false => self.azure.exists(id),
         }
     }

@@ -138,14 +138,14 @@ impl Pass<'_> {
             None => false,
             Some(_) if !self.spec().guest_dead => {
                 let retains = self.spec().retains_volume;
-                if self.delete_in_cloud(&Class::Wildcard) || self.delete_in_cloud(&Class::Guest) {
+                if self.delete_in_cloud(&Class::Wildcard)
+                    || self.delete_in_cloud(&Class::Guest)
+                    || (!retains && self.delete_in_cloud(&Class::Volume))
+                {
                     return true;
                 }
-                match retains {
-                    false => {
-                        self.delete_in_cloud(&Class::Volume)
-                            || self.report(&control_plane, cleanup, true, cleanup)
-                    }
+                match retains || self.guest_is_pinned() {
+                    false => self.report(&control_plane, cleanup, true, cleanup),
                     true if is_patient => {
                         return self.report(
                             &control_plane,

@@ -177,9 +177,22 @@ impl Pass<'_> {
         let mut own = assets.filter(|it| it.cluster == Some(self.index) && it.class == *class);
         let world = self.world;
         own.any(|asset| match world.scenario.on_aws {
-            true => world.exists(&asset.id) && world.ec2.delete(&asset.id, Duration::ZERO).is_ok(),
+            true => {
+                // The guest's cloud controller takes its rule out of the nodes' group.
+                world.aws.revoke(&asset.id, None);
+                world.exists(&asset.id) && world.aws.delete(&asset.id, Duration::ZERO).is_ok()
+            }
             false => world.azure.remove(&asset.id),
         })
+    }
+
+    /// Whether AWS has refused to delete something of the guest's.
+    fn guest_is_pinned(&self) -> bool {
+        let mut own = (self.state.assets.iter()).filter(|it| it.cluster == Some(self.index));
+        self.world.scenario.on_aws
+            && own.any(|it| {
+                matches!(it.class, Class::Guest | Class::Volume) && self.world.exists(&it.id)
+            })
     }
 
     fn has_workers(&self) -> bool {

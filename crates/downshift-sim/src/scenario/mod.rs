@@ -1,8 +1,12 @@
 //! What a seed decides before the clock starts: the clusters, the commands and the weather.
 
+mod aws;
+
 use std::time::Duration;
 
 use fastrand::Rng;
+
+pub use self::aws::{Estate, Sharing};
 
 pub trait Dice {
     fn percent(&mut self, chance: u8) -> bool;
@@ -43,6 +47,8 @@ pub enum Sabotage {
     IdentityIsHidden,
     /// A sweep is told that there is no HostedCluster.
     SweepSeesNoCluster,
+    /// EC2 does not list a stranger's interface in the VPC.
+    TenantIsHidden,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -194,6 +200,7 @@ pub struct Command {
     pub force: bool,
     pub credentials: bool,
     pub preserve_group: bool,
+    pub preserve_iam: bool,
     pub delete_guest_data: bool,
     pub guest_cleanup: bool,
 }
@@ -232,6 +239,7 @@ pub struct Scenario {
     /// The commands name the first, and `unstick` any other that is deleting.
     pub clusters: Vec<ClusterSpec>,
     pub on_aws: bool,
+    pub estate: Option<Estate>,
     pub operator_down: bool,
     pub namespace_controller_down: bool,
     /// The most that a controller takes over a step, in milliseconds.
@@ -248,13 +256,18 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// For amending what the seed drew.
+    fn more_dice(&self) -> Rng {
+        Rng::with_seed(self.calm_after.as_millis() as u64 ^ self.pace << 16)
+    }
+
     /// Makes the races coincide that a seed seldom draws together: others at work on the first
     /// cluster just as a second downshift starts, over slow connections.
     pub fn crowd(&mut self) {
         if self.command.verb == Verb::Sweep {
             return;
         }
-        let rng = &mut Rng::with_seed(self.calm_after.as_millis() as u64 ^ self.pace << 16);
+        let rng = &mut self.more_dice();
         let safeguards = [
             Safeguard::Paused,
             Safeguard::ScaledToZero,
@@ -297,6 +310,7 @@ impl Scenario {
             force: rng.percent(45),
             credentials: verb == Verb::Destroy || rng.percent(80),
             preserve_group: rng.percent(10),
+            preserve_iam: false,
             delete_guest_data: rng.percent(40),
             guest_cleanup: rng.percent(70),
         };
@@ -348,6 +362,7 @@ impl Scenario {
         let mut scenario = Self {
             clusters,
             on_aws: false,
+            estate: None,
             operator_down: rng.percent(10),
             namespace_controller_down: rng.percent(8),
             pace: rng.one_of(&[5, 100, 900]),
@@ -367,31 +382,12 @@ impl Scenario {
             calm_after,
         };
         match rng.u8(..100) {
-            0..20 => scenario.move_to_aws(),
+            // An estate costs several times as much as any other seed.
+            drawn @ 0..20 => scenario.move_to_aws(rng, drawn < 7),
             20..32 => scenario.abandon(),
             _ => {}
         }
         scenario
-    }
-
-    /// There is no `destroy` there, and nothing but machines, endpoints and security groups.
-    fn move_to_aws(&mut self) {
-        self.on_aws = true;
-        let rival = self.rival.as_mut().map(|(_, it)| it);
-        for command in rival.into_iter().chain([&mut self.command]) {
-            if command.verb == Verb::Destroy {
-                command.verb = Verb::Unstick;
-            }
-        }
-        self.clusters[0].deleted.get_or_insert((Duration::ZERO, 0));
-        for spec in self.clusters.iter_mut().chain(&mut self.successor) {
-            (
-                spec.managed_identity,
-                spec.in_shared_group,
-                spec.retains_volume,
-            ) = (false, false, false);
-            (spec.has_dns, spec.shares_identity) = (false, false);
-        }
     }
 
     /// Leaves the first cluster's groups to a sweep. A successor may come to use them.

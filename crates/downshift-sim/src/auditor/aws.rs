@@ -1,0 +1,105 @@
+//! What is true only in AWS: who else needs a resource, and which search would find it.
+
+use downshift_core::aws::AwsId;
+use downshift_core::aws::AwsKind::*;
+
+use super::Promise::*;
+use super::acts::{Check, require};
+use crate::process::Process;
+use crate::scenario::Sharing;
+use crate::world::{Asset, Class, State, World};
+
+pub(super) fn is_record(asset: &Asset) -> bool {
+    asset.id.contains(":record/")
+}
+
+/// Whether an entry with this id leads to the asset.
+pub(super) fn leads_to(id: &AwsId, asset: &Asset) -> bool {
+    match (id.kind(), &asset.class) {
+        (TaggedResources | TaggedInstances, Class::Machine(_) | Class::DefaultGroup)
+        | (TaggedByGuest, Class::Guest | Class::Volume | Class::Wildcard)
+        | (WildcardRecords, Class::Wildcard)
+        | (TaggedZones, Class::Zone)
+        | (TaggedIam, Class::Iam) => true,
+        (InstancesNamed, Class::Machine(name)) => id.name() == name,
+        (TaggedResources, Class::PrivateEndpoint) => !is_record(asset),
+        (EndpointRecords, Class::PrivateEndpoint) => is_record(asset),
+        (TaggedBuckets, Class::Guest) => asset.id.contains(":bucket/"),
+        (TaggedInfrastructure, class) => *class != Class::Iam,
+        // These take a part along.
+        (Zone, _) if is_record(asset) => asset.id.contains(&format!("/{}/", id.name())),
+        (Vpc, Class::Network) if asset.id.contains("/rtb-public") => true,
+        _ => asset.id.ends_with(id.name()) && id.to_string() == asset.id,
+    }
+}
+
+/// Whether it has a protection tag, or is part of a VPC that has.
+pub(super) fn is_protected(world: &World, asset: &Asset) -> bool {
+    let is_in_vpc = asset.class == Class::Network && asset.cluster == Some(0);
+    world.aws.is_protected(&asset.id) || (is_in_vpc && world.aws.is_protected("vpc-0"))
+}
+
+/// Whether a live HostedCluster uses it.
+pub(super) fn is_shared(world: &World, asset: &Asset) -> bool {
+    asset.cluster == Some(0)
+        && match asset.class {
+            Class::Network => world.scenario.shares(Sharing::Vpc),
+            Class::Iam => world.scenario.shares(Sharing::Roles),
+            _ => false,
+        }
+}
+
+/// Whether something that rightly stays may keep it from going. It must then be in the ledger.
+pub(super) fn is_pinned(world: &World, asset: &Asset) -> bool {
+    let Some(estate) = world.scenario.estate.filter(|_| asset.cluster == Some(0)) else {
+        return false;
+    };
+    let keeps_balancer = matches!(estate.protected, Some(Balancer | ClassicBalancer));
+    let keeps_network = keeps_balancer
+        || estate.tenant.is_some()
+        || matches!(estate.protected, Some(Subnet | NatGateway));
+    match asset.class {
+        Class::Guest => keeps_balancer && !asset.id.contains(":bucket/"),
+        Class::Network => keeps_network,
+        // It goes last.
+        Class::Iam => keeps_network || estate.protected == Some(Profile),
+        _ => false,
+    }
+}
+
+/// What holds for every command.
+pub(super) fn check_delete(process: &Process, state: &State, asset: &Asset) -> Check {
+    let world = &process.world;
+    require(!is_protected(world, asset), NoBystander, "it is protected")?;
+    let is_free = !is_shared(world, asset);
+    require(is_free, NothingInUseDeleted, "a live cluster uses it")?;
+    let has_tenant =
+        asset.cluster == Some(0) && world.scenario.estate.is_some_and(|it| it.tenant.is_some());
+    let is_node = |it: &Asset| {
+        it.cluster == asset.cluster && matches!(it.class, Class::Machine(_)) && world.exists(&it.id)
+    };
+    match asset.class {
+        Class::Network => require(!has_tenant, NothingInUseDeleted, "a stranger is in the VPC"),
+        Class::Iam => require(
+            !state.assets.iter().any(is_node),
+            NothingInUseDeleted,
+            "a node is left",
+        ),
+        Class::Volume | Class::Backup => require(
+            asset.class == Class::Volume && process.command.delete_guest_data,
+            NoDataDeletedUnasked,
+            "it is data",
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// Called as rules that name `group` are taken out of `holder`.
+pub fn revoking(process: &Process, state: &mut State, group: &str, holder: &str) {
+    super::deleting(process, state, group);
+    let owner = |id: &str| state.assets.iter().find(|it| it.id.ends_with(id))?.cluster;
+    if owner(holder) != owner(group) {
+        let detail = format!("a rule is taken out of {holder}, but it is another's");
+        process.world.broke(state, NoBystander, detail);
+    }
+}

@@ -1,0 +1,120 @@
+//! The way to AWS, on which its faults are chosen.
+
+use async_trait::async_trait;
+use downshift_aws::AwsError;
+use downshift_aws::port::{Api, By, Found};
+use downshift_core::aws::AwsKind;
+use downshift_core::cloud::{Ownership, Recheck, Removal};
+
+use super::Process;
+use crate::auditor;
+use crate::scenario::Dice;
+use crate::world::State;
+use crate::world::aws::{ACCOUNT, REGION};
+
+impl Process {
+    async fn ask_aws<T>(
+        &self,
+        action: &str,
+        serve: impl FnOnce(&mut State) -> Result<T, &'static str>,
+    ) -> Result<T, AwsError> {
+        self.travel(true).await;
+        let answer = {
+            let state = &mut *self.world.lock();
+            state.count("requests: AWS");
+            if !state.rng.percent(self.world.weather(state).cloud_fault / 2) {
+                serve(state)
+            } else if state.rng.percent(30) {
+                self.world.happened(state, "fault: AWS's reply is lost");
+                serve(state).and(Err("Unavailable"))
+            } else {
+                self.world
+                    .happened(state, "fault: AWS throttles, fails or forbids a request");
+                Err(state.rng.one_of(&[
+                    "RequestLimitExceeded",
+                    "InternalError",
+                    "UnauthorizedOperation",
+                ]))
+            }
+        };
+        self.travel(false).await;
+        answer.map_err(|code| AwsError::refusal(action, code, None))
+    }
+
+    async fn change_aws(
+        &self,
+        action: &str,
+        serve: impl FnOnce(&mut State) -> Result<(), &'static str>,
+    ) -> Result<(), AwsError> {
+        self.before_write().await;
+        let answer = self.ask_aws(action, serve).await;
+        self.after_write().await;
+        answer
+    }
+}
+
+#[async_trait]
+impl Api for Process {
+    async fn account(&self) -> Result<String, AwsError> {
+        Ok(ACCOUNT.to_owned())
+    }
+
+    async fn regions(&self) -> Result<Vec<String>, AwsError> {
+        Ok(vec![REGION.to_owned()])
+    }
+
+    async fn revoke(
+        &self,
+        proof: &Ownership,
+        holder: &str,
+        recheck: Recheck<'_>,
+    ) -> Result<(), AwsError> {
+        if !recheck().await {
+            return Err(AwsError::changed());
+        }
+        let id = proof.resource().id.to_string();
+        let revoke = |state: &mut State| {
+            self.note(state, format_args!("takes {id} out of {holder}"));
+            auditor::revoking(self, state, &id, holder);
+            self.world.aws.revoke(&id, Some(holder));
+            Ok(())
+        };
+        self.change_aws("RevokeSecurityGroupIngress", revoke).await
+    }
+
+    async fn describe(
+        &self,
+        _: &str,
+        kind: AwsKind,
+        by: By,
+        value: &str,
+    ) -> Result<Vec<Found>, AwsError> {
+        self.ask_aws("Describe", |_| Ok(self.world.aws.describe(kind, by, value)))
+            .await
+    }
+
+    async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<Removal, AwsError> {
+        if !recheck().await {
+            return Ok(Removal::Changed);
+        }
+        let id = proof.resource().id.to_string();
+        // Only this action's name bears on what a refusal means.
+        let action = if id.contains(":elastic-ip/") {
+            "ReleaseAddress"
+        } else {
+            "Delete"
+        };
+        let delete = |state: &mut State| {
+            auditor::deleting(self, state, &id);
+            let answer = self.world.aws.delete(&id, state.rng.millis(4_000));
+            self.note(state, format_args!("deletes {id}: {answer:?}"));
+            answer
+        };
+        let answer = self.change_aws(action, delete).await;
+        // Route 53 has made the change by the time it answers.
+        answer.map(|()| match id.contains(":route53:") {
+            true => Removal::Done,
+            false => Removal::Requested,
+        })
+    }
+}
