@@ -175,18 +175,37 @@ impl Inquiry<'_> {
         Ok(parts)
     }
 
-    /// control-plane-operator takes any zone of the right name, so all of them are read.
+    /// control-plane-operator takes the first zone of the right name, which need not be the cluster's own.
     pub(super) async fn endpoint_records(&self) -> Step<Parts> {
         let (name, mut parts) = (dns::local_zone(self.cluster), Vec::new());
         for (at, zone) in self.all_zones().await? {
-            if zone.attributes.name == name {
-                let mut records = at.list(Record, By::Zone, &zone.id).await?;
-                records.retain(|it| dns::endpoint_behind(&it.attributes).is_some());
-                for record in records {
+            if zone.attributes.name != name {
+                continue;
+            }
+            for record in at.list(Record, By::Zone, &zone.id).await? {
+                let Some(endpoint) = dns::endpoint_behind(&record.attributes) else {
+                    continue;
+                };
+                let is_ours = match self.at.get(AwsKind::VpcEndpoint, &endpoint).await? {
+                    Some(it) => it.attributes.is_owned_by(self.cluster),
+                    None => self.is_own_zone(&at, &zone).await?,
+                };
+                if is_ours {
                     parts.push(self.part(&at, Record, &record.id)?);
                 }
             }
         }
         Ok(parts)
+    }
+
+    async fn is_own_zone(&self, at: &Place, zone: &Found) -> Step<bool> {
+        if zone.attributes.is_owned_by(self.cluster) || self.site.zones.contains(&zone.id) {
+            return Ok(true);
+        }
+        let serves = |it: Found| {
+            (self.site.vpc.as_deref())
+                .is_none_or(|own| it.attributes.linked(AwsKind::Vpc).any(|it| it == own))
+        };
+        Ok(at.get(Zone, &zone.id).await?.is_some_and(serves))
     }
 }

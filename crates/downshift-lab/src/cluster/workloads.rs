@@ -37,11 +37,24 @@ pub fn gate() -> Value {
     )
 }
 
+/// Its arguments are among those of `cmd/install/assets/hypershift_operator.go`.
 pub fn operator() -> Value {
-    deployment(
+    let mut operator = deployment(
         json!({"namespace": OPERATOR_NAMESPACE, "name": OPERATOR}),
         OPERATOR,
-    )
+    );
+    operator["spec"]["template"]["spec"]["containers"][0]["args"] = json!([
+        "run",
+        format!(
+            "--oidc-storage-provider-s3-bucket-name={}",
+            crate::aws::OIDC_BUCKET
+        ),
+        format!(
+            "--oidc-storage-provider-s3-region={}",
+            crate::aws::AWS_REGION
+        ),
+    ]);
+    operator
 }
 
 impl Manifests<'_> {

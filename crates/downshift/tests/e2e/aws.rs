@@ -1,12 +1,13 @@
 //! AWS, against moto. The operator's stand-in drops AWSMachines as upstream does.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use downshift_lab::{
-    Account, AssetKind, Cluster, ClusterSpec, DNS_ZONE, Incident, Kind, Platform, Running, Scene,
-    names, wait_until,
+    Account, AssetKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident, Kind, Platform,
+    Running, Scene, names, wait_until,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::downshift;
 use crate::support::{assert_cleared, assert_nothing_changed, audit, leaked, part};
@@ -109,41 +110,21 @@ pub fn id_of(cluster: &Cluster, kind: AssetKind) -> &str {
         .id
 }
 
-/// What the private router's AWSEndpointService has in Route 53.
-pub fn router_record(cluster: &Cluster) -> String {
-    format!("*.apps.{}.hypershift.local", cluster.name)
-}
-
-/// Asserts that the cluster and all that it had in EC2 are gone, and that the ledger has only `leak`.
-fn assert_leaves_only(
-    scene: &Scene,
-    outcome: &downshift_lab::Outcome,
-    cluster: &Cluster,
-    leak: &str,
-) {
-    let report = audit(scene, outcome.assert_code(3), [cluster]);
-    assert_eq!((report.gone, report.survivors.len()), (1, 0), "{outcome}");
-    let leaks = leaked(scene);
-    assert!(
-        matches!(&leaks[..], [only] if only.ends_with(&leak.to_lowercase())),
-        "{leaks:?}"
-    );
-}
-
-/// The policies in the manual allow every call to EC2 that the scene has seen.
-fn assert_documented(scene: &Scene) {
+/// From now on the gateway denies whatever the manual's policies do not list.
+pub fn allow_only_what_is_documented(scene: &Scene) {
     let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/aws.md");
     let manual = std::fs::read_to_string(manual).unwrap();
-    let mut allowed = Vec::new();
-    for block in manual.split("```json").skip(1) {
-        let policy: Value = serde_json::from_str(block.split("```").next().unwrap()).unwrap();
-        for statement in policy["Statement"].as_array().unwrap() {
-            allowed.extend(statement["Action"].as_array().unwrap().clone());
-        }
-    }
-    for call in scene.aws().calls() {
-        let is_allowed = allowed.contains(&json!(format!("ec2:{}", call.action)));
-        assert!(is_allowed || call.action == "GetCallerIdentity", "{call:?}");
+    let blocks = manual.split("```json").skip(1);
+    let policies = Vec::from_iter(blocks.map(|it| it.split("```").next().unwrap()));
+    let [clusters, management] = policies[..] else {
+        panic!("the manual has a policy for each of two accounts")
+    };
+    for (account, policy) in [
+        (Account::Customer, clusters),
+        (Account::NetworkOwner, clusters),
+        (Account::Management, management),
+    ] {
+        scene.aws().set_policy(account, policy);
     }
 }
 
@@ -160,13 +141,12 @@ fn a_dead_guest_leaves_no_instance_endpoint_or_group_and_the_neighbour_is_untouc
         creds(&scene),
         management(&scene)
     );
+    allow_only_what_is_documented(&scene);
     let outcome = watch(&scene, &line, &[&dead]).wait();
 
-    assert_leaves_only(&scene, &outcome, &dead, &router_record(&dead));
+    assert_cleared(&scene, &outcome, [&dead]);
     assert_eq!(left(&dead), [AssetKind::InfrastructureGroup]);
     assert_untouched(&neighbour);
-    assert_documented(&scene);
-    // moto would delete a group that is in use, and AWS would not.
     let calls = scene.aws().calls();
     let group = id_of(&dead, AssetKind::SecurityGroup);
     let group_went = calls
@@ -205,13 +185,7 @@ fn orphans_are_found_by_tag_after_even_the_namespace_has_gone() {
     // The role is assumed with credentials of another account, which come from the SDK's own chain.
     scene.write_file("aws-credentials", Account::Stranger.credentials());
     let role = format!("--role-arn {}", Account::Customer.role("downshift"));
-    let records = "DNS records in the private zone late.hypershift.local";
-    assert_leaves_only(
-        &scene,
-        &unstick_late(&scene, &role, &[&late]),
-        &late,
-        records,
-    );
+    assert_cleared(&scene, &unstick_late(&scene, &role, &[&late]), [&late]);
     assert_eq!(left(&late), [AssetKind::InfrastructureGroup]);
 }
 
@@ -395,38 +369,28 @@ fn an_endpoint_service_is_unknown_until_the_management_account_is_asked() {
         assert!(scene.exists(&private.private_link_object()));
         assert!(left(&private).contains(&AssetKind::EndpointService));
     }
+    allow_only_what_is_documented(&scene);
     let outcome = downshift(&scene).run(&line(&management(&scene)));
-    // The record is named only if the first run saw the endpoint before the operator stripped it.
-    assert_leaves_only(&scene, &outcome, &private, "private.hypershift.local");
-    assert_documented(&scene);
+    assert_cleared(&scene, &outcome, [&private]);
 }
 
 #[test]
-fn what_no_adapter_can_check_is_named_and_the_rest_is_deleted() {
+fn what_a_dead_guest_made_is_deleted_and_its_data_waits_for_the_users_word() {
     let scene = Scene::new();
-    let cluster = scene.create(doomed("opted-in").private_link().cleanup_opt_in());
+    let spec = doomed("opted-in").estate(Estate::Private).karpenter();
+    let cluster = scene.create(spec.cleanup_opt_in());
+    allow_only_what_is_documented(&scene);
+    let flags = format!("-n {{ns}} {} {}", creds(&scene), management(&scene));
+    let purposes = || BTreeSet::from_iter(cluster.left_in_aws().iter().map(|it| it.purpose));
+    use AwsPurpose::*;
 
-    let line = format!(
-        "unstick opted-in -n {{ns}} {} {}",
-        creds(&scene),
-        management(&scene)
-    );
-    let outcome = watch(&scene, &line, &[&cluster]).wait();
-
+    let outcome = watch(&scene, &format!("unstick opted-in {flags}"), &[&cluster]).wait();
     audit(&scene, outcome.assert_code(3), [&cluster]);
-    assert_eq!(left(&cluster), [AssetKind::InfrastructureGroup]);
-    let mut leaks = leaked(&scene);
-    leaks.sort();
-    let id = &cluster.infra_id;
-    assert_eq!(
-        leaks,
-        [
-            router_record(&cluster),
-            format!("guest image registry bucket {id}-image-registry-us-east-1*"),
-            format!("guest load balancers and volumes of {id}"),
-            format!("guest wildcard dns record of {id}, by default *.apps.opted-in.{DNS_ZONE}"),
-        ]
-    );
+    assert_eq!(purposes(), [Data, Network, Zone, Iam].into(), "{outcome}");
+
+    let outcome = downshift(&scene).run(&format!("leaks settle {flags} --delete-guest-data"));
+    audit(&scene, outcome.assert_code(0), [&cluster]);
+    assert_eq!(purposes(), [Network, Zone, Iam].into(), "{outcome}");
 }
 
 #[test]

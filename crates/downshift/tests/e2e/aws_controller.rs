@@ -2,7 +2,7 @@
 
 use downshift_lab::{AssetKind, Incident, Object, Platform, Scene};
 
-use crate::aws::{assert_untouched, creds, left, management, router_record};
+use crate::aws::{assert_untouched, creds, left, management};
 use crate::controller_harness::{DELETING, Replica, audit, member, record, shown};
 use crate::support::leaked;
 
@@ -33,9 +33,7 @@ fn the_controller_settles_what_the_operator_orphans() {
     scene.wait_for(&dead.hosted_cluster(), |it| it.finalizers().len() == 1);
     scene.strip_finalizers(&dead.hosted_cluster());
     scene.wait_until_absent(&dead.hosted_cluster());
-    downshift_lab::wait_until("all but its DNS record to be settled", || {
-        leaked(&scene) == [router_record(&dead)]
-    });
+    downshift_lab::wait_until("its leaks to be settled", || leaked(&scene).is_empty());
 
     let metrics = replica.get("/metrics");
     assert!(metrics.contains("TerminateInstances"), "{metrics}");

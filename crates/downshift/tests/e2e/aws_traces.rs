@@ -1,79 +1,101 @@
-//! What downshift may not delete on AWS, and still has to put in the ledger.
+//! What the operator drops on AWS besides instances, and the credentials that it takes to delete it.
 
-use downshift_lab::{Account, AssetKind, Cluster, ClusterSpec, Scene, names};
+use downshift_lab::{
+    Account, AssetKind, AwsKind, AwsPurpose, ClusterSpec, Estate, Incident, Platform, Scene, names,
+};
 use serde_json::json;
 
 use crate::aws::{
-    await_record, creds, id_of, left, let_go, management, on_aws, torn_down, unstick_late,
+    allow_only_what_is_documented, await_record, creds, id_of, left, let_go, management, on_aws,
+    torn_down, unstick_late,
 };
 use crate::downshift;
-use crate::support::{audit, leaked, part};
+use crate::support::{assert_cleared, audit, leaked, part};
 
 #[test]
-fn dns_records_are_a_leak_only_if_the_endpoints_clean_up_was_cut_short() {
+fn records_that_a_stripped_finalizer_left_stay_in_the_ledger_until_route_53_can_be_asked() {
     let scene = Scene::new();
-    let [healthy, stripped] = ["healthy", "stripped"].map(|name| {
-        let cluster = scene.create(on_aws(name).private_link().deleting());
-        let records = ["api", "*.apps"].map(|host| format!("{host}.{name}.hypershift.local"));
-        let status = json!({"status": {"dnsNames": records}});
-        scene.patch_status(&cluster.private_link_object(), status);
-        cluster
-    });
-    let flags = format!("{} {}", creds(&scene), management(&scene));
-    let running = downshift(&scene).spawn(&format!("unstick --all -n {{ns}} -o json {flags}"));
-    await_record(&scene, &healthy);
+    let stripped = scene.create(on_aws("stripped").private_link().deleting());
+    let flags = format!("-n {{ns}} {} {}", creds(&scene), management(&scene));
+    scene.aws().deny("route53:ListHostedZones");
+    let running = downshift(&scene).spawn(&format!("unstick stripped {flags}"));
     await_record(&scene, &stripped);
 
     // As the operator does, though the guest is alive.
     let strip = json!({"metadata": {"finalizers": [names::AWS_SERVICE_FINALIZER]}});
     scene.patch(&stripped.private_link_object(), strip);
-    let_go(&scene, &healthy);
     let_go(&scene, &stripped);
     let outcome = running.wait();
+    audit(&scene, outcome.assert_code(3), [&stripped]);
+    let has_records = || {
+        stripped
+            .left_in_aws()
+            .iter()
+            .any(|it| it.kind == AwsKind::Record)
+    };
+    assert!(
+        has_records() && outcome.stdout.contains("ListHostedZones"),
+        "{outcome}"
+    );
 
-    audit(&scene, outcome.assert_code(3), [&healthy, &stripped]);
-    assert_eq!(part(&outcome, "healthy")["result"], "Gone");
-    assert_eq!(left(&stripped), [AssetKind::InfrastructureGroup]);
-    let mut leaks = leaked(&scene);
-    leaks.sort();
-    let records = ["*.apps", "api"].map(|host| format!("{host}.stripped.hypershift.local"));
-    assert_eq!(leaks, records);
+    scene.aws().restore("route53:ListHostedZones");
+    let outcome = downshift(&scene).run(&format!("leaks settle {flags}"));
+    audit(&scene, outcome.assert_code(0), [&stripped]);
+    assert!(!has_records(), "{outcome}");
 }
 
 #[test]
-fn endpoints_that_went_unseen_in_a_shared_vpc_are_named_and_not_deleted() {
+fn endpoints_that_went_unseen_in_a_shared_vpc_go_only_when_both_accounts_can_be_read() {
     let scene = Scene::new();
-    let share = |cluster: &Cluster, home: Account, owner: Account| {
-        scene.wait_until_absent(&cluster.namespace_object());
-        scene.rewrite(&cluster.hosted_cluster(), |it| {
-            let aws = &mut it["spec"]["platform"]["aws"];
-            for role in ["nodePoolManagementARN", "controlPlaneOperatorARN"] {
-                aws["rolesRef"][role] = json!(home.role(role));
-            }
-            aws["sharedVPC"] = json!({"localZoneID": "Z1", "rolesRef": {
-                "controlPlaneARN": owner.role("endpoints"), "ingressARN": owner.role("ingress"),
-            }});
-        });
+    let spec = ClusterSpec::new("unseen")
+        .estate(Estate::SharedVpc)
+        .private_link();
+    let cluster = scene.create(torn_down(spec));
+    let owners = scene.aws_creds(Account::NetworkOwner);
+    let settle = |flags: &str| downshift(&scene).run(&format!("leaks settle -n {{ns}} {flags}"));
+
+    let outcome = unstick_late(&scene, &creds(&scene), &[&cluster]);
+    let said = part(outcome.assert_code(3), "unseen")["left"].to_string();
+    assert!(said.contains("--vpc-owner-aws-creds"), "{outcome}");
+
+    let outcome = settle(&format!("--aws-creds {owners}"));
+    let endpoint = id_of(&cluster, AssetKind::VpcEndpoint);
+    assert!(
+        outcome.assert_code(3).stdout.contains(endpoint),
+        "{outcome}"
+    );
+    assert!(left(&cluster).contains(&AssetKind::VpcEndpoint));
+
+    let outcome = settle(&format!("{} --vpc-owner-aws-creds {owners}", creds(&scene)));
+    audit(&scene, outcome.assert_code(0), [&cluster]);
+    assert!(!left(&cluster).contains(&AssetKind::VpcEndpoint) && leaked(&scene).is_empty());
+}
+
+#[test]
+fn oidc_documents_that_the_operator_cannot_delete_go_with_the_management_accounts_credentials() {
+    let scene = Scene::new();
+    let spec = ClusterSpec::new("documents").on(Platform::Aws).machines(0);
+    let cluster = scene.create(spec.incident(Incident::OperatorDenied).deleting());
+    allow_only_what_is_documented(&scene);
+    let has_documents = || {
+        cluster
+            .left_in_aws()
+            .iter()
+            .any(|it| it.purpose == AwsPurpose::Documents)
     };
-    // The lab makes every endpoint in the customer's account, so there that one owns the VPC.
-    let private = scene.create(torn_down(ClusterSpec::new("private").private_link()));
-    let public = scene.create(torn_down(ClusterSpec::new("public")));
-    share(&private, Account::Stranger, Account::Customer);
-    share(&public, Account::Customer, Account::Stranger);
+    assert!(has_documents());
 
-    let outcome = unstick_late(&scene, &creds(&scene), &[&private, &public]);
-
-    let said = |name| part(outcome.assert_code(3), name)["left"].to_string();
-    let endpoint = id_of(&private, AssetKind::VpcEndpoint);
-    assert!(said("private").contains(endpoint), "{outcome}");
-    assert!(left(&private).contains(&AssetKind::VpcEndpoint));
-    assert!(said("public").contains("wrong account"), "{outcome}");
-
-    let others = scene.aws_creds(Account::Stranger);
-    let settle = format!("leaks settle -n {{ns}} --aws-creds {others}");
-    downshift(&scene).run(&settle).assert_code(3);
-    let (owner, infra_id) = (Account::Customer.id(), &private.infra_id);
-    let search = format!("arn:aws:ec2:us-east-1:{owner}:tagged-resources/{infra_id}");
-    let records = "dns records in the private zone private.hypershift.local";
-    assert_eq!(leaked(&scene), [&search, records]);
+    let line = format!(
+        "unstick documents -n {{ns}} --stall-after 1s {} {}",
+        creds(&scene),
+        management(&scene)
+    );
+    let outcome = downshift(&scene).run(&line);
+    assert_cleared(&scene, &outcome, [&cluster]);
+    let deleted = scene
+        .aws()
+        .calls()
+        .into_iter()
+        .filter(|it| it.action == "DeleteObject");
+    assert_eq!((has_documents(), deleted.count()), (false, 2), "{outcome}");
 }

@@ -7,6 +7,10 @@ mod aws;
 #[cfg(feature = "aws")]
 mod aws_controller;
 #[cfg(feature = "aws")]
+mod aws_deprovision;
+#[cfg(feature = "aws")]
+mod aws_destroy;
+#[cfg(feature = "aws")]
 mod aws_faults;
 #[cfg(feature = "aws")]
 mod aws_neighbours;

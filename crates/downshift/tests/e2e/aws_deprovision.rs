@@ -1,0 +1,99 @@
+//! `deprovision aws`. It reads whole accounts, so its one scene has them to itself.
+
+use std::time::Duration;
+
+use downshift_lab::{Account, Cluster, ClusterSpec, Estate, Outcome, Scene};
+use serde_json::Value;
+
+use crate::aws::{allow_only_what_is_documented, creds};
+use crate::aws_destroy::{dead, purposes};
+use crate::downshift;
+use crate::support::{DAY, assert_cleared, assert_refused, part};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn swept(outcome: &Outcome) -> Value {
+    outcome.json()["phases"][1].take()
+}
+
+fn code_of(outcome: &Outcome, cluster: &Cluster) -> Value {
+    let items = swept(outcome)["items"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    let item = items
+        .into_iter()
+        .find(|it| it["resource"] == *cluster.infra_id);
+    item.unwrap_or_default()["code"].take()
+}
+
+#[test]
+fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign() {
+    let scene = Scene::new();
+    scene.have_aws_alone();
+    let ci = |name, age| dead(name, Estate::Ci).age(age);
+    let expiring = |spec: ClusterSpec, date| spec.resource_tag("expirationDate", date);
+    let doomed = [
+        ci("stale", DAY),
+        ci("far-orphan", DAY).region("eu-west-1").orphaned(),
+        ci("remains", DAY).orphaned_without_vpc(),
+    ];
+    let doomed = doomed.map(|spec| scene.create(spec));
+    let spared = [
+        // Past the job's margin of 30 minutes, and short of its age of four hours.
+        expiring(ci("young", HOUR), "2020-01-01T00:00+00:00"),
+        expiring(ci("extended", DAY), "2999-01-01T00:00:00Z"),
+        expiring(ci("young-orphan", HOUR), "2020-01-01T00:00+00:00").orphaned(),
+        dead("untimed", Estate::Public).age(DAY).orphaned(),
+        ci("protected", DAY).orphaned(),
+    ];
+    let spared = spared.map(|spec| scene.create(spec));
+    let [_, _, young, untimed, protected] = &spared;
+    scene.protect_in_aws(&protected.aws.vpc);
+    scene.look_alikes(untimed);
+    allow_only_what_is_documented(&scene);
+    let job = downshift(&scene)
+        .env("HYPERSHIFT_PRUNER", "true")
+        .env("CLUSTER_TTL", "30 minutes ago");
+    let job = job
+        .env("HYPERSHIFT_BASE_DOMAIN", scene.base_domain())
+        .env("ARTIFACTS", "logs");
+    let line = format!("deprovision aws -n {{ns}} -o json {}", creds(&scene));
+    let strangers = format!(
+        "deprovision aws -n {{ns}} --aws-creds {}",
+        scene.aws_creds(Account::Stranger)
+    );
+    assert_refused(&job.run(&strangers), &["wrong account"]);
+    assert_refused(&downshift(&scene).run(&line), &["--ttl"]);
+
+    scene.aws().deny("ec2:DescribeVolumes");
+    let blind = job.run(&format!("{line} -l nothing=matches"));
+    assert_eq!(
+        swept(blind.assert_code(1))["state"],
+        "FailedClosed",
+        "{blind}"
+    );
+    scene.aws().restore("ec2:DescribeVolumes");
+
+    let regions = "--region us-east-1 --region eu-west-1";
+    let plan = job
+        .arg("--ttl=30 minutes ago")
+        .run(&format!("{line} {regions} --dry-run"));
+    assert!(plan.assert_code(0).stderr.contains("stays at 4h"), "{plan}");
+    assert!(
+        swept(&plan).to_string().contains(&doomed[1].aws.vpc),
+        "{plan}"
+    );
+    assert_eq!(code_of(&plan, young), "TooYoung");
+    assert!(scene.aws().calls().iter().all(|it| !it.is_write()));
+
+    let outcome = job.run(&line);
+    assert_cleared(&scene, &outcome, &doomed);
+    assert!(doomed.iter().all(|it| purposes(it).is_empty()), "{outcome}");
+    assert_eq!(
+        [young, untimed, protected].map(|it| code_of(&outcome, it)),
+        ["TooYoung", "NoExpiry", "Protected"]
+    );
+    assert_eq!(part(&outcome, "extended")["result"], "Skipped");
+    assert!(scene.dir().join("logs/junit_deprovision.xml").exists());
+}
