@@ -68,7 +68,9 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
 /// Opens the search for what the guest made. Where that is unsafe or impossible, words stand for it.
 fn observe_guest(record: &mut Record, view: &View) {
     let search = claims::search_entry(view.cluster, AwsKind::TaggedByGuest);
-    if view.opted_in_to_guest_cleanup() && is_really_deleting(view) {
+    // A deleting control plane's finalizer stands for this search, and only its entry gives consent.
+    let is_guarded = view.control_plane().is_some_and(|it| it.is_deleting());
+    if view.opted_in_to_guest_cleanup() && (is_guarded || is_really_deleting(view)) {
         record.add(search);
     }
     if !record.has(|it| it.role == Role::GUEST_SEARCH) {
