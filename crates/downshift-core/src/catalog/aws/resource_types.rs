@@ -89,7 +89,8 @@ resource_types! {
     ENDPOINT_RECORDS = search("the DNS records of its VPC endpoints", NAME_SEARCH, EndpointRecords, Due::Unguarded);
     RECORD_BEHIND = search("the DNS record {}, if it was left", NAME_SEARCH, RecordBehind, Due::Unguarded);
     KARPENTER = follow_up("Karpenter's launch templates and profiles", TaggedByKarpenter, Due::AutoscaledMachinesGone);
-    WILDCARDS = follow_up("its *.apps records", WildcardRecords, Due::GuestGone);
+    // Once the balancer and the private zone have gone, nothing proves the public record.
+    WILDCARDS = pinning(follow_up("its *.apps records", WildcardRecords, Due::GuestGone));
     BUCKETS = follow_up("its image registry's bucket", TaggedBuckets, Due::GuestGone);
     HOSTNAMES = follow_up("its control plane's DNS records", HostnameRecords, Due::Unguarded);
     ZONES = pinning(follow_up("its private zones", TaggedZones, Due::Unguarded));
