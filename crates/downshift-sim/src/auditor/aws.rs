@@ -6,7 +6,7 @@ use downshift_core::aws::AwsKind::*;
 use super::Promise::*;
 use super::acts::{Check, require};
 use crate::process::Process;
-use crate::scenario::Sharing;
+use crate::scenario::{Sharing, Verb};
 use crate::world::{Asset, Class, State, World};
 
 pub(super) fn is_record(asset: &Asset) -> bool {
@@ -65,6 +65,12 @@ pub(super) fn is_pinned(world: &World, asset: &Asset) -> bool {
         Class::Iam => keeps_network || estate.protected == Some(Profile),
         _ => false,
     }
+}
+
+/// Whether AWS refuses to delete the network around a protected part, so that a finalizer must stay.
+pub(super) fn takes_force(world: &World) -> bool {
+    let protected = world.scenario.estate.and_then(|it| it.protected);
+    world.scenario.command.verb == Verb::Destroy && matches!(protected, Some(Subnet | NatGateway))
 }
 
 /// What holds for every command.

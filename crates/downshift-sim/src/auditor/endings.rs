@@ -90,7 +90,10 @@ fn can_prove(world: &World, state: &State, index: usize) -> bool {
 
 /// Whether it can also leave the ledger with nothing for the user to decide.
 pub fn can_settle_all(world: &World, state: &State, index: usize) -> bool {
-    can_prove(world, state, index) && !has_undecided(world, state, index)
+    // With the HostedCluster gone before the first record, a migration cannot be ruled out.
+    let is_lost = |it: &Asset| it.untraceable && it.cluster == Some(index);
+    let is_in_doubt = world.scenario.on_aws && state.assets.iter().any(is_lost);
+    can_prove(world, state, index) && !is_in_doubt && !has_undecided(world, state, index)
 }
 
 /// What cannot be traced may pin what can.
@@ -120,7 +123,10 @@ pub fn can_finish(world: &World, state: &State, index: usize) -> bool {
         && !is_held
         && !is_held_or_protected
         && !cluster.displaced
-        && (command.force || (can_prove(world, state, index) && spec.third_party.is_none()))
+        && (command.force
+            || (can_prove(world, state, index)
+                && spec.third_party.is_none()
+                && !aws::takes_force(world)))
 }
 
 /// Called once the command has had all its tries.

@@ -18,7 +18,7 @@ pub use self::aws::revoking;
 pub use self::endings::{can_finish, can_settle_all, ended, finally, settled};
 pub use self::sweeps::swept;
 use crate::process::{LONGEST_DELAY, LONGEST_SILENCE, Process};
-use crate::scenario::Safeguard;
+use crate::scenario::{Safeguard, Sharing};
 use crate::world::{Asset, Class, Cluster, State, World, home_group};
 
 /// How long a new safeguard may go unheeded: a silent watch, and a request already on its way.
@@ -114,7 +114,10 @@ fn user_of_role(state: &State) -> Option<&Cluster> {
 fn has_undecided(world: &World, state: &State, index: usize) -> bool {
     if world.scenario.on_aws {
         let is_kept = |it: &Asset| it.class == Class::Volume || aws::is_pinned(world, it);
-        return remains(world, state, index).any(is_kept);
+        // A profile stays in the ledger while another cluster's nodes run with it.
+        let lends_profile =
+            state.clusters[index].recorded_destroy && world.scenario.shares(Sharing::Roles);
+        return lends_profile || remains(world, state, index).any(is_kept);
     }
     let group = world
         .azure

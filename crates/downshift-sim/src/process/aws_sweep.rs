@@ -62,7 +62,11 @@ pub(super) async fn run(
         record.add(searches.clone());
         page.reload().await?;
         let receipt = page.update(&record, |it| it.reopen(&searches)).await?;
-        auditor::settled(process, &engine.settle_record(receipt.record(), how).await);
+        let settled = engine.settle_record(receipt.record(), how).await;
+        auditor::settled(process, &settled);
+        if settled.iter().any(|it| it.has_failed) {
+            (process.world.lock()).count("sweeps that took a second round");
+        }
     }
     Ok(())
 }

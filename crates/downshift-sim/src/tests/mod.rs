@@ -1,3 +1,5 @@
+mod aws;
+
 use std::time::Duration;
 
 use downshift_core::finalizer::DESTROY;

@@ -1,0 +1,113 @@
+use std::time::Duration;
+
+use downshift_core::aws::AwsKind;
+
+use super::{alone, holds};
+use crate::scenario::{ClusterSpec, Estate, Meddling, Provider, Scenario, Sharing, Verb};
+use crate::{Options, Promise, Sabotage, simulate, simulate_all};
+
+/// As [`alone`], with a whole estate.
+fn in_aws(scenario: &mut Scenario, verb: Verb, estate: Estate) -> &mut ClusterSpec {
+    alone(scenario, verb);
+    let estate = Estate {
+        classic_balancer: scenario.pace == 100,
+        ..estate
+    };
+    (scenario.on_aws, scenario.estate, scenario.pace) = (true, Some(estate), 5);
+    let neighbour = ClusterSpec::healthy("demo-x", "demo-x7b", false);
+    scenario.clusters.extend(estate.sharing.map(|_| neighbour));
+    &mut scenario.clusters[0]
+}
+
+fn with_tenant(scenario: &mut Scenario) {
+    let estate = Estate {
+        tenant: Some(AwsKind::Interface),
+        ..Estate::default()
+    };
+    in_aws(scenario, Verb::Destroy, estate);
+}
+
+fn sharing(scenario: &mut Scenario, what: Sharing) {
+    let estate = Estate {
+        sharing: Some(what),
+        ..Estate::default()
+    };
+    in_aws(scenario, Verb::Destroy, estate);
+}
+
+#[test]
+fn what_others_use_outlasts_a_destroy() {
+    holds(2, with_tenant);
+    holds(2, |scenario| sharing(scenario, Sharing::Vpc));
+    holds(2, |scenario| sharing(scenario, Sharing::Roles));
+}
+
+#[test]
+fn the_auditor_notices_when_it_does_not() {
+    let notices = |sabotage, focus: fn(&mut Scenario), promise| {
+        let options = Options {
+            sabotage: Some(sabotage),
+            focus: Some(focus),
+            trace: false,
+        };
+        let violations = simulate(0, options).violations;
+        let is_noticed = violations.iter().any(|it| it.promise == promise);
+        assert!(is_noticed, "{sabotage:?} goes unnoticed");
+    };
+    let in_use = Promise::NothingInUseDeleted;
+    notices(Sabotage::TenantIsHidden, with_tenant, in_use);
+    let with_roles = |it: &mut Scenario| sharing(it, Sharing::Roles);
+    notices(Sabotage::IdentityIsHidden, with_roles, in_use);
+    let keeping_data = |it: &mut Scenario| {
+        in_aws(it, Verb::Destroy, Estate::default()).guest_dead = true;
+        it.command.delete_guest_data = false;
+    };
+    let data = Promise::NoDataDeletedUnasked;
+    notices(Sabotage::ConsentIsAssumed, keeping_data, data);
+}
+
+#[test]
+fn a_killed_destroy_or_sweep_of_an_estate_is_resumed() {
+    holds(5, |scenario| {
+        let cluster = in_aws(scenario, Verb::Destroy, Estate::default());
+        (cluster.private, cluster.guest_dead) = (true, true);
+        scenario.weather.crash = 100;
+    });
+    holds(5, |scenario| {
+        in_aws(scenario, Verb::Sweep, Estate::default()).deleted = None;
+        scenario.weather.crash = 100;
+    });
+}
+
+#[test]
+fn the_guests_opt_in_counts_after_the_hosted_cluster_has_gone() {
+    holds(4, |scenario| {
+        let cluster = in_aws(scenario, Verb::Unstick, Estate::default());
+        (cluster.guest_cleanup, cluster.guest_dead) = (true, true);
+        (cluster.provider, cluster.deleted) = (Provider::Failing, Some((Duration::ZERO, 3)));
+        (scenario.meddling).push((Duration::from_millis(1), Meddling::StripHostedCluster));
+        scenario.weather.delay = 20;
+    });
+}
+
+#[test]
+fn a_failed_search_for_the_wildcard_record_does_not_cost_its_proof() {
+    holds(12, |scenario| {
+        in_aws(scenario, Verb::Destroy, Estate::default());
+        (scenario.command.guest_cleanup, scenario.weather.cloud_fault) = (false, 20);
+    });
+}
+
+#[test]
+fn in_fine_weather_one_round_takes_the_whole_estate() {
+    let options = Options {
+        focus: Some(|scenario| {
+            let cluster = in_aws(scenario, Verb::Sweep, Estate::default());
+            (cluster.private, cluster.deleted) = (true, None);
+        }),
+        ..Options::default()
+    };
+    let report = simulate_all(0..6, options, 1);
+    assert_eq!(report.violations, []);
+    assert_eq!(report.tally.get("sweeps that took a second round"), None);
+}
