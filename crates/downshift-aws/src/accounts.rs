@@ -30,6 +30,8 @@ pub(crate) struct Shared {
     listings: Recent<(AwsKind, [String; 3]), Arc<[Found]>>,
     /// The VPCs in which nothing was found that needs the network, each with the infraID that asked.
     pub vacant_vpcs: Recent<(String, String), ()>,
+    /// The ids and names of VPCs to treat as protected.
+    pub kept_vpcs: Mutex<Vec<String>>,
     /// The account in which an endpoint service was seen, which is therefore its own.
     pub service_homes: Mutex<HashMap<AwsId, String>>,
     calls: Counter,
@@ -51,6 +53,7 @@ impl Aws {
             management: OnceCell::new(),
             listings: Recent::new(LISTING_TRUSTED_FOR),
             vacant_vpcs: Recent::new(LISTING_TRUSTED_FOR),
+            kept_vpcs: Mutex::default(),
             service_homes: Mutex::default(),
             calls: Counter::default(),
         }))
@@ -61,6 +64,11 @@ impl Aws {
         let aws = Self::new(Settings::default());
         aws.0.cluster.set(api).ok();
         aws
+    }
+
+    /// From now on, treats the VPCs of these ids or `Name` tags as protected.
+    pub fn keep_vpcs(&self, names: &[String]) {
+        self.0.kept_vpcs.lock().extend_from_slice(names);
     }
 
     /// How many requests there were of each action with each outcome.

@@ -1,7 +1,9 @@
 //! Lists all that an account has with any cluster's tag, for a sweep.
 
+use std::collections::HashSet;
+
 use downshift_core::aws::sweep::Tagged;
-use downshift_core::aws::{AwsKind, AwsSite, iam};
+use downshift_core::aws::{AwsKind, AwsSite, dns, iam};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::place::Place;
@@ -85,7 +87,45 @@ impl Aws {
         self.own_account(region).await?.site()
     }
 
-    /// Reads `regions`, or all if there are none. Fails if any list does.
+    /// The names of the wildcard records in the public zones `domain` that point at a Service's
+    /// balancer in one of `regions` which is not among `all`.
+    pub async fn dangling_wildcards(
+        &self,
+        home: &AwsSite,
+        domain: &str,
+        regions: &[String],
+        all: &[Tagged],
+    ) -> Result<Vec<String>, AwsError> {
+        let home = self.account(home, &home.account).await?;
+        let balancers = all
+            .iter()
+            .filter(|it| matches!(it.kind, ClassicBalancer | Balancer));
+        let balancers = HashSet::<&str>::from_iter(balancers.map(|it| it.attributes.name.as_str()));
+        let mut names = Vec::new();
+        for zone in home.list(Zone, By::Name, domain).await? {
+            if !zone.attributes.is_taken || zone.attributes.name != domain {
+                continue;
+            }
+            for Found { attributes: it, .. } in home.list(Record, By::Zone, &zone.id).await? {
+                let target = regions
+                    .iter()
+                    .find_map(|region| dns::balancer_behind(&it, region));
+                if it.name.starts_with("*.apps.")
+                    && target
+                        .is_some_and(|it| dns::is_services_balancer(it) && !balancers.contains(it))
+                {
+                    names.push(it.name);
+                }
+            }
+        }
+        Ok(names)
+    }
+
+    pub async fn regions(&self, home: &AwsSite) -> Result<Vec<String>, AwsError> {
+        self.account(home, &home.account).await?.api.regions().await
+    }
+
+    /// Fails if any list does.
     pub async fn all_tagged(
         &self,
         home: &AwsSite,
@@ -93,14 +133,10 @@ impl Aws {
         exists: &(dyn Fn(&str) -> bool + Sync),
     ) -> Result<Vec<Tagged>, AwsError> {
         let home = self.account(home, &home.account).await?;
-        let regions = match regions {
-            [] => home.api.regions().await?,
-            named => named.to_vec(),
-        };
         let mut lists = Vec::new();
         for region in regions {
             let there = Place {
-                region,
+                region: region.clone(),
                 ..home.clone()
             };
             lists.extend(REGIONAL.map(|kind| there.clone().list_region(kind)));

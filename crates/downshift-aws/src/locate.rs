@@ -54,10 +54,10 @@ impl Place {
         )
     }
 
-    /// A cluster in a customer's VPC has only security groups to show for it, and one whose VPC has
-    /// gone may have addresses.
+    /// A cluster in a customer's VPC has only security groups to show for it, and the rest outlive a VPC.
     async fn has_trace_of(&self, cluster: &Identity) -> Result<bool, AwsError> {
-        for kind in [AwsKind::Vpc, AwsKind::SecurityGroup, AwsKind::Address] {
+        use AwsKind::*;
+        for kind in [Vpc, SecurityGroup, Address, DhcpOptions, Volume, Snapshot] {
             if !self.tagged(kind, cluster).await?.is_empty() {
                 return Ok(true);
             }
@@ -131,18 +131,33 @@ impl Aws {
         );
         let infra_id = cluster.infra_id.clone();
         (cluster.platform, cluster.location) = (Platform::Aws, Default::default());
-        let mut network = owners.unwrap_or_else(|| home.clone());
-        if !home.has_trace_of(&cluster).await? && !network.has_trace_of(&cluster).await? {
-            match network.other_region_of(&cluster).await? {
-                Some(other) if wanted == Wanted::IamOnly => {
-                    (home.region, network.region) = (other.clone(), other)
-                }
-                Some(other) => {
+        // A cluster that has subnets of its own shares no VPC, whatever credentials were given.
+        let has_subnets = home
+            .tagged(AwsKind::Subnet, &cluster)
+            .await?
+            .iter()
+            .any(|it| home.owns(it));
+        let mut network = owners
+            .filter(|_| !has_subnets)
+            .unwrap_or_else(|| home.clone());
+        if !home.has_trace_of(&cluster).await? {
+            let is_here = network.account != home.account && network.has_trace_of(&cluster).await?;
+            let elsewhere = if is_here {
+                None
+            } else {
+                network.other_region_of(&cluster).await?
+            };
+            match elsewhere {
+                Some(other) if wanted == Wanted::Network => {
                     return mistake(format!(
                         "{infra_id} is in region {other}, not {region}; pass --region {other}"
                     ));
                 }
-                None => home.require_trace_or_zone(&cluster).await?,
+                Some(other) => (home.region, network.region) = (other.clone(), other),
+                None => {}
+            }
+            if home.region == region || network.account != home.account {
+                home.require_trace_or_zone(&cluster).await?;
             }
         }
         let mut vpcs = network.tagged(AwsKind::Vpc, &cluster).await?;

@@ -63,7 +63,7 @@ pub enum By {
     Vpc,
     /// The zone of records.
     Zone,
-    /// The name of the profile with which instances run.
+    /// The name of the profile with which instances run. Only their ids are given.
     Profile,
     Nothing,
 }

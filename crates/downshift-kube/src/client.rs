@@ -52,6 +52,19 @@ impl Kube {
         Ok(kube)
     }
 
+    /// By the default kubeconfig. One that names a cluster which cannot be asked is an error.
+    pub async fn management_cluster_if_any() -> Result<Option<Self>, KubeError> {
+        let target = Target::default();
+        if kubeconfig::load(&target)
+            .await
+            .is_err_and(|it| it.names_no_cluster())
+        {
+            return Ok(None);
+        }
+        let kube = Self::connect(&target).await?;
+        Ok(kube.catalog.locate(&Kind::HOSTED_CLUSTER)?.map(|_| kube))
+    }
+
     pub(crate) fn over(client: Client, server: &str) -> Self {
         Self {
             client,

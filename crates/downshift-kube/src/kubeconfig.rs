@@ -27,7 +27,20 @@ pub(crate) enum Unusable {
     #[error("there is no home directory to find one in")]
     NoHome,
     #[error("{0}")]
+    NoContext(String),
+    #[error("{0}")]
     Invalid(String),
+}
+
+impl Unusable {
+    /// Whether no cluster is configured at all, as opposed to one that cannot be used.
+    pub fn names_no_cluster(&self) -> bool {
+        match self {
+            Self::Unreadable { why, .. } => why.kind() == ErrorKind::NotFound,
+            Self::NoHome | Self::NoContext(_) => true,
+            Self::Invalid(_) => false,
+        }
+    }
 }
 
 impl From<KubeconfigError> for Unusable {
@@ -35,6 +48,7 @@ impl From<KubeconfigError> for Unusable {
         match error {
             KubeconfigError::ReadConfig(why, path) => Self::Unreadable { why, path },
             KubeconfigError::FindPath => Self::NoHome,
+            KubeconfigError::CurrentContextNotSet => Self::NoContext(describe(&error)),
             other => Self::Invalid(describe(&other)),
         }
     }

@@ -1,7 +1,8 @@
 //! A zone is proved by its tag and its VPCs. A record has no tags, so it is proved by what it points at.
 
-use downshift_core::aws::{self, Attributes, AwsKind, dns};
+use downshift_core::aws::{self, Attributes, AwsKind, AwsSite, dns};
 use downshift_core::cloud::Sighting;
+use downshift_core::model::Identity;
 use downshift_core::resource::CloudId;
 
 use crate::adapter::{Inquiry, Step, stop};
@@ -34,6 +35,24 @@ impl Inquiry<'_> {
 
     pub(super) async fn prove_zone(&self, it: &Attributes) -> Step {
         self.require_no_neighbour(None)?;
+        // `create infra` takes any private zone of the right name, and a spec names no local zone.
+        let has_account = |other: &Identity| {
+            other
+                .location
+                .aws
+                .iter()
+                .flat_map(AwsSite::accounts)
+                .any(|it| it == self.at.account)
+        };
+        let mut neighbours = self.owner.neighbours().iter();
+        if let Some(other) =
+            neighbours.find(|other| has_account(other) && it.name == dns::local_zone(other))
+        {
+            return stop(Sighting::InUse(format!(
+                "HostedCluster {} uses it",
+                other.name
+            )));
+        }
         let network = self
             .aws
             .account(self.site, &self.site.network_account)
@@ -55,6 +74,8 @@ impl Inquiry<'_> {
                 )));
             }
         }
+        self.require_unshared_vpc(&network, self.site.vpc.as_ref())
+            .await?;
         let Some(vpc) = self.site.vpc.as_deref() else {
             return Ok(());
         };
@@ -79,7 +100,7 @@ impl Inquiry<'_> {
             |host: &&String| **host == it.name || dns::is_owner_record_of(&it.name, host);
         if let Some(hostname) = self.site.hostnames.iter().find(is_hosts) {
             self.prove_hostname(hostname).await?;
-        } else if let Some(endpoint) = dns::endpoint_behind(it)
+        } else if let Some(endpoint) = dns::endpoint_behind(it, &self.site.region)
             .filter(|_| dns::is_under(&it.name, &dns::local_zone(self.cluster)))
         {
             return self.prove_endpoints(&endpoint).await;
@@ -112,10 +133,12 @@ impl Inquiry<'_> {
                 .iter()
                 .all(|it| dns::names_control_plane(&it.attributes, self.cluster)),
         };
-        if is_ours {
-            Ok(())
-        } else {
-            keep("external-dns did not write it for this control plane")
+        match is_ours {
+            false => keep("external-dns did not write it for this control plane"),
+            true if self.owner.may_have_successor() => stop(Sighting::Retained(
+                "a later cluster of the same name would have the same record; check and delete it by hand".to_owned(),
+            )),
+            true => Ok(()),
         }
     }
 

@@ -4,37 +4,43 @@ use downshift_core::aws::{self, Attributes, AwsKind};
 use downshift_core::cloud::Sighting;
 
 use crate::adapter::{Inquiry, Step, stop};
-use crate::port::By;
+use crate::place::Place;
+use crate::port::{By, Found};
 
 impl Inquiry<'_> {
     pub(super) async fn prove_unused_iam(&self, it: &Attributes) -> Step {
         self.require_no_neighbour(None)?;
         match self.id.kind() {
             AwsKind::Profile => self.require_no_instance_with(self.id.name()).await,
-            AwsKind::Provider => self.require_no_trusting_cluster().await,
+            AwsKind::Provider => {
+                self.require_no_trusting_cluster(&self.at, self.id.name())
+                    .await
+            }
             _ => self.require_no_profile(it).await,
         }
     }
 
     /// IAM would delete a profile from under an instance.
     async fn require_no_instance_with(&self, profile: &str) -> Step {
-        let instances = self
+        let mut own = None;
+        for Found { id, .. } in self
             .at
             .list(AwsKind::Instance, By::Profile, profile)
-            .await?;
-        match instances
-            .iter()
-            .min_by_key(|it| it.attributes.is_owned_by(self.cluster))
+            .await?
         {
-            Some(own) if own.attributes.is_owned_by(self.cluster) => {
-                self.waits_for(&self.at, AwsKind::Instance, &own.id)
+            match self.at.get(AwsKind::Instance, &id).await? {
+                Some(it) if it.attributes.is_owned_by(self.cluster) => own = Some(id),
+                Some(_) => {
+                    return stop(Sighting::Retained(format!(
+                        "{id}, which is not the cluster's, runs with profile {profile}"
+                    )));
+                }
+                None => {}
             }
-            Some(other) => stop(Sighting::Retained(format!(
-                "{}, which is not the cluster's, runs with profile {profile}",
-                other.id
-            ))),
-            None => Ok(()),
         }
+        own.map_or(Ok(()), |id| {
+            self.waits_for(&self.at, AwsKind::Instance, &id)
+        })
     }
 
     /// A role that stays in a profile must keep its policies.
@@ -57,9 +63,9 @@ impl Inquiry<'_> {
     }
 
     /// A cluster of another management cluster shows itself only by its roles.
-    async fn require_no_trusting_cluster(&self) -> Step {
-        let principal = format!("oidc-provider/{}\"", self.id.name());
-        let mut roles = self.at.list(AwsKind::IamRole, By::Nothing, "").await?;
+    async fn require_no_trusting_cluster(&self, at: &Place, provider: &str) -> Step {
+        let principal = format!("oidc-provider/{provider}\"");
+        let mut roles = at.list(AwsKind::IamRole, By::Nothing, "").await?;
         roles.retain(|role| {
             let made_for = aws::iam::infra_id_in(AwsKind::IamRole, &role.id);
             made_for.is_some_and(|it| it != self.cluster.infra_id)
@@ -70,7 +76,7 @@ impl Inquiry<'_> {
                     .any(|it| it.contains(&principal))
         });
         for role in roles {
-            if self.at.get(AwsKind::IamRole, &role.id).await?.is_some() {
+            if at.get(AwsKind::IamRole, &role.id).await?.is_some() {
                 return stop(Sighting::Retained(format!(
                     "another cluster's role, {}, trusts it",
                     role.id
@@ -81,7 +87,7 @@ impl Inquiry<'_> {
     }
 
     /// A document has no tags. It lies under the infraID, and is dated.
-    pub(super) fn prove_document(&self, it: &Attributes) -> Step {
+    pub(super) async fn prove_document(&self, it: &Attributes) -> Step {
         if it.name.split('/').next() != Some(&self.cluster.infra_id) {
             return stop(Sighting::Refused(
                 "it is not under the cluster's infraID".to_owned(),
@@ -95,6 +101,25 @@ impl Inquiry<'_> {
                 "it is older than the HostedCluster, so another copy wrote it".to_owned(),
             ));
         }
-        self.require_no_neighbour(None)
+        self.require_no_neighbour(None)?;
+        if !self.resource.is_infrastructure() {
+            return Ok(());
+        }
+        // A provider that stays is of no use without its documents.
+        let home = self.home().await?;
+        for Found { id, .. } in home.list(AwsKind::Provider, By::Nothing, "").await? {
+            if self
+                .site
+                .documents(&id)
+                .is_some_and(|it| it.contains(self.id))
+            {
+                let provider = home.get(AwsKind::Provider, &id).await?;
+                if let Some(tag) = provider.and_then(|it| it.attributes.protection()) {
+                    return stop(Sighting::Protected(format!("its provider is tagged {tag}")));
+                }
+                self.require_no_trusting_cluster(&home, &id).await?;
+            }
+        }
+        Ok(())
     }
 }

@@ -94,7 +94,7 @@ impl Inquiry<'_> {
         }
         match kind {
             Record => return self.prove_record(it).await,
-            Document => return self.prove_document(it),
+            Document => return self.prove_document(it).await,
             RouteTable | Interface if it.owners().next().is_none() => {
                 return self.prove_untagged(it).await;
             }
@@ -113,7 +113,16 @@ impl Inquiry<'_> {
         }
         match (maker, kind) {
             (Maker::Network, _) => return self.prove_network(it).await,
+            (Maker::Proxy, _) => {
+                return self
+                    .require_unshared_vpc(&self.at, it.vpc.as_ref())
+                    .await
+                    .map(drop);
+            }
             (_, Instance) => return Ok(()),
+            (Maker::Guest, _) if it.vpc.is_some() && self.spares_balancers().await? => {
+                return stop(Sighting::Kept(aws::NOT_ASKED.to_owned()));
+            }
             _ => self.require_no_nodes().await?,
         }
         match kind {

@@ -2,31 +2,96 @@
 //! would allow it, so each part is proved with the whole.
 
 use downshift_core::aws::{Attributes, AwsKind};
-use downshift_core::cloud::Sighting;
+use downshift_core::cloud::{GuestCleanup, Sighting};
 
 use crate::adapter::{Inquiry, Step, stop};
-use crate::place::{User, describe_user};
+use crate::place::{Place, User, describe_user};
 use crate::port::{By, Found};
 
+/// An instance or a balancer of the cluster's, and its account.
+type Tenant = (Place, AwsKind, String);
+
 impl Inquiry<'_> {
-    pub(super) async fn prove_network(&self, it: &Attributes) -> Step {
+    /// The VPC that `create infra` made for the cluster, if that is `vpc`.
+    pub(crate) async fn own_vpc(&self, at: &Place, vpc: Option<&String>) -> Step<Option<Found>> {
         let tagged = self
             .aws
-            .recently_tagged(&self.at, AwsKind::Vpc, self.cluster, false)
+            .recently_tagged(at, AwsKind::Vpc, self.cluster, false)
             .await?;
+        let is_it = |own: &&Found| {
+            own.attributes.is_vpc_of(self.cluster)
+                && at.owns(own)
+                && vpc.is_none_or(|it| *it == own.id)
+        };
+        Ok(tagged.iter().find(is_it).cloned())
+    }
+
+    /// With `--destroy-cloud-resources=false` a balancer goes only because its VPC has to.
+    pub(crate) async fn spares_balancers(&self) -> Step<bool> {
+        if self.owner.consent().guest_cleanup != GuestCleanup::NotAsked {
+            return Ok(false);
+        }
+        let network = self
+            .aws
+            .account(self.site, &self.site.network_account)
+            .await?;
+        Ok(self
+            .own_vpc(&network, self.site.vpc.as_ref())
+            .await?
+            .is_none())
+    }
+
+    fn require_unprotected(&self, Found { id, attributes, .. }: &Found) -> Step {
+        let names = [Some(id.as_str()), attributes.tag("Name")];
+        let is_kept = self
+            .aws
+            .0
+            .kept_vpcs
+            .lock()
+            .iter()
+            .any(|it| names.contains(&Some(it)));
+        match attributes.protection() {
+            Some(tag) => stop(Sighting::Protected(format!("{id} is tagged {tag}"))),
+            None if is_kept => stop(Sighting::Protected(format!(
+                "{id} is on the list of VPCs to keep"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// That nobody else relies on the cluster's own VPC, if `vpc` is that. Returns what the cluster
+    /// itself still has in it.
+    pub(super) async fn require_unshared_vpc(
+        &self,
+        at: &Place,
+        vpc: Option<&String>,
+    ) -> Step<Option<Tenant>> {
+        let Some(own) = self.own_vpc(at, vpc).await? else {
+            return Ok(None);
+        };
+        self.require_unprotected(&own)?;
+        self.require_no_neighbour(Some(&own.id))?;
+        // Only a vacant VPC is remembered.
+        let read = async {
+            match Box::pin(self.last_tenant(at, &own.id)).await {
+                Ok(None) => Ok(()),
+                occupied => Err(occupied),
+            }
+        };
+        let key = (own.id.clone(), self.cluster.infra_id.clone());
+        self.aws
+            .0
+            .vacant_vpcs
+            .get(key, read)
+            .await
+            .err()
+            .unwrap_or(Ok(None))
+    }
+
+    pub(super) async fn prove_network(&self, it: &Attributes) -> Step {
         // An address or DHCP options lie in no VPC, and serve the cluster's.
         let vpc = it.vpc.as_ref().or(self.site.vpc.as_ref());
-        let own = tagged.iter().find(|own| {
-            own.attributes.is_vpc_of(self.cluster)
-                && self.at.owns(own)
-                && vpc.is_none_or(|it| *it == own.id)
-        });
-        let Some(Found {
-            id: vpc,
-            attributes,
-            ..
-        }) = own
-        else {
+        let Some(own) = self.own_vpc(&self.at, vpc).await? else {
             let customers = |vpc| {
                 stop(Sighting::Kept(format!(
                     "{vpc} was not made for the cluster, so it is the customer's"
@@ -34,20 +99,13 @@ impl Inquiry<'_> {
             };
             return it.vpc.as_ref().map_or(Ok(()), customers);
         };
-        if let Some(tag) = attributes.protection() {
-            return stop(Sighting::Protected(format!("{vpc} is tagged {tag}")));
-        }
         // AWS itself refuses to delete these while they are in use, and they serve nothing else.
         if matches!(self.id.kind(), AwsKind::SecurityGroup | AwsKind::Interface) {
-            return Ok(());
+            return self.require_unprotected(&own);
         }
-        self.require_no_neighbour(Some(vpc))?;
-        let key = (vpc.clone(), self.cluster.infra_id.clone());
-        self.aws
-            .0
-            .vacant_vpcs
-            .get(key, Box::pin(self.require_vacant(vpc)))
-            .await?;
+        if let Some((at, kind, id)) = self.require_unshared_vpc(&self.at, vpc).await? {
+            return self.waits_for(&at, kind, &id);
+        }
         for subnet in it.linked(AwsKind::Subnet) {
             match self.at.get(AwsKind::Subnet, subnet).await? {
                 Some(it)
@@ -63,12 +121,12 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    /// That nothing in the VPC needs the network any more.
-    async fn require_vacant(&self, vpc: &str) -> Step {
+    /// Something of the cluster's that still needs the network. Anyone else's ends the inquiry.
+    async fn last_tenant(&self, network: &Place, vpc: &str) -> Step<Option<Tenant>> {
         let (home, mut own_user) = (self.home().await?, None);
-        for interface in self.at.list(AwsKind::Interface, By::Vpc, vpc).await? {
-            let at = if self.at.owns(&interface) {
-                &self.at
+        for interface in network.list(AwsKind::Interface, By::Vpc, vpc).await? {
+            let at = if network.owns(&interface) {
+                network
             } else {
                 &home
             };
@@ -76,7 +134,7 @@ impl Inquiry<'_> {
                 User::Nobody | User::Leaving => {}
                 User::Live(kind, user) if user.attributes.is_owned_by(self.cluster) => {
                     if !matches!(kind, AwsKind::NatGateway | AwsKind::VpcEndpoint) {
-                        own_user = Some((at, kind, user.id));
+                        own_user = Some((at.clone(), kind, user.id));
                     }
                 }
                 user => {
@@ -87,7 +145,7 @@ impl Inquiry<'_> {
                 }
             }
         }
-        own_user.map_or(Ok(()), |(at, kind, id)| self.waits_for(at, kind, &id))
+        Ok(own_user)
     }
 
     /// Two things in the cluster's own VPC have no tag. One is its first route table, which `create infra`

@@ -42,11 +42,7 @@ impl Sdk {
             (By::Tag, _) => (None, filter("tag-key", all)),
             (By::Vpc, AwsKind::InternetGateway) => (None, filter("attachment.vpc-id", all)),
             (By::Vpc, _) => (None, filter("vpc-id", all)),
-            (By::Profile, _) => {
-                let patterns = values.iter().map(|name| format!("*/{name}")).collect();
-                (None, filter("iam-instance-profile.arn", patterns))
-            }
-            (By::Nothing | By::Name | By::Zone, _) => (None, None),
+            (By::Nothing | By::Profile | By::Name | By::Zone, _) => (None, None),
         };
         let (session, clients) = (&self.session, self.session.clients(region));
         let ec2 = &clients.ec2;
@@ -84,6 +80,7 @@ impl Sdk {
         use AwsKind::*;
         #[rustfmt::skip]
         let answer = match kind {
+            Instance if by == By::Profile => paged!("DescribeIamInstanceProfileAssociations", ec2.describe_iam_instance_profile_associations(), set_association_ids, set_filters, 1000, iam_instance_profile_associations, shapes::profile_user),
             Instance => paged!("DescribeInstances", ec2.describe_instances(), set_instance_ids, set_filters, 1000, reservations, shapes::instances),
             VpcEndpoint => paged!("DescribeVpcEndpoints", ec2.describe_vpc_endpoints(), set_vpc_endpoint_ids, set_filters, 1000, vpc_endpoints, shapes::endpoint),
             SecurityGroup => paged!("DescribeSecurityGroups", ec2.describe_security_groups(), set_group_ids, set_filters, 1000, security_groups, shapes::group),

@@ -53,12 +53,16 @@ fn instance(it: &ec2::Instance) -> Option<Found> {
             .filter(|volume| volume.delete_on_termination() != Some(false))
             .map(|volume| (text(volume.volume_id()), time(volume.attach_time())))
             .collect();
-        let profile = it
-            .iam_instance_profile()
-            .and_then(|it| it.arn()?.rsplit('/').next());
-        found.links.extend(link(AwsKind::Profile, profile));
     });
     in_state(it.state().and_then(|it| Some(it.name()?.as_str())), found)
+}
+
+/// An instance of which only the profile is known.
+pub fn profile_user(it: &ec2::IamInstanceProfileAssociation) -> Option<Found> {
+    let profile = it.iam_instance_profile()?.arn()?.rsplit('/').next();
+    found(it.instance_id(), &[], None, |found| {
+        found.links.extend(link(AwsKind::Profile, profile))
+    })
 }
 
 pub fn endpoint(it: &ec2::VpcEndpoint) -> Option<Found> {

@@ -68,7 +68,10 @@ impl Inquiry<'_> {
             .filter(|_| self.at.account == self.site.network_account)
         {
             Some(vpc) if private.iter().any(is_ownerless) => {
-                self.at.list(Zone, By::Vpc, vpc).await?
+                match self.at.list(Zone, By::Vpc, vpc).await {
+                    Err(_) if self.at.get(AwsKind::Vpc, vpc).await?.is_none() => Vec::new(),
+                    serving => serving?,
+                }
             }
             _ => Vec::new(),
         };
@@ -183,7 +186,8 @@ impl Inquiry<'_> {
                 continue;
             }
             for record in at.list(Record, By::Zone, &zone.id).await? {
-                let Some(endpoint) = dns::endpoint_behind(&record.attributes) else {
+                let Some(endpoint) = dns::endpoint_behind(&record.attributes, &self.site.region)
+                else {
                     continue;
                 };
                 let is_ours = match self.at.get(AwsKind::VpcEndpoint, &endpoint).await? {

@@ -3,7 +3,7 @@
 mod dns;
 mod iam;
 
-use downshift_core::aws::{self, AwsKind, Maker};
+use downshift_core::aws::{self, AwsKind};
 use downshift_core::cloud::{GuestCleanup, Sighting};
 use downshift_core::resource::Resource;
 use futures::future::try_join_all;
@@ -160,7 +160,8 @@ impl Inquiry<'_> {
         let mut searches = vec![TaggedZones];
         if self.is_at_home() {
             kinds.extend(GUESTS);
-            searches.extend([WildcardRecords, TaggedBuckets, TaggedByKarpenter]);
+            searches.extend([TaggedBuckets, TaggedByKarpenter]);
+            searches.extend((!self.spares_balancers().await?).then_some(WildcardRecords));
             searches.extend((!self.site.hostnames.is_empty()).then_some(HostnameRecords));
         } else {
             kinds.push(Share);
@@ -182,12 +183,6 @@ impl Inquiry<'_> {
             }
         }
         if own_vpcs.is_empty() && self.is_at_home() && !self.site.shares_a_vpc() {
-            // With --destroy-cloud-resources=false a balancer goes only because its VPC has to.
-            if self.owner.consent().guest_cleanup == GuestCleanup::NotAsked {
-                found.retain(|(kind, it)| {
-                    Maker::of(self.cluster, *kind, &it.attributes) != Maker::Guest
-                });
-            }
             // So that the summary says why it stays.
             if let Some(vpc) = self
                 .site

@@ -24,7 +24,7 @@ pub(crate) const PROOFS_AHEAD: usize = 16;
 const RECHECKS: u32 = 4;
 const POLL: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(15));
 /// How long one attempt waits for a deletion under way. Force must not sit out another's, which
-/// may be stuck for good; ours, and a group's, are worth the wait.
+/// may be stuck for good; ours, and that of a group or a network, are worth the wait.
 const OTHERS_DELETION: Duration = Duration::from_mins(1);
 const OUR_DELETION: Duration = Duration::from_mins(45);
 const DETACHING: Duration = Duration::from_secs(30);
@@ -290,7 +290,7 @@ impl<S: Surroundings> Settler<'_, S> {
                     return self.leave_for_others(resource, why).await;
                 }
                 Inspection::Other(sighting) => {
-                    let patience = match deletes > 0 || resource.is_group() {
+                    let patience = match deletes > 0 || resource.takes_minutes() {
                         true => OUR_DELETION,
                         false => OTHERS_DELETION,
                     };

@@ -35,6 +35,7 @@ pub async fn unpublish(world: &World, cluster: &Value, namespace: &str) -> Resul
     let Some(site) = world.site(namespace) else {
         return Ok(());
     };
+    anyhow::ensure!(!site.operator_denied, "S3 refuses the operator");
     let published = [AwsPurpose::Documents, AwsPurpose::ExternalDns];
     remove(world, &site, |it| published.contains(&it.purpose)).await?;
     (world.release(Kind::HOSTED_CLUSTER, cluster, OIDC_FINALIZER)).await

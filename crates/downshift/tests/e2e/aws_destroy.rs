@@ -159,7 +159,7 @@ fn a_private_cluster_is_destroyed_with_a_kill_after_every_write() {
 #[test]
 fn what_another_cluster_uses_stays_and_goes_with_its_last_user() {
     let scene = Scene::new();
-    let first = scene.create(dead("lender", Estate::Public));
+    let first = scene.create(dead("lender", Estate::Public).proxy());
     let shared = [Shared::Vpc, Shared::Roles, Shared::Provider];
     let second = scene.create(
         shared
@@ -174,7 +174,7 @@ fn what_another_cluster_uses_stays_and_goes_with_its_last_user() {
     let kept = part(&outcome, "lender")["kept"].to_string();
     for id in [
         &first.aws.vpc,
-        first.aws.id(AwsKind::NatGateway, Network),
+        first.aws.id(AwsKind::Instance, Network),
         &first.aws.provider,
         "lodger uses",
     ] {
@@ -274,7 +274,6 @@ fn infra_and_iam_go_by_their_tags_with_no_management_cluster_and_on_plain_moto()
         ),
         (format!("{infra} {strangers}"), "is not the cluster's"),
         (format!("iam aws {strangers}"), "is not the cluster's"),
-        (format!("iam aws {ours}"), "needs its IAM"),
         (
             format!("{infra} --aws-creds.node-pool file"),
             "--aws-creds.cloud-controller",
@@ -340,7 +339,7 @@ fn a_gone_cluster_is_destroyed_by_its_flags_but_its_network_stays_for_a_database
 #[test]
 fn wrong_or_broken_credentials_and_a_live_cluster_are_refused_before_any_change() {
     let scene = Scene::new();
-    let cluster = scene.create(ClusterSpec::new("wanted").estate(Estate::Ci).machines(0));
+    let cluster = scene.create(ClusterSpec::new("wanted").estate(Estate::Ci).machines(1));
     let run = |flags: &str| {
         downshift(&scene).run(&format!(
             "destroy cluster aws --name wanted -n {{ns}} {flags}"
@@ -348,7 +347,9 @@ fn wrong_or_broken_credentials_and_a_live_cluster_are_refused_before_any_change(
     };
     let secret = |name: &str, data| {
         let metadata = json!({"namespace": scene.namespace(), "name": name});
-        scene.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}))
+        scene.apply(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}),
+        )
     };
     let key = Account::Stranger.access_key();
     secret("partial", json!({"aws_access_key_id": key}));
@@ -385,6 +386,23 @@ fn wrong_or_broken_credentials_and_a_live_cluster_are_refused_before_any_change(
         &downshift(&scene).run(&infra),
         &["wanted", "not being deleted"],
     );
+    let iam = format!(
+        "destroy iam aws --infra-id {} {}",
+        cluster.infra_id,
+        creds(&scene)
+    );
+    let outcome = downshift(&scene).env("KUBECONFIG", "/dev/null").run(&iam);
+    assert!(
+        outcome.assert_code(2).stderr.contains("needs its IAM"),
+        "{outcome}"
+    );
+    let unreachable = std::fs::read_to_string(scene.kubeconfig())
+        .unwrap()
+        .replace("https://", "http://");
+    let outcome = downshift(&scene)
+        .kubeconfig(&scene.write_file("unreachable", unreachable))
+        .run(&infra);
+    assert_refused(&outcome, &["KUBECONFIG=/dev/null"]);
     scene.aws().set_fault(Some(AwsFault::Expired));
     assert_refused(&run(&creds(&scene)), &["expired"]);
     scene.aws().set_fault(None);

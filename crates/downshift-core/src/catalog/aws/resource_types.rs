@@ -94,7 +94,7 @@ resource_types! {
     HOSTNAMES = follow_up("its control plane's DNS records", HostnameRecords, Due::Unguarded);
     ZONES = pinning(follow_up("its private zones", TaggedZones, Due::Unguarded));
 
-    INSTANCE = Type { pins: Pins::IfPresent, ..row("instance {}", &[Role::INSTANCE], &[Any(&TAGGED), Any(&INSTANCES), Any(&NAMED), Any(&GUEST), Any(&INFRASTRUCTURE)]) };
+    INSTANCE = Type { pins: Pins::IfPresent, is_shareable: true, ..row("instance {}", &[Role::INSTANCE], &[Any(&TAGGED), Any(&INSTANCES), Any(&NAMED), Any(&GUEST), Any(&INFRASTRUCTURE)]) };
     ENDPOINT = Type { pins: Pins::IfPresent, is_shareable: true, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&TAGGED), Any(&INFRASTRUCTURE)]) };
     SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT)]);
     TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER)]) };
@@ -106,11 +106,11 @@ resource_types! {
     VOLUME = guests("volume {}", Volume, &[Any(&INSTANCE)]);
     SNAPSHOT = guests("snapshot {}", Snapshot, &[Any(&INSTANCE)]);
     BUCKET = guests("bucket {}", Bucket, &[Any(&INSTANCE), Any(&BUCKETS)]);
-    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&INSTANCE), Any(&WILDCARDS), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) };
+    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&INSTANCE), Any(&ENDPOINT), Any(&WILDCARDS), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) };
     ZONE = shareable("private zone {}", Zone, &[Any(&RECORD), Any(&ZONES)]);
 
     INTERFACE = Type { pins: Pins::Never, ..found("network interface {}", Interface, &[Any(&INSTANCE)]) };
-    GROUP = row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&BALANCER), Any(&INTERFACE)]);
+    GROUP = Type { is_shareable: true, ..row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&BALANCER), Any(&INTERFACE)]) };
     NAT = shareable("NAT gateway {}", NatGateway, &[Any(&INSTANCE)]);
     ADDRESS = shareable("elastic IP {}", Address, &[Any(&NAT)]);
     GATEWAY = shareable("internet gateway {}", InternetGateway, &[Any(&NAT), Any(&BALANCER)]);

@@ -40,14 +40,14 @@ pub fn is_services_balancer(name: &str) -> bool {
     name.len() == 32 && name.starts_with('a') && name.bytes().all(|it| it.is_ascii_hexdigit())
 }
 
-/// The id of the VPC endpoint that a record points at. Its host begins `vpce-ID-SUFFIX`.
-pub fn endpoint_behind(record: &Attributes) -> Option<String> {
+/// The id of the VPC endpoint in `region` that a record points at. Its host begins `vpce-ID-SUFFIX`.
+pub fn endpoint_behind(record: &Attributes, region: &str) -> Option<String> {
     let [target] = record.values.as_slice() else {
         return None;
     };
     let (id, _) = target.strip_prefix("vpce-")?.split_once(['-', '.'])?;
     target
-        .contains(".vpce.amazonaws.com")
+        .contains(&format!(".{region}.vpce.amazonaws.com"))
         .then(|| format!("vpce-{id}"))
 }
 
@@ -107,10 +107,14 @@ mod tests {
     fn an_endpoints_id_is_read_from_its_regional_and_its_zonal_host() {
         for host in ["vpce-0a1-x7k2", "vpce-0a1-x7k2-us-east-1a"] {
             let record = pointing_at(&format!("{host}.vpce-svc-9.us-east-1.vpce.amazonaws.com"));
-            assert_eq!(endpoint_behind(&record).as_deref(), Some("vpce-0a1"));
+            assert_eq!(
+                endpoint_behind(&record, "us-east-1").as_deref(),
+                Some("vpce-0a1")
+            );
+            assert_eq!(endpoint_behind(&record, "us-west-2"), None);
         }
         assert_eq!(
-            endpoint_behind(&pointing_at("vpce-0a1-x.example.com")),
+            endpoint_behind(&pointing_at("vpce-0a1-x.example.com"), "us-east-1"),
             None
         );
     }

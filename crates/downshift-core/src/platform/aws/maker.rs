@@ -13,6 +13,8 @@ pub enum Maker {
     StorageDriver,
     /// `create bastion`, or `create infra` or `create iam` apart from the network. Only a destroy takes it.
     CommandLine,
+    /// `create infra`, as the way out of its VPC. It stays while others are in that.
+    Proxy,
     /// It is part of a VPC, and goes only with one that `create infra` made.
     Network,
     Unknown,
@@ -29,13 +31,14 @@ impl Maker {
         };
         match kind {
             Instance if name == format!("{infra_id}-bastion") => Self::CommandLine,
-            Instance if name.ends_with(&format!("{infra_id}-http-proxy")) => Self::CommandLine,
+            Instance if name.ends_with(&format!("{infra_id}-http-proxy")) => Self::Proxy,
             Instance if it.is_node(cluster) => Self::Controller,
             VpcEndpoint if it.is_operators_endpoint() => Self::Controller,
             EndpointService => Self::Controller,
             SecurityGroup => match purpose {
                 _ if purpose == "default-sg" || purpose.starts_with("vpce-") => Self::Controller,
-                "bastion-sg" | "proxy-sg" | "worker-sg" => Self::CommandLine,
+                "bastion-sg" | "worker-sg" => Self::CommandLine,
+                "proxy-sg" => Self::Proxy,
                 _ if it.name.starts_with("k8s-") => Self::Guest,
                 _ => Self::Network,
             },

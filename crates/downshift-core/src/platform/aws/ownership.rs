@@ -84,11 +84,17 @@ pub fn prove(owner: &Owner, resource: &Resource, it: &Attributes) -> Proof<Maker
         (Maker::Controller, _) => Ok(()),
         (Maker::Guest, _) => guests_may_go(owner),
         (Maker::StorageDriver, kind) => data_may_go(owner, kind, it),
-        (Maker::CommandLine | Maker::Network, _) if owner.consent().infrastructure => Ok(()),
-        (Maker::CommandLine, AwsKind::Instance) => keep(
+        (Maker::CommandLine | Maker::Proxy | Maker::Network, _)
+            if owner.consent().infrastructure =>
+        {
+            Ok(())
+        }
+        (Maker::CommandLine | Maker::Proxy, AwsKind::Instance) => keep(
             "it is a bastion or a proxy, which `downshift destroy cluster aws` or `destroy infra aws` removes",
         ),
-        (Maker::CommandLine | Maker::Network, _) => refuse("no controller of the cluster made it"),
+        (Maker::CommandLine | Maker::Proxy | Maker::Network, _) => {
+            refuse("no controller of the cluster made it")
+        }
         (Maker::Unknown, AwsKind::Instance) => {
             refuse("neither Cluster API nor Karpenter launched it")
         }
@@ -129,7 +135,7 @@ fn is_unclaimed(cluster: &Identity, kind: AwsKind, maker: Maker, it: &Attributes
     }
 }
 
-const NOT_ASKED: &str = "the cluster did not opt in to the clean-up of the guest's resources";
+pub const NOT_ASKED: &str = "the cluster did not opt in to the clean-up of the guest's resources";
 
 pub fn guests_may_go(owner: &Owner) -> Proof {
     match owner.consent().guest_cleanup {

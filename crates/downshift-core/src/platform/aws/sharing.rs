@@ -1,6 +1,6 @@
 //! What another HostedCluster's spec shows that it uses.
 
-use super::{AwsId, AwsKind, AwsSite, dns, iam};
+use super::{AwsId, AwsKind, dns, iam};
 use crate::model::{Identity, Inventory, Layer, Spec};
 
 /// Whether `other` needs something that was made for `maker`. `vpc` is where the resource is, if
@@ -19,11 +19,7 @@ pub fn uses(other: &Identity, maker: &Identity, id: &AwsId, vpc: Option<&str>) -
             let documents = theirs.issuer.as_ref().and_then(|it| theirs.documents(it));
             documents.is_some_and(|all| all.contains(id))
         }
-        // `create infra` takes any private zone of the right name, and a spec names no local zone.
-        Zone => {
-            let names_it = |site: &AwsSite| site.zones.iter().any(|zone| zone == id.name());
-            names_it(theirs) || (has_our_name && !names_it(ours))
-        }
+        Zone => has_our_vpc || theirs.zones.iter().any(|zone| zone == id.name()),
         Record => {
             let name = id.short_name();
             let is_hostname = |it: &String| it == name || dns::is_owner_record_of(name, it);
@@ -33,7 +29,7 @@ pub fn uses(other: &Identity, maker: &Identity, id: &AwsId, vpc: Option<&str>) -
                 || (has_our_name && theirs.network_account != ours.network_account && dns::is_under(name, dns::LOCAL_DOMAIN))
         }
         Vpc | Subnet | RouteTable | InternetGateway | NatGateway | Address | DhcpOptions
-        | VpcEndpoint | Share => has_our_vpc,
+        | VpcEndpoint | Share | Instance | SecurityGroup => has_our_vpc,
         _ => false,
     }
 }

@@ -2,6 +2,7 @@
 
 import copy
 
+from moto.core.responses import ActionResult
 from moto.ec2.models.instances import Instance
 from moto.ec2.responses import EC2Response
 
@@ -47,3 +48,10 @@ def delete_launch_template(self, moto):
     if name and name not in self.ec2_backend.launch_templates:
         refuse("InvalidLaunchTemplateId.NotFound", f"The launch template {name} does not exist.")
     return moto()
+
+
+@rule(EC2Response)
+def describe_regions(self, moto):
+    """Only those that an account has enabled. They are few here, since moto is slow to set one up."""
+    enabled = ("us-east-1", "us-west-2", "eu-west-1")
+    return ActionResult({"Regions": [it for it in moto().result["Regions"] if it.name in enabled]})

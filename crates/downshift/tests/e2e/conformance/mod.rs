@@ -1,5 +1,6 @@
 //! What every `Cloud` must do, asked of each adapter against its emulator.
 
+mod aws_types;
 mod subject;
 
 use downshift_core::cloud::{
@@ -29,6 +30,17 @@ impl Subject {
             Inspection::Ours(proof, _) => proof,
             other => panic!("{} is not proved: {other:?}", resource.id),
         }
+    }
+
+    #[track_caller]
+    fn wait_until_gone(&self, owner: &Owner, resource: &Resource) {
+        downshift_lab::wait_until("the deletion to end", || {
+            match self.inspect_as(owner, resource) {
+                Inspection::NotFound(_) => true,
+                Inspection::Other(Sighting::Going) => false,
+                other => panic!("{} is not going: {other:?}", resource.id),
+            }
+        });
     }
 
     fn delete(&self, proof: Ownership, recheck: Recheck) -> Deletion {
@@ -67,10 +79,7 @@ fn a_proved_machine_goes_and_a_second_delete_does_no_harm(it: &Subject) {
     for proof in [first, second] {
         let deletion = it.delete(proof, HOLDS);
         assert!(!is_failure(&deletion), "{deletion:?}");
-        assert!(matches!(
-            it.inspect(&it.machines[0]),
-            Inspection::NotFound(_)
-        ));
+        it.wait_until_gone(&it.owner(), &it.machines[0]);
         assert_eq!(it.running(), [false, true, true]);
     }
 }

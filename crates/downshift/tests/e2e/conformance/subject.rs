@@ -36,8 +36,8 @@ pub struct Subject {
     pub search: Vec<Resource>,
     platform: Platform,
     identity: Identity,
-    cluster: Arc<Cluster>,
-    scene: Arc<Scene>,
+    pub cluster: Arc<Cluster>,
+    pub scene: Arc<Scene>,
 }
 
 fn connect(runtime: &Runtime, kubeconfig: &Path) -> Kube {
@@ -99,15 +99,19 @@ fn adapter(
 
 impl Subject {
     pub fn on(platform: Platform) -> Self {
-        let (scene, runtime) = (Scene::new(), Runtime::new().unwrap());
-        let cluster = scene.create(
-            ClusterSpec::new("subject")
-                .on(platform)
-                .machines(3)
-                .age(DAY),
+        let subject = Self::of(
+            platform,
+            ClusterSpec::new("subject").on(platform).machines(3),
         );
+        assert_eq!(subject.machines.len(), 3);
+        subject
+    }
+
+    pub fn of(platform: Platform, spec: ClusterSpec) -> Self {
+        let (scene, runtime) = (Scene::new(), Runtime::new().unwrap());
+        let cluster = scene.create(spec.age(DAY));
         let fleet = runtime.block_on(Fleet::watch(&connect(&runtime, &scene.kubeconfig())));
-        let name = ClusterName::new(scene.namespace(), "subject");
+        let name = ClusterName::new(scene.namespace(), &cluster.name);
         let inventory = downshift_core::view::excerpt(&fleet.inventory(), &name);
         let identity = inventory
             .hosted_cluster(&name)
@@ -115,11 +119,10 @@ impl Subject {
             .unwrap();
         let mut machines = all_guarded(&View::new(&inventory, identity));
         machines.retain(|it| [Role::VM, Role::INSTANCE, Role::VIRTUAL_MACHINE].contains(&it.role));
-        assert_eq!(machines.len(), 3);
-        let named = [Resource {
+        let named = Vec::from_iter(machines.first().map(|it| Resource {
             role: Role::NAMED,
-            ..machines[0].clone()
-        }];
+            ..it.clone()
+        }));
         let search = (identity.rules().stray_machines(identity, &named))
             .or(downshift_core::aws::instance_search(identity));
         assert_eq!(search.is_none(), platform == Platform::KubeVirt);

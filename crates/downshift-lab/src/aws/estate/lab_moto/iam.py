@@ -11,8 +11,16 @@ def iam_of(step):
     return iam_backends[step.account]["aws"]
 
 
+def listed_tags(made):
+    return {
+        "tags": lambda: unpair(made.tags),
+        "set_tags": lambda tags: setattr(made, "tags", pairs(tags)),
+        "set_time": setter(made, "create_date"),
+    }
+
+
 def keyed_tags(made):
-    """Roles and providers keep each pair under its key."""
+    """A provider keeps each pair under its key."""
     made.tags = {}
     return {
         "tags": lambda: unpair(made.tags.values()),
@@ -30,7 +38,7 @@ def provider(step):
         made.arn,
         lambda: made.arn in iam.open_id_providers,
         lambda: iam.open_id_providers.pop(made.arn),
-        **keyed_tags(made),
+        **listed_tags(made),
     )
 
 
@@ -64,8 +72,6 @@ def profile(step):
         lambda: step.name in iam.instance_profiles,
         lambda: iam.instance_profiles.pop(step.name),
         content=lambda: [it.name for it in made.roles],
-        tags=lambda: unpair(made.tags),
-        set_tags=lambda tags: setattr(made, "tags", pairs(tags)),
-        set_time=setter(made, "create_date"),
         aliases=[made.arn],
+        **listed_tags(made),
     )

@@ -76,7 +76,7 @@ struct StaleArgs {
     /// A region to sweep; may be repeated. What is left only in IAM or Route 53 is then kept [default: all]
     #[arg(long, value_name = "REGION", value_parser = values::region)]
     region: Vec<String>,
-    /// The id or Name tag of a VPC whose cluster is never swept; may be repeated
+    /// The id or Name tag of a VPC that is never deleted, nor its orphan swept; may be repeated
     #[arg(long, value_name = "VPC")]
     keep_vpc: Vec<String>,
     /// Sweep although no HostedCluster uses the account, which is also how a wrong kubeconfig looks
@@ -226,6 +226,7 @@ pub async fn run(mut args: Args) -> Result {
     let common = &args.common;
     common.is_dry_run()?;
     let clouds = args.credentials.alone(Login::default())?;
+    clouds.aws.keep_vpcs(&args.stale.keep_vpc);
     let estate = Estate::connect(&common.contexts).await?;
     let directory = common.report_directory()?;
 
@@ -272,6 +273,7 @@ pub async fn run(mut args: Args) -> Result {
         base_domain: args.stale.base_domain.as_deref().unwrap_or_default(),
         is_right_kubeconfig: args.stale.allow_no_clusters
             || sites().any(|it| it.accounts().any(|it| it == home.account)),
+        has_vpc_owner: args.credentials.has_vpc_owner(),
         delete_guest_data: common.ladder.data.delete_guest_data,
         home: &home,
     };

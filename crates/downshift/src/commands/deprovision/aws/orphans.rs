@@ -1,9 +1,11 @@
 //! The phase that sweeps the infrastructure of clusters which have no HostedCluster.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use downshift_aws::{AwsError, Wanted};
 use downshift_azure::sweep::Ending;
-use downshift_core::aws::sweep::{self, Criteria, Keep};
+use downshift_core::aws::sweep::{self, Criteria, Keep, Tagged};
 use downshift_core::aws::{self, AwsKind, AwsSite};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
@@ -25,20 +27,25 @@ pub struct Orphans<'a> {
     pub base_domain: &'a str,
     /// Whether a HostedCluster used the account when the run began, or the user said that none need.
     pub is_right_kubeconfig: bool,
+    pub has_vpc_owner: bool,
     pub delete_guest_data: bool,
 }
 
-fn kept(cluster: &Identity, why: &Keep) -> Item {
+fn whole(cluster: &Identity, outcome: Status) -> Item {
     let infra_id = &cluster.infra_id;
+    Item::new(
+        "Infrastructure",
+        infra_id.clone(),
+        format!("the infrastructure of {infra_id}"),
+        outcome,
+    )
+}
+
+fn kept(cluster: &Identity, why: &Keep) -> Item {
     Item {
         code: Some(<&str>::from(why).to_owned()),
         reason: why.to_string(),
-        ..Item::new(
-            "Infrastructure",
-            infra_id.clone(),
-            format!("the infrastructure of {infra_id}"),
-            Status::Kept,
-        )
+        ..whole(cluster, Status::Kept)
     }
 }
 
@@ -51,13 +58,20 @@ impl Orphans<'_> {
         };
         let before = everyone().await?;
         let exists = |infra_id: &str| before.iter().any(|it| it.infra_id == infra_id);
-        let all = self
-            .engine
-            .clouds
-            .aws
-            .all_tagged(self.home, self.regions, &exists)
-            .await;
-        let all = all.map_err(|why| format!("cannot read the account: {why}; to leave a region out, name the others with --region"))?;
+        let aws = &self.engine.clouds.aws;
+        let unread = |why| {
+            format!(
+                "cannot read the account: {why}; to leave a region out, name the others with --region"
+            )
+        };
+        let regions = match self.regions {
+            [] => aws.regions(self.home).await.map_err(unread)?,
+            named => named.to_vec(),
+        };
+        let all = aws
+            .all_tagged(self.home, &regions, &exists)
+            .await
+            .map_err(unread)?;
         // Again, since reading every region takes long enough for a cluster to be created or restored.
         let everyone = Vec::from_iter(
             before
@@ -83,10 +97,40 @@ impl Orphans<'_> {
             };
             match sweep::assess(&cluster, &parts, &everyone, &self.criteria) {
                 _ if records.iter().any(is_in_hand) => {}
-                Ok(()) => orphans.push(cluster),
+                Ok(()) => match self.with_network(&cluster, &parts).await {
+                    Ok(cluster) => orphans.push(cluster),
+                    Err(why) => items.push(Item {
+                        reason: why.to_string(),
+                        ..whole(&cluster, Status::Left)
+                    }),
+                },
                 Err(Keep::InUse(_)) => {}
                 Err(why) => items.push(kept(&cluster, &why)),
             }
+        }
+        // A record has no age, so one that no cluster leads to is only reported.
+        if !self.base_domain.is_empty() {
+            let mut names = aws
+                .dangling_wildcards(self.home, self.base_domain, &regions, &all)
+                .await
+                .map_err(unread)?;
+            let clusters = orphans.iter().chain(everyone.iter().map(AsRef::as_ref));
+            let spoken_for = HashSet::<String>::from_iter(clusters.filter_map(aws::dns::wildcard));
+            names.retain(|it| !spoken_for.contains(it));
+            items.extend(names.into_iter().map(|name| {
+                Item {
+                    code: Some(<&str>::from(Keep::NoAge).to_owned()),
+                    reason:
+                        "its load balancer has gone, and a record has no age; delete it by hand"
+                            .to_owned(),
+                    ..Item::new(
+                        "Record",
+                        name.clone(),
+                        format!("DNS record {name}"),
+                        Status::Kept,
+                    )
+                }
+            }));
         }
         if !orphans.is_empty() && !self.is_right_kubeconfig {
             let account = &self.home.account;
@@ -95,6 +139,30 @@ impl Orphans<'_> {
             ));
         }
         Ok((orphans, items))
+    }
+
+    /// One that has no VPC in this account may have it, and more, in a shared VPC's owner's.
+    async fn with_network(
+        &self,
+        cluster: &Identity,
+        parts: &[&Tagged],
+    ) -> Result<Identity, AwsError> {
+        let may_share = self.has_vpc_owner || parts.iter().any(|it| it.attributes.vpc.is_some());
+        match cluster
+            .location
+            .aws
+            .as_ref()
+            .filter(|it| it.vpc.is_none() && may_share)
+        {
+            Some(site) => {
+                self.engine
+                    .clouds
+                    .aws
+                    .locate(cluster.clone(), &site.region, Wanted::Network)
+                    .await
+            }
+            None => Ok(cluster.clone()),
+        }
     }
 
     async fn delete(

@@ -11,7 +11,7 @@ use downshift_core::plan::{self, Policy};
 use downshift_core::resource::Resource;
 use downshift_core::view::{self, View};
 use downshift_engine::Standalone;
-use downshift_kube::{Fleet, KubeError};
+use downshift_kube::{Fleet, Kube, KubeError};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{NetworkArgs, PlaceArgs};
@@ -98,23 +98,22 @@ struct ComponentFiles {
 impl Common {
     /// Reads the management cluster if there is one, and refuses a cluster that is still wanted there.
     async fn surroundings(&self, delete_guest_data: bool) -> Result<Standalone> {
-        let is_named = self.kube.kubeconfig.is_some() || self.kube.context.is_some();
-        let kube = match self.kube.connect().await {
-            Ok(kube) => kube,
-            Err(why) if is_named => return Err(why),
-            Err(why) => {
-                ui::note(format_args!(
-                    "no management cluster is read, so only AWS shows who else uses a resource ({why})"
-                ));
-                return Ok(Standalone::new(Vec::new(), Vec::new(), delete_guest_data));
-            }
-        };
-        let (ledger, mut leaving) = (self.kube.ledger.on(&kube), Vec::new());
         let unread = |why: KubeError| {
             Failure::bad_input(format_args!(
-                "{why}; to go on without the management cluster, set KUBECONFIG=/dev/null"
+                "{why}; to go on without a management cluster, set KUBECONFIG=/dev/null"
             ))
         };
+        let kube = match self.kube.kubeconfig.is_some() || self.kube.context.is_some() {
+            true => Some(self.kube.connect().await?),
+            false => Kube::management_cluster_if_any().await.map_err(unread)?,
+        };
+        let Some(kube) = kube else {
+            ui::note(
+                "the kubeconfig leads to no management cluster, so only AWS shows who else uses a resource",
+            );
+            return Ok(Standalone::new(Vec::new(), Vec::new(), delete_guest_data));
+        };
+        let (ledger, mut leaving) = (self.kube.ledger.on(&kube), Vec::new());
         let (all, listing) =
             tokio::try_join!(kube.hosted_clusters(None), ledger.list()).map_err(unread)?;
         for cluster in all
