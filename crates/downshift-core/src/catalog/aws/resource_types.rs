@@ -96,7 +96,8 @@ resource_types! {
     ZONES = pinning(follow_up("its private zones", TaggedZones, Due::Unguarded));
 
     INSTANCE = Type { pins: Pins::IfPresent, is_shareable: true, ..row("instance {}", &[Role::INSTANCE], &[Any(&TAGGED), Any(&INSTANCES), Any(&NAMED), Any(&GUEST), Any(&INFRASTRUCTURE)]) };
-    ENDPOINT = Type { pins: Pins::IfPresent, is_shareable: true, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&TAGGED), Any(&INFRASTRUCTURE)]) };
+    // Like the rest of a network, the endpoint for S3 is proved only once no node or balancer is in the VPC.
+    ENDPOINT = Type { pins: Pins::IfPresent, is_shareable: true, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&BALANCER)]) };
     SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT)]);
     TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER)]) };
     KEY_PAIR = found("key pair {}", KeyPair, &[Any(&INSTANCE)]);
@@ -112,7 +113,7 @@ resource_types! {
 
     INTERFACE = Type { pins: Pins::Never, ..found("network interface {}", Interface, &[Any(&INSTANCE)]) };
     GROUP = Type { is_shareable: true, ..row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&BALANCER), Any(&INTERFACE)]) };
-    NAT = shareable("NAT gateway {}", NatGateway, &[Any(&INSTANCE)]);
+    NAT = shareable("NAT gateway {}", NatGateway, &[Any(&BALANCER)]);
     ADDRESS = shareable("elastic IP {}", Address, &[Any(&NAT)]);
     GATEWAY = shareable("internet gateway {}", InternetGateway, &[Any(&NAT), Any(&BALANCER)]);
     SHARE = shareable("resource share {}", Share, &[Any(&GROUP)]);
