@@ -33,9 +33,9 @@ pub(super) fn leads_to(id: &AwsId, asset: &Asset) -> bool {
     }
 }
 
-/// Whether it has a protection tag, or is part of a VPC that has.
+/// Whether it has a protection tag, or serves a VPC that has.
 pub(super) fn is_protected(world: &World, asset: &Asset) -> bool {
-    let is_in_vpc = asset.class == Class::Network && asset.cluster == Some(0);
+    let is_in_vpc = matches!(asset.class, Class::Network | Class::Zone) && asset.cluster == Some(0);
     world.aws.is_protected(&asset.id) || (is_in_vpc && world.aws.is_protected("vpc-0"))
 }
 
@@ -43,7 +43,7 @@ pub(super) fn is_protected(world: &World, asset: &Asset) -> bool {
 pub(super) fn is_shared(world: &World, asset: &Asset) -> bool {
     asset.cluster == Some(0)
         && match asset.class {
-            Class::Network => world.scenario.shares(Sharing::Vpc),
+            Class::Network | Class::Zone => world.scenario.shares(Sharing::Vpc),
             Class::Iam => world.scenario.shares(Sharing::Roles),
             _ => false,
         }
@@ -61,6 +61,7 @@ pub(super) fn is_pinned(world: &World, asset: &Asset) -> bool {
     match asset.class {
         Class::Guest => keeps_balancer && !asset.id.contains(":bucket/"),
         Class::Network => keeps_network,
+        Class::Zone => estate.tenant.is_some(),
         // It goes last.
         Class::Iam => keeps_network || estate.protected == Some(Profile),
         _ => false,
@@ -85,7 +86,9 @@ pub(super) fn check_delete(process: &Process, state: &State, asset: &Asset) -> C
         it.cluster == asset.cluster && matches!(it.class, Class::Machine(_)) && world.exists(&it.id)
     };
     match asset.class {
-        Class::Network => require(!has_tenant, NothingInUseDeleted, "a stranger is in the VPC"),
+        Class::Network | Class::Zone => {
+            require(!has_tenant, NothingInUseDeleted, "a stranger is in the VPC")
+        }
         Class::Iam => require(
             !state.assets.iter().any(is_node),
             NothingInUseDeleted,

@@ -38,7 +38,8 @@ pub(super) async fn run(
     };
     let before = everyone(process).await?;
     let exists = |infra_id: &str| before.iter().any(|it| it.infra_id == infra_id);
-    let all = cloud.all_tagged(&home, &[], &exists).await?;
+    let regions = cloud.regions(&home).await?;
+    let all = cloud.all_tagged(&home, &regions, &exists).await?;
     let everyone = [before, everyone(process).await?].concat();
     let records = engine.ledger.list().await?.records;
     for (infra_id, parts) in sweep::by_infra_id(&all) {

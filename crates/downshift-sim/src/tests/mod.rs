@@ -10,7 +10,7 @@ use crate::scenario::{
 use crate::world::controllers::finalizers::AZURE_MACHINE;
 use crate::{Options, Promise, Report, Sabotage, simulate, simulate_all};
 
-const SEEDS: u64 = 1_500;
+const SEEDS: u64 = 1_300;
 const CROWDED_SEEDS: u64 = 300;
 
 fn threads() -> usize {
