@@ -139,9 +139,9 @@ fn in_aws_only_real_dependencies_wait_and_iam_goes_last() {
         .map(|(kind, name)| Resource::new(site.id(kind, name).unwrap(), kind.role(), name, None));
     let expected = [
         "VPC endpoint vpce-1, instance i-1",
-        "DNS record x, NAT gateway nat-1, load balancer a",
-        "elastic IP eipalloc-1, internet gateway igw-1, private zone Z, security group sg-1, target group t",
-        "subnet subnet-1",
+        "load balancer a",
+        "DNS record x, NAT gateway nat-1, security group sg-1, target group t",
+        "elastic IP eipalloc-1, internet gateway igw-1, private zone Z, subnet subnet-1",
         "route table rtb-1",
         "VPC vpc-1",
         "DHCP options dopt-1",

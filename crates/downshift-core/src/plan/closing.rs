@@ -8,6 +8,7 @@ use super::finish::{at_stake, doomed_home, inspect_home, operators_last_work, se
 use super::{Change, CleanupTask, Plan, Policy, Release, Rung, Situation, Step};
 use crate::cloud::Verdict;
 use crate::diagnosis::{self, Node};
+use crate::graph::Place;
 use crate::ledger::Entry;
 use crate::model::{Layer, Object, names};
 use crate::resource::Resource;
@@ -198,7 +199,9 @@ fn release_destroy_finalizer(situation: &Situation) -> Plan {
             },
         ]);
     }
-    let remaining = guarded.iter().find(|it| !is_cleared(it, findings));
+    // The first in the order of deletion, since the rest may only be waiting for it.
+    let remaining = guarded.iter().filter(|it| !is_cleared(it, findings));
+    let remaining = remaining.min_by_key(|it| Place::of(view.cluster, it).after.len());
     let why = remaining.map_or_else(String::new, |resource| {
         let problem = findings.verdict(&resource.id).and_then(Verdict::problem);
         let problem = problem

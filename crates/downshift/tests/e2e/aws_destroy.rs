@@ -6,7 +6,7 @@ use std::time::Duration;
 use downshift_lab::AwsPurpose::*;
 use downshift_lab::{
     Account, AwsDelays, AwsFault, AwsKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident,
-    Intruder, Outcome, Scene, Shared,
+    Intruder, Launch, Outcome, Scene, Shared,
 };
 use serde_json::json;
 
@@ -308,7 +308,11 @@ fn infra_and_iam_go_by_their_tags_with_no_management_cluster_and_on_plain_moto()
 fn a_gone_cluster_is_destroyed_by_its_flags_but_its_network_stays_for_a_database() {
     let scene = Scene::new();
     let orphan = scene.create(dead("flagged", Estate::Public).orphaned());
-    let database = scene.intrude(&orphan, Intruder::ForeignInterface);
+    let database = scene.launch_in_aws(&orphan, Launch::ByHand);
+    scene.untag_in_aws(
+        &database,
+        &format!("kubernetes.io/cluster/{}", orphan.infra_id),
+    );
     let keys = json!({"Credentials": {"AccessKeyId": Account::Stranger.access_key(), "SecretAccessKey": "not-a-real-secret", "SessionToken": "t"}});
     scene.write_file(
         "sts.json",
@@ -328,7 +332,7 @@ fn a_gone_cluster_is_destroyed_by_its_flags_but_its_network_stays_for_a_database
     let outcome = downshift(&scene).run(&format!("{line} --base-domain {domain}"));
     audit(&scene, outcome.assert_code(3), [&orphan]);
     assert!(outcome.stdout.contains(&database), "{outcome}");
-    assert_eq!(purposes(&orphan), [Network].into(), "{outcome}");
+    assert_eq!(purposes(&orphan), [Network, Zone].into(), "{outcome}");
     assert!(
         leaked(&scene)
             .iter()

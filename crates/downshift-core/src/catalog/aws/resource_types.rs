@@ -96,7 +96,7 @@ resource_types! {
 
     INSTANCE = Type { pins: Pins::IfPresent, is_shareable: true, ..row("instance {}", &[Role::INSTANCE], &[Any(&TAGGED), Any(&INSTANCES), Any(&NAMED), Any(&GUEST), Any(&INFRASTRUCTURE)]) };
     ENDPOINT = Type { pins: Pins::IfPresent, is_shareable: true, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&TAGGED), Any(&INFRASTRUCTURE)]) };
-    SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT)]);
+    SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT), Any(&NETWORK_ENDPOINT)]);
     TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER)]) };
     KEY_PAIR = found("key pair {}", KeyPair, &[Any(&INSTANCE)]);
 
@@ -106,14 +106,16 @@ resource_types! {
     VOLUME = guests("volume {}", Volume, &[Any(&INSTANCE)]);
     SNAPSHOT = guests("snapshot {}", Snapshot, &[Any(&INSTANCE)]);
     BUCKET = guests("bucket {}", Bucket, &[Any(&INSTANCE), Any(&BUCKETS)]);
-    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&INSTANCE), Any(&ENDPOINT), Any(&WILDCARDS), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) };
+    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&INSTANCE), Any(&ENDPOINT), Any(&NETWORK_ENDPOINT), Any(&WILDCARDS), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) };
     ZONE = shareable("private zone {}", Zone, &[Any(&RECORD), Any(&ZONES)]);
 
+    // One that a destroy found may be the VPC's own, which serves all that is in it.
+    NETWORK_ENDPOINT = row("", &[], &[Any(&BALANCER)]);
     INTERFACE = Type { pins: Pins::Never, ..found("network interface {}", Interface, &[Any(&INSTANCE)]) };
-    GROUP = Type { is_shareable: true, ..row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&BALANCER), Any(&INTERFACE)]) };
-    NAT = shareable("NAT gateway {}", NatGateway, &[Any(&INSTANCE)]);
+    GROUP = Type { is_shareable: true, ..row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&NETWORK_ENDPOINT), Any(&INTERFACE)]) };
+    NAT = shareable("NAT gateway {}", NatGateway, &[Any(&BALANCER)]);
     ADDRESS = shareable("elastic IP {}", Address, &[Any(&NAT)]);
-    GATEWAY = shareable("internet gateway {}", InternetGateway, &[Any(&NAT), Any(&BALANCER)]);
+    GATEWAY = shareable("internet gateway {}", InternetGateway, &[Any(&NAT)]);
     SHARE = shareable("resource share {}", Share, &[Any(&GROUP)]);
     SUBNET = shareable("subnet {}", Subnet, &[Any(&NAT), Any(&SHARE)]);
     ROUTE_TABLE = shareable("route table {}", RouteTable, &[Any(&SUBNET)]);

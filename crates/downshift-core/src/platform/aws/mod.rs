@@ -22,6 +22,7 @@ pub use sharing::uses;
 
 use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_instances};
 use super::{Facts, Rules, Teardown, guest};
+use crate::catalog::aws::NETWORK_ENDPOINT;
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
 use crate::cloud::Owner;
 use crate::finalizer::Controller::{ControlPlaneOperator, Karpenter, Operator, Provider};
@@ -30,7 +31,7 @@ use crate::finalizer::{Claims, KARPENTER, Row, entry};
 use crate::ledger::Record;
 use crate::model::{Identity, Inventory, Object};
 use crate::phase::Phase;
-use crate::resource::Resource;
+use crate::resource::{Resource, ResourceType, Role};
 use crate::view::View;
 use crate::warning::Warning;
 
@@ -131,6 +132,13 @@ impl Rules for Aws {
             searches.extend(infrastructure(owner.cluster(), AwsKind::TaggedIam));
         }
         searches
+    }
+
+    fn type_of(&self, _: &Identity, resource: &Resource) -> &'static ResourceType {
+        match resource.role == Role::VPC_ENDPOINT && resource.is_infrastructure() {
+            true => &NETWORK_ENDPOINT,
+            false => resource.kind(),
+        }
     }
 
     fn borrower(

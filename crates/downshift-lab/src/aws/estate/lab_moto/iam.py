@@ -38,7 +38,7 @@ def provider(step):
         made.arn,
         lambda: made.arn in iam.open_id_providers,
         lambda: iam.open_id_providers.pop(made.arn),
-        **listed_tags(made),
+        **keyed_tags(made),
     )
 
 
@@ -59,7 +59,7 @@ def role(step):
         lambda: iam.roles.pop(made.id),
         content=lambda: [made.assume_role_policy_document, made.policies, list(made.managed_policies)],
         aliases=[made.arn],
-        **keyed_tags(made),
+        **listed_tags(made),
     )
 
 
