@@ -167,6 +167,9 @@ impl Inquiry<'_> {
             kinds.push(Share);
         }
         let mut found = self.tagged(&kinds).await?;
+        // Their zone may have to stay, and then does not take them along.
+        let has_records = (found.iter()).any(|(_, it)| it.attributes.is_operators_endpoint());
+        searches.extend(has_records.then_some(EndpointRecords));
         // An attached interface goes with its instance.
         found.retain(|(kind, it)| *kind != Interface || !it.attributes.is_taken);
         let own_vpcs = found

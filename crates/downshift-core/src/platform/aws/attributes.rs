@@ -84,7 +84,7 @@ impl Attributes {
     }
 
     /// The VPC's endpoint for S3 is `create infra`'s, and serves whatever else is in the VPC.
-    pub(super) fn is_operators_endpoint(&self) -> bool {
+    pub fn is_operators_endpoint(&self) -> bool {
         self.tag("AWSEndpointService").is_some()
     }
 
