@@ -111,3 +111,12 @@ fn in_fine_weather_one_round_takes_the_whole_estate() {
     assert_eq!(report.violations, []);
     assert_eq!(report.tally.get("sweeps that took a second round"), None);
 }
+
+#[test]
+fn a_sweep_takes_the_endpoints_records_out_of_a_zone_that_stays() {
+    holds(1, |scenario| {
+        with_tenant(scenario);
+        scenario.command.verb = Verb::Sweep;
+        (scenario.clusters[0].private, scenario.clusters[0].deleted) = (true, None);
+    });
+}
