@@ -139,7 +139,7 @@ impl Inquiry<'_> {
                 }
                 user => {
                     let name = describe_user(&interface, &user);
-                    return stop(Sighting::Retained(format!(
+                    return stop(Sighting::Refused(format!(
                         "{vpc} is still used by {name}, which is not the cluster's"
                     )));
                 }

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use super::quota::Service::Ec2;
 use super::{Answer, Failures, Sdk, if_found, not_a_resource, text};
 use crate::AwsError;
-use crate::port::By;
+use crate::port::{Api, By};
 
 /// A batch delete answers 200 and lists its failures.
 fn failures(action: &str, items: &[UnsuccessfulItem]) -> Failures {
@@ -67,6 +67,7 @@ impl Sdk {
         match id.kind() {
             InternetGateway => Box::pin(self.detach_gateway(region, name, recheck)).await?,
             RouteTable => Box::pin(self.disassociate_table(region, name, recheck)).await?,
+            Vpc => Box::pin(self.disassociate_main_table(region, name, recheck)).await?,
             _ => {}
         }
         #[rustfmt::skip]
@@ -137,6 +138,31 @@ impl Sdk {
             )?;
         }
         Ok(())
+    }
+
+    async fn disassociate_main_table(
+        &self,
+        region: &str,
+        vpc: &str,
+        recheck: Recheck<'_>,
+    ) -> Answer<()> {
+        let tables = self
+            .describe(region, AwsKind::RouteTable, By::Vpc, vpc)
+            .await?;
+        let main = tables
+            .iter()
+            .find(|it| it.attributes.goes_with_parent && !it.attributes.links.is_empty());
+        match main {
+            Some(main)
+                if self
+                    .describe(region, AwsKind::Subnet, By::Vpc, vpc)
+                    .await?
+                    .is_empty() =>
+            {
+                self.disassociate_table(region, &main.id, recheck).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Its subnets have gone by now, and an association can outlast one.

@@ -237,12 +237,17 @@ fn a_stranger_in_the_vpc_keeps_its_network_is_named_and_holds_back_iam() {
         detail.contains(&group) && detail.contains("DependencyViolation"),
         "{outcome}"
     );
-    assert_eq!(purposes(&cluster), [Network, Iam].into(), "{outcome}");
+    // The record that was taken over counts as the guest's.
+    assert_eq!(
+        purposes(&cluster),
+        [Guest, Network, Iam].into(),
+        "{outcome}"
+    );
 
     scene.remove_in_aws(&group);
     let outcome = destroy(&scene, &cluster, "--preserve-iam");
     outcome.assert_code(0);
-    assert_eq!(purposes(&cluster), [Iam].into(), "{outcome}");
+    assert_eq!(purposes(&cluster), [Guest, Iam].into(), "{outcome}");
     assert!(scene.exists_in_aws(&record));
 }
 
@@ -332,7 +337,11 @@ fn a_gone_cluster_is_destroyed_by_its_flags_but_its_network_stays_for_a_database
     let outcome = downshift(&scene).run(&format!("{line} --base-domain {domain}"));
     audit(&scene, outcome.assert_code(3), [&orphan]);
     assert!(outcome.stdout.contains(&database), "{outcome}");
-    assert_eq!(purposes(&orphan), [Network, Zone].into(), "{outcome}");
+    assert_eq!(
+        purposes(&orphan),
+        [Documents, Network, Zone, Iam].into(),
+        "{outcome}"
+    );
     assert!(
         leaked(&scene)
             .iter()

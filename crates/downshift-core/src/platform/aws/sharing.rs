@@ -14,6 +14,13 @@ pub fn uses(other: &Identity, maker: &Identity, id: &AwsId, vpc: Option<&str>) -
     let has_our_vpc = theirs.vpc.is_some() && theirs.vpc.as_deref() == vpc.or(ours.vpc.as_deref());
     let has_our_name = is_near && other.name.name == maker.name.name;
     match id.kind() {
+        // A NodePool names the profile, and a cluster that borrows the roles borrows that too.
+        Profile | IamRole
+            if id.name().contains("-worker")
+                && theirs.roles.iter().any(|it| ours.roles.contains(it)) =>
+        {
+            true
+        }
         IamRole | Provider => iam::is_named_by(other, id),
         Document => {
             let documents = theirs.issuer.as_ref().and_then(|it| theirs.documents(it));
