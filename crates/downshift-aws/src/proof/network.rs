@@ -41,7 +41,7 @@ impl Inquiry<'_> {
             .is_none())
     }
 
-    fn require_unprotected(&self, Found { id, attributes, .. }: &Found) -> Step {
+    pub(super) fn require_unprotected(&self, Found { id, attributes, .. }: &Found) -> Step {
         let names = [Some(id.as_str()), attributes.tag("Name")];
         let is_kept = self
             .aws

@@ -10,6 +10,9 @@ use crate::platform::{all_guarded, guest};
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
 
+/// How the entry begins that stands for a search which is not safe to make.
+const UNSEARCHED: &str = "instances tagged";
+
 /// Whether the operator will let AWSMachines go unasked. The HostedCluster's copy of the identity
 /// check turns Unknown at the end of every deletion, so the control plane's own comes first.
 fn operator_distrusts_aws(view: &View) -> bool {
@@ -50,6 +53,12 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
     let Some(site) = &cluster.location.aws else {
         return;
     };
+    // A destroy searches by the tag in any case.
+    if record.has_infrastructure() {
+        record
+            .entries
+            .retain(|it| !it.resource.id.name().starts_with(UNSEARCHED));
+    }
     let has_karpenter = site.karpenter
         || (view.control_plane()).is_some_and(|it| it.has_finalizer(finalizer::KARPENTER));
     if has_karpenter
@@ -114,7 +123,7 @@ fn searches(view: &View, can_ask_cloud: bool, was_watched: bool) -> Vec<Resource
                 Some(_) => "unless the cluster was migrated",
                 None => "in an account that its roles do not name",
             };
-            let what = format!("instances tagged {}, {doubt}", super::cluster_tag(cluster));
+            let what = format!("{UNSEARCHED} {}, {doubt}", super::cluster_tag(cluster));
             vec![resource(CloudId::Opaque(what), Role::UNVERIFIABLE)]
         }
         None if cluster.location.aws.is_none() && !view.opted_in_to_guest_cleanup() => {

@@ -26,7 +26,7 @@ pub fn uses(other: &Identity, maker: &Identity, id: &AwsId, vpc: Option<&str>) -
             let documents = theirs.issuer.as_ref().and_then(|it| theirs.documents(it));
             documents.is_some_and(|all| all.contains(id))
         }
-        Zone => has_our_vpc || theirs.zones.iter().any(|zone| zone == id.name()),
+        Zone => theirs.zones.iter().any(|zone| zone == id.name()),
         Record => {
             let name = id.short_name();
             let is_hostname = |it: &String| it == name || dns::is_owner_record_of(name, it);
