@@ -141,7 +141,12 @@ fn a_run_that_comes_late_goes_by_the_hosted_clusters_copy() {
             let cluster = reporting(cluster, CLEANUP, is_clean);
             let run = Run::new(&cluster, true).sees(&[&cluster], &[]);
             assert_eq!(
-                run.leaks_with(GUEST).len(),
+                run.leaks_with(if platform == "AWS" {
+                    "tagged-by-guest"
+                } else {
+                    GUEST
+                })
+                .len(),
                 usize::from(is_open),
                 "{platform}"
             );
@@ -201,7 +206,7 @@ fn without_credentials_the_default_group_is_a_leak_unless_its_deletion_was_repor
         let run = Run::new(&cluster, false).sees(&[&cluster, &plane], &[]);
         let last = report.map_or(plane.clone(), |it| reporting(plane, GROUP_DELETED, it));
         !run.sees(&[&cluster], &[&last])
-            .leaks_with(":tagged-")
+            .leaks_with(":tagged-instances")
             .is_empty()
     };
     let cases = [
@@ -217,9 +222,9 @@ fn without_credentials_the_default_group_is_a_leak_unless_its_deletion_was_repor
 fn the_records_of_an_endpoint_that_went_unseen_are_a_leak() {
     let [mut cluster, _] = cluster("AWS", false);
     let late = |cluster: &Value| Run::new(cluster, true).sees(&[cluster], &[]);
-    assert!(late(&cluster).leaks_with("hypershift.local").is_empty());
+    assert!(late(&cluster).leaks_with("endpoint-records").is_empty());
     cluster["spec"]["platform"]["aws"]["endpointAccess"] = json!("PublicAndPrivate");
-    assert_eq!(late(&cluster).leaks_with("demo.hypershift.local").len(), 1);
+    assert_eq!(late(&cluster).leaks_with("endpoint-records").len(), 1);
 
     let mut service = object("AWSEndpointService", HOME, "private-router", json!({}));
     service["metadata"]["finalizers"] =
@@ -228,7 +233,7 @@ fn the_records_of_an_endpoint_that_went_unseen_are_a_leak() {
     let run = Run::new(&cluster, true).sees(&[&cluster, &service], &[]);
     assert!(
         run.sees(&[&cluster], &[])
-            .leaks_with("hypershift.local")
+            .leaks_with("endpoint-records")
             .is_empty()
     );
 }

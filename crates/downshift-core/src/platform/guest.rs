@@ -90,9 +90,11 @@ pub(super) fn observe(record: &mut Record, view: &View) {
 /// Closes the entries once the guest's controllers say that they deleted it all.
 pub(crate) fn take_word_of(record: &mut Record, object: &Object) {
     if reports_clean(object) {
+        // In Azure the search is still made, to report what was left.
+        let is_search = |it: &Resource| it.role == Role::GUEST_SEARCH && it.id.aws().is_some();
         let entries = record.entries.iter_mut();
         entries
-            .filter(|it| is_entry(&it.resource))
+            .filter(|it| is_entry(&it.resource) || is_search(&it.resource))
             .for_each(Entry::close_on_report);
     }
 }

@@ -328,14 +328,10 @@ fn destroy_names_what_to_run_for_a_platform_that_is_not_its_own() {
     let _cluster = scene.create(on(Platform::KubeVirt));
     for (line, words) in [
         (
-            "aws --name a --aws-creds f --base-domain example.test",
-            "hypershift destroy cluster aws",
-        ),
-        ("aws --region us-east-1 --name a", "downshift unstick"),
-        (
             "powervs --name a --zone z",
             "hypershift destroy cluster powervs",
         ),
+        ("powervs --name a", "downshift unstick"),
         (
             "none --name kubevirt -n {ns}",
             "downshift destroy cluster kubevirt",

@@ -314,7 +314,7 @@ fn unstick_stops_at_the_destroy_finalizer_and_names_the_command_that_removes_it(
     at_destroy_finalizer()
         .on_aws()
         .without_credentials()
-        .plans(&[&halts("hypershift")]);
+        .plans(&[&halts("downshift")]);
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn what_cannot_be_checked_is_never_released() {
 }
 
 #[test]
-fn an_endpoint_is_deleted_even_though_its_records_cannot_be_checked() {
+fn an_endpoints_finalizer_guards_its_records_too() {
     let finalizer = "hypershift.openshift.io/control-plane-operator-finalizer";
     let world = at_control_plane().on_aws().without(&["Cluster"]).after(DAY);
     let world = world
@@ -154,10 +154,22 @@ fn an_endpoint_is_deleted_even_though_its_records_cannot_be_checked() {
     let Some(Action::Settle(resources)) = world.step().action else {
         panic!("nothing is deleted")
     };
-    assert_eq!(resources[0].label(), "VPC endpoint vpce-1");
+    let labels = Vec::from_iter(resources.iter().map(Resource::label));
+    assert_eq!(
+        labels,
+        [
+            "VPC endpoint vpce-1",
+            "the DNS records of its VPC endpoints"
+        ]
+    );
     let delete = |world: World, it: &Resource| world.tried(&[&it.label()], absent());
     let deleted = resources.iter().fold(world, delete);
-    deleted.passes_over(Rung::Finish, "downshift cannot check api.test");
+    assert!(
+        deleted
+            .step()
+            .summary
+            .starts_with("release AWSEndpointService")
+    );
 }
 
 #[test]

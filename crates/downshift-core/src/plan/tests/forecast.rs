@@ -224,13 +224,9 @@ fn only_the_guests_own_clean_up_is_assumed_to_remove_what_it_made() {
     let key = crate::model::names::CLEANUP_CLOUD_RESOURCES;
     let world = at_machine()
         .on_aws()
+        .without_credentials()
         .annotated("HostedCluster", key, "true");
-    let leaves_guest = |world: World| {
-        world
-            .left_by_force()
-            .iter()
-            .any(|it| it.starts_with("guest"))
-    };
+    let leaves_guest = |world: World| world.left_by_force().iter().any(|it| it.contains("guest"));
     assert!(!leaves_guest(world.clone()));
     assert!(leaves_guest(world.set(
         "control-plane-operator",

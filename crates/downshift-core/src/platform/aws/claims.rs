@@ -6,7 +6,6 @@ use super::{AwsId, AwsKind};
 use crate::finalizer::Claims;
 use crate::model::{Identity, Kind, Object, names};
 use crate::platform::guarded::{described, of_cluster, opaque};
-use crate::platform::guest;
 use crate::platform::stage::is_really_deleting;
 use crate::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 use crate::view::View;
@@ -140,9 +139,6 @@ pub(crate) fn reported_deleted(object: &Object, resource: &Resource) -> bool {
     // AWS lets the default group go only once no instance is in it.
     if resource.role == Role::INSTANCE_SEARCH {
         return object.is_true("AWSDefaultSecurityGroupDeleted");
-    }
-    if resource.role == Role::GUEST_SEARCH {
-        return guest::reports_clean(object);
     }
     let report = object.condition_is("InstanceReady", false);
     object.kind.name == "AWSMachine"
