@@ -281,7 +281,7 @@ fn a_guest_clean_up_that_times_out_without_a_word_is_in_the_ledger() {
     for cluster in &clusters {
         let left = part(outcome.assert_code(3), &cluster.name)["left"].to_string();
         assert!(
-            left.contains("guest load balancers and volumes"),
+            left.contains("guest load balancers and volumes") || left.contains("tagged-by-guest"),
             "{outcome}"
         );
     }

@@ -89,6 +89,9 @@ fn observe_guest(record: &mut Record, view: &View) {
     record.guest_cleaned |=
         (record.entries.iter()).any(|it| guest::is_entry(&it.resource) && it.was_reported());
     record.entries.retain(|it| !guest::is_entry(&it.resource));
+    if record.guest_cleaned {
+        record.close_reported(|it| it.role == Role::GUEST_SEARCH);
+    }
 }
 
 /// The searches of AWS that this deletion calls for. `was_watched` is whether its control plane was

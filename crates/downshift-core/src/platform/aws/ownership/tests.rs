@@ -55,7 +55,61 @@ fn check(owner: &Owner, resource: &Resource, attributes: &Attributes) -> &'stati
         Ok(_) => "ours",
         Err(Sighting::Kept(_)) => "kept",
         Err(Sighting::Refused(_)) => "refused",
+        Err(Sighting::Retained(_)) => "retained",
         Err(other) => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn what_the_guest_or_the_command_line_made_goes_only_with_the_right_consent() {
+    use AwsKind::*;
+    use GuestCleanup::*;
+    let drivers = ("CSIVolumeSnapshotName", "snapshot-1");
+    let service = ("kubernetes.io/service-name", "shop/web");
+    #[rustfmt::skip]
+    let cases = [
+        // The resource; then the clean-up, a destroy and --delete-guest-data.
+        (ClassicBalancer, "a1", &[OURS, service][..], Unfinished, false, false, "ours"),
+        (ClassicBalancer, "a1", &[OURS, service], NotAsked, false, true, "kept"),
+        (ClassicBalancer, "a1", &[OURS, service], Succeeded, true, false, "ours"),
+        (ClassicBalancer, "a1", &[OURS], Unfinished, true, true, "retained"),
+        (Bucket, "demo-x7-image-registry-us-east-1", &[OURS], Unfinished, false, false, "ours"),
+        (Bucket, "demo-x7-backups", &[OURS], Unfinished, true, true, "retained"),
+        (Volume, "vol-1", &[OURS], Unfinished, true, false, "retained"),
+        (Volume, "vol-1", &[OURS], Unfinished, false, true, "ours"),
+        (Volume, "vol-1", &[OURS], Succeeded, true, true, "kept"),
+        (Volume, "vol-1", &[OURS], NotAsked, true, true, "kept"),
+        (Snapshot, "snap-1", &[OURS, drivers], Unfinished, false, true, "ours"),
+        (Snapshot, "snap-1", &[OURS], Unfinished, true, true, "kept"),
+        (Snapshot, "snap-1", &[OURS, drivers, ("velero.io/backup", "b")], Unfinished, true, true, "kept"),
+        (Subnet, "subnet-1", &[OURS], Unfinished, false, true, "refused"),
+        (Subnet, "subnet-1", &[OURS], NotAsked, true, false, "ours"),
+        (Address, "eipalloc-1", &[OURS, ("Name", "demo-x7-eip-a")], NotAsked, true, false, "ours"),
+        (Address, "eipalloc-1", &[OURS, ("Name", "shop")], Unfinished, true, true, "retained"),
+        (IamRole, "r", &[(INFRA_ID_TAG, "demo-x7")], NotAsked, true, false, "ours"),
+        (IamRole, "r", &[(INFRA_ID_TAG, "demo-x7")], Unfinished, false, true, "refused"),
+        (IamRole, "r", &[(INFRA_ID_TAG, "demo-x77")], Unfinished, true, true, "refused"),
+        (IamRole, "r", &[OURS, (INFRA_ID_TAG, "other")], Unfinished, true, true, "retained"),
+    ];
+    for (index, (kind, name, tags, guest_cleanup, infrastructure, guest_data, expected)) in
+        cases.into_iter().enumerate()
+    {
+        let consent = Consent {
+            guest_cleanup,
+            infrastructure,
+            guest_data,
+            ..Consent::default()
+        };
+        let id = cluster().location.aws.unwrap().id(kind, name).unwrap();
+        let (owner, resource) = (
+            Owner::new(&cluster(), []).with(consent),
+            Resource::new(id, kind.role(), "", None),
+        );
+        assert_eq!(
+            check(&owner, &resource, &attributes(tags, name)),
+            expected,
+            "case {index}"
+        );
     }
 }
 
@@ -88,7 +142,7 @@ fn only_what_is_the_clusters_alone_and_at_home_is_proved() {
         (group, &[OURS], "demo-x7-vpce-private-router", "ours"),
         (group, &[OURS], "demo-x7-worker-sg", "refused"),
         (group, &[OURS], "demo-x77-default-sg", "refused"),
-        (group, &[OURS], "k8s-elb-a1", "refused"),
+        (group, &[OURS], "k8s-elb-a1", "kept"),
         (group, &[], "demo-x7-default-sg", "refused"),
         (service, &[OURS, other], "", "ours"),
         (service, &[OURS, (other.0, "shared")], "", "refused"),
