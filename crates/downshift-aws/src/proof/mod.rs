@@ -54,7 +54,10 @@ impl Inquiry<'_> {
             Life::Going => return Ok(Sighting::Going),
             Life::Present => Box::pin(self.prove(&attributes)).await?,
         }
-        let has_precondition = matches!(id.kind(), AwsKind::Record | AwsKind::Document);
+        let has_precondition = matches!(
+            id.kind(),
+            AwsKind::Record | AwsKind::Document | AwsKind::Profile
+        );
         Ok(Sighting::ours(
             has_precondition.then(|| attributes.values.concat()),
             Vec::new(),

@@ -48,10 +48,10 @@ fn role(it: &Role) -> Found {
 }
 
 fn profile(it: &InstanceProfile) -> Found {
-    let links = it
+    let values = it
         .roles()
         .iter()
-        .map(|role| (AwsKind::IamRole, role.role_name.clone()))
+        .map(|role| role.role_name.clone())
         .collect();
     let made = time(Some(it.create_date()));
     found(
@@ -59,7 +59,7 @@ fn profile(it: &InstanceProfile) -> Found {
         it.tags(),
         Attributes {
             made,
-            links,
+            values,
             ..Attributes::default()
         },
     )
@@ -87,7 +87,17 @@ impl Sdk {
                     })
                     .await
             }
-            (AwsKind::Profile, Some(name)) => Ok(vec![self.describe_profile(name).await?]),
+            (AwsKind::Profile, Some(name)) => {
+                let request = || {
+                    iam.get_instance_profile()
+                        .instance_profile_name(name)
+                        .send()
+                };
+                let answer = session.read(call("GetInstanceProfile"), request).await?;
+                Ok(vec![profile(
+                    answer.instance_profile().ok_or_else(not_a_resource)?,
+                )])
+            }
             (AwsKind::Profile, None) => {
                 let request = |next| {
                     iam.list_instance_profiles()
@@ -144,24 +154,6 @@ impl Sdk {
         }
     }
 
-    async fn describe_profile(&self, name: &str) -> Answer<Found> {
-        let request = || {
-            self.session
-                .iam
-                .get_instance_profile()
-                .instance_profile_name(name)
-                .send()
-        };
-        let answer = self
-            .session
-            .read(call("GetInstanceProfile"), request)
-            .await?;
-        answer
-            .instance_profile()
-            .map(profile)
-            .ok_or_else(not_a_resource)
-    }
-
     async fn describe_role(&self, name: &str) -> Answer {
         let (session, iam) = (&self.session, &self.session.iam);
         let answer = session
@@ -197,7 +189,13 @@ impl Sdk {
         Ok(vec![found])
     }
 
-    pub(super) async fn delete_in_iam(&self, id: &AwsId, recheck: Recheck<'_>) -> Answer<()> {
+    /// A profile's `etag` is its one role.
+    pub(super) async fn delete_in_iam(
+        &self,
+        id: &AwsId,
+        etag: Option<&str>,
+        recheck: Recheck<'_>,
+    ) -> Answer<()> {
         let (session, iam, name) = (&self.session, &self.session.iam, id.name());
         match id.kind() {
             AwsKind::IamRole => {
@@ -209,7 +207,7 @@ impl Sdk {
                     .map(drop)
             }
             AwsKind::Profile => {
-                for (_, role) in self.describe_profile(name).await?.attributes.links {
+                if let Some(role) = etag.filter(|it| !it.is_empty()) {
                     let request = || {
                         iam.remove_role_from_instance_profile()
                             .instance_profile_name(name)

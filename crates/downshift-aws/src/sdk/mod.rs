@@ -261,7 +261,10 @@ impl Api for Sdk {
                 self.delete_in_route53(id, proof.etag(), recheck).boxed(),
                 Removal::Done,
             ),
-            "iam" => (self.delete_in_iam(id, recheck).boxed(), Removal::Requested),
+            "iam" => (
+                self.delete_in_iam(id, proof.etag(), recheck).boxed(),
+                Removal::Requested,
+            ),
             "s3" => (
                 self.delete_in_s3(region, id, proof.etag(), recheck).boxed(),
                 Removal::Requested,

@@ -35,6 +35,9 @@ pub struct Memory {
     /// Only to choose which zones to ask about. A proof reads the tags again.
     tags: Mutex<Tags>,
     reader: tokio::sync::Mutex<()>,
+    /// Lists of records queue here first. Zones then get every other turn, so that the first clusters
+    /// of a fleet go on to IAM while the last still wait for their records.
+    lister: tokio::sync::Mutex<()>,
     changes: Departures<ResourceRecordSet>,
 }
 
@@ -44,6 +47,7 @@ impl Memory {
             records: Recent::new(lifetime),
             tags: Mutex::default(),
             reader: tokio::sync::Mutex::default(),
+            lister: tokio::sync::Mutex::default(),
             changes: Departures::default(),
         }
     }
@@ -264,6 +268,7 @@ impl Sdk {
     /// None if the zone has gone.
     async fn records(&self, zone: &str) -> Answer<Arc<[ResourceRecordSet]>> {
         let list = async {
+            let _next = self.dns.lister.lock().await;
             let _alone = self.dns.reader.lock().await;
             Ok(if_found(Box::pin(self.list_records(zone)).await)?
                 .unwrap_or_default()

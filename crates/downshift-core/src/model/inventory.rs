@@ -106,7 +106,7 @@ impl Inventory {
     }
 
     /// Every HostedCluster's.
-    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
+    pub(crate) fn identities(&self) -> impl Iterator<Item = &Identity> {
         self.all_of(Layer::HostedCluster)
             .filter_map(|it| it.identity())
     }

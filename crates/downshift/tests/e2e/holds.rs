@@ -1,15 +1,15 @@
 //! Copies of a cluster whose machines serve another copy, and clusters that a backup has paused.
 
 use downshift_lab::names::{CLUSTER_API, CONTROL_PLANE_OPERATOR, PAUSED_ANNOTATION, PROVIDER};
-use downshift_lab::{Cluster, Incident, Object, Platform, Ref, Scene, StandIn, wait_until};
+use downshift_lab::{Cluster, Incident, Object, Ref, Scene, StandIn, wait_until};
 use serde_json::{Value, json};
 
-use crate::aws::{creds, let_go, management};
 use crate::controller_harness::*;
 use crate::downshift;
-use crate::support::{DAY, assert_refused, destroy, leaked, part};
+use crate::support::{assert_refused, destroy};
 
 /// Empty, as `pkg/core/restore.go` of openshift/hypershift-oadp-plugin writes it.
+#[cfg(feature = "aws")]
 const RESTORED: &str = "hypershift.openshift.io/restored-from-backup";
 const CONTROLLERS: [&str; 3] = [CLUSTER_API, PROVIDER, CONTROL_PLANE_OPERATOR];
 
@@ -60,8 +60,14 @@ fn left_alone(scene: &Scene, cluster: &Cluster) -> String {
     reasons().pop().expect("it was deleted")
 }
 
+#[cfg(feature = "aws")]
 #[test]
 fn rolling_back_a_restore_spares_the_originals_machines() {
+    use downshift_lab::Platform;
+
+    use crate::aws::{creds, let_go, management};
+    use crate::support::{DAY, leaked, part};
+
     let scene = Scene::new();
     let copy = |name| member(&scene, name).annotation(RESTORED, "").age(DAY);
     let azure = scene.create(copy("azure").incident(Incident::VaultDeleted).deleting());

@@ -39,8 +39,9 @@ fn evidence_of_another_cluster(cluster: &Identity, attributes: &Attributes) -> O
     if let Some(evidence) = other_kind_of_cluster(cluster, attributes) {
         return Some(evidence.to_owned());
     }
+    let is_unplaced = cluster.uid.is_none() && cluster.name.namespace == NO_NAMESPACE;
     let (namespace, _) = attributes.tag("MachineName")?.split_once('/')?;
-    (cluster.name.namespace != NO_NAMESPACE && namespace != cluster.name.control_plane_namespace())
+    (!is_unplaced && namespace != cluster.name.control_plane_namespace())
         .then(|| format!("a machine of namespace {namespace}"))
 }
 

@@ -145,12 +145,6 @@ async fn admit(
             .as_ref()
             .is_some_and(|site| site.account == home.account)
     };
-    let credentials_fit = engine
-        .fleet
-        .inventory()
-        .identities()
-        .chain(stale)
-        .any(is_here);
     let profile = args
         .stale
         .cluster_profile
@@ -182,11 +176,7 @@ async fn admit(
             ))
         } else {
             match engine.clouds.aws.require_accounts(cluster).await {
-                Err(why)
-                    if why.kind() == ErrorKind::WrongAccount
-                        && credentials_fit
-                        && !is_here(cluster) =>
-                {
+                Err(why) if why.kind() == ErrorKind::WrongAccount && !is_here(cluster) => {
                     Some(why.to_string())
                 }
                 reached => reached
@@ -244,6 +234,14 @@ pub async fn run(mut args: Args) -> Result {
         .aws
         .own_site(region.map_or("us-east-1", String::as_str))
         .await?;
+    let is_right_kubeconfig = args.stale.allow_no_clusters
+        || sites().any(|it| it.accounts().any(|it| it == home.account));
+    if let Some(site) = sites().next().filter(|_| !is_right_kubeconfig) {
+        return Err(Failure::bad_input(format_args!(
+            "wrong account: the credentials are for {}, and the HostedClusters are in others, such as {}; correct --aws-creds, or pass --allow-no-clusters",
+            home.account, site.account
+        )));
+    }
     let scope = common
         .scope
         .resolve(estate.kube(), Some("clusters"))
@@ -271,8 +269,7 @@ pub async fn run(mut args: Args) -> Result {
         },
         regions: &args.stale.region,
         base_domain: args.stale.base_domain.as_deref().unwrap_or_default(),
-        is_right_kubeconfig: args.stale.allow_no_clusters
-            || sites().any(|it| it.accounts().any(|it| it == home.account)),
+        is_right_kubeconfig,
         has_vpc_owner: args.credentials.has_vpc_owner(),
         delete_guest_data: common.ladder.data.delete_guest_data,
         home: &home,

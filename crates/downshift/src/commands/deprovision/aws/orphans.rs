@@ -52,6 +52,12 @@ fn kept(cluster: &Identity, why: &Keep) -> Item {
 impl Orphans<'_> {
     /// The orphans to delete, and an item for each that stays.
     async fn find(&self) -> Result<(Vec<Identity>, Vec<Item>), String> {
+        if !self.is_right_kubeconfig {
+            let account = &self.home.account;
+            return Err(format!(
+                "no HostedCluster uses AWS account {account}; check the kubeconfig, or pass --allow-no-clusters"
+            ));
+        }
         let everyone = async || {
             let listed = self.estate.everyone().await;
             listed.map_err(|why| format!("cannot list the HostedClusters: {why}"))
@@ -131,12 +137,6 @@ impl Orphans<'_> {
                     )
                 }
             }));
-        }
-        if !orphans.is_empty() && !self.is_right_kubeconfig {
-            let account = &self.home.account;
-            return Err(format!(
-                "no HostedCluster uses AWS account {account}; check the kubeconfig, or pass --allow-no-clusters"
-            ));
         }
         Ok((orphans, items))
     }
