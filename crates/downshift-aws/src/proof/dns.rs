@@ -1,7 +1,5 @@
 //! A zone is proved by its tag and its VPCs. A record has no tags, so it is proved by what it points at.
 
-use std::sync::Arc;
-
 use downshift_core::aws::{self, Attributes, AwsKind, AwsSite, dns};
 use downshift_core::cloud::Sighting;
 use downshift_core::model::Identity;
@@ -76,23 +74,8 @@ impl Inquiry<'_> {
                 )));
             }
         }
-        // A HostedCluster in the VPC has said which zones it uses, and a stranger there has not.
-        let has_vpc = |other: &Arc<Identity>| {
-            other
-                .location
-                .aws
-                .as_ref()
-                .is_some_and(|it| it.vpc.is_some() && it.vpc == self.site.vpc)
-        };
-        match self.own_vpc(&network, self.site.vpc.as_ref()).await? {
-            Some(own) if self.owner.neighbours().iter().any(has_vpc) => {
-                self.require_unprotected(&own)?
-            }
-            _ => drop(
-                self.require_unshared_vpc(&network, self.site.vpc.as_ref())
-                    .await?,
-            ),
-        }
+        self.require_unshared_vpc(&network, self.site.vpc.as_ref())
+            .await?;
         let Some(vpc) = self.site.vpc.as_deref() else {
             return Ok(());
         };

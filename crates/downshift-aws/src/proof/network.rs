@@ -3,6 +3,7 @@
 
 use downshift_core::aws::{Attributes, AwsKind};
 use downshift_core::cloud::{GuestCleanup, Sighting};
+use downshift_core::model::Identity;
 
 use crate::adapter::{Inquiry, Step, stop};
 use crate::place::{Place, User, describe_user};
@@ -41,7 +42,7 @@ impl Inquiry<'_> {
             .is_none())
     }
 
-    pub(super) fn require_unprotected(&self, Found { id, attributes, .. }: &Found) -> Step {
+    fn require_unprotected(&self, Found { id, attributes, .. }: &Found) -> Step {
         let names = [Some(id.as_str()), attributes.tag("Name")];
         let is_kept = self
             .aws
@@ -121,7 +122,17 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    /// Something of the cluster's that still needs the network. Anyone else's ends the inquiry.
+    fn lodgers(&self, vpc: &str) -> impl Iterator<Item = &Identity> {
+        let neighbours = self.owner.neighbours().iter().map(AsRef::as_ref);
+        neighbours.filter(move |it: &&Identity| {
+            it.location
+                .aws
+                .as_ref()
+                .is_some_and(|site| site.vpc.as_deref() == Some(vpc))
+        })
+    }
+
+    /// Something of the cluster's that still needs the network. A stranger's ends the inquiry.
     async fn last_tenant(&self, network: &Place, vpc: &str) -> Step<Option<Tenant>> {
         let (home, mut own_user) = (self.home().await?, None);
         for interface in network.list(AwsKind::Interface, By::Vpc, vpc).await? {
@@ -137,6 +148,9 @@ impl Inquiry<'_> {
                         own_user = Some((at.clone(), kind, user.id));
                     }
                 }
+                // A HostedCluster's spec says what it uses here, and a stranger has no such way.
+                User::Live(_, user)
+                    if self.lodgers(vpc).any(|it| user.attributes.is_owned_by(it)) => {}
                 user => {
                     let name = describe_user(&interface, &user);
                     return stop(Sighting::Refused(format!(

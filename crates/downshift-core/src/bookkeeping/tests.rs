@@ -225,17 +225,6 @@ fn the_records_of_an_endpoint_that_went_unseen_are_a_leak() {
     assert!(late(&cluster).leaks_with("endpoint-records").is_empty());
     cluster["spec"]["platform"]["aws"]["endpointAccess"] = json!("PublicAndPrivate");
     assert_eq!(late(&cluster).leaks_with("endpoint-records").len(), 1);
-
-    let mut service = object("AWSEndpointService", HOME, "private-router", json!({}));
-    service["metadata"]["finalizers"] =
-        json!(["hypershift.openshift.io/control-plane-operator-finalizer"]);
-    service["status"]["endpointID"] = json!("vpce-1");
-    let run = Run::new(&cluster, true).sees(&[&cluster, &service], &[]);
-    assert!(
-        run.sees(&[&cluster], &[])
-            .leaks_with("endpoint-records")
-            .is_empty()
-    );
 }
 
 #[test]

@@ -131,7 +131,7 @@ impl<'a, S: Surroundings> Settler<'a, S> {
                 (self.on_found)(&part);
                 discovered.push((part, batch));
             }
-            let pins = match resource.kind().pins {
+            let pins = match self.cluster.rules().type_of(self.cluster, &resource).pins {
                 Pins::Never => false,
                 Pins::IfPresent => matches!(verdict, Verdict::Present(_)),
                 Pins::IfPresentOrUnknown => verdict.problem().is_some(),

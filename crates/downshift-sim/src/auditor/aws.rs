@@ -6,7 +6,7 @@ use downshift_core::aws::AwsKind::*;
 use super::Promise::*;
 use super::acts::{Check, require};
 use crate::process::Process;
-use crate::scenario::{Sharing, Verb};
+use crate::scenario::{Estate, Sharing, Verb};
 use crate::world::{Asset, Class, State, World};
 
 pub(super) fn is_record(asset: &Asset) -> bool {
@@ -43,7 +43,7 @@ pub(super) fn is_protected(world: &World, asset: &Asset) -> bool {
 pub(super) fn is_shared(world: &World, asset: &Asset) -> bool {
     asset.cluster == Some(0)
         && match asset.class {
-            Class::Network | Class::Zone => world.scenario.shares(Sharing::Vpc),
+            Class::Network => world.scenario.shares(Sharing::Vpc),
             Class::Iam => world.scenario.shares(Sharing::Roles),
             _ => false,
         }
@@ -68,10 +68,11 @@ pub(super) fn is_pinned(world: &World, asset: &Asset) -> bool {
     }
 }
 
-/// Whether AWS refuses to delete the network around a protected part, so that a finalizer must stay.
+/// Whether the network cannot go, for a protected part or a stranger in it, so that a finalizer must stay.
 pub(super) fn takes_force(world: &World) -> bool {
-    let protected = world.scenario.estate.and_then(|it| it.protected);
-    world.scenario.command.verb == Verb::Destroy && matches!(protected, Some(Subnet | NatGateway))
+    let stays =
+        |it: Estate| it.tenant.is_some() || matches!(it.protected, Some(Subnet | NatGateway));
+    world.scenario.command.verb == Verb::Destroy && world.scenario.estate.is_some_and(stays)
 }
 
 /// What holds for every command.

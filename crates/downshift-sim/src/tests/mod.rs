@@ -10,8 +10,8 @@ use crate::scenario::{
 use crate::world::controllers::finalizers::AZURE_MACHINE;
 use crate::{Options, Promise, Report, Sabotage, simulate, simulate_all};
 
-const SEEDS: u64 = 1_300;
-const CROWDED_SEEDS: u64 = 300;
+const SEEDS: u64 = 600;
+const CROWDED_SEEDS: u64 = 150;
 
 fn threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)

@@ -1,8 +1,8 @@
-//! `deprovision aws`. It reads whole accounts, so its one scene has them to itself.
+//! `deprovision aws`. It reads whole accounts, so it has a lab of its own.
 
 use std::time::Duration;
 
-use downshift_lab::{Account, Cluster, ClusterSpec, Estate, Outcome, Scene};
+use downshift_lab::{Account, Cluster, ClusterSpec, Estate, Lab, Options, Outcome};
 use serde_json::Value;
 
 use crate::aws::{allow_only_what_is_documented, creds};
@@ -29,8 +29,7 @@ fn code_of(outcome: &Outcome, cluster: &Cluster) -> Value {
 
 #[test]
 fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign() {
-    let scene = Scene::new();
-    scene.have_aws_alone();
+    let scene = Lab::start(Options::default()).unwrap().scene();
     let ci = |name, age| dead(name, Estate::Ci).age(age);
     let expiring = |spec: ClusterSpec, date| spec.resource_tag("expirationDate", date);
     let doomed = [

@@ -34,6 +34,12 @@ fn the_reference_is_the_help() {
     );
 }
 
+/// Those of `destroy cluster` that begin with an `a`.
+const PLATFORMS: &str = match cfg!(feature = "aws") {
+    true => "azure aws agent",
+    false => "azure agent",
+};
+
 #[test]
 fn bash_completes_commands_flags_and_values_and_nothing_hidden() {
     let complete = |line: &str| {
@@ -46,7 +52,7 @@ fn bash_completes_commands_flags_and_values_and_nothing_hidden() {
         stdout("/bin/bash", &["-c", &script, DOWNSHIFT])
     };
     assert_eq!(complete("de"), "destroy deprovision");
-    assert_eq!(complete("destroy cluster a"), "azure agent");
+    assert_eq!(complete("destroy cluster a"), PLATFORMS);
     assert_eq!(complete("destroy cluster azure --na"), "--name --namespace");
     assert_eq!(complete("availability-prober --ta"), "--target");
     assert_eq!(complete("status -o ''"), "text json yaml");
@@ -62,7 +68,10 @@ fn kubectl_completes_the_plugin() {
         Vec::from_iter(lines.filter_map(|line| line.split('\t').next())).join(" ")
     };
     assert_eq!(complete("de"), "destroy deprovision :4");
-    assert_eq!(complete("destroy cluster --name azure a"), "azure agent :4");
+    assert_eq!(
+        complete("destroy cluster --name azure a"),
+        format!("{PLATFORMS} :4")
+    );
     assert_eq!(complete("unstick --force --dr"), "--dry-run :4");
     assert_eq!(complete("status -o j"), "json :4");
     assert_eq!(complete("status --output=y"), "yaml :4");
