@@ -59,8 +59,6 @@ pub struct World {
     pub etcd: Etcd,
     pub mirror: Mirror,
     pub moto: Arc<Moto>,
-    /// Each scene that has anything in AWS holds it: for writing, if it has to be alone there.
-    pub aws_users: Arc<tokio::sync::RwLock<()>>,
     /// The operator's, for a cluster that names none.
     pub release: Release,
     /// When a stand-in deleted an asset, by control-plane namespace and id.
@@ -82,7 +80,6 @@ impl World {
             mirror: Mirror::new(etcd.clone()),
             etcd,
             moto: Arc::new(Moto::new(dir)),
-            aws_users: Arc::default(),
             release,
             deleted_assets: Mutex::default(),
             sites: Mutex::default(),

@@ -6,7 +6,7 @@ use downshift_lab::{Account, Cluster, ClusterSpec, Estate, Lab, Options, Outcome
 use serde_json::Value;
 
 use crate::aws::{allow_only_what_is_documented, creds};
-use crate::aws_destroy::{dead, purposes};
+use crate::aws_teardown::{dead, purposes};
 use crate::downshift;
 use crate::support::{DAY, assert_cleared, assert_refused, part};
 

@@ -9,11 +9,11 @@ mod aws_controller;
 #[cfg(feature = "aws")]
 mod aws_deprovision;
 #[cfg(feature = "aws")]
-mod aws_destroy;
-#[cfg(feature = "aws")]
 mod aws_faults;
 #[cfg(feature = "aws")]
 mod aws_neighbours;
+#[cfg(feature = "aws")]
+mod aws_teardown;
 #[cfg(feature = "aws")]
 mod aws_traces;
 mod bad_input;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::{OnceCell, OwnedRwLockReadGuard, OwnedRwLockWriteGuard};
+use tokio::sync::OnceCell;
 
 use super::plan::{Made, Plan, Tags};
 use super::{AwsPurpose, AwsResource, OIDC_BUCKET, iam, ids};
@@ -25,7 +25,6 @@ pub struct Commons {
     pub service_zone: String,
     /// The path of the provider that CI's clusters share: test/e2e/util/sharedoidc.go.
     shared_provider: String,
-    _presence: Option<OwnedRwLockReadGuard<()>>,
 }
 
 impl Commons {
@@ -45,22 +44,9 @@ pub struct Tenancy {
     pub strangers: Mutex<Vec<AwsResource>>,
     /// For the few of those that are a cluster's: its UID, by their id.
     pub owners: Mutex<HashMap<String, String>>,
-    solitude: Mutex<Option<OwnedRwLockWriteGuard<()>>>,
 }
 
 impl Scene {
-    /// Waits until no other scene has anything in AWS, and keeps them out until this one is dropped.
-    /// A test that sweeps calls it first, since all scenes share the accounts.
-    #[track_caller]
-    pub fn have_aws_alone(&self) {
-        assert!(
-            !self.tenancy.commons.initialized(),
-            "call it before making anything in AWS"
-        );
-        let guard = self.must(async { Ok(self.world().aws_users.clone().write_owned().await) });
-        *self.tenancy.solitude.lock() = Some(guard);
-    }
-
     /// Of its AWS clusters. Each scene has its own, so that equal names do not meet in one zone.
     pub fn base_domain(&self) -> String {
         format!("{}.aws.example.test", self.namespace())
@@ -71,17 +57,11 @@ impl Scene {
     }
 
     async fn move_in(&self) -> Result<Commons> {
-        let is_alone = self.tenancy.solitude.lock().is_some();
-        let presence = match is_alone {
-            true => None,
-            false => Some(self.world().aws_users.clone().read_owned().await),
-        };
         let mut commons = Commons {
             base_domain: self.base_domain(),
             public_zone: String::new(),
             service_zone: String::new(),
             shared_provider: format!("e2e-oidc-provider-{}", self.namespace()),
-            _presence: presence,
         };
         let mut plan = Plan::new(AWS_REGION);
         let zones = [commons.base_domain.clone(), commons.service_domain()]
