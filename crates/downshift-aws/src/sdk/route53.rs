@@ -39,6 +39,8 @@ pub struct Memory {
     /// of a fleet go on to IAM while the last still wait for their records.
     lister: tokio::sync::Mutex<()>,
     changes: Departures<ResourceRecordSet>,
+    /// A zone refuses a change while it is busy with the last.
+    changer: tokio::sync::Mutex<()>,
 }
 
 impl Memory {
@@ -49,6 +51,7 @@ impl Memory {
             reader: tokio::sync::Mutex::default(),
             lister: tokio::sync::Mutex::default(),
             changes: Departures::default(),
+            changer: tokio::sync::Mutex::default(),
         }
     }
 }
@@ -316,6 +319,7 @@ impl Sdk {
             call("ChangeResourceRecordSets"),
         );
         let send = |records| async move {
+            let _alone = self.dns.changer.lock().await;
             let request = self
                 .session
                 .route53
