@@ -68,7 +68,6 @@ fn profile(it: &InstanceProfile) -> Found {
 impl Sdk {
     pub(super) async fn describe_in_iam(&self, kind: AwsKind, by: By, values: &[String]) -> Answer {
         let (session, iam) = (&self.session, &self.session.iam);
-        let _turn = self.iam_readers.acquire().await;
         match (kind, values.first().filter(|_| by == By::Id)) {
             (AwsKind::IamRole, Some(name)) => Box::pin(self.describe_role(name)).await,
             (AwsKind::IamRole, None) => {

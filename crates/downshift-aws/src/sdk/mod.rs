@@ -12,7 +12,7 @@ mod route53;
 mod s3;
 mod session;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -22,6 +22,7 @@ use downshift_core::cloud::{Ownership, Recheck, Removal};
 use downshift_schedule::Recent;
 use futures::FutureExt;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use self::batch::{Batches, Departure};
@@ -51,6 +52,11 @@ pub(crate) struct Sdk {
     dns: route53::Memory,
     /// Few proofs are read at once, so that the deletions they permit do not queue behind the rest.
     iam_readers: Semaphore,
+    /// Few are under way at once, so that each gets through its steps on one proof.
+    iam_deleters: Semaphore,
+    /// The zones and IAM whose deletion is under way. Their rechecks pass the queues of first reads,
+    /// or each step would wait for the whole fleet's.
+    under_way: Mutex<Vec<Weak<AwsId>>>,
 }
 
 fn text(text: Option<&str>) -> String {
@@ -117,8 +123,25 @@ impl Sdk {
             deletions: Batches::default(),
             lists: Recent::new(LIST_TRUSTED_FOR),
             iam_readers: Semaphore::new(2),
+            iam_deleters: Semaphore::new(4),
+            under_way: Mutex::default(),
             dns: route53::Memory::new(LIST_TRUSTED_FOR),
         }
+    }
+
+    fn is_under_way(&self, kind: AwsKind, name: &str) -> bool {
+        let all = self.under_way.lock();
+        all.iter()
+            .filter_map(Weak::upgrade)
+            .any(|it| it.kind() == kind && it.name() == name)
+    }
+
+    /// Lasts as long as the answer is held.
+    fn begin_deletion(&self, id: &AwsId) -> Arc<AwsId> {
+        let (id, mut all) = (Arc::new(id.clone()), self.under_way.lock());
+        all.retain(|it| it.strong_count() > 0);
+        all.push(Arc::downgrade(&id));
+        id
     }
 
     /// At least what the questions ask for.
@@ -219,6 +242,11 @@ impl Api for Sdk {
         let all = if matches!(kind.service(), "iam" | "route53") && !matches!(by, By::Id | By::Vpc)
         {
             self.lists.get(kind, alone(By::Nothing)).await?
+        } else if by == By::Id && self.is_under_way(kind, value) {
+            alone(by).await?
+        } else if kind.service() == "iam" {
+            let _turn = self.iam_readers.acquire().await;
+            alone(by).await?
         } else if size == 1 {
             alone(by).await?
         } else {
@@ -247,6 +275,12 @@ impl Api for Sdk {
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Answer<Removal> {
         let id: &AwsId = proof.resource().id.aws().ok_or_else(not_a_resource)?;
         let region = id.region().unwrap_or_default();
+        let _turn = match id.kind().service() {
+            "iam" => Some(self.iam_deleters.acquire().await),
+            _ => None,
+        };
+        let is_scarce = matches!(id.kind().service(), "iam" | "route53");
+        let _under_way = is_scarce.then(|| self.begin_deletion(id));
         let (deletion, removal) = match id.kind().service() {
             "ec2" => (
                 self.delete_in_ec2(region, id, recheck).boxed(),
