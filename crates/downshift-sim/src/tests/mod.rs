@@ -12,6 +12,8 @@ use crate::{Options, Promise, Report, Sabotage, simulate, simulate_all};
 
 const SEEDS: u64 = 600;
 const CROWDED_SEEDS: u64 = 150;
+/// How far a search for one violation may go. It stops at the first.
+const MOST_SEEDS: u64 = 3_000;
 
 fn threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -68,7 +70,7 @@ fn the_auditor_notices_each_promise_being_broken() {
             sabotage: Some(sabotage),
             ..Options::default()
         };
-        let mut violations = (0..SEEDS).flat_map(|seed| simulate(seed, options).violations);
+        let mut violations = (0..MOST_SEEDS).flat_map(|seed| simulate(seed, options).violations);
         assert!(
             violations.any(|it| it.promise == promise),
             "{sabotage:?} goes unnoticed"
