@@ -106,7 +106,7 @@ impl Aws {
             if !zone.attributes.is_taken || zone.attributes.name != domain {
                 continue;
             }
-            for Found { attributes: it, .. } in home.list(Record, By::Zone, &zone.id).await? {
+            for Found { attributes: it, .. } in home.list(Record, By::Nothing, &zone.id).await? {
                 let target = regions
                     .iter()
                     .find_map(|region| dns::balancer_behind(&it, region));

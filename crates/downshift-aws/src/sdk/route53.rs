@@ -282,6 +282,9 @@ impl Sdk {
 
     pub(super) async fn describe_records(&self, by: By, value: &str) -> Answer {
         let zone = value.split('/').next().unwrap_or_default();
+        if by == By::Nothing {
+            self.dns.records.forget_one(&zone.to_owned());
+        }
         let record = |it: &ResourceRecordSet| {
             let (name, values) = (domain(it.name()), values(it));
             present(

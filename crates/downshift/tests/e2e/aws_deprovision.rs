@@ -93,6 +93,10 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
         [young, untimed, protected].map(|it| code_of(&outcome, it)),
         ["TooYoung", "NoExpiry", "Protected"]
     );
+    assert!(
+        !swept(&outcome).to_string().contains("*.apps.stale."),
+        "{outcome}"
+    );
     assert_eq!(part(&outcome, "extended")["result"], "Skipped");
     assert!(scene.dir().join("logs/junit_deprovision.xml").exists());
 }
