@@ -27,6 +27,8 @@ pub struct Forecast {
     pub stops_at: Option<String>,
     /// What would be left in the cloud if the cluster were forced past everything that blocks it.
     pub left_by_force: Vec<Entry>,
+    /// What the cloud would say by the end. A resource that would have gone is absent.
+    pub findings: Findings,
 }
 
 /// Assumes that healthy controllers do their work, and that what `start.findings` calls deletable
@@ -94,6 +96,7 @@ pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
     Forecast {
         steps,
         stops_at,
+        findings: world.findings.clone(),
         left_by_force: world.left(start),
     }
 }

@@ -78,6 +78,7 @@ pub fn forecast(start: &Situation, unwritten: Record, hazards: &[Hazard]) -> For
         steps,
         stops_at,
         left_by_force: Vec::new(),
+        findings: start.findings.clone(),
     }
 }
 
