@@ -1,6 +1,10 @@
 //! A next step, with a command that is safe to paste.
 
+use crate::evidence::Quote;
 use crate::model::ObjectRef;
+
+pub(crate) const LIST_WEBHOOKS: &str =
+    "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Advice {
@@ -21,6 +25,19 @@ impl Advice {
             next_step: next_step.into(),
             command,
         }
+    }
+
+    /// `quote` tells of a call to a webhook that failed, and `write` is what needed it.
+    pub(crate) fn dead_webhook(quote: &Quote, write: &str) -> Self {
+        let webhook = (quote.webhook()).map_or("a webhook".into(), |it| format!("the webhook {it}"));
+        Self::new(
+            format!("{webhook} does not answer, so {write} fails"),
+            "Bring its service back, or remove the webhook if its operator was uninstalled. Until then --force fails too",
+            match quote.service() {
+                Some((name, home)) => command("kubectl describe service {} -n {}", &[name, home]),
+                None => Some(LIST_WEBHOOKS.to_owned()),
+            },
+        )
     }
 }
 

@@ -39,6 +39,13 @@ pub enum Obstacle<'a> {
     Lingering,
 }
 
+impl Obstacle<'_> {
+    /// Whether it is the one hook that is no third party's: the Agent provider's own.
+    pub fn is_providers_hook(self) -> bool {
+        matches!(self, Self::Hook(hook) if hook.ends_with("/agentmachine"))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum NodeStep {
     Drain,

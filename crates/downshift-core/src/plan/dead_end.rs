@@ -53,7 +53,7 @@ pub(super) fn of(
     };
     match blocker.obstacle {
         // A host takes minutes to return to its inventory.
-        Obstacle::Hook(hook) if hook.ends_with("/agentmachine") && provider_runs() => None,
+        hook if hook.is_providers_hook() && provider_runs() => None,
         // Nothing shows whether a third party is dead or only slow, so it gets the whole period once.
         Obstacle::Foreign(_) | Obstacle::Hook(_) => {
             let waited = view.deleting_since().map(|at| clock.now.duration_since(at));

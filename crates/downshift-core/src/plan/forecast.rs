@@ -18,7 +18,7 @@ use crate::resource::Resource;
 use crate::view::View;
 
 /// Far more than the depth of the tree; only a plan that goes in circles gets here.
-pub(super) const MOST_ROUNDS: usize = 200;
+const MOST_ROUNDS: usize = 200;
 
 #[derive(Debug, Clone)]
 pub struct Forecast {
@@ -31,11 +31,35 @@ pub struct Forecast {
     pub findings: Findings,
 }
 
+/// What differs between the kinds of run.
+pub(super) struct Script<'s> {
+    pub plan: &'s dyn Fn(&Situation) -> Plan,
+    pub force_at: fn(&Situation) -> Option<Timestamp>,
+    /// Makes what a step waits for happen. The blockers are those of the step's object.
+    pub end_wait: fn(&mut World, &View, &Step, &[Blocker]),
+}
+
 /// Assumes that healthy controllers do their work, and that what `start.findings` calls deletable
 /// can be deleted. `unwritten` stands in for the record that a run would write first.
 pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
     let receipt = unwritten.map(Receipt::assumed).or(start.receipt.cloned());
     let mut world = World::new(start, receipt);
+    let script = Script {
+        plan: &plan,
+        force_at: |it| it.force_at(),
+        end_wait: |world, view, _, blockers| {
+            (blockers.iter()).for_each(|it| world.let_controller_act(view, it))
+        },
+    };
+    let played = play(start, &mut world, &script);
+    Forecast {
+        left_by_force: world.left(start),
+        ..played
+    }
+}
+
+/// Plans and applies round after round. It does not look for what Force would leave.
+pub(super) fn play(start: &Situation, world: &mut World, script: &Script) -> Forecast {
     let (mut steps, mut tasks_done) = (Vec::new(), BTreeSet::new());
     let mut stops_at = Some("the plan does not come to an end".to_owned());
     // Each step is progress, after which a healthy controller is waited for again.
@@ -58,7 +82,7 @@ pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
             no_cloud: start.no_cloud,
             tasks_done: &tasks_done,
         };
-        let round = match plan(&situation) {
+        let round = match (script.plan)(&situation) {
             Plan::Steps(round) => round,
             Plan::Done => {
                 stops_at = None;
@@ -69,7 +93,7 @@ pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
                 break;
             }
         };
-        let force_at = situation.force_at().filter(|at| *at > before.now);
+        let force_at = (script.force_at)(&situation).filter(|at| *at > before.now);
         let (blocked, moving): (Vec<_>, Vec<_>) = round.into_iter().partition(|step| step.blocked);
         if moving.is_empty() {
             stops_at = blocked.first().map(Step::explained);
@@ -86,8 +110,8 @@ pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
                 Some(Action::CleanupTask(task)) => drop(tasks_done.insert(*task)),
                 Some(action) => world.act(&view, action),
                 None => {
-                    let awaited = blockers.get(&step.object).into_iter().flatten();
-                    awaited.for_each(|blocker| world.let_controller_act(&view, blocker));
+                    let awaited = blockers.get(&step.object).map_or(&[][..], Vec::as_slice);
+                    (script.end_wait)(world, &view, step, awaited);
                 }
             }
         }
@@ -97,16 +121,16 @@ pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
         steps,
         stops_at,
         findings: world.findings.clone(),
-        left_by_force: world.left(start),
+        left_by_force: Vec::new(),
     }
 }
 
 #[derive(Clone)]
 pub(super) struct World {
     pub inventory: Inventory,
-    pub receipt: Option<Receipt>,
+    receipt: Option<Receipt>,
     findings: Findings,
-    pub now: Timestamp,
+    now: Timestamp,
     stall_after: SignedDuration,
 }
 
@@ -180,7 +204,7 @@ impl World {
             .tried(resource.id.clone(), verdict, Timestamp::MAX);
     }
 
-    pub fn act(&mut self, view: &View, action: &Action) {
+    fn act(&mut self, view: &View, action: &Action) {
         match action {
             Action::Write(object, change) => self.change(view, object, change),
             Action::Settle(resources) => resources.iter().for_each(|it| self.settle(it)),

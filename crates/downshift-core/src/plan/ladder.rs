@@ -77,7 +77,7 @@ fn repair(situation: &Situation, analyzer: &Analyzer, blocker: &Blocker, cause: 
         (CauseCode::Paused, _) => unpause(situation, cause),
         _ if view.is_live() => Err("the cluster is not being deleted".to_owned()),
         (CauseCode::ProviderGated, _) => lift_gate(situation, analyzer),
-        (CauseCode::HookPending, Obstacle::Hook(hook)) if hook.ends_with("/agentmachine") => {
+        (CauseCode::HookPending, hook) if hook.is_providers_hook() => {
             lift_gate(situation, analyzer)
         }
         (CauseCode::OperatorError, _) => {

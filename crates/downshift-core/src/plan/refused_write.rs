@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::advice::{Advice, command};
+use crate::advice::{Advice, LIST_WEBHOOKS, command};
 use crate::diagnosis::{Cause, CauseCode};
 use crate::evidence::Quote;
 use crate::model::ObjectRef;
@@ -25,27 +25,16 @@ pub fn refused_write(
     let source = "the API server's answer to downshift".to_owned();
     let quote = Quote::new(object, source, ["", words], Some(now));
     let check = quote.webhook().unwrap_or("in the API server");
-    let list = || {
-        let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
-        command("kubectl get {}", &[kinds])
-    };
     let advice = match admission {
         Admission::Denied => Advice::new(
             format!("the admission check {check} denies downshift's write to {object}"),
             "Run downshift as an account that it admits, or delete the cluster through the service that owns it. It would deny --force too, and removing the check unguards every other cluster. See what it asks",
             match words.contains("ValidatingAdmissionPolicy") {
                 true => command("kubectl describe validatingadmissionpolicy {}", &[check]),
-                false => list(),
+                false => Some(LIST_WEBHOOKS.to_owned()),
             },
         ),
-        Admission::Unanswered => Advice::new(
-            format!("the webhook {check} does not answer, so downshift's write to {object} fails"),
-            "Bring its service back, or remove the webhook if its operator was uninstalled, and run again. Until then --force fails too",
-            match quote.service() {
-                Some((name, home)) => command("kubectl describe service {} -n {}", &[name, home]),
-                None => list(),
-            },
-        ),
+        Admission::Unanswered => Advice::dead_webhook(&quote, &format!("downshift's write to {object}")),
     };
     let code = CauseCode::WriteRefused;
     let mut cause = Cause::new(view, code, object.clone(), "", view.deleting_since());

@@ -233,7 +233,6 @@ impl Handover<'_> {
         let read = case.engine.read_copy(job, &case.page, scans).await?;
         let (view, tasks_done) = (read.view(), case.tasks_done.lock().clone());
         case.cluster.lock().clone_from(view.cluster);
-        case.forget_refusal_if_moot(&view);
         let mut situation = read.situation(&view, job, &tasks_done);
         if let Some(why) = handover::objection(&situation, &read.hazards) {
             return Ok(Round::End(Ending::Blocked, why));
@@ -259,7 +258,9 @@ impl Handover<'_> {
             situation.clock.watch = Some(*watch);
             patience.force_at = handover::force_at(&situation);
         }
-        let steps = match handover::plan(&situation) {
+        let plan = handover::plan(&situation);
+        case.forget_refusal_if_unplanned(&plan);
+        let steps = match plan {
             Plan::Steps(steps) => steps,
             Plan::Done => return Ok(Round::End(Ending::Gone, DONE.to_owned())),
             Plan::Halt(why) => return Ok(Round::End(Ending::Blocked, why)),

@@ -289,9 +289,7 @@ impl<K: ApiServer> Run<'_, K> {
         case.patience.lock().force_at = situation.force_at();
         let mut plan = plan::plan(&situation);
         drop((findings, tasks_done));
-        if let Plan::Steps(steps) = &plan {
-            case.forget_refusal_if_unplanned(steps);
-        }
+        case.forget_refusal_if_unplanned(&plan);
         // Whatever else there is to do in the cloud, and the end, wait for the groups.
         let is_out_of_retries = matches!(&plan, Plan::Steps(it) if Work::deletes_groups(it))
             && !plan::is_torn_down(&view)
@@ -432,7 +430,6 @@ impl<K: ApiServer> Run<'_, K> {
     }
 
     fn note_progress(&self, view: &View, clock: Clock) {
-        self.case.forget_refusal_if_moot(view);
         let diagnosis = diagnosis::diagnose(view, clock);
         let mut outcome = self.case.outcome.lock();
         for cause in diagnosis.causes {

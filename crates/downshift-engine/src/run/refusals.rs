@@ -1,7 +1,7 @@
 //! Writes that admission refuses. That is why the run is stuck, whatever else the objects show.
 
 use downshift_core::model::{Kind, ObjectRef};
-use downshift_core::plan::{self, Step};
+use downshift_core::plan::{self, Plan};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError};
 
@@ -43,21 +43,11 @@ impl<K: ApiServer> Case<'_, K> {
     }
 
     /// The webhook's own operator may have come back, and done what the write was to do.
-    pub fn forget_refusal_if_moot(&self, view: &View) {
+    pub fn forget_refusal_if_unplanned(&self, plan: &Plan) {
         let refused = self.refused.lock().as_ref().map(|it| it.object.clone());
-        let is_in_view = |it: &ObjectRef| view.objects().any(|object| object.reference() == *it);
-        if let Some(object) = refused.filter(|it| *it != self.ledger_ref() && !is_in_view(it)) {
-            self.note_admitted(&object);
-        }
-    }
-
-    /// Or the object is still there, and no longer needs the write.
-    pub fn forget_refusal_if_unplanned(&self, steps: &[Step]) {
-        let refused = self.refused.lock().as_ref().map(|it| it.object.clone());
-        let is_planned = |it: &ObjectRef| {
-            steps
-                .iter()
-                .any(|step| step.object == *it && step.action.is_some())
+        let is_planned = |object: &ObjectRef| match plan {
+            Plan::Steps(steps) => (steps.iter()).any(|it| it.object == *object && it.action.is_some()),
+            Plan::Done | Plan::Halt(_) => false,
         };
         if let Some(object) = refused.filter(|it| *it != self.ledger_ref() && !is_planned(it)) {
             self.note_admitted(&object);

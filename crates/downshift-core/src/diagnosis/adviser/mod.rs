@@ -61,7 +61,7 @@ impl<'v, 'a> Adviser<'v, 'a> {
             |name, manager| (self.evidence).likely_owner(name, manager, &blocker.object.namespace);
         match blocker.obstacle {
             Obstacle::Foreign(it) => guess(&it.name, it.manager.as_deref()),
-            Obstacle::Hook(hook) if hook.ends_with("/agentmachine") => {
+            hook if hook.is_providers_hook() => {
                 Some(self.analyzer.deployment_of(Controller::Provider))
             }
             Obstacle::Hook(hook) => {
@@ -162,19 +162,7 @@ impl<'v, 'a> Adviser<'v, 'a> {
                 "Correct what it objects to. It would deny --force too, and removing the check unguards every other object",
                 kubectl("edit", object),
             ),
-            Symptom::WebhookDown => Advice::new(
-                format!("the webhook {webhook} does not answer, so a write for {object} fails"),
-                "Bring its service back, or remove the webhook if its operator was uninstalled. Until then --force fails too",
-                match quote.service() {
-                    Some((name, namespace)) => {
-                        command("kubectl describe service {} -n {}", &[name, namespace])
-                    }
-                    None => command(
-                        "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations",
-                        &[],
-                    ),
-                },
-            ),
+            Symptom::WebhookDown => Advice::dead_webhook(quote, &format!("a write for {object}")),
             _ => return None,
         };
         Some((CauseCode::WriteRefused, advice))

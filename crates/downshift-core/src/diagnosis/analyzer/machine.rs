@@ -15,7 +15,7 @@ impl Analyzer<'_, '_> {
     pub(super) fn hook(&self, blocker: &Blocker, hook: &str) -> Standing {
         let detail = format!("{} waits for the hook {hook}", blocker.object);
         let provider = self.fitness(Controller::Provider).health;
-        if hook.ends_with("/agentmachine") && provider == Health::Gated {
+        if blocker.obstacle.is_providers_hook() && provider == Health::Gated {
             let detail = format!("{detail}, whose controller is {provider}");
             return self.stuck(blocker, CauseCode::HookPending, &detail);
         }

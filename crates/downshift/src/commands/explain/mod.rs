@@ -4,6 +4,7 @@ mod outlook;
 mod render;
 mod tree;
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use downshift_core::cloud::Findings;
@@ -19,7 +20,7 @@ use serde::Serialize;
 
 use super::reading::{Choice, ReadArgs, Reading, Report, Reports};
 use crate::args::CloudArgs;
-use crate::engine::{Engine, Job};
+use crate::engine::{Clouds, Engine, Job};
 use crate::exit::{Exit, Result};
 use crate::ui;
 
@@ -61,15 +62,19 @@ struct Source {
 }
 
 impl Source {
-    async fn open_all(args: &Args) -> Result<Vec<(Reading, Self)>> {
+    async fn open_all(args: &Args, clouds: Result<Clouds>) -> Result<Vec<(Reading, Self)>> {
         if !args.read.from.is_empty() {
             return Ok(vec![(Reading::dumped(&args.read.from)?, Self::default())]);
         }
-        args.cloud.load()?;
+        let clouds = clouds?;
+        let has_credentials = clouds.has_azure() || args.cloud.aws.is_given();
+        let unused = Cell::new(Some(clouds));
         let open = async |kube: Kube, hub: Hub| {
             let layers = hub.read().await;
-            let (clouds, ledger, mut engine) = (args.cloud.load()?, &args.read.kube.ledger, None);
-            let inventory = if clouds.has_azure() || args.cloud.aws.is_given() {
+            let (ledger, mut engine) = (&args.read.kube.ledger, None);
+            let inventory = if has_credentials {
+                // An engine ties its clouds to one management cluster, so each further context needs its own.
+                let clouds = unused.take().map_or_else(|| args.cloud.load(), Ok)?;
                 let started = Engine::start(kube.clone(), ledger, clouds, CLUSTERS_AT_ONCE).await;
                 engine.insert(started).fleet.inventory().clone()
             } else {
@@ -176,7 +181,11 @@ async fn ask_cloud(engine: &Engine, cluster: &Identity, clock: Clock) -> Result<
 
 pub async fn run(args: Args) -> Result {
     let choice = Choice::new(&args.read)?;
-    let (readings, sources): (Vec<_>, Vec<_>) = Source::open_all(&args).await?.into_iter().unzip();
+    // A dump needs no credentials, but its suggested command names them.
+    let clouds = args.cloud.load();
+    let has_azure = clouds.as_ref().is_ok_and(Clouds::has_azure);
+    let opened = Source::open_all(&args, clouds).await?;
+    let (readings, sources): (Vec<_>, Vec<_>) = opened.into_iter().unzip();
     let mut explanations = Vec::new();
     for ((reading, source), clusters) in
         readings.iter().zip(sources).zip(choice.resolve(&readings)?)
@@ -194,7 +203,9 @@ pub async fn run(args: Args) -> Result {
         .iter()
         .any(|it| it.is_dump && !it.evidence.is_undated);
     ui::print(args.read.output.output, &result, || {
-        render::page(&result, is_dated_dump, &args)
+        render::page(&result, is_dated_dump, &|command, context| {
+            next_command::fill_in(command, context, &args, has_azure)
+        })
     })?;
     Ok(Exit::Done)
 }

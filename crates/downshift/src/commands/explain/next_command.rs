@@ -11,7 +11,7 @@ fn spell(flags: &[(&str, Option<String>)]) -> String {
     flags.iter().filter_map(spell_one).collect()
 }
 
-pub fn fill_in(command: &str, context: Option<&String>, args: &Args) -> String {
+pub fn fill_in(command: &str, context: Option<&String>, args: &Args, has_azure: bool) -> String {
     let mut command = command.to_owned();
     let kube = &args.read.kube;
     let kubeconfig = kube
@@ -33,7 +33,7 @@ pub fn fill_in(command: &str, context: Option<&String>, args: &Args) -> String {
     }
     // The variables need no flag.
     let azure = spell(&[args.cloud.azure_flag()]);
-    if !azure.is_empty() || args.cloud.load().is_ok_and(|clouds| clouds.has_azure()) {
+    if !azure.is_empty() || has_azure {
         command = command.replace(" --azure-creds FILE", &azure);
     }
     if args.cloud.aws.is_given() {
@@ -69,6 +69,7 @@ mod tests {
             &format!("downshift unstick demo {placeholder} FILE"),
             None,
             &args,
+            false,
         )
     }
 

@@ -9,14 +9,17 @@ use downshift_core::text::{count, cut};
 use jiff::Timestamp;
 
 use super::outlook::Outlook;
-use super::{Args, Explanation, leaves, next_command, tree};
+use super::{Explanation, leaves, next_command, tree};
 use crate::commands::reading::{Reports, state_span};
 use crate::ui::{Text, span};
 
 /// The JSON has all of it.
 const LONGEST_QUOTE: usize = 500;
 
-pub fn page(result: &Reports<Explanation>, is_dated_dump: bool, args: &Args) -> Text {
+/// Completes a suggested command, for a cluster in the given context.
+type FillIn<'f> = &'f dyn Fn(&str, Option<&String>) -> String;
+
+pub fn page(result: &Reports<Explanation>, is_dated_dump: bool, fill_in: FillIn) -> Text {
     let (mut page, explanations) = (Text::default(), result.clusters);
     let (idle, shown): (Vec<_>, Vec<_>) = explanations.iter().partition(|it| {
         let is_live = it.report.diagnosis.state == State::Live;
@@ -27,7 +30,7 @@ pub fn page(result: &Reports<Explanation>, is_dated_dump: bool, args: &Args) -> 
             page.line("");
             page.spans([span("─".repeat(page.width().min(80))).dim()]);
         }
-        cluster(&mut page, explanation, result.as_of, is_dated_dump, args);
+        cluster(&mut page, explanation, result.as_of, is_dated_dump, fill_in);
     }
     if shown.is_empty() {
         page.line(match idle.len() {
@@ -41,7 +44,7 @@ pub fn page(result: &Reports<Explanation>, is_dated_dump: bool, args: &Args) -> 
     page
 }
 
-fn cluster(page: &mut Text, it: &Explanation, now: Timestamp, is_dated_dump: bool, args: &Args) {
+fn cluster(page: &mut Text, it: &Explanation, now: Timestamp, is_dated_dump: bool, fill_in: FillIn) {
     let diagnosis = &it.report.diagnosis;
     headline(page, it);
     if diagnosis.phase != Phase::AsExpected {
@@ -85,7 +88,7 @@ fn cluster(page: &mut Text, it: &Explanation, now: Timestamp, is_dated_dump: boo
             page.labelled(span("Evidence").bold(), &prose);
         }
     }
-    let fill_in = |command: &str| next_command::fill_in(command, it.report.context.as_ref(), args);
+    let fill_in = |command: &str| fill_in(command, it.report.context.as_ref());
     for warning in &diagnosis.warnings {
         let next_step = next_command::fill_in_prose(&warning.next_step, &fill_in);
         let prose = format!("{}. {next_step}.", quote(&warning.detail));
