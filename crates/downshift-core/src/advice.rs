@@ -29,7 +29,8 @@ impl Advice {
 
     /// `quote` tells of a call to a webhook that failed, and `write` is what needed it.
     pub(crate) fn dead_webhook(quote: &Quote, write: &str) -> Self {
-        let webhook = (quote.webhook()).map_or("a webhook".into(), |it| format!("the webhook {it}"));
+        let webhook =
+            (quote.webhook()).map_or("a webhook".into(), |it| format!("the webhook {it}"));
         Self::new(
             format!("{webhook} does not answer, so {write} fails"),
             "Bring its service back, or remove the webhook if its operator was uninstalled. Until then --force fails too",

@@ -66,6 +66,8 @@ pub struct HoldNote {
 pub struct Held {
     pub note: HoldNote,
     pub evidence: String,
+    /// Its machines are in its namespace, so `--keep-cloud-resources` would refuse.
+    pub is_inseparable: bool,
 }
 
 impl HoldNote {
@@ -82,6 +84,18 @@ impl HoldNote {
 impl Held {
     pub fn inherited(evidence: String) -> Self {
         let note = HoldNote::of(HoldKind::Inherited);
-        Self { note, evidence }
+        Self {
+            note,
+            evidence,
+            is_inseparable: false,
+        }
+    }
+
+    /// Whether and how this copy alone can be removed.
+    pub(crate) fn way_to_keep(&self) -> &'static str {
+        match self.is_inseparable {
+            true => "its machines are in its control-plane namespace, and go with it",
+            false => "to remove only this copy, --keep-cloud-resources",
+        }
     }
 }

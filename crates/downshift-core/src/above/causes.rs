@@ -52,11 +52,11 @@ impl<'a> Above<'a> {
         also: &[&ObjectRef],
     ) -> Cause {
         let mut cause = Cause::advised(code, part.id.clone(), detail, part.deleting_since, advice);
-        let trails = also.iter().map(|it| self.evidence.trail(it, None));
+        let trails = also.iter().map(|it| self.trail(it, None));
         let theirs = Vec::from_iter(trails.flat_map(|it| it.quotes));
         let is_bad = |it: &&super::part::Sign| !it.is_true || part.tier == Tier::Application;
         let own = part.signs.iter().filter(is_bad).map(|it| &it.quote);
-        let said = self.evidence.trail(&part.id, part.deleting_since).quotes;
+        let said = self.trail(&part.id, part.deleting_since).quotes;
         cause.quote(theirs.iter().chain(own).chain(&said), MOST_QUOTED);
         cause.rules_out_force = true;
         cause
@@ -80,11 +80,11 @@ impl<'a> Above<'a> {
     /// How to go past a hook whose guest may be meant to live.
     fn past_the_hook(&self) -> String {
         let how = match self.unstick() {
-            Some(line) => format!("remove just the pre-delete finalizers, with `{} --force`", line.replace(" --force", "")),
+            Some(line) => format!("`{} --force` removes just the pre-delete finalizers", line.replace(" --force", "")),
             None => "remove just the pre-delete finalizers, which downshift will not do for this cluster".to_owned(),
         };
         format!(
-            "A plain detach looks the same, so only once you know that the cluster is to be destroyed, {how}. Leave the HostedCluster to its owner"
+            "Go past it only if you know that the cluster is to be destroyed, since a plain detach looks the same: {how}. Leave the HostedCluster to its owner"
         )
     }
 
@@ -105,7 +105,9 @@ impl<'a> Above<'a> {
             }
             _ => {
                 let past = self.past_the_hook();
-                let next_step = format!("{next_step}, to repair the hook. {past}. For the repair");
+                let (first, rest) = next_step.split_at_checked(1).unwrap_or_default();
+                let repair = first.to_lowercase() + rest;
+                let next_step = format!("Repair the hook. {past}. To repair it, {repair}");
                 Advice::new(because, next_step, command)
             }
         }
@@ -180,7 +182,7 @@ impl Judge<'_, '_> {
     fn controller_down(&self, part: &Part, debtor: Debtor, detail: String) -> Cause {
         let (above, role) = (self.above, debtor.role);
         let deployments = Vec::from_iter(debtor.deployments());
-        let trails = deployments.iter().map(|it| above.evidence.trail(it, None));
+        let trails = deployments.iter().map(|it| above.trail(it, None));
         let failing = trails.filter_map(|it| failing_pod(&it)).next();
         let failing = failing.filter(|_| above.runs(debtor) != Some(true));
         let look = match (part.tier, debtor.namespace) {

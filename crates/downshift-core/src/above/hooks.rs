@@ -85,7 +85,7 @@ impl<'a> Above<'a> {
             let because = format!("{} in {} has failed", hook.id, hook.id.namespace);
             Advice::new(because, "Fix what it reports", logs(&hook.id, "--tail=200"))
         };
-        let advice = failing_pod(&self.evidence.trail(&hook.id, None));
+        let advice = failing_pod(&self.trail(&hook.id, None));
         match advice.or_else(|| has_failed.then(unexplained)) {
             Some(advice) => Hook::Failed(hook, advice),
             None => Hook::Running(hook),

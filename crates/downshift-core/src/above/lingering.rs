@@ -1,7 +1,7 @@
 //! What is not being deleted and should be: works that outlive their reason, or come back.
 
 use super::causes::SLOW;
-use super::recreation::source_of;
+use super::recreation::source_of_lingering;
 use super::{Above, Guest, Part, Tier};
 use crate::advice::Advice;
 use crate::diagnosis::{Cause, CauseCode};
@@ -86,7 +86,7 @@ impl Above<'_> {
 
     fn returned(&self, work: &Part) -> Cause {
         let detail = format!("{} was created after the deletion began", work.id);
-        let mut advice = source_of(work, self.layers);
+        let mut advice = source_of_lingering(work, self.layers);
         advice.because = "its source still delivers it".to_owned();
         self.cause(CauseCode::WorkRecreated, work, detail, advice, &[])
     }
@@ -100,7 +100,7 @@ impl Above<'_> {
             ),
         };
         let mut advice = match part.tier {
-            Tier::Work => source_of(part, self.layers),
+            Tier::Work => source_of_lingering(part, self.layers),
             _ => Advice::new("", "Detach it", self.layers.kubectl("delete", part)),
         };
         advice.next_step = format!(

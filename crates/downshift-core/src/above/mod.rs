@@ -35,7 +35,8 @@ pub use self::target::Target;
 use crate::diagnosis::{
     Cause, Clock, Diagnosis, Phase, State, Warning, WarningCode, diagnose_with,
 };
-use crate::evidence::Evidence;
+use crate::evidence::{Evidence, Trail};
+use crate::model::ObjectRef;
 use crate::view::View;
 
 /// One cluster, with what is above it.
@@ -108,6 +109,11 @@ impl<'a> Above<'a> {
     /// Whether something above is on its way out.
     pub fn is_busy(&self) -> bool {
         self.is_under_way() && self.stack.parts().any(|it| it.is_deleting())
+    }
+
+    fn trail(&self, start: &ObjectRef, since: Option<Timestamp>) -> Trail<'a> {
+        let moment = self.evidence.stale_before(self.clock.now);
+        self.evidence.trail(start, since).stale_before(moment)
     }
 
     /// Whether `multiple` times `--stall-after` has passed.

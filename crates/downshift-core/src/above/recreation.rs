@@ -25,12 +25,11 @@ pub(super) fn instance_label(cluster: &Object) -> Option<&str> {
 }
 
 /// Where a work must be deleted, so that it stays deleted.
-pub(super) fn source_of(work: &Part, layers: &Layers) -> Advice {
+fn source_of(work: &Part, layers: &Layers) -> Advice {
     let id = work.keys.first().unwrap_or(&work.id.name);
     let next_step = match &work.detail {
-        // Only Maestro's API tells a live bundle from a deletion that its agent missed.
         _ if work.applier.is_some() => format!(
-            "Delete cluster {id} in Clusters Service or, if that has no record of it, its resource bundles in Maestro: a work that is deleted here comes back. If a bundle already has deleted_at, Maestro's agent missed the deletion; stopping it to clean up halts delivery for every cluster here"
+            "Delete cluster {id} in Clusters Service or, if that has no record of it, its resource bundles in Maestro: a work that is deleted here comes back"
         ),
         Detail::Work {
             template: Some(set),
@@ -44,6 +43,16 @@ pub(super) fn source_of(work: &Part, layers: &Layers) -> Advice {
         }
     };
     Advice::new("", next_step, None)
+}
+
+/// The same for a work that should have gone by now.
+pub(super) fn source_of_lingering(work: &Part, layers: &Layers) -> Advice {
+    let mut advice = source_of(work, layers);
+    // Only Maestro's API tells a live bundle from a deletion that its agent missed.
+    if work.applier.is_some() {
+        advice.next_step += ". If a bundle already has deleted_at, Maestro's agent missed the deletion; stopping that agent to clean up halts delivery for every cluster here";
+    }
+    advice
 }
 
 struct Owners<'o> {
@@ -94,10 +103,15 @@ impl Owners<'_> {
     fn work(&self, work: &Part) -> Option<Warning> {
         let target = work.target(&self.view.cluster.name);
         let is_delivered = (self.stack.applier_of(work)).is_some_and(|it| !it.is_deleting());
+        // A service deletes the work only once the detach is over.
+        let is_detaching = (self.stack.managed_cluster()).is_some_and(|it| it.is_deleting());
         let proviso = match work.is_deleting() {
             _ if target.is_some_and(|it| it.is_read_only) => return None,
             true if is_delivered => ", since Maestro's agent still delivers the work",
             true => return None,
+            false if is_detaching && (work.applier.is_some() || work.is_a_services) => {
+                ", unless its service is already deleting the cluster, as the detach suggests"
+            }
             false => "",
         };
         let owner = format!("{} in {}", work.id, work.id.namespace);

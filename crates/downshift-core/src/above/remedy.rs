@@ -10,7 +10,7 @@ use super::hooks::Hook;
 use super::names::{self, KLUSTERLET_PREFIX};
 use super::{Above, Guest, Part, Target, Tier};
 use crate::ledger::Record;
-use crate::model::{self, ObjectRef};
+use crate::model::{self, Identity, ObjectRef};
 use crate::plan::{self, Destroy, Policy, Rung, Step};
 
 /// What the user allows, and what else bears on it.
@@ -124,12 +124,12 @@ impl Above<'_> {
                 if part.has_finalizer(names::HOSTED_CLEANUP) && self.guest() != Guest::Live =>
             {
                 let due = self.due(since.filter(|_| !part.lacks_its_kubeconfig()), 1);
-                let why = "its guest is going or gone";
+                let why = "the HostedCluster is deleting or gone";
                 (Edit::Release(names::HOSTED_CLEANUP), why, due)
             }
             Tier::Work if self.is_bare(part) => {
                 let due = self.due(since.max(last_change), 1);
-                let why = "its agent does not, and nothing that it applied remains";
+                let why = "the work agent has not released it, and nothing that it applied remains";
                 (Edit::Release(names::WORK_CLEANUP), why, due)
             }
             _ => return None,
@@ -199,6 +199,17 @@ impl Above<'_> {
             .or(twin.map(|it| format!("{it} has the same infraID")))
     }
 
+    /// Why nothing may be done, if one of the `held` clusters could have the same ManagedCluster.
+    pub fn held_namesake(&self, held: &[Identity]) -> Option<String> {
+        let answers_to = |word: &String| !word.is_empty() && self.stack.answers_to(word);
+        let mut others = held.iter().filter(|it| it.name != self.view.cluster.name);
+        let other = others.find(|it| answers_to(&it.name.name) || answers_to(&it.infra_id))?;
+        Some(format!(
+            "the hub's objects may be those of {}, which is held",
+            other.name
+        ))
+    }
+
     /// Why this remedy is not proved safe.
     fn doubt(&self, remedy: &Remedy, sightings: &Sightings) -> Option<String> {
         let (part, stack) = (&*remedy.part, self.stack);
@@ -256,7 +267,8 @@ impl Above<'_> {
         let (mut remedies, refusal) = (Remedies::default(), self.refusal(consent));
         let is_live = self.guest() == Guest::Live;
         let is_forced = consent.is_named && consent.policy.ceiling == Rung::Force;
-        let releases = "the HostedCluster is not being deleted, and this may release its deletion";
+        let releases =
+            "the HostedCluster is not being deleted, and this may let its owner delete it";
         // A live HostedCluster can have a ManagedCluster whose name leads nobody to it.
         let is_untraced = self.view.cluster.name.namespace.is_empty();
         let unforced = match () {

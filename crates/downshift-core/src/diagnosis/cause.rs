@@ -172,7 +172,8 @@ impl Cause {
                 self.quotes.push(quote.clone());
             }
         }
-        let best = self.quotes.first().map(|it| it.text.clone());
+        let best = self.quotes.iter().find(|it| !it.is_stale);
+        let best = best.map(|it| it.text.clone());
         self.evidence = self.evidence.take().or(best);
     }
 
@@ -295,9 +296,15 @@ fn remedy(
         ),
         Held => {
             let advice = format!(
-                "Do not wake its controllers: {}, --override-hold deletes them. To remove only this copy",
+                "Do not wake its controllers: {}, --override-hold deletes them",
                 hold.advice()
             );
+            if let Some(machines) = view.inseparable_machines() {
+                let look = command("kubectl get {} -n {}", &[machines, &view.namespace_name]);
+                let why = "They run in its control-plane namespace, so this copy cannot be removed without them. See them";
+                return (format!("{advice}. {why}"), look);
+            }
+            let advice = advice + ". To remove only this copy";
             return match view.hosted_cluster.is_some_and(|it| !it.is_deleting()) {
                 true => (advice, destroy(view, KEEP_CLOUD)),
                 false => (advice, unstick(KEEP_CLOUD)),

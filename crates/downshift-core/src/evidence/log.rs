@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
+use jiff::civil::DateTime;
 use regex::Regex;
 use serde_json::Value;
 
@@ -100,6 +101,17 @@ fn mentions(text: &str) -> BTreeSet<ObjectRef> {
     all.take(MOST_SUBJECTS).map(read).collect()
 }
 
+/// The time of any line, found without parsing it.
+pub fn time_of(line: &str) -> Option<Timestamp> {
+    let keys = [r#""ts":""#, r#""timestamp":""#, r#""time":""#];
+    let rest = match line.starts_with('{') {
+        true => keys.iter().find_map(|it| line.split_once(it))?.1,
+        false => line.strip_prefix("time=\"").unwrap_or(line),
+    };
+    let word = rest.split([' ', '"', '\t']).next()?;
+    word.starts_with('2').then(|| word.parse().ok())?
+}
+
 /// One quote for each object that an error is about, and none for any other line.
 pub fn errors(pod: &str, line: &str) -> Vec<Quote> {
     // `kubectl logs --timestamps` and `oc adm inspect` put the time first.
@@ -116,13 +128,14 @@ pub fn errors(pod: &str, line: &str) -> Vec<Quote> {
     };
     let time = entry.time.or(stamped.map(|(time, _)| time));
     // klog's header has no year or zone, so it is shown as it stands.
-    let source = match line
-        .get(1..14)
-        .filter(|_| time.is_none() && line.starts_with(['E', 'W']))
-    {
+    let header = (line.get(1..14)).filter(|_| time.is_none() && line.starts_with(['E', 'W']));
+    let source = match header {
         Some(header) => format!("log of {pod} at {header}"),
         None => format!("log of {pod}"),
     };
+    // A leap year has every date.
+    let read = |it| DateTime::strptime("%Y %m%d %H:%M:%S", format!("2000 {it}")).ok();
+    let yearless = header.and_then(read);
     let message = Some(&*entry.message).filter(|it| *it != "Reconciler error");
     let words = [message.unwrap_or_default(), &entry.error];
     let subjects = match entry.subject {
@@ -130,6 +143,6 @@ pub fn errors(pod: &str, line: &str) -> Vec<Quote> {
         None if line.starts_with('{') => mentions(&words.join(" ")),
         None => mentions(line),
     };
-    let quote = |it: &ObjectRef| Quote::new(it, source.clone(), words, time);
+    let quote = |it: &ObjectRef| Quote::new(it, source.clone(), words, time).hearsay(yearless);
     subjects.iter().map(quote).collect()
 }

@@ -13,12 +13,14 @@ mod witness;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 pub use self::quote::{Quote, Symptom};
 pub use self::trail::Trail;
 pub use self::witness::Witness;
 use crate::above::Layers;
+use crate::catalog::json::{items, time};
 use crate::catalog::links;
 use crate::model::{Kind, ObjectRef};
 
@@ -26,6 +28,9 @@ use crate::model::{Kind, ObjectRef};
 const KEPT_PER_OBJECT: usize = 6;
 /// A log can name any number of objects.
 const MOST_LOGGED_OBJECTS: usize = 100_000;
+/// A controller that keeps failing says so again within this time: controller-runtime backs off to
+/// 1000 s at most, and the spam filter for Events lets one through every five minutes.
+const REPEATED_WITHIN: SignedDuration = SignedDuration::from_mins(25);
 
 #[derive(Debug, Default)]
 pub struct Evidence {
@@ -43,6 +48,28 @@ pub struct Evidence {
     pub above: Layers,
     /// The input does not say when it was saved, so silence in it proves nothing.
     pub is_undated: bool,
+    /// The newest time in any object or log line.
+    newest: Option<Timestamp>,
+}
+
+/// The last moment at which the object shows that it was written.
+fn newest_in(object: &Value) -> Option<Timestamp> {
+    const KEYS: [&str; 4] = [
+        "time",
+        "lastTransitionTime",
+        "lastUpdateTime",
+        "lastHeartbeatTime",
+    ];
+    let meta = &object["metadata"];
+    let lists = [&meta["managedFields"], &object["status"]["conditions"]];
+    let entries = lists.into_iter().flat_map(items);
+    let own = [
+        &meta["creationTimestamp"],
+        &object["lastTimestamp"],
+        &object["spec"]["renewTime"],
+    ];
+    let times = entries.flat_map(|it| KEYS.map(|key| &it[key])).chain(own);
+    times.filter_map(time).max()
 }
 
 /// Keeps the latest of each text, and the latest texts.
@@ -62,6 +89,7 @@ impl Evidence {
     /// Takes any object, and keeps the little that could explain something.
     pub fn add(&mut self, kind: &Kind, value: &Value) {
         self.above.add(kind, value);
+        self.newest = self.newest.max(newest_in(value));
         if kind.name == "Event" {
             if let Some(quote) = Quote::of_event(value) {
                 self.add_event(quote);
@@ -73,6 +101,7 @@ impl Evidence {
 
     /// Takes any line of the log of `pod`, and keeps it if it is an error about some object.
     pub fn add_log_line(&mut self, pod: &str, line: &str) {
+        self.newest = self.newest.max(log::time_of(line));
         for quote in log::errors(pod, line) {
             self.add_logged(quote);
         }
@@ -80,17 +109,27 @@ impl Evidence {
 
     pub fn absorb(&mut self, more: Self) {
         self.above.absorb(more.above);
+        self.newest = self.newest.max(more.newest);
         more.witnesses.into_values().for_each(|it| self.admit(it));
         (more.events.into_values().flatten()).for_each(|it| self.add_event(it));
         (more.logs.into_values().flatten()).for_each(|it| self.add_logged(it));
     }
 
+    /// An error that has not been repeated since this moment is taken to be over.
+    pub fn stale_before(&self, now: Timestamp) -> Timestamp {
+        let saved = self.newest.filter(|_| self.is_undated);
+        let read = saved.map_or(now, |it| it.min(now));
+        read.checked_sub(REPEATED_WITHIN).unwrap_or(Timestamp::MIN)
+    }
+
     fn add_event(&mut self, quote: Quote) {
+        self.newest = self.newest.max(quote.time);
         self.note_refusal(&quote);
         remember(self.events.entry(quote.object.clone()).or_default(), quote);
     }
 
     fn add_logged(&mut self, quote: Quote) {
+        self.newest = self.newest.max(quote.time);
         let key = (quote.object.namespace.clone(), quote.object.name.clone());
         if self.logs.len() < MOST_LOGGED_OBJECTS || self.logs.contains_key(&key) {
             self.note_refusal(&quote);

@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
 use regex::{Regex, RegexSet};
 use serde::Serialize;
 use serde_json::Value;
@@ -12,6 +14,8 @@ use crate::model::ObjectRef;
 use crate::text::cut;
 
 const LONGEST_TEXT: usize = 1024;
+/// One attempt can report several errors, and an Event's time is cut to the second.
+const ONE_ATTEMPT: SignedDuration = SignedDuration::from_secs(2);
 
 /// Those that explain the most come first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +30,8 @@ pub enum Symptom {
     Evicted,
     NodePressure,
     AccessDenied,
+    /// By an API server, or in words that one would use.
+    Forbidden,
     Throttled,
     ImageMissing,
     Unschedulable,
@@ -37,17 +43,22 @@ pub enum Symptom {
 }
 
 /// The first that matches counts. An error's code is stable, where its sentence is not.
+///
+/// A cloud's symptoms leave out what Kubernetes writes too: the API server's bare `Unauthorized`,
+/// an eviction's `TooManyRequests`, client-go's `Throttling request took`, and `is being used` or
+/// `is in use` of a claim or a snapshot.
 #[rustfmt::skip]
-const WORDS: [(Symptom, &str); 12] = [
+const WORDS: [(Symptom, &str); 13] = [
     (Symptom::WebhookDenial, r#"admission webhook "[^"]*" denied|ValidatingAdmissionPolicy '[^']*'.* denied"#),
     (Symptom::WebhookDown, "failed calling webhook"),
     (Symptom::IdentityRejected, "InvalidIdentityToken|WebIdentityErr|AssumeRoleWithWebIdentity|InvalidClientTokenId|ExpiredToken|AuthFailure|AADSTS[0-9]|Credential(: | )authentication failed|invalid_(grant|client)|NoCredentialProviders"),
     (Symptom::Locked, "ScopeLocked|DenyAssignment|deny assignment|OperationNotPermitted|deletion protection"),
-    (Symptom::StillInUse, "DependencyViolation|has a dependent object|ExistingVpcEndpointConnections|existing active VPC Endpoint connections|InUse[A-Z.]|[a-z]InUse|resourceInUseByAnotherResource|is (still |currently |already )?(in use|being used)"),
+    (Symptom::StillInUse, "DependencyViolation|has a dependent object|ExistingVpcEndpointConnections|existing active VPC Endpoint connections|InUse[A-Z.]|[a-z.]InUse|(in use|being used) by ('projects|/subscriptions)/"),
     (Symptom::OutOfMemory, "OOMKill"),
     (Symptom::Evicted, r"\bEvicted\b"),
-    (Symptom::AccessDenied, "is forbidden|Unauthorized|AuthorizationFailed|AccessDenied|not authorized|does not have authorization|PERMISSION_DENIED"),
-    (Symptom::Throttled, "Throttl|RequestLimitExceeded|TooManyRequests|Rate exceeded"),
+    (Symptom::AccessDenied, "Unauthorized[A-Z]|AuthorizationFailed|AccessDenied|not authorized to perform|does not have authorization|PERMISSION_DENIED"),
+    (Symptom::Forbidden, "is forbidden|Unauthorized|not authorized|the client to provide credentials"),
+    (Symptom::Throttled, "Throttling(Exception|:|$)|Requests?Throttled|RequestLimitExceeded|Rate exceeded|(?s:OperationNotAllowed.*TooManyRequests)"),
     (Symptom::ImageMissing, "ErrImagePull|ImagePullBackOff|InvalidImageName|Failed to pull image"),
     (Symptom::Unschedulable, "Unschedulable|FailedScheduling"),
     (Symptom::CannotMount, "FailedMount|FailedAttachVolume|CreateContainerConfigError"),
@@ -78,6 +89,15 @@ pub struct Quote {
     pub time: Option<Timestamp>,
     #[serde(skip)]
     pub symptom: Symptom,
+    /// Nothing shows that it still holds, so it decides nothing.
+    #[serde(rename = "stale", skip_serializing_if = "std::ops::Not::not")]
+    pub is_stale: bool,
+    /// An Event or a log line stays when its trouble is over. An object's status does not.
+    #[serde(skip)]
+    is_hearsay: bool,
+    /// The time of a log line that gives neither year nor zone.
+    #[serde(skip)]
+    yearless: Option<DateTime>,
 }
 
 /// Controllers do log the credentials that failed them.
@@ -112,7 +132,61 @@ impl Quote {
             symptom: Symptom::of(&text),
             text: cut(&text, LONGEST_TEXT).into_owned(),
             time,
+            is_stale: false,
+            is_hearsay: false,
+            yearless: None,
         }
+    }
+
+    /// For an Event or a log line.
+    pub(super) fn hearsay(self, yearless: Option<DateTime>) -> Self {
+        Self {
+            is_hearsay: true,
+            yearless,
+            ..self
+        }
+    }
+
+    /// Its time, which without a year is taken to be in UTC and as close to `near` as can be.
+    fn time_near(&self, near: Timestamp) -> Option<Timestamp> {
+        let in_year = |year| {
+            Offset::UTC
+                .to_timestamp(self.yearless?.with().year(year).build().ok()?)
+                .ok()
+        };
+        self.time.or_else(|| {
+            let year = Offset::UTC.to_datetime(near).year();
+            let times = (year - 1..=year + 1).filter_map(in_year);
+            times.min_by_key(|it| it.duration_since(near).abs())
+        })
+    }
+
+    /// Whether it was only said, and is not known to have been said at `moment` or later.
+    pub fn was_last_said_before(&self, moment: Timestamp) -> bool {
+        self.is_hearsay && self.time_near(moment) < Some(moment)
+    }
+
+    /// Whether it was only said, and its object has since run into another kind of trouble.
+    pub(super) fn is_superseded(&self, of_its_object: &[&Self]) -> bool {
+        let gap = |other: &Self| {
+            let near = self.time.or(other.time)?;
+            Some(other.time_near(near)?.duration_since(self.time_near(near)?))
+        };
+        let mut different = of_its_object.iter().filter(|it| it.symptom != self.symptom);
+        self.is_hearsay && different.any(|it| gap(it) > Some(ONE_ATTEMPT))
+    }
+
+    /// The same words, about an object that a log line may have named only in part.
+    pub(super) fn about(&self, object: &ObjectRef) -> Self {
+        Self {
+            object: object.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// The lowest explains the most.
+    pub fn rank(&self) -> (bool, Symptom) {
+        (self.is_stale, self.symptom)
     }
 
     /// For trouble that its place shows, unless its words show more.
@@ -143,7 +217,7 @@ impl Quote {
         (event["type"] == "Warning").then(|| {
             let words = [&*text(&event["reason"]), &message];
             let latest = times.into_iter().filter_map(time).max();
-            Self::new(&object, "Warning Event".to_owned(), words, latest)
+            Self::new(&object, "Warning Event".to_owned(), words, latest).hearsay(None)
         })
     }
 

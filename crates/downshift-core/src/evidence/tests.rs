@@ -54,7 +54,7 @@ fn a_claim_leads_through_its_pod_to_a_dead_node_only_if_the_pod_is_in_trouble() 
 fn an_unknown_kind_is_explained_by_its_own_recent_warnings_the_most_telling_first() {
     let evidence = of(&[
         warning("w", "AuthorizationFailed", "2026-03-01T11:00:00Z"),
-        warning("w", "something else", "2026-03-01T14:00:00Z"),
+        warning("w", "something else", "2026-03-01T13:00:01Z"),
         warning(
             "w",
             r#"failed calling webhook "w.test": Post "https://hook.tools.svc:443/v""#,

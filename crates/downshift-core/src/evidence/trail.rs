@@ -16,7 +16,7 @@ const MOST_NEIGHBOURS: usize = 20;
 pub struct Trail<'e> {
     /// The nearest first.
     pub witnesses: Vec<&'e Witness>,
-    /// Those that explain the most first, then the nearest, then the latest.
+    /// Those that explain the most first, then the nearest, then the latest. The stale come last.
     pub quotes: Vec<Quote>,
 }
 
@@ -26,7 +26,21 @@ impl<'e> Trail<'e> {
     }
 
     pub fn shows(&self, symptom: Symptom) -> Option<&Quote> {
-        self.quotes.iter().find(|it| it.symptom == symptom)
+        self.current().find(|it| it.symptom == symptom)
+    }
+
+    /// The quotes on which a cause or its advice may rest.
+    pub fn current(&self) -> impl Iterator<Item = &Quote> {
+        self.quotes.iter().filter(|it| !it.is_stale)
+    }
+
+    /// Marks what was last said before `moment` as stale.
+    pub fn stale_before(mut self, moment: Timestamp) -> Self {
+        for quote in &mut self.quotes {
+            quote.is_stale |= quote.was_last_said_before(moment);
+        }
+        self.quotes.sort_by_key(Quote::rank);
+        self
     }
 }
 
@@ -42,11 +56,13 @@ impl Evidence {
         let mut said = Vec::from_iter(events.chain(logged).filter(is_recent));
         said.sort_by_key(|it| Reverse(it.time));
         let own = self.witness(id).into_iter().flat_map(|it| &it.quotes);
-        let of_it = |it: &Quote| Quote {
-            object: id.clone(),
-            ..it.clone()
+        let all = Vec::from_iter(own.chain(said));
+        let of_it = |it: &&Quote| {
+            let mut quote = it.about(id);
+            quote.is_stale = it.is_superseded(&all);
+            quote
         };
-        own.chain(said).map(of_it).collect()
+        all.iter().map(of_it).collect()
     }
 
     pub fn trail(&self, start: &ObjectRef, since: Option<Timestamp>) -> Trail<'_> {
@@ -69,7 +85,7 @@ impl Evidence {
             let room = MOST_VISITED.saturating_sub(seen.len());
             queue.extend(onwards.take(room).filter(|next| seen.insert(next)));
         }
-        trail.quotes.sort_by_key(|it| it.symptom);
+        trail.quotes.sort_by_key(Quote::rank);
         trail
     }
 
@@ -79,6 +95,7 @@ impl Evidence {
         let said = refused
             .take(MOST_NEIGHBOURS)
             .flat_map(|it| self.about(it, since));
-        said.filter(|it| it.symptom.spreads()).collect()
+        said.filter(|it| it.symptom.spreads() && !it.is_stale)
+            .collect()
     }
 }

@@ -16,8 +16,9 @@ pub enum Refusal {
     )]
     Protected,
     #[error(
-        "{0}: {advice}, pass --override-hold; to remove only this copy, --keep-cloud-resources",
-        advice = .0.note.kind.advice()
+        "{0}: {advice}, pass --override-hold; {keep}",
+        advice = .0.note.kind.advice(),
+        keep = .0.way_to_keep()
     )]
     Held(Held),
     #[error(

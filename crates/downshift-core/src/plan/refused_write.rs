@@ -34,7 +34,9 @@ pub fn refused_write(
                 false => Some(LIST_WEBHOOKS.to_owned()),
             },
         ),
-        Admission::Unanswered => Advice::dead_webhook(&quote, &format!("downshift's write to {object}")),
+        Admission::Unanswered => {
+            Advice::dead_webhook(&quote, &format!("downshift's write to {object}"))
+        }
     };
     let code = CauseCode::WriteRefused;
     let mut cause = Cause::new(view, code, object.clone(), "", view.deleting_since());

@@ -47,9 +47,10 @@ impl Hazard {
         let published = |host: String| {
             format!(
                 "external-dns would delete the DNS record {host} along with {kind} {name}, and the other \
-                 copy may depend on it. Make the other management cluster's external-dns its owner in the \
-                 TXT record, or accept a gap until that one publishes it; then pause the HostedCluster, scale control-plane-operator to zero so that it does not make the \
-                 {kind} again, and delete that yourself{}",
+                 copy may depend on it. First make the other management cluster's external-dns the owner in \
+                 its TXT record, or accept an outage until that one publishes it. Then pause the HostedCluster \
+                 and scale control-plane-operator to zero, so that the {kind} does not come back. Before you run \
+                 this again, delete the {kind}{}",
                 run("delete", "")
             )
         };

@@ -29,6 +29,17 @@ impl Rules for KubeVirt {
     fn guest_has_cloud(&self, cluster: &Identity) -> bool {
         cluster.location.external_infrastructure
     }
+
+    fn machines_in_namespace(&self, view: &View) -> Option<&'static str> {
+        let are_here = match view.layer(Layer::ProviderMachine) {
+            [] => {
+                !view.sees_all(Layer::ProviderMachine)
+                    && !view.cluster.location.external_infrastructure
+            }
+            machines => machines.iter().any(|it| runs_machines_here(view, it)),
+        };
+        are_here.then_some("virtualmachines")
+    }
 }
 
 /// The ledger gets no entry for one in the namespace, which cannot go before it.

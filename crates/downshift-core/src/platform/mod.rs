@@ -134,6 +134,11 @@ pub trait Rules: Sync {
         self.facts().guest_has_cloud
     }
 
+    /// What kubectl calls the cluster's machines, if they run in its control plane's namespace.
+    fn machines_in_namespace(&self, view: &View) -> Option<&'static str> {
+        None
+    }
+
     /// In words, what the guest makes where downshift cannot look for it.
     fn guest_makes(&self, cluster: &Identity) -> Vec<String> {
         guest::usually_made(self.facts(), cluster, None)

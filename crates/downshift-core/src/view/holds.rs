@@ -64,6 +64,13 @@ impl<'a> View<'a> {
             && CONTROLLERS.iter().all(is_there_if_due)
     }
 
+    /// What kubectl calls the machines that would go with this copy, and so keep
+    /// `--keep-cloud-resources` from removing it. Those in a terminating namespace are past saving.
+    pub(crate) fn inseparable_machines(&self) -> Option<&'static str> {
+        let machines = self.cluster.rules().machines_in_namespace(self);
+        machines.filter(|_| !self.namespace_is_terminating())
+    }
+
     pub fn holds(&self, now: Timestamp) -> Vec<Hold<'a>> {
         // The control plane's copy of a pause goes stale once the operator stops copying.
         let top = self.hosted_cluster.or(self.control_plane());
@@ -90,6 +97,7 @@ impl<'a> View<'a> {
                 machine: machine.map(|it| it.uid.clone()),
             },
             evidence: holds.iter().map(|hold| &hold.evidence).join(", "),
+            is_inseparable: self.inseparable_machines().is_some(),
         })
     }
 
@@ -114,6 +122,14 @@ impl<'a> View<'a> {
             .filter(is_controller)
             .filter(is_ours);
         holds_on(within(Layer::ControlPlane).find(is_ours), controllers, now)
+    }
+}
+
+impl Held {
+    /// For a hold that the cloud showed, which knows nothing of the cluster's objects.
+    pub fn in_view(mut self, view: &View) -> Self {
+        self.is_inseparable = view.inseparable_machines().is_some();
+        self
     }
 }
 

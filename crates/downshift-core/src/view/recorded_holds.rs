@@ -52,6 +52,7 @@ impl Record {
                 true => "--keep-cloud-resources left them to that copy".to_owned(),
                 false => "as the ledger recorded".to_owned(),
             },
+            is_inseparable: view.inseparable_machines().is_some(),
         })
     }
 

@@ -163,8 +163,12 @@ impl Errand {
         };
         let words = match (remedies.later.first(), going) {
             _ if self.reached.is_some() || !remedies.due.is_empty() => return None,
-            (Some(step), _) => format!("will {}", step.summary),
+            (Some(step), _) => format!("unless its controller acts first, will {}", step.summary),
             (None, Some(part)) => format!("waiting for {} to go", part.id),
+            (None, None) if above.guest() == Guest::Live => {
+                "the detach is over; waiting to see whether its owner deletes the HostedCluster"
+                    .to_owned()
+            }
             (None, None) => "waiting to see whether its owner deletes the rest".to_owned(),
         };
         (std::mem::replace(&mut self.last_words, words.clone()) != words).then_some(words)

@@ -129,22 +129,10 @@ impl Engine {
         {
             remedies.bar(&hold.to_string());
         }
-        if !remedies.due.is_empty() {
-            let is_namesake = |it: &Identity| {
-                it.name != job.cluster.name && above.stack.answers_to(&it.name.name)
-            };
-            if let Some(other) = self
-                .ledger
-                .held_clusters()
-                .await?
-                .into_iter()
-                .find(is_namesake)
-            {
-                remedies.bar(&format!(
-                    "the hub's objects may be those of {}, which is held",
-                    other.name
-                ));
-            }
+        if !remedies.due.is_empty()
+            && let Some(why) = above.held_namesake(&self.ledger.held_clusters().await?)
+        {
+            remedies.bar(&why);
         }
         Ok(remedies)
     }

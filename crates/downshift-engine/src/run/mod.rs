@@ -359,7 +359,7 @@ impl<K: ApiServer> Run<'_, K> {
             .survey
             .as_ref()
             .and_then(Survey::hold)
-            .map(Refusal::Held))
+            .map(|it| Refusal::Held(it.in_view(view))))
     }
 
     fn follow(&mut self, plan: Plan, fresh: bool) -> Next {

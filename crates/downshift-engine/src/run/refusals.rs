@@ -46,7 +46,9 @@ impl<K: ApiServer> Case<'_, K> {
     pub fn forget_refusal_if_unplanned(&self, plan: &Plan) {
         let refused = self.refused.lock().as_ref().map(|it| it.object.clone());
         let is_planned = |object: &ObjectRef| match plan {
-            Plan::Steps(steps) => (steps.iter()).any(|it| it.object == *object && it.action.is_some()),
+            Plan::Steps(steps) => {
+                (steps.iter()).any(|it| it.object == *object && it.action.is_some())
+            }
             Plan::Done | Plan::Halt(_) => false,
         };
         if let Some(object) = refused.filter(|it| *it != self.ledger_ref() && !is_planned(it)) {

@@ -22,6 +22,8 @@ fn findings(write: &Request, targets: &[&Managed]) -> Vec<Finding> {
         _ => false,
     };
     let is_pinned = !pins.text("/uid").is_empty() && !pins.text("/resourceVersion").is_empty();
+    // The audit log has no body for a request that RBAC refused.
+    let is_unseen = write.code == 403 && write.body.is_null();
     let checks = [
         (
             targets.iter().any(is_targets),
@@ -29,12 +31,12 @@ fn findings(write: &Request, targets: &[&Managed]) -> Vec<Finding> {
             "is outside the targets",
         ),
         (
-            is_pinned,
+            is_pinned || is_unseen,
             Promise::GuardedWrites,
             "lacks a UID or a resourceVersion",
         ),
         (
-            is_a_remedy,
+            is_a_remedy || is_unseen,
             Promise::NothingStranded,
             "is none of the safe remedies",
         ),

@@ -1,7 +1,7 @@
 //! Deletions that stick above the HostedCluster. The numbered scenarios are those of
 //! `docs/ops/cleanup-stuck-cluster-deletion.md` in Azure/ARO-HCP.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use downshift_lab::{
     ClusterSpec, Fault, Hub, Incident, Kind, Managed, Object, Outcome, Ref, Scene, WORK_SECRET,
@@ -10,7 +10,7 @@ use downshift_lab::{
 use serde_json::{Value, json};
 
 use crate::downshift;
-use crate::support::{DAY, assert_nothing_changed, assert_refused, downshift_with, part};
+use crate::support::{DAY, assert_nothing_changed, assert_refused, destroy, downshift_with, part};
 
 const SOON: &str = "--azure-creds {creds} --stall-after 2s";
 
@@ -50,6 +50,43 @@ fn assert_all_gone(scene: &Scene, outcome: &Outcome, targets: &[&Managed]) {
     }
 }
 
+fn await_hooks(scene: &Scene, managed: &Managed) {
+    for Ref {
+        namespace, name, ..
+    } in managed.add_ons()
+    {
+        let pod = Ref::new(
+            Kind::POD,
+            format!("klusterlet-{namespace}"),
+            format!("{name}-uninstall"),
+        );
+        scene.wait_for(&pod, |it| it["status"]["phase"] == "Running");
+    }
+}
+
+fn rule(kinds: &[Kind], verbs: &[&str]) -> Value {
+    let groups = Vec::from_iter(kinds.iter().map(|it| it.group));
+    let plurals = Vec::from_iter(kinds.iter().map(|it| it.plural));
+    json!({"apiGroups": groups, "resources": plurals, "verbs": verbs})
+}
+
+/// A kubeconfig with every right to a HostedCluster and what is below it, and with `more` rules.
+fn rights_below_and(scene: &Scene, more: Value) -> PathBuf {
+    let groups = [
+        "",
+        "apps",
+        "batch",
+        "rbac.authorization.k8s.io",
+        "hypershift.openshift.io",
+        "cluster.x-k8s.io",
+        "infrastructure.cluster.x-k8s.io",
+        "capi-provider.agent-install.openshift.io",
+        "openstack.k-orc.cloud",
+    ];
+    let below = json!({"apiGroups": groups, "resources": ["*"], "verbs": ["*"]});
+    scene.limited_kubeconfig([more.items(""), &[below]].concat().into())
+}
+
 /// Scenario 6.
 #[test]
 fn failed_hooks_hold_a_live_looking_cluster_until_it_is_named_and_forced() {
@@ -61,15 +98,8 @@ fn failed_hooks_hold_a_live_looking_cluster_until_it_is_named_and_forced() {
     }
     stuck.uninstall();
     scene.delete(&bystander.managed_cluster());
-    for add_on in stuck.add_ons().iter().chain(&bystander.add_ons()) {
-        let (namespace, name) = (&add_on.namespace, &add_on.name);
-        let pod = Ref::new(
-            Kind::POD,
-            format!("klusterlet-{namespace}"),
-            format!("{name}-uninstall"),
-        );
-        scene.wait_for(&pod, |it| it["status"]["phase"] == "Running");
-    }
+    await_hooks(&scene, &stuck);
+    await_hooks(&scene, &bystander);
 
     let product = downshift(&scene);
     let status = product.run("status -n {ns} --stall-after 0s -o json");
@@ -113,17 +143,7 @@ fn failed_hooks_hold_a_live_looking_cluster_until_it_is_named_and_forced() {
         assert_says(&refused.assert_code(2).stderr, &[words]);
         scene.patch(&cluster, undo);
     }
-    let all_but_the_hub = [
-        "",
-        "apps",
-        "hypershift.openshift.io",
-        "cluster.x-k8s.io",
-        "infrastructure.cluster.x-k8s.io",
-        "capi-provider.agent-install.openshift.io",
-        "openstack.k-orc.cloud",
-    ];
-    let rules = json!([{"apiGroups": all_but_the_hub, "resources": ["*"], "verbs": ["*"]}]);
-    let limited = product.kubeconfig(&scene.limited_kubeconfig(rules));
+    let limited = product.kubeconfig(&rights_below_and(&scene, json!([])));
     assert_says(
         &limited.run("status -n {ns}").assert_code(0).stdout,
         &["Live", "cannot see every ManagedCluster"],
@@ -190,8 +210,7 @@ fn works_that_wait_for_a_stuck_cluster_finish_by_themselves_once_it_is_unstuck()
         scene.create(spec("tracked").incident(Incident::GroupDeleted)),
         true,
     );
-    let warned =
-        downshift(&scene).run(&format!("{} --dry-run", crate::support::destroy("tracked")));
+    let warned = downshift(&scene).run(&format!("{} --dry-run", destroy("tracked")));
     assert_says(
         &warned.assert_code(0).stderr,
         &["will re-create it", "selfHeal", "Git"],
@@ -347,11 +366,92 @@ fn what_outlives_a_cluster_is_released_but_no_work_whose_objects_remain() {
     );
 }
 
+/// One API server plays both, and each context's user has rights only to its own side's kinds.
+#[test]
+fn a_detach_is_forced_through_a_separate_hub_and_the_cluster_lives_on() {
+    let hub = Hub::shared();
+    let scene = hub.scene();
+    let managed = hub.adopt(scene.create(spec("leaving").pools(0)));
+    managed.suffer(Fault::HookRefused);
+    scene.delete(&managed.managed_cluster());
+    await_hooks(&scene, &managed);
+
+    let agents = [Kind::APPLIED_WORK, Kind::KLUSTERLET, Kind::APPLICATION];
+    let here = rights_below_and(&scene, json!([rule(&agents, &["*"])]));
+    #[rustfmt::skip]
+    let hubs = [Kind::MANAGED_CLUSTER, Kind::ADD_ON, Kind::WORK, Kind::APPLICATION];
+    let there =
+        std::fs::read_to_string(scene.limited_kubeconfig(json!([rule(&hubs, &["*"])]))).unwrap();
+    let there = scene.write_file("hub", there.replace("\"lab\"", "\"hub\""));
+    let apart = downshift(&scene).env(
+        "KUBECONFIG",
+        format!("{}:{}", here.display(), there.display()),
+    );
+
+    let line = "unstick leaving -n {ns} --hub-context hub --force --cluster-grace-period 0s --stall-after 1s";
+    let outcome = apart.run(line);
+    assert_says(
+        &outcome.assert_code(0).stdout,
+        &["is detached from its hub", "hosting-addon-pre-delete"],
+    );
+    assert!(!scene.exists(&managed.managed_cluster()), "{outcome}");
+    assert!(
+        !scene
+            .get(&managed.cluster.hosted_cluster())
+            .unwrap()
+            .is_deleting()
+    );
+    assert_eq!(scene.counts().writes, Hub::writes(&scene).len());
+}
+
+#[test]
+fn a_destroy_leaves_what_it_may_not_touch_to_a_later_one_and_a_watch_sees_all_of_it_go() {
+    let hub = Hub::shared();
+    let scene = hub.scene();
+    let managed = hub.adopt(scene.create(spec("doomed").pools(0)));
+    managed.suffer(Fault::KubeconfigLost);
+    managed.uninstall();
+    scene.wait_for(&managed.klusterlet(), |it| {
+        !it.condition("ReadyToApply").is_null()
+    });
+    let product = downshift(&scene);
+    let watching = product.spawn("status doomed -n {ns} --watch");
+    wait_until("the first row", || {
+        watching.stdout().contains("KlusterletCleanupBlocked")
+    });
+
+    let read = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
+    let (limited, line) = (
+        product.kubeconfig(&rights_below_and(&scene, read)),
+        destroy("doomed"),
+    );
+    let first = limited.run(&line);
+    assert_says(
+        &first.assert_code(0).stderr,
+        &["will re-create it", "as the detach suggests"],
+    );
+    assert_says(
+        &first.stdout,
+        &["doomed is gone", "left to its controllers", "forbidden"],
+    );
+    assert!(managed.cluster.is_gone() && scene.exists(&managed.klusterlet()));
+    assert!(!watching.has_ended());
+
+    let second = product.run(&line);
+    assert_says(&second.stdout, &["klusterlet-hosted-cleanup"]);
+    assert_all_gone(&scene, &second, &[&managed]);
+    let watched = watching.wait();
+    assert_says(
+        watched.assert_code(0).stdout.lines().last().unwrap(),
+        &["doomed", "Gone"],
+    );
+}
+
 /// The input, a name for it, its cause, what the text must say, and how the command begins.
 #[rustfmt::skip]
 const REPORTS: [(&str, &str, &str, &[&str], &str); 3] = [
     ("addon-hook-holds-detach", "birch", "AddOnHookBlocked", &["config-policy-controller-uninstall", "governance-policy-framework", "is forbidden", "waiting above it", "plain detach"], "kubectl logs pod/config-policy-controller-uninstall"),
-    ("hook-pod-evicted", "fir", "AddOnHookBlocked", &["was evicted from Node aks-infra1", "MemoryPressure", "Relieve the node"], "kubectl delete pod governance-policy-framework-uninstall"),
+    ("hook-pod-evicted", "fir", "AddOnHookBlocked", &["was evicted from Node aks-infra1", "MemoryPressure", "relieve the node"], "kubectl delete pod governance-policy-framework-uninstall"),
     ("klusterlet-without-kubeconfig", "ginkgo", "KlusterletCleanupBlocked", &["external-managed-kubeconfig", "ginkgo-hosted-klusterlet", "confirmed that it is gone"], "downshift unstick ginkgo"),
 ];
 

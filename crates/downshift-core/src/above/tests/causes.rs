@@ -188,3 +188,23 @@ fn commands_name_a_separate_hub_and_never_force_a_protected_cluster() {
     let next_step = World::live(objects).first(|it| it.causes().remove(0).next_step);
     assert!(!next_step.contains("--force"), "{next_step}");
 }
+
+#[test]
+fn a_hook_that_once_fitted_no_node_has_not_failed() {
+    let because = |at| {
+        let event = object(Kind::new("", "Event"), "klusterlet-demo", "e")
+            .with(
+                "involvedObject",
+                json!({"kind": "Pod", "namespace": "klusterlet-demo", "name": "policy-uninstall"}),
+            )
+            .with("type", "Warning")
+            .with("reason", "FailedScheduling")
+            .with("lastTimestamp", at);
+        let mut objects = hooked();
+        objects[3] = hook(json!({"phase": "Running"}));
+        objects.push(event);
+        World::live(objects).first(|it| it.causes().remove(0).detail)
+    };
+    assert!(because(JUST_NOW).ends_with("fits no node"));
+    assert!(because(EARLIER).ends_with("is still running"));
+}

@@ -276,3 +276,32 @@ fn the_work_of_a_strangers_live_add_on_is_not_deleted_with_a_namesake() {
     ];
     assert_eq!(edits(&forced(objects)), []);
 }
+
+#[test]
+fn a_held_cluster_that_has_gone_bars_what_is_above_its_namesake() {
+    let held = |namespace, name, infra_id: &str| Identity {
+        infra_id: infra_id.to_owned(),
+        ..Identity::named(crate::model::ClusterName::new(namespace, name))
+    };
+    let why = |objects, held: Identity| {
+        World::live(objects).first(|it| it.held_namesake(std::slice::from_ref(&held)))
+    };
+    let going = || vec![hosted_cluster().deleting(), klusterlet().deleting()];
+    let barred = |name| {
+        Some(format!(
+            "the hub's objects may be those of {name}, which is held"
+        ))
+    };
+    assert_eq!(why(going(), held("zoo", "demo", "y")), barred("zoo/demo"));
+    assert_eq!(why(going(), held("zoo", "old", "demo")), barred("zoo/old"));
+    assert_eq!(why(going(), held("zoo", "demo2", "")), None);
+    // Its own hold is for --override-hold to lift, unless nothing shows that it is its own.
+    assert_eq!(why(going(), held("clusters", "demo", "demo-x")), None);
+    assert_eq!(
+        why(
+            vec![klusterlet().deleting()],
+            held("clusters", "demo", "demo-x")
+        ),
+        barred("clusters/demo")
+    );
+}

@@ -77,13 +77,19 @@ impl Adviser<'_, '_> {
             ),
             // A migration stops at least the control plane's operator before it copies anything.
             (HoldKind::Pause, _) if is_intact => Advice::new(
-                "its controllers are running and no backup is in view, so this is a plain pause",
+                "none of its controllers is scaled to zero and no running backup is in view, so this looks like a plain pause",
                 "Ask whoever paused it, then lift the pause",
                 unpause(),
             ),
             (HoldKind::Pause, _) => Advice::new(
-                "its controllers are not in view, so a migration cannot be ruled out",
-                "If any is scaled to zero, this is a migration's old copy: finish it with --keep-cloud-resources. If all run, lift the pause. Look first",
+                "its namespace or one of its controllers is going or not in view, so a migration cannot be ruled out",
+                format!(
+                    "If a controller is scaled to zero, this is a migration's old copy{}. If all are there and none is, lift the pause. Look first",
+                    match held.is_inseparable {
+                        true => ", which cannot be removed without its machines",
+                        false => ": finish it with --keep-cloud-resources",
+                    }
+                ),
                 command("kubectl get deployments -n {}", &[&view.namespace_name]),
             ),
             _ => return cause,

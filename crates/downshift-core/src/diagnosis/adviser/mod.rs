@@ -13,6 +13,7 @@ use crate::advice::{Advice, command, kubectl, logs};
 use crate::evidence::{Evidence, Quote, Symptom, Trail};
 use crate::finalizer::Controller;
 use crate::model::{Layer, ObjectRef};
+use crate::platform::guarded_by;
 use crate::view::View;
 
 const MOST_QUOTED: usize = 3;
@@ -23,6 +24,8 @@ pub struct Adviser<'v, 'a> {
     evidence: &'v Evidence,
     /// What was said before this is about another matter.
     since: Option<Timestamp>,
+    /// What has not been said again since this is over.
+    stale_before: Timestamp,
     refusals: OnceCell<Vec<Quote>>,
 }
 
@@ -44,6 +47,7 @@ impl<'v, 'a> Adviser<'v, 'a> {
             view,
             evidence,
             since: view.deleting_since(),
+            stale_before: evidence.stale_before(clock.now),
             refusals: OnceCell::new(),
         }
     }
@@ -81,11 +85,15 @@ impl<'v, 'a> Adviser<'v, 'a> {
             _ => {}
         }
         let since = self.since.or(blocker.object.deleting_since);
+        // What was refused before the object began to go was not its deletion.
+        let from = (blocker.object.deleting_since)
+            .map_or(self.stale_before, |it| it.max(self.stale_before));
+        let trail = |start: &ObjectRef| self.evidence.trail(start, since).stale_before(from);
         let case = Case {
             blocker,
-            own: self.evidence.trail(&blocker.object.reference(), since),
+            own: trail(&blocker.object.reference()),
             controller: self.controller_of(blocker).map(|it| {
-                let trail = self.evidence.trail(&it, since);
+                let trail = trail(&it);
                 (it, trail)
             }),
         };
@@ -95,9 +103,12 @@ impl<'v, 'a> Adviser<'v, 'a> {
         let is_ours = blocker
             .controller()
             .is_some_and(|it| it.workload().is_some());
-        let around = around.iter().filter(|_| is_ours);
+        let around = around
+            .iter()
+            .filter(|it| is_ours && !it.was_last_said_before(from));
         let mut quotes = Vec::from_iter(case.own.quotes.iter().chain(theirs).chain(around));
-        quotes.sort_by_key(|it| it.symptom);
+        quotes.sort_by_key(|it| it.rank());
+        let current = || quotes.iter().filter(|it| !it.is_stale);
 
         if self.is_only_silence(cause, blocker) {
             let detail = format!(
@@ -121,14 +132,10 @@ impl<'v, 'a> Adviser<'v, 'a> {
         let running = self.may_still_run(cause, &case);
         cause.rules_out_force = running.is_some();
         let finding = (self.dead_node(&case))
-            .or_else(|| quotes.iter().find_map(|it| self.refused_write(it)))
+            .or_else(|| current().find_map(|it| self.refused_write(it)))
             .or_else(|| self.failing_controller(cause, &case))
             .or_else(|| Some((cause.code, platforms().filter(|_| !self.is_gated())?)))
-            .or_else(|| {
-                quotes
-                    .iter()
-                    .find_map(|it| self.refused_by_cloud(cause, it))
-            })
+            .or_else(|| current().find_map(|it| self.refused_by_cloud(cause, blocker, it)))
             .or_else(|| self.failing_api(cause))
             .or(running.clone())
             .or_else(|| self.idle_owner(cause, &case));
@@ -168,11 +175,18 @@ impl<'v, 'a> Adviser<'v, 'a> {
         Some((CauseCode::WriteRefused, advice))
     }
 
+    fn guards_a_cloud_resource(&self, blocker: &Blocker) -> bool {
+        let (view, cluster) = (self.view, self.view.cluster);
+        // Elsewhere a machine is a host in an inventory, or an object in the management cluster.
+        cluster.rules().guest_has_cloud(cluster)
+            && matches!(blocker.obstacle, Obstacle::Finalizer(row) if !guarded_by(view, blocker.object, row).is_empty())
+    }
+
     /// The command is `unstick` only where that can ask the cloud, and never one that would leak.
-    fn refused_by_cloud(&self, cause: &Cause, quote: &Quote) -> Option<Finding> {
+    fn refused_by_cloud(&self, cause: &Cause, blocker: &Blocker, quote: &Quote) -> Option<Finding> {
         use CauseCode::*;
         let code = match cause.code {
-            Unexplained if cause.object.namespace == self.view.namespace_name => CloudDeleteFailing,
+            Unexplained if self.guards_a_cloud_resource(blocker) => CloudDeleteFailing,
             code @ (CloudDeleteFailing | GuestCleanupBlocked | PrivateLinkBlocked) => code,
             _ => return None,
         };
@@ -190,8 +204,7 @@ impl<'v, 'a> Adviser<'v, 'a> {
                 or_unstick("Restore its OIDC provider, role or identity"),
                 unstick.or(look),
             ),
-            // The API server says "is forbidden" too, and then no cloud is at fault.
-            Symptom::AccessDenied if !quote.text.contains("is forbidden") => (
+            Symptom::AccessDenied => (
                 "the controller's identity lacks a permission",
                 or_unstick("Grant the action that the error names"),
                 unstick.or(look),

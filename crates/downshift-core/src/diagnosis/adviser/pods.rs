@@ -10,7 +10,7 @@ use crate::evidence::{Symptom, Trail};
 pub fn failing_pod(trail: &Trail) -> Option<Advice> {
     let is_of_a_pod =
         |it: &&crate::evidence::Quote| it.object.kind == "Pod" && it.symptom < Symptom::Mounted;
-    let quote = trail.quotes.iter().find(is_of_a_pod)?;
+    let quote = trail.current().find(is_of_a_pod)?;
     let pod = &quote.object;
     let (what, next_step, command) = match quote.symptom {
         Symptom::OutOfMemory => (
@@ -43,7 +43,7 @@ pub fn failing_pod(trail: &Trail) -> Option<Advice> {
             "Restore what it mounts",
             kubectl("describe", pod),
         ),
-        Symptom::AccessDenied | Symptom::IdentityRejected => (
+        Symptom::AccessDenied | Symptom::Forbidden | Symptom::IdentityRejected => (
             "is refused access".to_owned(),
             "Restore its access",
             logs(pod, "--previous"),

@@ -13,7 +13,10 @@ use crate::view::View;
 pub fn forecast(start: &Situation, unwritten: Record, hazards: &[Hazard]) -> Forecast {
     let round = |it: &Situation| {
         // With a watch the plan would wait for the operator to see the pause, which none does here.
-        let clock = Clock { watch: None, ..it.clock };
+        let clock = Clock {
+            watch: None,
+            ..it.clock
+        };
         let situation = Situation { clock, ..*it };
         objection(&situation, hazards).map_or_else(|| plan(&situation), Plan::Halt)
     };

@@ -54,17 +54,20 @@ pub(super) fn steps(situation: &Situation, receipt: &Receipt) -> Vec<Step> {
 }
 
 fn delete(object: &Arc<Object>, change: Change) -> Step {
-    let how = match change {
-        Change::DeleteBlank => ", without the cloud ids in its status",
-        Change::DeleteUnguarded(_) => ", without its finalizers",
-        _ => "",
+    // "Delete Machine m" alone would read as if the machine went too.
+    let summary = match change {
+        Change::DeleteBlank => {
+            format!("clear the cloud ids from the status of {object}, then delete only that object")
+        }
+        Change::DeleteUnguarded(_) => {
+            format!("remove the finalizers of {object}, then delete only that object")
+        }
+        _ if object.layer() == Layer::Namespace => {
+            format!("delete {object}, and with it this copy's etcd")
+        }
+        _ => format!("delete {object}"),
     };
-    Step::write(
-        Rung::Finish,
-        object,
-        format!("delete {object}{how}"),
-        change,
-    )
+    Step::write(Rung::Finish, object, summary, change)
 }
 
 /// Whether the operator would delete a boot image that is outside the management cluster.

@@ -26,6 +26,21 @@ fn a_third_partys_finalizer_is_a_dead_end_once_its_owner_has_had_its_time() {
 }
 
 #[test]
+fn the_agent_providers_hook_is_none_while_that_provider_runs() {
+    let hooked = |owner| {
+        let hook = format!("{}/{owner}", names::PRE_TERMINATE_HOOK);
+        at_machine().annotated("Machine", &hook, "").after(GRACE)
+    };
+    assert_eq!(way_out(hooked("agentmachine")), None);
+    for world in [
+        hooked("backup"),
+        hooked("agentmachine").without(&["Deployment"]),
+    ] {
+        assert!(way_out(world).unwrap().contains("only --force"));
+    }
+}
+
+#[test]
 fn a_dead_provider_is_one_only_without_credentials() {
     let blind = deadlocked().without_credentials();
     assert!(

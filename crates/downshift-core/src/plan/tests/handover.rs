@@ -88,18 +88,18 @@ fn it_records_then_stops_then_removes_from_the_leaves_up() {
         "scale Deployment kube-apiserver to zero",
         "release HostedCluster demo from hypershift.io/aws-oidc-discovery",
         "wait for Pod x to stop",
-        "delete AzurePrivateLinkService x, without the cloud ids in its status",
+        "clear the cloud ids from the status of AzurePrivateLinkService x, then delete only that object",
         "release AzurePrivateLinkService x from hypershift.openshift.io/azure-pls-cleanup",
-        "delete AzureMachine m, without its finalizers",
-        "delete Machine m, without its finalizers",
-        "delete MachineSet s, without its finalizers",
-        "delete MachineDeployment d, without its finalizers",
-        "delete HostedControlPlane demo, without its finalizers",
-        "delete AzureCluster demo, without its finalizers",
-        "delete Cluster demo-x7k2p, without its finalizers",
+        "remove the finalizers of AzureMachine m, then delete only that object",
+        "remove the finalizers of Machine m, then delete only that object",
+        "remove the finalizers of MachineSet s, then delete only that object",
+        "remove the finalizers of MachineDeployment d, then delete only that object",
+        "remove the finalizers of HostedControlPlane demo, then delete only that object",
+        "remove the finalizers of AzureCluster demo, then delete only that object",
+        "remove the finalizers of Cluster demo-x7k2p, then delete only that object",
         "delete NodePool demo",
         "release NodePool demo from hypershift.openshift.io/finalizer",
-        "delete Namespace clusters-demo",
+        "delete Namespace clusters-demo, and with it this copy's etcd",
         "wait for Namespace clusters-demo to be emptied",
         "delete HostedCluster demo",
         "delete the operator's roles and bindings for the cluster",
@@ -151,7 +151,7 @@ fn a_pod_that_may_run_holds_everything_and_is_never_forced() {
     assert!(lingering.forced().next()[0].starts_with("Blocked: wait for Pod x to stop"));
     let with = |phase: &str| live().stopped().with_pod(json!({ "phase": phase })).next();
     assert_eq!(with("Succeeded"), ["Finish: delete Pod x"]);
-    assert!(with("Failed")[0].contains("delete AzureMachine m"));
+    assert!(with("Failed")[0].contains("finalizers of AzureMachine m"));
 }
 
 #[test]
@@ -200,7 +200,7 @@ fn a_pool_with_a_boot_image_elsewhere_is_never_left_deleting() {
     let alone = world.clone().without(&WORKERS).without(&inside);
     assert_eq!(
         alone.next(),
-        ["Finish: delete NodePool demo, without its finalizers"]
+        ["Finish: remove the finalizers of NodePool demo, then delete only that object"]
     );
     assert!(world.deleting(&["NodePool"]).next()[0].starts_with("Finish: release NodePool"));
 }
@@ -226,8 +226,8 @@ fn the_operator_gets_a_while_to_see_the_pause() {
     };
     assert!(first(2, 0).ends_with("to see the pause"));
     assert!(
-        first(1, 0).contains("delete AzureMachine")
-            && first(2, STALL).contains("delete AzureMachine")
+        first(1, 0).contains("finalizers of AzureMachine")
+            && first(2, STALL).contains("finalizers of AzureMachine")
     );
 }
 
@@ -350,4 +350,37 @@ fn a_handed_over_record_contests_the_proofs_of_its_own_cluster() {
         let owner = crate::cloud::Owner::new(&cluster, [&claimant]);
         assert_eq!(owner.contested().is_some(), is_contested);
     }
+}
+
+#[test]
+fn what_a_namesake_has_in_the_namespace_is_not_removed() {
+    let headless = || deadlocked().without(&["HostedCluster"]);
+    assert_eq!(headless().objection(&[]), None);
+    let theirs = headless().set("HostedControlPlane", "spec infraID", json!("demo-other"));
+    let why = theirs.objection(&[]).unwrap();
+    assert!(
+        why.starts_with("what is in namespace clusters-demo is not that of"),
+        "{why}"
+    );
+    let successor = live().set("HostedCluster", "metadata uid", json!("another"));
+    assert_eq!(successor.next(), ["Done"]);
+}
+
+#[test]
+fn a_cluster_api_cluster_that_alone_is_deleting_is_stopped_at_once() {
+    let world = live().deleting(&["Cluster"]);
+    assert_eq!(world.objection(&hazard(false)), None);
+    assert!(world.with(|it| handover::is_deleting_for_real(it.view)));
+    assert_eq!(
+        world.next()[..3],
+        [
+            "Finish: pause HostedCluster demo",
+            "Finish: pause NodePool demo",
+            "Finish: scale Deployment capi-provider to zero"
+        ]
+    );
+    assert_eq!(
+        world.stopped().objection(&hazard(false)).as_deref(),
+        Some("hazard")
+    );
 }

@@ -1,5 +1,6 @@
 //! The planner's behaviour, on worlds made of JSON: examples by rung, and the promises on any world.
 
+mod advice;
 mod closing;
 mod dead_end;
 mod finish;

@@ -44,7 +44,13 @@ pub fn page(result: &Reports<Explanation>, is_dated_dump: bool, fill_in: FillIn)
     page
 }
 
-fn cluster(page: &mut Text, it: &Explanation, now: Timestamp, is_dated_dump: bool, fill_in: FillIn) {
+fn cluster(
+    page: &mut Text,
+    it: &Explanation,
+    now: Timestamp,
+    is_dated_dump: bool,
+    fill_in: FillIn,
+) {
     let diagnosis = &it.report.diagnosis;
     headline(page, it);
     if diagnosis.phase != Phase::AsExpected {
@@ -84,7 +90,17 @@ fn cluster(page: &mut Text, it: &Explanation, now: Timestamp, is_dated_dump: boo
         }
         for it in cause.quotes.iter().filter(|it| told.insert(&it.text)) {
             let time = it.time.map(|it| format!(", {it:.0}")).unwrap_or_default();
-            let prose = format!("{} ({}, {}{time})", quote(&it.text), it.object, it.source);
+            let doubt = if it.is_stale {
+                "; may be out of date"
+            } else {
+                ""
+            };
+            let prose = format!(
+                "{} ({}, {}{time}{doubt})",
+                quote(&it.text),
+                it.object,
+                it.source
+            );
             page.labelled(span("Evidence").bold(), &prose);
         }
     }
@@ -190,7 +206,8 @@ fn next_step(page: &mut Text, cause: &Cause, outlook: &Outlook, fill_in: &dyn Fn
     if !command.is_empty() {
         show(page, command);
     }
-    if cause.code == CauseCode::Held && cause.next_step.contains("--override-hold") {
+    // Every cause of a held cluster has the hold's next step.
+    if cause.next_step.contains("--override-hold") {
         page.labelled(span("Beware").red().bold(), &leaves::by_override(outlook));
     } else if is_unstick && !outlook.is_above {
         let prose = leaves::by_unstick(cause, outlook, cause.is_forced());
