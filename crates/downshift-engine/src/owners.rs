@@ -109,7 +109,7 @@ impl<K: ApiServer> Engine<K> {
             return Ok(None);
         };
         let survey = self.survey(cloud, view, job.overrides_hold(record)).await?;
-        Ok(survey.hold().map(Refusal::Held))
+        Ok(survey.hold().map(|it| Refusal::Held(it.in_view(view))))
     }
 }
 

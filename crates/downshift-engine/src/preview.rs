@@ -94,7 +94,7 @@ impl<K: ApiServer> Engine<K> {
             Some(cloud) => self.survey(cloud, &view, overrides_hold).await?,
             None => Survey::default(),
         };
-        if let Some(hold) = survey.hold().map(Refusal::Held) {
+        if let Some(hold) = survey.hold().map(|it| Refusal::Held(it.in_view(&view))) {
             return Ok(Preview::skipped(&job.cluster, Some(hold.to_string())));
         }
         let mut record = stored.unwrap_or_else(|| {

@@ -102,3 +102,14 @@ async fn external_dns_records_stay_if_they_are_another_control_planes() {
         assert_begins(namesakes.verdict(record).await, "Retained: its owner id");
     }
 }
+
+#[tokio::test]
+async fn a_hostname_with_no_owner_record_stays() {
+    let (_, [address, _]) = written_for("clusters-demo", "here");
+    let mut destroy = Destroy::of(&[&thing(Zone, "Z2").named("test"), &address]);
+    destroy.site().hostnames = vec!["api-demo.test".to_owned()];
+    assert_eq!(
+        destroy.verdict(&address).await,
+        "Retained: no TXT record is left to say whose it is; check and delete it by hand"
+    );
+}
