@@ -12,6 +12,7 @@ pub mod cloud;
 pub mod diagnosis;
 pub mod evidence;
 pub mod finalizer;
+pub mod foresight;
 pub mod graph;
 pub mod hold;
 pub mod ledger;

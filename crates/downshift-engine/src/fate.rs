@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use downshift_core::cloud::{Findings, Verdict};
+use downshift_core::cloud::{Contents, Findings, Verdict};
 use downshift_core::resource::{CloudId, Resource, Role};
 
 pub struct Settled {
@@ -10,8 +10,7 @@ pub struct Settled {
     pub fate: Fate,
     /// Whether it was to go and did not, or could not be read, as opposed to waiting for the user's word.
     pub has_failed: bool,
-    /// For a group, the data that goes with it.
-    pub data: Vec<CloudId>,
+    pub contents: Contents,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -71,7 +70,10 @@ pub(crate) fn fates(
         has_failed: findings
             .verdict(&resource.id)
             .is_some_and(|it| it.problem().is_some()),
-        data: findings.data_in(&resource.id).to_vec(),
+        contents: Contents {
+            all: findings.contents_of(&resource.id).to_vec(),
+            data: findings.data_in(&resource.id).to_vec(),
+        },
         resource,
     };
     resources.into_iter().map(settled).collect()

@@ -52,7 +52,7 @@ fn all_as<'e>(entries: impl IntoIterator<Item = &'e Entry>, fate: &Fate) -> Vec<
         resource: entry.resource.clone(),
         fate: fate.clone(),
         has_failed: false,
-        data: Vec::new(),
+        contents: Default::default(),
     };
     entries.into_iter().map(settled).collect()
 }

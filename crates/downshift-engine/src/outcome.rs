@@ -129,6 +129,9 @@ pub struct Outcome {
     /// Each cause that was met on the way.
     pub causes: Vec<Cause>,
     pub deleted: Vec<CloudId>,
+    /// All that was in the groups among those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deleted_with_groups: Vec<CloudId>,
     /// The volumes, snapshots and storage accounts that went with a group.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub data_deleted_with_groups: Vec<CloudId>,
@@ -172,6 +175,7 @@ impl Outcome {
             rung: Rung::Wait,
             causes: Vec::new(),
             deleted: Vec::new(),
+            deleted_with_groups: Vec::new(),
             data_deleted_with_groups: Vec::new(),
             kept: Vec::new(),
             left: Vec::new(),

@@ -31,9 +31,17 @@ pub trait ApiServer: Send + Sync + Sized {
     fn delete_cli_secrets(&self, cluster: &Identity) -> impl Answer<()>;
 
     fn delete_operator_leftovers(&self, cluster: &Identity) -> impl Answer<()>;
+
+    fn user(&self) -> impl Future<Output = Option<String>> + Send {
+        async { None }
+    }
 }
 
 impl ApiServer for Kube {
+    fn user(&self) -> impl Future<Output = Option<String>> + Send {
+        Kube::user(self)
+    }
+
     fn look_up(&self, kind: &Kind, namespace: &str, name: &str) -> impl Answer<Option<Object>> {
         async {
             self.discover_if_unknown(kind).await?;

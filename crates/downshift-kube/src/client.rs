@@ -21,6 +21,7 @@ pub struct Kube {
     pub(crate) client: Client,
     pub(crate) catalog: Arc<Catalog>,
     server: Arc<str>,
+    pub(crate) user: Arc<tokio::sync::OnceCell<Option<String>>>,
 }
 
 impl Kube {
@@ -70,6 +71,7 @@ impl Kube {
             client,
             catalog: Arc::default(),
             server: server.into(),
+            user: Arc::default(),
         }
     }
 

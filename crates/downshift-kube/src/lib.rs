@@ -26,6 +26,7 @@ mod selector;
 mod settings;
 mod source;
 mod transport;
+mod user;
 mod watch;
 mod write;
 

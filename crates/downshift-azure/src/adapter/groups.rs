@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use downshift_core::azure::{self, ArmId, types};
-use downshift_core::cloud::{Evidence, Owner, Sighting};
+use downshift_core::cloud::{Contents, Evidence, Owner, Sighting};
 use downshift_core::model::Identity;
 use downshift_core::resource::CloudId;
 
@@ -104,9 +104,15 @@ impl Azure {
             )));
         }
         let data = contents.iter().filter(|it| is_data(it));
-        let data = data.map(|it| CloudId::from(it.id.clone())).collect();
-        let (etag, parts) = (found.etag, Vec::new());
-        Ok(Sighting::Ours(Evidence { etag, parts, data }))
+        let contents = Contents {
+            all: contents.iter().map(|it| it.id.clone().into()).collect(),
+            data: data.map(|it| CloudId::from(it.id.clone())).collect(),
+        };
+        Ok(Sighting::Ours(Evidence {
+            etag: found.etag,
+            parts: Vec::new(),
+            contents,
+        }))
     }
 
     /// Gives `found` its age where only a list tells it. Returns whether the list had it.

@@ -19,6 +19,12 @@ pub enum CloudId {
 }
 
 impl CloudId {
+    /// As the ledger would read it.
+    pub fn parse(text: &str) -> Self {
+        let known = (text.parse().ok().map(Self::Azure)).or(AwsId::parse(text).map(Self::Aws));
+        known.unwrap_or_else(|| Self::Opaque(text.to_owned()))
+    }
+
     pub fn azure(&self) -> Option<&ArmId> {
         match self {
             Self::Azure(id) => Some(id),

@@ -16,6 +16,7 @@ pub mod json;
 mod kind;
 pub mod links;
 mod location;
+mod noun;
 mod platform;
 mod resource_type;
 mod shape;

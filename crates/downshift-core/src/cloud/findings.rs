@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Absence;
+use super::{Absence, Contents};
 use crate::backoff::Backoff;
 use crate::resource::CloudId;
 
@@ -76,8 +76,8 @@ pub struct Findings {
     each: HashMap<CloudId, Finding>,
     /// The groups among them, whose absence answers for what they held.
     groups: Vec<CloudId>,
-    /// The data in each group that was proved to be the cluster's.
-    data: BTreeMap<CloudId, Vec<CloudId>>,
+    /// Of each group that was proved to be the cluster's.
+    contents: BTreeMap<CloudId, Contents>,
     /// See [`Survey::doubt`](crate::cloud::Survey::doubt).
     pub doubt: Option<String>,
 }
@@ -109,13 +109,18 @@ impl Findings {
         self.each.insert(id, finding);
     }
 
-    pub fn note_data(&mut self, group: &CloudId, data: &[CloudId]) {
-        self.data.insert(group.clone(), data.to_vec());
+    pub fn note_contents(&mut self, group: &CloudId, contents: Contents) {
+        self.contents.insert(group.clone(), contents);
     }
 
-    /// The data that goes with a group.
+    /// All that goes with a group.
+    pub fn contents_of(&self, group: &CloudId) -> &[CloudId] {
+        self.contents.get(group).map_or(&[], |it| &it.all)
+    }
+
+    /// The data among that.
     pub fn data_in(&self, group: &CloudId) -> &[CloudId] {
-        self.data.get(group).map_or(&[], Vec::as_slice)
+        self.contents.get(group).map_or(&[], |it| &it.data)
     }
 
     fn note_if_group(&mut self, id: &CloudId) {

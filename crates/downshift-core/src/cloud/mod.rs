@@ -16,6 +16,7 @@ pub use self::owner::{Consent, GuestCleanup, Owner};
 pub use self::proof::{
     Absence, Deletion, Inspection, NotFound, Ownership, delete, inspect, survey,
 };
+use crate::foresight::Foresight;
 use crate::hold::Held;
 use crate::model::Identity;
 use crate::resource::{CloudId, Resource};
@@ -44,6 +45,16 @@ pub trait Cloud: Send + Sync {
     /// Fails only on credentials that can never work. A 403 or an outage is the cloud's "unknown".
     async fn check_credentials(&self, _cluster: &Identity) -> Result<(), String> {
         Ok(())
+    }
+
+    /// What would make the cloud refuse to delete any of `doomed`. Nothing is changed.
+    async fn foresee(&self, _doomed: &[CloudId]) -> Foresight {
+        Foresight::default()
+    }
+
+    /// Whom the cloud takes downshift for, when it works on this cluster.
+    async fn user(&self, _cluster: &Identity) -> Option<String> {
+        None
     }
 
     /// Whether finding credentials takes so long that the ledger must be written first.
@@ -113,7 +124,14 @@ pub struct Evidence {
     pub etag: Option<String>,
     /// Its parts whose names could not be derived.
     pub parts: Vec<Resource>,
-    /// For a group, the volumes, snapshots and storage accounts that go with it.
+    pub contents: Contents,
+}
+
+/// What goes with a group.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Contents {
+    pub all: Vec<CloudId>,
+    /// The volumes, snapshots and storage accounts among them.
     pub data: Vec<CloudId>,
 }
 
@@ -150,8 +168,11 @@ pub enum Sighting {
 
 impl Sighting {
     pub fn ours(etag: Option<String>, parts: Vec<Resource>) -> Self {
-        let data = Vec::new();
-        Self::Ours(Evidence { etag, parts, data })
+        Self::Ours(Evidence {
+            etag,
+            parts,
+            contents: Contents::default(),
+        })
     }
 
     /// Why the cluster is held, if this shows that it is.

@@ -312,7 +312,11 @@ fn a_group_is_the_clusters_own_if_it_is_derived_and_unshared() {
 #[test]
 fn the_data_in_a_group_is_remembered() {
     let (home, data, mut findings) = (group("home").into(), [vm(None).id], Findings::default());
-    findings.note_data(&home, &data);
+    let contents = super::Contents {
+        all: data.to_vec(),
+        data: data.to_vec(),
+    };
+    findings.note_contents(&home, contents);
     assert_eq!(findings.data_in(&home), data);
     assert_eq!(findings.data_in(&group("far").into()), []);
 }

@@ -4,6 +4,7 @@ mod agent;
 pub mod aws;
 pub mod azure;
 mod gcp;
+mod grounds;
 mod guarded;
 pub(crate) mod guest;
 mod hazard;

@@ -216,7 +216,9 @@ impl<'e, K: ApiServer> Case<'e, K> {
         };
         let on_deleted = |resource: &Resource| {
             self.report(Event::Deleted(resource));
+            let contents = self.findings.lock().contents_of(&resource.id).to_vec();
             let mut outcome = self.outcome.lock();
+            outcome.deleted_with_groups.extend(contents);
             outcome.rung = outcome.rung.max(Rung::Finish);
             outcome.credit(&resource.id);
         };

@@ -254,7 +254,7 @@ impl<S: Surroundings> Settler<'_, S> {
                     }
                     let basis = Basis::now(owner, turn);
                     if resource.is_group() {
-                        self.findings.lock().note_data(&resource.id, &evidence.data);
+                        (self.findings.lock()).note_contents(&resource.id, evidence.contents);
                     }
                     self.record(evidence.parts, parts).await?;
                     if !may_delete {

@@ -182,7 +182,14 @@ impl Item {
         Self {
             cluster: cluster.map(ToString::to_string),
             reason,
-            data: outcome.data(settled.data.iter().map(ToString::to_string).collect()),
+            data: outcome.data(
+                settled
+                    .contents
+                    .data
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect(),
+            ),
             ..Self::new(kind, resource.id.to_string(), resource.label(), outcome)
         }
     }

@@ -3,6 +3,7 @@
 use downshift_lab::{Product, Scene};
 
 mod above;
+mod audit_log;
 #[cfg(feature = "aws")]
 mod aws;
 #[cfg(feature = "aws")]
@@ -36,21 +37,27 @@ mod destroy;
 mod diagnosis;
 mod dns;
 mod force;
+mod foresight;
+mod history;
 mod holds;
 mod leaks;
 mod migration;
 mod namesakes;
 mod namespace_scan;
+mod plan;
+mod plan_file;
 mod platforms;
 mod private_link;
 mod prober;
 mod refused_writes;
 mod report;
+mod scan;
 mod settings;
 mod sharing;
 mod stale_proofs;
 mod support;
 mod sweep;
+mod terminal;
 mod unstick;
 
 fn downshift(scene: &Scene) -> Product<'_> {
