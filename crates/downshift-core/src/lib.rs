@@ -5,6 +5,7 @@
 
 pub mod above;
 pub mod advice;
+pub mod approval;
 pub mod backoff;
 mod bookkeeping;
 mod catalog;

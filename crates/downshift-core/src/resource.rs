@@ -56,6 +56,10 @@ impl Resource {
         self.is_group() || (self.is_infrastructure() && self.kind().takes_minutes)
     }
 
+    pub fn is_data(&self) -> bool {
+        self.kind().is_guests && self.id.can_hold_data()
+    }
+
     pub fn is_verifiable(&self) -> bool {
         self.role != Role::UNVERIFIABLE
     }

@@ -10,6 +10,8 @@ pub struct Settled {
     pub fate: Fate,
     /// Whether it was to go and did not, or could not be read, as opposed to waiting for the user's word.
     pub has_failed: bool,
+    /// Whether the cloud did not say if it is there.
+    pub is_unverified: bool,
     pub contents: Contents,
 }
 
@@ -70,6 +72,10 @@ pub(crate) fn fates(
         has_failed: findings
             .verdict(&resource.id)
             .is_some_and(|it| it.problem().is_some()),
+        is_unverified: matches!(
+            findings.verdict(&resource.id),
+            None | Some(Verdict::Unknown(_))
+        ),
         contents: Contents {
             all: findings.contents_of(&resource.id).to_vec(),
             data: findings.data_in(&resource.id).to_vec(),

@@ -52,6 +52,7 @@ fn all_as<'e>(entries: impl IntoIterator<Item = &'e Entry>, fate: &Fate) -> Vec<
         resource: entry.resource.clone(),
         fate: fate.clone(),
         has_failed: false,
+        is_unverified: true,
         contents: Default::default(),
     };
     entries.into_iter().map(settled).collect()

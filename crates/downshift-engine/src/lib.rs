@@ -17,11 +17,12 @@ mod standalone;
 mod swept;
 mod verify;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use above::{Errand, Purpose, Reached};
 pub use choose::{Known, find, known_clusters};
 pub use clouds::{Clouds, NoCloud};
+use downshift_core::approval::Approval;
 use downshift_core::ledger::{DestroyIntent, Record};
 use downshift_core::model::{ClusterName, Identity, Inventory};
 use downshift_core::plan::{self, Policy};
@@ -35,7 +36,7 @@ use jiff::{SignedDuration, Timestamp};
 pub use leaks::Settling;
 pub use outcome::{Ending, Event, Kept, Leak, Outcome, Reporter, Stripped};
 use parking_lot::RwLock;
-pub use preview::Preview;
+pub use preview::{Company, Planned, Preview, Prospect};
 pub use standalone::Standalone;
 pub use swept::SweptPage;
 use tokio::time::sleep;
@@ -51,6 +52,7 @@ pub struct Engine<K = Kube> {
     clock: WallClock,
     slots: Line,
     turns: settle::Turns,
+    approval: OnceLock<Arc<Approval>>,
     options: RwLock<Options>,
     roster: Recent<(), Arc<[Arc<Identity>]>>,
 }
@@ -115,6 +117,7 @@ impl<K: ApiServer> Engine<K> {
             clock,
             slots: Line::new(concurrency),
             turns: settle::Turns::default(),
+            approval: OnceLock::new(),
             options: RwLock::default(),
             roster: Recent::from_request(owners::ROSTER_FRESH_FOR),
         }
@@ -131,6 +134,11 @@ impl<K: ApiServer> Engine<K> {
 
     pub fn configure(&self, change: impl FnOnce(&mut Options)) {
         change(&mut self.options.write());
+    }
+
+    /// From now on it deletes nothing that `approval` lacks. Nothing widens that again.
+    pub fn confine_to(&self, approval: Arc<Approval>) {
+        self.approval.get_or_init(|| approval);
     }
 
     /// Whether the watches show the cluster protected or held.

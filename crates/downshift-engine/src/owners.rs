@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use downshift_core::approval::Approval;
 use downshift_core::cloud::{self, Cloud, Consent, DnsRecord, Owner, Survey};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
@@ -50,6 +51,31 @@ impl<K: ApiServer> Engine<K> {
     pub(crate) async fn owner(&self, cluster: &Identity) -> Result<Owner, KubeError> {
         let everyone = self.everyone().await?;
         Ok(Owner::new(cluster, everyone.iter().map(Arc::as_ref)))
+    }
+
+    /// All that one resource's proof rests on, as if the clusters that `has_left` picks were gone.
+    pub(crate) async fn owner_without(
+        &self,
+        has_left: impl Fn(&Identity) -> bool,
+        cluster: &Identity,
+        record: &Record,
+        resource: &Resource,
+    ) -> Result<Owner, KubeError> {
+        let everyone = self.everyone().await?;
+        let options = self.options.read();
+        let everyone = everyone.iter().filter(|it| !has_left(it));
+        let owner = match resource.kind().is_shareable {
+            true => Owner::among_all(cluster, everyone.cloned()),
+            false => Owner::new(cluster, everyone.map(Arc::as_ref)),
+        };
+        let owner = owner.published_by(self.fleet.inventory().dns_owners());
+        let asked = record.destroy.iter().flat_map(|intent| &intent.dns_zones);
+        let mut zones = asked.chain(&options.dns_zones);
+        let named_zone = zones.any(|zone| resource.id.is_within(zone));
+        Ok(owner.at(Self::now(self)).with(Consent {
+            named_zone,
+            ..record.consent(options.delete_guest_data)
+        }))
     }
 
     /// Lists the cluster's machines before anything is done to them.
@@ -130,21 +156,7 @@ impl<K: ApiServer> Surroundings for Engine<K> {
         record: &Record,
         resource: &Resource,
     ) -> Result<Owner, KubeError> {
-        let everyone = self.everyone().await?;
-        let options = self.options.read();
-        let everyone = everyone.iter();
-        let owner = match resource.kind().is_shareable {
-            true => Owner::among_all(cluster, everyone.cloned()),
-            false => Owner::new(cluster, everyone.map(Arc::as_ref)),
-        };
-        let owner = owner.published_by(self.fleet.inventory().dns_owners());
-        let asked = record.destroy.iter().flat_map(|intent| &intent.dns_zones);
-        let mut zones = asked.chain(&options.dns_zones);
-        let named_zone = zones.any(|zone| resource.id.is_within(zone));
-        Ok(owner.at(Self::now(self)).with(Consent {
-            named_zone,
-            ..record.consent(options.delete_guest_data)
-        }))
+        (self.owner_without(|_| false, cluster, record, resource)).await
     }
 
     fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {
@@ -157,6 +169,10 @@ impl<K: ApiServer> Surroundings for Engine<K> {
                 .rules()
                 .borrower(&self.fleet.inventory(), cluster, resource),
         }
+    }
+
+    fn approval(&self) -> Option<&Approval> {
+        self.approval.get().map(Arc::as_ref)
     }
 
     async fn leave(

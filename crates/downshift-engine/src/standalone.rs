@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use downshift_core::approval::Approval;
 use downshift_core::cloud::{Cloud, Owner};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
@@ -25,6 +26,7 @@ pub struct Standalone {
     /// The UIDs of HostedClusters that are on their way out, and so claim nothing.
     leaving: Vec<String>,
     delete_guest_data: bool,
+    pub approval: Option<Arc<Approval>>,
     turns: Turns,
     roster: Recent<(), Arc<[Arc<Identity>]>>,
 }
@@ -39,6 +41,7 @@ impl Standalone {
             contexts,
             leaving,
             delete_guest_data,
+            approval: None,
             turns: Turns::default(),
             roster: Recent::from_request(ROSTER_FRESH_FOR),
         }
@@ -120,6 +123,10 @@ impl Surroundings for Standalone {
 
     fn reprieve(&self, _: &Identity, _: &Resource) -> Option<String> {
         None
+    }
+
+    fn approval(&self) -> Option<&Approval> {
+        self.approval.as_deref()
     }
 
     async fn leave(&self, _: &Identity, _: &Resource, _: &str) -> Result<(), KubeError> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use downshift_core::above::{Above, Consent, Guest, Layers, Stacks};
+use downshift_core::approval::Approval;
 use downshift_core::diagnosis::Clock;
 use downshift_core::evidence::Evidence;
 use downshift_core::model::{ClusterName, Identity};
@@ -202,6 +203,13 @@ fn is_for(errand: &Errand, name: &ClusterName, infra_id: &str) -> bool {
 }
 
 impl Errands {
+    /// Drops the clusters that a saved plan bars. Returns those that have no run of their own to say so.
+    pub fn confine_to(&mut self, approval: &Approval) -> Vec<Job> {
+        let barred = (self.errands).extract_if(.., |it| approval.bars(&it.job.cluster).is_some());
+        let only_above = barred.filter(|it| it.purpose != Purpose::Follow);
+        only_above.map(|it| it.job).collect()
+    }
+
     /// A deletion that is released cannot be taken back, so its job must be able to run first.
     async fn check(&self, engine: &Engine) -> Result<()> {
         let live = self
@@ -216,7 +224,8 @@ impl Errands {
             }
         }
         preflight::check_credentials(engine, jobs.iter().map(|it| &it.cluster)).await?;
-        preflight::require_permissions(engine, &jobs).await
+        let needed = preflight::for_jobs(engine, &jobs);
+        Ok(engine.kube.require_permissions(needed).await?)
     }
 
     pub async fn preview(&self, engine: &Engine, previews: &mut Vec<Preview>) -> Result<()> {

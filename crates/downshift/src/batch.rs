@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use downshift_core::approval::Unapproved;
 use downshift_core::hold::HoldKind;
 use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Kind};
@@ -13,11 +14,13 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::above::Errands;
-use crate::args::{ConsentArgs, LadderArgs, LedgerArgs};
-use crate::engine::{Clouds, Ending, Engine, Job, Outcome, Preview};
-use crate::exit::{Exit, Failure, Result};
-use crate::signal::stop_on_signal;
-use crate::ui::{self, Format, Progress};
+use crate::args::{LadderArgs, LedgerArgs};
+use crate::engine::{Clouds, Company, Ending, Engine, Job, Outcome, Preview};
+use crate::exit::{Failure, Result};
+use crate::procedure::{Procedure, Setting};
+use crate::report::{Clusters, Command, Phase, PhaseName, Report};
+use crate::sweeping::Limits;
+use crate::ui::{self, Progress};
 use crate::{preflight, restore};
 
 /// The last step of every command that may have written to the ledger.
@@ -140,9 +143,17 @@ impl Batch {
         self.skipped.push((cluster, why));
     }
 
-    pub async fn preview(&self) -> Result<Vec<Preview>> {
-        let mut previews =
-            try_join_all(self.jobs.iter().map(|job| self.engine.preview(job))).await?;
+    async fn preview(&self) -> Result<Vec<Preview>> {
+        let destroys = self.jobs.iter().filter(|it| it.teardown.is_some());
+        let company = &Company {
+            leaving: destroys.map(|it| &it.cluster).collect(),
+            records: &self.records,
+        };
+        let previews = self
+            .jobs
+            .iter()
+            .map(|job| self.engine.preview(job, company));
+        let mut previews = try_join_all(previews).await?;
         if let Some(above) = &self.above {
             above.preview(&self.engine, &mut previews).await?;
         }
@@ -152,12 +163,30 @@ impl Batch {
         Ok(previews)
     }
 
+    /// The end of a cluster that a saved plan bars. It is a failure unless the plan never had it.
+    pub fn barred(&self, job: &Job, limits: &Limits) -> Option<Outcome> {
+        let why = limits.approval.as_ref()?.bars(&job.cluster)?;
+        let ending = match (why, self.chosen) {
+            (Unapproved::New, Chosen::InBulk) => Ending::Skipped,
+            _ => Ending::Blocked,
+        };
+        Some(Outcome::new(&job.cluster, ending, why.to_string()))
+    }
+
     /// Each cluster has a task of its own, so that none holds up another.
-    pub async fn run(&self, stop: &CancellationToken) -> Vec<Outcome> {
-        let progress = Arc::new(Progress::new(self.jobs.len()));
-        let tasks = self.jobs.iter().cloned().map(|job| {
+    async fn run(&self, limits: &Limits, stop: &CancellationToken) -> Vec<Outcome> {
+        let barred = Vec::from_iter(self.jobs.iter().map(|job| self.barred(job, limits)));
+        let progress = Arc::new(Progress::new(
+            barred.iter().filter(|it| it.is_none()).count(),
+        ));
+        let tasks = self.jobs.iter().cloned().zip(barred).map(|(job, barred)| {
             let (engine, progress, stop) = (self.engine.clone(), progress.clone(), stop.clone());
-            tokio::spawn(async move { engine.run(&job, &*progress, &stop).await })
+            tokio::spawn(async move {
+                match barred {
+                    Some(outcome) => outcome,
+                    None => engine.run(&job, &*progress, &stop).await,
+                }
+            })
         });
         let mut outcomes = Vec::new();
         for (ended, job) in join_all(tasks).await.into_iter().zip(&self.jobs) {
@@ -170,38 +199,72 @@ impl Batch {
         outcomes
     }
 
-    /// The rest of a command whose only work is its clusters.
-    pub async fn see_through(mut self, consent: &ConsentArgs, format: Format) -> Result {
-        if consent.dry_run {
-            ui::print_plans(&self.preview().await?, format)?;
-            return Ok(Exit::Done);
-        }
-        preflight::require_permissions(&self.engine, &self.jobs).await?;
-        if self.chosen == Chosen::InBulk && !self.jobs.is_empty() && ui::must_ask(consent.yes) {
-            ui::confirm(ui::plans_text(&self.preview().await?))?;
-        }
-        let (stop, mut above) = (stop_on_signal()?, self.above.take());
+    /// The clusters' phase, for real or as a plan.
+    pub async fn phase(&self, dry_run: bool, limits: &Limits) -> Result<(Clusters, Phase)> {
+        let started = Timestamp::now();
+        let (clusters, ending) = if dry_run {
+            let preview =
+                async |stop: &CancellationToken| stop.run_until_cancelled(self.preview()).await;
+            let (previews, ending) = limits.run(preview).await;
+            (
+                Clusters::Planned(previews.transpose()?.unwrap_or_default()),
+                ending,
+            )
+        } else {
+            let (outcomes, ending) = limits.run(async |stop| self.run(limits, stop).await).await;
+            (Clusters::Ran(outcomes), ending)
+        };
+        let phase = Phase::since(started, PhaseName::Clusters, limits.budget, ending);
+        Ok((clusters, phase))
+    }
+
+    /// The same for real, with the work above the clusters and on what they shared.
+    async fn run_whole(&mut self, command: Command, limits: &Limits) -> Result<Report> {
+        let (started, stop) = (Timestamp::now(), &limits.signal);
+        let (mut above, mut barred) = (self.above.take(), Vec::new());
         if let Some(above) = &mut above {
-            self.jobs.extend(above.before(&self.engine, &stop).await?);
+            barred.extend(limits.approval.iter().flat_map(|it| above.confine_to(it)));
+            self.jobs.extend(above.before(&self.engine, stop).await?);
         }
-        let mut outcomes = self.run(&stop).await;
+        let (mut outcomes, ending) = limits.run(async |stop| self.run(limits, stop).await).await;
+        let mut spared = Vec::new();
         for (job, outcome) in self.jobs.iter().zip(&mut outcomes) {
+            let cluster = &job.cluster;
             // A hold that showed only once the run had begun. The user asked for this very cluster.
             if self.chosen == Chosen::ByName && outcome.result == Ending::Skipped {
                 outcome.result = Ending::Blocked;
             }
             if job.teardown.is_some() {
-                self.engine
-                    .release_shared(&job.cluster, outcome, &stop)
-                    .await;
+                self.engine.release_shared(cluster, outcome, stop).await;
+            } else if outcome.result == Ending::Gone {
+                spared.extend(Some(cluster.name.to_string()).zip(cluster.destroy_command()));
             }
         }
         if let Some(above) = above {
-            above.after(&self.engine, &mut outcomes, &stop).await;
+            above.after(&self.engine, &mut outcomes, stop).await;
         }
-        back_up(&self.engine.ledger).await;
-        let exit = Exit::of(&outcomes);
-        ui::print_summary(&outcomes, exit, format)?;
-        Ok(exit)
+        outcomes.extend(barred.iter().filter_map(|job| self.barred(job, limits)));
+        let phase = Phase::since(started, PhaseName::Clusters, limits.budget, ending);
+        let report = Report::of_clusters(command, (Clusters::Ran(outcomes), phase));
+        Ok(Report { spared, ..report })
+    }
+
+    /// The rest of a command whose only work is its clusters.
+    pub async fn see_through(mut self, procedure: &Procedure) -> Result {
+        let (engine, command) = (self.engine.clone(), procedure.command());
+        let setting = Setting {
+            clouds: &engine.clouds,
+            engine: Some(&engine),
+            permissions: preflight::for_jobs(&engine, &self.jobs),
+            asks: self.chosen == Chosen::InBulk && !self.jobs.is_empty(),
+        };
+        let pass = async |dry_run, limits: &Limits| match dry_run {
+            true => Ok(Report::of_clusters(
+                command,
+                self.phase(true, limits).await?,
+            )),
+            false => self.run_whole(command, limits).await,
+        };
+        procedure.follow(setting, pass).await
     }
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use downshift_aws::Aws;
 use downshift_azure::{Arm, Azure, Credentials, Endpoints};
 use downshift_core::cloud::Cloud;
+use downshift_core::foresight::Foresight;
 use downshift_core::model::{Identity, Platform};
+use downshift_core::resource::CloudId;
 use downshift_engine::NoCloud;
 use downshift_kubevirt::KubeVirt;
 use parking_lot::Mutex;
@@ -54,6 +56,24 @@ impl Clouds {
             calls.push(("aws", action, outcome, count));
         }
         calls
+    }
+
+    /// What would make a cloud refuse any of `doomed`, which the same clouds have just proved.
+    pub async fn foresee(&self, doomed: &[CloudId]) -> Foresight {
+        let among = |is_its: fn(&CloudId) -> bool| {
+            Vec::from_iter(doomed.iter().filter(|it| is_its(it)).cloned())
+        };
+        let mut asked: Vec<(Arc<dyn Cloud>, _)> = Vec::new();
+        for azure in self.azure.lock().values() {
+            asked.push((Arc::new(azure.clone()), among(|it| it.azure().is_some())));
+        }
+        #[cfg(feature = "aws")]
+        asked.push((Arc::new(self.aws.clone()), among(|it| it.aws().is_some())));
+        let mut foresight = Foresight::default();
+        for (cloud, own) in asked.iter().filter(|(_, own)| !own.is_empty()) {
+            foresight.absorb(cloud.foresee(own).await);
+        }
+        foresight
     }
 
     pub fn has_azure(&self) -> bool {

@@ -1,14 +1,18 @@
 //! `--keep-cloud-resources`, for `unstick` and `destroy cluster`.
 
+use downshift_azure::sweep::Ending;
 use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
 
-use crate::args::{ConsentArgs, LadderArgs};
-use crate::batch::{Batch, back_up};
+use crate::args::LadderArgs;
+use crate::batch::Batch;
 use crate::engine::Job;
-use crate::exit::{Exit, Failure, Result};
+use crate::exit::{Failure, Result};
 use crate::preflight;
-use crate::signal::stop_on_signal;
-use crate::ui::{self, Format, Progress};
+use crate::procedure::{Procedure, Setting};
+use crate::report::{Clusters, Phase, PhaseName, Report};
+use crate::sweeping::Limits;
+use crate::ui::Progress;
 
 /// Refuses the flags that ask for the opposite. `others` are the command's own, with whether each was given.
 pub fn check_flags(ladder: &LadderArgs, others: &[(&str, bool)]) -> Result<()> {
@@ -38,11 +42,11 @@ fn latest(batch: &Batch, mut jobs: Vec<Job>) -> Vec<Job> {
     jobs
 }
 
-pub async fn run(batch: &Batch, jobs: Vec<Job>, consent: &ConsentArgs, format: Format) -> Result {
+pub async fn run(batch: &Batch, jobs: Vec<Job>, procedure: &Procedure) -> Result {
     let (engine, jobs) = (&batch.engine, latest(batch, jobs));
     let previews = jobs
         .iter()
-        .map(|job| engine.preview_handover(job, consent.dry_run));
+        .map(|job| engine.preview_handover(job, procedure.plans()));
     let previews = try_join_all(previews).await?;
     for preview in &previews {
         if let Some(why) = &preview.skipped {
@@ -52,22 +56,33 @@ pub async fn run(batch: &Batch, jobs: Vec<Job>, consent: &ConsentArgs, format: F
             )));
         }
     }
-    if consent.dry_run {
-        ui::print_plans(&previews, format)?;
-        return Ok(Exit::Done);
-    }
-    for job in &jobs {
-        preflight::require_handover_permissions(engine, job).await?;
-    }
-    let (stop, progress) = (stop_on_signal()?, Progress::new(jobs.len()));
-    let outcomes = join_all(
-        jobs.iter()
-            .map(|job| engine.hand_over(job, &progress, &stop)),
-    )
-    .await;
-    drop(progress);
-    back_up(&engine.ledger).await;
-    let exit = Exit::of(&outcomes);
-    ui::print_summary(&outcomes, exit, format)?;
-    Ok(exit)
+    let needed = jobs
+        .iter()
+        .flat_map(|job| preflight::for_handover(engine, job));
+    let setting = Setting {
+        clouds: &engine.clouds,
+        engine: Some(engine),
+        permissions: needed.collect(),
+        asks: false,
+    };
+    let pass = async |dry_run, limits: &Limits| {
+        let started = Timestamp::now();
+        let clusters = if dry_run {
+            Clusters::Planned(previews.clone())
+        } else {
+            let progress = &Progress::new(jobs.len());
+            let hand_over = async |job| match batch.barred(job, limits) {
+                Some(outcome) => outcome,
+                None => engine.hand_over(job, progress, &limits.signal).await,
+            };
+            Clusters::Ran(join_all(jobs.iter().map(&hand_over)).await)
+        };
+        let ending = match limits.signal.is_cancelled() {
+            true => Ending::Cancelled,
+            false => Ending::Finished,
+        };
+        let phase = Phase::since(started, PhaseName::Clusters, limits.budget, ending);
+        Ok(Report::of_clusters(procedure.command(), (clusters, phase)))
+    };
+    procedure.follow(setting, pass).await
 }

@@ -19,18 +19,13 @@ fn permissions(verbs: &[&'static str], kind: &Kind, namespace: &str) -> Vec<Perm
     verbs.iter().map(permission).collect()
 }
 
-fn for_the_ledger(engine: &Engine) -> Vec<Permission> {
+pub fn for_the_ledger(engine: &Engine) -> Vec<Permission> {
     let (kind, namespace) = (Kind::new("", "ConfigMap"), engine.ledger.namespace());
     permissions(&["create", "update", "delete"], &kind, namespace)
 }
 
-pub async fn require_ledger_access(engine: &Engine) -> Result<()> {
-    let needed = for_the_ledger(engine);
-    Ok(engine.kube.require_permissions(needed).await?)
-}
-
 /// The writes that docs/permissions.md calls the Ledger, the Ladder and Destroying.
-pub async fn require_permissions(engine: &Engine, jobs: &[Job]) -> Result<()> {
+pub fn for_jobs(engine: &Engine, jobs: &[Job]) -> BTreeSet<Permission> {
     let mut needed = BTreeSet::new();
     for job in jobs {
         needed.extend(for_the_ledger(engine));
@@ -51,21 +46,25 @@ pub async fn require_permissions(engine: &Engine, jobs: &[Job]) -> Result<()> {
             needed.extend(permissions(&["list", "delete"], &secret, home));
         }
     }
-    Ok(engine.kube.require_permissions(needed).await?)
+    needed
 }
 
 /// For `--keep-cloud-resources`, which deletes the HostedCluster and no Secret.
-pub async fn require_handover_permissions(engine: &Engine, job: &Job) -> Result<()> {
+pub fn for_handover(engine: &Engine, job: &Job) -> BTreeSet<Permission> {
     let (mut ladder, name) = (job.clone(), &job.cluster.name);
     ladder.policy.destroy = None;
-    require_permissions(engine, &[ladder]).await?;
-    let mut needed = permissions(&["delete"], &Kind::HOSTED_CLUSTER, &name.namespace);
+    let mut needed = for_jobs(engine, &[ladder]);
+    needed.extend(permissions(
+        &["delete"],
+        &Kind::HOSTED_CLUSTER,
+        &name.namespace,
+    ));
     needed.extend(permissions(
         &["delete"],
         &Kind::POD,
         &name.control_plane_namespace(),
     ));
-    Ok(engine.kube.require_permissions(needed).await?)
+    needed
 }
 
 /// Refuses credentials that can never work, and says whether any cluster's cloud can be asked.

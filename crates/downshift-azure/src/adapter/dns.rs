@@ -56,7 +56,7 @@ pub(super) async fn remove_records(
         return Err(format!("its DNS records are not all gone: {why}"));
     }
     let describe = |item: Item| DnsRecord {
-        id: CloudId::Opaque(item.id),
+        id: CloudId::parse(&item.id),
         name: item.name,
         kept: match item.outcome {
             Outcome::Kept { reason } => Some(reason.to_string()),

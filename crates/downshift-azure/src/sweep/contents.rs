@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use downshift_core::azure::sweep::{Keep, Owner, Record};
 use downshift_core::azure::{self, ArmId, types};
+use downshift_core::cloud;
+use downshift_core::resource::CloudId;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Settings;
@@ -23,6 +26,8 @@ pub(super) type Wildcard = (ArmId, Record);
 pub(super) struct Contents {
     read_at: Option<Instant>,
     by_group: HashMap<ArmId, Vec<ArmResource>>,
+    /// Of everything else too.
+    ids: HashMap<ArmId, Vec<CloudId>>,
     /// Those of the zones that the user or a cluster names, once a group with an address is doomed.
     wildcards: Option<Result<Vec<Wildcard>, ArmError>>,
 }
@@ -33,7 +38,9 @@ impl Contents {
     }
 
     pub async fn read(arm: &Arm, subscription: &str) -> Result<Self, String> {
+        let ids = Mutex::new(HashMap::<_, Vec<_>>::new());
         let matters = |it: &ArmResource| {
+            (ids.lock().entry(it.id.group_id()).or_default()).push(it.id.clone().into());
             it.protection().is_some()
                 || is_data(it)
                 || it.id.is_a(types::PUBLIC_ZONE)
@@ -56,6 +63,7 @@ impl Contents {
         Ok(Self {
             read_at: Some(Instant::now()),
             by_group,
+            ids: ids.into_inner(),
             wildcards: None,
         })
     }
@@ -69,9 +77,17 @@ impl Contents {
         ids.filter(|id| id.is_a(types::PUBLIC_IP)).collect()
     }
 
-    pub fn data(&self, group: &ArmId) -> Vec<String> {
+    pub fn ids(&self, group: &ArmId) -> &[CloudId] {
+        self.ids.get(group).map_or(&[], Vec::as_slice)
+    }
+
+    /// What goes with a group.
+    pub fn listed(&self, group: &ArmId) -> cloud::Contents {
         let data = self.of(group).filter(|it| is_data(it));
-        data.map(|it| it.id.to_string()).collect()
+        cloud::Contents {
+            all: self.ids(group).to_vec(),
+            data: data.map(|it| it.id.clone().into()).collect(),
+        }
     }
 
     pub fn obstacle(&self, group: &ArmId, clusters: &[Owner]) -> Option<Keep> {

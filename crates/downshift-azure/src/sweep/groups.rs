@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use downshift_core::azure::sweep::{Group, Keep, Verdict, plan_groups};
 use downshift_core::azure::{ArmId, types};
+use downshift_core::resource::CloudId;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
@@ -157,6 +158,16 @@ impl<F: Fleet> Run<'_, '_, F> {
         }
     }
 
+    /// A group goes only with all that goes with it or before it.
+    fn unapproved(&self, group: &ArmId) -> Option<Keep> {
+        let settings = self.sweep.settings;
+        settings.approval.as_ref()?;
+        let wildcards = self.wildcards.get(group).into_iter().flatten();
+        let records = wildcards.map(|(zone, it)| CloudId::parse(&Item::record(zone, it).id));
+        let along = Vec::from_iter(self.contents.ids(group).iter().cloned().chain(records));
+        settings.unapproved(&group.clone().into(), &along)
+    }
+
     fn decide(&self, survey: &Survey) -> BTreeMap<ArmId, Verdict> {
         let settings = self.sweep.settings;
         let only = settings.only_groups.as_ref();
@@ -168,7 +179,8 @@ impl<F: Fleet> Run<'_, '_, F> {
                 .or_else(|| unasked(&group.id).then_some(Keep::NotInLedger))
                 .or_else(|| self.kept.get(&group.id).cloned())
                 .or_else(|| self.contents.obstacle(&group.id, &survey.clusters))
-                .or_else(|| self.inspected.get(&group.id)?.clone()),
+                .or_else(|| self.inspected.get(&group.id)?.clone())
+                .or_else(|| self.unapproved(&group.id)),
         });
         let groups: Vec<_> = groups.collect();
         plan_groups(
@@ -200,9 +212,9 @@ impl<F: Fleet> Run<'_, '_, F> {
                 _ if self.kept.contains_key(&id) => {}
                 Verdict::Keep(reason) => self.spare(&id, reason),
                 Verdict::Delete { after, .. } => {
-                    let data = self.contents.data(&id);
+                    let contents = self.contents.listed(&id);
                     self.log.queue(Item {
-                        data,
+                        contents,
                         ..Item::resource(&id)
                     });
                     let new = Doomed {

@@ -13,9 +13,11 @@ mod services;
 mod survey;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::azure::sweep::{GroupRules, Owner, Patterns};
+use downshift_core::approval::Approval;
+use downshift_core::azure::sweep::{GroupRules, Keep, Owner, Patterns};
 use downshift_core::azure::{ArmId, AzureSite, BadArmId, types};
 use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
@@ -44,6 +46,8 @@ pub struct Settings {
     pub zones: Vec<ArmId>,
     pub allow_no_clusters: bool,
     pub dry_run: bool,
+    /// If set, nothing that it lacks may go.
+    pub approval: Option<Arc<Approval>>,
     /// Clusters and groups are read again before a deletion starts on older evidence than this.
     pub recheck_after: Duration,
 }
@@ -60,12 +64,19 @@ impl Settings {
             zones: Vec::new(),
             allow_no_clusters: false,
             dry_run: false,
+            approval: None,
             recheck_after: Duration::from_secs(10),
         }
     }
 
     pub fn zone_ids(&self) -> Vec<CloudId> {
         self.zones.iter().cloned().map(Into::into).collect()
+    }
+
+    /// Why a saved plan does not let `id` go with these contents.
+    fn unapproved(&self, id: &CloudId, contents: &[CloudId]) -> Option<Keep> {
+        let why = self.approval.as_ref()?.objection(id, contents)?;
+        Some(Keep::NotInPlan { why })
     }
 
     fn rules<'a>(&'a self, dns_groups: &'a [ArmId]) -> GroupRules<'a> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use downshift_core::azure::sweep::{Keep, Record};
 use downshift_core::azure::{ArmId, types};
+use downshift_core::cloud::Contents;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -49,6 +50,26 @@ pub enum ItemKind {
     Record,
 }
 
+impl ItemKind {
+    /// What a sweep proves before it deletes one.
+    pub fn grounds(self) -> &'static str {
+        match self {
+            Self::Group => {
+                "it matches a pattern, is older than the TTL, and no HostedCluster uses it or shares its key"
+            }
+            Self::RoleAssignment => {
+                "its name is derived from the infraID of a swept group, and no HostedCluster uses it"
+            }
+            Self::PrivateLinkService => {
+                "its tags name a cluster that has no HostedCluster or group, and no endpoint is connected"
+            }
+            Self::Record => {
+                "it points at a swept group's address, or its key is that of no HostedCluster and no group"
+            }
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Item {
     pub kind: ItemKind,
@@ -57,9 +78,9 @@ pub struct Item {
     pub name: String,
     #[serde(flatten)]
     pub outcome: Outcome,
-    /// For a group: the volumes, snapshots and storage accounts that go with it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub data: Vec<String>,
+    /// Of a group.
+    #[serde(skip)]
+    pub contents: Contents,
     /// Both are set only where a deletion was attempted; `ended` only if we saw it end.
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
@@ -136,7 +157,7 @@ impl Item {
             id,
             name,
             outcome,
-            data: Vec::new(),
+            contents: Contents::default(),
             started: None,
             ended: None,
         }

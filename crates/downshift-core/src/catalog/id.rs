@@ -86,6 +86,13 @@ impl CloudId {
         (self.azure().zip(ancestor.azure())).is_some_and(|(id, ancestor)| id.is_within(ancestor))
     }
 
+    /// The resource in which this one is nested, as a link is in its zone. A group is no such thing.
+    pub fn parent(&self) -> Option<Self> {
+        let parent = self.azure()?.as_str().rsplitn(3, '/').nth(2)?;
+        let parent = parent.parse::<ArmId>().ok()?;
+        (!parent.is_group()).then(|| parent.into())
+    }
+
     /// The container whose absence proves this resource's: its resource group.
     pub fn container(&self) -> Option<Self> {
         self.azure()

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::aws::AwsKind;
 use super::azure::{ArmId, types};
-use super::{CloudId, ResourceType};
+use super::{Class, CloudId, ResourceType};
 
 const IN_AZURE: [(&str, &str); 17] = [
     (types::VM, "VM"),
@@ -34,20 +35,34 @@ fn in_azure(id: &ArmId) -> Cow<'static, str> {
         Some((_, noun)) => (*noun).into(),
         None => match id.resource_type() {
             kind if kind.starts_with("microsoft.network/dnszones/") => "DNS record".into(),
+            kind if kind.starts_with("downshift/") => "search".into(),
             kind => kind.into(),
         },
     }
 }
 
 impl CloudId {
+    /// Whether it is of a type in which a guest keeps data.
+    pub(crate) fn can_hold_data(&self) -> bool {
+        match self {
+            Self::Azure(id) => [types::DISK, types::SNAPSHOT, types::STORAGE_ACCOUNT]
+                .iter()
+                .any(|it| id.is_a(it)),
+            Self::Aws(id) => matches!(id.kind(), AwsKind::Volume | AwsKind::Snapshot),
+            Self::Opaque(_) => false,
+        }
+    }
+
     /// Such as `VM`. A type that downshift does not know goes by the cloud's name for it.
     pub fn noun(&self) -> Cow<'static, str> {
         match self {
             Self::Azure(id) => in_azure(id),
-            Self::Aws(id) => {
-                let label = ResourceType::of(id.kind().role(), self).label;
-                label.trim_end_matches(" {}").into()
-            }
+            Self::Aws(id) => match (id.kind(), ResourceType::of(id.kind().role(), self)) {
+                (AwsKind::TaggedInfrastructure, _) => "cluster network".into(),
+                (AwsKind::TaggedIam, _) => "cluster IAM".into(),
+                (_, row) if row.class == Class::Search => "search".into(),
+                (_, row) => row.label.trim_end_matches(" {}").into(),
+            },
             _ if self.virtual_machine().is_some() => "VirtualMachine".into(),
             Self::Opaque(_) => "other".into(),
         }

@@ -1,5 +1,6 @@
 //! Each platform's rules, behind one trait. They are pure: an adapter does the asking.
 
+mod afterwards;
 mod agent;
 pub mod aws;
 pub mod azure;

@@ -257,6 +257,15 @@ impl<'e, K: ApiServer> Case<'e, K> {
 
     async fn write(&self, step: &Step, receipt: Option<&Receipt>) -> Result<Written, KubeError> {
         let kube = &self.engine.kube;
+        if let Some((finalizer, approval)) =
+            step.third_party.as_ref().zip(self.engine.approval.get())
+            && !approval.allows_stripping(finalizer, &step.object)
+        {
+            return Err(KubeError::Rejected(format!(
+                "the plan does not remove {finalizer} from {}; plan again",
+                step.object
+            )));
+        }
         let written = match (&step.action, receipt) {
             (Some(Action::Write(object, change)), _) => {
                 if object.layer() == Layer::Namespace && matches!(change, Change::Delete) {

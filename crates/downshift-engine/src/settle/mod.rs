@@ -125,6 +125,7 @@ impl<'a, S: Surroundings> Settler<'a, S> {
                 // A record has had its try by now, just before its address.
                 let kind = part.kind();
                 if resource.is_search()
+                    || (self.page.is_none() && intents[batch] == Intent::Inspect && !kind.is_guests)
                     || kind.due != Due::GuestGone
                     || (kind.is_guests && self.guest_is_gone)
                 {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
 use downshift_core::cloud::{
-    self, Absence, Deletion, Inspection, Owner, Ownership, Removal, Sighting, Verdict,
+    self, Absence, Deletion, Evidence, Inspection, Owner, Ownership, Removal, Sighting, Verdict,
 };
 use downshift_core::ledger::Record;
 use downshift_core::resource::Resource;
@@ -151,6 +151,27 @@ impl<S: Surroundings> Settler<'_, S> {
         }
     }
 
+    fn unapproved(&self, resource: &Resource, evidence: &Evidence) -> Option<String> {
+        (self.around.approval()?).objection(&resource.id, &evidence.contents.all)
+    }
+
+    /// The verdict on a proved resource that is only looked at. A plan also has what would go first.
+    async fn foresee(
+        &self,
+        resource: &Resource,
+        owner: &Owner,
+        parts: &mut Vec<Resource>,
+    ) -> Verdict {
+        let is_meant = self.record.entry(&resource.id).is_some() || !resource.is_group();
+        if self.page.is_none() && is_meant {
+            match self.cloud.dependents(owner, resource).await {
+                Ok(dependents) => parts.extend(dependents),
+                Err(why) => return Verdict::Present(why),
+            }
+        }
+        Verdict::Deletable
+    }
+
     /// Whether a proof still holds. A deletion can wait minutes for a quota, a retry or an earlier
     /// step, so an old proof is made again, and so is one that a new cluster might contest.
     async fn recheck(&self, resource: &Resource, basis: &Mutex<Basis>) -> bool {
@@ -164,11 +185,10 @@ impl<S: Surroundings> Settler<'_, S> {
             if is_fresh && owner.has_no_news_since(&basis.lock().owner) {
                 return true;
             }
-            if !matches!(
-                cloud::inspect(self.cloud, &owner, resource).await,
-                Inspection::Ours(..)
-            ) {
-                return false;
+            match cloud::inspect(self.cloud, &owner, resource).await {
+                Inspection::Ours(_, evidence) if self.unapproved(resource, &evidence).is_none() => {
+                }
+                _ => return false,
             }
             *basis.lock() = Basis::now(owner, None);
         }
@@ -253,12 +273,16 @@ impl<S: Surroundings> Settler<'_, S> {
                         return Ok(Verdict::Kept(why));
                     }
                     let basis = Basis::now(owner, turn);
+                    let unapproved = self.unapproved(resource, &evidence);
                     if resource.is_group() {
                         (self.findings.lock()).note_contents(&resource.id, evidence.contents);
                     }
                     self.record(evidence.parts, parts).await?;
                     if !may_delete {
-                        return Ok(Verdict::Deletable);
+                        return Ok(self.foresee(resource, &basis.owner, parts).await);
+                    }
+                    if let Some(why) = unapproved {
+                        return Ok(Verdict::Present(format!("not deleted: {why}")));
                     }
                     if deletes == DELETE_ATTEMPTS {
                         return Ok(Verdict::Present(

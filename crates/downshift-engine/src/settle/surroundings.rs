@@ -1,5 +1,6 @@
 //! What settling a resource asks of anything but the cloud.
 
+use downshift_core::approval::Approval;
 use downshift_core::cloud::Owner;
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
@@ -27,6 +28,9 @@ pub trait Surroundings: Sync {
 
     /// Why a resource stays although the cloud shows it to be the cluster's.
     fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String>;
+
+    /// The saved plan that the run keeps to.
+    fn approval(&self) -> Option<&Approval>;
 
     /// Notes that a resource stays for another cluster that uses it.
     fn leave(

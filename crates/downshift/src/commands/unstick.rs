@@ -3,13 +3,14 @@ use downshift_core::view::View;
 
 use crate::above::Survey;
 use crate::args::{
-    CloudArgs, ConsentArgs, HandoverArgs, KubeArgs, LadderArgs, OutputArgs, ScopeArgs,
-    cluster_word, keep_named, one_cluster,
+    CloudArgs, HandoverArgs, KubeArgs, LadderArgs, ScopeArgs, cluster_word, keep_named, one_cluster,
 };
 use crate::batch::{Batch, Chosen};
 use crate::engine::{Clouds, Known, known_clusters};
 use crate::exit::{Failure, Result};
 use crate::hub::HubArgs;
+use crate::procedure::{Procedure, ProcedureArgs};
+use crate::report::Command;
 use crate::{handover, ui};
 
 /// Finish the deletion of clusters that are already deleting
@@ -29,9 +30,7 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
-    consent: ConsentArgs,
-    #[command(flatten)]
-    output: OutputArgs,
+    procedure: ProcedureArgs,
     #[command(flatten)]
     ladder: LadderArgs,
     #[command(flatten)]
@@ -46,6 +45,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result {
     let hands_over = args.handover.keep_cloud_resources;
+    let command = match hands_over {
+        true => Command::UnstickCopy,
+        false => Command::Unstick,
+    };
+    let procedure = Procedure::new(command, &args.procedure)?;
     let clouds = match hands_over {
         true if args.names.is_empty() => {
             return Err(Failure::bad_input(
@@ -109,12 +113,12 @@ pub async fn run(args: Args) -> Result {
     let jobs = Vec::from_iter(jobs);
     if hands_over {
         survey.warn(&batch, &jobs);
-        return handover::run(&batch, jobs, &args.consent, args.output.output).await;
+        return handover::run(&batch, jobs, &procedure).await;
     }
     let jobs = survey.take_on(&mut batch, jobs, chosen)?;
-    batch.admit(jobs, args.consent.dry_run).await?;
+    batch.admit(jobs, procedure.is_dry_run()).await?;
     for (cluster, _) in unproved {
         batch.skip(cluster, "its HostedCluster went before downshift saw it deleting; name it to remove what is left".to_owned());
     }
-    batch.see_through(&args.consent, args.output.output).await
+    batch.see_through(&procedure).await
 }

@@ -8,9 +8,13 @@ use downshift_core::text::{age, printable};
 use jiff::{SignedDuration, Timestamp};
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
+use super::directory::json_name;
+use super::totals::Counts;
 use super::{Clusters, Item, Phase, PhaseName, Report, Status};
+use crate::engine::Prospect;
 use crate::engine::{Ending, Outcome, Preview};
 use crate::exit::Exit;
+use crate::sweeping::Limits;
 
 /// Rows in one table. The JSON has them all.
 const ROWS: usize = 1000;
@@ -93,10 +97,10 @@ impl Report {
         let budget = SignedDuration::try_from_secs_f64(phase.budget_seconds).unwrap_or_default();
         context! {
             name => phase.name.words(),
-            summary => shown(if is_clusters { tally(&self.clusters, phase) } else { phase.summary() }),
+            summary => shown(if is_clusters { self.tally(phase) } else { phase.summary() }),
             tone, skipped, is_clusters,
             took => duration(phase.took()),
-            budget => age(budget),
+            budget => if budget < Limits::NO_BUDGET { age(budget) } else { String::new() },
             used => percent(phase.took().as_secs_f64(), phase.budget_seconds),
             bar => self.bar(phase.started, phase.ended, tone, phase.name.words()),
             lanes => each(ran, |outcome| self.lane(outcome)),
@@ -105,20 +109,59 @@ impl Report {
     }
 }
 
-fn tally(clusters: &Clusters, phase: &Phase) -> String {
-    let ran = clusters.outcomes().iter().map(|it| it.result.words());
-    let planned = clusters.previews().iter().map(|it| match it.skipped {
-        Some(_) => Ending::Skipped.words(),
-        None => "to destroy",
-    });
-    let mut counts = BTreeMap::<_, usize>::new();
-    for words in ran.chain(planned) {
-        *counts.entry(words).or_default() += 1;
+impl Report {
+    fn tally(&self, phase: &Phase) -> String {
+        let counts = self
+            .totals()
+            .clusters
+            .into_iter()
+            .map(|(words, n)| format!("{n} {words}"));
+        match Vec::from_iter(counts.chain(phase.failure())).join(", ") {
+            tally if tally.is_empty() => "nothing to do".to_owned(),
+            tally => tally,
+        }
     }
-    let counts = counts.iter().map(|(words, n)| format!("{n} {words}"));
-    match Vec::from_iter(counts.chain(phase.failure())).join(", ") {
-        tally if tally.is_empty() => "nothing to do".to_owned(),
-        tally => tally,
+
+    /// What an approver or an auditor must not miss, each with its tone.
+    fn remarks(&self) -> Vec<(&'static str, String)> {
+        let barriers = self.foresight.barriers.iter();
+        let barriers = barriers.map(|it| {
+            (
+                "bad",
+                format!("{:?}: {}: {}", it.kind, it.subject, it.detail),
+            )
+        });
+        let unchecked = self
+            .foresight
+            .unchecked
+            .iter()
+            .map(|it| ("idle", format!("Not checked: {it}")));
+        let appeared = self.appeared.iter().flatten();
+        let appeared =
+            appeared.map(|it| ("warn", format!("Not in the plan: {} {}", it.noun, it.id)));
+        let doomed = self
+            .planned()
+            .into_iter()
+            .filter(|it| it.is_data && it.fate == Prospect::Delete);
+        let doomed = doomed.map(|it| ("warn", format!("Would delete data: {}", it.id)));
+        let of_clusters = self
+            .clusters
+            .outcomes()
+            .iter()
+            .flat_map(|it| &it.data_deleted_with_groups);
+        let of_sweeps = self
+            .items()
+            .filter(|it| it.outcome == Status::Deleted)
+            .flat_map(|it| &it.data);
+        let data = of_clusters
+            .chain(of_sweeps)
+            .map(|it| ("warn", format!("Deleted data with its group: {it}")));
+        barriers
+            .chain(unchecked)
+            .chain(appeared)
+            .chain(doomed)
+            .chain(data)
+            .collect()
     }
 }
 
@@ -194,11 +237,13 @@ fn cluster(outcome: &Outcome) -> Value {
         lines.push(format!("Kept {}: {}", kept.resource, kept.reason));
     }
     lines.extend(outcome.deleted.iter().map(|id| format!("Deleted {id}")));
+    let contents = outcome.deleted_with_groups.iter();
+    lines.extend(contents.map(|id| format!("Deleted with its group {id}")));
     let skipped = outcome.result == Ending::Skipped;
     let counts = format!(
         "rung {}, {} deleted, {} kept, {} left",
         outcome.rung,
-        outcome.deleted.len(),
+        outcome.deleted.len() + outcome.deleted_with_groups.len(),
         outcome.kept.len(),
         outcome.left.len()
     );
@@ -208,30 +253,40 @@ fn cluster(outcome: &Outcome) -> Value {
         tone => if skipped { "idle" } else { tone(Exit::from(outcome.result)) },
         detail => shown(if outcome.detail.is_empty() { &counts } else { &outcome.detail }),
         open => Exit::from(outcome.result) != Exit::Done,
+        more => lines.len().saturating_sub(ROWS),
         lines => each(lines.iter().take(ROWS), |line| shown(line).into()),
     }
 }
 
-fn plan(preview: &Preview) -> Value {
+fn plan(report: &Report, preview: &Preview) -> Value {
     let steps = (preview.steps.iter()).map(|step| format!("{}: {}", step.rung, step.summary));
-    let (result, tone, detail) = match (&preview.skipped, &preview.stops_at) {
-        (Some(why), _) => (Ending::Skipped.words(), "idle", why.as_str()),
-        (_, Some(why)) => ("would stop", "warn", why.as_str()),
-        _ => ("to destroy", "good", ""),
+    let resources = preview.resources.iter();
+    let resources = resources.map(|it| format!("{:?} {}: {}", it.fate, it.id, it.reason));
+    let lines = Vec::from_iter(steps.chain(resources));
+    let (tone, detail) = match (&preview.skipped, &preview.stops_at) {
+        (Some(why), _) => ("idle", why.as_str()),
+        (_, Some(why)) => ("warn", why.as_str()),
+        _ => ("good", ""),
     };
     context! {
         name => shown(&preview.cluster),
-        result, tone,
+        result => report.prospect_of(preview),
+        tone,
         detail => shown(detail),
         open => false,
-        lines => each(steps.take(ROWS), |line| shown(line).into()),
+        more => lines.len().saturating_sub(ROWS),
+        lines => each(lines.iter().take(ROWS), |line| shown(line).into()),
     }
 }
 
 pub(super) fn page(report: &Report) -> Result<String, minijinja::Error> {
     let mut outcomes = Vec::from_iter(report.clusters.outcomes());
     outcomes.sort_by_key(|outcome| std::cmp::Reverse(Exit::from(outcome.result)));
-    let plans = report.clusters.previews().iter().map(plan);
+    let plans = report.clusters.previews().iter().map(|it| plan(report, it));
+    let (totals, remarks) = (report.totals(), report.remarks());
+    let row = |noun: &str, counts: Counts| {
+        context! { noun => shown(noun), counts => each(counts, Value::from) }
+    };
     let time = |at: Timestamp| at.strftime("%F %T UTC").to_string();
     let page = context! {
         version => env!("CARGO_PKG_VERSION"),
@@ -240,7 +295,14 @@ pub(super) fn page(report: &Report) -> Result<String, minijinja::Error> {
         tone => tone(report.exit_code),
         exit_code => u8::from(report.exit_code),
         started => time(report.started),
-        cutoff => time(report.cutoff),
+        command => report.command.words(),
+        json => json_name(report.command),
+        cutoff => report.cutoff.map(time).unwrap_or_default(),
+        columns => each(totals.columns, Value::from),
+        totals => each(&totals.by_type, |(noun, counts)| row(noun, *counts)),
+        total => row("Total", totals.sum()),
+        remarks => each(remarks.iter().take(ROWS), |(tone, words)| context! { tone => *tone, words => shown(words) }),
+        more_remarks => remarks.len().saturating_sub(ROWS),
         took => duration(report.took()),
         ticks => each(0..=TICKS, |tick| duration(report.took() * tick / TICKS).into()),
         phases => each(&report.phases, |phase| report.phase(phase)),

@@ -17,9 +17,7 @@ fn xml(text: &str) -> XmlString {
 
 fn case(name: &str, mut status: TestCaseStatus, message: &str) -> TestCase {
     status.set_message(xml(message));
-    let mut case = TestCase::new(xml(name), status);
-    case.set_classname("deprovision");
-    case
+    TestCase::new(xml(name), status)
 }
 
 fn failure() -> TestCaseStatus {
@@ -75,11 +73,14 @@ fn suite(report: &Report, phase: &Phase) -> TestSuite {
             suite.add_test_case(case(&item.resource, status.clone(), &item.line()));
         }
     }
+    for case in &mut suite.test_cases {
+        case.set_classname(report.command.stem());
+    }
     suite
 }
 
 pub(super) fn of(report: &Report) -> quick_junit::Report {
-    let mut junit = quick_junit::Report::new("downshift deprovision");
+    let mut junit = quick_junit::Report::new(format!("downshift {}", report.command.words()));
     junit
         .set_time(report.took().unsigned_abs())
         .add_test_suites(report.phases.iter().map(|phase| suite(report, phase)));

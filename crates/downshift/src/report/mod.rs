@@ -1,43 +1,82 @@
-//! What a run of `deprovision` did, for a terminal, a script, a CI system and a browser.
+//! What a command would do or did, for a terminal, a script, a CI system and a browser.
 
+mod directory;
 mod html;
+mod json;
 mod junit;
+mod next;
+mod outcomes;
 mod phase;
-mod summary;
+mod plan;
+mod plan_text;
+mod steps;
 mod terminal;
+mod totals;
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
-
+use downshift_azure::sweep::Ending;
+use downshift_core::foresight::Foresight;
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-pub use phase::{Item, Phase, PhaseName, Status};
-pub use summary::Summary;
-
+pub use self::directory::Directory;
+pub use self::phase::{Item, Phase, PhaseName, Status};
+pub use self::plan::{Appeared, PLAN_VERSION};
 use crate::engine::{Outcome, Preview};
-use crate::exit::{Exit, Failure, Result};
+use crate::exit::Exit;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Command {
+    Unstick,
+    Destroy,
+    #[serde(rename = "unstick --keep-cloud-resources")]
+    UnstickCopy,
+    #[serde(rename = "destroy --keep-cloud-resources")]
+    DestroyCopy,
+    #[serde(rename = "destroy infra")]
+    DestroyInfra,
+    #[serde(rename = "destroy iam")]
+    DestroyIam,
+    Deprovision,
+    #[serde(rename = "leaks settle")]
+    LeaksSettle,
+}
+
+impl Command {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Unstick => "unstick",
+            Self::Destroy => "destroy",
+            Self::UnstickCopy => "unstick --keep-cloud-resources",
+            Self::DestroyCopy => "destroy --keep-cloud-resources",
+            Self::DestroyInfra => "destroy infra",
+            Self::DestroyIam => "destroy iam",
+            Self::Deprovision => "deprovision",
+            Self::LeaksSettle => "leaks settle",
+        }
+    }
+
+    /// What its report's files are named after.
+    fn stem(self) -> String {
+        let words = self.words().split(" --").next();
+        words.unwrap_or_default().replace(' ', "-")
+    }
+
+    /// The phase that it begins with. Only `deprovision` has more.
+    fn first_phase(self) -> PhaseName {
+        match self {
+            Self::DestroyInfra | Self::DestroyIam => PhaseName::Infrastructure,
+            Self::LeaksSettle => PhaseName::Ledger,
+            _ => PhaseName::Clusters,
+        }
+    }
+}
 
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Clusters {
     Ran(Vec<Outcome>),
     Planned(Vec<Preview>),
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Report {
-    pub dry_run: bool,
-    pub exit_code: Exit,
-    pub started: Timestamp,
-    pub ended: Timestamp,
-    /// What was created before this is stale.
-    pub cutoff: Timestamp,
-    pub clusters: Clusters,
-    /// In the order in which they ran.
-    pub phases: Vec<Phase>,
 }
 
 impl Clusters {
@@ -56,71 +95,91 @@ impl Clusters {
     }
 }
 
-impl Report {
-    fn took(&self) -> SignedDuration {
-        self.ended.duration_since(self.started)
-    }
+pub struct Report {
+    pub command: Command,
+    pub dry_run: bool,
+    pub exit_code: Exit,
+    pub started: Timestamp,
+    pub ended: Timestamp,
+    /// What was created before this is stale.
+    pub cutoff: Option<Timestamp>,
+    pub clusters: Clusters,
+    /// In the order in which they ran.
+    pub phases: Vec<Phase>,
+    /// Of a plan.
+    pub foresight: Foresight,
+    /// With `--plan`: what would be deleted now, and is not in it.
+    pub appeared: Option<Vec<Appeared>>,
+    /// Each cluster that has gone and whose infrastructure stays, with the command that removes that.
+    pub spared: Vec<(String, String)>,
 }
 
-/// A directory that has been seen to take a file.
-pub struct Directory(PathBuf);
-
-const JSON: &str = "deprovision.json";
-/// Prow shows the files that are named `junit*.xml`.
-const JUNIT: &str = "junit_deprovision.xml";
-const HTML: &str = "deprovision.html";
-
-impl Directory {
-    /// So that a wrong path shows before anything is deleted.
-    pub fn prepare(path: PathBuf) -> Result<Self> {
-        let probe = draft(&path, JSON);
-        let tried = fs::create_dir_all(&path)
-            .and_then(|()| File::create(&probe))
-            .and_then(|_| fs::remove_file(&probe));
-        match tried {
-            Ok(()) => Ok(Self(path)),
-            Err(error) => Err(Failure::bad_input(format_args!(
-                "cannot write a report in {}: {error}; pass another directory to --report",
-                path.display()
-            ))),
+impl Report {
+    /// One that ends now.
+    pub fn new(
+        command: Command,
+        dry_run: bool,
+        exit_code: Exit,
+        clusters: Clusters,
+        phases: Vec<Phase>,
+    ) -> Self {
+        let ended = Timestamp::now();
+        Self {
+            command,
+            dry_run,
+            exit_code,
+            started: phases.first().map_or(ended, |it| it.started),
+            ended,
+            cutoff: None,
+            clusters,
+            phases,
+            foresight: Foresight::default(),
+            appeared: None,
+            spared: Vec::new(),
         }
     }
 
-    /// Returns the path of the page.
-    pub fn write(&self, report: &Report) -> Result<PathBuf> {
-        self.replace(JSON, |file| {
-            serde_json::to_writer_pretty(&mut *file, report)?;
-            writeln!(file)
-        })?;
-        self.replace(JUNIT, |file| {
-            junit::of(report).serialize(file).map_err(io::Error::other)
-        })?;
-        self.replace(HTML, |file| {
-            file.write_all(html::page(report).map_err(io::Error::other)?.as_bytes())
-        })
-    }
-
-    /// A reader sees the old file or the new, never half of one.
-    fn replace(
-        &self,
-        name: &str,
-        fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
-    ) -> Result<PathBuf> {
-        let (draft, path) = (draft(&self.0, name), self.0.join(name));
-        let write = || {
-            let mut file = BufWriter::new(File::create(&draft)?);
-            fill(&mut file)?;
-            file.flush()?;
-            fs::rename(&draft, &path)
+    /// Of a command whose only work is its clusters.
+    pub fn of_clusters(command: Command, (clusters, phase): (Clusters, Phase)) -> Self {
+        let (dry_run, exit) = match &clusters {
+            Clusters::Planned(_) => (true, phase.exit()),
+            Clusters::Ran(outcomes) => (false, Exit::of(outcomes)),
         };
-        write().map_err(|error| {
-            let _ = fs::remove_file(&draft);
-            Failure::failed(format_args!("cannot write {}: {error}", path.display()))
-        })?;
-        Ok(path)
+        Self::new(command, dry_run, exit, clusters, vec![phase])
     }
-}
 
-fn draft(directory: &Path, name: &str) -> PathBuf {
-    directory.join(format!(".{name}.{}", std::process::id()))
+    /// Of a command that has one phase and no clusters.
+    pub fn of_phase(command: Command, dry_run: bool, exit: Exit, phase: Phase) -> Self {
+        let exit = match exit {
+            Exit::Leaked if dry_run => Exit::Done,
+            exit => exit,
+        };
+        Self::new(
+            command,
+            dry_run,
+            exit,
+            Clusters::Ran(Vec::new()),
+            vec![phase],
+        )
+    }
+
+    /// Of a run that has nothing to show but why it is not finished.
+    pub fn unfinished(
+        command: Command,
+        dry_run: bool,
+        (started, budget): (Timestamp, SignedDuration),
+        why: &str,
+    ) -> Self {
+        let ending = Ending::FailedClosed { why: why.into() };
+        let phase = Phase::since(started, command.first_phase(), budget, ending);
+        Self::of_phase(command, dry_run, Exit::Failed, phase)
+    }
+
+    fn took(&self) -> SignedDuration {
+        self.ended.duration_since(self.started)
+    }
+
+    fn items(&self) -> impl Iterator<Item = &Item> {
+        self.phases.iter().flat_map(|it| &it.items)
+    }
 }

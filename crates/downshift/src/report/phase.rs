@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use downshift_azure::sweep::{self, Ending, ItemKind};
-use downshift_core::model::ClusterName;
-use downshift_core::resource::Role;
+use downshift_core::cloud::Contents;
+use downshift_core::model::Identity;
+use downshift_core::resource::{CloudId, Role};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
@@ -15,7 +16,6 @@ use crate::exit::Exit;
 pub enum PhaseName {
     Clusters,
     Groups,
-    #[cfg_attr(not(feature = "aws"), expect(dead_code))]
     Infrastructure,
     Ledger,
     #[serde(rename = "DNS")]
@@ -67,11 +67,11 @@ impl Status {
         Self::Kept,
     ];
 
-    /// A group's data, if this outcome takes it along.
-    fn data(self, held: Vec<String>) -> Vec<String> {
+    /// What a group holds, if this outcome takes it along.
+    fn takes(self, held: Contents) -> Contents {
         match self {
             Self::WouldDelete | Self::Deleted => held,
-            Self::Left | Self::Absent | Self::Kept => Vec::new(),
+            Self::Left | Self::Absent | Self::Kept => Contents::default(),
         }
     }
 
@@ -103,7 +103,19 @@ pub struct Item {
     pub reason: String,
     /// The volumes, snapshots and storage accounts that go with a group.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub data: Vec<String>,
+    pub data: Vec<CloudId>,
+    /// All that goes with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub contents: Vec<CloudId>,
+    /// What lets it go. A plan's `resources` show this and the next three.
+    #[serde(skip)]
+    pub proof: &'static str,
+    #[serde(skip)]
+    pub is_data: bool,
+    #[serde(skip)]
+    pub is_unverified: bool,
+    #[serde(skip)]
+    pub in_customers_group: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -128,10 +140,16 @@ impl From<sweep::Item> for Item {
             ItemKind::PrivateLinkService => ("PrivateLinkService", "private link service "),
             ItemKind::Record => ("Record", ""),
         };
+        let Contents { all, data } = outcome.takes(item.contents);
         Self {
             code,
             reason,
-            data: outcome.data(item.data),
+            data,
+            contents: all,
+            proof: item.kind.grounds(),
+            // A sweep keeps what it knows it must, so what it leaves it could not check.
+            is_unverified: true,
+            in_customers_group: item.kind != ItemKind::Group,
             started: item.started,
             ended: item.ended,
             ..Self::new(kind, item.id, format!("{noun}{}", item.name), outcome)
@@ -150,6 +168,11 @@ impl Item {
             code: None,
             reason: String::new(),
             data: Vec::new(),
+            contents: Vec::new(),
+            proof: "",
+            is_data: false,
+            is_unverified: false,
+            in_customers_group: false,
             started: None,
             ended: None,
         }
@@ -157,7 +180,7 @@ impl Item {
 
     /// What searches found, and the searches that failed.
     #[cfg(feature = "aws")]
-    pub fn found(cluster: Option<&ClusterName>, mut settled: Vec<Settled>) -> Vec<Self> {
+    pub fn found(cluster: Option<&Identity>, mut settled: Vec<Settled>) -> Vec<Self> {
         settled.retain(|it| !it.resource.is_search() || it.fate != Fate::Absent);
         settled
             .into_iter()
@@ -165,7 +188,7 @@ impl Item {
             .collect()
     }
 
-    pub fn settled(cluster: Option<&ClusterName>, settled: Settled) -> Self {
+    pub fn settled(cluster: Option<&Identity>, settled: Settled) -> Self {
         let resource = settled.resource;
         let (outcome, reason) = match settled.fate {
             Fate::Deleted => (Status::Deleted, String::new()),
@@ -179,17 +202,18 @@ impl Item {
             Role::ROLE_ASSIGNMENT => "RoleAssignment",
             _ => "Resource",
         };
+        let Contents { all, data } = outcome.takes(settled.contents);
+        let is_others = |it: &Identity| it.is_in_others_group(&resource.id);
         Self {
-            cluster: cluster.map(ToString::to_string),
+            cluster: cluster.map(|it| it.name.to_string()),
             reason,
-            data: outcome.data(
-                settled
-                    .contents
-                    .data
-                    .iter()
-                    .map(ToString::to_string)
-                    .collect(),
-            ),
+            data,
+            contents: all,
+            proof: resource.grounds(),
+            is_data: resource.is_data(),
+            is_unverified: settled.is_unverified,
+            in_customers_group: cluster.is_some_and(is_others)
+                && resource.role != Role::SWEPT_GROUP,
             ..Self::new(kind, resource.id.to_string(), resource.label(), outcome)
         }
     }
@@ -266,6 +290,17 @@ impl Phase {
         }
     }
 
+    /// The sweep of groups also takes their roles and records, which must not pass for groups.
+    fn kinds(&self, outcome: Status) -> String {
+        let nouns = self
+            .with(outcome)
+            .map(|it| CloudId::parse(&it.resource).noun());
+        match self.name == PhaseName::Groups && self.with(outcome).any(|it| it.kind != "Group") {
+            true => format!(" ({})", super::totals::by_noun(nouns)),
+            false => String::new(),
+        }
+    }
+
     /// Such as `3 deleted, 1 kept`.
     pub fn summary(&self) -> String {
         if let Ending::Skipped { why } = &self.ending {
@@ -273,7 +308,7 @@ impl Phase {
         }
         let counts = Status::ALL.map(|outcome| (self.with(outcome).count(), outcome));
         let parts: Vec<_> = (counts.iter().filter(|(count, _)| *count > 0))
-            .map(|(count, outcome)| format!("{count} {}", outcome.words()))
+            .map(|(count, outcome)| format!("{count} {}{}", outcome.words(), self.kinds(*outcome)))
             .chain(self.failure())
             .collect();
         match (parts.is_empty(), self.name) {

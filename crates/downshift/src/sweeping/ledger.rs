@@ -42,8 +42,7 @@ pub async fn settle(
             .filter(|it| !it.is_withheld() && is_wanted(it) && has_work(it));
         let settled = join_all(open.map(|record| async move {
             let settled = engine.settle_record(record, how).await.into_iter();
-            let items =
-                Vec::from_iter(settled.map(|it| Item::settled(Some(&record.cluster.name), it)));
+            let items = Vec::from_iter(settled.map(|it| Item::settled(Some(&record.cluster), it)));
             let deleted = items.iter().filter(|item| item.outcome == Status::Deleted);
             deleted.for_each(note);
             items

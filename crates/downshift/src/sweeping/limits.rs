@@ -1,6 +1,9 @@
-//! What ends a phase early.
+//! What bounds a phase.
+
+use std::sync::Arc;
 
 use downshift_azure::sweep::{Ending, Stop};
+use downshift_core::approval::Approval;
 use jiff::SignedDuration;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -11,9 +14,13 @@ use crate::ui;
 pub struct Limits {
     pub budget: SignedDuration,
     pub signal: CancellationToken,
+    /// With `--plan`: all that may be deleted.
+    pub approval: Option<Arc<Approval>>,
 }
 
 impl Limits {
+    pub const NO_BUDGET: SignedDuration = SignedDuration::from_hours(365 * 24);
+
     /// For a phase that starts now.
     pub(super) fn stop(&self) -> Stop {
         Stop {

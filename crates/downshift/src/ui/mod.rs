@@ -1,8 +1,6 @@
 //! What people and scripts read. Results go to stdout, and everything else to stderr.
 
-mod plans;
 mod progress;
-mod summary;
 mod text;
 
 use std::fmt::Display;
@@ -11,10 +9,8 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use clap::ValueEnum;
 use downshift_core::text::printable;
 use jiff::Timestamp;
-pub use plans::{plans_text, print_plans};
 pub use progress::Progress;
 use serde::Serialize;
-pub use summary::{list_data, print_summary, summary_text};
 pub use text::{Span, Text, span};
 
 use crate::exit::{Failure, Result};

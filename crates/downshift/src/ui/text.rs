@@ -121,6 +121,14 @@ impl Text {
         self.0 += &other.0;
     }
 
+    /// Appends `other` after an empty line, if both have anything.
+    pub fn section(&mut self, other: Text) {
+        if !self.0.is_empty() && !other.0.is_empty() {
+            self.0.push('\n');
+        }
+        self.append(other);
+    }
+
     pub fn into_string(self) -> String {
         self.0
     }

@@ -6,18 +6,14 @@ mod pass;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use downshift_azure::sweep::Ending;
 use jiff::{SignedDuration, Timestamp};
-use tokio_util::sync::CancellationToken;
 
 use crate::args::values;
-use crate::args::{ConsentArgs, Contexts, LadderArgs, OutputArgs, ScopeArgs, reword};
-use crate::batch::{self, Batch};
-use crate::exit::{Exit, Failure, Result};
-use crate::report::{Clusters, Directory, Phase, PhaseName, Report};
-use crate::signal::stop_on_signal;
-use crate::sweeping::Limits;
-use crate::{preflight, ui};
+use crate::args::{Contexts, LadderArgs, ScopeArgs, reword};
+use crate::batch::Batch;
+use crate::exit::{Failure, Result};
+use crate::procedure::{Procedure, ProcedureArgs, Setting};
+use crate::{preflight, report};
 
 /// Delete everything that has outlived its time to live
 #[derive(Debug, Subcommand)]
@@ -30,19 +26,15 @@ pub enum Command {
 /// The flags that are the same on every cloud.
 #[derive(Debug, clap::Args)]
 #[command(mut_args = reword("namespace", "Only the HostedClusters in this namespace; the sweeps read them all [default: clusters]"))]
+#[command(mut_args = reword("report", "Where to write the report as JSON, JUnit XML and HTML [default: $ARTIFACT_DIR, if set]"))]
 pub struct Common {
     /// How long each phase may take; a bare number is seconds
     #[arg(long, value_name = "DURATION", env = "PHASE1_TIMEOUT", default_value = "4h", value_parser = values::budget)]
     budget: SignedDuration,
-    /// Where to write the report as JSON, JUnit XML and HTML [default: $ARTIFACT_DIR, if set]
-    #[arg(long, value_name = "DIR")]
-    report: Option<PathBuf>,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
-    consent: ConsentArgs,
-    #[command(flatten)]
-    output: OutputArgs,
+    procedure: ProcedureArgs,
     #[command(flatten)]
     ladder: LadderArgs,
     #[command(flatten)]
@@ -56,82 +48,44 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl Common {
-    fn is_dry_run(&self) -> Result<bool> {
-        let Some(set) = variable("DRY_RUN") else {
-            return Ok(self.consent.dry_run);
-        };
-        let asked = values::switch(&set)
-            .map_err(|why| Failure::bad_input(format_args!("cannot use DRY_RUN={set:?}: {why}")))?;
-        Ok(asked || self.consent.dry_run)
-    }
-
-    fn report_directory(&self) -> Result<Option<Directory>> {
+    /// Takes in the variables of the CI job.
+    fn start(&mut self, cutoff: Timestamp) -> Result<Procedure> {
+        let args = &mut self.procedure;
+        if let Some(set) = variable("DRY_RUN") {
+            args.consent.dry_run |= values::switch(&set).map_err(|why| {
+                Failure::bad_input(format_args!("cannot use DRY_RUN={set:?}: {why}"))
+            })?;
+        }
         let artifacts = std::env::var_os("ARTIFACT_DIR").filter(|path| !path.is_empty());
-        let path = self.report.clone().or(artifacts.map(PathBuf::from));
-        path.map(Directory::prepare).transpose()
+        args.report = args.report.take().or(artifacts.map(PathBuf::from));
+        let mut procedure = Procedure::new(report::Command::Deprovision, args)?;
+        (procedure.budget, procedure.cutoff) = (self.budget, Some(cutoff));
+        Ok(procedure)
     }
 
-    /// Ends a run that could not list the HostedClusters. That is missing evidence, not bad input.
-    fn fail_closed(
-        &self,
-        why: &str,
-        started: Timestamp,
-        cutoff: Timestamp,
-        directory: Option<Directory>,
-    ) -> Result {
-        let why = format!("cannot list the HostedClusters: {why}");
-        let ending = Ending::FailedClosed { why: why.clone() };
-        let report = Report {
-            dry_run: self.is_dry_run()?,
-            exit_code: Exit::Failed,
-            started,
-            ended: Timestamp::now(),
-            cutoff,
-            clusters: Clusters::Ran(Vec::new()),
-            phases: vec![Phase::since(
-                started,
-                PhaseName::Clusters,
-                self.budget,
-                ending,
-            )],
-        };
-        directory.map(|it| it.write(&report)).transpose()?;
-        Err(Failure::failed(format_args!("{why}; nothing was changed")))
+    fn is_dry_run(&self) -> bool {
+        self.procedure.consent.dry_run
     }
+}
 
-    /// Asks if it must, makes the pass, and reports. `pass` is told whether it is only a plan.
-    async fn see_through(
-        &self,
-        batch: &Batch,
-        sweeps: Sweeps,
-        directory: Option<Directory>,
-        mut pass: impl AsyncFnMut(bool, &Limits) -> Result<Report>,
-    ) -> Result {
-        let (engine, dry_run) = (&batch.engine, self.is_dry_run()?);
-        let limits = |signal| Limits {
-            budget: self.budget,
-            signal,
-        };
-        if !dry_run {
-            preflight::require_permissions(engine, &batch.jobs).await?;
-            let has_records = !batch.records.is_empty();
-            if sweeps == Sweeps::Recorded || has_records {
-                preflight::require_ledger_access(engine).await?;
-            }
-            let may_delete = !batch.jobs.is_empty() || sweeps != Sweeps::None || has_records;
-            if may_delete && ui::must_ask(self.consent.yes) {
-                ui::confirm(pass(true, &limits(CancellationToken::new())).await?.body())?;
-            }
-        }
-        let report = pass(dry_run, &limits(stop_on_signal()?)).await?;
-        batch::back_up(&engine.ledger).await;
-        // The files come first, since stdout may block; failing to write them loses no result.
-        let written = directory.map(|it| it.write(&report)).transpose();
-        ui::print(self.output.output, &report, || report.text())?;
-        if let Some(page) = written? {
-            ui::note(format_args!("the report is in {}", page.display()));
-        }
-        Ok(report.exit_code)
+/// Ends a run that could not list the HostedClusters. That is missing evidence, not bad input.
+fn fail_closed(procedure: &Procedure, why: &str) -> Result {
+    let why = format!("cannot list the HostedClusters: {why}");
+    procedure.note_unfinished(&why)?;
+    Err(Failure::failed(format_args!("{why}; nothing was changed")))
+}
+
+fn setting(batch: &Batch, sweeps: Sweeps) -> Setting<'_> {
+    let (engine, has_records) = (&*batch.engine, !batch.records.is_empty());
+    let mut permissions = preflight::for_jobs(engine, &batch.jobs);
+    if sweeps == Sweeps::Recorded || has_records {
+        permissions.extend(preflight::for_the_ledger(engine));
+    }
+    Setting {
+        clouds: &engine.clouds,
+        engine: Some(engine),
+        permissions,
+        asks: !batch.jobs.is_empty() || sweeps != Sweeps::None || has_records,
     }
 }
 

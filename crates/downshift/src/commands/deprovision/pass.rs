@@ -9,11 +9,9 @@ use downshift_core::view::View;
 use jiff::Timestamp;
 
 use crate::args::Scope;
-use crate::batch::Batch;
 use crate::engine::{self, Outcome, Preview};
-use crate::exit::{Exit, Result};
-use crate::report::{Clusters, Phase, PhaseName, Report, Status};
-use crate::sweeping::Limits;
+use crate::exit::Exit;
+use crate::report::{Clusters, Command, Phase, PhaseName, Report, Status};
 
 /// The stale HostedClusters, and the destroys that were cut short after theirs had gone.
 pub fn stale(
@@ -37,28 +35,6 @@ pub fn stale(
         .collect()
 }
 
-/// The first phase, for real or as a plan.
-pub async fn clusters(batch: &Batch, dry_run: bool, limits: &Limits) -> Result<(Clusters, Phase)> {
-    let started = Timestamp::now();
-    let (clusters, ending) = if dry_run {
-        let preview = batch.preview();
-        let (previews, ending) = limits
-            .run(async |stop| stop.run_until_cancelled(preview).await)
-            .await;
-        (
-            Clusters::Planned(previews.transpose()?.unwrap_or_default()),
-            ending,
-        )
-    } else {
-        let (outcomes, ending) = limits.run(async |stop| batch.run(stop).await).await;
-        (Clusters::Ran(outcomes), ending)
-    };
-    Ok((
-        clusters,
-        Phase::since(started, PhaseName::Clusters, limits.budget, ending),
-    ))
-}
-
 /// The clusters that a real run would see to their end.
 pub fn would_destroy<'a, 'p>(
     stale: &'a [Identity],
@@ -72,12 +48,7 @@ pub fn would_destroy<'a, 'p>(
 }
 
 /// `phases` are in the order in which they ran.
-pub fn report(
-    dry_run: bool,
-    cutoff: Timestamp,
-    mut clusters: Clusters,
-    phases: Vec<Phase>,
-) -> Report {
+pub fn report(dry_run: bool, mut clusters: Clusters, phases: Vec<Phase>) -> Report {
     let mut in_ledger = HashSet::new();
     for settled in phases.iter().filter(|it| it.name == PhaseName::Ledger) {
         in_ledger.extend(settled.ids(&[Status::Left, Status::Deleted, Status::Absent]));
@@ -85,16 +56,8 @@ pub fn report(
             credit(outcomes, settled);
         }
     }
-    let ended = Timestamp::now();
-    Report {
-        dry_run,
-        exit_code: exit_of(&clusters, &phases, &in_ledger),
-        started: phases.first().map_or(ended, |it| it.started),
-        ended,
-        cutoff,
-        clusters,
-        phases,
-    }
+    let exit = exit_of(&clusters, &phases, &in_ledger);
+    Report::new(Command::Deprovision, dry_run, exit, clusters, phases)
 }
 
 /// What a cluster leaked, or left for another, in the first phase may have been settled since.

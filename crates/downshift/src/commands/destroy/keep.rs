@@ -40,6 +40,7 @@ pub async fn run(common: Common, on: &On) -> Result {
     handover::check_flags(&common.ladder, &flags)?;
     let Destruction {
         common,
+        procedure,
         name,
         batch,
         survey,
@@ -68,5 +69,5 @@ pub async fn run(common: Common, on: &On) -> Result {
         ));
     }
     survey.warn(&batch, &jobs);
-    handover::run(&batch, jobs, &common.consent, common.output.output).await
+    handover::run(&batch, jobs, &procedure).await
 }

@@ -12,14 +12,13 @@ use downshift_core::view::View;
 
 use crate::above::Survey;
 use crate::args::values::{Switch, or_empty};
-use crate::args::{
-    ConsentArgs, HandoverArgs, KubeArgs, LadderArgs, NEVER_ASKS, OutputArgs, kubernetes_name,
-    reword,
-};
+use crate::args::{HandoverArgs, KubeArgs, LadderArgs, NEVER_ASKS, kubernetes_name, reword};
 use crate::batch::{Batch, Chosen};
 use crate::engine::{Clouds, Job, find};
 use crate::exit::{Failure, Result};
 use crate::hub::HubArgs;
+use crate::procedure::{Procedure, ProcedureArgs};
+use crate::report;
 use crate::ui;
 
 /// Delete a cluster and its infrastructure
@@ -88,9 +87,7 @@ pub struct Common {
     #[arg(long, global = true, switch = true, default_value = None)]
     destroy_cloud_resources: Option<bool>,
     #[command(flatten)]
-    consent: ConsentArgs,
-    #[command(flatten)]
-    output: OutputArgs,
+    procedure: ProcedureArgs,
     #[command(flatten)]
     ladder: LadderArgs,
     #[command(flatten)]
@@ -110,6 +107,7 @@ impl Common {
 /// One `destroy`, whatever its platform.
 struct Destruction {
     common: Common,
+    procedure: Procedure,
     name: ClusterName,
     batch: Batch,
     survey: Survey,
@@ -123,6 +121,11 @@ impl Destruction {
                 "--name is required: which HostedCluster?",
             ));
         };
+        let command = match common.handover.keep_cloud_resources {
+            true => report::Command::DestroyCopy,
+            false => report::Command::Destroy,
+        };
+        let procedure = Procedure::new(command, &common.procedure)?;
         let (name, clouds) = (ClusterName::new(&common.namespace, name), clouds()?);
         let (kube, ledger) = (common.kube.connect().await?, &common.kube.ledger);
         let hub = common.hub.connect(&common.kube, &kube).await?;
@@ -130,6 +133,7 @@ impl Destruction {
         Ok(Self {
             survey: Survey::take(hub, &batch).await,
             common,
+            procedure,
             name,
             batch,
         })
@@ -189,14 +193,13 @@ impl Destruction {
     }
 
     async fn see_through(mut self, mut jobs: Vec<Job>) -> Result {
-        let (consent, format) = (&self.common.consent, self.common.output.output);
         if jobs.is_empty() {
             let job = |cluster| self.common.ladder.job(cluster);
             jobs.extend(self.survey.unfinished(&self.batch, &self.name, job));
         }
         let jobs = self.survey.take_on(&mut self.batch, jobs, Chosen::ByName)?;
-        self.batch.admit(jobs, consent.dry_run).await?;
-        self.batch.see_through(consent, format).await
+        self.batch.admit(jobs, self.procedure.is_dry_run()).await?;
+        self.batch.see_through(&self.procedure).await
     }
 }
 

@@ -173,10 +173,10 @@ async fn ask_cloud(engine: &Engine, cluster: &Identity, clock: Clock) -> Result<
         gives_up: true,
         teardown: None,
     };
-    let preview = tokio::time::timeout(CLOUD_PATIENCE, engine.preview(&job)).await;
-    let preview = preview.map_err(|_| "it did not answer in time".to_owned())?;
-    let preview = preview.map_err(|error| error.to_string())?;
-    preview.skipped.map_or(Ok(preview.findings), Err)
+    let asked = tokio::time::timeout(CLOUD_PATIENCE, engine.findings(&job)).await;
+    let asked = asked.map_err(|_| "it did not answer in time".to_owned())?;
+    let answer = asked.map_err(|error| error.to_string())?;
+    answer.map_err(|refusal| refusal.to_string())
 }
 
 pub async fn run(args: Args) -> Result {

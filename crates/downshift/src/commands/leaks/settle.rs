@@ -3,19 +3,17 @@ use std::collections::{BTreeSet, HashSet};
 use downshift_core::ledger::Record;
 use downshift_core::resource::Role;
 use jiff::SignedDuration;
-use tokio_util::sync::CancellationToken;
 
 use crate::args::values;
 use crate::args::{
-    self, CloudArgs, ConsentArgs, Contexts, DataArgs, OutputArgs, ScopeArgs, SweepArgs,
-    kubernetes_name, reword,
+    self, CloudArgs, Contexts, DataArgs, ScopeArgs, SweepArgs, kubernetes_name, reword,
 };
 use crate::engine::Engine;
-use crate::exit::{Exit, Result};
-use crate::report::{Phase, Status, Summary};
-use crate::signal::stop_on_signal;
+use crate::exit::Result;
+use crate::procedure::{Procedure, ProcedureArgs, Setting};
+use crate::report::{Command, Phase, Report, Status};
 use crate::sweeping::{Estate, Limits, Sweeper, ledger};
-use crate::{batch, preflight, ui};
+use crate::{preflight, ui};
 
 /// The default of `--concurrency`, in the commands that have it.
 const CONCURRENCY: usize = 16;
@@ -41,9 +39,7 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
-    consent: ConsentArgs,
-    #[command(flatten)]
-    output: OutputArgs,
+    procedure: ProcedureArgs,
     #[command(flatten)]
     sweep: SweepArgs,
     #[command(flatten)]
@@ -64,6 +60,7 @@ impl Pass<'_> {
         let mut swept = None;
         if let Some(sweeper) = &mut self.sweeper {
             sweeper.settings.dry_run = dry_run;
+            sweeper.settings.approval.clone_from(&limits.approval);
             let mut phase = sweeper.groups(&mut sweeper.prepare().await?, limits).await;
             let asked = sweeper.settings.only_groups.iter().flatten();
             let asked: HashSet<_> = asked.map(|id| id.as_str().to_lowercase()).collect();
@@ -90,6 +87,8 @@ pub async fn run(args: Args) -> Result {
         true => Some(args.sweep.cutoff()?),
         false => None,
     };
+    let mut procedure = Procedure::new(Command::LeaksSettle, &args.procedure)?;
+    procedure.budget = args.budget;
     let clouds = args.cloud.load()?;
     let estate = Estate::connect(&args.contexts).await?;
     let scope = args.scope.resolve(estate.kube(), None).await?;
@@ -132,32 +131,22 @@ pub async fn run(args: Args) -> Result {
         records,
         sweeper,
     };
-    let limits = |signal| Limits {
-        budget: args.budget,
-        signal,
+    let has_work = !pass.records.is_empty();
+    let needed = preflight::for_the_ledger(&engine).into_iter();
+    let setting = Setting {
+        clouds: &engine.clouds,
+        engine: Some(&engine),
+        permissions: needed.filter(|_| has_work).collect(),
+        asks: has_work,
     };
-    let dry_run = args.consent.dry_run;
-    if !dry_run && !pass.records.is_empty() {
-        preflight::require_ledger_access(&engine).await?;
-        if ui::must_ask(args.consent.yes) {
-            let plan = pass.run(true, &limits(CancellationToken::new())).await?;
-            if plan.with(Status::WouldDelete).next().is_some() {
-                ui::confirm(plan.text())?;
-            }
-        }
-    }
-    let phase = pass.run(dry_run, &limits(stop_on_signal()?)).await?;
-    batch::back_up(&engine.ledger).await;
-    let exit = match phase.exit() {
-        Exit::Leaked if dry_run => Exit::Done,
-        exit => exit,
+    let pass = async |dry_run, limits: &Limits| {
+        let phase = pass.run(dry_run, limits).await?;
+        Ok(Report::of_phase(
+            Command::LeaksSettle,
+            dry_run,
+            phase.exit(),
+            phase,
+        ))
     };
-    let advice = "What is left stays in the ledger. See `downshift leaks list`.";
-    let advice = phase.with(Status::Left).next().map(|_| advice);
-    Summary {
-        dry_run,
-        exit_code: exit,
-        phase,
-    }
-    .print(args.output.output, advice)
+    procedure.follow(setting, pass).await
 }

@@ -65,4 +65,6 @@ pub enum Keep {
     /// Only the ledger's groups were asked for.
     #[display("no sweep has set out to delete it")]
     NotInLedger,
+    #[display("{why}")]
+    NotInPlan { why: String },
 }

@@ -196,7 +196,7 @@ async fn admit(
         };
         jobs.push(job(cluster.clone(), &args.common.ladder, teardown));
     }
-    batch.admit(jobs, args.common.is_dry_run()?).await
+    batch.admit(jobs, args.common.is_dry_run()).await
 }
 
 pub async fn run(mut args: Args) -> Result {
@@ -204,25 +204,22 @@ pub async fn run(mut args: Args) -> Result {
     let (cutoff, expiry) = (args.stale.cutoff(&now)?, args.stale.expiry(&now)?);
     common.scope.all_namespaces |=
         common.scope.namespace.is_none() && variable("HYPERSHIFT_PRUNER_ALL_NAMESPACES").is_some();
-    common.report = common
-        .report
-        .take()
-        .or(variable("ARTIFACTS").map(PathBuf::from));
+    let report = &mut common.procedure.report;
+    *report = report.take().or(variable("ARTIFACTS").map(PathBuf::from));
+    let procedure = common.start(cutoff)?;
     args.stale.base_domain.take_if(|it| it.is_empty());
     if args.stale.preset.is_some() {
         args.stale.base_domain.get_or_insert(CI_DOMAIN.to_owned());
         args.stale.keep_vpc.extend(CI_VPCS.map(str::to_owned));
     }
     let common = &args.common;
-    common.is_dry_run()?;
     let clouds = args.credentials.alone(Login::default())?;
     clouds.aws.keep_vpcs(&args.stale.keep_vpc);
     let estate = Estate::connect(&common.contexts).await?;
-    let directory = common.report_directory()?;
 
     let (everyone, elsewhere) = match tokio::try_join!(estate.everyone(), estate.elsewhere()) {
         Ok(listed) => listed,
-        Err(why) => return common.fail_closed(&why, now.timestamp(), cutoff, directory),
+        Err(why) => return super::fail_closed(&procedure, &why),
     };
     let sites = || everyone.iter().filter_map(|it| it.location.aws.as_ref());
     let region = args
@@ -275,7 +272,7 @@ pub async fn run(mut args: Args) -> Result {
         home: &home,
     };
     let pass = async |dry_run, limits: &Limits| {
-        let (clusters, first) = pass::clusters(batch, dry_run, limits).await?;
+        let (clusters, first) = batch.phase(dry_run, limits).await?;
         let (swept, tried) = orphans.sweep(dry_run, limits).await;
         let is_wanted = |record: &Record| {
             let cluster = &record.cluster;
@@ -292,14 +289,8 @@ pub async fn run(mut args: Args) -> Result {
                 && !(dry_run && tried.iter().any(|it| record.is_of(it)))
         };
         let settled = ledger::settle(engine, &estate, is_wanted, dry_run, limits).await;
-        Ok(pass::report(
-            dry_run,
-            cutoff,
-            clusters,
-            vec![first, swept, settled],
-        ))
+        Ok(pass::report(dry_run, clusters, vec![first, swept, settled]))
     };
-    common
-        .see_through(batch, Sweeps::Recorded, directory, pass)
-        .await
+    let setting = super::setting(batch, Sweeps::Recorded);
+    procedure.follow(setting, pass).await
 }

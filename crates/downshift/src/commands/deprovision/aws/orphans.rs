@@ -211,13 +211,22 @@ impl Orphans<'_> {
         let planner = dry_run
             .then(|| Standalone::new(self.estate.contexts(), Vec::new(), self.delete_guest_data));
         let work = limits.run(async |stop| {
-            let (orphans, mut items) = match stop.run_until_cancelled(self.find()).await {
+            let (mut orphans, mut items) = match stop.run_until_cancelled(self.find()).await {
                 Some(Ok(found)) => found,
                 unread => return (Vec::new(), Vec::new(), unread.and_then(Result::err)),
             };
+            // The ledger would get the whole of one, and a later run would go on with it.
+            let outgrown = limits.approval.as_ref().map(|it| &it.outgrown);
+            let is_barred =
+                |it: &mut Identity| outgrown.is_some_and(|all| all.contains(&it.name.to_string()));
+            items.extend(orphans.extract_if(.., is_barred).map(|it| Item {
+                code: Some("NotInPlan".to_owned()),
+                reason: "not all of it is in the plan".to_owned(),
+                ..whole(&it, Status::Kept)
+            }));
             let deletions = orphans.iter().map(|cluster| async {
                 let settled = self.delete(cluster, planner.as_ref(), stop).await?;
-                let items = Item::found(Some(&cluster.name), settled);
+                let items = Item::found(Some(cluster), settled);
                 items
                     .iter()
                     .filter(|it| it.outcome == Status::Deleted)

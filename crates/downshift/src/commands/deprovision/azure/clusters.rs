@@ -84,7 +84,7 @@ pub async fn admit(
         );
         jobs.push(job);
     }
-    batch.admit(jobs, args.common.is_dry_run()?).await?;
+    batch.admit(jobs, args.common.is_dry_run()).await?;
     for (cluster, why) in left_alone {
         batch.skip(cluster, why);
     }

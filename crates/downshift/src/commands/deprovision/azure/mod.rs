@@ -57,14 +57,11 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args) -> Result {
-    let (started, common) = (Timestamp::now(), &args.common);
+pub async fn run(mut args: Args) -> Result {
     let (cutoff, patterns) = (args.sweep.cutoff()?, args.sweep.patterns()?);
-    common.is_dry_run()?;
     let clouds = args.cloud.load()?;
+    let (procedure, common) = (args.common.start(cutoff)?, &args.common);
     let estate = Estate::connect(&common.contexts).await?;
-    let directory = common.report_directory()?;
-
     // Every phase rests on these lists.
     let sweeps = patterns.sweeps_groups() || !args.dns_zone.is_empty();
     let listed = async {
@@ -76,7 +73,7 @@ pub async fn run(args: Args) -> Result {
     };
     let elsewhere = match listed.await {
         Ok(elsewhere) => elsewhere,
-        Err(why) => return common.fail_closed(&why, started, cutoff, directory),
+        Err(why) => return super::fail_closed(&procedure, &why),
     };
     let scope = common
         .scope
@@ -110,7 +107,6 @@ pub async fn run(args: Args) -> Result {
         batch: &batch,
         stale: &stale,
         sweeper,
-        cutoff,
     };
     let sweeps = match sweeps {
         _ if patterns.sweeps_groups() => Sweeps::Recorded,
@@ -118,5 +114,5 @@ pub async fn run(args: Args) -> Result {
         false => Sweeps::None,
     };
     let pass = async |dry_run, limits: &Limits| pass.run(dry_run, limits).await;
-    common.see_through(&batch, sweeps, directory, pass).await
+    procedure.follow(super::setting(&batch, sweeps), pass).await
 }

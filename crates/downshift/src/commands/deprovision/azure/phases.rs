@@ -24,7 +24,6 @@ pub struct Pass<'a> {
     pub stale: &'a [Identity],
     /// `None` if no sweep was asked for.
     pub sweeper: Option<Sweeper<'a>>,
-    pub cutoff: Timestamp,
 }
 
 impl Pass<'_> {
@@ -32,6 +31,7 @@ impl Pass<'_> {
     pub async fn run(&mut self, dry_run: bool, limits: &Limits) -> Result<Report> {
         if let Some(sweeper) = &mut self.sweeper {
             sweeper.settings.dry_run = dry_run;
+            sweeper.settings.approval.clone_from(&limits.approval);
         }
         let mut sweeps = match &self.sweeper {
             Some(sweeper) => Some((sweeper, sweeper.prepare().await?)),
@@ -42,7 +42,7 @@ impl Pass<'_> {
             Phase::since(Timestamp::now(), name, limits.budget, ending)
         };
 
-        let (clusters, first) = pass::clusters(self.batch, dry_run, limits).await?;
+        let (clusters, first) = self.batch.phase(dry_run, limits).await?;
         let planned = self.would_destroy(clusters.previews());
 
         let groups = match &mut sweeps {
@@ -91,7 +91,6 @@ impl Pass<'_> {
 
         Ok(pass::report(
             dry_run,
-            self.cutoff,
             clusters,
             vec![first, groups, settled, dns],
         ))

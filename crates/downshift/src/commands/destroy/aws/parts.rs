@@ -12,20 +12,15 @@ use downshift_core::resource::Resource;
 use downshift_core::view::{self, View};
 use downshift_engine::Standalone;
 use downshift_kube::{Fleet, Kube, KubeError};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::{NetworkArgs, PlaceArgs};
-use crate::args::{
-    AwsArgs, ConsentArgs, DataArgs, KubeArgs, NEVER_ASKS, OutputArgs, kubernetes_name, reword,
-};
+use crate::args::{AwsArgs, DataArgs, KubeArgs, NEVER_ASKS, kubernetes_name, reword};
 use crate::exit::{Exit, Failure, Result};
-use crate::report::{Item, Phase, PhaseName, Status, Summary};
-use crate::signal::stop_on_signal;
+use crate::procedure::{Procedure, ProcedureArgs, Setting};
+use crate::report::{Command, Item, Phase, PhaseName, Report};
 use crate::sweeping::Limits;
 use crate::ui;
-
-/// Stands for no limit.
-const A_YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 #[derive(Debug, Subcommand)]
 pub enum Infra {
@@ -50,9 +45,7 @@ pub struct Common {
     #[arg(long, value_name = "ID", value_parser = kubernetes_name)]
     infra_id: String,
     #[command(flatten)]
-    consent: ConsentArgs,
-    #[command(flatten)]
-    output: OutputArgs,
+    procedure: ProcedureArgs,
     #[command(flatten)]
     place: PlaceArgs,
     #[command(flatten)]
@@ -146,6 +139,8 @@ impl Common {
 
     /// Without `infra`, only IAM goes.
     async fn destroy(&self, infra: Option<&InfraArgs>) -> Result {
+        let command = infra.map_or(Command::DestroyIam, |_| Command::DestroyInfra);
+        let mut procedure = Procedure::new(command, &self.procedure)?;
         let (started, clouds) = (Timestamp::now(), self.credentials.alone(Login::default())?);
         let name = infra
             .and_then(|it| it.name.as_ref())
@@ -158,10 +153,10 @@ impl Common {
             .place
             .locate(&clouds, named, infra.map(|it| &it.network))
             .await?;
-        let surroundings = self
+        let mut surroundings = self
             .surroundings(infra.is_some_and(|it| it.data.delete_guest_data))
             .await?;
-        let (infra_id, dry_run) = (&self.infra_id, self.consent.dry_run);
+        let infra_id = &self.infra_id;
         let mut record = Record::open(cluster.clone(), started);
         if infra.is_some() {
             record.add(aws::infrastructure(&cluster, AwsKind::TaggedInfrastructure));
@@ -181,42 +176,36 @@ impl Common {
             ));
         }
 
-        let budget = infra
-            .and_then(|it| it.network.time_limit())
-            .unwrap_or(A_YEAR);
-        let limits = Limits {
-            budget,
-            signal: stop_on_signal()?,
-        };
+        let limit = infra.and_then(|it| it.network.time_limit());
+        procedure.budget = limit.unwrap_or(Limits::NO_BUDGET);
         let tell: &(dyn Fn(&Resource) + Sync) =
             &|it| ui::note_timed(format_args!("deleted {}", it.label()));
-        let on_deleted = (!dry_run).then_some(tell);
-        let (settled, ending) = limits
-            .run(async |stop| {
-                surroundings
-                    .settle(&clouds.aws, &record, on_deleted, stop)
-                    .await
-            })
-            .await;
-        // What waits for the user's word is a leak. Anything else, a second run may yet delete.
-        let has_failed = settled.iter().any(|it| it.has_failed);
-        let phase = Phase {
-            items: Item::found(None, settled),
-            ..Phase::since(started, PhaseName::Infrastructure, budget, ending)
+        let pass = async |dry_run: bool, limits: &Limits| {
+            surroundings.approval.clone_from(&limits.approval);
+            let on_deleted = (!dry_run).then_some(tell);
+            let settle = async |stop: &_| {
+                (surroundings.settle(&clouds.aws, &record, on_deleted, stop)).await
+            };
+            let (settled, ending) = limits.run(settle).await;
+            // What waits for the user's word is a leak. Anything else, a second run may yet delete.
+            let has_failed = settled.iter().any(|it| it.has_failed);
+            let phase = Phase {
+                items: Item::found(None, settled),
+                ..Phase::since(started, PhaseName::Infrastructure, limits.budget, ending)
+            };
+            let exit = match phase.exit() {
+                Exit::Leaked if has_failed => Exit::Failed,
+                exit => exit,
+            };
+            Ok(Report::of_phase(command, dry_run, exit, phase))
         };
-        let exit = match phase.exit() {
-            Exit::Leaked if has_failed => Exit::Failed,
-            Exit::Leaked if dry_run => Exit::Done,
-            exit => exit,
+        let setting = Setting {
+            clouds: &clouds,
+            engine: None,
+            permissions: Default::default(),
+            asks: false,
         };
-        let advice = "What is left is in no ledger. The same command finds it again by its tags.";
-        let advice = phase.with(Status::Left).next().map(|_| advice);
-        Summary {
-            dry_run,
-            exit_code: exit,
-            phase,
-        }
-        .print(self.output.output, advice)
+        procedure.follow(setting, pass).await
     }
 }
 

@@ -1,35 +1,19 @@
-//! The closing summary: what was verified, and what remains.
+//! What became of each cluster, as text.
 
 use std::collections::BTreeMap;
 
 use downshift_core::diagnosis::CauseCode;
 use downshift_core::text::{age, count};
-use serde::Serialize;
 
-use super::{Format, Text, print};
+use super::plan_text::list_data;
 use crate::engine::{Ending, Leak, Outcome};
-use crate::exit::{Exit, Result};
+use crate::ui::Text;
 
 const HEADER: [&str; 7] = [
     "CLUSTER", "RESULT", "CAUSE", "RUNG", "DELETED", "OPEN", "TOOK",
 ];
 /// The ledger has the rest.
 const LEAKS_SHOWN: usize = 12;
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Summary<'a> {
-    clusters: &'a [Outcome],
-    exit_code: Exit,
-}
-
-pub fn print_summary(outcomes: &[Outcome], exit: Exit, format: Format) -> Result<()> {
-    let summary = Summary {
-        clusters: outcomes,
-        exit_code: exit,
-    };
-    print(format, &summary, || summary_text(outcomes))
-}
 
 pub(super) fn list_leaks(text: &mut Text, leaks: &[Leak]) {
     for leak in leaks.iter().take(LEAKS_SHOWN) {
@@ -38,14 +22,6 @@ pub(super) fn list_leaks(text: &mut Text, leaks: &[Leak]) {
     }
     if leaks.len() > LEAKS_SHOWN {
         text.line(format_args!("    and {} more", leaks.len() - LEAKS_SHOWN));
-    }
-}
-
-/// Names the data that a group takes along.
-pub fn list_data(text: &mut Text, is_plan: bool, data: &[impl std::fmt::Display]) {
-    let verb = if is_plan { "Would delete" } else { "Deleted" };
-    for id in data {
-        text.line(format_args!("  {verb} data with its group: {id}"));
     }
 }
 
@@ -92,7 +68,8 @@ fn remarks(text: &mut Text, outcome: &Outcome) {
     for step in outcome.above.iter().filter(|it| it.third_party.is_none()) {
         text.line(format_args!("  {}: {}", step.rung, step.explained()));
     }
-    list_data(text, false, &outcome.data_deleted_with_groups);
+    let data = Vec::from_iter(&outcome.data_deleted_with_groups);
+    list_data(text, "Deleted data with its group", &data);
     for kept in &outcome.kept {
         text.line(format_args!("  Kept {}: {}", kept.resource, kept.reason));
     }
@@ -110,7 +87,7 @@ fn remarks(text: &mut Text, outcome: &Outcome) {
     }
 }
 
-pub fn summary_text(outcomes: &[Outcome]) -> Text {
+pub(super) fn text(outcomes: &[Outcome]) -> Text {
     let mut text = Text::default();
     if outcomes.is_empty() {
         text.line("No cluster needs anything done.");
@@ -127,11 +104,5 @@ pub fn summary_text(outcomes: &[Outcome]) -> Text {
     let total = count(outcomes.len(), "cluster");
     text.line("");
     text.line(format_args!("{total}: {counts}."));
-    if tally.contains_key(&Ending::Leaked) {
-        text.line("Cloud resources remain, or could not be checked. See `downshift leaks list`.");
-    }
-    if Exit::of(outcomes) == Exit::Failed {
-        text.line("Running the same command again resumes.");
-    }
     text
 }

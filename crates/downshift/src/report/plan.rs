@@ -1,0 +1,83 @@
+//! A dry run's report as one list of resources, whichever cluster or phase each comes from.
+
+use std::collections::HashMap;
+
+use downshift_core::resource::CloudId;
+use serde::Serialize;
+
+use super::{Item, Report, Status};
+use crate::engine::{Planned, Preview, Prospect};
+
+/// Of the fields that `--plan` reads.
+pub const PLAN_VERSION: u32 = 1;
+
+/// Something that a run would delete or remove now, and its saved plan lacks.
+#[derive(Debug, Clone, Serialize)]
+pub struct Appeared {
+    #[serde(rename = "type")]
+    pub noun: String,
+    pub id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+}
+
+fn of_item(item: &Item) -> Vec<Planned> {
+    let (fate, reason) = match item.outcome {
+        Status::WouldDelete => (Prospect::Delete, item.proof),
+        Status::Left if item.is_unverified => (Prospect::Unverified, item.reason.as_str()),
+        Status::Left | Status::Kept => (Prospect::Keep, item.reason.as_str()),
+        Status::Deleted | Status::Absent => return Vec::new(),
+    };
+    let own = Planned {
+        cluster: item.cluster.clone(),
+        is_data: item.is_data,
+        in_customers_group: item.in_customers_group,
+        in_ledger: item.outcome == Status::Left && item.cluster.is_some(),
+        ..Planned::new(CloudId::parse(&item.resource), fate, reason)
+    };
+    let contents = own.contents(&item.contents, &item.data);
+    [own].into_iter().chain(contents).collect()
+}
+
+fn of_cluster(preview: &Preview) -> impl Iterator<Item = Planned> {
+    let handed_over = preview.kept.iter().flatten().map(|it| Planned {
+        cluster: Some(preview.cluster.to_string()),
+        ..Planned::new(it.resource.clone(), Prospect::Keep, &it.reason)
+    });
+    preview.resources.iter().cloned().chain(handed_over)
+}
+
+impl Report {
+    /// Each resource once. What one cluster keeps, another or a later phase may delete.
+    pub fn planned(&self) -> Vec<Planned> {
+        let of_clusters = self.clusters.previews().iter().flat_map(of_cluster);
+        let (mut list, mut places) = (Vec::<Planned>::new(), HashMap::new());
+        for planned in of_clusters.chain(self.items().flat_map(of_item)) {
+            let place = *places.entry(planned.id.clone()).or_insert(list.len());
+            match list.get_mut(place) {
+                Some(known) if planned.fate < known.fate => *known = planned,
+                Some(_) => {}
+                None => list.push(planned),
+            }
+        }
+        let is_doomed = |group: CloudId| {
+            places
+                .get(&group)
+                .is_some_and(|at| list[*at].fate == Prospect::Delete)
+        };
+        let is_outvoted =
+            |it: &Planned| it.fate != Prospect::Delete && it.id.container().is_some_and(is_doomed);
+        Vec::from_iter(list.iter().filter(|it| !is_outvoted(it)).cloned())
+    }
+
+    /// Whether nothing was found that would stop the run short of its end.
+    pub(super) fn would_finish(&self) -> bool {
+        self.foresight.barriers.is_empty()
+            && self.phases.iter().all(|it| it.failure().is_none())
+            && self
+                .clusters
+                .previews()
+                .iter()
+                .all(|it| it.stops_at.is_none())
+    }
+}
