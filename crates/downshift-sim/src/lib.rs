@@ -34,6 +34,8 @@ pub struct Options {
     /// Keeps a line for everything that happens.
     pub trace: bool,
     pub sabotage: Option<Sabotage>,
+    /// Takes away the faults and everyone else, and holds the first run against a dry run.
+    pub plans: bool,
     /// Amends what the seed drew, to aim at one kind of trouble.
     pub focus: Option<fn(&mut Scenario)>,
 }

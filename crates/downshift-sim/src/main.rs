@@ -22,6 +22,9 @@ struct Args {
     /// Play every seed on AWS, with network, DNS, IAM and storage
     #[arg(long, conflicts_with = "crowded")]
     aws: bool,
+    /// With no faults and nobody else at work, hold each run against its dry run
+    #[arg(long)]
+    plans: bool,
     /// By default, one for each core
     #[arg(long)]
     threads: Option<NonZero<usize>>,
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     };
     let options = Options {
         trace: args.trace,
+        plans: args.plans,
         focus,
         ..Options::default()
     };
@@ -44,8 +48,9 @@ fn main() -> ExitCode {
     let report = simulate_all(seeds, options, threads.map_or(1, NonZero::get));
     println!("{report}");
     if let Some(first) = report.violations.first().filter(|_| !args.trace) {
+        let plans = if args.plans { " --plans" } else { "" };
         println!(
-            "To watch one: cargo run -p downshift-sim -- --trace{flag} --from {}",
+            "To watch one: cargo run -p downshift-sim -- --trace{flag}{plans} --from {}",
             first.seed
         );
     }

@@ -4,6 +4,7 @@
 mod acts;
 mod aws;
 mod endings;
+mod plans;
 mod sweeps;
 
 use std::fmt;
@@ -16,6 +17,7 @@ use downshift_core::resource::Role;
 pub use self::acts::{deleting, recorded, writing};
 pub use self::aws::revoking;
 pub use self::endings::{can_finish, can_settle_all, ended, finally, settled};
+pub use self::plans::Promised;
 pub use self::sweeps::swept;
 use crate::process::{LONGEST_DELAY, LONGEST_SILENCE, Process};
 use crate::scenario::{Safeguard, Sharing};
@@ -33,6 +35,8 @@ pub enum Promise {
     AlwaysResumable,
     NothingStranded,
     HonestEnding,
+    /// Left to itself, a run deletes what its dry run said.
+    PlanIsRun,
     /// Once the faults stop, the deletion ends.
     Ends,
 }

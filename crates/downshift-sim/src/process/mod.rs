@@ -22,7 +22,7 @@ use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::plan::{Destroy, Policy, Rung};
 use downshift_core::platform::Teardown;
 use downshift_engine::{
-    Clouds, Engine, Event, Job, Known, NoCloud, Outcome, Reporter, Settling, TeardownJob, find,
+    Clouds, Company, Engine, Event, Job, Known, NoCloud, Outcome, Reporter, Settling, TeardownJob, find,
     known_clusters,
 };
 use downshift_kube::{Fleet, KubeError, Ledger, Mirror};
@@ -203,6 +203,23 @@ impl Process {
                     .collect()
             }
         };
+        let mut promised = None;
+        if self.world.options.plans && self.number == 1 {
+            let promised = promised.insert(auditor::Promised::new(&self.world));
+            let company = Company {
+                leaving: clusters.iter().filter(|_| self.command.verb == Verb::Destroy).collect(),
+                records: &records,
+            };
+            for cluster in &clusters {
+                let preview = engine.preview(&self.job(cluster.clone()), &company).await?;
+                let state = &mut *self.world.lock();
+                for it in &preview.resources {
+                    self.note(state, format_args!("plans: {:?} {}: {}", it.fate, it.id, it.reason));
+                }
+                self.note(state, format_args!("would stop at {:?}", preview.stops_at));
+                promised.previews.push(preview);
+            }
+        }
         let see_through = |cluster| async {
             let job = self.job(cluster);
             let Identity {
@@ -219,7 +236,11 @@ impl Process {
             auditor::ended(self, &job.cluster, &outcome);
             outcome
         };
-        Ok(join_all(clusters.into_iter().map(see_through)).await)
+        let outcomes = join_all(clusters.into_iter().map(see_through)).await;
+        if let Some(promised) = promised.filter(|it| !it.previews.is_empty()) {
+            promised.check(&self.world, &outcomes);
+        }
+        Ok(outcomes)
     }
 
     fn job(&self, cluster: Identity) -> Job {

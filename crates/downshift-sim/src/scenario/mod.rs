@@ -261,6 +261,12 @@ impl Scenario {
         Rng::with_seed(self.calm_after.as_millis() as u64 ^ self.pace << 16)
     }
 
+    /// Leaves the command to itself, as a plan takes for granted.
+    pub fn hush(&mut self) {
+        (self.rival, self.successor, self.meddling) = (None, None, Vec::new());
+        self.weather = Weather::default();
+    }
+
     /// Makes the races coincide that a seed seldom draws together: others at work on the first
     /// cluster just as a second downshift starts, over slow connections.
     pub fn crowd(&mut self) {

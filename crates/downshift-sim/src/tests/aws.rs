@@ -48,6 +48,7 @@ fn what_others_use_outlasts_a_destroy() {
 fn the_auditor_notices_when_it_does_not() {
     let notices = |sabotage, focus: fn(&mut Scenario), promise| {
         let options = Options {
+            plans: false,
             sabotage: Some(sabotage),
             focus: Some(focus),
             trace: false,

@@ -41,6 +41,17 @@ fn and_when_rare_races_coincide() {
 }
 
 #[test]
+fn a_run_deletes_what_its_dry_run_said() {
+    let options = Options {
+        plans: true,
+        ..Options::default()
+    };
+    let report = simulate_all(0..CROWDED_SEEDS, options, 1);
+    assert!(report.violations.is_empty(), "{report}");
+    assert!(report.tally["runs held against a plan"] > CROWDED_SEEDS / 2);
+}
+
+#[test]
 fn a_seed_tells_the_same_story_every_time() {
     let options = Options {
         trace: true,

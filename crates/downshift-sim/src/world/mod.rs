@@ -77,6 +77,9 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         let mut scenario = Scenario::draw(&mut rng);
         options.focus.inspect(|focus| focus(&mut scenario));
+        if options.plans {
+            scenario.hush();
+        }
         let azure = Subscription::detached(SUBSCRIPTION, EPOCH);
         azure.configure(|settings| {
             settings.latency.vm = rng.millis(4_000);

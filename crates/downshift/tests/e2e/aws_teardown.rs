@@ -258,7 +258,7 @@ fn infra_and_iam_go_by_their_tags_with_no_management_cluster_and_on_plain_moto()
         let outcome = run(&line);
         assert!(outcome.assert_code(2).stderr.contains(words), "{outcome}");
     }
-    let plan = run(&format!("{infra} {ours} --dry-run"));
+    let plan = run(&format!("{infra} {ours} --dry-run -v"));
     assert!(
         plan.assert_code(0)
             .stdout
