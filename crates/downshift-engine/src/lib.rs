@@ -141,6 +141,12 @@ impl<K: ApiServer> Engine<K> {
         self.approval.get_or_init(|| approval);
     }
 
+    /// Whether it removes a third party's finalizer that the saved plan does not.
+    fn is_unapproved(&self, step: &plan::Step) -> bool {
+        let stripping = self.approval.get().zip(step.third_party.as_ref());
+        stripping.is_some_and(|(it, finalizer)| !it.allows_stripping(finalizer, &step.object))
+    }
+
     /// Whether the watches show the cluster protected or held.
     fn is_withheld(&self, cluster: &Identity, policy: &Policy) -> bool {
         let inventory = self.excerpt(&cluster.name);

@@ -48,7 +48,12 @@ pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
         plan: &plan,
         force_at: |it| it.force_at(),
         end_wait: |world, view, _, blockers| {
-            (blockers.iter()).for_each(|it| world.let_controller_act(view, it))
+            for blocker in blockers {
+                match world.is_awaited_in_vain(view, blocker) {
+                    true => world.sit_out_a_turn(),
+                    false => world.let_controller_act(view, blocker),
+                }
+            }
         },
     };
     let played = play(start, &mut world, &script);
@@ -65,6 +70,7 @@ pub(super) fn play(start: &Situation, world: &mut World, script: &Script) -> For
     // Each step is progress, after which a healthy controller is waited for again.
     let mut watch = diagnosis::Watch::start(start.view, start.clock.now);
     for _ in 0..MOST_ROUNDS {
+        world.round_began = world.now;
         let before = world.clone();
         let mut view = View::new(&before.inventory, start.view.cluster);
         view.keeps_namespace = start.view.keeps_namespace;
@@ -131,6 +137,7 @@ pub(super) struct World {
     receipt: Option<Receipt>,
     findings: Findings,
     now: Timestamp,
+    round_began: Timestamp,
     stall_after: SignedDuration,
 }
 
@@ -154,17 +161,34 @@ impl World {
             receipt,
             findings: start.findings.clone(),
             now: start.clock.now,
+            round_began: start.clock.now,
             stall_after: start.clock.stall_after,
         }
+    }
+
+    fn sit_out_a_turn(&mut self) {
+        let turn = self.stall_after.max(SignedDuration::from_secs(1));
+        self.now = self.round_began.checked_add(turn).unwrap_or(self.now);
+    }
+
+    /// A controller that is down gets its turn too, and does nothing with it.
+    fn is_awaited_in_vain(&self, view: &View, blocker: &Blocker) -> bool {
+        use diagnosis::Health::*;
+        let clock = diagnosis::Clock {
+            now: self.round_began,
+            stall_after: self.stall_after,
+            watch: None,
+        };
+        let analyzer = diagnosis::Analyzer::new(view, clock);
+        let health = blocker.controller().map(|it| analyzer.fitness(it).health);
+        matches!(health, Some(Failing(_) | NotStarted | ScaledToZero | Missing))
+            && !matches!(analyzer.standing(blocker), diagnosis::Standing::Deliberate(_))
     }
 
     /// The namespace's controller has its turn, which only takes time while it is failing.
     pub fn empty_namespace(&mut self, view: &View) {
         match failure_to_empty(view) {
-            Some(_) => {
-                let turn = self.stall_after.max(SignedDuration::from_secs(1));
-                self.now = self.now.checked_add(turn).unwrap_or(self.now);
-            }
+            Some(_) => self.sit_out_a_turn(),
             None => (view.contents.iter()).for_each(|content| self.inventory.remove(content)),
         }
     }

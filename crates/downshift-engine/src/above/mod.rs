@@ -183,6 +183,9 @@ impl Engine {
         if remedies.due.iter().any(|it| errand.has_applied(it)) {
             remedies.bar("it came back, so something still makes it");
         }
+        if remedies.due.iter().any(|it| self.is_unapproved(it.step())) {
+            remedies.bar("it is not in the plan; plan again");
+        }
         if !remedies.due.is_empty() && !is_fresh {
             return Ok(true);
         }

@@ -24,7 +24,7 @@ use self::company::Foreseeing;
 pub use self::planned::{Planned, Prospect};
 use self::prospects::Prospects;
 use crate::clouds::Connection;
-use crate::settle::Settler;
+use crate::settle::{Intent, Settler};
 use crate::{Engine, Job, Kept, Leak};
 
 #[derive(Debug, Clone, Serialize)]
@@ -318,7 +318,10 @@ async fn inspect_all<K: ApiServer>(
     let mut asked = HashSet::new();
     loop {
         asked.extend(unread.iter().map(|it| it.id.clone()));
-        record.add(settler.inspect(unread).await);
+        // As in a run, what stays of the one kind does not keep the other from being tried.
+        let (infrastructure, rest) = unread.into_iter().partition(Resource::is_infrastructure);
+        let batches = vec![(rest, Intent::Inspect), (infrastructure, Intent::Inspect)];
+        record.add(settler.settle(batches).await.into_iter().map(|(found, _)| found));
         // What goes with a doomed group need not be read one by one.
         let findings = findings.lock();
         let group =

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use downshift_core::advice;
-use downshift_core::cloud::{DnsRecord, Findings, Verdict};
+use downshift_core::cloud::{DnsRecord, Findings, GuestCleanup, Verdict};
 use downshift_core::graph::Place;
 use downshift_core::ledger::{Entry, NOT_ASKED, Record};
 use downshift_core::model::Identity;
 use downshift_core::plan::Forecast;
 use downshift_core::platform::all_guarded;
-use downshift_core::resource::{CloudId, Resource, Role};
+use downshift_core::resource::{CloudId, Resource};
 use downshift_core::view::View;
 
 use super::{Planned, Prospect};
@@ -38,10 +38,18 @@ impl Prospects<'_> {
         self.before.is_deletable(group) && self.would_be_gone(group)
     }
 
-    /// Whether the guest's own controllers would clean up after it.
+    /// Whether the guest's own controllers may get to clean up after it.
     fn guest_cleans_up(&self) -> bool {
-        let mut entries = self.record.open_entries().map(|it| &it.resource);
-        entries.any(|it| it.role == Role::GUEST_SEARCH && self.would_be_gone(&it.id))
+        self.record.guest_cleanup() == GuestCleanup::Unfinished
+            && self.view.control_plane().is_some()
+            && !self.view.guest_api_is_dead()
+    }
+
+    /// What machines share goes only with the last of them.
+    fn has_machine_that_stays(&self) -> bool {
+        let own = self.record.open_entries().map(|it| &it.resource);
+        let mut own = own.filter(|it| !it.is_infrastructure() && !it.kind().is_guests);
+        own.any(|it| matches!(self.forecast.findings.verdict(&it.id), Some(Verdict::Present(_))))
     }
 
     /// `None` for one that is gone already, or is none of this run's business.
@@ -72,6 +80,10 @@ impl Prospects<'_> {
         };
         Some(match (verdict, doubt) {
             _ if self.only_pools_go && !goes => return None,
+            (Some(Verdict::Shared), _) if self.has_machine_that_stays() => Planned {
+                in_ledger: true,
+                ..new(Keep, "a machine that stays uses it")
+            },
             (_, Some(why)) if resource.is_search() => new(
                 Unverified,
                 &format!("{} cannot be listed: {why}", resource.label()),
@@ -84,7 +96,7 @@ impl Prospects<'_> {
             (None | Some(Verdict::Unknown(_)), Some(why)) => new(Unverified, why),
             (Some(Verdict::Retained(why) | Verdict::Present(why)), _) => Planned {
                 in_ledger: true,
-                command: settle_data(cluster).filter(|_| is_data),
+                command: settle_data(cluster).filter(|_| why.contains("--delete-guest-data")),
                 ..new(Keep, why)
             },
             (_, Some(why)) => new(Keep, why),
@@ -116,7 +128,10 @@ impl Prospects<'_> {
         let mut seen = HashSet::new();
         let stands_alone = |id: &CloudId| !id.container().is_some_and(|it| self.is_doomed(&it));
         let mut placed = Vec::new();
-        for resource in all.chain(all_guarded(self.view)) {
+        // What cannot be checked enters the ledger only if it is forced.
+        let mut guarded = all_guarded(self.view);
+        guarded.retain(|it| it.is_verifiable() || self.would_be_gone(&it.id));
+        for resource in all.chain(guarded) {
             if stands_alone(&resource.id)
                 && seen.insert(resource.id.clone())
                 && let Some(planned) = self.of(&resource, guest_cleans_up)

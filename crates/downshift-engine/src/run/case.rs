@@ -257,14 +257,9 @@ impl<'e, K: ApiServer> Case<'e, K> {
 
     async fn write(&self, step: &Step, receipt: Option<&Receipt>) -> Result<Written, KubeError> {
         let kube = &self.engine.kube;
-        if let Some((finalizer, approval)) =
-            step.third_party.as_ref().zip(self.engine.approval.get())
-            && !approval.allows_stripping(finalizer, &step.object)
-        {
-            return Err(KubeError::Rejected(format!(
-                "the plan does not remove {finalizer} from {}; plan again",
-                step.object
-            )));
+        if self.engine.is_unapproved(step) {
+            let why = format!("the plan does not say to {}; plan again", step.summary);
+            return Err(KubeError::Rejected(why));
         }
         let written = match (&step.action, receipt) {
             (Some(Action::Write(object, change)), _) => {

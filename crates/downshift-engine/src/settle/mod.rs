@@ -71,6 +71,10 @@ impl<'a, S: Surroundings> Settler<'a, S> {
         discovered.into_iter().map(|(part, _)| part).collect()
     }
 
+    fn plans(&self, intent: Intent) -> bool {
+        self.page.is_none() && intent == Intent::Inspect
+    }
+
     /// Order holds across batches, but a resource that stays blocks only the batches that name it.
     /// So each class comes once for all batches, and once for each of those.
     fn place(&self, resource: &Resource, batches: &[usize]) -> Place<(TypeKey, Option<usize>)> {
@@ -125,7 +129,7 @@ impl<'a, S: Surroundings> Settler<'a, S> {
                 // A record has had its try by now, just before its address.
                 let kind = part.kind();
                 if resource.is_search()
-                    || (self.page.is_none() && intents[batch] == Intent::Inspect && !kind.is_guests)
+                    || (self.plans(intents[batch]) && !kind.is_guests)
                     || kind.due != Due::GuestGone
                     || (kind.is_guests && self.guest_is_gone)
                 {

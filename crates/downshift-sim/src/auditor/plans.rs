@@ -8,17 +8,17 @@ use super::Promise::PlanIsRun;
 use crate::world::World;
 
 pub struct Promised {
-    /// What was in the cloud before the plan was made.
+    /// What was in the cloud once the plan was made.
     existed: Vec<String>,
-    pub previews: Vec<Preview>,
+    previews: Vec<Preview>,
 }
 
 impl Promised {
-    pub fn new(world: &World) -> Self {
+    pub fn new(world: &World, previews: Vec<Preview>) -> Self {
         let ids = Vec::from_iter(world.lock().assets.iter().map(|it| it.id.clone()));
         Self {
             existed: ids.into_iter().filter(|it| world.exists(it)).collect(),
-            previews: Vec::new(),
+            previews,
         }
     }
 
@@ -35,12 +35,21 @@ impl Promised {
         // Without credentials a plan cannot list what the cluster's own controllers delete.
         let went = (self.existed.iter()).filter(|it| world.scenario.command.credentials && !world.exists(it));
         let said = outcomes.iter().flat_map(|it| it.deleted.iter().cloned());
-        let goes_along = |id: &CloudId| id.container().is_some_and(|it| approval.allows(&it));
+        let takes_vpc = self.with(Prospect::Delete).any(|it| it.noun == "VPC");
+        let goes_along = |id: &CloudId| match id.container() {
+            Some(group) => approval.allows(&group),
+            None => takes_vpc && id.noun() == "route table",
+        };
         let mut unplanned = went.map(|it| CloudId::parse(it)).filter(|it| !goes_along(it)).chain(said);
         let is_at_work = self.previews.iter().all(|it| it.skipped.is_none());
         let unplanned = unplanned.find(|it| is_at_work && !approval.allows(it));
 
-        let would_end = self.previews.iter().all(|it| it.stops_at.is_none());
+        // A plan takes it that third parties do their part, and that AWS refuses nothing.
+        let scenario = &world.scenario;
+        let is_pinned = (scenario.estate).is_some_and(|it| it.tenant.is_some() || it.protected.is_some());
+        let would_end = self.previews.iter().all(|it| it.stops_at.is_none())
+            && scenario.clusters.iter().all(|it| it.third_party.is_none())
+            && !is_pinned;
         let mut doomed = self.with(Prospect::Delete).filter(|it| would_end && !it.by_controller);
         let survivor = doomed.find(|it| world.exists(&it.id.to_string()));
 

@@ -204,8 +204,8 @@ impl Process {
             }
         };
         let mut promised = None;
-        if self.world.options.plans && self.number == 1 {
-            let promised = promised.insert(auditor::Promised::new(&self.world));
+        if self.world.options.plans && self.number == 1 && !clusters.is_empty() {
+            let mut previews = Vec::new();
             let company = Company {
                 leaving: clusters.iter().filter(|_| self.command.verb == Verb::Destroy).collect(),
                 records: &records,
@@ -217,8 +217,9 @@ impl Process {
                     self.note(state, format_args!("plans: {:?} {}: {}", it.fate, it.id, it.reason));
                 }
                 self.note(state, format_args!("would stop at {:?}", preview.stops_at));
-                promised.previews.push(preview);
+                previews.push(preview);
             }
+            promised = Some(auditor::Promised::new(&self.world, previews));
         }
         let see_through = |cluster| async {
             let job = self.job(cluster);
@@ -237,7 +238,7 @@ impl Process {
             outcome
         };
         let outcomes = join_all(clusters.into_iter().map(see_through)).await;
-        if let Some(promised) = promised.filter(|it| !it.previews.is_empty()) {
+        if let Some(promised) = promised {
             promised.check(&self.world, &outcomes);
         }
         Ok(outcomes)

@@ -77,8 +77,13 @@ impl Typed {
 
 impl Report {
     fn next_after_plan(&self, typed: &Typed) -> (String, String) {
+        let open = self.planned().iter().filter(|it| it.in_ledger).count();
         let words = match (self.would_finish(), self.foresight.unchecked.is_empty()) {
             (false, _) => "It would not finish as things stand. Once that is dealt with",
+            _ if open > 0 => &format!(
+                "It would leave {} in the ledger, and exit 3. To run it",
+                count(open, "cloud resource")
+            ),
             (true, true) => "Nothing was found that would stop it. To run it",
             (true, false) => "Nothing that could be checked would stop it. To run it",
         };
@@ -107,7 +112,7 @@ impl Report {
                 typed.without(&["--plan", "--report"]) + " --dry-run",
             ),
             Some(explain) => (
-                format!("{remains}. Running the same command again resumes. For the cause"),
+                format!("{remains}. For the cause, and what to do about it"),
                 explain + &typed.only(&PLACE) + &typed.only(&["--hub-context"]),
             ),
             None => (

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use downshift_core::diagnosis::CauseCode;
 use downshift_core::text::{age, count};
 
-use super::plan_text::list_data;
+use super::plan_text::{grouped, list_data};
 use crate::engine::{Ending, Leak, Outcome};
 use crate::ui::Text;
 
@@ -70,8 +70,14 @@ fn remarks(text: &mut Text, outcome: &Outcome) {
     }
     let data = Vec::from_iter(&outcome.data_deleted_with_groups);
     list_data(text, "Deleted data with its group", &data);
-    for kept in &outcome.kept {
-        text.line(format_args!("  Kept {}: {}", kept.resource, kept.reason));
+    for (reason, all) in grouped(&outcome.kept, |it| &it.reason) {
+        match all.as_slice() {
+            [one] => text.line(format_args!("  Kept {}: {reason}", one.resource)),
+            _ => {
+                text.line(format_args!("  Kept these, as {reason}:"));
+                (all.iter()).for_each(|it| text.line(format_args!("    {}", it.resource)));
+            }
+        }
     }
     let refused = (outcome.causes.first()).filter(|it| it.code == CauseCode::WriteRefused);
     match (outcome.result, refused.or(outcome.causes.last())) {

@@ -143,6 +143,7 @@ impl Report {
         let reasons = grouped(staying, |it| (it.fate, &it.reason));
         for ((fate, why), all) in reasons.iter().take(MOST_LINES) {
             let what = match all.as_slice() {
+                [one] if matches!(one.id, CloudId::Opaque(_)) => one.id.to_string(),
                 [one] => format!("{} {}", one.noun, one.id.name()),
                 all => nouns(all),
             };

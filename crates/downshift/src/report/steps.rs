@@ -60,7 +60,7 @@ fn whole(text: &mut Text, preview: &Preview, is_verbose: bool) {
         text.line(format_args!("  It would stop here: {why}"));
     }
     if let Some(kept) = &preview.kept {
-        text.line("  Its cloud resources would stay, for the other copy.");
+        text.line("  All of its cloud resources would stay, for the other copy: its network and groups, and these.");
         let most = if is_verbose { 0 } else { 12 };
         for kept in kept.iter().take(most) {
             text.line(format_args!("    {}", kept.resource));
@@ -129,8 +129,8 @@ fn in_brief(text: &mut Text, alike: &[&Preview]) {
     text.paragraph([lead], "  ", &names);
     let acts = (first.steps.iter())
         .filter(|it| !matches!(it.action, None | Some(Action::Inspect(_) | Action::Scan)));
-    // The first step of the strongest remedy says the most.
-    let prose = match (&first.stops_at, acts.rev().max_by_key(|it| it.rung)) {
+    // Of the strongest remedy's steps, the first in the cloud says the most, or else the first.
+    let prose = match (&first.stops_at, acts.rev().max_by_key(|it| (it.rung, matches!(it.action, Some(Action::Settle(_)))))) {
         (Some(why), _) => format!("It would stop: {example}{why}"),
         (None, Some(step)) => format!("{}: {example}{}", step.rung, step.summary),
         (None, None) => "Wait: its controllers finish by themselves".to_owned(),

@@ -131,6 +131,7 @@ pub fn by_noun<'a>(nouns: impl IntoIterator<Item = Cow<'a, str>>) -> String {
 pub fn counted(n: usize, noun: &str) -> String {
     match noun.strip_suffix("ty") {
         _ if n == 1 || noun.ends_with('s') => format!("{n} {noun}"),
+        _ if noun == "other" => format!("{n} {noun}"),
         Some(stem) => format!("{n} {stem}ties"),
         None if noun.ends_with("ch") => format!("{n} {noun}es"),
         None => format!("{n} {noun}s"),

@@ -79,6 +79,7 @@ fn unstick_deletes_what_its_plan_said_in_every_incident() {
 
     let text = downshift(&scene).run(&format!("{line} --dry-run"));
     let text = &text.assert_code(0).stdout;
+    println!("{text}");
     assert!(text.starts_with("Plan: "), "{text}");
     for words in [
         "Would delete in customers, which is not the cluster's own group",
@@ -90,7 +91,8 @@ fn unstick_deletes_what_its_plan_said_in_every_incident() {
     }
 
     let (plan, outcome) = assert_run_is_plan(&scene, &format!("{line} -o json"));
-    audit(&scene, outcome.assert_code(3), &clusters);
+    // The last is held.
+    audit(&scene, outcome.assert_code(3), &clusters[..clusters.len() - 1]);
     let group = scene.azure().group_id(&clusters[0].main_group).to_lowercase();
     assert!(with_fate(&plan, "Keep").contains(&group), "{plan:#}");
 
@@ -114,7 +116,10 @@ fn deprovision_deletes_what_its_plan_said_in_every_incident_and_every_sweep() {
     let line = format!("{SWEEP} --force --cluster-grace-period 20s --stall-after 2s");
 
     let (plan, outcome) = assert_run_is_plan(&scene, &line);
-    audit(&scene, outcome.assert_code(3), &clusters);
+    let targets = clusters.iter().filter(|it| it.name != "dmoved");
+    let leaks = downshift(&scene).run("leaks list -o json").json();
+    let audit = scene.audit(targets).after(outcome.assert_code(3)).leaks(&leaks);
+    audit.may_also_delete(orphan.ids()).report().assert_clean();
     let group = orphan.groups[0].to_lowercase();
     assert!(with_fate(&plan, "Delete").contains(&group), "{plan:#}");
     let groups = |totals: &Value, column: &str| totals["totals"]["byType"]["resource group"][column].clone();
@@ -132,6 +137,7 @@ fn a_fleet_fits_one_screen_and_a_lock_is_foreseen_before_anyone_starts() {
     let fleet = SWEEP.replace(" -o json", "");
     let brief = plan(&fleet);
     assert!(brief.assert_code(0).stdout.lines().count() <= 24, "{brief}");
+    println!("{brief}");
     assert!(brief.stdout.contains("9 clusters, not stuck"), "{brief}");
     let (whole, listed) = (plan(&format!("{fleet} -v")).stdout.to_lowercase(), plan(SWEEP).json());
     assert!(with_fate(&listed, "Delete").iter().all(|id| whole.contains(id)), "{whole}");
@@ -158,6 +164,7 @@ fn destroy_on_aws_deletes_what_its_saved_plan_said() {
     let cluster = scene.create(spec.incident(Incident::GuestApiDead).karpenter().dns_records());
     let line = line(&scene, &cluster, "--delete-guest-data");
     let plan = downshift(&scene).run(&format!("{line} --dry-run"));
+    println!("{}", downshift(&scene).run(&format!("{line} --dry-run -v").replace("-o json", "")));
     scene.write_file("plan.json", &plan.assert_code(0).stdout);
 
     // It would refuse whatever the plan lacks, and so not end.

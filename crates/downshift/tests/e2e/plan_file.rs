@@ -37,7 +37,8 @@ fn what_has_appeared_since_the_plan_stays_with_its_cluster_and_the_rest_goes() {
     let record = azure.add(record);
 
     let outcome = downshift(&scene).run(&approved);
-    audit(&scene, outcome.assert_code(1), [&same]);
+    let audit = scene.audit([&same]).after(outcome.assert_code(1));
+    audit.may_also_delete(orphan.ids()).report().assert_clean();
     assert!(same.is_gone() && existing(&scene, &orphan.groups) == 0, "{outcome}");
     let results = ["grown", "later"].map(|it| part(&outcome, it)["result"].clone());
     assert_eq!(results, ["Blocked", "Skipped"], "{outcome}");
@@ -60,8 +61,8 @@ fn a_group_that_gains_something_while_the_run_is_under_way_stays() {
     let arrive = move || drop(azure.add(Resource::disk(&group, "payroll")));
     scene.azure().before(When::delete(&cluster.main_group), arrive);
     let outcome = downshift(&scene).run(&approved);
-    let own = part(outcome.assert_code(1), "racing");
-    assert!(own.text("/detail").contains("payroll, which is not in the plan"), "{outcome}");
+    let own = part(outcome.assert_code(3), "racing");
+    assert!(own.text("/left/0/reason").contains("payroll, which is not in the plan"), "{outcome}");
     assert!(scene.azure().exists(&disk));
 
     let refused = downshift(&scene).run("unstick racing -n {ns} --plan plan.json");
