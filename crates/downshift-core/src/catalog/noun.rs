@@ -45,6 +45,7 @@ impl CloudId {
     /// Whether it is of a type in which a guest keeps data.
     pub(crate) fn can_hold_data(&self) -> bool {
         match self {
+            Self::Azure(id) if id.name().starts_with("imageregistry") => false,
             Self::Azure(id) => [types::DISK, types::SNAPSHOT, types::STORAGE_ACCOUNT]
                 .iter()
                 .any(|it| id.is_a(it)),

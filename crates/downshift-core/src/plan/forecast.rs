@@ -181,8 +181,13 @@ impl World {
         };
         let analyzer = diagnosis::Analyzer::new(view, clock);
         let health = blocker.controller().map(|it| analyzer.fitness(it).health);
-        matches!(health, Some(Failing(_) | NotStarted | ScaledToZero | Missing))
-            && !matches!(analyzer.standing(blocker), diagnosis::Standing::Deliberate(_))
+        matches!(
+            health,
+            Some(Failing(_) | Starting | NotStarted | ScaledToZero | Missing)
+        ) && !matches!(
+            analyzer.standing(blocker),
+            diagnosis::Standing::Deliberate(_)
+        )
     }
 
     /// The namespace's controller has its turn, which only takes time while it is failing.

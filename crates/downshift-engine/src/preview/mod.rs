@@ -321,7 +321,13 @@ async fn inspect_all<K: ApiServer>(
         // As in a run, what stays of the one kind does not keep the other from being tried.
         let (infrastructure, rest) = unread.into_iter().partition(Resource::is_infrastructure);
         let batches = vec![(rest, Intent::Inspect), (infrastructure, Intent::Inspect)];
-        record.add(settler.settle(batches).await.into_iter().map(|(found, _)| found));
+        record.add(
+            settler
+                .settle(batches)
+                .await
+                .into_iter()
+                .map(|(found, _)| found),
+        );
         // What goes with a doomed group need not be read one by one.
         let findings = findings.lock();
         let group =

@@ -46,10 +46,16 @@ impl Prospects<'_> {
     }
 
     /// What machines share goes only with the last of them.
-    fn has_machine_that_stays(&self) -> bool {
-        let own = self.record.open_entries().map(|it| &it.resource);
-        let mut own = own.filter(|it| !it.is_infrastructure() && !it.kind().is_guests);
-        own.any(|it| matches!(self.forecast.findings.verdict(&it.id), Some(Verdict::Present(_))))
+    fn has_machine_that_stays(&self, shared: &CloudId) -> bool {
+        let open = self.record.open_entries().map(|it| &it.resource);
+        let own = open.filter(|it| !it.is_infrastructure() && !it.kind().is_guests);
+        let mut beside = own.filter(|it| it.id.container() == shared.container());
+        beside.any(|it| {
+            matches!(
+                self.forecast.findings.verdict(&it.id),
+                Some(Verdict::Present(_))
+            )
+        })
     }
 
     /// `None` for one that is gone already, or is none of this run's business.
@@ -80,7 +86,7 @@ impl Prospects<'_> {
         };
         Some(match (verdict, doubt) {
             _ if self.only_pools_go && !goes => return None,
-            (Some(Verdict::Shared), _) if self.has_machine_that_stays() => Planned {
+            (Some(Verdict::Shared), _) if self.has_machine_that_stays(id) => Planned {
                 in_ledger: true,
                 ..new(Keep, "a machine that stays uses it")
             },

@@ -110,6 +110,8 @@ impl<'a, S: Surroundings> Settler<'a, S> {
                 .get(&resource.id)
                 .inspect(|it| resource.strengthen(it));
             let intent = intents[batch];
+            // A run tries these again in other company, so a plan must not count on their being pinned.
+            let blocker = blocker.filter(|_| !self.plans(intent) || resource.is_infrastructure());
             async move {
                 let settled = self.settle_one(&resource, intent, blocker.as_deref()).await;
                 (resource, batch, settled)

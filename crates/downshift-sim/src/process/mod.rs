@@ -22,8 +22,8 @@ use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::plan::{Destroy, Policy, Rung};
 use downshift_core::platform::Teardown;
 use downshift_engine::{
-    Clouds, Company, Engine, Event, Job, Known, NoCloud, Outcome, Reporter, Settling, TeardownJob, find,
-    known_clusters,
+    Clouds, Company, Engine, Event, Job, Known, NoCloud, Outcome, Reporter, Settling, TeardownJob,
+    find, known_clusters,
 };
 use downshift_kube::{Fleet, KubeError, Ledger, Mirror};
 use futures::future::join_all;
@@ -207,14 +207,20 @@ impl Process {
         if self.world.options.plans && self.number == 1 && !clusters.is_empty() {
             let mut previews = Vec::new();
             let company = Company {
-                leaving: clusters.iter().filter(|_| self.command.verb == Verb::Destroy).collect(),
+                leaving: clusters
+                    .iter()
+                    .filter(|_| self.command.verb == Verb::Destroy)
+                    .collect(),
                 records: &records,
             };
             for cluster in &clusters {
                 let preview = engine.preview(&self.job(cluster.clone()), &company).await?;
                 let state = &mut *self.world.lock();
                 for it in &preview.resources {
-                    self.note(state, format_args!("plans: {:?} {}: {}", it.fate, it.id, it.reason));
+                    self.note(
+                        state,
+                        format_args!("plans: {:?} {}: {}", it.fate, it.id, it.reason),
+                    );
                 }
                 self.note(state, format_args!("would stop at {:?}", preview.stops_at));
                 previews.push(preview);

@@ -102,6 +102,15 @@ impl Report {
         list_data(text, "Would delete data with its group", &data(true));
         list_data(text, "Would delete data", &data(false));
 
+        let unproved = doomed
+            .iter()
+            .copied()
+            .filter(|it| it.by_controller && !it.is_data);
+        for (why, all) in grouped(unproved, |it| &it.reason) {
+            let names = some_of(all.iter().map(|it| it.id.name()), 2);
+            indented(text, &format!("Unproved, {} ({names}): {why}", nouns(&all)));
+        }
+
         let foreign = doomed.iter().copied().filter(|it| it.in_customers_group);
         let group_of = |it: &&Planned| it.id.container().unwrap_or(it.id.clone());
         let groups = grouped(foreign, group_of);
@@ -194,6 +203,7 @@ impl Report {
         let clusters = totals
             .clusters
             .iter()
+            .rev()
             .map(|(words, n)| format!("{} {words}", count(*n, "cluster")));
         let resources = count(totals.sum()[0], "cloud resource");
         let heading = clusters.chain([format!("{resources} to delete")]);

@@ -130,7 +130,11 @@ fn in_brief(text: &mut Text, alike: &[&Preview]) {
     let acts = (first.steps.iter())
         .filter(|it| !matches!(it.action, None | Some(Action::Inspect(_) | Action::Scan)));
     // Of the strongest remedy's steps, the first in the cloud says the most, or else the first.
-    let prose = match (&first.stops_at, acts.rev().max_by_key(|it| (it.rung, matches!(it.action, Some(Action::Settle(_)))))) {
+    let prose = match (
+        &first.stops_at,
+        acts.rev()
+            .max_by_key(|it| (it.rung, matches!(it.action, Some(Action::Settle(_))))),
+    ) {
         (Some(why), _) => format!("It would stop: {example}{why}"),
         (None, Some(step)) => format!("{}: {example}{}", step.rung, step.summary),
         (None, None) => "Wait: its controllers finish by themselves".to_owned(),

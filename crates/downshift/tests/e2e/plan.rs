@@ -13,8 +13,12 @@ use crate::sweep::SWEEP;
 /// The ids in a plan that have this fate, in lower case.
 pub fn with_fate(plan: &Value, fate: &str) -> BTreeSet<String> {
     let resources = plan.items("/resources").iter();
-    let ids = resources.filter(|it| it["fate"] == fate).map(|it| &it["id"]);
-    ids.filter_map(Value::as_str).map(str::to_lowercase).collect()
+    let ids = resources
+        .filter(|it| it["fate"] == fate)
+        .map(|it| &it["id"]);
+    ids.filter_map(Value::as_str)
+        .map(str::to_lowercase)
+        .collect()
 }
 
 fn in_azure(scene: &Scene) -> BTreeSet<String> {
@@ -32,7 +36,10 @@ fn assert_run_is_plan(scene: &Scene, line: &str) -> (Value, Outcome) {
     // A plan does not list a subnet beside its VNet, or a role on a group beside the group.
     let is_part = |id: &String| {
         let mut rests = doomed.iter().filter_map(|it| id.strip_prefix(it.as_str()));
-        rests.any(|it| it.starts_with('/') && (!it.starts_with("/providers/") || it.contains("/roleassignments/")))
+        rests.any(|it| {
+            it.starts_with('/')
+                && (!it.starts_with("/providers/") || it.contains("/roleassignments/"))
+        })
     };
     let went = &before - &in_azure(scene);
     let unplanned = Vec::from_iter(went.difference(&doomed).filter(|it| !is_part(it)));
@@ -56,11 +63,20 @@ fn incidents(prefix: &str) -> Vec<ClusterSpec> {
         spec.age(2 * DAY).incident(incident)
     };
     vec![
-        spec("vault", Incident::VaultDeleted).cleanup_opt_in().guest_resources().dns_records(),
-        spec("byo", Incident::VaultDeleted).customer_group("customers").cleanup_opt_in().guest_resources().csi_volume(),
+        spec("vault", Incident::VaultDeleted)
+            .cleanup_opt_in()
+            .guest_resources()
+            .dns_records(),
+        spec("byo", Incident::VaultDeleted)
+            .customer_group("customers")
+            .cleanup_opt_in()
+            .guest_resources()
+            .csi_volume(),
         spec("gone", Incident::GroupDeleted),
         spec("dead", Incident::GuestApiDead).private_link(),
-        spec("role", Incident::RoleRevoked).availability_set().public_ips(),
+        spec("role", Incident::RoleRevoked)
+            .availability_set()
+            .public_ips(),
         spec("mount", Incident::MountError).identity(Identity::Managed),
         spec("crash", Incident::CrashLoop("capi-provider")).machine_without_provider_id(),
         spec("paused", Incident::Paused),
@@ -79,7 +95,6 @@ fn unstick_deletes_what_its_plan_said_in_every_incident() {
 
     let text = downshift(&scene).run(&format!("{line} --dry-run"));
     let text = &text.assert_code(0).stdout;
-    println!("{text}");
     assert!(text.starts_with("Plan: "), "{text}");
     for words in [
         "Would delete in customers, which is not the cluster's own group",
@@ -92,15 +107,28 @@ fn unstick_deletes_what_its_plan_said_in_every_incident() {
 
     let (plan, outcome) = assert_run_is_plan(&scene, &format!("{line} -o json"));
     // The last is held.
-    audit(&scene, outcome.assert_code(3), &clusters[..clusters.len() - 1]);
-    let group = scene.azure().group_id(&clusters[0].main_group).to_lowercase();
+    audit(
+        &scene,
+        outcome.assert_code(3),
+        &clusters[..clusters.len() - 1],
+    );
+    let group = scene
+        .azure()
+        .group_id(&clusters[0].main_group)
+        .to_lowercase();
     assert!(with_fate(&plan, "Keep").contains(&group), "{plan:#}");
 
     // The command that the plan gives for what stays removes it.
-    let is_it = |it: &&Value| it["id"].as_str().is_some_and(|it| it.to_lowercase() == group);
+    let is_it = |it: &&Value| {
+        it["id"]
+            .as_str()
+            .is_some_and(|it| it.to_lowercase() == group)
+    };
     let command = &plan.items("/resources").iter().find(is_it).unwrap()["command"];
     let command = command.as_str().unwrap().replace("FILE", "{creds}");
-    let command = command.replace("GROUP", "os4-common").replace("downshift ", "");
+    let command = command
+        .replace("GROUP", "os4-common")
+        .replace("downshift ", "");
     downshift(&scene).run(&command).assert_code(0);
     assert!(!scene.azure().exists(&group));
 }
@@ -118,11 +146,15 @@ fn deprovision_deletes_what_its_plan_said_in_every_incident_and_every_sweep() {
     let (plan, outcome) = assert_run_is_plan(&scene, &line);
     let targets = clusters.iter().filter(|it| it.name != "dmoved");
     let leaks = downshift(&scene).run("leaks list -o json").json();
-    let audit = scene.audit(targets).after(outcome.assert_code(3)).leaks(&leaks);
+    let audit = scene
+        .audit(targets)
+        .after(outcome.assert_code(3))
+        .leaks(&leaks);
     audit.may_also_delete(orphan.ids()).report().assert_clean();
     let group = orphan.groups[0].to_lowercase();
     assert!(with_fate(&plan, "Delete").contains(&group), "{plan:#}");
-    let groups = |totals: &Value, column: &str| totals["totals"]["byType"]["resource group"][column].clone();
+    let groups =
+        |totals: &Value, column: &str| totals["totals"]["byType"]["resource group"][column].clone();
     assert_eq!(groups(&plan, "delete"), groups(&outcome.json(), "deleted"));
 }
 
@@ -137,13 +169,24 @@ fn a_fleet_fits_one_screen_and_a_lock_is_foreseen_before_anyone_starts() {
     let fleet = SWEEP.replace(" -o json", "");
     let brief = plan(&fleet);
     assert!(brief.assert_code(0).stdout.lines().count() <= 24, "{brief}");
-    println!("{brief}");
     assert!(brief.stdout.contains("9 clusters, not stuck"), "{brief}");
-    let (whole, listed) = (plan(&format!("{fleet} -v")).stdout.to_lowercase(), plan(SWEEP).json());
-    assert!(with_fate(&listed, "Delete").iter().all(|id| whole.contains(id)), "{whole}");
+    let (whole, listed) = (
+        plan(&format!("{fleet} -v")).stdout.to_lowercase(),
+        plan(SWEEP).json(),
+    );
+    assert!(
+        with_fate(&listed, "Delete")
+            .iter()
+            .all(|id| whole.contains(id)),
+        "{whole}"
+    );
     assert_eq!(listed["wouldFinish"], true, "{listed:#}");
 
-    scene.azure().add(Resource::lock(&group, "under-review", LockLevel::CanNotDelete));
+    scene.azure().add(Resource::lock(
+        &group,
+        "under-review",
+        LockLevel::CanNotDelete,
+    ));
     let locked = plan(&format!("{} -o json", destroy("ci-00")));
     let locked = locked.assert_code(0).json();
     assert_eq!(locked["wouldFinish"], false, "{locked:#}");
@@ -161,10 +204,13 @@ fn destroy_on_aws_deletes_what_its_saved_plan_said() {
 
     let scene = Scene::new();
     let spec = ClusterSpec::new("whole").estate(Estate::Public).machines(1);
-    let cluster = scene.create(spec.incident(Incident::GuestApiDead).karpenter().dns_records());
+    let cluster = scene.create(
+        spec.incident(Incident::GuestApiDead)
+            .karpenter()
+            .dns_records(),
+    );
     let line = line(&scene, &cluster, "--delete-guest-data");
     let plan = downshift(&scene).run(&format!("{line} --dry-run"));
-    println!("{}", downshift(&scene).run(&format!("{line} --dry-run -v").replace("-o json", "")));
     scene.write_file("plan.json", &plan.assert_code(0).stdout);
 
     // It would refuse whatever the plan lacks, and so not end.

@@ -1,8 +1,8 @@
 //! The files that `--report` writes.
 
+use downshift_lab::emulator::{ArmError, Fault, LockLevel, Record, Resource, When};
 use downshift_lab::{Scene, Signal};
 use serde_json::Value;
-use downshift_lab::emulator::{ArmError, Fault, LockLevel, Record, Resource, When};
 
 use crate::downshift;
 use crate::support::*;
@@ -97,9 +97,16 @@ fn every_command_leaves_a_report_even_if_it_is_interrupted_or_killed() {
     assert_eq!(read("destroy.json"), outcome.stdout);
     let (totals, page) = (&json("destroy.json")["totals"], read("destroy.html"));
     assert_eq!(totals["byType"]["resource group"]["deleted"], 3);
-    let rows = totals["byType"].as_object().unwrap().iter().map(|(noun, it)| (noun.as_str(), it));
+    let rows = totals["byType"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(noun, it)| (noun.as_str(), it));
     for (noun, counts) in rows.chain([("Total", &totals["resources"])]) {
-        let row = format!("<td>{noun}</td><td class=\"number\">{}</td>", counts["deleted"]);
+        let row = format!(
+            "<td>{noun}</td><td class=\"number\">{}</td>",
+            counts["deleted"]
+        );
         assert!(page.contains(&row), "no {row} in {page}");
     }
 
