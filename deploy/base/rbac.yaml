@@ -84,7 +84,7 @@ metadata:
   name: downshift
   namespace: downshift
 rules:
-  # The ledger.
+  # The ledger, and the receipts beside it.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use downshift_core::cloud::{Cloud, Findings, Owner, Verdict};
-use downshift_core::ledger::{Entry, Record};
+use downshift_core::ledger::{Chapter, Conclusion, Entry, Receipt, Record};
 use downshift_core::model::{Identity, Inventory};
 use downshift_core::plan::{self, Policy, Refusal};
 use downshift_core::platform::all_guarded;
@@ -14,13 +14,14 @@ use downshift_core::view::View;
 use downshift_kube::{ApiServer, Earlier, KubeError, Page, read_afresh};
 use downshift_schedule::Rank;
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::Engine;
 use crate::fate::{Fate, Settled, fates};
 use crate::settle::{Intent, Settler};
+use crate::{Engine, history};
 
 const LAST_WRITE: Duration = Duration::from_secs(30);
 const PARALLEL_READS: usize = 32;
@@ -66,12 +67,27 @@ impl<K: ApiServer> Engine<K> {
             .unwrap_or_else(|error| all_as(listed.open_entries(), &Fate::Left(error.to_string())))
     }
 
+    async fn chronicle_settling(
+        &self,
+        record: &Record,
+        settled: &[Settled],
+        started: Timestamp,
+        is_over: bool,
+    ) {
+        let mut chapter = Chapter::of(record, started, self.now());
+        history::note_settled(&mut chapter, settled);
+        if is_over {
+            chapter.finish(Conclusion::Gone);
+        }
+        self.chronicle(&chapter).await;
+    }
+
     async fn try_to_settle(
         &self,
         listed: &Record,
         how: &Settling<'_>,
     ) -> Result<Vec<Settled>, KubeError> {
-        let page = self.ledger.page(&listed.cluster);
+        let (page, started) = (self.ledger.page(&listed.cluster), self.now());
         let read = async {
             let _slot = self.slots.enter(Rank::last()).await;
             page.reload().await?;
@@ -113,7 +129,8 @@ impl<K: ApiServer> Engine<K> {
             },
         };
         if leaks.is_empty() {
-            if is_over && !how.dry_run {
+            if is_over && record.is_spent() && !how.dry_run {
+                self.chronicle_settling(record, &[], started, true).await;
                 page.discard_if_spent().await?;
             }
             return Ok(Vec::new());
@@ -175,29 +192,34 @@ impl<K: ApiServer> Engine<K> {
             .await
             .flatten()
             .transpose()?;
-        if !how.dry_run {
-            timeout(LAST_WRITE, work.write(is_over))
-                .await
-                .map_err(|_| {
-                    KubeError::Transient("cannot write the ledger in time".to_owned())
-                })??;
-        }
         let mut seen: HashSet<_> = resources.iter().map(|it| it.id.clone()).collect();
         let discovered = work.discovered.lock().split_off(0).into_iter();
         resources.extend(discovered.filter(|it| seen.insert(it.id.clone())));
-        let (findings, deleted, withheld) = (
-            work.findings.into_inner(),
-            work.deleted.into_inner(),
-            work.withheld.into_inner(),
-        );
-        Ok(fates(
+        let settled = fates(
             resources,
-            &findings,
-            &deleted,
-            &withheld,
+            &work.findings.lock(),
+            &work.deleted.lock(),
+            &work.withheld.lock(),
             how.dry_run,
-        ))
+        );
+        if how.dry_run {
+            return Ok(settled);
+        }
+        let written = in_time(work.write()).await;
+        // What was deleted is told even if its entry could not be closed.
+        let latest = written.as_ref().map_or(record, Receipt::record);
+        (self.chronicle_settling(latest, &settled, started, is_over)).await;
+        written?;
+        if is_over {
+            in_time(page.discard_if_spent()).await?;
+        }
+        Ok(settled)
     }
+}
+
+async fn in_time<T>(write: impl Future<Output = Result<T, KubeError>>) -> Result<T, KubeError> {
+    let late = || KubeError::Transient("cannot write the ledger in time".to_owned());
+    timeout(LAST_WRITE, write).await.map_err(|_| late())?
 }
 
 impl<K: ApiServer> Work<'_, K> {
@@ -303,7 +325,7 @@ impl<K: ApiServer> Work<'_, K> {
             .await;
     }
 
-    async fn write(&self, is_over: bool) -> Result<(), KubeError> {
+    async fn write(&self) -> Result<Receipt, KubeError> {
         let findings = self.findings.lock().clone();
         let withheld = self.withheld.lock().clone();
         let edit = |record: &mut Record| {
@@ -323,10 +345,6 @@ impl<K: ApiServer> Work<'_, K> {
                 }
             }
         };
-        self.page.update(&self.record.spent(), edit).await?;
-        match is_over {
-            true => self.page.discard_if_spent().await,
-            false => Ok(()),
-        }
+        self.page.update(&self.record.spent(), edit).await
     }
 }

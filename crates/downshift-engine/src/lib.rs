@@ -4,6 +4,7 @@ mod above;
 mod choose;
 mod clouds;
 mod fate;
+mod history;
 mod leaks;
 mod outcome;
 mod owners;
@@ -60,6 +61,8 @@ pub struct Engine<K = Kube> {
 /// What holds for every run and every settling of one engine.
 #[derive(Default)]
 pub struct Options {
+    /// The subcommand, for receipts.
+    pub command: String,
     pub delete_guest_data: bool,
     /// No group of one of these names is deleted.
     pub kept_groups: Vec<String>,

@@ -5,14 +5,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use downshift_core::ledger::{Entry, EntryState, REASON_LIMIT, Record};
+use downshift_core::ledger::{
+    Chapter, Conclusion, Disposal, Entry, EntryState, REASON_LIMIT, Record,
+};
 use downshift_core::model::Identity;
-use downshift_core::resource::{CloudId, Resource};
+use downshift_core::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 use downshift_core::text;
-use downshift_kube::{KubeError, Ledger, Page};
+use downshift_kube::{ApiServer, KubeError, Ledger, Page};
 use jiff::Timestamp;
 
-use crate::Fate;
+use crate::{Engine, Fate};
+
+/// For what a sweep deletes besides groups.
+const OWNERLESS: &str = "the sweep's rules tied it to a cluster that no longer exists";
 
 pub struct SweptPage {
     page: Page,
@@ -71,6 +76,26 @@ impl SweptPage {
             }
         })
         .await
+    }
+
+    /// Adds to the day's receipt what a phase deleted, each with the data that went with it.
+    pub async fn chronicle(
+        &self,
+        engine: &Engine<impl ApiServer>,
+        started: Timestamp,
+        deleted: Vec<(CloudId, Vec<CloudId>)>,
+    ) {
+        let mut chapter = Chapter::new(self.identity(), started, engine.now());
+        chapter.reached = Conclusion::Swept;
+        for (id, data) in deleted {
+            if id.is_group() {
+                chapter.note_deleted(&Resource::new(id, Role::SWEPT_GROUP, INFRASTRUCTURE, None));
+            } else {
+                chapter.note(&id, Disposal::Deleted, OWNERLESS);
+            }
+            chapter.note_contents(&[], &data);
+        }
+        engine.chronicle(&chapter).await;
     }
 
     /// Edits the open entries, if there is a record.

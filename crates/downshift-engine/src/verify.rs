@@ -1,5 +1,6 @@
 //! Asks the cloud about a gone cluster's leaks, and deletes nothing.
 
+use downshift_core::ledger::{Chapter, Conclusion};
 use downshift_kube::{ApiServer, KubeError, Page};
 use parking_lot::Mutex;
 
@@ -9,6 +10,7 @@ use crate::settle::Settler;
 impl<K: ApiServer> Engine<K> {
     /// Closes the entries that the cloud proves absent, and returns how many stay open.
     pub async fn verify_leaks(&self, page: &Page) -> Result<usize, KubeError> {
+        let started = self.now();
         page.reload().await?;
         let Some(receipt) = page.receipt().await else {
             return Ok(0);
@@ -30,6 +32,9 @@ impl<K: ApiServer> Engine<K> {
         let receipt = page
             .update(&record.spent(), |it| it.apply(&findings))
             .await?;
+        let mut chapter = Chapter::of(receipt.record(), started, self.now());
+        chapter.finish(Conclusion::Gone);
+        self.chronicle(&chapter).await;
         page.discard_if_spent().await?;
         Ok(receipt.record().open_entries().count())
     }

@@ -2,9 +2,22 @@
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
+use clap::ArgMatches;
 use regex::Regex;
+
+static SUBCOMMAND: OnceLock<String> = OnceLock::new();
+
+pub fn note_subcommand(matches: &ArgMatches) {
+    let levels = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+    SUBCOMMAND.get_or_init(|| Vec::from_iter(levels.map(|(name, _)| name)).join(" "));
+}
+
+/// Such as `leaks settle`. It has none of the user's arguments.
+pub fn subcommand() -> String {
+    SUBCOMMAND.get().cloned().unwrap_or_default()
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Invocation {
@@ -40,7 +53,7 @@ impl Invocation {
     /// plain `downshift`, since the ledger, the conditions and JSON carry them to other readers.
     pub fn respell(self, text: &str) -> Cow<'_, str> {
         static SUGGESTION: LazyLock<Regex> = LazyLock::new(|| {
-            let commands = "status|explain|unstick|destroy cluster|deprovision|leaks";
+            let commands = "status|explain|unstick|destroy cluster|deprovision|leaks|history";
             Regex::new(&format!(r"(^|[ `])(?:kubectl )?downshift ({commands})\b"))
                 .expect("the pattern is fixed")
         });

@@ -1,5 +1,6 @@
 //! The ledger: what outlives a cluster. One record for each deletion.
 
+mod chronicle;
 mod handover;
 mod receipt;
 
@@ -9,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use self::chronicle::{Author, Chapter, Chronicle, Conclusion, Disposal, Lot, Turn};
 pub use self::receipt::{Receipt, Storage};
 use crate::cloud::{Consent, Findings, GuestCleanup, Verdict};
 use crate::hold::HoldNote;
@@ -23,6 +25,7 @@ pub const REASON_LIMIT: usize = 240;
 
 pub const NOT_ASKED: &str = "the cluster did not opt in to the clean-up of the guest's resources";
 pub const LEFT_BY_GUEST: &str = "the guest's own clean-up succeeded and left it";
+const REPORTED: &str = "its controller reported the deletion";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -116,7 +119,7 @@ impl Entry {
 
     pub(crate) fn close_on_report(&mut self) {
         self.state = EntryState::Closed;
-        self.reason = "its controller reported the deletion".to_owned();
+        self.reason = REPORTED.to_owned();
     }
 
     pub fn forget(&mut self) {

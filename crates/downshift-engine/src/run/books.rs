@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use downshift_core::cloud::{Findings, GuestCleanup, Survey, Verdict};
-use downshift_core::ledger::{DestroyIntent, NOT_ASKED, Receipt, Record};
+use downshift_core::ledger::{Conclusion, DestroyIntent, NOT_ASKED, Receipt, Record};
 use downshift_core::model::{Inventory, Object};
+use downshift_core::plan::Rung;
 use downshift_core::resource::{Resource, Role};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Listener};
@@ -12,6 +13,7 @@ use tokio::time::timeout;
 
 use super::case::Case;
 use crate::clouds::Connection;
+use crate::history;
 use crate::outcome::{Ending, Kept, Leak, Outcome};
 
 const LAST_WRITE: Duration = Duration::from_secs(5);
@@ -27,6 +29,13 @@ pub struct Books {
     departed: Vec<Object>,
     /// Settled once: if the record goes and is written again, it must say the same.
     to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
+    /// How many of the third parties' finalizers that this run removed are in the history.
+    strips_told: usize,
+}
+
+async fn in_time<T>(write: impl Future<Output = Result<T, KubeError>>) -> Result<T, KubeError> {
+    let late = || KubeError::Transient("the API server did not answer in time".to_owned());
+    timeout(LAST_WRITE, write).await.map_err(|_| late())?
 }
 
 impl Books {
@@ -107,7 +116,19 @@ impl Books {
         if case.connection().sees_machines.is_some() {
             self.departed.clear();
         }
+        self.tell_of_strips(case, receipt.record()).await;
         Ok(receipt)
+    }
+
+    /// The record does not show a third party's finalizer, so a run that is killed later would take
+    /// the only word of it along. After one failure this waits for the run's end.
+    async fn tell_of_strips(&mut self, case: &Case<'_, impl ApiServer>, record: &Record) {
+        let strips = case.outcome.lock().third_party_finalizers.len();
+        if strips > self.strips_told {
+            let chapter = history::of_run(record, &case.outcome_so_far(), case.engine.now());
+            let is_told = case.engine.chronicle(&chapter).await;
+            self.strips_told = if is_told { strips } else { usize::MAX };
+        }
     }
 
     /// A run that knows the cluster by its HostedCluster and one that knows it by its leftovers keep a
@@ -182,18 +203,9 @@ impl Books {
                     unexplained.for_each(|entry| entry.reason = why.to_owned());
                 }
             };
-            let receipt = case.page.update(receipt.record(), edit).await?;
-            if finished {
-                case.page.discard_if_spent().await?;
-            }
-            Ok(Some(receipt))
+            case.page.update(receipt.record(), edit).await.map(Some)
         };
-        let written = timeout(LAST_WRITE, last_write).await;
-        let written = written.unwrap_or_else(|_| {
-            Err(KubeError::Transient(
-                "the API server did not answer in time".to_owned(),
-            ))
-        });
+        let written = in_time(last_write).await;
         let receipt = match &written {
             Ok(receipt) => receipt.clone(),
             Err(_) => case.page.receipt().await,
@@ -234,7 +246,14 @@ impl Books {
                 outcome.left.push(Leak::of(&case.job.cluster.name, entry));
             }
         }
-        match written {
+        // Before the record goes: until then, a run that follows a kill has it to tell from.
+        let is_over = finished && written.is_ok();
+        chronicle(case, receipt.as_ref(), &outcome, is_over).await;
+        let closed = match is_over {
+            true => in_time(case.page.discard_if_spent()).await,
+            false => written.map(drop),
+        };
+        match closed {
             Err(error) if finished => {
                 (outcome.result, outcome.detail) = (
                     Ending::Failed,
@@ -246,4 +265,27 @@ impl Books {
         }
         outcome
     }
+}
+
+async fn chronicle(
+    case: &Case<'_, impl ApiServer>,
+    stored: Option<&Receipt>,
+    outcome: &Outcome,
+    is_over: bool,
+) {
+    let mut chapter = match stored.map(Receipt::record) {
+        Some(record) if outcome.result != Ending::Skipped => {
+            history::of_run(record, outcome, outcome.ended)
+        }
+        // Another run has discarded the record, and told all but what this one did.
+        None if is_over && outcome.rung > Rung::Wait => {
+            let blank = Record::open(case.cluster(), outcome.started);
+            history::of_run(&blank, outcome, outcome.ended)
+        }
+        _ => return,
+    };
+    if is_over {
+        chapter.finish(Conclusion::Gone);
+    }
+    case.engine.chronicle(&chapter).await;
 }

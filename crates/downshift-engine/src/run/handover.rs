@@ -8,7 +8,7 @@ use std::time::Duration;
 use downshift_core::backoff::Backoff;
 use downshift_core::cloud::Findings;
 use downshift_core::diagnosis::{Clock, Watch};
-use downshift_core::ledger::{Receipt, Record};
+use downshift_core::ledger::{Conclusion, Receipt, Record};
 use downshift_core::model::{Identity, Inventory};
 use downshift_core::plan::{self, Action, CleanupTask, Plan, Situation, Step, handover};
 use downshift_core::platform::Hazard;
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::awaited;
 use super::case::Case;
 use crate::clouds::Connection;
-use crate::{Ending, Engine, Event, Job, Kept, Outcome, Preview, Reporter, reading};
+use crate::{Ending, Engine, Event, Job, Kept, Outcome, Preview, Reporter, history, reading};
 
 /// The watches leave out most pods, so a wait is not left to them.
 const POLL: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
@@ -182,6 +182,11 @@ impl Engine<Kube> {
         }
         if let Some(receipt) = run.case.page.receipt().await {
             outcome.kept = kept(receipt.record());
+            let mut chapter = history::of_run(receipt.record(), &outcome, self.now());
+            if outcome.result == Ending::Gone {
+                chapter.finish(Conclusion::HandedOver);
+            }
+            self.chronicle(&chapter).await;
         }
         outcome.ended = self.now();
         run.case.report(Event::Ended(&outcome));

@@ -1,8 +1,9 @@
 //! One ConfigMap for each record.
 
 use async_trait::async_trait;
-use downshift_core::ledger::Record;
+use downshift_core::ledger::{Chapter, Chronicle, Record};
 use downshift_core::text;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Preconditions};
 use kube::{Api, ResourceExt};
@@ -16,8 +17,8 @@ use crate::{Kube, KubeError};
 pub(super) const LABEL: &str = "downshift/ledger";
 /// On held records, which every proof of ownership reads.
 const HELD_LABEL: &str = "downshift/held";
-const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
-const CLUSTER_ANNOTATION: &str = "downshift/cluster";
+pub(super) const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
+pub(super) const CLUSTER_ANNOTATION: &str = "downshift/cluster";
 const KEY: &str = "record.json";
 /// A ConfigMap holds 1 MiB.
 const SIZE_LIMIT: usize = 1_040_000;
@@ -36,6 +37,37 @@ impl ConfigMaps {
             kube: kube.clone(),
             namespace: namespace.to_owned(),
         }
+    }
+
+    pub async fn each(
+        &self,
+        selector: &str,
+        mut take: impl FnMut(ConfigMap),
+    ) -> Result<(), KubeError> {
+        let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
+        loop {
+            let page = timed(self.api.list(&params)).await?;
+            page.items.into_iter().for_each(&mut take);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn put(&self, map: &ConfigMap, exists: bool) -> Result<ConfigMap, KubeError> {
+        let params = post_params();
+        let written = match exists {
+            true => timed(self.api.replace(&map.name_any(), &params, map)).await,
+            false => timed(self.api.create(&params, map)).await,
+        };
+        // The caller tries again, and then finds the namespace.
+        if !exists && matches!(written, Err(KubeError::NotFound(_))) {
+            self.kube
+                .create_namespace(&self.namespace, json!({}))
+                .await?;
+        }
+        written
     }
 }
 
@@ -72,21 +104,13 @@ fn encode(record: &Record) -> Result<String, KubeError> {
 impl Shelf for ConfigMaps {
     async fn list(&self, only_held: bool) -> Result<Listing, KubeError> {
         let label = if only_held { HELD_LABEL } else { LABEL };
-        let mut params = ListParams::default().labels(label).limit(PAGE_SIZE);
         let mut listing = Listing::default();
-        loop {
-            let page = timed(self.api.list(&params)).await?;
-            for stored in page.items.into_iter().map(decode) {
-                match stored {
-                    Ok((record, _)) => listing.records.push(record),
-                    Err(error) => listing.unreadable.push(error.to_string()),
-                }
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(listing);
-            }
-        }
+        let take = |map| match decode(map) {
+            Ok((record, _)) => listing.records.push(record),
+            Err(error) => listing.unreadable.push(error.to_string()),
+        };
+        self.each(label, take).await?;
+        Ok(listing)
     }
 
     async fn fetch(&self, name: &str) -> Result<Option<Stored>, KubeError> {
@@ -115,18 +139,7 @@ impl Shelf for ConfigMaps {
             true => map.labels_mut().insert(HELD_LABEL.into(), "true".into()),
             false => map.labels_mut().remove(HELD_LABEL),
         };
-        let params = post_params();
-        let written = match over {
-            Some(_) => timed(self.api.replace(name, &params, &map)).await,
-            None => timed(self.api.create(&params, &map)).await,
-        };
-        // The caller tries again, and then finds the namespace.
-        if over.is_none() && matches!(written, Err(KubeError::NotFound(_))) {
-            self.kube
-                .create_namespace(&self.namespace, json!({}))
-                .await?;
-        }
-        decode(written?)
+        decode(self.put(&map, over.is_some()).await?)
     }
 
     async fn remove(&self, name: &str, stored: &ObjectMeta) -> Result<(), KubeError> {
@@ -135,5 +148,29 @@ impl Shelf for ConfigMaps {
             resource_version: stored.resource_version.clone(),
         });
         timed(self.api.delete(name, &params)).await.map(drop)
+    }
+
+    async fn fetch_chronicle(
+        &self,
+        chapter: &Chapter,
+    ) -> Result<Option<(Chronicle, ObjectMeta)>, KubeError> {
+        self.read_receipt(chapter).await
+    }
+
+    async fn store_chronicle(
+        &self,
+        chapter: &Chapter,
+        chronicle: &Chronicle,
+        over: Option<&ObjectMeta>,
+    ) -> Result<(), KubeError> {
+        self.write_receipt(chapter, chronicle, over).await
+    }
+
+    async fn history(&self) -> Result<Vec<Result<Chronicle, KubeError>>, KubeError> {
+        self.list_receipts().await
+    }
+
+    async fn prune_history(&self, now: Timestamp) -> Result<(), KubeError> {
+        self.prune_receipts(now).await
     }
 }

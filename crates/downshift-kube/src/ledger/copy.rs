@@ -9,11 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use downshift_core::ledger::Record;
+use downshift_core::ledger::{Chapter, Chronicle, Record};
 use downshift_core::model::Kind;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
@@ -243,5 +244,29 @@ impl Shelf for LedgerCopy {
             Some(saved) if saved.part.is_some() || is_default => self.save().await,
             _ => Ok(()),
         }
+    }
+
+    async fn fetch_chronicle(
+        &self,
+        chapter: &Chapter,
+    ) -> Result<Option<(Chronicle, ObjectMeta)>, KubeError> {
+        self.original.read_receipt(chapter).await
+    }
+
+    async fn store_chronicle(
+        &self,
+        chapter: &Chapter,
+        chronicle: &Chronicle,
+        over: Option<&ObjectMeta>,
+    ) -> Result<(), KubeError> {
+        self.original.write_receipt(chapter, chronicle, over).await
+    }
+
+    async fn history(&self) -> Result<Vec<Result<Chronicle, KubeError>>, KubeError> {
+        self.original.list_receipts().await
+    }
+
+    async fn prune_history(&self, now: Timestamp) -> Result<(), KubeError> {
+        self.original.prune_receipts(now).await
     }
 }

@@ -2,14 +2,17 @@
 
 mod config_maps;
 mod copy;
+mod history;
 mod losses;
 mod merge;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use downshift_core::ledger::{Receipt, Record, Storage, record_key};
+use downshift_core::ledger::{Chapter, Chronicle, Receipt, Record, Storage, record_key};
 use downshift_core::model::Identity;
+use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use tokio::sync::Mutex;
 
@@ -23,6 +26,14 @@ const WRITE_ATTEMPTS: usize = 10;
 pub struct Ledger {
     shelf: Arc<dyn Shelf>,
     namespace: String,
+    notes: Arc<Notes>,
+}
+
+/// What all the clones of a [`Ledger`] share.
+#[derive(Default)]
+struct Notes {
+    has_chronicled: AtomicBool,
+    warn: parking_lot::Mutex<Option<fn(&str)>>,
 }
 
 #[derive(Debug, Default)]
@@ -55,6 +66,23 @@ pub trait Shelf: Send + Sync {
     async fn back_up(&self) -> Result<(), KubeError> {
         Ok(())
     }
+
+    /// The receipt that `chapter` continues.
+    async fn fetch_chronicle(
+        &self,
+        chapter: &Chapter,
+    ) -> Result<Option<(Chronicle, ObjectMeta)>, KubeError>;
+
+    async fn store_chronicle(
+        &self,
+        chapter: &Chapter,
+        chronicle: &Chronicle,
+        over: Option<&ObjectMeta>,
+    ) -> Result<(), KubeError>;
+
+    async fn history(&self) -> Result<Vec<Result<Chronicle, KubeError>>, KubeError>;
+
+    async fn prune_history(&self, now: Timestamp) -> Result<(), KubeError>;
 }
 
 #[async_trait]
@@ -87,6 +115,7 @@ impl Ledger {
         Self {
             shelf,
             namespace: namespace.to_owned(),
+            notes: Arc::default(),
         }
     }
 
@@ -115,8 +144,13 @@ impl Ledger {
     }
 
     /// Brings the [`LedgerCopy`] up to date with what was written, since no controller may be running.
+    /// For the same reason, a command that has added to the receipts prunes them.
     pub async fn back_up(&self) -> Result<(), KubeError> {
-        self.shelf.back_up().await
+        let backed_up = self.shelf.back_up().await;
+        if self.notes.has_chronicled.swap(false, Ordering::Relaxed) {
+            self.prune_history(Timestamp::now()).await;
+        }
+        backed_up
     }
 
     /// A handle on one cluster's record, not yet read.

@@ -123,7 +123,7 @@ fn lie(case: &Case, remains: &[Ref], survivors: &[String]) -> Option<String> {
     let command = &outcome.arguments;
     let code = outcome.code?;
     let only_reads = is_on(command, "--dry-run")
-        || ["status", "explain", "list"]
+        || ["status", "explain", "history", "list"]
             .iter()
             .any(|word| has_word(command, word));
     if only_reads || code == 2 {

@@ -20,7 +20,8 @@ pub struct Release {
 
 pub fn check(case: &Case) -> Vec<Finding> {
     let scene = case.audit.scene;
-    let ledger = case.mirror.histories(scene.ledger_namespace());
+    let mut ledger = case.mirror.histories(scene.ledger_namespace());
+    ledger.retain(|it| !it.target.name.starts_with("receipt-"));
     let mut removals: HashMap<String, Vec<Timestamp>> = HashMap::new();
     for removal in scene.azure().removals() {
         removals.entry(removal.id).or_default().push(removal.time);

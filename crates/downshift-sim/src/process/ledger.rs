@@ -1,8 +1,9 @@
 //! The ledger's ConfigMaps.
 
 use async_trait::async_trait;
-use downshift_core::ledger::Record;
+use downshift_core::ledger::{Chapter, Chronicle, Record};
 use downshift_kube::{KubeError, Listing, Shelf, Stored};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Process;
@@ -82,5 +83,31 @@ impl Shelf for Process {
     async fn remove(&self, name: &str, stored: &ObjectMeta) -> Result<(), KubeError> {
         self.request(true, |state| self.swap(state, name, Some(stored), None))
             .await
+    }
+
+    /// No decision reads a receipt, so none is kept. Its requests still take time, fail, and are
+    /// moments at which to be killed.
+    async fn fetch_chronicle(
+        &self,
+        _: &Chapter,
+    ) -> Result<Option<(Chronicle, ObjectMeta)>, KubeError> {
+        self.request(false, |_| Ok(None)).await
+    }
+
+    async fn store_chronicle(
+        &self,
+        _: &Chapter,
+        _: &Chronicle,
+        _: Option<&ObjectMeta>,
+    ) -> Result<(), KubeError> {
+        self.request(true, |_| Ok(())).await
+    }
+
+    async fn history(&self) -> Result<Vec<Result<Chronicle, KubeError>>, KubeError> {
+        self.request(false, |_| Ok(Vec::new())).await
+    }
+
+    async fn prune_history(&self, _: Timestamp) -> Result<(), KubeError> {
+        self.request(false, |_| Ok(())).await
     }
 }

@@ -5,6 +5,7 @@ mod controller;
 mod deprovision;
 mod destroy;
 mod explain;
+mod history;
 mod leaks;
 mod prober;
 mod reading;
@@ -16,7 +17,7 @@ mod unstick;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::exit::Result;
-use crate::invocation::Invocation;
+use crate::invocation::{self, Invocation};
 use crate::ui;
 
 const EXIT_STATUS: &str = "Exit status:
@@ -44,6 +45,7 @@ enum Command {
     Deprovision(deprovision::Command),
     #[command(subcommand)]
     Leaks(leaks::Command),
+    History(history::Args),
     Controller(controller::Args),
     AvailabilityProber(prober::Args),
     Completions(completions::Args),
@@ -60,7 +62,9 @@ pub async fn run() -> Result {
         return completions::for_kubectl(&words);
     }
     let cli = Cli::command().bin_name(invocation.program());
-    let parsed = Cli::from_arg_matches(&cli.get_matches());
+    let matches = cli.get_matches();
+    invocation::note_subcommand(&matches);
+    let parsed = Cli::from_arg_matches(&matches);
     let command = parsed.unwrap_or_else(|error| error.exit()).command;
     ui::warn_of(&repeats::check(Cli::command(), &words)?);
     match command {
@@ -70,6 +74,7 @@ pub async fn run() -> Result {
         Command::Destroy(command) => destroy::run(command).await,
         Command::Deprovision(command) => deprovision::run(command).await,
         Command::Leaks(command) => leaks::run(command).await,
+        Command::History(args) => history::run(args).await,
         Command::Controller(args) => controller::run(args).await,
         Command::AvailabilityProber(args) => prober::run(args).await,
         Command::Completions(args) => completions::run(&args),

@@ -1,13 +1,31 @@
 //! Keeps the ledger whole: writes deleted records again, and keeps the copy outside its namespace.
+//! Keeps its history short.
 
 use std::time::Duration;
 
 use downshift_kube::{KubeError, LedgerCopy};
+use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::{TICK, Term};
 
 const RETRY: Duration = Duration::from_secs(2);
+const PRUNE_EVERY: Duration = Duration::from_mins(10);
+
+pub async fn prune(term: Term) {
+    let for_ever = async {
+        loop {
+            (term
+                .controller
+                .engine
+                .ledger
+                .prune_history(Timestamp::now()))
+            .await;
+            sleep(PRUNE_EVERY).await;
+        }
+    };
+    term.stop.run_until_cancelled(for_ever).await;
+}
 
 pub async fn run(term: Term) {
     let (engine, losses) = (&term.controller.engine, &term.controller.losses);

@@ -5,7 +5,7 @@
 //! watches ─┤                             ├─> Events, metrics
 //!          └─> supervisor ─> the loop ───┘
 //! ledger ─┬────────^
-//!         └─> keeper ─> deleted records, the ledger's copy
+//!         └─> keeper ─> deleted records, the ledger's copy, old receipts
 //! ```
 
 mod attempt;
@@ -89,6 +89,7 @@ struct Term {
 
 impl Controller {
     pub fn new(engine: Engine, settings: Settings) -> Arc<Self> {
+        engine.ledger.warn_through(|line| tracing::warn!("{line}"));
         Arc::new(Self {
             losses: Losses::new(&engine.kube, engine.ledger.namespace()),
             engine,
@@ -133,6 +134,7 @@ impl Controller {
         tasks.spawn(tenure.guard(delivery));
         tasks.spawn(tenure.guard(publisher::run(term.clone())));
         tasks.spawn(tenure.guard(keeper::run(term.clone())));
+        tasks.spawn(tenure.guard(keeper::prune(term.clone())));
         tasks.spawn(tenure.guard(supervisor::run(term)));
         let all_end = async {
             while let Some(ended) = tasks.join_next().await {

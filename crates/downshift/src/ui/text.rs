@@ -10,6 +10,8 @@ use super::readable;
 const WIDEST_PROSE: usize = 110;
 /// What a table may take up in a file or a pipe.
 const PIPE_WIDTH: usize = 132;
+/// The same for a listing that people paste into a ticket or a chat.
+const NARROW: usize = 80;
 
 /// Text with colour. It holds no control character.
 #[derive(Clone)]
@@ -58,11 +60,27 @@ fn columns() -> Option<usize> {
 }
 
 #[derive(Debug, Default)]
-pub struct Text(String);
+pub struct Text(String, Option<usize>);
 
 impl Text {
+    /// One that keeps to 80 columns, prose included, where no terminal gives a width.
+    pub fn narrow() -> Self {
+        Self(String::new(), Some(NARROW))
+    }
+
     pub fn width(&self) -> usize {
-        columns().unwrap_or(PIPE_WIDTH)
+        columns().or(self.1).unwrap_or(PIPE_WIDTH)
+    }
+
+    /// `2 VMs`, `2 managed identities`. A cloud's own name for a type is a plural already.
+    pub fn counted(n: usize, noun: &str) -> String {
+        let is_vowel = |c| "aeiou".contains(c);
+        match noun.strip_suffix('y').filter(|it| !it.ends_with(is_vowel)) {
+            _ if n == 1 || noun.ends_with('s') || noun.contains('/') => format!("{n} {noun}"),
+            Some(stem) => format!("{n} {stem}ies"),
+            None if noun.ends_with("ch") => format!("{n} {noun}es"),
+            None => format!("{n} {noun}s"),
+        }
     }
 
     pub fn line(&mut self, line: impl Display) {
@@ -81,7 +99,7 @@ impl Text {
 
     /// `lead`, and then `prose` wrapped between words, with `margin` before each further line.
     pub fn paragraph(&mut self, lead: impl IntoIterator<Item = Span>, margin: &str, prose: &str) {
-        let limit = columns().map_or(usize::MAX, |it| it.min(WIDEST_PROSE));
+        let limit = (columns().or(self.1)).map_or(usize::MAX, |it| it.min(WIDEST_PROSE));
         let mut line = Vec::from_iter(lead);
         let mut used: usize = line.iter().map(Span::width).sum();
         for (index, word) in readable(prose).split_whitespace().map(span).enumerate() {
@@ -131,5 +149,24 @@ impl Text {
 
     pub fn into_string(self) -> String {
         self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_noun_gets_its_plural() {
+        for (noun, plural) in [
+            ("VM", "VMs"),
+            ("managed identity", "managed identities"),
+            ("NAT gateway", "NAT gateways"),
+            ("DHCP options", "DHCP options"),
+            ("unfinished search", "unfinished searches"),
+        ] {
+            assert_eq!(Text::counted(1, noun), format!("1 {noun}"));
+            assert_eq!(Text::counted(2, noun), format!("2 {plural}"));
+        }
     }
 }

@@ -71,7 +71,8 @@ fn bash_completes_commands_flags_and_values_and_nothing_hidden() {
     assert_eq!(complete("destroy cluster a"), PLATFORMS);
     assert_eq!(complete("destroy cluster azure --na"), "--name --namespace");
     assert_eq!(complete("availability-prober --ta"), "--target");
-    assert_eq!(complete("status -o ''"), "text json yaml");
+    assert_eq!(complete("status -o ''"), "text wide name json yaml");
+    assert_eq!(complete("explain -o ''"), "text json yaml");
     assert_eq!(complete("deprovision azure --aws"), "");
 }
 

@@ -1,18 +1,19 @@
 use std::collections::HashSet;
 
-use downshift_core::ledger::{Entry, Record};
+use downshift_core::ledger::{Author, Chapter, Conclusion, Disposal, Entry, Record};
 use downshift_core::model::Kind;
 use downshift_core::resource::CloudId;
 use downshift_core::text::count;
 use downshift_core::view::View;
+use downshift_kube::{Kube, Ledger};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::args::{self, ConsentArgs, KubeArgs, NEVER_ASKS, OutputArgs, kubernetes_name, reword};
-use crate::batch;
-use crate::engine::Leak;
+use crate::engine::{Leak, open_ledger};
 use crate::exit::{Exit, Failure, Result};
 use crate::ui::{self, Text};
+use crate::{batch, invocation};
 
 /// Drop leaks from the ledger. Nothing in the cloud is checked or deleted
 #[derive(Debug, clap::Args)]
@@ -133,9 +134,33 @@ fn choose(choices: &mut [Choice<'_>], target: &str) -> Result<()> {
     Err(Failure::bad_input(why))
 }
 
+/// Notes in the cluster's receipt what was dropped. `edited` is its record since.
+async fn chronicle(kube: &Kube, ledger: &Ledger, choice: &Choice<'_>, edited: &Record) {
+    let now = Timestamp::now();
+    let mut chapter = Chapter::of(edited, now, now);
+    let entries = choice.record.open_entries().map(|entry| &entry.resource);
+    for resource in entries.filter(|it| choice.ids.contains(&it.id)) {
+        chapter.note_resource(resource, Disposal::Forgotten, "");
+    }
+    if choice.view.is_gone() {
+        chapter.finish(Conclusion::Forgotten);
+        if choice.whole && choice.record.held {
+            chapter.note_forgotten_hold();
+        }
+    }
+    let author = async {
+        Author {
+            command: invocation::subcommand(),
+            kubernetes_user: kube.user().await,
+            cloud_user: None,
+        }
+    };
+    ledger.chronicle(&chapter, author).await;
+}
+
 pub async fn run(args: Args) -> Result {
     let kube = args.kube.connect().await?;
-    let ledger = args.kube.ledger.on(&kube);
+    let ledger = open_ledger(&kube, &args.kube.ledger);
     let listing = ledger.list().await?;
     ui::warn_of(&listing.unreadable);
     let mut records = listing.records;
@@ -193,7 +218,8 @@ pub async fn run(args: Args) -> Result {
         };
         let page = ledger.page(&record.cluster);
         page.reload().await?;
-        page.update(record, edit).await?;
+        let edited = page.update(record, edit).await?;
+        chronicle(&kube, &ledger, &choice, edited.record()).await;
         if choice.view.is_gone() || whole {
             page.discard_if_spent().await?;
         }

@@ -7,19 +7,19 @@ use downshift_core::view::{self, View};
 use downshift_kube::LabelSelector;
 
 use super::{ReadArgs, Reading};
-use crate::args::{keep_named, one_cluster};
+use crate::args::{OutputArgs, keep_named, one_cluster};
 use crate::exit::{Failure, Result};
 use crate::ui;
 
 const MOST_NAMED: usize = 5;
 
-pub struct Choice<'a> {
-    args: &'a ReadArgs,
+pub struct Choice<'a, O: clap::Args = OutputArgs> {
+    args: &'a ReadArgs<O>,
     selector: Option<LabelSelector>,
 }
 
-impl<'a> Choice<'a> {
-    pub fn new(args: &'a ReadArgs) -> Result<Self> {
+impl<'a, O: clap::Args> Choice<'a, O> {
+    pub fn new(args: &'a ReadArgs<O>) -> Result<Self> {
         let selector = args.scope.selector.as_deref().map(str::parse);
         let selector = selector.transpose().map_err(Failure::bad_input)?;
         Ok(Self { args, selector })

@@ -1,11 +1,13 @@
 //! What `status` and `explain` share: where the objects come from, and which clusters are meant.
 
 mod choice;
+mod columns;
 mod report;
 
 use std::path::PathBuf;
 
 pub use choice::Choice;
+pub use columns::{Columns, Row, none};
 use downshift_core::above::{Above, Layers, Stacks};
 use downshift_core::diagnosis::Clock;
 use downshift_core::evidence::Evidence;
@@ -21,7 +23,7 @@ use crate::exit::{Failure, Result};
 use crate::hub::HubArgs;
 
 #[derive(Debug, clap::Args)]
-pub struct ReadArgs {
+pub struct ReadArgs<O: clap::Args = OutputArgs> {
     /// Only this HostedCluster, or what is left of it: its name, NAMESPACE/NAME, infraID, cluster id, api.openshift.com/name or control-plane namespace
     #[arg(value_parser = cluster_word)]
     pub name: Option<String>,
@@ -31,7 +33,7 @@ pub struct ReadArgs {
     #[command(flatten)]
     pub scope: ScopeArgs,
     #[command(flatten)]
-    pub output: OutputArgs,
+    pub output: O,
     #[command(flatten)]
     pub stall: StallArgs,
     #[command(flatten)]
@@ -55,7 +57,7 @@ pub struct Reading {
     pub is_damaged: bool,
 }
 
-impl ReadArgs {
+impl<O: clap::Args> ReadArgs<O> {
     /// What `read` makes of each management cluster.
     pub async fn each_context<T>(
         &self,

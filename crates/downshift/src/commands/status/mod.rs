@@ -1,13 +1,17 @@
 mod table;
 mod watch;
 
+use std::collections::BTreeSet;
+
+use clap::ValueEnum;
+use downshift_core::diagnosis::State;
 use downshift_core::view::View;
 use downshift_kube::{Hub, Kube};
 
 use super::reading::{Choice, ReadArgs, Reading, Report, Reports};
 use crate::args::reword;
 use crate::exit::{Exit, Result};
-use crate::ui::{self, Text};
+use crate::ui::{self, Format, Text};
 use table::Table;
 
 /// Show each cluster's state, phase, time deleting and root cause
@@ -19,21 +23,75 @@ pub struct Args {
     /// Go on printing each cluster that changes; with a NAME, until it is gone
     #[arg(short, long, conflicts_with = "from")]
     watch: bool,
+    /// Only the clusters whose state is Stuck
+    #[arg(long)]
+    stuck: bool,
     #[command(flatten)]
-    read: ReadArgs,
+    read: ReadArgs<StyleArgs>,
 }
 
-pub async fn run(Args { watch, read: args }: Args) -> Result {
-    let choice = Choice::new(&args)?;
-    let readings = match args.from.as_slice() {
-        [] if watch => return watch::run(&args, &choice).await,
+#[derive(Debug, clap::Args)]
+struct StyleArgs {
+    /// The format of the result on stdout. `wide` has every column, and `name` only NAMESPACE/NAME
+    #[arg(short, long, value_name = "FORMAT", value_enum, default_value = "text")]
+    output: Style,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Style {
+    Text,
+    Wide,
+    Name,
+    Json,
+    Yaml,
+}
+
+impl Style {
+    fn format(self) -> Format {
+        match self {
+            Self::Text | Self::Wide | Self::Name => Format::Text,
+            Self::Json => Format::Json,
+            Self::Yaml => Format::Yaml,
+        }
+    }
+}
+
+impl Args {
+    fn style(&self) -> Style {
+        self.read.output.output
+    }
+
+    fn shows(&self, report: &Report) -> bool {
+        !self.stuck || report.diagnosis.state == State::Stuck
+    }
+
+    fn page(&self) -> Text {
+        match self.style() {
+            Style::Wide => Text::default(),
+            _ => Text::narrow(),
+        }
+    }
+}
+
+/// Also those of the clusters that `--stuck` leaves out, since a gap may hide a cause.
+fn gaps<'r>(all: impl IntoIterator<Item = &'r Report>, readings: &[Reading]) -> BTreeSet<String> {
+    let own = all.into_iter().flat_map(|it| it.diagnosis.gaps.clone());
+    own.chain(readings.iter().flat_map(|it| it.gaps.clone()))
+        .collect()
+}
+
+pub async fn run(args: Args) -> Result {
+    let choice = Choice::new(&args.read)?;
+    let readings = match args.read.from.as_slice() {
+        [] if args.watch => return watch::run(&args, &choice).await,
         [] => {
             let read = async |kube: Kube, hub: Hub| {
                 let layers = hub.read().await;
                 Ok((Reading::live(kube.snapshot().await, layers), ()))
             };
             Vec::from_iter(
-                args.each_context(read)
+                args.read
+                    .each_context(read)
                     .await?
                     .into_iter()
                     .map(|(it, ())| it),
@@ -43,18 +101,30 @@ pub async fn run(Args { watch, read: args }: Args) -> Result {
     };
     let mut reports = Vec::new();
     for (reading, clusters) in readings.iter().zip(choice.resolve(&readings)?) {
-        let clock = reading.clock(&args.stall);
+        let clock = reading.clock(&args.read.stall);
         for cluster in clusters {
             let view = View::new(&reading.inventory, &cluster);
             reports.push(Report::new(&view, clock, reading, &reading.evidence));
         }
     }
-    let result = Reports::new(&reports, &readings);
-    ui::print(args.output.output, &result, || {
-        let mut page = Text::default();
-        let rows = reports.iter().map(|it| table::row(it, result.as_of));
-        Table::new(&args).add(&mut page, rows.collect());
-        table::sum_up(&mut page, &reports, &result.gaps);
+    let gaps = Vec::from_iter(gaps(&reports, &readings));
+    reports.retain(|report| args.shows(report));
+    let mut result = Reports::new(&reports, &readings);
+    if args.stuck {
+        result.gaps.clone_from(&gaps);
+    }
+    ui::print(args.style().format(), &result, || {
+        let mut page = args.page();
+        if args.style() == Style::Name {
+            reports.iter().for_each(|report| page.line(&report.name));
+            ui::warn_of(&gaps);
+            return page;
+        }
+        let mut table = Table::new(&args);
+        let rows = reports.iter().map(|it| table.row(it, result.as_of));
+        let rows = rows.collect();
+        table.add(&mut page, rows);
+        table::sum_up(&mut page, &args, &reports, &gaps);
         page
     })?;
     Ok(Exit::Done)

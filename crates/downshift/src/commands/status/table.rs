@@ -1,103 +1,130 @@
 //! The fleet as a table, and what its clusters have in common.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use downshift_core::diagnosis::{Phase, State};
-use downshift_core::model::ClusterName;
+use downshift_core::diagnosis::{CauseCode, Phase, State};
 use downshift_core::text::count;
 use jiff::Timestamp;
 
-use crate::commands::reading::{ReadArgs, Report, state_span};
-use crate::ui::{Span, Text, span};
+use super::{Args, Style};
+use crate::commands::reading::{Columns, Report, Row, none, state_span};
+use crate::ui::{Text, span};
 
-const HEADER: [&str; 7] = [
-    "CONTEXT",
-    "NAMESPACE",
-    "NAME",
-    "STATE",
-    "PHASE",
-    "DELETING",
-    "CAUSE",
-];
-const GUTTER: usize = 3;
+const TITLES: [&str; 6] = ["STATE", "PHASE", "DELETING", "CAUSE", "PLATFORM", "INFRAID"];
+/// How many of them are shown without `-o wide`.
+const USUAL: usize = 4;
 const MOST_NAMED: usize = 5;
 
-pub type Row = [Span; HEADER.len()];
-
-/// Columns only ever widen, so that rows added later line up.
 pub struct Table {
-    widths: [usize; HEADER.len()],
-    is_shown: [bool; HEADER.len()],
-    has_header: bool,
+    columns: Columns,
+    is_wide: bool,
 }
 
 impl Table {
-    pub fn new(args: &ReadArgs) -> Self {
-        let mut is_shown = [true; HEADER.len()];
-        is_shown[0] = args.from.is_empty() && args.kube.targets().len() > 1;
-        is_shown[1] = args.scope.namespace.is_none();
-        Self {
-            widths: Default::default(),
-            is_shown,
-            has_header: false,
-        }
+    pub fn new(args: &Args) -> Self {
+        let (is_wide, read) = (args.style() == Style::Wide, &args.read);
+        let mut columns = match is_wide {
+            true => Columns::new(&TITLES, &[]),
+            false => Columns::new(&TITLES[..USUAL], &["PHASE"]),
+        };
+        columns.shows_context = read.from.is_empty() && read.kube.targets().len() > 1;
+        columns.shows_namespace = is_wide || read.scope.namespace.is_none();
+        Self { columns, is_wide }
     }
 
-    /// Makes room at once for any state and phase to come.
+    /// Makes room at once for any state, phase and cause to come.
     pub fn roomy(mut self) -> Self {
-        self.widths[3] = "Deleting".len();
-        self.widths[4] = Phase::WaitingForEndpointServiceDeletion.as_str().len();
+        let phase = self.phase(Phase::WaitingForEndpointServiceDeletion);
+        let cause = CauseCode::ProviderCannotAuthenticate.to_string();
+        for (title, longest) in [("STATE", "Deleting"), ("PHASE", phase), ("CAUSE", &cause)] {
+            self.columns.reserve(title, longest);
+        }
         self
     }
 
-    pub fn add(&mut self, page: &mut Text, mut rows: Vec<Row>) {
-        if !rows.is_empty() && !std::mem::replace(&mut self.has_header, true) {
-            rows.insert(0, HEADER.map(|title| span(title).bold()));
+    /// Unless there is room for all of it, only what the deletion waits for.
+    fn phase(&self, phase: Phase) -> &'static str {
+        let whole = phase.as_str();
+        let short = whole.trim_start_matches("WaitingFor");
+        match self.is_wide {
+            true => whole,
+            false => short
+                .trim_start_matches("Deletion")
+                .trim_end_matches("Deletion"),
         }
-        for (cell, index) in rows.iter().flat_map(|row| row.iter().zip(0..)) {
-            self.widths[index] = self.widths[index].max(cell.width());
+    }
+
+    pub fn add(&mut self, page: &mut Text, rows: Vec<Row>) {
+        let limit = if self.is_wide {
+            usize::MAX
+        } else {
+            page.width()
+        };
+        self.columns.add(page, limit, rows);
+    }
+
+    pub fn row(&self, report: &Report, now: Timestamp) -> Row {
+        let diagnosis = &report.diagnosis;
+        let phase = Some(diagnosis.phase).filter(|phase| *phase != Phase::AsExpected);
+        let infra_id = Some(&report.infra_id).filter(|it| !it.is_empty());
+        Row {
+            context: report.context.clone(),
+            cluster: report.name.clone(),
+            cells: vec![
+                state_span(diagnosis.state, format_args!("{:?}", diagnosis.state)),
+                phase.map_or_else(none, |phase| span(self.phase(phase))),
+                report.time_deleting(now).map_or_else(none, span),
+                (diagnosis.causes.first()).map_or_else(none, |cause| span(cause.code)),
+                span(report.platform),
+                infra_id.map_or_else(none, span),
+            ],
         }
-        for row in rows {
-            let cells = row.into_iter().zip(self.widths);
-            let shown = cells
-                .zip(self.is_shown)
-                .filter_map(|(it, is_shown)| is_shown.then_some(it));
-            page.spans(shown.flat_map(|(cell, width)| cell.padded(width + GUTTER)));
-        }
+    }
+
+    /// For a cluster that is no longer listed. It may only have left the selection, or the view.
+    pub fn last_row(&self, last_seen: &Report, is_gone: bool, now: Timestamp) -> Row {
+        let mut row = self.row(last_seen, now);
+        row.cells[..USUAL].fill_with(none);
+        row.cells[0] = match is_gone {
+            true => span("Gone").green(),
+            false => span("Unknown").yellow(),
+        };
+        row
     }
 }
 
-fn none() -> Span {
-    span("-").dim()
-}
-
-pub fn row(report: &Report, now: Timestamp) -> Row {
-    let diagnosis = &report.diagnosis;
-    let cause = diagnosis.causes.first();
-    let phase = Some(diagnosis.phase).filter(|phase| *phase != Phase::AsExpected);
-    [
-        report.context.as_ref().map_or_else(none, span),
-        match &*report.name.namespace {
-            "" => none(),
-            namespace => span(namespace),
-        },
-        span(&report.name.name),
-        state_span(diagnosis.state, format_args!("{:?}", diagnosis.state)),
-        phase.map_or_else(none, |phase| span(phase.as_str())),
-        report.time_deleting(now).map_or_else(none, span),
-        cause.map_or_else(none, |cause| span(cause.code)),
-    ]
-}
-
-/// For a cluster that is no longer listed. It may only have left the selection, or the view.
-pub fn last_row(cluster: &ClusterName, is_gone: bool) -> Row {
-    let (namespace, name) = (span(&cluster.namespace), span(&cluster.name));
-    let state = match is_gone {
-        true => span("Gone").green(),
-        false => span("Unknown").yellow(),
+/// How many clusters are in each state, and for what cause.
+pub fn tally(args: &Args, reports: &[&Report]) -> String {
+    let part = |state: State| {
+        let members = || {
+            reports
+                .iter()
+                .copied()
+                .filter(|it| it.diagnosis.state == state)
+        };
+        let causes = grouped(members(), root_cause);
+        let causes = causes
+            .iter()
+            .map(|(code, all)| format!("{} {code}", all.len()));
+        let causes = match Vec::from_iter(causes).join(", ") {
+            all if all.is_empty() => all,
+            all => format!(" ({all})"),
+        };
+        let total = members().count();
+        (total > 0).then(|| format!("{total} {state:?}{causes}"))
     };
-    [none(), namespace, name, state, none(), none(), none()]
+    let states = [State::Stuck, State::Deleting, State::Unknown, State::Live];
+    let parts = Vec::from_iter(states.into_iter().filter_map(part));
+    match reports.len() {
+        0 if args.stuck => "No stuck cluster was found.".to_owned(),
+        0 => "No HostedCluster was found.".to_owned(),
+        total => format!("{}: {}.", count(total, "cluster"), parts.join(", ")),
+    }
+}
+
+fn root_cause(report: &Report) -> Option<CauseCode> {
+    report.diagnosis.causes.first().map(|cause| cause.code)
 }
 
 fn names(reports: &[&Report]) -> String {
@@ -111,7 +138,7 @@ fn names(reports: &[&Report]) -> String {
 
 /// The largest group first.
 fn grouped<'r, K: Ord, I: IntoIterator<Item = K>>(
-    reports: &'r [Report],
+    reports: impl IntoIterator<Item = &'r Report>,
     keys: impl Fn(&'r Report) -> I,
 ) -> Vec<(K, Vec<&'r Report>)> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -125,26 +152,19 @@ fn grouped<'r, K: Ord, I: IntoIterator<Item = K>>(
     groups
 }
 
-pub fn sum_up(page: &mut Text, reports: &[Report], shared_gaps: &[String]) {
-    if reports.is_empty() {
-        page.line("No HostedCluster was found.");
-    }
-    let causes = grouped(reports, |it| {
-        it.diagnosis.causes.first().map(|cause| cause.code)
-    });
+pub fn sum_up(page: &mut Text, args: &Args, reports: &[Report], gaps: &[String]) {
+    let causes = grouped(reports, root_cause);
     let warnings = grouped(reports, |report| {
         let is_going = report.diagnosis.state != State::Live;
         let warnings = report.diagnosis.warnings.iter().filter(move |_| is_going);
         warnings.map(|warning| warning.code)
     });
     let leftovers: Vec<_> = reports.iter().filter(|report| report.leftover).collect();
-    let gaps = reports.iter().flat_map(|report| &report.diagnosis.gaps);
-    let gaps: BTreeSet<_> = gaps.chain(shared_gaps).collect();
-    if causes.is_empty() && warnings.is_empty() && leftovers.is_empty() && gaps.is_empty() {
-        return;
+    let has_remarks =
+        !(causes.is_empty() && warnings.is_empty() && leftovers.is_empty() && gaps.is_empty());
+    if has_remarks && !reports.is_empty() {
+        page.line("");
     }
-
-    page.line("");
     for (code, members) in &causes {
         let details = members.iter().filter_map(|it| it.diagnosis.causes.first());
         let mut details = details.map(|cause| cause.detail.as_str());
@@ -169,8 +189,15 @@ pub fn sum_up(page: &mut Text, reports: &[Report], shared_gaps: &[String]) {
     for gap in gaps {
         page.labelled(span("Gap").dim(), gap);
     }
-    if !causes.is_empty() {
+    // One cluster's row says it all.
+    let is_counted = args.read.name.is_none() || reports.len() != 1;
+    if (is_counted || !causes.is_empty()) && (has_remarks || !reports.is_empty()) {
         page.line("");
+    }
+    if is_counted {
+        page.paragraph([], "  ", &tally(args, &Vec::from_iter(reports)));
+    }
+    if !causes.is_empty() {
         page.line("For the chain of blockers and the next step: downshift explain NAME");
     }
 }

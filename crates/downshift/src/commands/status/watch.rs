@@ -10,9 +10,10 @@ use downshift_core::view::View;
 use downshift_kube::Fleet;
 
 use super::table::{self, Table};
-use crate::commands::reading::{Choice, ReadArgs, Reading, Report, Reports};
+use super::{Args, Style, StyleArgs};
+use crate::commands::reading::{Choice, Reading, Report, Reports};
 use crate::exit::{Exit, Failure, Result};
-use crate::ui::{Format, Text, emit, span};
+use crate::ui::{self, Format, emit, span};
 
 /// Time alone can make a cluster stuck.
 const TICK: Duration = Duration::from_secs(2);
@@ -33,7 +34,8 @@ fn has_changed(old: &Report, new: &Report, format: Format) -> bool {
     in_table || (in_full && format != Format::Text)
 }
 
-pub async fn run(args: &ReadArgs, choice: &Choice<'_>) -> Result {
+pub async fn run(status: &Args, choice: &Choice<'_, StyleArgs>) -> Result {
+    let args = &status.read;
     let kube = args.kube.connect().await?;
     let hub = args.hub.connect(&args.kube, &kube).await?;
     let (mut layers, mut listed) = (hub.read().await, Instant::now());
@@ -42,16 +44,16 @@ pub async fn run(args: &ReadArgs, choice: &Choice<'_>) -> Result {
     let read = |layers: &Layers| Reading::live(fleet.inventory().clone(), layers.clone());
     choice.resolve(&[read(&layers)])?;
 
-    let format = args.output.output;
-    let mut table = Table::new(args).roomy();
+    let (style, format) = (status.style(), status.style().format());
+    let mut table = Table::new(status).roomy();
     let mut before: BTreeMap<ClusterName, (Report, Watch, Identity)> = BTreeMap::new();
-    let (mut told_gaps, mut is_first) = (BTreeSet::new(), true);
+    let (mut told_gaps, mut told_tally, mut is_first) = (BTreeSet::new(), String::new(), true);
     loop {
         if listed.elapsed() >= RELIST {
             (layers, listed) = (hub.read().await, Instant::now());
         }
         let reading = read(&layers);
-        let (mut current, mut rows) = (BTreeMap::new(), Vec::new());
+        let (mut current, mut rows, mut newcomers) = (BTreeMap::new(), Vec::new(), Vec::new());
         for cluster in choice.among(&reading) {
             let view = View::new(&reading.inventory, &cluster);
             let old = before.remove(&cluster.name);
@@ -64,30 +66,55 @@ pub async fn run(args: &ReadArgs, choice: &Choice<'_>) -> Result {
                 ..reading.clock(&args.stall)
             };
             let report = Report::new(&view, clock, &reading, &reading.evidence);
-            if old.is_none_or(|(old, ..)| has_changed(&old, &report, format)) {
-                rows.push(table::row(&report, reading.now));
+            // One that is stuck no longer gets a last row, which says so.
+            match old.filter(|(old, ..)| status.shows(old)) {
+                Some((old, ..)) if has_changed(&old, &report, format) => {
+                    rows.push(table.row(&report, reading.now));
+                }
+                None if status.shows(&report) => {
+                    rows.push(table.row(&report, reading.now));
+                    newcomers.push(report.name.clone());
+                }
+                _ => {}
             }
             current.insert(report.name.clone(), (report, watch, cluster.clone()));
         }
-        for (name, (.., cluster)) in &before {
+        for (report, _, cluster) in before.values().filter(|it| status.shows(&it.0)) {
             let view = View::new(&reading.inventory, cluster);
             let is_gone = view.objects().next().is_none() && view.gaps().next().is_none();
-            rows.push(table::last_row(name, is_gone));
+            rows.push(table.last_row(report, is_gone, reading.now));
         }
         before = current;
 
-        let reports: Vec<_> = before.values().map(|(report, ..)| report).collect();
-        let result = Reports::new(&reports, std::slice::from_ref(&reading));
+        let (all, readings) = (
+            before.values().map(|it| &it.0),
+            std::slice::from_ref(&reading),
+        );
+        let gaps = super::gaps(all.clone(), readings);
+        let new_gaps = Vec::from_iter(gaps.difference(&told_gaps).cloned());
+        told_gaps = gaps;
+        let reports = Vec::from_iter(all.filter(|report| status.shows(report)));
+        let mut result = Reports::new(&reports, readings);
+        if status.stuck {
+            result.gaps = told_gaps.iter().cloned().collect();
+        }
+        let mut page = status.page();
         let text = match format {
+            Format::Text if style == Style::Name => {
+                newcomers.iter().for_each(|name| page.line(name));
+                ui::warn_of(&new_gaps);
+                page.into_string()
+            }
             Format::Text => {
-                let mut page = Text::default();
                 table.add(&mut page, rows);
-                let gaps = reports.iter().flat_map(|report| &report.diagnosis.gaps);
-                let gaps: BTreeSet<_> = gaps.cloned().collect();
-                for gap in gaps.difference(&told_gaps) {
+                for gap in &new_gaps {
                     page.labelled(span("Gap").dim(), gap);
                 }
-                told_gaps = gaps;
+                let tally = table::tally(status, &reports);
+                if args.name.is_none() && tally != told_tally {
+                    page.paragraph([], "  ", &tally);
+                    told_tally = tally;
+                }
                 page.into_string()
             }
             _ if rows.is_empty() && !is_first => String::new(),
