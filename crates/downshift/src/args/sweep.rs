@@ -33,7 +33,7 @@ impl Contexts {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What is stale")]
 pub struct SweepArgs {
-    /// How old a cluster or a group must be, as `4h` or `4 hours ago` [required]
+    /// How old a cluster or a group must be, as `4h`, `1d` or `4 hours ago` [required]
     #[arg(
         long,
         value_name = "AGE",

@@ -31,19 +31,35 @@ pub fn budget(text: &str) -> Result<SignedDuration, String> {
     budget.ok_or_else(|| "write a time above zero, such as 4h, or 14400 for seconds".to_owned())
 }
 
-/// The moment before which a thing is stale: `4h`, or a GNU date expression such as `4 hours ago`.
+/// A Go duration, after or instead of whole weeks and days of 24 hours: `2w`, `1d12h`.
+fn age(mut text: &str) -> Option<SignedDuration> {
+    let mut hours = None;
+    for (unit, length) in [('w', 7 * 24), ('d', 24)] {
+        if let Some((count, rest)) = text.split_once(unit) {
+            let count = i64::from(count.parse::<u16>().ok()?);
+            (hours, text) = (Some(hours.unwrap_or(0) + count * length), rest);
+        }
+    }
+    let rest = match text {
+        "" if hours.is_some() => SignedDuration::ZERO,
+        _ => duration(text).ok()?,
+    };
+    Some(SignedDuration::from_hours(hours.unwrap_or(0)) + rest)
+}
+
+/// The moment before which a thing is stale: `4h`, `1d`, or a GNU date expression such as `4 hours ago`.
 pub fn cutoff(text: &str, now: &Zoned) -> Result<Timestamp, String> {
-    const HOW: &str = "write an age such as \"4h\" or \"4 hours ago\"";
+    const HOW: &str = "write an age such as \"4h\", \"1d\" or \"4 hours ago\"";
     let text = text.trim().to_lowercase();
-    let cutoff = match duration(text.strip_suffix(" ago").unwrap_or(&text)) {
+    let cutoff = match age(text.strip_suffix(" ago").unwrap_or(&text)) {
         _ if text.is_empty() => return Err(format!("it is empty; {HOW}")),
-        Ok(age) => now.timestamp().checked_sub(age).ok(),
-        Err(_) => {
+        Some(age) => now.timestamp().checked_sub(age).ok(),
+        None => {
             let parsed = parse_datetime::parse_datetime_at_date(now.clone(), &text).ok();
             let parsed = parsed
                 .and_then(|parsed| parsed.into_zoned())
                 .map(|zoned| zoned.timestamp());
-            // GNU date reads `4` and `4d` as a time of day, which is in the past for most of it.
+            // GNU date reads `4` and `4z` as a time of day, which is in the past for most of it.
             let looks_back = ["ago", "yesterday", "last ", "-"]
                 .iter()
                 .any(|word| text.contains(word));
@@ -168,6 +184,16 @@ mod tests {
         ] {
             assert_eq!(age(text), Ok(240), "{text:?}");
         }
+        for (text, hours) in [
+            ("1d", 24),
+            ("4D ago", 96),
+            ("1d12h", 36),
+            ("2w", 336),
+            ("1w1d1h", 193),
+        ] {
+            assert_eq!(age(text), Ok(hours * 60), "{text:?}");
+        }
+        assert_eq!(age("2 days ago"), Ok(48 * 60));
         assert_eq!(age("yesterday"), Ok(24 * 60));
         assert_eq!(age("2026-06-15 10:00"), Ok(120));
     }
@@ -186,7 +212,15 @@ mod tests {
             "-4h",
             "1 day 4 hours ago",
             "4",
-            "4d",
+            "4z",
+            "0d",
+            "d",
+            "1d12",
+            "12h1d",
+            "1.5d",
+            "-1d",
+            "1d-5h",
+            "99999999999w",
             "0400",
             "soon",
             "-",
