@@ -242,6 +242,7 @@ impl Batch {
         }
         if let Some(above) = above {
             above.after(&self.engine, &mut outcomes, stop).await;
+            self.engine.chronicle_above(&outcomes).await;
         }
         outcomes.extend(barred.iter().filter_map(|job| self.barred(job, limits)));
         let phase = Phase::since(started, PhaseName::Clusters, limits.budget, ending);

@@ -113,6 +113,7 @@ fn assert_nothing_is_left(scene: &Scene, cluster: &Cluster) {
     assert_eq!(cluster.surviving(|_| true), [""; 0]);
     let secrets = scene.list(Kind::SECRET, scene.namespace());
     assert!(secrets.iter().all(|it| it.label(INFRA_LABEL).is_none()));
-    let ledger = scene.list(Kind::CONFIG_MAP, scene.ledger_namespace());
+    let mut ledger = scene.list(Kind::CONFIG_MAP, scene.ledger_namespace());
+    ledger.retain(|it| it.label("downshift/history").is_none());
     assert!(ledger.is_empty(), "the ledger holds {ledger:?}");
 }

@@ -7,7 +7,7 @@ use downshift_azure::sweep::{
 use downshift_core::azure::ArmId;
 use downshift_core::azure::sweep::Owner;
 use downshift_core::model::{Identity, Layer};
-use downshift_core::resource::Role;
+use downshift_core::resource::{CloudId, Role};
 use downshift_engine::{Fate, SweptPage};
 use jiff::Timestamp;
 use tokio::time::timeout;
@@ -101,12 +101,25 @@ impl<'a> Sweeper<'a> {
                 phase.ending = Ending::FailedClosed { why };
             }
         }
+        self.chronicle(&phase).await;
         Phase::swept(PhaseName::Groups, limits.budget, phase)
     }
 
     pub async fn dns(&self, sweep: &mut Sweep<'_, Self>, limits: &Limits) -> Phase {
         let phase = sweep.dns(&limits.stop()).await;
+        self.chronicle(&phase).await;
         Phase::swept(PhaseName::Dns, limits.budget, phase)
+    }
+
+    async fn chronicle(&self, phase: &sweep::Phase) {
+        let ids = |item: &sweep::Item| {
+            let data = item.data.iter().map(|id| CloudId::parse(id));
+            (CloudId::parse(&item.id), data.collect())
+        };
+        let is_deleted =
+            |it: &&sweep::Item| !self.settings.dry_run && it.outcome == Outcome::Deleted;
+        let deleted = phase.items.iter().filter(is_deleted).map(ids).collect();
+        (self.page.chronicle(self.engine, phase.started, deleted)).await;
     }
 }
 

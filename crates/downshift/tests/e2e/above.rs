@@ -192,6 +192,9 @@ fn failed_hooks_hold_a_live_looking_cluster_until_it_is_named_and_forced() {
     assert_eq!((summary.text("/rung"), stripped), ("Force", 2), "{outcome}");
     assert!(summary.items("/above").len() > stripped, "{outcome}");
     assert!(bystander.add_ons().iter().all(|it| scene.exists(it)));
+    let history = product.run("history hooked").stdout;
+    assert_says(&history, &["AddOnHookBlocked", "hooks removed: 2"]);
+    assert_eq!(history.matches("Began").count(), 1, "{history}");
 }
 
 /// Scenarios 1, 4 and 5, and the same under Argo CD.

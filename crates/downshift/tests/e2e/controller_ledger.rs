@@ -1,6 +1,6 @@
 //! The ledger when the controller is upgraded or removed, or someone deletes a part of it.
 
-use downshift_lab::{Kind, Lab, Object, Options, Ref, Scene, wait_until};
+use downshift_lab::{Lab, Object, Options, Ref, Scene, wait_until};
 use serde_json::json;
 
 use crate::controller_harness::*;
@@ -114,8 +114,5 @@ fn a_running_controller_rewrites_what_was_deleted_and_not_what_was_forgotten() {
     });
     assert_only_kept_comes_back(&scene, &kept);
     controller.stop();
-    assert_eq!(
-        scene.list(Kind::CONFIG_MAP, scene.ledger_namespace()).len(),
-        1
-    );
+    assert_eq!(records(&scene).len(), 1);
 }

@@ -63,7 +63,7 @@ fn a_healthy_destroy_ends_clean_on_each_platform_and_can_be_repeated() {
         scene
             .list(Kind::CONFIG_MAP, scene.ledger_namespace())
             .iter()
-            .all(|it| !it.to_string().contains("infraID"))
+            .all(|it| it["data"]["record.json"].is_null())
     );
     assert!(!neighbour.is_gone());
     downshift(&scene)

@@ -82,6 +82,11 @@ fn all_phases_run_as_the_dry_run_foretold() {
             .iter()
             .all(|map| !map.name().starts_with("record-"))
     );
+    let history = downshift.run("history -n downshift-sweep -o json");
+    let told = history.assert_code(0).stdout.to_lowercase();
+    for id in foretold {
+        assert!(told.contains(&format!("\"{id}\"")), "no {id} in {history}");
+    }
 }
 
 #[test]

@@ -16,7 +16,8 @@ fn gates_lifted(scene: &Scene) -> Vec<String> {
     let lifts = scene
         .requests()
         .into_iter()
-        .filter(|r| r.is_write() && r.body.to_string().contains(names::GATE));
+        .filter(|r| r.is_write() && r.resource != "configmaps")
+        .filter(|r| r.body.to_string().contains(names::GATE));
     lifts.map(|request| request.namespace).collect()
 }
 
@@ -60,7 +61,8 @@ fn both_incidents_end_clean_on_both_identity_models() {
     assert!(
         scene
             .list(Kind::CONFIG_MAP, scene.ledger_namespace())
-            .is_empty()
+            .iter()
+            .all(|it| it["data"]["receipt.json"].is_string())
     );
 
     let again = downshift(&scene).run("unstick vault-workload -n {ns} --azure-creds {creds}");

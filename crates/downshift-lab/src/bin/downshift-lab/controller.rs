@@ -129,7 +129,9 @@ impl<'a> Bench<'a> {
         stuck.iter().for_each(|cluster| cluster.wait_until_gone());
         wait_until("an empty ledger", || {
             let ledger = scene.list(Kind::CONFIG_MAP, scene.ledger_namespace());
-            ledger.is_empty()
+            ledger
+                .iter()
+                .all(|it| it.label("downshift/ledger").is_none())
         });
         self.memory(&format!("finishing {what}"), &controller, 45.);
         stop(controller);
