@@ -1,10 +1,15 @@
 //! Is it there, is it ours, delete it.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
+use downshift_audit::Cause;
 use downshift_core::aws::{self, AwsId, AwsSite};
 use downshift_core::cloud::{Access, Cloud, Owner, Ownership, Recheck, Removal, Sighting, Survey};
+use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
-use downshift_core::resource::Resource;
+use downshift_core::resource::{CloudId, Resource};
+use futures::future::join_all;
 
 use crate::place::Place;
 use crate::{Aws, AwsError, ErrorKind};
@@ -60,6 +65,18 @@ impl Inquiry<'_> {
 }
 
 impl Aws {
+    /// `alike` are of one kind, in one account and region.
+    async fn barriers_to(&self, alike: &[AwsId]) -> Foresight {
+        let mut foresight = Foresight::default();
+        if let Some(first) = alike.first() {
+            match self.place_of(first).await {
+                Ok(at) => return at.api.foresee(&at.region, first.kind(), alike).await,
+                Err(error) => foresight.could_not_check(format!("AWS: {error}")),
+            }
+        }
+        foresight
+    }
+
     async fn inquire(&self, owner: &Owner, resource: &Resource) -> Result<Sighting, AwsError> {
         let cluster = owner.cluster();
         let Some((site, id)) = cluster.location.aws.as_ref().zip(resource.id.aws()) else {
@@ -95,7 +112,25 @@ impl Cloud for Aws {
     }
 
     async fn delete(&self, proof: Ownership, recheck: Recheck<'_>) -> Removal {
-        self.remove(&proof, recheck).await
+        Cause::of(&proof).scope(self.remove(&proof, recheck)).await
+    }
+
+    async fn foresee(&self, doomed: &[CloudId]) -> Foresight {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for id in doomed.iter().filter_map(CloudId::aws) {
+            let place = (id.partition(), id.account(), id.region());
+            alike
+                .entry((place, id.kind()))
+                .or_default()
+                .push(id.clone());
+        }
+        let asked = Vec::from_iter(alike.values().map(|it| self.barriers_to(it)));
+        join_all(asked).await.into_iter().collect()
+    }
+
+    async fn user(&self, cluster: &Identity) -> Option<String> {
+        let region = &cluster.location.aws.as_ref()?.region;
+        self.own_account(region).await.ok()?.api.user().await
     }
 
     async fn survey(&self, owner: &Owner, _: &[Resource]) -> Survey {

@@ -126,7 +126,7 @@ impl Obstacles {
 
 impl Aws {
     /// Signs in anew, since the credentials can change between two attempts.
-    async fn place_of(&self, id: &AwsId) -> Result<Place, AwsError> {
+    pub(crate) async fn place_of(&self, id: &AwsId) -> Result<Place, AwsError> {
         let site = AwsSite {
             region: id
                 .region()

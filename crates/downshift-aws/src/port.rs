@@ -1,8 +1,9 @@
 //! What the adapter asks of AWS, with one login.
 
 use async_trait::async_trait;
-use downshift_core::aws::{Attributes, AwsKind};
+use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
+use downshift_core::foresight::Foresight;
 
 use crate::AwsError;
 
@@ -10,6 +11,16 @@ use crate::AwsError;
 pub trait Api: Send + Sync {
     /// The one that STS says the credentials are for.
     async fn account(&self) -> Result<String, AwsError>;
+
+    /// The ARN that STS gives for them.
+    async fn user(&self) -> Option<String> {
+        None
+    }
+
+    /// What would refuse the deletion of `doomed`, which are all of `kind`. Nothing is changed.
+    async fn foresee(&self, _region: &str, _kind: AwsKind, _doomed: &[AwsId]) -> Foresight {
+        Foresight::default()
+    }
 
     /// Those that the account has enabled.
     async fn regions(&self) -> Result<Vec<String>, AwsError>;

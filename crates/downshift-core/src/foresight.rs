@@ -31,6 +31,29 @@ pub struct Foresight {
 impl Foresight {
     pub fn absorb(&mut self, more: Self) {
         self.barriers.extend(more.barriers);
-        self.unchecked.extend(more.unchecked);
+        (more.unchecked.into_iter()).for_each(|line| self.could_not_check(line));
+    }
+
+    pub fn bar(&mut self, kind: BarrierKind, subject: impl ToString, detail: impl Into<String>) {
+        self.barriers.push(Barrier {
+            kind,
+            subject: subject.to_string(),
+            detail: detail.into(),
+        });
+    }
+
+    /// A line that was said already is not said again.
+    pub fn could_not_check(&mut self, line: String) {
+        if !self.unchecked.contains(&line) {
+            self.unchecked.push(line);
+        }
+    }
+}
+
+impl FromIterator<Self> for Foresight {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        let mut all = Self::default();
+        parts.into_iter().for_each(|part| all.absorb(part));
+        all
     }
 }

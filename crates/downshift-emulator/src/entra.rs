@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use parking_lot::Mutex;
 use serde_json::json;
 use url::form_urlencoded;
@@ -305,7 +306,14 @@ impl Directory {
             serial: state.sign_ins,
             expires: Instant::now() + state.token_life,
         };
-        let (text, life) = (format!("token.{}", guid()), state.token_life.as_secs());
+        // MicrosoftDocs/entra-docs `docs/identity-platform/access-token-claims-reference.md`.
+        let claims = json!({"aud": audience, "tid": principal.tenant_id(), "oid": principal.object_id(), "appid": principal.client_id()});
+        let [header, claims] = [json!({"typ": "JWT", "alg": "RS256"}), claims]
+            .map(|it| BASE64_URL_SAFE_NO_PAD.encode(it.to_string()));
+        let (text, life) = (
+            format!("{header}.{claims}.{}", guid()),
+            state.token_life.as_secs(),
+        );
         self.tokens.insert(text.clone(), token);
         Ok(Reply::json(
             200,

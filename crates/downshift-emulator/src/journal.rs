@@ -33,6 +33,8 @@ pub struct JournalEntry {
     /// The error code in the reply.
     pub code: Option<String>,
     pub if_match: Option<String>,
+    /// The `x-ms-request-id` of a reply over HTTPS.
+    pub request_id: Option<String>,
     pub answered_by: AnsweredBy,
 }
 

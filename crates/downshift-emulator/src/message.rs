@@ -14,6 +14,8 @@ pub(crate) struct Request {
     pub key: String,
     pub query: String,
     pub if_match: Option<String>,
+    /// Only one that came over HTTPS has it.
+    pub id: Option<String>,
 }
 
 impl Request {
@@ -30,6 +32,7 @@ impl Request {
             path,
             query: query.into(),
             if_match: if_match.map(Into::into),
+            id: None,
         }
     }
 

@@ -5,10 +5,15 @@ use tokio::time::sleep;
 use crate::access::Grants;
 use crate::entra::Token;
 use crate::faults::Hook;
+use crate::id::guid;
 use crate::message::Request;
 use crate::route::{Call, Route};
 use crate::world::World;
 use crate::{AnsweredBy, ArmError, Fault, JournalEntry, Principal, Reply, Subscription};
+
+/// Azure/azure-resource-manager-rpc `v1.0/common-api-details.md`.
+const REQUEST_ID: &str = "x-ms-request-id";
+const CORRELATION_ID: &str = "x-ms-correlation-request-id";
 
 pub(crate) enum Outcome {
     Reply(Reply),
@@ -67,7 +72,13 @@ impl Subscription {
                 faults: &triggered.faults,
                 endpoint: self.endpoint(),
             };
-            let (outcome, answered_by) = world.answer(&call);
+            let (mut outcome, answered_by) = world.answer(&call);
+            if let (Outcome::Reply(reply), Some(id)) = (&mut outcome, &request.id) {
+                reply.headers.extend([
+                    (REQUEST_ID.into(), id.clone()),
+                    (CORRELATION_ID.into(), guid()),
+                ]);
+            }
             world.record(&request, Some(caller), &outcome, answered_by);
             outcome
         };
@@ -190,6 +201,7 @@ impl World {
                 .filter(|reply| reply.status >= 400)
                 .and_then(Reply::code),
             if_match: request.if_match.clone(),
+            request_id: reply.and_then(|it| it.header(REQUEST_ID)).map(Into::into),
             answered_by,
         });
     }

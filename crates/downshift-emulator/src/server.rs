@@ -175,7 +175,10 @@ impl Cloud {
             .uri
             .path_and_query()
             .map_or("/", |target| target.as_str());
-        let request = Request::new(head.method.clone(), target, header("if-match"));
+        let request = Request {
+            id: Some(guid()),
+            ..Request::new(head.method.clone(), target, header("if-match"))
+        };
         let id = match request.key.split('/').collect::<Vec<_>>()[1..] {
             [tenant, "oauth2", "v2.0", "token"] if request.method == Method::POST => {
                 return Some(

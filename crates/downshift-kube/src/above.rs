@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use downshift_audit::Act;
 use downshift_core::above::{Edit, Layers, Remedy, Target, Tier};
 use downshift_core::evidence::Evidence;
 use downshift_core::model::{Coverage, Kind};
+use downshift_core::plan::Rung;
 use futures::future::join_all;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use crate::audit::act;
 use crate::client::FIELD_MANAGER;
 use crate::write::outcome;
 use crate::{Kube, KubeError, Written};
@@ -166,13 +169,25 @@ impl Hub {
         let kube = separate.map_or(&self.here, |(hub, _)| hub);
         let location = kube.catalog.require(&part.tier.kind())?;
         let (collection, name) = (location.within(&part.id.namespace), &part.id.name);
-        let request = match remedy.edit() {
+        let step = remedy.step();
+        let why = step.passed_over.first().map_or("", |(_, why)| why);
+        let proof = match step.rung {
+            Rung::Force => format!("forced: {why}"),
+            _ => why.to_owned(),
+        };
+        match remedy.edit() {
             Edit::Release(finalizer) => {
                 let kept = Vec::from_iter(part.finalizers.iter().filter(|it| *it != finalizer));
                 let patch = Patch::Merge(json!({"metadata": {
                     "uid": part.uid, "resourceVersion": part.resource_version, "finalizers": kept,
                 }}));
-                collection.patch_metadata(name, &PatchParams::apply(FIELD_MANAGER), &patch)?
+                let request =
+                    collection.patch_metadata(name, &PatchParams::apply(FIELD_MANAGER), &patch)?;
+                let act = Act {
+                    part: finalizer.to_owned(),
+                    ..act("removeFinalizer", &part.id, &part.uid, &proof)
+                };
+                outcome(kube.send_logged::<IgnoredAny>(request, vec![act]).await)
             }
             Edit::Delete => {
                 let preconditions = Some(Preconditions {
@@ -183,9 +198,9 @@ impl Hub {
                     preconditions,
                     ..DeleteParams::background()
                 };
-                collection.delete(name, &params)?
+                let act = act("delete", &part.id, &part.uid, &proof);
+                outcome(kube.send_deletion(&collection, name, &params, act).await)
             }
-        };
-        outcome(kube.send::<IgnoredAny>(request).await)
+        }
     }
 }

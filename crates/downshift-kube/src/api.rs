@@ -1,5 +1,6 @@
 //! What the loop asks of a management cluster.
 
+use downshift_audit::Cause;
 use downshift_core::model::{Identity, Inventory, Kind, Object, names};
 use downshift_core::plan::Change;
 use serde_json::json;
@@ -71,7 +72,12 @@ impl ApiServer for Kube {
 
     fn delete_cli_secrets(&self, cluster: &Identity) -> impl Answer<()> {
         let labels = vec![(names::AUTO_CREATED_FOR_INFRA, cluster.infra_id.as_str())];
-        self.delete_labelled(Kind::new("", "Secret"), &cluster.name.namespace, labels)
+        let deleted =
+            self.delete_labelled(Kind::new("", "Secret"), &cluster.name.namespace, labels);
+        let proof = "`create cluster` labelled it with the cluster's infraID, which no other HostedCluster has";
+        Cause::in_cluster(&cluster.name, &cluster.infra_id)
+            .on(proof)
+            .scope(deleted)
     }
 
     fn delete_operator_leftovers(&self, cluster: &Identity) -> impl Answer<()> {

@@ -9,7 +9,7 @@ use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 
 use crate::catalog::Catalog;
-use crate::{KubeError, Target, kubeconfig, transport};
+use crate::{KubeError, Target, foresight, kubeconfig, transport};
 
 pub(crate) const FIELD_MANAGER: &str = "downshift";
 
@@ -22,6 +22,8 @@ pub struct Kube {
     pub(crate) catalog: Arc<Catalog>,
     server: Arc<str>,
     pub(crate) user: Arc<tokio::sync::OnceCell<Option<String>>>,
+    /// Whether [`Self::send`] makes every write a server-side dry run.
+    pub(crate) is_rehearsal: bool,
 }
 
 impl Kube {
@@ -72,6 +74,15 @@ impl Kube {
             catalog: Arc::default(),
             server: server.into(),
             user: Arc::default(),
+            is_rehearsal: false,
+        }
+    }
+
+    /// The same connection, on which nothing that [`Self::send`] sends is stored.
+    pub(crate) fn rehearsal(&self) -> Self {
+        Self {
+            is_rehearsal: true,
+            ..self.clone()
         }
     }
 
@@ -94,6 +105,10 @@ impl Kube {
         &self,
         request: http::Request<Vec<u8>>,
     ) -> Result<T, KubeError> {
+        let request = match self.is_rehearsal {
+            true => foresight::as_dry_run(request)?,
+            false => request,
+        };
         // `Client::request` logs a body that it cannot parse, and a body may hold a secret.
         let text = timed(self.client.request_text(request)).await?;
         serde_json::from_str(&text).map_err(|error| {

@@ -1,13 +1,14 @@
 //! The reads and writes with which one copy of a cluster is removed and its cloud is left alone.
 
+use downshift_audit::Act;
 use downshift_core::model::{ClusterName, Coverage, Inventory, Kind, Layer, Object, Platform};
 use downshift_core::plan::Release;
 use downshift_core::platform::Hazard;
 use futures::future::try_join_all;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use crate::audit::{act_on, deletion_of};
 use crate::client::FIELD_MANAGER;
 use crate::write::outcome;
 use crate::{ApiServer, Kube, KubeError, Source, Written};
@@ -83,12 +84,20 @@ impl Kube {
         let held = object.finalizers.iter().map(|it| it.name.as_str());
         let kept = held.filter(|name| releases.iter().all(|it| it.finalizer() != *name));
         let patch = json!({ "metadata": { "finalizers": Vec::from_iter(kept) } });
-        outcome(self.patch_and_delete(object, None, patch).await)
+        let removal =
+            |it: &Release| act_on(object, "removeFinalizer", it.finalizer(), it.grounds());
+        let acts = releases.iter().map(removal).collect();
+        outcome(self.patch_and_delete(object, None, patch, acts).await)
     }
 
     pub(crate) async fn delete_blank(&self, object: &Object) -> Result<Written, KubeError> {
         let patch = json!({ "status": null });
-        outcome(self.patch_and_delete(object, Some("status"), patch).await)
+        let proof = "--keep-cloud-resources: the operator would delete what its status names";
+        let acts = vec![act_on(object, "clearStatus", "", proof)];
+        outcome(
+            self.patch_and_delete(object, Some("status"), patch, acts)
+                .await,
+        )
     }
 
     /// The deletion is conditional on the version that the patch made, so it fails if a controller
@@ -98,6 +107,7 @@ impl Kube {
         object: &Object,
         subresource: Option<&str>,
         mut patch: Value,
+        acts: Vec<Act>,
     ) -> Result<(), KubeError> {
         patch["metadata"]["uid"] = json!(object.uid);
         patch["metadata"]["resourceVersion"] = json!(object.resource_version);
@@ -110,7 +120,7 @@ impl Kube {
             Some(part) => collection.patch_subresource(part, &object.name, &params, &patch)?,
             None => collection.patch(&object.name, &params, &patch)?,
         };
-        let patched: Value = self.send(request).await?;
+        let patched: Value = self.send_logged(request, acts).await?;
         let took = subresource.is_none_or(|part| {
             let left = patched[part].as_object();
             left.is_none_or(|fields| fields.is_empty())
@@ -132,7 +142,7 @@ impl Kube {
             .catalog
             .require(&object.kind)?
             .within(&object.namespace);
-        let request = collection.delete(&object.name, &params)?;
-        self.send::<IgnoredAny>(request).await.map(drop)
+        self.send_deletion(&collection, &object.name, &params, deletion_of(object))
+            .await
     }
 }

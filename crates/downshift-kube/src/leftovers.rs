@@ -1,5 +1,6 @@
 //! Objects of a cluster that lie outside its control-plane namespace.
 
+use downshift_audit::Cause;
 use downshift_core::model::{Identity, Kind};
 use futures::future::try_join_all;
 use kube::core::Selector;
@@ -72,6 +73,11 @@ impl Kube {
             add_role(agents, "RoleBinding", "cluster-api-agent");
             add_role(agents, "Role", "capi-provider-role");
         }
-        tokio::try_join!(try_join_all(labelled), try_join_all(named)).map(drop)
+        let cause = |proof| Cause::in_cluster(cluster, &identity.infra_id).on(proof);
+        let labelled = cause("the operator's owner labels on it name the cluster")
+            .scope(try_join_all(labelled));
+        let named = cause("it has the name that the operator derives from the cluster's")
+            .scope(try_join_all(named));
+        tokio::try_join!(labelled, named).map(drop)
     }
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use downshift_audit::Act;
 use downshift_core::model::{Kind, Layer, Object, Spec, names};
 use downshift_core::plan::Change;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use crate::audit::{act_on, deletion_of};
 use crate::client::FIELD_MANAGER;
 use crate::{Kube, KubeError};
 
@@ -40,6 +42,24 @@ fn remaining<'v>(now: &'v Value, seen: &[String], kept: &[String]) -> Vec<&'v Va
     let now = now.as_array().into_iter().flatten();
     now.filter(|name| is_in(kept, name) || !is_in(seen, name))
         .collect()
+}
+
+/// What cannot be undone of a change that is one patch. A controller that was waiting acts at once.
+fn irreversible(object: &Object, change: &Change) -> Option<Act> {
+    let hooks = [names::PRE_DRAIN_HOOK, names::PRE_TERMINATE_HOOK];
+    match change {
+        Change::Release(it) => Some(act_on(
+            object,
+            "removeFinalizer",
+            it.finalizer(),
+            it.grounds(),
+        )),
+        Change::RemoveAnnotation(key) if hooks.iter().any(|it| key.starts_with(it)) => {
+            let proof = "forced: it still held the Machine after the grace period";
+            Some(act_on(object, "removeHook", key, proof))
+        }
+        _ => None,
+    }
 }
 
 impl Kube {
@@ -97,7 +117,8 @@ impl Kube {
         };
         let collection = location.within(&object.namespace);
         let request = collection.patch(&object.name, &PatchParams::apply(FIELD_MANAGER), &patch)?;
-        match self.send::<Value>(request).await {
+        let acts = Vec::from_iter(irreversible(object, change));
+        match self.send_logged::<Value>(request, acts).await {
             // A patch that changes nothing must not pass for progress, or it is sent for ever.
             Ok(patched)
                 if patched["metadata"]["resourceVersion"] == object.resource_version
@@ -126,8 +147,8 @@ impl Kube {
         };
         let location = self.catalog.require(&object.kind)?;
         let collection = location.within(&object.namespace);
-        let request = collection.delete(&object.name, &params)?;
-        outcome(self.send::<IgnoredAny>(request).await)
+        let deleted = self.send_deletion(&collection, &object.name, &params, deletion_of(object));
+        outcome(deleted.await)
     }
 
     /// The subresource replaces the metadata too, so it needs the whole object.
@@ -147,7 +168,11 @@ impl Kube {
         whole["spec"]["finalizers"] = remaining;
         let body = whole.to_string().into_bytes();
         let request = collection.replace_subresource("finalize", name, &post_params(), body)?;
-        outcome(self.send::<IgnoredAny>(request).await)
+        let cleared = finalizers.iter().filter(|it| !kept.contains(it));
+        let cleared = Vec::from_iter(cleared.map(String::as_str)).join(", ");
+        let proof = "every kind was listed in it, and nothing was found";
+        let act = act_on(namespace, "finalizeNamespace", &cleared, proof);
+        outcome(self.send_logged::<IgnoredAny>(request, vec![act]).await)
     }
 
     pub(crate) async fn create_namespace(

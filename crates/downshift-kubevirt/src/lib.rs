@@ -1,11 +1,16 @@
 //! KubeVirt's VirtualMachines, where the management cluster is the cloud.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use async_trait::async_trait;
+use downshift_audit::Cause;
 use downshift_core::cloud::{Cloud, Owner, Ownership, Recheck, Removal, Sighting, Survey};
-use downshift_core::model::{Kind, Object, names};
+use downshift_core::foresight::Foresight;
+use downshift_core::model::{Identity, Kind, Object, names};
 use downshift_core::plan::Change;
 use downshift_core::protection;
-use downshift_core::resource::{Resource, Role};
+use downshift_core::resource::{CloudId, Resource, Role};
 use downshift_kube::{ApiServer, Kube, KubeError, Source, Written};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -82,7 +87,7 @@ impl Cloud for KubeVirt {
                 _ => Ok(Written::Stale),
             }
         };
-        match deleted.await {
+        match Cause::of(&proof).scope(deleted).await {
             Ok(Written::Applied) => Removal::Requested,
             Ok(_) => Removal::Changed,
             Err(error) => Removal::Failed(error.to_string()),
@@ -95,6 +100,24 @@ impl Cloud for KubeVirt {
         // A refusal here is about one machine, and says nothing of another copy.
         seen.retain(|it| !matches!(it, Sighting::Refused(_)));
         Survey::of(seen)
+    }
+
+    async fn foresee(&self, doomed: &[CloudId]) -> Foresight {
+        // One stands for all in its namespace.
+        let places = BTreeMap::from_iter(doomed.iter().filter_map(CloudId::virtual_machine));
+        let (mut foresight, mut writes) = (Foresight::default(), Vec::new());
+        for place in places {
+            match find(&self.0, place).await {
+                Ok(found) => writes.extend(found.map(|it| (Arc::new(it), Change::Delete))),
+                Err(error) => foresight.could_not_check(format!("VirtualMachines: {error}")),
+            }
+        }
+        foresight.absorb(self.0.foresee(&writes).await);
+        foresight
+    }
+
+    async fn user(&self, _: &Identity) -> Option<String> {
+        self.0.user().await
     }
 
     async fn volumes_in(&self, namespace: &str) -> Result<Vec<String>, String> {

@@ -190,6 +190,7 @@ impl Scene {
                 "AWS_SHARED_CREDENTIALS_FILE",
                 text(self.dir.join("aws-credentials")),
             ),
+            ("XDG_STATE_HOME", text(self.dir.join("state"))),
             ("DOWNSHIFT_LEDGER_NAMESPACE", self.ledger_namespace.clone()),
         ]
         .map(|(name, value)| (name.to_owned(), value))

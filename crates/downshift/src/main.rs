@@ -2,6 +2,7 @@
 
 mod above;
 mod args;
+mod audit;
 mod batch;
 mod clouds;
 mod commands;

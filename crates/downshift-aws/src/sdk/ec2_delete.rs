@@ -51,11 +51,11 @@ impl Sdk {
         macro_rules! together {
             ($action:literal, $request:ident, $ids:ident, |$answer:pat_param| $failed:expr) => {{
                 let call = Ec2.call(region, $action);
-                let send = |ids| async move {
-                    let $answer = session
-                        .send(call, || ec2.$request().$ids(Some(ids)).send())
-                        .await?;
-                    Ok(failures($action, $failed))
+                let send = |ids, aims| async move {
+                    let request = || ec2.$request().$ids(Some(ids)).send();
+                    let answer = session
+                        .send_logged(call, aims, request, |$answer| failures($action, $failed));
+                    Ok(answer.await?.1)
                 };
                 let item = (name, name.to_owned());
                 Box::pin(self.delete_together((&self.deletions, region), call, item, recheck, send))
@@ -132,7 +132,12 @@ impl Sdk {
             };
             if_found(
                 self.session
-                    .write(Ec2.call(region, "DetachInternetGateway"), recheck, detach)
+                    .write_part(
+                        Ec2.call(region, "DetachInternetGateway"),
+                        &format!("its attachment to {vpc}"),
+                        recheck,
+                        detach,
+                    )
                     .await,
             )?;
         }
@@ -202,7 +207,12 @@ impl Sdk {
             };
             if_found(
                 self.session
-                    .write(Ec2.call(region, "DisassociateRouteTable"), recheck, request)
+                    .write_part(
+                        Ec2.call(region, "DisassociateRouteTable"),
+                        &format!("association {link} of {table}"),
+                        recheck,
+                        request,
+                    )
                     .await,
             )?;
         }
@@ -234,13 +244,15 @@ impl Sdk {
         };
         let [ingress, egress] =
             [group.ip_permissions(), group.ip_permissions_egress()].map(|it| naming(id.name(), it));
+        let rules = format!("the rules of {holder} that name it");
         if !ingress.is_empty() {
             let request = clients.ec2.revoke_security_group_ingress().group_id(holder);
             let request = || request.set_ip_permissions(Some(ingress)).send();
             if_found(
                 session
-                    .write(
+                    .write_part(
                         Ec2.call(region, "RevokeSecurityGroupIngress"),
+                        &rules,
                         recheck,
                         request,
                     )
@@ -252,8 +264,9 @@ impl Sdk {
             let request = || request.set_ip_permissions(Some(egress)).send();
             if_found(
                 session
-                    .write(
+                    .write_part(
                         Ec2.call(region, "RevokeSecurityGroupEgress"),
+                        &rules,
                         recheck,
                         request,
                     )

@@ -216,7 +216,12 @@ impl Sdk {
                     };
                     if_found(
                         session
-                            .write(call("RemoveRoleFromInstanceProfile"), recheck, request)
+                            .write_part(
+                                call("RemoveRoleFromInstanceProfile"),
+                                role,
+                                recheck,
+                                request,
+                            )
                             .await,
                     )?;
                 }
@@ -260,12 +265,12 @@ impl Sdk {
             let request = || {
                 iam.delete_role_policy()
                     .role_name(role)
-                    .policy_name(policy)
+                    .policy_name(&policy)
                     .send()
             };
             if_found(
                 session
-                    .write(call("DeleteRolePolicy"), recheck, request)
+                    .write_part(call("DeleteRolePolicy"), &policy, recheck, request)
                     .await,
             )?;
         }
@@ -288,12 +293,12 @@ impl Sdk {
             let request = || {
                 iam.detach_role_policy()
                     .role_name(role)
-                    .policy_arn(policy)
+                    .policy_arn(&policy)
                     .send()
             };
             if_found(
                 session
-                    .write(call("DetachRolePolicy"), recheck, request)
+                    .write_part(call("DetachRolePolicy"), &policy, recheck, request)
                     .await,
             )?;
         }

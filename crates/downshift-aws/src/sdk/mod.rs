@@ -5,6 +5,7 @@ mod batch;
 mod ec2;
 mod ec2_delete;
 mod ec2_shapes;
+mod foresight;
 mod iam;
 mod quota;
 mod ram;
@@ -19,12 +20,14 @@ use async_trait::async_trait;
 use aws_sdk_ec2::primitives::DateTime;
 use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
+use downshift_core::foresight::Foresight;
 use downshift_schedule::{Rank, Recent};
 use futures::FutureExt;
 use jiff::Timestamp;
 
 use self::batch::{Batches, Departure};
 use self::quota::{Call, Service};
+use self::session::Aim;
 pub(crate) use self::session::{Counter, Session};
 use crate::port::{Api, By, Found, Life};
 use crate::{AwsError, ErrorKind};
@@ -40,7 +43,8 @@ type Failures = Arc<[(String, AwsError)]>;
 /// By region and question, and by its value if a request takes only one.
 type Reads = Batches<(String, AwsKind, By, Option<String>), String, Shared<Arc<[Found]>>>;
 /// By action, and region or zone.
-type Departures<I> = Batches<(&'static str, String), (), Arc<Departure<I, Shared<Failures>>>>;
+type Departures<I> =
+    Batches<(&'static str, String), (), Arc<Departure<(I, Aim), Shared<Failures>>>>;
 
 pub(crate) struct Sdk {
     session: Session,
@@ -48,6 +52,7 @@ pub(crate) struct Sdk {
     deletions: Departures<String>,
     lists: Recent<AwsKind, Arc<[Found]>>,
     dns: route53::Memory,
+    principal: Recent<(), String>,
 }
 
 fn text(text: Option<&str>) -> String {
@@ -118,6 +123,7 @@ impl Sdk {
             deletions: Batches::default(),
             lists: Recent::new(LIST_TRUSTED_FOR),
             dns: route53::Memory::new(LIST_TRUSTED_FOR),
+            principal: Recent::new(LIST_TRUSTED_FOR),
         }
     }
 
@@ -151,10 +157,12 @@ impl Sdk {
         call: Call<'_>,
         (id, item): (&str, I),
         recheck: Recheck<'_>,
-        send: impl Fn(Vec<I>) -> S,
+        send: impl Fn(Vec<I>, Vec<Aim>) -> S,
     ) -> Answer<()> {
         /// The most that `DeleteVpcEndpoints` takes.
         const SIZE: usize = 25;
+        // Another member may send the request, so each brings its own cause.
+        let aim = Aim::current(id, "");
         let shared = loop {
             AwsError::unless(recheck().await)?;
             let key = (call.action, scope.to_owned());
@@ -163,25 +171,23 @@ impl Sdk {
             let make = |members: Vec<()>| std::future::ready(Departure::of(members.len()));
             let departure = departures.join(key, (), SIZE, admit, make).await;
             AwsError::unless(recheck().await).inspect_err(|_| departure.stay_behind())?;
-            let counted = |items: Vec<I>| {
-                let size = items.len();
-                send(items).map(move |answer| (size, answer))
+            let counted = |members: Vec<(I, Aim)>| {
+                let size = members.len();
+                let (items, aims) = members.into_iter().unzip();
+                send(items, aims).map(move |answer| (size, answer))
             };
-            if let Some(shared) = departure.board(item.clone(), counted).await {
+            if let Some(shared) = departure.board((item.clone(), aim.clone()), counted).await {
                 break shared;
             }
         };
         let failures = if is_worth_asking_alone(&shared) {
             self.session.admit(call).await;
             AwsError::unless(recheck().await)?;
-            Box::pin(send(vec![item])).await?
+            Box::pin(send(vec![item], vec![aim.clone()])).await?
         } else {
             shared.1?
         };
-        let own = failures
-            .iter()
-            .find(|(failed, _)| failed == id || failed.is_empty());
-        own.map_or(Ok(()), |(_, error)| Err(error.clone()))
+        aim.failure(&failures).cloned().map_or(Ok(()), Err)
     }
 }
 
@@ -189,6 +195,14 @@ impl Sdk {
 impl Api for Sdk {
     async fn account(&self) -> Answer<String> {
         self.session.caller().await
+    }
+
+    async fn user(&self) -> Option<String> {
+        self.session.user().await.ok()
+    }
+
+    async fn foresee(&self, region: &str, kind: AwsKind, doomed: &[AwsId]) -> Foresight {
+        self.barriers_to(region, kind, doomed).await
     }
 
     async fn regions(&self) -> Answer<Vec<String>> {

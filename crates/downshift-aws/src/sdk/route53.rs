@@ -313,16 +313,17 @@ impl Sdk {
             record.ok_or_else(AwsError::changed)?,
             call("ChangeResourceRecordSets"),
         );
-        let send = |records| async move {
+        let send = |records, aims| async move {
             let _alone = self.dns.changer.lock().await;
             let request = self
                 .session
                 .route53
                 .change_resource_record_sets()
                 .hosted_zone_id(zone);
+            let request = || request.set_change_batch(removal(records)).send();
             let answer = self
                 .session
-                .send(call, || request.set_change_batch(removal(records)).send())
+                .send_logged(call, aims, request, |_| Failures::default())
                 .await;
             answer.inspect_err(|_| self.dns.records.forget_one(&zone.to_owned()))?;
             Ok(Failures::default())
@@ -358,8 +359,9 @@ impl Sdk {
         for chunk in records.chunks(CHANGES_AT_ONCE) {
             let request = route53.change_resource_record_sets().hosted_zone_id(zone);
             let request = || request.set_change_batch(removal(chunk.to_vec())).send();
+            let part = Vec::from_iter(chunk.iter().map(|it| record_id(zone, it))).join(", ");
             session
-                .write(call("ChangeResourceRecordSets"), recheck, request)
+                .write_part(call("ChangeResourceRecordSets"), &part, recheck, request)
                 .await?;
         }
         delete().await.map(drop)

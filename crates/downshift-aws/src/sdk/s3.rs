@@ -1,12 +1,13 @@
 //! The registry's bucket, and OIDC documents.
 
+use aws_sdk_s3::operation::delete_objects::DeleteObjectsOutput;
 use aws_sdk_s3::operation::list_object_versions::ListObjectVersionsOutput;
 use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::Recheck;
 
 use super::quota::Service;
-use super::{Answer, Sdk, not_a_resource, present, text, time, token};
+use super::{Aim, Answer, Failures, Sdk, not_a_resource, present, text, time, token};
 use crate::port::By;
 use crate::{AwsError, ErrorKind};
 
@@ -27,6 +28,15 @@ fn contents(page: &ListObjectVersionsOutput) -> Vec<ObjectIdentifier> {
             .ok()
     };
     versions.chain(markers).filter_map(name).collect()
+}
+
+fn first_refusal(answer: &DeleteObjectsOutput) -> Option<AwsError> {
+    let it = answer.errors().first()?;
+    Some(AwsError::refusal(
+        "DeleteObjects",
+        &text(it.code()),
+        it.message(),
+    ))
 }
 
 impl Sdk {
@@ -162,15 +172,19 @@ impl Sdk {
                 .bucket(name)
                 .expected_bucket_owner(account);
             let request = || request.set_delete(all.ok()).send();
-            let answer = session
-                .write(S3.call(region, "DeleteObjects"), recheck, request)
+            let (call, count) = (S3.call(region, "DeleteObjects"), last_page.len());
+            let aims = vec![Aim::current(name, &format!("{count} object versions"))];
+            // The request succeeds even if every object is refused.
+            let wholly_refused = |answer: &DeleteObjectsOutput| {
+                let refusal = first_refusal(answer).filter(|_| answer.errors().len() >= count);
+                Failures::from_iter(refusal.map(|it| (name.to_owned(), it)))
+            };
+            let _turn = session.turn(call, recheck).await?;
+            let (answer, _) = session
+                .send_logged(call, aims, request, wholly_refused)
                 .await?;
-            if let Some(it) = answer.errors().first() {
-                return Err(AwsError::refusal(
-                    "DeleteObjects",
-                    &text(it.code()),
-                    it.message(),
-                ));
+            if let Some(refusal) = first_refusal(&answer) {
+                return Err(refusal);
             } else if page.is_truncated() != Some(true) {
                 break;
             }

@@ -6,13 +6,18 @@ use std::time::Duration;
 
 use aws_config::{Region, SdkConfig};
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_ec2::operation::RequestId;
+use aws_types::service_config::ServiceConfigKey;
+use downshift_audit::{Act, Cause, Outcome};
 use downshift_core::backoff::Backoff;
 use downshift_core::cloud::Recheck;
 use downshift_schedule::{Limiter, Recent};
+use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
+use super::Failures;
 use super::quota::{Call, Service};
 use crate::environment::{bad_endpoint, has_endpoint};
 use crate::{AwsError, ErrorKind};
@@ -46,6 +51,34 @@ where
     type Error = E;
 }
 
+/// A resource that an irreversible request is for.
+#[derive(Clone)]
+pub struct Aim {
+    /// As the answer would name it among its failures.
+    name: String,
+    /// What the request removes, if that is not the whole resource.
+    part: String,
+    cause: Cause,
+}
+
+impl Aim {
+    /// The resource that was proved for the deletion under way.
+    pub fn current(name: &str, part: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            part: part.to_owned(),
+            cause: Cause::current(),
+        }
+    }
+
+    pub fn failure<'f>(&self, failures: &'f Failures) -> Option<&'f AwsError> {
+        let own = failures
+            .iter()
+            .find(|(name, _)| *name == self.name || name.is_empty());
+        own.map(|(_, error)| error)
+    }
+}
+
 pub struct Clients {
     pub ec2: aws_sdk_ec2::Client,
     pub classic: aws_sdk_elasticloadbalancing::Client,
@@ -63,6 +96,8 @@ pub struct Session {
     pub route53: aws_sdk_route53::Client,
     sts: aws_sdk_sts::Client,
     account: Recent<(), String>,
+    /// The ARN that STS gave with the account.
+    user: Mutex<String>,
     /// Holds failures too, so that a chain which takes long to fail is not tried for each resource.
     last_answer: Recent<(), Result<String, AwsError>>,
     /// Why no request may be sent.
@@ -82,6 +117,7 @@ impl Session {
             config,
             regional: Mutex::default(),
             account: Recent::new(ACCOUNT_TRUSTED_FOR),
+            user: Mutex::default(),
             last_answer: Recent::new(FAILURE_KEPT_FOR),
             unusable: bad_endpoint(),
             limiter: Limiter::default(),
@@ -93,6 +129,17 @@ impl Session {
 
     pub fn home_region(&self) -> &str {
         self.config.region().map_or("", AsRef::as_ref)
+    }
+
+    /// Whether a setting sends EC2's requests elsewhere than the SDK would.
+    pub fn has_other_ec2(&self) -> bool {
+        let key = ServiceConfigKey::builder()
+            .service_id("EC2")
+            .env("AWS_ENDPOINT_URL")
+            .profile("endpoint_url");
+        let settings = self.config.service_config().zip(key.build().ok());
+        self.config.endpoint_url().is_some()
+            || settings.is_some_and(|(settings, key)| settings.load_config(key).is_some())
     }
 
     pub fn clients(&self, region: &str) -> Arc<Clients> {
@@ -125,7 +172,7 @@ impl Session {
     }
 
     /// Sends at once. The SDK's futures are large, so none is made before it can leave.
-    pub async fn send<T, R: Request<T>>(
+    async fn send<T, R: Request<T>>(
         &self,
         call: Call<'_>,
         request: impl FnOnce() -> R,
@@ -184,14 +231,13 @@ impl Session {
         }
     }
 
-    /// One attempt at an irreversible request. The first recheck does the slow part, so that the one
-    /// after the wait for the quota seldom has to.
-    pub async fn write<T, R: Request<T>>(
+    /// Waits until an irreversible request may leave. The first recheck does the slow part, so that
+    /// the one after the wait for the quota seldom has to.
+    pub async fn turn(
         &self,
         call: Call<'_>,
         recheck: Recheck<'_>,
-        request: impl FnOnce() -> R,
-    ) -> Result<T, AwsError> {
+    ) -> Result<Option<OwnedSemaphorePermit>, AwsError> {
         let key = (call.service, call.region.to_owned(), call.action);
         let writers = Arc::clone(
             self.writers
@@ -199,11 +245,82 @@ impl Session {
                 .entry(key)
                 .or_insert_with(|| Semaphore::new(WRITERS).into()),
         );
-        let _turn = writers.acquire().await;
+        let turn = writers.acquire_owned().await.ok();
         AwsError::unless(recheck().await)?;
         self.admit(call).await;
         AwsError::unless(recheck().await)?;
-        self.send(call, request).await
+        Ok(turn)
+    }
+
+    /// One attempt at an irreversible request.
+    pub async fn write<T: RequestId, R: Request<T>>(
+        &self,
+        call: Call<'_>,
+        recheck: Recheck<'_>,
+        request: impl FnOnce() -> R,
+    ) -> Result<T, AwsError> {
+        self.write_part(call, "", recheck, request).await
+    }
+
+    /// The same, for one that removes only `part` of the proved resource.
+    pub async fn write_part<T: RequestId, R: Request<T>>(
+        &self,
+        call: Call<'_>,
+        part: &str,
+        recheck: Recheck<'_>,
+        request: impl FnOnce() -> R,
+    ) -> Result<T, AwsError> {
+        let _turn = self.turn(call, recheck).await?;
+        let aims = vec![Aim::current("", part)];
+        let answer = self.send_logged(call, aims, request, |_| Failures::default());
+        Ok(answer.await?.0)
+    }
+
+    /// Every irreversible request passes here. It leaves at once, and each of `aims` gets a line in
+    /// the audit log, but for those that are among the `failures` of an answer.
+    pub async fn send_logged<T: RequestId, R: Request<T>>(
+        &self,
+        call: Call<'_>,
+        aims: Vec<Aim>,
+        request: impl FnOnce() -> R,
+        failures: impl FnOnce(&T) -> Failures,
+    ) -> Result<(T, Failures), AwsError> {
+        let act = |aim: &Aim| Act {
+            system: "aws",
+            action: call.action,
+            cause: aim.cause.clone(),
+            part: aim.part.clone(),
+            cloud_user: self.user.lock().clone(),
+            ..Act::default()
+        };
+        let sent = Vec::from_iter(aims.iter().map(|aim| act(aim).sent()));
+        let (mut request_id, mut is_servers_fault) = (String::new(), false);
+        let note = |answer: &Result<T, SdkError<R::Error>>| {
+            request_id = answer.request_id().unwrap_or_default().to_owned();
+            let refusal = answer.as_ref().err().and_then(SdkError::raw_response);
+            is_servers_fault = refusal.is_some_and(|it| it.status().is_server_error());
+        };
+        let answer = self.send(call, || request().inspect(note)).await;
+        let answer = answer.map(|it| (failures(&it), it));
+        for (aim, mut sent) in aims.iter().zip(sent) {
+            sent.act.request_id.clone_from(&request_id);
+            let error = answer
+                .as_ref()
+                .map_or_else(Some, |(failures, _)| aim.failure(failures));
+            sent.ended(match error.map(AwsError::kind) {
+                None => Outcome::Accepted,
+                Some(ErrorKind::Unavailable) => Outcome::Unknown,
+                Some(kind) if is_servers_fault && kind != ErrorKind::Throttled => Outcome::Unknown,
+                Some(_) => Outcome::Refused,
+            });
+        }
+        answer.map(|(failures, it)| (it, failures))
+    }
+
+    /// The caller's ARN.
+    pub async fn user(&self) -> Result<String, AwsError> {
+        self.caller().await?;
+        Ok(self.user.lock().clone())
     }
 
     pub async fn caller(&self) -> Result<String, AwsError> {
@@ -212,7 +329,10 @@ impl Session {
             let identity = self
                 .read(call, || self.sts.get_caller_identity().send())
                 .await;
-            Ok(identity.map(|it| it.account.unwrap_or_default()))
+            Ok(identity.map(|it| {
+                *self.user.lock() = it.arn.unwrap_or_default();
+                it.account.unwrap_or_default()
+            }))
         };
         let answer = async { self.last_answer.get((), ask).await? };
         self.account.get((), answer).await

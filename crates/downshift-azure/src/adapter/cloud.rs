@@ -1,9 +1,11 @@
 //! Azure, as the engine sees it.
 
 use async_trait::async_trait;
+use downshift_audit::Cause;
 use downshift_core::cloud::{
     Cloud, DnsRecord, ListClusters, Owner, Ownership, Recheck, Removal, Sighting, Survey,
 };
+use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
 use downshift_core::resource::{CloudId, Resource, Role};
 
@@ -26,7 +28,15 @@ impl Cloud for Azure {
     }
 
     async fn delete(&self, proof: Ownership, recheck: Recheck<'_>) -> Removal {
-        self.remove(proof, recheck).await
+        Cause::of(&proof).scope(self.remove(proof, recheck)).await
+    }
+
+    async fn foresee(&self, doomed: &[CloudId]) -> Foresight {
+        self.barriers_to(doomed).await
+    }
+
+    async fn user(&self, _: &Identity) -> Option<String> {
+        self.arm.user().await
     }
 
     async fn survey(&self, owner: &Owner, _: &[Resource]) -> Survey {

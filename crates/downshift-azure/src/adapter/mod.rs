@@ -2,6 +2,7 @@
 
 mod cloud;
 mod dns;
+mod foresight;
 mod groups;
 mod ownership;
 mod roles;

@@ -193,7 +193,7 @@ impl Arm {
         self.collect(request.with("$top=1000"), slim).await
     }
 
-    fn list_across<'a>(
+    pub(super) fn list_across<'a>(
         &self,
         subscription: &'a str,
         path: &str,
@@ -211,7 +211,7 @@ impl Arm {
     }
 
     /// What `slim` keeps of every page. `None`: the request's subject is proved gone.
-    async fn collect<W: DeserializeOwned, T>(
+    pub(super) async fn collect<W: DeserializeOwned, T>(
         &self,
         mut request: Request<'_>,
         slim: impl Fn(W) -> Option<T>,

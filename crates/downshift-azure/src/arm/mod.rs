@@ -2,6 +2,7 @@
 //!
 //! Every future here may be dropped at any await. A deletion that Azure has accepted carries on.
 
+mod access;
 mod delete;
 mod error;
 mod list;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use downshift_core::azure::ArmId;
 use serde::Deserialize;
 
+pub(crate) use self::access::{Actions, Denial, Principal};
 pub(crate) use self::delete::{End, Follow};
 use self::error::Absent;
 pub use self::error::{ArmError, ErrorKind};

@@ -40,6 +40,13 @@ fn advice(code: &str) -> Option<&'static str> {
     })
 }
 
+/// The `oid` claim. Entra does not promise clients that a token can be read, so there may be none.
+pub(super) fn object_id(token: &Secret) -> Option<String> {
+    let claims = azure_core::base64::decode_url_safe(token.secret().split('.').nth(1)?).ok()?;
+    let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
+    claims["oid"].as_str().map(str::to_owned)
+}
+
 pub(super) struct Tokens {
     identity: Identity,
     options: ClientOptions,
@@ -115,6 +122,18 @@ impl Tokens {
             },
         };
         valid(&state, |token| token.expires_at).ok_or(error)
+    }
+
+    /// Whom Azure takes the bearer of `token` for: the client id, or else the object id.
+    pub fn user(&self, token: &Secret) -> Option<String> {
+        match &self.identity {
+            Identity::ClientSecret { client, .. }
+            | Identity::Workload { client, .. }
+            | Identity::Managed {
+                client: Some(client),
+            } => Some(client.clone()),
+            Identity::Managed { client: None } | Identity::AzureCli { .. } => object_id(token),
+        }
     }
 
     /// Drops `rejected`, unless another task has replaced it already.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use azure_core::credentials::Secret;
+use downshift_audit::{Act, Cause, Outcome, Sent};
 use downshift_core::azure::ArmId;
 use downshift_core::backoff::Backoff;
 use downshift_core::cloud::Recheck;
@@ -16,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use url::Url;
 
 use super::quota::{Quotas, Verb};
-use super::token::Tokens;
+use super::token::{Tokens, object_id};
 use super::wire::{Answer, Question, Wire};
 use super::{ArmError, ErrorKind};
 use crate::setup::{Credentials, Endpoints, SetupError};
@@ -123,6 +124,15 @@ impl Transport {
         self.calls.lock().iter().map(count).collect()
     }
 
+    pub async fn user(&self) -> Option<String> {
+        let tokens = self.tokens.as_ref()?;
+        tokens.user(&tokens.get().await.ok()?)
+    }
+
+    pub async fn object_id(&self) -> Option<String> {
+        object_id(&self.tokens.as_ref()?.get().await.ok()?)
+    }
+
     pub fn is_out_of_reads(&self, subscription: &str) -> bool {
         let quotas = Quotas::of(subscription, None, Verb::Get, self.hourly_quotas);
         quotas.all.iter().any(|it| self.limiter.is_spent(it))
@@ -226,7 +236,11 @@ impl Transport {
             token: token.map(Secret::secret),
         };
         let _slot = self.in_flight.acquire().await;
+        let sent = (request.verb == Verb::Delete).then(|| self.deletion(request, token).sent());
         let answer = self.wire.carry(question).await;
+        if let Some((sent, answer)) = sent.zip(answer.as_ref().ok()) {
+            log_answer(sent, answer);
+        }
         let result = answer.and_then(Answer::unless_failed);
         let outcome = match &result {
             Ok(_) => "ok",
@@ -242,6 +256,33 @@ impl Transport {
         *self.calls.lock().entry((name, outcome)).or_default() += 1;
         result
     }
+
+    fn deletion(&self, request: &Request<'_>, token: Option<&Secret>) -> Act {
+        let signed = self.tokens.as_ref().zip(token);
+        let user = signed.and_then(|(tokens, token)| tokens.user(token));
+        Act {
+            system: "azure",
+            action: "delete",
+            cause: Cause {
+                resource: request.subject.map(ArmId::to_string).unwrap_or_default(),
+                ..Cause::current()
+            },
+            cloud_user: user.unwrap_or_default(),
+            ..Act::default()
+        }
+    }
+}
+
+fn log_answer(mut sent: Sent, answer: &Answer) {
+    let header = |name: &str| Some(answer.headers.get(name)?.to_str().ok()?.to_owned());
+    sent.act.request_id = header("x-ms-request-id").unwrap_or_default();
+    // The Activity Log is searched by this one.
+    sent.act.correlation_id = header("x-ms-correlation-request-id").unwrap_or_default();
+    sent.ended(match answer.status {
+        200..300 => Outcome::Accepted,
+        408 | 500.. => Outcome::Unknown,
+        _ => Outcome::Refused,
+    });
 }
 
 fn out_of_quota(wait: Duration) -> ArmError {

@@ -6,10 +6,12 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use downshift_audit::Cause;
 use downshift_core::azure::ArmId;
 use downshift_core::azure::sweep::{Host, Keep, Owner, Patterns, Record, RecordOwners, hosts};
 use downshift_core::cloud::Recheck;
 use downshift_core::graph::Place;
+use downshift_core::model::ClusterName;
 use downshift_schedule::Scheduler;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -26,6 +28,10 @@ use crate::{Arm, ErrorKind};
 const RECORDS_PER_ROUND: usize = 200;
 const ROUND_PAUSE: Duration = Duration::from_secs(58);
 const PARALLEL_RECORDS: usize = 32;
+
+const ORPHANED: &str = "its name has a cluster's key, which no HostedCluster or resource group shares, and no HostedCluster claims it";
+const DESTROYED: &str =
+    "it is named after the destroyed cluster, and no other HostedCluster claims it";
 
 /// Lists every HostedCluster afresh.
 pub type Clusters<'a> = &'a (dyn Fn() -> BoxFuture<'a, Result<Vec<Owner>, String>> + Sync);
@@ -68,9 +74,9 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
             survey = surveyor.survey().await?;
         }
         spare_owned(&mut round, patterns, &survey, log);
-        if let Some(first_done) =
-            delete_hosts(arm, round, &|| fleet.clusters().boxed(), patterns, log).await
-        {
+        let clusters = || fleet.clusters().boxed();
+        let deleted = delete_hosts(arm, round, &clusters, patterns, log);
+        if let Some(first_done) = Cause::default().on(ORPHANED).scope(deleted).await {
             next_round = first_done + ROUND_PAUSE;
         }
     }
@@ -114,7 +120,11 @@ pub async fn remove_cluster_records(
             for_each_record(&zones, |item| log.settle(item, Outcome::WouldDelete));
         } else {
             for_each_record(&zones, |item| log.queue(item));
-            delete_hosts(arm, zones, list_clusters, &no_patterns, &log).await;
+            let name = ClusterName::new(&destroyed.namespace, &destroyed.name);
+            let cause = Cause::in_cluster(&name, &destroyed.infra_id).on(DESTROYED);
+            cause
+                .scope(delete_hosts(arm, zones, list_clusters, &no_patterns, &log))
+                .await;
         }
         unread
     };

@@ -2,6 +2,7 @@
 //!
 //! A service's tags name its cluster, so a later run finds it again without the ledger.
 
+use downshift_audit::Cause;
 use downshift_core::azure::sweep::{Keep, LinkService, plan_services};
 use downshift_core::azure::{ArmId, types};
 use downshift_core::cloud::Recheck;
@@ -19,6 +20,7 @@ use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 const SERVICES_PER_ROUND: usize = 16;
 const KIND_TAG: &str = "hypershift.openshift.io_resource-type";
 const CLUSTER_TAG: &str = "kubernetes.io_cluster_";
+const ORPHANED: &str = "the private link service is tagged for a cluster that matches a group pattern and has no HostedCluster or group left, is older than the TTL, and has no live connection";
 
 fn describe(found: &ArmResource) -> Option<LinkService> {
     let mut owners = (found.tags.iter())
@@ -77,7 +79,12 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
                 plan.iter().all(|(_, reason)| reason.is_none())
             };
             let recheck = || roster.still_free(fleet.clusters(), is_free).boxed();
-            let removed = remove(arm, &service, survey, settings.dry_run, log, &recheck).await;
+            let cause = Cause {
+                cluster: service.cluster.clone(),
+                ..Cause::default()
+            };
+            let removed = remove(arm, &service, survey, settings.dry_run, log, &recheck);
+            let removed = cause.on(ORPHANED).scope(removed).await;
             let outcome = removed.unwrap_or_else(|error| match (error.kind(), error.to_string()) {
                 (ErrorKind::Changed, _) => Keep::Rewritten.into(),
                 (ErrorKind::Locked, lock) => Keep::Locked { lock }.into(),

@@ -1,7 +1,9 @@
 //! The Azure crate against the emulator, over HTTPS.
 
+mod audit;
 mod cloud;
 mod deleting;
+mod foresight;
 mod ownership;
 mod permissions;
 mod polling;

@@ -23,6 +23,8 @@ pub struct ResourceType {
     /// For a person. `{}` is the resource's name.
     pub label: &'static str,
     pub roles: &'static [Role],
+    /// In words, what the adapter checks before it deletes one. Empty for what is never deleted.
+    pub grounds: &'static str,
     /// The cloud's own name for the type, where a role covers several.
     pub(super) cloud_type: Option<&'static str>,
     pub after: &'static [After],
@@ -85,6 +87,7 @@ impl ResourceType {
         Self {
             label,
             roles,
+            grounds: "",
             cloud_type: None,
             after: &[],
             class: Class::Single,
@@ -96,5 +99,9 @@ impl ResourceType {
             retried_with: None,
             takes_minutes: false,
         }
+    }
+
+    pub(super) const fn on(self, grounds: &'static str) -> Self {
+        Self { grounds, ..self }
     }
 }

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Owner;
 use crate::cloud::{Cloud, Evidence, Recheck, Removal, Sighting, Survey};
+use crate::model::ClusterName;
 use crate::resource::{CloudId, Resource};
 
 /// Permission to delete one resource, as it was when it was read. Deleting uses it up.
@@ -33,8 +34,10 @@ use crate::resource::{CloudId, Resource};
 /// It cannot be forged, or moved to another resource:
 ///
 /// ```compile_fail,E0451
-/// # use downshift_core::{cloud::Ownership, resource::Resource};
-/// fn forge(resource: Resource) -> Ownership { Ownership { resource, etag: None } }
+/// # use downshift_core::{cloud::Ownership, model::ClusterName, resource::Resource};
+/// fn forge(resource: Resource, cluster: (ClusterName, String)) -> Ownership {
+///     Ownership { resource, etag: None, cluster }
+/// }
 /// ```
 ///
 /// ```compile_fail,E0616
@@ -45,6 +48,7 @@ use crate::resource::{CloudId, Resource};
 pub struct Ownership {
     resource: Resource,
     etag: Option<String>,
+    cluster: (ClusterName, String),
 }
 
 impl Ownership {
@@ -54,6 +58,11 @@ impl Ownership {
 
     pub fn etag(&self) -> Option<&str> {
         self.etag.as_deref()
+    }
+
+    /// The name and the infraID of the cluster whose it is.
+    pub fn cluster(&self) -> (&ClusterName, &str) {
+        (&self.cluster.0, &self.cluster.1)
     }
 }
 
@@ -116,8 +125,13 @@ impl Inspection {
             (Sighting::NotFound, _) => Self::NotFound(NotFound(resource)),
             (Sighting::Ours(_), Some(why)) => Self::Other(Sighting::Refused(why)),
             (Sighting::Ours(evidence), None) => {
-                let etag = evidence.etag.clone();
-                Self::Ours(Ownership { resource, etag }, evidence)
+                let cluster = owner.cluster();
+                let proof = Ownership {
+                    resource,
+                    etag: evidence.etag.clone(),
+                    cluster: (cluster.name.clone(), cluster.infra_id.clone()),
+                };
+                Self::Ours(proof, evidence)
             }
             (other, _) => Self::Other(other),
         }

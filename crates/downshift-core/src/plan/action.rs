@@ -77,6 +77,7 @@ impl CleanupTask {
 #[derive(Debug, Clone)]
 pub struct Release {
     finalizer: String,
+    grounds: &'static str,
 }
 
 impl Release {
@@ -87,6 +88,10 @@ impl Release {
             .all(|resource| is_cleared(resource, findings));
         (cleared && !matches!(row.guard, Guard::Theirs)).then(|| Self {
             finalizer: row.name.to_owned(),
+            grounds: match guarded {
+                [] => "it guards no cloud resource, and nothing that it waits for is left",
+                _ => "the cloud showed that each resource that it guards is gone, or is to stay",
+            },
         })
     }
 
@@ -98,6 +103,10 @@ impl Release {
     ) -> Option<Self> {
         receipt.covers(guarded).then(|| Self {
             finalizer: finalizer.to_owned(),
+            grounds: match guarded {
+                [] => "forced: downshift knows of no cloud resource that remains behind it",
+                _ => "forced: the cloud resources that it guards may remain, and are in the ledger",
+            },
         })
     }
 
@@ -105,11 +114,17 @@ impl Release {
     pub(super) fn handed_over(finalizer: &str, receipt: &Receipt) -> Option<Self> {
         receipt.record().handed_over.then(|| Self {
             finalizer: finalizer.to_owned(),
+            grounds: "--keep-cloud-resources: what it guards is to stay, as the ledger records",
         })
     }
 
     pub fn finalizer(&self) -> &str {
         &self.finalizer
+    }
+
+    /// In words, why it may be removed.
+    pub fn grounds(&self) -> &'static str {
+        self.grounds
     }
 }
 

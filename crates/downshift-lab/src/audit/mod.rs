@@ -23,8 +23,8 @@ use crate::kube::{Mirror, Object};
 use crate::{Outcome, Scene};
 use intent::Intent;
 pub use report::{Counts, Finding, Promise, Report};
-pub(crate) use requests::AuditLog;
 pub use requests::Request;
+pub(crate) use requests::{AuditLog, is_dry_run};
 
 /// An audit in the making.
 #[must_use]

@@ -17,6 +17,7 @@ use crate::kube::{Kind, Object, Ref};
 /// One request to the API server.
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub audit_id: String,
     pub received: Timestamp,
     pub verb: String,
     pub uri: String,
@@ -33,12 +34,21 @@ pub struct Request {
     pub response: Value,
 }
 
+/// A deletion that has a body takes its options from there alone: kubernetes/apiserver
+/// `pkg/endpoints/handlers/delete.go`.
+pub(crate) fn is_dry_run(is_deletion: bool, uri: &str, body: &Value) -> bool {
+    match is_deletion && !body.is_null() {
+        true => body["dryRun"][0] == "All",
+        false => uri.contains("dryRun=All"),
+    }
+}
+
 impl Request {
     /// Whether it tried to change what is stored. Access reviews and server-side dry runs do not.
     pub fn is_write(&self) -> bool {
         ["create", "update", "patch", "delete", "deletecollection"].contains(&self.verb.as_str())
             && !["authorization.k8s.io", "authentication.k8s.io"].contains(&self.group.as_str())
-            && !self.uri.contains("dryRun=All")
+            && !is_dry_run(self.verb.starts_with("delete"), &self.uri, &self.body)
     }
 
     pub fn succeeded(&self) -> bool {
@@ -68,6 +78,7 @@ impl Request {
                 .to_owned()
         };
         Some(Self {
+            audit_id: event.text("/auditID").into(),
             received: event.time("/requestReceivedTimestamp")?,
             verb: event.text("/verb").into(),
             uri: event.text("/requestURI").into(),

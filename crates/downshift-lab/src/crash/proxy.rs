@@ -15,6 +15,7 @@ use tokio::task::{AbortHandle, spawn_blocking};
 
 use super::{Turnstile, Write};
 use crate::Scene;
+use crate::audit::is_dry_run;
 
 pub struct Proxy {
     url: String,
@@ -70,14 +71,15 @@ impl Drop for Proxy {
 }
 
 /// Access reviews and server-side dry runs store nothing.
-fn is_write(method: &Method, uri: &Uri) -> bool {
+fn is_write(method: &Method, uri: &Uri, body: &[u8]) -> bool {
+    let body = serde_json::from_slice(body).unwrap_or_default();
     let reviews = [
         "/apis/authorization.k8s.io/",
         "/apis/authentication.k8s.io/",
     ];
     method != Method::GET
         && !reviews.iter().any(|group| uri.path().starts_with(group))
-        && !uri.query().is_some_and(|it| it.contains("dryRun=All"))
+        && !is_dry_run(method == Method::DELETE, &uri.to_string(), &body)
 }
 
 async fn answer(
@@ -109,7 +111,7 @@ impl Upstream {
             .request(method.clone(), format!("{}{uri}", self.url)))
         .headers(headers)
         .body(body.clone());
-        if !is_write(&method, &uri) {
+        if !is_write(&method, &uri, &body) {
             return Ok(streamed(request.send().await?));
         }
         let (entrance, exit) = (self.turnstile.clone(), self.turnstile.clone());

@@ -133,6 +133,7 @@ pub async fn run(args: Args) -> Result {
         if kube.require_hypershift().is_err() {
             tracing::warn!("this cluster does not serve HostedClusters; waiting until it does");
         }
+        crate::audit::identify(&kube).await;
         let concurrency = args.concurrency.get().into();
         Ok::<_, Failure>(Engine::start(kube, &args.kube.ledger, clouds, concurrency).await)
     };

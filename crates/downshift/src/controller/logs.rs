@@ -32,6 +32,7 @@ impl LogArgs {
         };
         // Libraries may log a request or a body, and either may hold a secret.
         let ours = Targets::new().with_target("downshift", self.log_level);
+        let ours = ours.with_target(downshift_audit::TARGET, Level::INFO);
         let _ = tracing_subscriber::registry()
             .with(lines)
             .with(ours)

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use downshift_audit::Cause;
 use downshift_core::azure::ArmId;
 use downshift_core::azure::sweep::Keep;
 use downshift_core::cloud::Absence;
 use downshift_core::graph::Place;
+use downshift_core::resource::Resource;
 use downshift_schedule::Scheduler;
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -117,18 +119,27 @@ impl<'r, 'a, F: Fleet> Deleter<'r, 'a, F> {
         };
         let recheck = || self.still_goes(decided, group, None).boxed();
 
+        let before_group =
+            |what| Cause::default().on(format!("{what} of the orphaned group {}", group.name()));
         let mut dangling = None;
         for (zone, record) in wildcards {
             let item = Item::record(&zone, &record);
             log.start(item.clone());
-            let outcome = delete_record(arm, &zone, &record, &recheck).await;
+            let cause = before_group("it points only at addresses");
+            let outcome = cause
+                .scope(delete_record(arm, &zone, &record, &recheck))
+                .await;
             dangling = dangling.or((outcome != Outcome::Deleted).then(|| item.name.clone()));
             log.settle(item, outcome);
         }
         for role in &roles {
             log.start(Item::resource(&role.id));
             let recheck = || self.still_goes(decided, group, Some(role)).boxed();
-            let result = arm.delete_and_confirm(&role.id, None, &recheck).await;
+            let cause =
+                before_group("no HostedCluster needs it, and its name is derived from the infraID");
+            let result = cause
+                .scope(arm.delete_and_confirm(&role.id, None, &recheck))
+                .await;
             self.note(|run| run.note_role(group, &role.id, result))
                 .await;
         }
@@ -145,7 +156,10 @@ impl<'r, 'a, F: Fleet> Deleter<'r, 'a, F> {
         };
 
         log.start(Item::resource(group));
-        let mut result = arm.delete_and_confirm(group, None, &recheck).await;
+        let cause = Cause::default().on(Resource::ORPHANED_GROUP);
+        let mut result = cause
+            .scope(arm.delete_and_confirm(group, None, &recheck))
+            .await;
         let is_young = |at| Timestamp::now().duration_since(at) < Absence::YOUNG_FOR;
         if result.is_ok() && created.is_none_or(is_young) {
             sleep(Absence::SECOND_READ_AFTER.unsigned_abs()).await;

@@ -79,6 +79,11 @@ const fn pinning(row: Type) -> Type {
     }
 }
 
+const GUESTS: &str =
+    "it has the cluster's tag and the guest's marks, and no node of the cluster is left";
+const NETWORK: &str = "it has the cluster's tag, and is part of a network that was made for the cluster and that nobody else uses";
+const UNUSED_IAM: &str = "it is tagged with the cluster's infraID, and nothing else uses it";
+
 resource_types! {
     TAGGED = search("any instance, endpoint or security group left with the cluster's tag", &[Role::MACHINE_SEARCH], TaggedResources, Due::ServicesGone);
     INSTANCES = search("any other instance with the cluster's tag", &[Role::INSTANCE_SEARCH], TaggedInstances, Due::AutoscaledMachinesGone);
@@ -95,39 +100,65 @@ resource_types! {
     HOSTNAMES = follow_up("its control plane's DNS records", HostnameRecords, Due::Unguarded);
     ZONES = pinning(follow_up("its private zones", TaggedZones, Due::Unguarded));
 
-    INSTANCE = Type { pins: Pins::IfPresent, is_shareable: true, ..row("instance {}", &[Role::INSTANCE], &[Any(&TAGGED), Any(&INSTANCES), Any(&NAMED), Any(&GUEST), Any(&INFRASTRUCTURE)]) };
-    ENDPOINT = Type { pins: Pins::IfPresent, is_shareable: true, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&TAGGED), Any(&INFRASTRUCTURE)]) };
-    SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT), Any(&NETWORK_ENDPOINT)]);
-    TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER)]) };
-    KEY_PAIR = found("key pair {}", KeyPair, &[Any(&INSTANCE)]);
+    INSTANCE = Type { pins: Pins::IfPresent, is_shareable: true, ..row("instance {}", &[Role::INSTANCE], &[Any(&TAGGED), Any(&INSTANCES), Any(&NAMED), Any(&GUEST), Any(&INFRASTRUCTURE)]) }
+        .on("it has the cluster's tag, is in no other VPC, and is a node, bastion or proxy of the cluster");
+    ENDPOINT = Type { pins: Pins::IfPresent, is_shareable: true, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&TAGGED), Any(&INFRASTRUCTURE)]) }
+        .on("it has the cluster's tag, is in no other VPC, and was made for its private link or its own VPC");
+    SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT), Any(&NETWORK_ENDPOINT)])
+        .on("it has the cluster's tag, and no other cluster shows signs of the same infraID");
+    TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER)]) }
+        .on("it has the cluster's tag and Karpenter's marks, and no node of the cluster is left");
+    KEY_PAIR = found("key pair {}", KeyPair, &[Any(&INSTANCE)])
+        .on("it has the cluster's tag, and no node of the cluster is left");
 
     // The search for wildcards goes by the balancers that they point at.
-    BALANCER = guests("load balancer {}", Balancer, &[Any(&INSTANCE), Any(&WILDCARDS)]);
-    TARGET_GROUP = guests("target group {}", TargetGroup, &[Any(&BALANCER)]);
-    VOLUME = guests("volume {}", Volume, &[Any(&INSTANCE)]);
-    SNAPSHOT = guests("snapshot {}", Snapshot, &[Any(&INSTANCE)]);
-    BUCKET = guests("bucket {}", Bucket, &[Any(&INSTANCE), Any(&BUCKETS)]);
-    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&INSTANCE), Any(&ENDPOINT), Any(&NETWORK_ENDPOINT), Any(&WILDCARDS), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) };
-    ZONE = shareable("private zone {}", Zone, &[Any(&RECORD), Any(&ZONES)]);
+    BALANCER = guests("load balancer {}", Balancer, &[Any(&INSTANCE), Any(&WILDCARDS)])
+        .on(GUESTS);
+    TARGET_GROUP = guests("target group {}", TargetGroup, &[Any(&BALANCER)])
+        .on(GUESTS);
+    VOLUME = guests("volume {}", Volume, &[Any(&INSTANCE)])
+        .on("it has the cluster's tag, and is attached to no instance");
+    SNAPSHOT = guests("snapshot {}", Snapshot, &[Any(&INSTANCE)])
+        .on("it has the cluster's tag and the storage driver's, and no backup tool's");
+    BUCKET = guests("bucket {}", Bucket, &[Any(&INSTANCE), Any(&BUCKETS)])
+        .on("it has the cluster's tag and the name of its image registry's bucket");
+    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&INSTANCE), Any(&ENDPOINT), Any(&NETWORK_ENDPOINT), Any(&WILDCARDS), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) }
+        .on("it points at the cluster's load balancer or at a VPC endpoint that has gone, or external-dns wrote it for this control plane");
+    ZONE = shareable("private zone {}", Zone, &[Any(&RECORD), Any(&ZONES)])
+        .on("it is private, has the cluster's tag, and serves no other VPC or HostedCluster");
 
     // One that a destroy found may be the VPC's own, which serves all that is in it.
     NETWORK_ENDPOINT = row("", &[], &[Any(&BALANCER)]);
-    INTERFACE = Type { pins: Pins::Never, ..found("network interface {}", Interface, &[Any(&INSTANCE)]) };
-    GROUP = Type { is_shareable: true, ..row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&NETWORK_ENDPOINT), Any(&INTERFACE)]) };
-    NAT = shareable("NAT gateway {}", NatGateway, &[Any(&BALANCER)]);
-    ADDRESS = shareable("elastic IP {}", Address, &[Any(&NAT)]);
-    GATEWAY = shareable("internet gateway {}", InternetGateway, &[Any(&NAT)]);
-    SHARE = shareable("resource share {}", Share, &[Any(&GROUP)]);
-    SUBNET = shareable("subnet {}", Subnet, &[Any(&NAT), Any(&SHARE)]);
-    ROUTE_TABLE = shareable("route table {}", RouteTable, &[Any(&SUBNET)]);
-    VPC = shareable("VPC {}", Vpc, &[Any(&ROUTE_TABLE), Any(&GATEWAY), Any(&TARGET_GROUP)]);
-    DHCP = shareable("DHCP options {}", DhcpOptions, &[Any(&VPC)]);
+    INTERFACE = Type { pins: Pins::Never, ..found("network interface {}", Interface, &[Any(&INSTANCE)]) }
+        .on("it has the cluster's tag, or is unattached in the cluster's VPC and in only its security groups");
+    GROUP = Type { is_shareable: true, ..row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&NETWORK_ENDPOINT), Any(&INTERFACE)]) }
+        .on("it has the cluster's tag, and has a name that HyperShift or the guest gives or is in a VPC that was made for the cluster");
+    NAT = shareable("NAT gateway {}", NatGateway, &[Any(&BALANCER)])
+        .on(NETWORK);
+    ADDRESS = shareable("elastic IP {}", Address, &[Any(&NAT)])
+        .on(NETWORK);
+    GATEWAY = shareable("internet gateway {}", InternetGateway, &[Any(&NAT)])
+        .on(NETWORK);
+    SHARE = shareable("resource share {}", Share, &[Any(&GROUP)])
+        .on(NETWORK);
+    SUBNET = shareable("subnet {}", Subnet, &[Any(&NAT), Any(&SHARE)])
+        .on(NETWORK);
+    ROUTE_TABLE = shareable("route table {}", RouteTable, &[Any(&SUBNET)])
+        .on("it has the cluster's tag or is empty, in a VPC that was made for the cluster and that nobody else uses");
+    VPC = shareable("VPC {}", Vpc, &[Any(&ROUTE_TABLE), Any(&GATEWAY), Any(&TARGET_GROUP)])
+        .on("it has the cluster's tag, was made for the cluster, and nobody else uses it");
+    DHCP = shareable("DHCP options {}", DhcpOptions, &[Any(&VPC)])
+        .on(NETWORK);
 
     PROFILE = shareable("instance profile {}", Profile, &[
         Any(&IAM), Any(&DHCP), Any(&ADDRESS), Any(&ZONE), Any(&BUCKET), Any(&VOLUME), Any(&SNAPSHOT), Any(&TEMPLATE), Any(&KEY_PAIR),
-    ]);
-    ROLE = shareable("role {}", IamRole, &[Any(&PROFILE)]);
+    ])
+        .on(UNUSED_IAM);
+    ROLE = shareable("role {}", IamRole, &[Any(&PROFILE)])
+        .on(UNUSED_IAM);
     // The provider is all that leads to its documents, and every role that trusts it needs it.
-    DOCUMENT = shareable("OIDC document {}", Document, &[Any(&ROLE)]);
-    PROVIDER = shareable("OIDC provider {}", Provider, &[Any(&DOCUMENT)]);
+    DOCUMENT = shareable("OIDC document {}", Document, &[Any(&ROLE)])
+        .on("it lies under the cluster's infraID, is not newer than the cluster's end, and no other HostedCluster uses it");
+    PROVIDER = shareable("OIDC provider {}", Provider, &[Any(&DOCUMENT)])
+        .on(UNUSED_IAM);
 }

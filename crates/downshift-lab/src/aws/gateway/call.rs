@@ -27,6 +27,11 @@ pub struct AwsCall {
     pub ids: Vec<String>,
     /// What it named inside them: records as `*.apps.example. A`, objects' keys, a role's policy.
     pub parts: Vec<String>,
+    /// Whether it had EC2's `DryRun`, and that was to be honoured.
+    pub is_dry_run: bool,
+    /// The IAM actions that a simulation asks about.
+    pub(super) simulated: Vec<String>,
+    pub request_id: String,
     pub status: u16,
     /// The error's code. With status 200, that of the first item that failed.
     pub error: Option<String>,
@@ -34,9 +39,10 @@ pub struct AwsCall {
 
 impl AwsCall {
     pub fn is_write(&self) -> bool {
-        !["Describe", "Get", "List", "Head", "AssumeRole"]
-            .iter()
-            .any(|read| self.action.starts_with(read))
+        !self.is_dry_run
+            && !["Describe", "Get", "List", "Head", "AssumeRole", "Simulate"]
+                .iter()
+                .any(|read| self.action.starts_with(read))
     }
 
     pub fn was_throttled(&self) -> bool {
@@ -68,6 +74,9 @@ impl AwsCall {
             permissions: Vec::new(),
             ids: Vec::new(),
             parts: Vec::new(),
+            is_dry_run: false,
+            simulated: Vec::new(),
+            request_id: uuid::Uuid::new_v4().to_string(),
             status: 0,
             error: None,
         };
@@ -96,6 +105,8 @@ impl AwsCall {
                 "Version" if value == AwsService::ElbV2.version() => {
                     self.service = AwsService::ElbV2
                 }
+                "DryRun" => self.is_dry_run = self.service == AwsService::Ec2 && value == "true",
+                "ActionNames" => self.simulated.push(value.clone()),
                 "RoleSessionName" | "ExternalId" => {}
                 "PolicyName" | "PolicyArn" | "SecurityGroupRuleId" => {
                     self.parts.push(value.clone())

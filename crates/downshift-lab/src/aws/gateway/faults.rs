@@ -19,6 +19,8 @@ pub enum AwsFault {
     GroupsInUse,
     /// Each page of a list has one item. AWS may give fewer than were asked for.
     ShortPages,
+    /// `DryRun` is left to moto, which carries many such requests out.
+    IgnoresDryRun,
 }
 
 impl AwsFault {
@@ -27,9 +29,9 @@ impl AwsFault {
         match self {
             Self::Expired => Some(Refusal::Expired),
             _ if call.service == AwsService::Sts => None,
-            Self::ShortPages => None,
+            Self::ShortPages | Self::IgnoresDryRun => None,
             Self::Denied => Some(Refusal::Denied),
-            Self::ReadOnly => call.is_write().then_some(Refusal::Denied),
+            Self::ReadOnly => (call.is_write() || call.is_dry_run).then_some(Refusal::Denied),
             Self::Throttled => Some(Refusal::Throttled),
             Self::Lagging => only("DescribeInstances", "InvalidInstanceID.NotFound"),
             Self::GroupsInUse => only("DeleteSecurityGroup", "DependencyViolation"),

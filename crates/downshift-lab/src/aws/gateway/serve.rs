@@ -14,8 +14,8 @@ use tokio::task::spawn_blocking;
 
 use super::errors::Refusal;
 use super::{AwsCall, AwsFault, Shared, State};
-use crate::aws::Account;
 use crate::aws::moto::{Answer, element};
+use crate::aws::{Account, AwsService};
 
 pub(super) async fn answer(
     extract::State(shared): extract::State<Arc<Shared>>,
@@ -33,6 +33,7 @@ async fn serve(shared: Arc<Shared>, request: Request) -> Result<Response> {
     let body = to_bytes(body, usize::MAX).await?;
     let (key, mut call) = AwsCall::read(&head, &String::from_utf8_lossy(&body))
         .context("the request is not signed for a service that the lab plays")?;
+    call.is_dry_run &= shared.state.lock().fault != Some(AwsFault::IgnoresDryRun);
     let gate = shared.state.lock().gate.clone().filter(|_| call.is_write());
     if let Some(gate) = gate.clone() {
         ensure!(
@@ -47,6 +48,11 @@ async fn serve(shared: Arc<Shared>, request: Request) -> Result<Response> {
         (state.admit(&call), state.rules(), state.delays.latency)
     };
     let mut answer = match verdict {
+        // "Error codes for the Amazon EC2 API". moto has this for some actions, and no simulator.
+        Ok(_) if call.is_dry_run => Refusal::Other(412, "DryRunOperation").to(&call),
+        Ok(account) if call.action == "SimulatePrincipalPolicy" => {
+            shared.state.lock().simulate(account, &call)
+        }
         Ok(account) => forward(&shared, account, &head, body, rules).await,
         Err(refusal) => refusal.to(&call),
     };
@@ -54,6 +60,11 @@ async fn serve(shared: Arc<Shared>, request: Request) -> Result<Response> {
         tokio::time::sleep(latency).await;
     }
 
+    let request_id = call.request_id.parse()?;
+    let id_header = match call.service {
+        AwsService::S3 => "x-amz-request-id",
+        _ => "x-amzn-requestid",
+    };
     call.time = Timestamp::now();
     call.status = answer.status.as_u16();
     let code = answer.headers.get("x-amzn-errortype");
@@ -72,6 +83,8 @@ async fn serve(shared: Arc<Shared>, request: Request) -> Result<Response> {
     for name in ["connection", "transfer-encoding"] {
         answer.headers.remove(name);
     }
+    answer.headers.remove("x-amzn-requestid");
+    answer.headers.insert(id_header, request_id);
     Ok((answer.status, answer.headers, answer.body).into_response())
 }
 
@@ -126,17 +139,8 @@ impl State {
         if !self.is_plain && !self.buckets.admit(call) {
             return Err(Refusal::Throttled);
         }
-        for action in &call.permissions {
-            if let Some(refusal) = self.failures.get(&action.to_lowercase()) {
-                return Err(*refusal);
-            }
-            if self
-                .policies
-                .get(&account)
-                .is_some_and(|it| !it.allows(action))
-            {
-                return Err(Refusal::Denied);
-            }
+        if let Some(refusal) = (call.permissions.iter()).find_map(|it| self.refusal(account, it)) {
+            return Err(refusal);
         }
         if call.action == "AssumeRole" && account_of_role(call).is_none() {
             return Err(Refusal::Denied);
@@ -146,6 +150,39 @@ impl State {
                 Err(Refusal::ZoneBusy)
             }
             _ => Ok(account),
+        }
+    }
+
+    fn refusal(&self, account: Account, action: &str) -> Option<Refusal> {
+        let policy = self.policies.get(&account);
+        let denial = policy
+            .is_some_and(|it| !it.allows(action))
+            .then_some(Refusal::Denied);
+        self.failures
+            .get(&action.to_lowercase())
+            .copied()
+            .or(denial)
+    }
+
+    /// The shape is `SimulatePolicyResponse` in boto/botocore's data/iam/2010-05-08/service-2.json.
+    fn simulate(&self, account: Account, call: &AwsCall) -> Answer {
+        let result = |action: &String| {
+            let is_denied = self.fault == Some(AwsFault::ReadOnly)
+                || self.refusal(account, action) == Some(Refusal::Denied);
+            let decision = if is_denied { "implicitDeny" } else { "allowed" };
+            format!(
+                "<member><EvalActionName>{action}</EvalActionName><EvalDecision>{decision}</EvalDecision></member>"
+            )
+        };
+        let results: String = call.simulated.iter().map(result).collect();
+        Answer {
+            status: StatusCode::OK,
+            headers: Default::default(),
+            body: format!(
+                "<SimulatePrincipalPolicyResponse><SimulatePrincipalPolicyResult><IsTruncated>false</IsTruncated>\
+                 <EvaluationResults>{results}</EvaluationResults>\
+                 </SimulatePrincipalPolicyResult></SimulatePrincipalPolicyResponse>"
+            ),
         }
     }
 

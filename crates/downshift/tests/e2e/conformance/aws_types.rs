@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use downshift_core::aws::{self, AwsKind};
 use downshift_core::cloud::{Consent, GuestCleanup};
 use downshift_core::graph::{Graph, Place};
-use downshift_lab::{AwsDelays, ClusterSpec, Estate, Platform};
+use downshift_lab::{Account, AwsDelays, ClusterSpec, Estate, Object, Platform};
 use futures::future::join_all;
 
 use super::*;
+use crate::audit_log::{OWN_LOG, lines_in};
 
 fn destroying(cluster: &Identity, everyone: &[Identity]) -> Owner {
     Owner::new(cluster, everyone)
@@ -27,6 +28,33 @@ impl Subject {
             .iter()
             .map(|it| cloud::inspect(&*self.cloud, owner, it));
         self.runtime.block_on(join_all(asked))
+    }
+
+    /// Asserts that the lines are the writes that AWS accepted after its first `earlier` calls.
+    #[track_caller]
+    fn assert_aws_took(&self, lines: &[serde_json::Value], earlier: usize) {
+        let calls = self.scene.aws().calls().into_iter().skip(earlier);
+        let taken = calls.filter(|it| it.is_write() && it.status < 300 && it.error.is_none());
+        let logged = lines
+            .iter()
+            .map(|it| (it.text("/requestId").into(), it.text("/action").into()));
+        assert_eq!(
+            BTreeSet::from_iter(logged),
+            BTreeSet::from_iter(taken.map(|it| (it.request_id, it.action)))
+        );
+        let user = self
+            .runtime
+            .block_on(self.cloud.user(self.owner().cluster()))
+            .unwrap();
+        assert!(
+            user.starts_with("arn:aws:") && user.contains(Account::Customer.id()),
+            "{user}"
+        );
+        assert!(
+            lines
+                .iter()
+                .all(|it| it["cloudUser"] == user && it["proof"].is_string())
+        );
     }
 
     fn find_all(&self, owner: &Owner) -> Vec<Resource> {
@@ -70,6 +98,9 @@ fn every_type() {
             .into_iter()
             .for_each(assert_unknown);
     }
+
+    aws_foresight::foresees_each_refusal_and_deletes_nothing(&it, &all);
+    let (log, earlier) = (OWN_LOG.path(), it.scene.aws().calls().len());
 
     let twin = destroying(
         &own,
@@ -130,4 +161,40 @@ fn every_type() {
         it.wait_until_gone(&owner, resource);
         graph.finish(&place.classes, None);
     }
+
+    let mut lines = lines_in(&std::fs::read_to_string(log).unwrap());
+    lines.retain(|line| line["infraID"] == own.infra_id);
+    it.assert_aws_took(&lines, earlier);
+    let logged = BTreeSet::from_iter(lines.iter().map(|it| it.text("/resource").to_owned()));
+    assert_eq!(logged, all.iter().map(|it| it.id.to_string()).collect());
+    assert!(
+        lines
+            .iter()
+            .any(|it| it["action"] == "DeleteObjects" && it["part"].is_string())
+    );
+}
+
+#[test]
+fn a_request_for_several_resources_has_a_line_for_each() {
+    let (log, it) = (OWN_LOG.path(), Subject::on(Platform::Aws));
+    // More than the quota's burst, so that the last ones wait, and leave together.
+    let machines = Vec::from_iter(it.machines.iter().cycle().take(60).cloned());
+    let delete = |inspection| match inspection {
+        Inspection::Ours(proof, _) => cloud::delete(&*it.cloud, proof, HOLDS),
+        other => panic!("{other:?}"),
+    };
+    let proofs = it.inspect_all(&it.owner(), &machines);
+    it.runtime
+        .block_on(join_all(proofs.into_iter().map(delete)));
+
+    let mut lines = lines_in(&std::fs::read_to_string(log).unwrap());
+    lines.retain(|line| line["infraID"] == it.cluster.infra_id);
+    it.assert_aws_took(&lines, 0);
+    let calls = it.scene.aws().calls();
+    for call in calls.iter().filter(|it| it.is_write()) {
+        let own = lines.iter().filter(|it| it["requestId"] == call.request_id);
+        let named = own.filter_map(|it| it.text("/resource").rsplit('/').next());
+        assert_eq!(Vec::from_iter(named), call.ids);
+    }
+    assert!(calls.iter().any(|it| it.is_write() && it.ids.len() > 1));
 }

@@ -1,15 +1,20 @@
 //! What every `Cloud` must do, asked of each adapter against its emulator.
 
+mod aws_foresight;
 mod aws_types;
 mod subject;
+
+use std::sync::LazyLock;
 
 use downshift_core::cloud::{
     self, Deletion, Inspection, Owner, Ownership, Recheck, Removal, Sighting,
 };
+use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
 use downshift_core::resource::Resource;
 
 use self::subject::{Fault, Subject};
+use crate::audit_log::{OWN_LOG, lines_in};
 
 const HOLDS: Recheck<'static> = &|| Box::pin(async { true });
 const NO_LONGER_HOLDS: Recheck<'static> = &|| Box::pin(async { false });
@@ -84,6 +89,31 @@ fn a_proved_machine_goes_and_a_second_delete_does_no_harm(it: &Subject) {
     }
 }
 
+fn foresight_finds_nothing_in_the_way_and_deletes_nothing(it: &Subject) {
+    let doomed = Vec::from_iter(it.machines.iter().map(|it| it.id.clone()));
+    let foresee = |it: &Subject| it.runtime.block_on(it.cloud.foresee(&doomed));
+    assert_eq!(foresee(it), Foresight::default());
+    assert!(!it.under(Fault::Denied, foresee).unchecked.is_empty());
+    assert_eq!(it.running(), [true; 3]);
+}
+
+fn the_deletion_is_in_the_audit_log(it: &Subject) {
+    let (machine, owner) = (&it.machines[0], it.owner());
+    let lines = lines_in(&std::fs::read_to_string(OWN_LOG.path()).unwrap());
+    let line = lines
+        .iter()
+        .find(|it| it["resource"] == machine.id.to_string())
+        .unwrap();
+    assert_eq!(line["cluster"], owner.cluster().name.to_string());
+    assert_eq!(line["proof"], machine.grounds());
+    let user = it.runtime.block_on(it.cloud.user(owner.cluster())).unwrap();
+    assert!(
+        line["cloudUser"] == user || line["kubernetesUser"] == user,
+        "{line}"
+    );
+    assert!(line["requestId"].is_string(), "{line}");
+}
+
 fn nothing_is_sent_on_a_proof_that_no_longer_holds(it: &Subject) {
     let deletion = it.delete(it.prove(&it.machines[1]), NO_LONGER_HOLDS);
     assert!(
@@ -144,10 +174,13 @@ fn a_protection_tag_keeps_a_machine(it: &Subject) {
 }
 
 fn conforms(platform: downshift_lab::Platform) {
+    LazyLock::force(&OWN_LOG);
     let subject = Subject::on(platform);
     for case in [
+        foresight_finds_nothing_in_the_way_and_deletes_nothing,
         a_search_reads_every_page,
         a_proved_machine_goes_and_a_second_delete_does_no_harm,
+        the_deletion_is_in_the_audit_log,
         nothing_is_sent_on_a_proof_that_no_longer_holds,
         another_clusters_machine_is_not_proved,
         nor_is_one_that_a_twin_may_share,
