@@ -106,7 +106,7 @@ resource_types! {
         .on("it has the cluster's tag, is in no other VPC, and was made for its private link or its own VPC");
     SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT), Any(&NETWORK_ENDPOINT)])
         .on("it has the cluster's tag, and no other cluster shows signs of the same infraID");
-    TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER)]) }
+    TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER), Any(&INSTANCE)]) }
         .on("it has the cluster's tag and Karpenter's marks, and no node of the cluster is left");
     KEY_PAIR = found("key pair {}", KeyPair, &[Any(&INSTANCE)])
         .on("it has the cluster's tag, and no node of the cluster is left");
