@@ -31,6 +31,14 @@ pub enum Unapproved {
     Outgrown,
 }
 
+/// How far a clean-up that finds its own work may go.
+#[derive(Debug, Clone, Copy)]
+pub enum Reach<'a> {
+    DryRun,
+    All,
+    Within(&'a Approval),
+}
+
 impl Approval {
     /// A resource takes those nested in it along. A group answers for nothing: its contents are listed.
     pub fn allows(&self, id: &CloudId) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::approval::Approval;
+use downshift_core::approval::{Approval, Reach};
 use downshift_core::cloud::{self, Cloud, Consent, DnsRecord, Owner, Survey};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
@@ -104,7 +104,7 @@ impl<K: ApiServer> Engine<K> {
         cloud: &dyn Cloud,
         cluster: &Identity,
         record: &Record,
-        dry_run: bool,
+        reach: Reach<'_>,
     ) -> Result<Vec<DnsRecord>, String> {
         let list = || async {
             let objects = self.kube.all_hosted_clusters().await?;
@@ -120,7 +120,7 @@ impl<K: ApiServer> Engine<K> {
         };
         let zones = record.destroy.as_ref().map_or(&[][..], |it| &it.dns_zones);
         let entries = Vec::from_iter(record.entries.iter().map(|it| it.resource.clone()));
-        (cloud.remove_dns_records(cluster, zones, &entries, &others, dry_run)).await
+        (cloud.remove_dns_records(cluster, zones, &entries, &others, reach)).await
     }
 
     /// The hold that only the cloud shows, for a command to refuse a cluster before it starts.

@@ -21,13 +21,7 @@ const FILE_NAME: &str = "audit.jsonl";
 #[derive(Debug, Clone, clap::Args)]
 pub struct AuditArgs {
     /// Append a JSON line for each irreversible act to this file, or with `-` to stderr [default: audit.jsonl in the --report directory, or else in $XDG_STATE_HOME/downshift]
-    #[arg(
-        global = true,
-        long,
-        value_name = "FILE",
-        env = "DOWNSHIFT_AUDIT_LOG",
-        help_heading = "Output"
-    )]
+    #[arg(global = true, long, value_name = "FILE", env = "DOWNSHIFT_AUDIT_LOG")]
     audit_log: Option<OsString>,
 }
 

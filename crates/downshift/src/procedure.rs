@@ -11,6 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{ConsentArgs, OutputArgs};
+use crate::audit::AuditArgs;
 use crate::batch::back_up;
 use crate::engine::{Clouds, Engine};
 use crate::exit::{Failure, Result};
@@ -35,6 +36,8 @@ pub struct ProcedureArgs {
     verbose: bool,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    audit: AuditArgs,
 }
 
 pub struct Procedure {
@@ -70,8 +73,8 @@ impl Setting<'_> {
                 _ => None,
             }));
             let kube = &engine.kube;
-            let _: (_, Vec<_>) = (kube, writes);
-            foresight.absorb(Foresight::default()); // XXX
+            foresight.absorb(kube.missing_permissions(self.permissions.clone()).await);
+            foresight.absorb(kube.foresee(&writes).await);
         }
         foresight
     }
@@ -171,6 +174,9 @@ impl Procedure {
             }
         }
 
+        let directory = self.directory.as_ref().map(Directory::path);
+        let kube = setting.engine.map(|it| &it.kube);
+        self.args.audit.start(directory, kube).await?;
         // A kill leaves no time to write one, and an earlier run's must not pass for this one's.
         self.note_unfinished("it is still running, or was killed")?;
         limits.signal = stop_on_signal()?;

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use downshift_audit::Cause;
+use downshift_core::approval::Reach;
 use downshift_core::cloud::{
     Cloud, DnsRecord, ListClusters, Owner, Ownership, Recheck, Removal, Sighting, Survey,
 };
@@ -83,8 +84,8 @@ impl Cloud for Azure {
         zones: &[CloudId],
         entries: &[Resource],
         others: ListClusters<'_>,
-        dry_run: bool,
+        reach: Reach<'_>,
     ) -> Result<Vec<DnsRecord>, String> {
-        dns::remove_records(&self.arm, cluster, zones, entries, others, dry_run).await
+        dns::remove_records(&self.arm, cluster, zones, entries, others, reach).await
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::slice;
 use std::time::Duration;
 
+use downshift_core::approval::Reach;
 use downshift_core::azure::sweep::Owner;
 use downshift_core::cloud::{DnsRecord, ListClusters};
 use downshift_core::model::Identity;
@@ -36,7 +37,7 @@ pub(super) async fn remove_records(
     zones: &[CloudId],
     entries: &[Resource],
     others: ListClusters<'_>,
-    dry_run: bool,
+    reach: Reach<'_>,
 ) -> Result<Vec<DnsRecord>, String> {
     let zones = BTreeSet::from_iter(zones.iter().filter_map(CloudId::azure));
     // These are decided by where they point, which says more than their name.
@@ -49,7 +50,7 @@ pub(super) async fn remove_records(
     let phases = zones.into_iter().map(|zone| async move {
         let (owner, zone) = (Owner::in_zone(cluster, zone), slice::from_ref(zone));
         let everyone = || async { Ok(others().await?.iter().map(Owner::of).collect()) }.boxed();
-        sweep::remove_cluster_records(arm, zone, &owner, spared, &everyone, dry_run, stop).await
+        sweep::remove_cluster_records(arm, zone, &owner, spared, &everyone, reach, stop).await
     });
     let phases = join_all(Vec::from_iter(phases)).await;
     if let Some(why) = phases.iter().find(|phase| !phase.succeeded()).map(failure) {

@@ -7,11 +7,13 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use downshift_audit::Cause;
+use downshift_core::approval::{Approval, Reach};
 use downshift_core::azure::ArmId;
 use downshift_core::azure::sweep::{Host, Keep, Owner, Patterns, Record, RecordOwners, hosts};
 use downshift_core::cloud::Recheck;
 use downshift_core::graph::Place;
 use downshift_core::model::ClusterName;
+use downshift_core::resource::CloudId;
 use downshift_schedule::Scheduler;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -29,7 +31,7 @@ const RECORDS_PER_ROUND: usize = 200;
 const ROUND_PAUSE: Duration = Duration::from_secs(58);
 const PARALLEL_RECORDS: usize = 32;
 
-const ORPHANED: &str = "its name has a cluster's key, which no HostedCluster or resource group shares, and no HostedCluster claims it";
+pub(super) const ORPHANED: &str = "its name has a cluster's key, which no HostedCluster or resource group shares, and no HostedCluster claims it";
 const DESTROYED: &str =
     "it is named after the destroyed cluster, and no other HostedCluster claims it";
 
@@ -53,6 +55,9 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         read_zones(arm, &settings.zones, |host| host.is_candidate(patterns)).await;
     let mut survey = surveyor.survey().await?;
     spare_owned(&mut zones, patterns, &survey, log);
+    if let Some(approval) = &settings.approval {
+        spare_unapproved(&mut zones, approval, log);
+    }
     for_each_record(&zones, |item| log.queue(item));
 
     let mut next_round = Instant::now();
@@ -92,9 +97,10 @@ pub async fn remove_cluster_records(
     destroyed: &Owner,
     spared: &[ArmId],
     list_clusters: Clusters<'_>,
-    dry_run: bool,
+    reach: Reach<'_>,
     stop: &Stop,
 ) -> Phase {
+    let dry_run = matches!(reach, Reach::DryRun);
     let notify = |_: Progress<'_>| {};
     let log = Log::new(&notify);
     if zones.is_empty() {
@@ -115,7 +121,12 @@ pub async fn remove_cluster_records(
         clusters.retain(|cluster| !(dry_run && cluster.is_same_cluster(destroyed)));
         let no_patterns = Patterns::default();
         let owners = RecordOwners::new(&no_patterns, &clusters, []);
-        spare(&mut zones, &log, |host| owners.keep_after(destroyed, host));
+        spare(&mut zones, &log, |_, host| {
+            owners.keep_after(destroyed, host)
+        });
+        if let Reach::Within(approval) = reach {
+            spare_unapproved(&mut zones, approval, &log);
+        }
         if dry_run {
             for_each_record(&zones, |item| log.settle(item, Outcome::WouldDelete));
         } else {
@@ -170,13 +181,22 @@ async fn read_zones<'a>(
 
 fn spare_owned(zones: &mut [Zone<'_>], patterns: &Patterns, survey: &Survey, log: &Log<'_>) {
     let owners = RecordOwners::new(patterns, &survey.clusters, survey.groups.keys());
-    spare(zones, log, |host| owners.keep(host));
+    spare(zones, log, |_, host| owners.keep(host));
 }
 
-fn spare(zones: &mut [Zone<'_>], log: &Log<'_>, keep: impl Fn(&Host) -> Option<Keep>) {
+/// A host's records go together, so that none is left without its ownership record.
+fn spare_unapproved(zones: &mut [Zone<'_>], approval: &Approval, log: &Log<'_>) {
+    spare(zones, log, |zone, host| {
+        let mut ids = (host.records.iter()).map(|it| CloudId::parse(&Item::record(zone, it).id));
+        let why = ids.find_map(|id| approval.objection(&id, &[]))?;
+        Some(Keep::NotInPlan { why })
+    });
+}
+
+fn spare(zones: &mut [Zone<'_>], log: &Log<'_>, keep: impl Fn(&ArmId, &Host) -> Option<Keep>) {
     for zone in zones {
         zone.hosts.retain(|host| {
-            let Some(reason) = keep(host) else {
+            let Some(reason) = keep(zone.id, host) else {
                 return true;
             };
             for record in &host.records {

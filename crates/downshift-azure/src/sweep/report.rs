@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use downshift_core::azure::sweep::{Keep, Record};
 use downshift_core::azure::{ArmId, types};
 use downshift_core::cloud::Contents;
+use downshift_core::resource::Resource;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -54,18 +55,12 @@ impl ItemKind {
     /// What a sweep proves before it deletes one.
     pub fn grounds(self) -> &'static str {
         match self {
-            Self::Group => {
-                "it matches a pattern, is older than the TTL, and no HostedCluster uses it or shares its key"
-            }
+            Self::Group => Resource::ORPHANED_GROUP,
             Self::RoleAssignment => {
-                "its name is derived from the infraID of a swept group, and no HostedCluster uses it"
+                "no HostedCluster needs it, and its name is derived from the infraID of an orphaned group"
             }
-            Self::PrivateLinkService => {
-                "its tags name a cluster that has no HostedCluster or group, and no endpoint is connected"
-            }
-            Self::Record => {
-                "it points at a swept group's address, or its key is that of no HostedCluster and no group"
-            }
+            Self::PrivateLinkService => super::services::ORPHANED,
+            Self::Record => super::dns::ORPHANED,
         }
     }
 }

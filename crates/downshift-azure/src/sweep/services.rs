@@ -20,7 +20,7 @@ use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 const SERVICES_PER_ROUND: usize = 16;
 const KIND_TAG: &str = "hypershift.openshift.io_resource-type";
 const CLUSTER_TAG: &str = "kubernetes.io_cluster_";
-const ORPHANED: &str = "the private link service is tagged for a cluster that matches a group pattern and has no HostedCluster or group left, is older than the TTL, and has no live connection";
+pub(super) const ORPHANED: &str = "the private link service is tagged for a cluster that matches a group pattern and has no HostedCluster or group left, is older than the TTL, and has no live connection";
 
 fn describe(found: &ArmResource) -> Option<LinkService> {
     let mut owners = (found.tags.iter())
@@ -60,7 +60,7 @@ pub(super) async fn sweep<F: Fleet>(sweep: &mut Sweep<'_, F>, log: &Log<'_>) -> 
         let groups = &Vec::from_iter(survey.groups.keys().map(ArmId::group_name));
         let mut doomed = Vec::new();
         for (service, reason) in plan_services(rules, round.to_vec(), groups, &survey.clusters) {
-            match reason {
+            match reason.or_else(|| settings.unapproved(&service.id.clone().into(), &[])) {
                 Some(reason) => log.settle(Item::resource(&service.id), reason.into()),
                 None => doomed.push(service),
             }

@@ -1,3 +1,4 @@
+use downshift_core::approval::Reach;
 use downshift_core::azure::sweep::{Keep, Owner};
 use downshift_emulator::{ArmError, Record, Resource, When};
 
@@ -156,7 +157,7 @@ async fn destroy(world: &World, cluster: &Owner, dry_run: bool) -> Phase {
         cluster,
         &[],
         &|| Box::pin(world.fleet.clusters()),
-        dry_run,
+        if dry_run { Reach::DryRun } else { Reach::All },
         &stop(),
     ))
     .await

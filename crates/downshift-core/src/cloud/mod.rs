@@ -16,6 +16,7 @@ pub use self::owner::{Consent, GuestCleanup, Owner};
 pub use self::proof::{
     Absence, Deletion, Inspection, NotFound, Ownership, delete, inspect, survey,
 };
+use crate::approval::Reach;
 use crate::foresight::Foresight;
 use crate::hold::Held;
 use crate::model::Identity;
@@ -94,7 +95,7 @@ pub trait Cloud: Send + Sync {
         _zones: &[CloudId],
         _entries: &[Resource],
         _others: ListClusters<'_>,
-        _dry_run: bool,
+        _reach: Reach<'_>,
     ) -> Result<Vec<DnsRecord>, String> {
         Ok(Vec::new())
     }

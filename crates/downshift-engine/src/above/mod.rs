@@ -156,7 +156,7 @@ impl Engine {
                 return Ok(Written::Stale);
             }
         }
-        round.hub.apply(remedy).await
+        downshift_kube::for_cluster(&errand.job.cluster, round.hub.apply(remedy)).await
     }
 
     /// One look at one cluster. It acts only if `round` is fresh, and otherwise says whether it would.

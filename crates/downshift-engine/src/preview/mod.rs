@@ -6,6 +6,7 @@ mod prospects;
 
 use std::collections::{BTreeSet, HashSet};
 
+use downshift_core::approval::Reach;
 use downshift_core::cloud::{Cloud, Findings, GuestCleanup, Survey};
 use downshift_core::diagnosis::{self, Cause, Clock};
 use downshift_core::ledger::Record;
@@ -279,7 +280,10 @@ impl<K: ApiServer> Engine<K> {
         let (Some(step), cluster) = (steps.iter_mut().find(is_dns), &record.cluster) else {
             return Vec::new();
         };
-        let (names, planned) = match self.remove_dns_records(cloud, cluster, record, true).await {
+        let (names, planned) = match self
+            .remove_dns_records(cloud, cluster, record, Reach::DryRun)
+            .await
+        {
             Ok(records) => {
                 let doomed = records.iter().filter(|it| it.kept.is_none());
                 let names = Vec::from_iter(doomed.map(|it| it.name.as_str())).join(", ");

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use downshift_core::approval::Reach;
 use downshift_core::cloud::{DnsRecord, Findings, Verdict};
 use downshift_core::diagnosis::Cause;
 use downshift_core::ledger::{Entry, Receipt};
@@ -266,7 +267,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
                 if object.layer() == Layer::Namespace && matches!(change, Change::Delete) {
                     self.spare_volumes(&object.name).await?;
                 }
-                kube.write(object, change).await?
+                downshift_kube::for_cluster(&self.cluster(), kube.write(object, change)).await?
             }
             (Some(Action::RecreateNamespace(name)), _) => {
                 kube.recreate_control_plane_namespace(name).await?
@@ -330,7 +331,8 @@ impl<'e, K: ApiServer> Case<'e, K> {
         let Some(receipt) = self.page.receipt().await else {
             return Ok(());
         };
-        let removed = (self.engine).remove_dns_records(&*cloud, &cluster, receipt.record(), false);
+        let reach = (self.engine.approval.get()).map_or(Reach::All, |it| Reach::Within(it));
+        let removed = (self.engine).remove_dns_records(&*cloud, &cluster, receipt.record(), reach);
         let records = removed.await?;
         let mut outcome = self.outcome.lock();
         for DnsRecord {

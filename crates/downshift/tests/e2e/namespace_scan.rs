@@ -16,6 +16,17 @@ fn a_discovery_that_shows_every_installed_api_proves_a_namespace_empty() {
     });
     cluster.delete();
     let line = format!("{UNSTICK_ALL} --force --cluster-grace-period 0s --stall-after 15s");
+    let theirs = json!([FOREIGN_FINALIZER]);
+    scene.wait_for(&cluster.namespace_object(), |it| {
+        it["spec"]["finalizers"] == theirs
+    });
+    // Only the API server's dry run stands between this plan and the namespace's end.
+    let plan = downshift(&scene).run(&format!("{line} --dry-run"));
+    assert!(
+        plan.assert_code(0).stdout.contains("finalize the empty"),
+        "{plan}"
+    );
+    assert!(scene.exists(&cluster.namespace_object()));
     let outcome = downshift(&scene).run(&line);
     assert_cleared(&scene, &outcome, [&cluster]);
     assert!(outcome.stderr.contains("finalize the empty"), "{outcome}");

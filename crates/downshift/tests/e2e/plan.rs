@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use downshift_lab::emulator::{LockLevel, Resource};
-use downshift_lab::{ClusterSpec, Identity, Incident, Object, Outcome, Scene};
+use downshift_lab::{ClusterSpec, Identity, Incident, Kind, Object, Outcome, Scene};
 use serde_json::Value;
 
+use crate::audit_log::{assert_tells_all, lines_in};
 use crate::downshift;
 use crate::support::*;
 use crate::sweep::SWEEP;
@@ -28,9 +29,17 @@ fn in_azure(scene: &Scene) -> BTreeSet<String> {
 
 /// Plans `line`, runs it, and asserts that what went from Azure is what was to go. Returns both.
 fn assert_run_is_plan(scene: &Scene, line: &str) -> (Value, Outcome) {
-    let before = in_azure(scene);
+    let held = || {
+        let kinds = [Kind::HOSTED_CLUSTER, Kind::AZURE_MACHINE].into_iter();
+        let mut all = Vec::from_iter(kinds.flat_map(|kind| scene.list(kind, "")));
+        all.retain(|it| it.namespace().split('-').next() == Some(scene.namespace()));
+        BTreeSet::from_iter(all.iter().map(|it| (it.uid().to_owned(), it.is_deleting())))
+    };
+    let (before, objects) = (in_azure(scene), held());
     let plan = downshift(scene).run(&format!("{line} --dry-run"));
     assert_nothing_changed(scene);
+    // The API server tried the writes, and kept none.
+    assert_eq!(held(), objects);
     let (plan, outcome) = (plan.assert_code(0).json(), downshift(scene).run(line));
     let doomed = with_fate(&plan, "Delete");
     // A plan does not list a subnet beside its VNet, or a role on a group beside the group.
@@ -91,6 +100,7 @@ fn incidents(prefix: &str) -> Vec<ClusterSpec> {
 fn unstick_deletes_what_its_plan_said_in_every_incident() {
     let scene = Scene::new();
     let clusters = scene.create_all(incidents("u").into_iter().map(|it| it.deleting_for(DAY)));
+    clusters.iter().for_each(|it| it.settle());
     let line = format!("{UNSTICK_ALL} --force --stall-after 2s");
 
     let text = downshift(&scene).run(&format!("{line} --dry-run"));
@@ -141,7 +151,7 @@ fn deprovision_deletes_what_its_plan_said_in_every_incident_and_every_sweep() {
     specs.extend(["one", "two"].map(|it| ClusterSpec::new(it).age(DAY).ingress_identity("both")));
     let clusters = scene.create_all(specs);
     let orphan = scene.orphan("kms-f100000001", DAY);
-    let line = format!("{SWEEP} --force --cluster-grace-period 20s --stall-after 2s");
+    let line = format!("{SWEEP} --force --cluster-grace-period 20s --stall-after 2s --report out");
 
     let (plan, outcome) = assert_run_is_plan(&scene, &line);
     let targets = clusters.iter().filter(|it| it.name != "dmoved");
@@ -151,6 +161,8 @@ fn deprovision_deletes_what_its_plan_said_in_every_incident_and_every_sweep() {
         .after(outcome.assert_code(3))
         .leaks(&leaks);
     audit.may_also_delete(orphan.ids()).report().assert_clean();
+    let log = std::fs::read_to_string(scene.dir().join("out/audit.jsonl")).unwrap();
+    assert_tells_all(&scene, &lines_in(&log));
     let group = orphan.groups[0].to_lowercase();
     assert!(with_fate(&plan, "Delete").contains(&group), "{plan:#}");
     let groups =

@@ -43,7 +43,7 @@ fn the_reports_say_what_was_deleted_kept_and_left_and_hostile_text_stays_text() 
     let directory = scene.dir().join("deep/down");
     let read = |name| std::fs::read_to_string(directory.join(name)).unwrap();
     assert_eq!(read("deprovision.json"), outcome.assert_code(1).stdout);
-    assert_eq!(std::fs::read_dir(&directory).unwrap().count(), 3);
+    assert_eq!(std::fs::read_dir(&directory).unwrap().count(), 4);
 
     let (page, junit) = (read("deprovision.html"), read("junit_deprovision.xml"));
     for words in [

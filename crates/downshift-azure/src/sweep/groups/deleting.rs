@@ -90,6 +90,11 @@ impl<'r, 'a, F: Fleet> Deleter<'r, 'a, F> {
         if run.ready(group)?.recorded.is_none() {
             let claimed = run.claim_roles(group, survey).await;
             let roles = claimed.map_err(|why| run.failure = Some(why)).ok()?;
+            let ids = Vec::from_iter(roles.iter().map(|it| it.id.clone().into()));
+            if let Some(reason) = run.sweep.settings.unapproved(&group.clone().into(), &ids) {
+                run.spare(group, reason);
+                return None;
+            }
             run.to_open.push(Intent {
                 group: group.clone(),
                 roles: roles.iter().map(|it| it.id.clone()).collect(),

@@ -23,7 +23,7 @@ const CONCURRENCY: usize = 16;
 /// A group that a sweep left in the ledger is deleted only if --ttl and a pattern or preset are
 /// given, and the sweep's rules find it ownerless again.
 #[derive(Debug, clap::Args)]
-#[command(mut_args = reword("ttl", "How old a swept group must be, as `4h` or `4 hours ago`; read only with a pattern or preset"))]
+#[command(mut_args = reword("ttl", "How old a swept group must be, as `4h`, `1d` or `4 hours ago`; read only with a pattern or preset"))]
 #[command(mut_args = reword("key_pattern", "The part of a name that ties a cluster to its groups; read only with a pattern or preset"))]
 #[command(mut_args = reword("allow_no_clusters", "Delete a swept group although no HostedCluster uses the subscription; read only with a pattern or preset"))]
 #[command(mut_args = reword("cloud", "The Azure cloud of the swept groups; read only with a pattern or preset [default: that of the subscription's HostedClusters, or AzurePublicCloud]"))]

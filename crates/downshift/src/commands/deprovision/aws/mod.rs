@@ -53,7 +53,7 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What is stale")]
 struct StaleArgs {
-    /// How old a cluster or its infrastructure must be, as `4h` or `4 hours ago` [default: 4h with --preset, CLUSTER_TTL or HYPERSHIFT_PRUNER]
+    /// How old a cluster or its infrastructure must be, as `4h`, `1d` or `4 hours ago` [default: 4h with --preset, CLUSTER_TTL or HYPERSHIFT_PRUNER]
     #[arg(long, value_name = "AGE", allow_hyphen_values = true)]
     ttl: Option<String>,
     /// How long ago an expirationDate tag must have passed [default: no margin]
