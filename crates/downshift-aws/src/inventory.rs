@@ -13,7 +13,7 @@ use crate::{Aws, AwsError};
 use AwsKind::*;
 
 /// Whatever can outlive its VPC or is dated, and the VPC. The rest cannot exist without one of these.
-const REGIONAL: [AwsKind; 15] = [
+pub(crate) const REGIONAL: [AwsKind; 15] = [
     Vpc,
     Instance,
     VpcEndpoint,
@@ -30,7 +30,7 @@ const REGIONAL: [AwsKind; 15] = [
     Balancer,
     TargetGroup,
 ];
-const AT_ONCE: usize = 8;
+pub(crate) const AT_ONCE: usize = 8;
 
 fn tagged(
     kind: AwsKind,
@@ -60,7 +60,7 @@ impl Place {
 
     /// For a kind whose list has no tags. Each takes a call of its own, so those of clusters that
     /// exist are passed over.
-    async fn list_by_name(
+    pub(crate) async fn list_by_name(
         &self,
         kind: AwsKind,
         exists: &(dyn Fn(&str) -> bool + Sync),

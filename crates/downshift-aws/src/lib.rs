@@ -13,6 +13,7 @@ mod login;
 mod place;
 pub mod port;
 mod proof;
+mod scan;
 mod sdk;
 mod search;
 #[cfg(test)]

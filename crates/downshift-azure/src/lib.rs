@@ -3,6 +3,7 @@
 mod adapter;
 mod arm;
 mod facts;
+pub mod scan;
 mod setup;
 pub mod sweep;
 #[cfg(test)]

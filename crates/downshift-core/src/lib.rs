@@ -24,6 +24,7 @@ pub mod plan;
 pub mod platform;
 pub mod protection;
 pub mod resource;
+pub mod scan;
 pub mod text;
 pub mod view;
 mod warning;

@@ -12,6 +12,7 @@ use url::form_urlencoded;
 
 use crate::id::{self, key};
 use crate::message::Request;
+use crate::render::vm_sizes;
 use crate::route::Call;
 use crate::world::{Stored, World};
 use crate::{ArmError, Fault, Kind, Reply};
@@ -23,6 +24,10 @@ impl World {
         let request = call.request;
         let (kind, collection) = (Kind::of(&request.key), id::name(&request.key));
         let full_type = id::type_of(&request.key);
+        if full_type == "microsoft.compute/locations/vmsizes" {
+            call.require(call.grants.may_read(&self.scope))?;
+            return Ok(Reply::json(200, &vm_sizes()));
+        }
         // A provider's own collection follows `providers/{namespace}`; any other follows its parent.
         let is_providers_own = id::name(id::above(&request.key, 2)) == "providers"
             && full_type.matches('/').count() == 1;
@@ -66,6 +71,18 @@ impl World {
                         && filter.admits(stored)
                 };
                 self.page(call, parent, listed, |stored| filter.trim(brief(stored)))
+            }
+            Kind::Vm
+                if request
+                    .parameter("statusOnly")
+                    .is_some_and(|it| it == "true") =>
+            {
+                self.page(
+                    call,
+                    parent,
+                    |_, stored| stored.spec.kind == kind,
+                    |stored| self.render_status(stored),
+                )
             }
             Kind::Group => {
                 let filter = Filter::parse(filter)?;

@@ -22,6 +22,17 @@ pub(crate) const REGION: &str = "eastus";
 const SKU: &str = "Premium_LRS";
 const DISK_GIB: u64 = 120;
 
+/// A region's VM sizes: `VirtualMachineSize` in the SDK. The number in a name need not be its cores.
+pub(crate) fn vm_sizes() -> Value {
+    let sizes = [
+        ("Standard_D4s_v3", 4, 16),
+        ("Standard_D8s_v3", 8, 32),
+        ("Standard_DS3_v2", 4, 14),
+    ];
+    let size = |(name, cores, gib)| json!({"name": name, "numberOfCores": cores, "memoryInMB": gib * 1024});
+    json!({"value": sizes.map(size)})
+}
+
 /// With ARM's seven fraction digits.
 pub(crate) fn time_text(time: Timestamp) -> String {
     format!("{time:.7}").replace('Z', "+00:00")
@@ -109,6 +120,21 @@ impl World {
         } else if request.expands("provisioningState") {
             body["provisioningState"] = state(stored).into();
         }
+        body
+    }
+
+    /// As an entry of the list of VMs with `statusOnly=true`: `VirtualMachineInstanceView` in the SDK.
+    pub(crate) fn render_status(&self, stored: &Stored) -> Value {
+        let power = match stored.spec.is_deallocated {
+            true => "deallocated",
+            false => "running",
+        };
+        let statuses = json!([
+            {"code": "ProvisioningState/succeeded", "level": "Info"},
+            {"code": format!("PowerState/{power}"), "level": "Info"},
+        ]);
+        let mut body = self.envelope(&stored.spec);
+        body["properties"] = json!({"instanceView": {"statuses": statuses}});
         body
     }
 

@@ -25,6 +25,7 @@ pub struct Resource {
     pub(crate) os_disk: Option<String>,
     pub(crate) role: Option<Role>,
     pub(crate) refuses_force: bool,
+    pub(crate) is_deallocated: bool,
     pub(crate) properties: Map<String, Value>,
 }
 
@@ -67,6 +68,7 @@ impl Resource {
             os_disk: None,
             role: None,
             refuses_force: false,
+            is_deallocated: false,
             properties: Map::new(),
         }
     }
@@ -243,6 +245,12 @@ impl Resource {
     /// A VM that refuses `forceDeletion`.
     pub fn under_maintenance_control(mut self) -> Self {
         self.refuses_force = true;
+        self
+    }
+
+    /// A VM that does not run.
+    pub fn deallocated(mut self) -> Self {
+        self.is_deallocated = true;
         self
     }
 

@@ -9,7 +9,7 @@ use downshift_emulator::{Record, Resource, Role};
 use uuid::Uuid;
 
 use crate::cluster::wildcard;
-use crate::{DNS_GROUP, DNS_ZONE, Scene};
+use crate::{Cluster, DNS_GROUP, DNS_ZONE, Scene, StandIn};
 
 /// Cloud ids.
 #[derive(Clone, Debug)]
@@ -36,6 +36,25 @@ impl Scene {
             id if self.azure().exists(&id) => id,
             _ => self.azure().add(zone),
         }
+    }
+
+    /// Removes the cluster's Kubernetes objects, as stripping every finalizer does, and leaves all
+    /// that it has in its cloud.
+    #[track_caller]
+    pub fn abandon(&self, cluster: &Cluster) {
+        for stand_in in StandIn::ALL {
+            cluster.switch_off(stand_in);
+        }
+        cluster.settle();
+        let pools = (0..cluster.pools.len()).map(|index| cluster.node_pool(index));
+        for object in pools.chain([cluster.hosted_cluster()]) {
+            self.strip_finalizers(&object);
+            self.delete(&object);
+            self.wait_until_absent(&object);
+        }
+        let etcd = &self.world().etcd;
+        self.must(etcd.purge(|namespace| namespace == cluster.control_plane_namespace));
+        self.wait_until_absent(&cluster.namespace_object());
     }
 
     /// Its infraID is its name, as in HyperShift's end-to-end suites.

@@ -42,6 +42,9 @@ pub fn instances(reservation: &ec2::Reservation) -> impl Iterator<Item = Found> 
 fn instance(it: &ec2::Instance) -> Option<Found> {
     let found = found(it.instance_id(), it.tags(), it.vpc_id(), |found| {
         found.launched = time(it.launch_time());
+        found
+            .values
+            .extend(running_vcpus(it).map(|it| it.to_string()));
         // A restart resets the launch time, but the first interface stays attached for life.
         let interfaces = it.network_interfaces().iter();
         let attached = interfaces.filter_map(|nic| time(nic.attachment()?.attach_time()));
@@ -55,6 +58,15 @@ fn instance(it: &ec2::Instance) -> Option<Found> {
             .collect();
     });
     in_state(it.state().and_then(|it| Some(it.name()?.as_str())), found)
+}
+
+fn running_vcpus(it: &ec2::Instance) -> Option<i32> {
+    use ec2::InstanceStateName::{Pending, Running};
+    if !matches!(it.state()?.name()?, Pending | Running) {
+        return Some(0);
+    }
+    let cpus = it.cpu_options()?;
+    cpus.core_count()?.checked_mul(cpus.threads_per_core()?)
 }
 
 /// An instance of which only the profile is known.
@@ -202,6 +214,7 @@ pub fn key_pair(it: &ec2::KeyPairInfo) -> Option<Found> {
 pub fn volume(it: &ec2::Volume) -> Option<Found> {
     let found = found(it.volume_id(), it.tags(), None, |found| {
         found.made = time(it.create_time());
+        found.values.extend(it.size().map(|gib| gib.to_string()));
         let attachments = it.attachments();
         found.goes_with_parent = attachments
             .iter()

@@ -8,6 +8,7 @@ use downshift_core::azure::sweep::{self, Record};
 use downshift_core::protection;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::error::Absent;
 use super::quota::Verb;
@@ -17,6 +18,8 @@ use super::{Arm, ArmError, ArmResource, checked_subscription, versions};
 const MAX_PAGES: usize = 2_000;
 const LOCKS: &str = "providers/Microsoft.Authorization/locks";
 const ROLES: &str = "providers/Microsoft.Authorization/roleAssignments";
+/// At the default of 100 a page, a full zone would use up more than a minute's quota.
+const FULL_PAGES: &str = "$top=1000";
 const WITH_AGES: &str = "$expand=createdTime";
 
 /// A management lock. Either level forbids deletion.
@@ -74,6 +77,21 @@ struct RecordProperties {
     a_records: Option<Vec<AddressRecord>>,
     #[serde(rename = "AAAARecords")]
     aaaa_records: Option<Vec<AddressRecord>>,
+    #[serde(rename = "CNAMERecord", default)]
+    cname_record: Value,
+    #[serde(rename = "targetResource", default)]
+    target_resource: Value,
+}
+
+impl RecordProperties {
+    fn targets(&self) -> Vec<String> {
+        let addresses = [&self.a_records, &self.aaaa_records].into_iter().flatten();
+        let named = [&self.cname_record["cname"], &self.target_resource["id"]];
+        (addresses.flatten().map(|it| it.address.as_str()))
+            .chain(named.into_iter().filter_map(Value::as_str))
+            .map(str::to_owned)
+            .collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -189,8 +207,42 @@ impl Arm {
     pub async fn list_record_sets(&self, zone: &ArmId) -> Result<Option<Vec<Record>>, ArmError> {
         let request = self.list_below(zone, "recordsets", versions::DNS);
         let slim = |wire: WireRecordSet| Some(wire.into());
-        // At the default of 100 a page, a full zone would use up more than a minute's quota.
-        self.collect(request.with("$top=1000"), slim).await
+        self.collect(request.with(FULL_PAGES), slim).await
+    }
+
+    /// What `slim` keeps of a list of the whole subscription, such as `resources` or
+    /// `providers/TYPE`. Fields that `W` lacks are never held.
+    pub(crate) async fn list_slim<W: DeserializeOwned, T>(
+        &self,
+        subscription: &str,
+        path: &str,
+        parameter: Option<&str>,
+        slim: impl Fn(W) -> Option<T>,
+    ) -> Result<Vec<T>, ArmError> {
+        let kind = path.strip_prefix("providers/").unwrap_or_default();
+        let version = versions::pinned(&kind.to_lowercase()).unwrap_or(versions::RESOURCES);
+        let mut request = self.list_across(subscription, path, version)?;
+        if let Some(parameter) = parameter {
+            request = request.with(parameter);
+        }
+        let listed = self.collect(request, slim).await?;
+        listed.ok_or_else(|| no_list_of(path))
+    }
+
+    /// What `slim` keeps of a public zone's record sets, each with all that it points at. Nothing
+    /// if the zone has gone.
+    pub(crate) async fn list_pointers<T>(
+        &self,
+        zone: &ArmId,
+        slim: impl Fn(&Record, Vec<String>) -> Option<T>,
+    ) -> Result<Vec<T>, ArmError> {
+        let request = self.list_below(zone, "recordsets", versions::DNS);
+        let slim = |wire: WireRecordSet| {
+            let targets = wire.properties.targets();
+            slim(&wire.into(), targets)
+        };
+        let listed = self.collect(request.with(FULL_PAGES), slim).await?;
+        Ok(listed.unwrap_or_default())
     }
 
     pub(super) fn list_across<'a>(

@@ -30,6 +30,11 @@ pub struct ArmResource {
 }
 
 impl ArmResource {
+    /// .NET writes an unset time as the year 1, which must not pass for a great age.
+    pub(crate) fn time(text: &str) -> Option<Timestamp> {
+        (text.parse().ok()).filter(|time| *time > Timestamp::UNIX_EPOCH)
+    }
+
     /// Tag keys ignore case in Azure; their values do not.
     pub fn tag(&self, key: &str) -> Option<&str> {
         let mut tags = self.tags.iter();
@@ -80,10 +85,7 @@ impl From<Wire> for ArmResource {
                 .collect(),
             etag: wire.etag,
             managed_by: wire.managed_by.filter(|owner| !owner.is_empty()),
-            // .NET writes an unset time as the year 1, which must not pass for a great age.
-            created: created
-                .and_then(|text| text.parse().ok())
-                .filter(|time| *time > Timestamp::UNIX_EPOCH),
+            created: created.and_then(Self::time),
             properties: wire.properties,
         }
     }

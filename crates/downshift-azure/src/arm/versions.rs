@@ -21,7 +21,7 @@ pub(super) fn pinned(resource_type: &str) -> Option<&'static str> {
     let mut parts = resource_type.split('/');
     Some(match (parts.next()?, parts.next().unwrap_or_default()) {
         ("", _) => RESOURCES,
-        ("microsoft.compute", "virtualmachines" | "availabilitysets") => "2024-03-01",
+        ("microsoft.compute", "virtualmachines" | "availabilitysets" | "locations") => "2024-03-01",
         ("microsoft.compute", "disks" | "snapshots") => "2023-10-02",
         ("microsoft.network", "dnszones") => DNS,
         ("microsoft.network", "privatednszones") => "2024-06-01",

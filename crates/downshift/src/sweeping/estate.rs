@@ -4,11 +4,12 @@ use downshift_core::azure::{DerivedGroups, sweep};
 use downshift_core::cloud;
 use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Object};
-use downshift_kube::{Kube, Ledger};
+use downshift_core::scan::Management;
+use downshift_kube::{Kube, Ledger, Target};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 
-use crate::args::{self, Contexts};
+use crate::args::{self, Contexts, LedgerArgs};
 use crate::engine::Engine;
 use crate::exit::{Failure, Result};
 
@@ -51,7 +52,11 @@ fn preserves_group(record: &Record) -> bool {
 
 impl Estate {
     pub async fn connect(contexts: &Contexts) -> Result<Self> {
-        let targets = contexts.targets();
+        Self::of(&contexts.targets(), &contexts.ledger).await
+    }
+
+    /// `targets` is not empty.
+    pub async fn of(targets: &[Target], ledger: &LedgerArgs) -> Result<Self> {
         let is_alone = targets.len() == 1;
         let sites = targets.iter().map(|target| async move {
             let label = match target.context.as_ref().filter(|_| !is_alone) {
@@ -61,7 +66,7 @@ impl Estate {
             let kube = args::connect(target).await;
             let kube = kube.map_err(|why| Failure::bad_input(format_args!("{label}{why}")))?;
             Ok::<_, Failure>(Site {
-                ledger: contexts.ledger.on(&kube),
+                ledger: ledger.on(&kube),
                 label,
                 kube,
             })
@@ -127,6 +132,23 @@ impl Estate {
         });
         let present = objects.iter().flatten().filter_map(owner);
         Ok(present.chain(recorded).collect())
+    }
+
+    /// What each management cluster has, read now.
+    pub async fn read(&self) -> Result<Vec<Management>, String> {
+        let read = async |site: &Site| {
+            // The clusters come first: one that goes in between has its record by then.
+            let objects = site.clusters().await?;
+            Ok::<_, String>(Management {
+                clusters: objects
+                    .iter()
+                    .filter_map(Object::identity)
+                    .cloned()
+                    .collect(),
+                records: site.records().await?,
+            })
+        };
+        try_join_all(self.sites.iter().map(read)).await
     }
 
     /// The clusters that the first context's engine cannot see: the other contexts' HostedClusters,

@@ -8,6 +8,7 @@ mod maker;
 mod namesakes;
 mod orphans;
 mod ownership;
+pub mod scan;
 mod sharing;
 pub mod sweep;
 mod warnings;

@@ -6,6 +6,7 @@ mod machine;
 mod observe;
 mod private_link;
 mod roles;
+pub mod scan;
 pub mod sweep;
 
 pub use dns::{domains, names_public_zone, serves, wildcards, with_zone};

@@ -28,6 +28,8 @@ enum Benchmark {
     Controller(controller::Args),
     /// Decide on 1,000 groups and a full DNS zone, and delete at the rate that the quotas allow
     Sweep(crate::sweep::Args),
+    /// Read 5,000 and 50,000 Azure resources with `leaks scan`, against the floor that quota and latency set
+    Scan(crate::scan::Args),
 }
 
 #[derive(clap::Args)]
@@ -56,6 +58,7 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
         Benchmark::Diagnosis(args) => diagnosis::run(setup, args),
         Benchmark::Controller(args) => controller::run(setup, args),
         Benchmark::Sweep(args) => crate::sweep::run(setup, args),
+        Benchmark::Scan(args) => crate::scan::run(setup, args),
     }
 }
 

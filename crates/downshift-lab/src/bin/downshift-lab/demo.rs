@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use downshift_lab::emulator::Resource;
-use downshift_lab::{ClusterSpec, DNS_GROUP, DNS_ZONE, Orphan, Scene};
+use downshift_lab::{ClusterSpec, DNS_GROUP, DNS_ZONE, Orphan, Product, Scene};
 
 use crate::fleet;
 use crate::setup::Setup;
@@ -96,6 +96,8 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
         report.counts = counts;
         report
     };
+    let plan = show(&line, &["--dry-run".into()]);
+    ensure!(plan.code == Some(0), "the dry run failed");
     let first = show(&line, &["--report".into(), directory.display().to_string()]);
     let report = audit(&first);
     ensure!(
@@ -119,6 +121,20 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
     ensure!(
         (gone, kept) == (orphaned.len(), wanted.len()),
         "the sweeps are not clean"
+    );
+    scan(&downshift, "--azure-creds azure-creds.json")
+}
+
+/// Shows a scan with the sweep's time to live, and fails unless it is empty.
+pub fn scan(downshift: &Product, credentials: &str) -> Result<()> {
+    let line = format!("leaks scan {credentials} --older-than 4h");
+    println!("\n$ downshift {line}\n");
+    let outcome = downshift.run(&line);
+    print!("{}", outcome.stdout);
+    eprint!("{}", outcome.stderr);
+    ensure!(
+        outcome.code == Some(0) && outcome.stdout.starts_with("No leaks found."),
+        "the scan is not empty"
     );
     Ok(())
 }

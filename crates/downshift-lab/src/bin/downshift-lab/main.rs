@@ -10,6 +10,7 @@ mod demo;
 mod diagnosis;
 mod fleet;
 mod large_files;
+mod scan;
 mod setup;
 mod sweep;
 mod up;
@@ -32,7 +33,7 @@ struct Cli {
 enum Command {
     /// Leave a scenario running, to try downshift and kubectl by hand
     Up(up::Args),
-    /// Run `downshift deprovision` on 27 stuck and 3 healthy clusters and some orphans, and audit it
+    /// Run `downshift deprovision` on 27 stuck and 3 healthy clusters and some orphans, audit it, and scan for leaks
     Demo(demo::Args),
     /// Kill `destroy --force` after each of its writes in turn, on a fresh cluster each time, and audit it
     Crashes(crashes::Args),

@@ -1,5 +1,6 @@
 mod forget;
 mod list;
+mod scan;
 mod settle;
 
 use clap::Subcommand;
@@ -10,12 +11,13 @@ use downshift_kube::Kube;
 
 use crate::exit::Result;
 
-/// Work with the ledger of cloud resources that outlived their objects
+/// Find and delete the cloud resources that outlived their objects
 #[derive(Debug, Subcommand)]
 pub enum Command {
     List(list::Args),
     Settle(Box<settle::Args>),
     Forget(forget::Args),
+    Scan(Box<scan::Args>),
 }
 
 /// The objects that may still guard entries of `records`. Without records nothing is read.
@@ -40,5 +42,6 @@ pub async fn run(command: Command) -> Result {
         Command::List(args) => list::run(args).await,
         Command::Settle(args) => settle::run(*args).await,
         Command::Forget(args) => forget::run(args).await,
+        Command::Scan(args) => scan::run(*args).await,
     }
 }

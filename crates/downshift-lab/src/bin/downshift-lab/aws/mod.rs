@@ -90,9 +90,12 @@ pub fn demo(scene: &Scene, program: &Path, report: &Path) -> Result<()> {
 
     let line = deprovision(scene);
     let typed = line.replace("{ns}", scene.namespace());
-    println!("\n$ downshift {typed} --report {}\n", report.display());
     let downshift = scene.product(program);
     let shown = downshift.shown().timeout(Duration::from_mins(15));
+    println!("\n$ downshift {typed} --dry-run\n");
+    let plan = shown.arg("--dry-run").run(&line);
+    ensure!(plan.code == Some(0), "the dry run failed");
+    println!("\n$ downshift {typed} --report {}\n", report.display());
     let outcome = shown.arg("--report").arg(report.display()).run(&line);
     let report = downshift.audit(&outcome, &targets);
     print!("\n{report}");
@@ -106,5 +109,6 @@ pub fn demo(scene: &Scene, program: &Path, report: &Path) -> Result<()> {
     );
     fleet::require_cleared(&outcome, &report)?;
     ensure!(swept == orphans.len(), "the sweeps are not clean");
-    Ok(())
+    let credentials = format!("--aws-creds {}", scene.aws_creds(Account::Customer));
+    crate::demo::scan(&downshift, &credentials)
 }
