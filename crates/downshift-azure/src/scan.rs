@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use downshift_core::azure::scan::{Item, Listing, Pointer};
+use downshift_core::azure::scan::{Item, Listing, Pointer, short_id};
 use downshift_core::azure::{ArmId, types};
 use downshift_core::scan::Known;
 use futures::future::try_join_all;
@@ -137,14 +137,14 @@ impl Reader<'_> {
         })
     }
 
-    /// By each id, in lower case.
+    /// By each [`short_id`].
     async fn of_type<P: DeserializeOwned, T>(
         &self,
         kind: &str,
         parameter: Option<&str>,
         slim: impl Fn(P, String) -> Option<T>,
-    ) -> Result<Vec<(String, T)>, Unlisted> {
-        let slim = |it: Typed<P>| Some((it.id.to_lowercase(), slim(it.properties?, it.location)?));
+    ) -> Result<Vec<(Box<str>, T)>, Unlisted> {
+        let slim = |it: Typed<P>| Some((short_id(&it.id), slim(it.properties?, it.location)?));
         self.list(&format!("providers/{kind}"), parameter, slim)
             .await
     }
@@ -161,7 +161,7 @@ impl Reader<'_> {
     }
 
     /// Each VM's cores. A size's name does not tell them.
-    async fn cores(&self) -> Result<Vec<(String, u64)>, Unlisted> {
+    async fn cores(&self) -> Result<Vec<(Box<str>, u64)>, Unlisted> {
         let size = |vm: Vm, region: String| {
             let size = vm.hardware_profile["vmSize"].as_str()?.to_lowercase();
             let is_plain =
@@ -185,7 +185,7 @@ impl Reader<'_> {
         Ok(vms.into_iter().filter_map(cores).collect())
     }
 
-    async fn running_vcpus(&self) -> Result<HashMap<String, u64>, Unlisted> {
+    async fn running_vcpus(&self) -> Result<HashMap<Box<str>, u64>, Unlisted> {
         let runs = |vm: Vm, _| {
             let statuses = vm.instance_view?.statuses;
             let mut codes = statuses
@@ -198,7 +198,7 @@ impl Reader<'_> {
         let states = self.of_type(types::VM, Some("statusOnly=true"), runs);
         let (cores, states) = tokio::try_join!(self.cores(), states)?;
         let cores = HashMap::<_, _>::from_iter(cores);
-        let vcpus = |(id, runs): (String, bool)| {
+        let vcpus = |(id, runs): (Box<str>, bool)| {
             let vcpus = if runs { *cores.get(&id)? } else { 0 };
             Some((id, vcpus))
         };
@@ -206,18 +206,19 @@ impl Reader<'_> {
     }
 
     async fn addresses(&self) -> Result<HashMap<String, ArmId>, Unlisted> {
-        let names = |it: Address, _| {
-            let host = it.dns_settings["fqdn"].as_str().map(str::to_owned);
-            Some([it.ip_address, host])
+        let entries = |it: Typed<Address>| {
+            let (id, address) = (it.id.parse::<ArmId>().ok()?, it.properties?);
+            let host = address.dns_settings["fqdn"].as_str().map(str::to_owned);
+            let names = [address.ip_address, host, Some(it.id)]
+                .into_iter()
+                .flatten();
+            Some(Vec::from_iter(
+                names.map(|it| (it.to_lowercase(), id.clone())),
+            ))
         };
-        let mut all = HashMap::new();
-        for (text, names) in self.of_type(types::PUBLIC_IP, None, names).await? {
-            if let Ok(id) = text.parse::<ArmId>() {
-                let names = names.into_iter().flatten().chain([text]);
-                all.extend(names.map(|it| (it.to_lowercase(), id.clone())));
-            }
-        }
-        Ok(all)
+        let path = format!("providers/{}", types::PUBLIC_IP);
+        let listed = self.list(&path, None, entries).await?;
+        Ok(listed.into_iter().flatten().collect())
     }
 
     async fn dns(&self) -> Result<(Vec<ArmId>, Vec<Pointer>), Unlisted> {

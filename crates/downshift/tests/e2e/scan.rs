@@ -3,11 +3,11 @@
 use std::sync::mpsc;
 
 use downshift_lab::emulator::{ArmError, Method, Record, Resource, Role, When};
-use downshift_lab::{ClusterSpec, Outcome, Scene};
+use downshift_lab::{ClusterSpec, Outcome, Purpose, Scene};
 use serde_json::{Value, json};
 
 use crate::downshift;
-use crate::support::{DAY, assert_nothing_changed, assert_refused, downshift_with};
+use crate::support::{DAY, assert_nothing_changed, assert_refused, deadlocked, downshift_with};
 
 const CAPZ: &str = "sigs.k8s.io_cluster-api-provider-azure_";
 
@@ -20,15 +20,22 @@ fn column<'v>(report: &'v Value, list_name: &str, field: &str) -> Vec<&'v str> {
     Vec::from_iter(values.map(|it| it[field].as_str().unwrap()))
 }
 
-/// Runs each line of the text that is a command, side by side.
+/// Runs the commands in the text: each cluster's in order, and the clusters side by side.
 fn follow(scene: &Scene, text: &Outcome, expected: usize) {
-    let lines = text.assert_code(0).stdout.lines();
-    let commands = lines.filter_map(|it| it.strip_prefix("  downshift "));
-    let running = Vec::from_iter(commands.map(|it| downshift(scene).spawn(it)));
-    assert_eq!(running.len(), expected, "{text}");
-    for run in running {
-        run.wait().assert_code(0);
-    }
+    let paragraphs = text.assert_code(0).stdout.split("\n\n");
+    let clusters = paragraphs
+        .map(|it| Vec::from_iter(it.lines().filter_map(|it| it.strip_prefix("  downshift "))));
+    let clusters = Vec::from_iter(clusters.filter(|it| !it.is_empty()));
+    assert_eq!(clusters.len(), expected, "{text}");
+    std::thread::scope(|threads| {
+        for commands in clusters {
+            threads.spawn(move || {
+                for command in commands {
+                    downshift(scene).run(command).assert_code(0);
+                }
+            });
+        }
+    });
 }
 
 /// Credentials with the Reader role on `scope`, as a flag.
@@ -143,6 +150,38 @@ fn a_reader_finds_what_two_clusters_left_in_azure_and_the_printed_commands_remov
     );
     bystanders.retain(|id| !azure.exists(id));
     assert_eq!(bystanders, [""; 0]);
+}
+
+#[test]
+fn the_command_works_for_machines_that_are_all_that_is_left_and_for_a_cluster_in_the_ledger() {
+    let scene = Scene::new();
+    let [bare, forced] = [ClusterSpec::new("scan-bare"), deadlocked("scan-forced")]
+        .map(|spec| scene.create(spec.customer_group("shop").machines(1)));
+    scene.abandon(&bare);
+    // As upstream's `--preserve-resource-group` leaves it: all that has the infraID in its name has gone.
+    for id in bare.surviving(|it| *it == Purpose::Network) {
+        scene.azure().remove(id);
+    }
+    let force = "unstick scan-forced -n {ns} --force --cluster-grace-period 0s";
+    downshift(&scene).run(force).assert_code(3);
+
+    let scan = "leaks scan --azure-creds {creds}";
+    let text = downshift(&scene).run(scan);
+    assert_eq!(
+        text.stdout.matches("in the ledger already").count(),
+        1,
+        "{text}"
+    );
+    follow(&scene, &text, 2);
+    let after = downshift(&scene).run(scan);
+    assert!(
+        after.assert_code(0).stdout.starts_with("No leaks found."),
+        "{after}"
+    );
+    let left = [bare.surviving(|_| true), forced.surviving(|_| true)];
+    assert_eq!(left.concat(), [""; 0]);
+    let customers = Resource::storage_account("shop", "customerdata");
+    assert!(scene.azure().exists(&scene.azure().id_of(&customers)));
 }
 
 #[test]

@@ -118,11 +118,10 @@ impl<'a> Scan<'a> {
 
     /// Why no command is safe.
     fn objection(&self, cluster: &Identity, parts: &[&Tagged]) -> Option<String> {
-        if parts
-            .iter()
-            .any(|it| it.attributes.tag("red-hat-managed") == Some("true"))
-        {
-            let why = "it is tagged red-hat-managed, so its HostedCluster may be on a management cluster of Red Hat's";
+        // Not `red-hat-managed`, which `create cluster` also writes with ROSA's policies.
+        let is_rosas = |it: &&Tagged| it.attributes.tag("api.openshift.com/id").is_some();
+        if parts.iter().any(is_rosas) {
+            let why = "it has ROSA's tags, so its HostedCluster may be on a management cluster of Red Hat's";
             return Some(why.to_owned());
         }
         let placed = parts.iter().filter(|it| it.kind != AwsKind::Bucket);
@@ -174,7 +173,8 @@ impl<'a> Scan<'a> {
 
     fn finding(&self, infra_id: &str, parts: &[&Tagged], records: &[&Pointer]) -> Finding {
         let record = self.known.record_of(infra_id);
-        let (origin, evidence) = marks::origin(infra_id, parts, record.is_some());
+        let is_recorded = record.is_some();
+        let (origin, evidence) = marks::origin(infra_id, parts, is_recorded);
         let mut finding = Finding::new(Some(infra_id), origin, evidence);
         let mut cluster = sweep::identity(&self.listing.home, infra_id, parts);
         if let Some((context, record)) = record {
@@ -216,13 +216,25 @@ impl<'a> Scan<'a> {
         }
         let data = (finding.resources.iter()).filter(|it| it.data && it.stays.is_none());
         let (data, (domain, prefix)) = (data.count(), self.domain(name, parts, records));
-        let mut removal = Removal::new("aws", &cluster.name, infra_id)
-            .with("--region", region.map_or("", String::as_str))
+        let has = |is_wanted: fn(AwsKind) -> bool| parts.iter().any(|it| is_wanted(it.kind));
+        // With no record of the nodes, `destroy cluster` tries the guest's bucket and records while
+        // they still run, and leaves those for a second run. `destroy infra` orders them all.
+        let in_parts = !is_recorded && has(|kind| kind == AwsKind::Instance);
+        let region = region.map_or("", String::as_str);
+        let first = match in_parts {
+            true => Removal::of_part("infra", "aws", infra_id).with("--name", name),
+            false => Removal::new("aws", &cluster.name, infra_id),
+        };
+        let mut first = first
+            .with("--region", region)
             .with("--base-domain", &domain);
         if let Some(prefix) = prefix {
-            removal = removal.with("--base-domain-prefix", &prefix);
+            first = first.with("--base-domain-prefix", &prefix);
         }
-        finding.suggest([removal.switch("--delete-guest-data", data > 0)]);
+        let iam = (in_parts && has(|kind| kind.service() == "iam"))
+            .then(|| Removal::of_part("iam", "aws", infra_id).with("--region", region));
+        let first = first.switch("--delete-guest-data", data > 0);
+        finding.suggest([first].into_iter().chain(iam));
         finding.warn_of_data(data);
         finding
     }

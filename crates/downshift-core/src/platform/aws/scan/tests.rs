@@ -195,6 +195,12 @@ fn sizes_add_up_and_a_missing_one_is_said() {
     let found = only(&listing, &[]);
     assert_eq!((found.running_vcpus, found.disk_gib), (4, 120));
     assert!(found.notes.concat().contains("leave out 1 resource"));
+    assert!(
+        found
+            .commands
+            .concat()
+            .starts_with("downshift destroy infra aws ")
+    );
     let ages = [47, 49].map(|hours| scan(&listing, &[], hours));
     assert_eq!(
         ages.map(|it| (it.clusters.len(), it.younger)),
@@ -205,7 +211,12 @@ fn sizes_add_up_and_a_missing_one_is_said() {
 #[test]
 fn a_managed_or_ambiguous_cluster_and_one_whose_vpc_serves_another_context_get_no_command() {
     let group = || part(SecurityGroup, "sg-", "demo-x7k2p-default-sg", &[OWNED]);
-    let managed = part(Volume, "vol-", "1", &[OWNED, ("red-hat-managed", "true")]);
+    let managed = part(
+        Volume,
+        "vol-",
+        "1",
+        &[OWNED, ("api.openshift.com/id", "2c49")],
+    );
     for more in [managed, part(Vpc, "vpc-", "2", &[OWNED])] {
         assert_eq!(only(&listing(vec![vpc(), more]), &[]).commands, [""; 0]);
     }

@@ -111,7 +111,10 @@ impl<'a> Cluster<'a> {
         if let Some(disk) = named {
             self.add(disk, Tie::OsDisk);
         }
-        let attached = index.disks_of(machine).iter();
+        let attached = index
+            .disks_of(machine)
+            .iter()
+            .filter(|_| machine.kind == Type::Vm);
         for volume in attached.filter(|it| it.mark == Mark::Anonymous) {
             self.add(volume, Tie::Volume);
         }

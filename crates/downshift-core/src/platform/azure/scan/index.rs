@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::marks::{Item, Mark, Type};
+use super::marks::{Item, Mark, Type, short_id};
 use crate::azure::ArmId;
 use crate::model::Identity;
 use crate::scan::{Known, is_generated};
@@ -13,7 +13,7 @@ pub(super) type User<'a> = (Option<usize>, &'a Identity);
 pub(super) struct Index<'a> {
     /// In the order of [`key`].
     items: &'a [Item],
-    /// Disks, by the id of their VM.
+    /// Disks, by the short id of their VM.
     attached: HashMap<&'a str, Vec<&'a Item>>,
     /// By each group that their specs refer to.
     users: HashMap<ArmId, Vec<User<'a>>>,
@@ -95,7 +95,7 @@ impl<'a> Index<'a> {
     }
 
     pub fn disks_of(&self, vm: &Item) -> &[&'a Item] {
-        let disks = self.attached.get(&*vm.id.as_str().to_lowercase());
+        let disks = self.attached.get(&*short_id(vm.id.as_str()));
         disks.map_or(&[], Vec::as_slice)
     }
 

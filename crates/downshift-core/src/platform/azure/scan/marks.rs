@@ -92,6 +92,7 @@ pub struct Item {
     pub(super) name: Box<str>,
     /// The cluster that its mark names.
     pub(super) owner: Box<str>,
+    /// For a disk, the [`short_id`] of its VM.
     pub(super) managed_by: Option<Box<str>>,
     pub(super) kind: Type,
     pub(super) mark: Mark,
@@ -99,6 +100,13 @@ pub struct Item {
     pub created: Option<Timestamp>,
     pub is_data: bool,
     pub is_backup: bool,
+}
+
+/// A short key for a top-level resource among those of its type, by the text of its id.
+pub fn short_id(id: &str) -> Box<str> {
+    let (group, name) = (id.split('/').nth(4), id.rsplit('/').next());
+    let key = format!("{}/{}", group.unwrap_or_default(), name.unwrap_or_default());
+    key.to_lowercase().into()
 }
 
 struct Tags(Vec<(String, String)>);
@@ -177,7 +185,10 @@ impl Item {
             group: group.to_lowercase().into(),
             name: id.name().to_lowercase().into(),
             owner: owner.to_lowercase().into(),
-            managed_by: managed_by.map(Into::into),
+            managed_by: managed_by.map(|it| match kind {
+                Type::Disk => short_id(&it),
+                _ => it.into(),
+            }),
             protection: protection::tag_on(any_value),
             kind,
             mark,

@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use self::cluster::{Cluster, Tie};
 use self::index::Index;
-pub use self::marks::Item;
+pub use self::marks::{Item, short_id};
 use self::marks::{Mark, Type};
 pub use self::records::Pointer;
 use self::records::Records;
@@ -23,10 +23,10 @@ use crate::scan::{Finding, Harvest, Known, Origin, Part, is_generated};
 #[derive(Debug, Default)]
 pub struct Listing {
     pub items: Vec<Item>,
-    /// By each VM's id, if its size and its state are known. Zero unless it runs.
-    pub running_vcpus: HashMap<String, u64>,
-    /// By each disk's id.
-    pub disk_gib: HashMap<String, u64>,
+    /// By each VM's [`short_id`], if its size and its state are known. Zero unless it runs.
+    pub running_vcpus: HashMap<Box<str>, u64>,
+    /// By each disk's.
+    pub disk_gib: HashMap<Box<str>, u64>,
     /// Public IPs, by their address, their host name and their id.
     pub addresses: HashMap<String, ArmId>,
     pub zones: Vec<ArmId>,
@@ -58,8 +58,8 @@ fn why_it_stays(item: &Item, tie: Tie) -> Option<&'static str> {
 
 impl<'a> Scan<'a> {
     fn part(&self, item: &Item, evidence: &'static str) -> Part {
-        let size = |kind, sizes: &HashMap<String, u64>| {
-            (item.kind == kind).then(|| sizes.get(&item.id.as_str().to_lowercase()).copied())
+        let size = |kind, sizes: &HashMap<Box<str>, u64>| {
+            (item.kind == kind).then(|| sizes.get(&short_id(item.id.as_str())).copied())
         };
         let vcpus = size(Type::Vm, &self.listing.running_vcpus);
         let gib = size(Type::Disk, &self.listing.disk_gib);
@@ -169,6 +169,7 @@ pub fn classify(mut listing: Listing, known: &Known) -> Harvest {
         if finding.is_leak() {
             scan.suggest(&cluster, &dns, &mut finding);
         }
+        finding.resources.shrink_to_fit();
         findings.push(finding);
     }
     scan.add_link_services(&mut findings);

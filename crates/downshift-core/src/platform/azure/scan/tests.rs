@@ -238,7 +238,7 @@ fn machines_alone_in_a_customers_group_come_with_their_disks_and_their_size() {
     let volume = world.put(disk("pvc-1"), &[driver], Some(&vm.as_str().to_uppercase()));
     world.put(disk("pvc-loose"), &[driver], None);
     world.put(disk("customers"), &[], Some(vm.as_str()));
-    let key = |id: &ArmId| id.as_str().to_lowercase();
+    let key = |id: &ArmId| short_id(id.as_str());
     world.listing.running_vcpus.insert(key(&vm), 4);
     world
         .listing

@@ -23,6 +23,8 @@ def instance(step):
         tags={"volume": step.part_tags},
     )
     [made] = reservation.instances
+    # An m5.large's, which AWS describes and moto does not.
+    made.cpu_options = {"CoreCount": 1, "ThreadsPerCore": 2}
     nic = made.nics[0]
     nic.delete_on_termination = True
     nic.add_tags(step.part_tags)

@@ -101,7 +101,12 @@ fn cluster(text: &mut Text, finding: &Finding, now: Timestamp) {
         row("In", &some(&finding.places, ", "));
     }
     row("Left", &contents(finding));
-    row("Evidence", &some(&finding.evidence, "; "));
+    // The last may be a doubt.
+    let signs = finding.evidence.split_last().into_iter();
+    let signs = signs.flat_map(|(last, rest)| rest.iter().take(NAMED).chain([last]));
+    for (at, sign) in signs.enumerate() {
+        row(if at == 0 { "Evidence" } else { "" }, sign);
+    }
     if finding.in_ledger {
         row(
             "Ledger",
