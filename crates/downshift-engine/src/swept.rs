@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use downshift_core::cloud::Contents;
 use downshift_core::ledger::{
     Chapter, Conclusion, Disposal, Entry, EntryState, REASON_LIMIT, Record,
 };
@@ -83,17 +84,17 @@ impl SweptPage {
         &self,
         engine: &Engine<impl ApiServer>,
         started: Timestamp,
-        deleted: Vec<(CloudId, Vec<CloudId>)>,
+        deleted: Vec<(CloudId, Contents)>,
     ) {
         let mut chapter = Chapter::new(self.identity(), started, engine.now());
         chapter.reached = Conclusion::Swept;
-        for (id, data) in deleted {
+        for (id, contents) in deleted {
             if id.is_group() {
                 chapter.note_deleted(&Resource::new(id, Role::SWEPT_GROUP, INFRASTRUCTURE, None));
             } else {
                 chapter.note(&id, Disposal::Deleted, OWNERLESS);
             }
-            chapter.note_contents(&[], &data);
+            chapter.note_contents(&contents.all, &contents.data);
         }
         engine.chronicle(&chapter).await;
     }

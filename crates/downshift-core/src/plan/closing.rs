@@ -80,7 +80,12 @@ fn settle_entries(situation: &Situation, may_try: impl Fn(&Resource) -> bool) ->
         |resource: &Resource| doomed.is_some() && resource.id.container() == doomed;
     let leaks = record.leaks(view).into_iter().map(|entry| &entry.resource);
     let leaks = leaks.filter(|it| !it.is_infrastructure() && !goes_with_group(it));
-    let leak_steps = steps(leaks.collect());
+    let mut leak_steps = steps(leaks.collect());
+    // With no object left to name them, the machines are found only with the infrastructure, and
+    // what the guest made has to wait for them.
+    if policy.destroy.is_some() && situation.home().is_none() && view.objects().next().is_none() {
+        leak_steps.extend(steps(infrastructure(situation).collect()));
+    }
     if !leak_steps.is_empty() {
         return inspect_home(situation).map_or(leak_steps, |look| vec![look]);
     }

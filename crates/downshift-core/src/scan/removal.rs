@@ -25,12 +25,6 @@ impl Removal {
         Self(command(template, &values).filter(|_| values.into_iter().all(is_name)))
     }
 
-    /// `destroy infra` or `destroy iam`.
-    pub fn of_part(part: &str, platform: &str, infra_id: &str) -> Self {
-        let template = "downshift destroy {} {} --infra-id {}";
-        Self(command(template, &[part, platform, infra_id]).filter(|_| is_name(infra_id)))
-    }
-
     pub fn with(self, flag: &str, value: &str) -> Self {
         let more = command(&format!(" {flag} {{}}"), &[value]);
         Self(self.0.zip(more).map(|(line, more)| line + &more))

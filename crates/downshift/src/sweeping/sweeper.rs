@@ -112,10 +112,7 @@ impl<'a> Sweeper<'a> {
     }
 
     async fn chronicle(&self, phase: &sweep::Phase) {
-        let ids = |item: &sweep::Item| {
-            let data = item.data.iter().map(|id| CloudId::parse(id));
-            (CloudId::parse(&item.id), data.collect())
-        };
+        let ids = |item: &sweep::Item| (CloudId::parse(&item.id), item.contents.clone());
         let is_deleted =
             |it: &&sweep::Item| !self.settings.dry_run && it.outcome == Outcome::Deleted;
         let deleted = phase.items.iter().filter(is_deleted).map(ids).collect();

@@ -27,7 +27,8 @@ pub struct Attributes {
     pub doomed_volumes: Vec<(String, Option<Timestamp>)>,
     /// What it is attached to, lies in or refers to.
     pub links: Vec<(AwsKind, String)>,
-    /// A record's values, a role's trust policy, a profile's role, a document's etag, or the region of each of a zone's VPCs.
+    /// A record's values, a role's trust policy, a profile's role, a document's etag, the region of each of a
+    /// zone's VPCs, an instance's running vCPUs, or a volume's GiB.
     pub values: Vec<String>,
     /// The account that it belongs to, for what a shared VPC shows in another.
     pub account: Option<String>,

@@ -216,25 +216,13 @@ impl<'a> Scan<'a> {
         }
         let data = (finding.resources.iter()).filter(|it| it.data && it.stays.is_none());
         let (data, (domain, prefix)) = (data.count(), self.domain(name, parts, records));
-        let has = |is_wanted: fn(AwsKind) -> bool| parts.iter().any(|it| is_wanted(it.kind));
-        // With no record of the nodes, `destroy cluster` tries the guest's bucket and records while
-        // they still run, and leaves those for a second run. `destroy infra` orders them all.
-        let in_parts = !is_recorded && has(|kind| kind == AwsKind::Instance);
-        let region = region.map_or("", String::as_str);
-        let first = match in_parts {
-            true => Removal::of_part("infra", "aws", infra_id).with("--name", name),
-            false => Removal::new("aws", &cluster.name, infra_id),
-        };
-        let mut first = first
-            .with("--region", region)
+        let mut removal = Removal::new("aws", &cluster.name, infra_id)
+            .with("--region", region.map_or("", String::as_str))
             .with("--base-domain", &domain);
         if let Some(prefix) = prefix {
-            first = first.with("--base-domain-prefix", &prefix);
+            removal = removal.with("--base-domain-prefix", &prefix);
         }
-        let iam = (in_parts && has(|kind| kind.service() == "iam"))
-            .then(|| Removal::of_part("iam", "aws", infra_id).with("--region", region));
-        let first = first.switch("--delete-guest-data", data > 0);
-        finding.suggest([first].into_iter().chain(iam));
+        finding.suggest([removal.switch("--delete-guest-data", data > 0)]);
         finding.warn_of_data(data);
         finding
     }

@@ -199,7 +199,7 @@ fn sizes_add_up_and_a_missing_one_is_said() {
         found
             .commands
             .concat()
-            .starts_with("downshift destroy infra aws ")
+            .starts_with("downshift destroy cluster aws ")
     );
     let ages = [47, 49].map(|hours| scan(&listing, &[], hours));
     assert_eq!(
