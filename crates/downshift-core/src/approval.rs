@@ -9,6 +9,10 @@ use crate::resource::CloudId;
 pub struct Approval {
     pub clusters: Vec<Approved>,
     pub resources: HashSet<CloudId>,
+    /// The names of the clusters, gone or not, of which it deletes anything.
+    pub owners: HashSet<String>,
+    /// What its steps are about. Only the layers above are held to this: a cluster's own objects go with it.
+    pub objects: HashSet<ObjectRef>,
     /// Each third party's finalizer or hook, with the object that has it.
     pub finalizers: HashSet<(String, ObjectRef)>,
     /// The clusters, by name, whose deletion would now take more than the plan has. Their own
@@ -66,6 +70,11 @@ impl Approval {
             let is_another = it.uid.as_deref().zip(uid).is_some_and(|(a, b)| a != b);
             it.name == name && it.infra_id == infra_id && !is_another
         })
+    }
+
+    /// For a cluster that has no objects, and would enter the ledger whole.
+    pub fn has_orphan(&self, name: &str) -> bool {
+        self.owners.contains(name) && !self.outgrown.contains(name)
     }
 
     pub fn bars(&self, cluster: &Identity) -> Option<Unapproved> {

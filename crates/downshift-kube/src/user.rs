@@ -1,22 +1,25 @@
 //! Whom the API server takes downshift for.
 
+use std::time::Duration;
+
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::Api;
+use tokio::time::timeout;
 
 use crate::Kube;
-use crate::client::timed;
+
+const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Kube {
-    /// `None` if the API server does not say, as one older than 1.28 cannot. It is asked once.
+    /// `None` if the API server does not say, as one older than 1.28 cannot. It is asked only once,
+    /// since every deletion waits for the answer.
     pub async fn user(&self) -> Option<String> {
         let ask = async || {
             let api = Api::<SelfSubjectReview>::all(self.client.clone());
-            match timed(api.create(&Default::default(), &Default::default())).await {
-                Ok(review) => Ok(review.status.and_then(|it| it.user_info?.username)),
-                Err(error) if error.is_transient() => Err(error),
-                Err(_) => Ok(None),
-            }
+            let (params, review) = Default::default();
+            let answer = timeout(PATIENCE, api.create(&params, &review)).await;
+            answer.ok()?.ok()?.status?.user_info?.username
         };
-        self.user.get_or_try_init(ask).await.ok()?.clone()
+        self.user.get_or_init(ask).await.clone()
     }
 }

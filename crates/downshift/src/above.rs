@@ -7,7 +7,7 @@ use downshift_core::approval::Approval;
 use downshift_core::diagnosis::Clock;
 use downshift_core::evidence::Evidence;
 use downshift_core::model::{ClusterName, Identity};
-use downshift_core::plan::Rung;
+use downshift_core::plan::{Destroy, Rung, Step};
 use downshift_core::view::View;
 use downshift_engine::{Errand, Purpose, Reached, Stripped};
 use downshift_kube::Hub;
@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::batch::{Batch, Chosen};
-use crate::engine::{Ending, Engine, Job, Outcome, Preview};
+use crate::engine::{Company, Ending, Engine, Job, Outcome, Preview};
 use crate::exit::{Failure, Result};
 use crate::preflight;
 use crate::ui::{self, Progress};
@@ -249,7 +249,19 @@ impl Errands {
                 (None, Some(cause)) if errand.steps.is_empty() => Some(cause.next_step.clone()),
                 _ => None,
             };
+            // Once it is released, its owner deletes the cluster, and the run sees that through.
+            let mut resources = Vec::new();
+            let forces = |it: &Step| it.rung == Rung::Force && !it.blocked;
+            if errand.purpose == Purpose::Release && errand.steps.iter().any(forces) {
+                let mut job = errand.job.clone();
+                job.policy.destroy = Some(Destroy {
+                    guest_cleanup: false,
+                    finalizer: false,
+                });
+                resources = engine.preview(&job, &Company::default()).await?.resources;
+            }
             previews.push(Preview {
+                resources,
                 stops_at,
                 is_only_above: true,
                 causes: errand.causes,

@@ -145,10 +145,7 @@ impl Batch {
 
     async fn preview(&self) -> Result<Vec<Preview>> {
         let destroys = self.jobs.iter().filter(|it| it.teardown.is_some());
-        let company = &Company {
-            leaving: destroys.map(|it| &it.cluster).collect(),
-            records: &self.records,
-        };
+        let company = &Company::new(destroys.map(|it| &it.cluster), &self.records);
         let previews = self
             .jobs
             .iter()

@@ -53,7 +53,8 @@ impl Invocation {
     /// plain `downshift`, since the ledger, the conditions and JSON carry them to other readers.
     pub fn respell(self, text: &str) -> Cow<'_, str> {
         static SUGGESTION: LazyLock<Regex> = LazyLock::new(|| {
-            let commands = "status|explain|unstick|destroy (?:cluster|infra|iam)|deprovision|leaks|history";
+            let commands =
+                "status|explain|unstick|destroy (?:cluster|infra|iam)|deprovision|leaks|history";
             Regex::new(&format!(r"(^|[ `])(?:kubectl )?downshift ({commands})\b"))
                 .expect("the pattern is fixed")
         });

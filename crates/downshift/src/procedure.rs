@@ -142,12 +142,15 @@ impl Procedure {
         if self.is_dry_run() {
             limits.signal = stop_on_signal()?;
             let mut plan = pass(true, &limits).await?;
+            if let Some((approval, appeared)) = self.saved.as_ref().map(|it| it.against(&plan)) {
+                plan.confine_to(&approval);
+                plan.appeared = Some(appeared);
+            }
             let foresight = limits.signal.run_until_cancelled(setting.foresee(&plan));
             plan.foresight = foresight.await.unwrap_or_else(|| Foresight {
                 unchecked: vec!["locks, permissions and webhooks: interrupted".to_owned()],
                 ..Foresight::default()
             });
-            plan.appeared = self.saved.as_ref().map(|it| it.against(&plan).1);
             return self.publish(plan);
         }
         if let Some(engine) = setting.engine {
@@ -168,7 +171,8 @@ impl Procedure {
             appeared = Some(new);
         } else if setting.asks && ui::must_ask(self.args.consent.yes) {
             let mut plan = pass(true, &limits).await?;
-            if !plan.clusters.previews().is_empty() || plan.totals().sum()[0] > 0 {
+            let is_unread = plan.phases.iter().any(|it| it.failure().is_some());
+            if is_unread || !plan.clusters.previews().is_empty() || plan.totals().sum()[0] > 0 {
                 plan.foresight = setting.foresee(&plan).await;
                 ui::confirm(plan.body(self.args.verbose))?;
             }

@@ -1,5 +1,6 @@
 //! `--plan FILE`: what a saved dry run approves, and what has appeared since.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -52,9 +53,22 @@ struct Step {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Resource {
     id: CloudId,
     fate: Prospect,
+    cluster: Option<String>,
+    #[serde(default)]
+    data: bool,
+    #[serde(default)]
+    by_controller: bool,
+}
+
+impl Resource {
+    /// The guest spares what is set to be retained, and downshift would not.
+    fn is_left_to_guest(&self) -> bool {
+        self.data && self.by_controller
+    }
 }
 
 impl Cluster {
@@ -114,13 +128,17 @@ impl SavedPlan {
             .resources
             .iter()
             .filter(|it| it.fate == Prospect::Delete);
-        approval.resources.extend(doomed.map(|it| it.id.clone()));
+        for resource in doomed.filter(|it| !it.is_left_to_guest()) {
+            approval.resources.insert(resource.id.clone());
+            approval.owners.extend(resource.cluster.clone());
+        }
         for cluster in self.clusters.iter().filter(|it| it.skipped.is_none()) {
             approval.clusters.push(Approved {
                 name: cluster.name(),
                 infra_id: cluster.infra_id.clone(),
                 uid: cluster.uid.clone(),
             });
+            (approval.objects).extend(cluster.steps.iter().map(|it| it.object.clone()));
             let stripped = |it: &Step| Some((it.third_party.clone()?, it.object.clone()));
             (approval.finalizers).extend(cluster.steps.iter().filter_map(stripped));
         }
@@ -162,7 +180,12 @@ impl SavedPlan {
             }
         }
         let mut doomed = now.planned();
-        doomed.retain(|it| it.fate == Prospect::Delete && !approval.allows(&it.id));
+        let guests = self.resources.iter().filter(|it| it.is_left_to_guest());
+        let guests = HashSet::<_>::from_iter(guests.map(|it| &it.id));
+        doomed.retain(|it| {
+            let is_known = approval.allows(&it.id) || (it.by_controller && guests.contains(&it.id));
+            it.fate == Prospect::Delete && !is_known
+        });
         appeared.extend(doomed.into_iter().map(|it| Appeared {
             noun: it.noun.into_owned(),
             id: it.id.to_string(),
@@ -186,6 +209,7 @@ mod tests {
             {"id": group("a"), "fate": "Delete"},
             {"id": group("b"), "fate": "Keep"},
             {"id": group("c"), "fate": "Unverified"},
+            {"id": group("d"), "fate": "Delete", "data": true, "byController": true},
         ], "clusters": [
             {"namespace": "n", "name": "held", "infraID": "h", "skipped": "held", "steps": []},
         ]})

@@ -61,6 +61,12 @@ fn is_allowed(result: &EvaluationResult) -> Option<bool> {
         .chain(result.missing_context_values());
     match result.eval_decision() {
         PolicyEvaluationDecisionType::Allowed => Some(true),
+        // The simulator gives an organization's policy none of its keys, not even the region.
+        _ if (result.organizations_decision_detail())
+            .is_some_and(|it| !it.allowed_by_organizations()) =>
+        {
+            None
+        }
         _ => missing.next().is_none().then_some(false),
     }
 }

@@ -202,6 +202,16 @@ impl Record {
         spent
     }
 
+    /// The record as a run that is no destroy may write it again. The destroy may have finished and
+    /// discarded it, and then nobody would close its part.
+    pub fn without_destroy(&self) -> Self {
+        let mut rest = self.clone();
+        if rest.destroy.take().is_some() {
+            rest.entries.retain(|it| !it.resource.is_infrastructure());
+        }
+        rest
+    }
+
     /// Whether an object was made too long after the deletion began to be this cluster's.
     pub fn predates(&self, object: &Object) -> bool {
         /// How long an operator may go on creating a deleted cluster's objects.

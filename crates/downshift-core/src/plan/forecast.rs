@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Action, Change, Plan, Situation, Step, plan};
 use crate::cloud::{Absence, Findings, Verdict};
-use crate::diagnosis::{self, Blocker, Obstacle};
+use crate::diagnosis::{self, Analyzer, Blocker, Obstacle, Standing};
 use crate::finalizer::Guard;
 use crate::ledger::{Entry, Receipt, Record};
 use crate::model::{Finalizer, Inventory, Kind, Layer, Object, Scan, Spec, names};
@@ -36,7 +36,7 @@ pub(super) struct Script<'s> {
     pub plan: &'s dyn Fn(&Situation) -> Plan,
     pub force_at: fn(&Situation) -> Option<Timestamp>,
     /// Makes what a step waits for happen. The blockers are those of the step's object.
-    pub end_wait: fn(&mut World, &View, &Step, &[Blocker]),
+    pub end_wait: fn(&mut World, &View, &Analyzer, &Step, &[Blocker]),
 }
 
 /// Assumes that healthy controllers do their work, and that what `start.findings` calls deletable
@@ -47,9 +47,9 @@ pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
     let script = Script {
         plan: &plan,
         force_at: |it| it.force_at(),
-        end_wait: |world, view, _, blockers| {
+        end_wait: |world, view, analyzer, _, blockers| {
             for blocker in blockers {
-                match world.is_awaited_in_vain(view, blocker) {
+                match is_awaited_in_vain(analyzer, blocker) {
                     true => world.sit_out_a_turn(),
                     false => world.let_controller_act(view, blocker),
                 }
@@ -61,6 +61,16 @@ pub fn forecast(start: &Situation, unwritten: Option<Record>) -> Forecast {
         left_by_force: world.left(start),
         ..played
     }
+}
+
+/// A controller that is down gets its turn too, and does nothing with it.
+fn is_awaited_in_vain(analyzer: &Analyzer, blocker: &Blocker) -> bool {
+    use diagnosis::Health::*;
+    let health = blocker.controller().map(|it| analyzer.fitness(it).health);
+    matches!(
+        health,
+        Some(Failing(_) | Starting | NotStarted | ScaledToZero | Missing)
+    ) && !matches!(analyzer.standing(blocker), Standing::Deliberate(_))
 }
 
 /// Plans and applies round after round. It does not look for what Force would leave.
@@ -111,13 +121,14 @@ pub(super) fn play(start: &Situation, world: &mut World, script: &Script) -> For
         }
         let blockers = diagnosis::blockers(&diagnosis::trees(&view)).into_iter();
         let blockers = blockers.into_group_map_by(|blocker| blocker.object.reference());
+        let analyzer = Analyzer::new(&view, situation.clock);
         for step in &moving {
             match &step.action {
                 Some(Action::CleanupTask(task)) => drop(tasks_done.insert(*task)),
                 Some(action) => world.act(&view, action),
                 None => {
                     let awaited = blockers.get(&step.object).map_or(&[][..], Vec::as_slice);
-                    (script.end_wait)(world, &view, step, awaited);
+                    (script.end_wait)(world, &view, &analyzer, step, awaited);
                 }
             }
         }
@@ -169,25 +180,6 @@ impl World {
     fn sit_out_a_turn(&mut self) {
         let turn = self.stall_after.max(SignedDuration::from_secs(1));
         self.now = self.round_began.checked_add(turn).unwrap_or(self.now);
-    }
-
-    /// A controller that is down gets its turn too, and does nothing with it.
-    fn is_awaited_in_vain(&self, view: &View, blocker: &Blocker) -> bool {
-        use diagnosis::Health::*;
-        let clock = diagnosis::Clock {
-            now: self.round_began,
-            stall_after: self.stall_after,
-            watch: None,
-        };
-        let analyzer = diagnosis::Analyzer::new(view, clock);
-        let health = blocker.controller().map(|it| analyzer.fitness(it).health);
-        matches!(
-            health,
-            Some(Failing(_) | Starting | NotStarted | ScaledToZero | Missing)
-        ) && !matches!(
-            analyzer.standing(blocker),
-            diagnosis::Standing::Deliberate(_)
-        )
     }
 
     /// The namespace's controller has its turn, which only takes time while it is failing.

@@ -12,6 +12,7 @@ use downshift_core::diagnosis::Clock;
 use downshift_core::evidence::Evidence;
 use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Inventory, Kind, Object};
+use downshift_core::plan::Step;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, Hub, KubeError, Written};
 pub use errand::{Errand, Purpose, Reached};
@@ -183,7 +184,12 @@ impl Engine {
         if remedies.due.iter().any(|it| errand.has_applied(it)) {
             remedies.bar("it came back, so something still makes it");
         }
-        if remedies.due.iter().any(|it| self.is_unapproved(it.step())) {
+        let is_unplanned = |step: &Step| {
+            let approval = self.approval.get();
+            self.is_unapproved(step)
+                || approval.is_some_and(|it| !it.objects.contains(&step.object))
+        };
+        if remedies.due.iter().any(|it| is_unplanned(it.step())) {
             remedies.bar("it is not in the plan; plan again");
         }
         if !remedies.due.is_empty() && !is_fresh {

@@ -1,9 +1,11 @@
 //! A plan looks past the clusters that the same run destroys, since what they share goes with the last.
 
+use std::collections::HashMap;
+
 use downshift_core::approval::Approval;
 use downshift_core::cloud::{Cloud, Findings, Owner};
 use downshift_core::ledger::Record;
-use downshift_core::model::Identity;
+use downshift_core::model::{ClusterName, Identity};
 use downshift_core::resource::Resource;
 use downshift_kube::{ApiServer, KubeError};
 use jiff::Timestamp;
@@ -13,21 +15,31 @@ use super::{Planned, Prospect};
 use crate::Engine;
 use crate::settle::{Settler, Surroundings, Turns};
 
+type Leaving<'a> = HashMap<&'a ClusterName, Vec<&'a Identity>>;
+
 /// The rest of the run that a cluster is part of.
 #[derive(Default)]
 pub struct Company<'a> {
     /// The clusters that it destroys.
-    pub leaving: Vec<&'a Identity>,
-    pub records: &'a [Record],
+    leaving: Leaving<'a>,
+    records: &'a [Record],
 }
 
 /// The engine's surroundings, as they will be once those have gone.
 pub(super) struct Foreseeing<'a, K> {
     engine: &'a Engine<K>,
-    leaving: &'a [&'a Identity],
+    leaving: &'a Leaving<'a>,
 }
 
-impl Company<'_> {
+impl<'c> Company<'c> {
+    pub fn new(destroyed: impl IntoIterator<Item = &'c Identity>, records: &'c [Record]) -> Self {
+        let mut leaving = Leaving::new();
+        for cluster in destroyed {
+            leaving.entry(&cluster.name).or_default().push(cluster);
+        }
+        Self { leaving, records }
+    }
+
     pub(super) fn around<'a, K>(&'a self, engine: &'a Engine<K>) -> Foreseeing<'a, K> {
         Foreseeing {
             engine,
@@ -86,7 +98,9 @@ impl<K: ApiServer> Surroundings for Foreseeing<'_, K> {
         let has_left = |other: &Identity| {
             let is_twin = other.infra_id.eq_ignore_ascii_case(&cluster.infra_id);
             let may_wait = resource.kind().is_shareable && !resource.is_group();
-            may_wait && !is_twin && self.leaving.iter().any(|it| it.is(other))
+            may_wait
+                && !is_twin
+                && (self.leaving.get(&other.name).into_iter().flatten()).any(|it| it.is(other))
         };
         (self
             .engine

@@ -203,7 +203,8 @@ impl Books {
                     unexplained.for_each(|entry| entry.reason = why.to_owned());
                 }
             };
-            case.page.update(receipt.record(), edit).await.map(Some)
+            let blank = case.blank(receipt.record());
+            case.page.update(&blank, edit).await.map(Some)
         };
         let written = in_time(last_write).await;
         let receipt = match &written {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use downshift_core::approval::Reach;
 use downshift_core::cloud::{DnsRecord, Findings, Verdict};
 use downshift_core::diagnosis::Cause;
-use downshift_core::ledger::{Entry, Receipt};
+use downshift_core::ledger::{Entry, Receipt, Record};
 use downshift_core::model::{Identity, Layer, names};
 use downshift_core::plan::{Action, Change, CleanupTask, Rung, Step};
 use downshift_core::resource::Resource;
@@ -227,6 +227,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
             cluster: &cluster,
             rank: self.rank,
             page: Some(&self.page),
+            blank: &self.blank(receipt.record()),
             on_deleted: &on_deleted,
             ..Settler::new(self.engine, cloud, receipt.record(), &self.findings)
         };
@@ -240,6 +241,14 @@ impl<'e, K: ApiServer> Case<'e, K> {
             .unless_withheld(&cluster, &self.job.policy, work)
             .await)
             .is_some()
+    }
+
+    /// What to start from if the ledger no longer has the record that this run `read`.
+    pub fn blank(&self, read: &Record) -> Record {
+        match self.job.teardown {
+            Some(_) => read.clone(),
+            None => read.without_destroy(),
+        }
     }
 
     async fn write_and_note(
@@ -274,7 +283,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
             }
             (Some(Action::Record(resources)), Some(receipt)) => {
                 self.page
-                    .update(receipt.record(), |record| record.reopen(resources))
+                    .update(&self.blank(receipt.record()), |record| record.reopen(resources))
                     .await?;
                 return Ok(Written::Applied);
             }

@@ -33,8 +33,10 @@ pub struct Settler<'a, S> {
     /// The cluster's place among those that are settled at the same time.
     pub rank: Rank,
     pub findings: &'a Mutex<Findings>,
-    /// What the cluster has allowed, and the record to start from if the ledger has lost it.
+    /// What the cluster has allowed.
     pub record: &'a Record,
+    /// The record to start from if the ledger no longer has one.
+    pub blank: &'a Record,
     /// Where discoveries are written before anything is deleted. Without it nothing is deleted.
     pub page: Option<&'a Page>,
     /// Whether the guest's clean-up is over, so that the volumes which a machine reveals are due too.
@@ -59,6 +61,7 @@ impl<'a, S: Surroundings> Settler<'a, S> {
             rank: Rank::last(),
             findings,
             record,
+            blank: record,
             page: None,
             guest_is_gone: false,
             on_deleted: &|_| {},

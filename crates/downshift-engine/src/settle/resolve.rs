@@ -128,7 +128,7 @@ impl<S: Surroundings> Settler<'_, S> {
     ) -> Result<(), KubeError> {
         if let Some(page) = self.page.filter(|_| !found.is_empty()) {
             let add = |record: &mut Record| record.add(found.iter().cloned());
-            let receipt = page.update(self.record, add).await?;
+            let receipt = page.update(self.blank, add).await?;
             // The VM that proved whose a volume is, or the neighbour that left it in doubt, may have gone since.
             for resource in found.iter_mut().filter(|it| it.kind().is_guests) {
                 if let Some(entry) = receipt.record().entry(&resource.id) {
@@ -162,7 +162,7 @@ impl<S: Surroundings> Settler<'_, S> {
         owner: &Owner,
         parts: &mut Vec<Resource>,
     ) -> Verdict {
-        let is_meant = self.record.entry(&resource.id).is_some() || !resource.is_group();
+        let is_meant = !resource.is_group() || self.record.entry(&resource.id).is_some();
         if self.page.is_none() && is_meant {
             match self.cloud.dependents(owner, resource).await {
                 Ok(dependents) => parts.extend(dependents),

@@ -111,7 +111,8 @@ fn the_product_gets_only_the_labs_variables_and_its_own_signals() {
             "AZURE_RESOURCE_MANAGER_ENDPOINT",
             "DOWNSHIFT_LEDGER_NAMESPACE",
             "KUBECONFIG",
-            "SSL_CERT_FILE"
+            "SSL_CERT_FILE",
+            "XDG_STATE_HOME"
         ]
     );
 

@@ -206,13 +206,10 @@ impl Process {
         let mut promised = None;
         if self.world.options.plans && self.number == 1 && !clusters.is_empty() {
             let mut previews = Vec::new();
-            let company = Company {
-                leaving: clusters
-                    .iter()
-                    .filter(|_| self.command.verb == Verb::Destroy)
-                    .collect(),
-                records: &records,
-            };
+            let destroyed = clusters
+                .iter()
+                .filter(|_| self.command.verb == Verb::Destroy);
+            let company = Company::new(destroyed, &records);
             for cluster in &clusters {
                 let preview = engine.preview(&self.job(cluster.clone()), &company).await?;
                 let state = &mut *self.world.lock();

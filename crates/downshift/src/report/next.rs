@@ -4,14 +4,13 @@ use downshift_core::advice::command;
 use downshift_core::text::count;
 
 use super::{Command, Report, Status};
-use crate::engine::Ending;
+use crate::engine::{Ending, Outcome};
 use crate::exit::Exit;
 use crate::hub::shell_word;
 
 const PLACE: [&str; 3] = ["--kubeconfig", "--context", "--ledger-namespace"];
-const IDENTITY: [&str; 9] = [
-    "--azure-creds",
-    "--azure-auth",
+const FOR_AZURE: [&str; 2] = ["--azure-creds", "--azure-auth"];
+const FOR_AWS: [&str; 7] = [
     "--aws-creds",
     "--role-arn",
     "--sts-creds",
@@ -62,16 +61,27 @@ impl Typed {
         )
     }
 
-    /// `suggested`, made to reach the same management cluster and the same cloud.
+    /// For a command that works on one management cluster, as every command does on its first.
+    fn first_place(&self) -> String {
+        let contexts = self.only(&["--context"]);
+        let second = contexts.match_indices(" --context").nth(1);
+        let first = &contexts[..second.map_or(contexts.len(), |(at, _)| at)];
+        self.only(&["--kubeconfig", "--ledger-namespace"]) + first
+    }
+
+    /// `suggested`, made to reach the same management clusters and, if it takes them, the same clouds.
     fn reaching(&self, suggested: &str) -> String {
-        let mut suggested = suggested.to_owned();
-        let identity = self.only(&IDENTITY);
-        if !identity.is_empty() {
-            suggested = suggested
-                .replace(" --azure-creds FILE", "")
-                .replace(" --aws-creds FILE", "");
+        let mut line = suggested.to_owned();
+        for (flags, other) in [
+            (&FOR_AZURE[..], " cluster aws "),
+            (&FOR_AWS, " cluster azure "),
+        ] {
+            let given = self.only(flags);
+            if !given.is_empty() && !suggested.contains(other) {
+                line = line.replace(&format!(" {} FILE", flags[0]), "") + &given;
+            }
         }
-        suggested + &identity + &self.only(&PLACE)
+        line + &self.only(&PLACE)
     }
 }
 
@@ -113,7 +123,7 @@ impl Report {
             ),
             Some(explain) => (
                 format!("{remains}. For the cause, and what to do about it"),
-                explain + &typed.only(&PLACE) + &typed.only(&["--hub-context"]),
+                explain + &typed.first_place() + &typed.only(&["--hub-context"]),
             ),
             None => (
                 format!("{remains}. Running the same command again resumes"),
@@ -131,6 +141,23 @@ impl Report {
             .chain(of_phases.map(|it| &it.reason));
         let flag = " --delete-guest-data";
         let is_data = reasons.all(|it| it.contains(flag));
+        // A suggestion to delete data reaches no further than this run did.
+        let mut leaked = self
+            .clusters
+            .outcomes()
+            .iter()
+            .filter(|it| !it.left.is_empty());
+        let settle = match (self.command, leaked.next(), leaked.next()) {
+            (Command::LeaksSettle, ..) => Some(typed.without(&["--plan", "--report"])),
+            (_, Some(Outcome { cluster, .. }), None) => {
+                let own = command(
+                    "downshift leaks settle {} -n {}",
+                    &[&cluster.name, &cluster.namespace],
+                );
+                own.map(|it| typed.reaching(&it))
+            }
+            _ => None,
+        };
         match self.command {
             Command::DestroyInfra | Command::DestroyIam => (
                 format!(
@@ -138,15 +165,15 @@ impl Report {
                 ),
                 typed.without(&[]) + if is_data { flag } else { "" },
             ),
-            _ if is_data => (
+            _ if is_data && let Some(settle) = settle => (
                 format!(
                     "{left} left in the ledger, all of them data. To see what deleting them takes"
                 ),
-                typed.reaching("downshift leaks settle") + flag + " --dry-run",
+                settle + flag + " --dry-run",
             ),
             _ => (
                 format!("{left} left in the ledger, still there or unchecked. To list them"),
-                "downshift leaks list".to_owned() + &typed.only(&PLACE),
+                "downshift leaks list".to_owned() + &typed.first_place(),
             ),
         }
     }
@@ -156,8 +183,8 @@ impl Report {
         match self.spared.as_slice() {
             [] => None,
             [(cluster, destroy)] => Some((
-                format!("{remains} of {cluster}. To remove what there is of it"),
-                typed.reaching(destroy),
+                format!("{remains} of {cluster}. To see what removing that takes"),
+                typed.reaching(destroy) + " --dry-run",
             )),
             many => Some((
                 format!(
@@ -196,5 +223,11 @@ mod tests {
             typed.reaching("downshift leaks settle --azure-creds FILE"),
             "downshift leaks settle --azure-creds '$(x)' --context='b c'"
         );
+        assert_eq!(
+            typed.reaching("downshift destroy cluster aws --aws-creds FILE"),
+            "downshift destroy cluster aws --aws-creds FILE --context='b c'"
+        );
+        let two = Typed(["--context", "a", "--context=b"].map(str::to_owned).into());
+        assert_eq!(two.first_place(), " --context a");
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use downshift_core::approval::{Approval, Unapproved};
 use downshift_core::resource::CloudId;
 use serde::Serialize;
 
-use super::{Item, Report, Status};
+use super::{Clusters, Item, Report, Status};
 use crate::engine::{Planned, Preview, Prospect};
 
 /// Of the fields that `--plan` reads.
@@ -68,6 +69,30 @@ impl Report {
         let is_outvoted =
             |it: &Planned| it.fate != Prospect::Delete && it.id.container().is_some_and(is_doomed);
         Vec::from_iter(list.iter().filter(|it| !is_outvoted(it)).cloned())
+    }
+
+    /// Takes out what a saved plan would keep the run from.
+    pub fn confine_to(&mut self, approval: &Approval) {
+        if let Clusters::Planned(previews) = &mut self.clusters {
+            for it in previews.iter_mut().filter(|it| it.skipped.is_none()) {
+                let name = it.cluster.to_string();
+                if !approval.has_cluster(&name, &it.infra_id, it.uid.as_deref()) {
+                    it.skipped = Some(Unapproved::New.to_string());
+                } else if approval.outgrown.contains(&name) {
+                    it.stops_at = Some(Unapproved::Outgrown.to_string());
+                } else {
+                    continue;
+                }
+                (it.steps, it.resources, it.data_deleted_with_groups) = Default::default();
+            }
+        }
+        let items = self.phases.iter_mut().flat_map(|it| &mut it.items);
+        for item in items.filter(|it| it.outcome == Status::WouldDelete) {
+            if let Some(why) = approval.objection(&CloudId::parse(&item.resource), &item.contents) {
+                (item.outcome, item.reason) = (Status::Kept, why);
+                (item.contents, item.data) = Default::default();
+            }
+        }
     }
 
     /// Whether nothing was found that would stop the run short of its end.

@@ -404,7 +404,21 @@ fn a_detach_is_forced_through_a_separate_hub_and_the_cluster_lives_on() {
             .unwrap()
             .is_deleting()
     );
-    assert_eq!(scene.counts().writes, Hub::writes(&scene).len());
+    // All else that it writes is its receipt, and the namespace for that.
+    let mut others = scene.requests();
+    others.retain(|it| it.is_write() && !it.group.is_empty());
+    assert_eq!(others.len(), Hub::writes(&scene).len());
+    let ledger = scene.ledger_namespace();
+    for write in scene
+        .requests()
+        .iter()
+        .filter(|it| it.is_write() && it.group.is_empty())
+    {
+        assert!(
+            write.namespace == ledger || write.name == ledger,
+            "{write:?}"
+        );
+    }
 }
 
 #[test]

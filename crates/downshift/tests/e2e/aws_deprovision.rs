@@ -137,9 +137,14 @@ fn a_shared_vpcs_orphan_needs_its_owners_credentials_and_enough_budget(
     };
 
     let alone = sweep("");
-    let reasons = swept(alone.assert_code(1)).to_string();
+    let reasons = swept(alone.assert_code(3)).to_string();
     assert!(reasons.contains("--vpc-owner-aws-creds"), "{alone}");
     assert_eq!(orphan.left_in_aws().len(), whole, "{alone}");
+    assert!(
+        crate::support::leaked(scene)
+            .concat()
+            .contains(&orphan.infra_id)
+    );
 
     let hurried = sweep(&format!("{} --budget 1ms", owners(scene)));
     assert_eq!(swept(hurried.assert_code(1))["state"], "OutOfTime");

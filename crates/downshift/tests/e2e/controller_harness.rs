@@ -116,7 +116,16 @@ pub fn record(scene: &Scene, cluster: &Cluster) -> Option<Value> {
 
 #[track_caller]
 pub fn wait_until_ledger_is_empty(scene: &Scene) {
-    wait_until("an empty ledger", || records(scene).is_empty());
+    let mut last = Vec::new();
+    wait_until("an empty ledger", || {
+        let now = records(scene);
+        if now != last {
+            // Shown only if the test fails.
+            println!("the ledger has {}", Value::from(now.clone()));
+        }
+        last = now;
+        last.is_empty()
+    });
 }
 
 /// How many of its VMs, disks and NICs exist.

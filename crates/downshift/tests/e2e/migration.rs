@@ -65,7 +65,7 @@ fn a_running_copy_is_stopped_and_removed_and_nothing_later_takes_its_resources()
     let plan = downshift.run(&format!("{line} --dry-run"));
     let vm = &cluster.machines[0].vm;
     assert!(
-        plan.assert_code(0).stdout.contains(vm) && !plan.stdout.contains("would stop"),
+        plan.assert_code(0).stdout.contains(vm) && !plan.stdout.contains("would stop here"),
         "{plan}"
     );
     assert_nothing_changed(&scene);

@@ -51,7 +51,8 @@ fn what_has_appeared_since_the_plan_stays_with_its_cluster_and_the_rest_goes() {
     let record = azure.add(record);
 
     let outcome = downshift(&scene).run(&approved);
-    let audit = scene.audit([&same]).after(outcome.assert_code(1));
+    outcome.assert_code(1);
+    let audit = scene.audit([&same]);
     audit.may_also_delete(orphan.ids()).report().assert_clean();
     assert!(
         same.is_gone() && existing(&scene, &orphan.groups) == 0,

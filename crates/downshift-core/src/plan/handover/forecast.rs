@@ -23,7 +23,7 @@ pub fn forecast(start: &Situation, unwritten: Record, hazards: &[Hazard]) -> For
     let script = Script {
         plan: &round,
         force_at,
-        end_wait: |world, view, step, _| let_it_go(world, view, step),
+        end_wait: |world, view, _, step, _| let_it_go(world, view, step),
     };
     let mut world = World::new(start, Some(Receipt::assumed(unwritten)));
     let mut forecast = play(start, &mut world, &script);

@@ -58,6 +58,14 @@ fn locked() -> Verdict {
 }
 
 #[test]
+fn another_run_that_writes_a_discarded_record_again_leaves_the_destroy_out() {
+    let plain = orphaned(at_machine()).record;
+    let doomed = orphaned(at_machine()).doomed().record;
+    assert_ne!(doomed, plain);
+    assert_eq!(doomed.without_destroy(), plain);
+}
+
+#[test]
 fn a_destroy_opts_in_and_adds_its_finalizer_before_it_deletes() {
     let opts_in = ["Finish: opt in to the clean-up of the guest's resources"];
     let deletes = ["Finish: delete HostedCluster demo"];

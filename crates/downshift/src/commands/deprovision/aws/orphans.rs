@@ -7,8 +7,10 @@ use downshift_aws::{AwsError, Wanted};
 use downshift_azure::sweep::Ending;
 use downshift_core::aws::sweep::{self, Criteria, Keep, Tagged};
 use downshift_core::aws::{self, AwsKind, AwsSite};
-use downshift_core::ledger::Record;
+use downshift_core::ledger::{REASON_LIMIT, Record};
 use downshift_core::model::Identity;
+use downshift_core::resource::{CloudId, Resource, Role};
+use downshift_core::text::cut;
 use downshift_engine::Standalone;
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -41,6 +43,20 @@ fn whole(cluster: &Identity, outcome: Status) -> Item {
     )
 }
 
+fn blank(cluster: &Identity) -> Record {
+    let now = Timestamp::now();
+    let gone = Identity {
+        gone_since: Some(now),
+        ..cluster.clone()
+    };
+    Record::open(gone, now)
+}
+
+fn stand_in(cluster: &Identity) -> Resource {
+    let id = CloudId::Opaque(format!("the infrastructure of {}", cluster.infra_id));
+    Resource::new(id, Role::UNVERIFIABLE, "a sweep", None)
+}
+
 fn kept(cluster: &Identity, why: &Keep) -> Item {
     Item {
         code: Some(<&str>::from(why).to_owned()),
@@ -51,7 +67,7 @@ fn kept(cluster: &Identity, why: &Keep) -> Item {
 
 impl Orphans<'_> {
     /// The orphans to delete, and an item for each that stays.
-    async fn find(&self) -> Result<(Vec<Identity>, Vec<Item>), String> {
+    async fn find(&self, may_write: bool) -> Result<(Vec<Identity>, Vec<Item>), String> {
         if !self.is_right_kubeconfig {
             let account = &self.home.account;
             return Err(format!(
@@ -105,10 +121,7 @@ impl Orphans<'_> {
                 _ if records.iter().any(is_in_hand) => {}
                 Ok(()) => match self.with_network(&cluster, &parts).await {
                     Ok(cluster) => orphans.push(cluster),
-                    Err(why) => items.push(Item {
-                        reason: why.to_string(),
-                        ..whole(&cluster, Status::Left)
-                    }),
+                    Err(why) => items.push(self.put_off(&cluster, &why, may_write).await?),
                 },
                 Err(Keep::InUse(_)) => {}
                 Err(why) => items.push(kept(&cluster, &why)),
@@ -141,6 +154,39 @@ impl Orphans<'_> {
         Ok((orphans, items))
     }
 
+    /// Records an orphan that the credentials do not reach whole. Half of one must not be deleted,
+    /// so the entry only stands for it, until a sweep that reaches it all takes its place.
+    async fn put_off(
+        &self,
+        cluster: &Identity,
+        why: &AwsError,
+        may_write: bool,
+    ) -> Result<Item, String> {
+        let entry = stand_in(cluster);
+        if may_write && !why.kind().may_pass() {
+            let page = self.engine.ledger.page(cluster);
+            let edit = |record: &mut Record| {
+                // A sweep that did reach it has recorded it for what it is.
+                if !record.has_infrastructure() {
+                    record.reopen(std::slice::from_ref(&entry));
+                }
+                let own = record.entries.iter_mut().filter(|it| it.resource == entry);
+                own.for_each(|it| it.reason = cut(&why.to_string(), REASON_LIMIT).into_owned());
+            };
+            let written = async {
+                page.reload().await?;
+                page.update(&blank(cluster), edit).await
+            };
+            (written.await).map_err(|why| format!("cannot write the ledger: {why}"))?;
+        }
+        Ok(Item {
+            resource: entry.id.to_string(),
+            reason: why.to_string(),
+            is_unverified: true,
+            ..whole(cluster, Status::Left)
+        })
+    }
+
     /// One that has no VPC in this account may have it, and more, in a shared VPC's owner's.
     async fn with_network(
         &self,
@@ -171,14 +217,7 @@ impl Orphans<'_> {
         planner: Option<&Standalone>,
         stop: &CancellationToken,
     ) -> Result<Vec<Settled>, String> {
-        let now = Timestamp::now();
-        let mut record = Record::open(
-            Identity {
-                gone_since: Some(now),
-                ..cluster.clone()
-            },
-            now,
-        );
+        let mut record = blank(cluster);
         let mut searches = cluster.rules().guest_searches(cluster);
         for kind in [AwsKind::TaggedInfrastructure, AwsKind::TaggedIam] {
             searches.extend(aws::infrastructure(cluster, kind));
@@ -192,7 +231,15 @@ impl Orphans<'_> {
         let page = self.engine.ledger.page(cluster);
         let written = async {
             page.reload().await?;
-            page.update(&record, |it| it.reopen(&searches)).await
+            let edit = |stored: &mut Record| {
+                let stand_in = stand_in(cluster);
+                if stored.entry(&stand_in.id).is_some() {
+                    stored.entries.retain(|it| it.resource != stand_in);
+                    stored.cluster.location.clone_from(&cluster.location);
+                }
+                stored.reopen(&searches);
+            };
+            page.update(&record, edit).await
         };
         let receipt = written
             .await
@@ -211,14 +258,18 @@ impl Orphans<'_> {
         let planner = dry_run
             .then(|| Standalone::new(self.estate.contexts(), Vec::new(), self.delete_guest_data));
         let work = limits.run(async |stop| {
-            let (mut orphans, mut items) = match stop.run_until_cancelled(self.find()).await {
+            let (mut orphans, mut items) = match stop
+                .run_until_cancelled(self.find(!dry_run && limits.approval.is_none()))
+                .await
+            {
                 Some(Ok(found)) => found,
                 unread => return (Vec::new(), Vec::new(), unread.and_then(Result::err)),
             };
             // The ledger would get the whole of one, and a later run would go on with it.
-            let outgrown = limits.approval.as_ref().map(|it| &it.outgrown);
-            let is_barred =
-                |it: &mut Identity| outgrown.is_some_and(|all| all.contains(&it.name.to_string()));
+            let is_barred = |orphan: &mut Identity| {
+                (limits.approval.as_ref())
+                    .is_some_and(|it| !it.has_orphan(&orphan.name.to_string()))
+            };
             items.extend(orphans.extract_if(.., is_barred).map(|it| Item {
                 code: Some("NotInPlan".to_owned()),
                 reason: "not all of it is in the plan".to_owned(),
