@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Absence, Contents};
 use crate::backoff::Backoff;
-use crate::resource::CloudId;
+use crate::resource::{CloudId, Resource};
 
 /// What came of looking at a resource, or of trying to delete it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -78,6 +78,8 @@ pub struct Findings {
     groups: Vec<CloudId>,
     /// Of each group that was proved to be the cluster's.
     contents: BTreeMap<CloudId, Contents>,
+    /// For a plan: by each resource that is deleted just before another, that other.
+    goes_before: HashMap<CloudId, CloudId>,
     /// See [`Survey::doubt`](crate::cloud::Survey::doubt).
     pub doubt: Option<String>,
 }
@@ -111,6 +113,16 @@ impl Findings {
 
     pub fn note_contents(&mut self, group: &CloudId, contents: Contents) {
         self.contents.insert(group.clone(), contents);
+    }
+
+    pub fn note_dependents(&mut self, id: &CloudId, dependents: &[Resource]) {
+        let pairs = dependents.iter().map(|it| (it.id.clone(), id.clone()));
+        self.goes_before.extend(pairs);
+    }
+
+    /// The resource whose deletion begins with that of `dependent`.
+    pub fn goes_before(&self, dependent: &CloudId) -> Option<&CloudId> {
+        self.goes_before.get(dependent)
     }
 
     /// All that goes with a group.

@@ -31,7 +31,9 @@ pub(super) struct Prospects<'a> {
 
 impl Prospects<'_> {
     fn would_be_gone(&self, id: &CloudId) -> bool {
-        matches!(self.forecast.findings.verdict(id), Some(Verdict::Absent(_)))
+        let goes = |id| matches!(self.forecast.findings.verdict(id), Some(Verdict::Absent(_)));
+        let next = self.before.goes_before(id);
+        goes(id) || (self.before.is_deletable(id) && next.is_some_and(goes))
     }
 
     fn is_doomed(&self, group: &CloudId) -> bool {

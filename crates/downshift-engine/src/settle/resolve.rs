@@ -165,7 +165,10 @@ impl<S: Surroundings> Settler<'_, S> {
         let is_meant = !resource.is_group() || self.record.entry(&resource.id).is_some();
         if self.page.is_none() && is_meant {
             match self.cloud.dependents(owner, resource).await {
-                Ok(dependents) => parts.extend(dependents),
+                Ok(dependents) => {
+                    (self.findings.lock()).note_dependents(&resource.id, &dependents);
+                    parts.extend(dependents);
+                }
                 Err(why) => return Verdict::Present(why),
             }
         }
