@@ -27,6 +27,10 @@ fn keep(listing: &mut Listing, at: &Place, kind: AwsKind, found: Found, exists: 
         Vpc => {
             listing.vpcs.insert(id.clone());
         }
+        Volume if attributes.tag("CSIVolumeName").is_some() => {
+            let is_loose = attributes.linked(Instance).next().is_none();
+            listing.unattributed_disks += usize::from(is_loose && owners(&attributes).is_empty());
+        }
         // It goes with whatever it is attached to.
         Interface if attributes.is_taken => return,
         _ => {}

@@ -1,10 +1,11 @@
 //! Reads a whole subscription for `leaks scan`, by lists alone. They run side by side, and only a
 //! few fields of each page are kept.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
-use downshift_core::azure::scan::{Item, Listing, Pointer, short_id};
+use downshift_core::azure::scan::{Item, Listing, Pointer, Sieve, short_id};
 use downshift_core::azure::{ArmId, types};
 use downshift_core::scan::Known;
 use futures::future::try_join_all;
@@ -239,15 +240,21 @@ impl Reader<'_> {
     }
 }
 
-/// Fails if any list does. What `known` clusters have tagged is not kept.
+/// Fails if any list does. Of what `known` clusters have tagged, one resource a group is kept.
 pub async fn read(arm: &Arm, subscription: &str, known: &Known<'_>) -> Result<Reading, Unlisted> {
     let reader = Reader { arm, subscription };
     let (resources, skipped) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let notes = Mutex::new((Sieve::default(), HashSet::new()));
     let item = |entry: Entry| {
+        let group = entry.id.split('/').nth(4).map(str::to_lowercase);
         let item = entry.item();
         resources.fetch_add(1, Relaxed);
-        skipped.fetch_add(usize::from(item.is_none()), Relaxed);
-        item.filter(|it| !it.is_spoken_for(known))
+        let (sieve, partly_read) = &mut *notes.lock().unwrap_or_else(PoisonError::into_inner);
+        if item.is_none() {
+            skipped.fetch_add(1, Relaxed);
+            partly_read.extend(group.map(String::into_boxed_str));
+        }
+        item.filter(|it| sieve.keeps(it, known))
     };
     let lists = async {
         tokio::try_join!(
@@ -264,9 +271,11 @@ pub async fn read(arm: &Arm, subscription: &str, known: &Known<'_>) -> Result<Re
     view?;
     let (mut items, groups, running_vcpus, disks, addresses, (zones, records)) = lists?;
     items.extend(groups);
+    let (_, partly_read) = notes.into_inner().unwrap_or_else(PoisonError::into_inner);
     Ok(Reading {
         listing: Listing {
             items,
+            partly_read,
             running_vcpus,
             disk_gib: disks.into_iter().collect(),
             addresses,

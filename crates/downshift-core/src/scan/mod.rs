@@ -1,7 +1,7 @@
 //! What a scan of a cloud finds: resources with the marks of a cluster that nobody here knows.
 //!
-//! Each platform reads its own marks. A finding is a lead and no proof: the command that it
-//! suggests proves everything again.
+//! Each platform reads its own marks. `destroy` takes a group's derived name for proof, and sees one
+//! management cluster, so a command is suggested only where that is enough.
 
 mod known;
 mod removal;
@@ -210,6 +210,8 @@ pub struct Dangling {
 pub struct Harvest {
     pub findings: Vec<Finding>,
     pub records: Vec<Dangling>,
+    /// Unattached volumes that name no cluster and are in no finding.
+    pub unattributed_disks: usize,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize)]
@@ -237,12 +239,17 @@ pub struct Results {
     pub other_clusters: Vec<Finding>,
     /// How many were left out for their age.
     pub younger: usize,
+    /// Unattached volumes that name no cluster, so that any of them may be a leak.
+    pub unattributed_disks: usize,
 }
 
 impl Results {
     /// A finding of unknown age is never too young.
     pub fn of(all: Harvest, known: &Known, now: Timestamp, older_than: SignedDuration) -> Self {
-        let mut results = Self::default();
+        let mut results = Self {
+            unattributed_disks: all.unattributed_disks,
+            ..Self::default()
+        };
         let mut spared = std::collections::HashSet::new();
         for mut finding in all.findings {
             finding.complete(known, now);

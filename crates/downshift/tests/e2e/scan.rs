@@ -172,6 +172,7 @@ fn the_command_works_for_machines_that_are_all_that_is_left_and_for_a_cluster_in
         1,
         "{text}"
     );
+    assert_eq!(text.stdout.matches(" --context lab").count(), 2, "{text}");
     follow(&scene, &text, 2);
     let after = downshift(&scene).run(scan);
     assert!(
@@ -212,7 +213,7 @@ fn a_scan_that_cannot_see_everything_fails_and_a_cluster_made_meanwhile_is_no_le
         column(&report, "managementClusters", "context"),
         ["lab", "far"]
     );
-    assert_eq!(column(&report, "clusters", "infraID"), ["scan-late"]);
+    assert_eq!(column(&report, "undetermined", "infraID"), ["scan-late"]);
     assert!(
         report["warnings"][0]
             .as_str()

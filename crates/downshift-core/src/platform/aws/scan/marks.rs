@@ -32,15 +32,23 @@ pub fn owners(it: &Attributes) -> BTreeSet<&str> {
     owners
 }
 
+/// A Service or a StorageClass can put any tag on these, whichever cluster it names.
+fn is_tenants(part: &Tagged) -> bool {
+    use AwsKind::*;
+    match part.kind {
+        Volume | Snapshot | ClassicBalancer | Balancer | TargetGroup | Bucket | Interface => true,
+        SecurityGroup => part.attributes.name.starts_with("k8s-"),
+        _ => false,
+    }
+}
+
 fn hosted(infra_id: &str, part: &Tagged) -> Option<&'static str> {
     let it = &part.attributes;
     match part.kind {
+        _ if is_tenants(part) => None,
         _ if it.tag(INFRA_ID_TAG) == Some(infra_id) => Some("has HyperShift's infra-id tag"),
         AwsKind::Zone if dns::is_under(&it.name, dns::LOCAL_DOMAIN) => {
             Some("is a hypershift.local zone")
-        }
-        AwsKind::SecurityGroup if it.name == format!("{infra_id}-default-sg") => {
-            Some("is the default group that HyperShift makes for workers")
         }
         AwsKind::VpcEndpoint if it.is_operators_endpoint() => {
             Some("has the tag of HyperShift's private link")
@@ -49,12 +57,32 @@ fn hosted(infra_id: &str, part: &Tagged) -> Option<&'static str> {
     }
 }
 
-/// Weaker than the rest, since any Cluster API cluster may have a namespace of such a name.
+/// This and the next are names, which a company's scheme could give too.
+fn default_group(infra_id: &str, part: &Tagged) -> Option<&'static str> {
+    (part.kind == AwsKind::SecurityGroup
+        && part.attributes.name == format!("{infra_id}-default-sg"))
+    .then_some("has the name of the default group that HyperShift makes for workers")
+}
+
 fn hosted_node(infra_id: &str, part: &Tagged) -> Option<&'static str> {
-    let (namespace, _) = part.attributes.tag("MachineName")?.split_once('/')?;
-    let mut names = stem(infra_id).into_iter().chain([infra_id]);
+    let machine = part
+        .attributes
+        .tag("MachineName")
+        .filter(|_| !is_tenants(part))?;
+    let (namespace, machine) = machine.split_once('/')?;
+    // Cluster API's own templates name machines after the cluster in the tag.
+    let stem = stem(infra_id).filter(|_| !machine.starts_with(infra_id));
+    let mut names = stem.into_iter().chain([infra_id]);
     (names.any(|name| namespace.ends_with(&format!("-{name}"))))
         .then_some("is a machine of a namespace that is named like a hosted control plane's")
+}
+
+/// Whether it ends as a generated infraID does, and not in a word such as `stage`. Kubernetes's
+/// random names have no vowels.
+fn looks_random(infra_id: &str) -> bool {
+    let suffix = stem(infra_id).and_then(|it| infra_id.strip_prefix(it));
+    let is_vowel = |c| "aeiouy".contains(c);
+    suffix.is_some_and(|it| !it.contains(is_vowel) || it.contains(|c: char| c.is_ascii_digit()))
 }
 
 fn eks(_: &str, part: &Tagged) -> Option<&'static str> {
@@ -103,19 +131,23 @@ pub(super) fn origin(
     let foreign = (foreign.into_iter()).find_map(|(origin, sign)| Some((origin, seen(sign)?)));
     let recorded = is_recorded.then(|| "the ledger has a HostedCluster of this infraID".to_owned());
     let mut evidence = Vec::from_iter(recorded.into_iter().chain(seen(hosted)));
-    match foreign {
-        Some((origin, sign)) if evidence.is_empty() => return (origin, vec![sign]),
-        Some((_, sign)) => {
-            evidence.push(format!("but {sign}"));
-            return (Origin::Undetermined, evidence);
+    let (group, node) = (seen(default_group), seen(hosted_node));
+    let is_proven = !evidence.is_empty()
+        || (group.is_some() && node.is_some())
+        || (looks_random(infra_id) && (group.is_some() || (node.is_some() && foreign.is_none())));
+    evidence.extend(group.into_iter().chain(node));
+    let (origin, doubt) = match foreign {
+        Some((origin, sign)) if !is_proven => return (origin, vec![sign]),
+        Some((_, sign)) => (Origin::Undetermined, Some(format!("but {sign}"))),
+        None if is_proven => (Origin::HyperShift, None),
+        None => {
+            let doubt = match evidence.is_empty() {
+                true => "it has only tags that any kind of Kubernetes cluster can write",
+                false => "but a company's naming scheme could give that name too",
+            };
+            (Origin::Undetermined, Some(doubt.to_owned()))
         }
-        None => evidence.extend(seen(hosted_node)),
-    }
-    match evidence.is_empty() {
-        true => {
-            let doubt = "it has only the tags that every kind of Kubernetes cluster writes";
-            (Origin::Undetermined, vec![doubt.to_owned()])
-        }
-        false => (Origin::HyperShift, evidence),
-    }
+    };
+    evidence.extend(doubt);
+    (origin, evidence)
 }

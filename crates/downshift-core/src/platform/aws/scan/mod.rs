@@ -32,6 +32,8 @@ pub struct Listing {
     /// The names of the public zones.
     pub zones: Vec<String>,
     pub records: Vec<Pointer>,
+    /// How many unattached volumes a storage driver made that name no cluster.
+    pub unattributed_disks: usize,
 }
 
 impl Listing {
@@ -123,6 +125,19 @@ impl<'a> Scan<'a> {
         if parts.iter().any(is_rosas) {
             let why = "it has ROSA's tags, so its HostedCluster may be on a management cluster of Red Hat's";
             return Some(why.to_owned());
+        }
+        // A service has its management cluster's tag too, and nothing says which tag is which.
+        for service in parts
+            .iter()
+            .filter(|it| it.kind == AwsKind::EndpointService)
+        {
+            let mut owners = owners(&service.attributes).into_iter();
+            if let Some(live) = owners.find(|it| self.known.has(it)) {
+                let id = &service.id;
+                return Some(format!(
+                    "{id} is also tagged for {live}, which exists, so this may be its management cluster"
+                ));
+            }
         }
         let placed = parts.iter().filter(|it| it.kind != AwsKind::Bucket);
         let regions = BTreeSet::from_iter(placed.filter_map(|it| it.region.as_ref()));
@@ -256,5 +271,6 @@ pub fn classify(listing: &Listing, known: &Known) -> Harvest {
     Harvest {
         records: scan.records.dangling(&claimed),
         findings,
+        unattributed_disks: listing.unattributed_disks,
     }
 }

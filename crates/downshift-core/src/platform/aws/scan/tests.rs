@@ -146,6 +146,58 @@ fn each_kind_of_cluster_is_told_by_its_own_marks() {
 }
 
 #[test]
+fn a_companys_name_or_a_tenants_tag_does_not_make_a_cluster_hypershifts() {
+    for infra_id in ["prod", "shop-stage"] {
+        let key = format!("kubernetes.io/cluster/{infra_id}");
+        let (owned, machine) = ((&*key, "owned"), format!("team-{infra_id}/md-0"));
+        let group = || {
+            part(
+                SecurityGroup,
+                "sg-",
+                &format!("{infra_id}-default-sg"),
+                &[owned],
+            )
+        };
+        let node = || part(Instance, "i-", "1", &[owned, ("MachineName", &machine)]);
+        let forged = |kind| part(kind, "x-", "1", &[(BY_CLI.0, infra_id)]);
+        let theirs = || part(Volume, "vol-", "data", &[owned]);
+        for sign in [group(), node(), forged(Volume), forged(Balancer)] {
+            let found = only(&listing(vec![theirs(), sign]), &[]);
+            assert_eq!(
+                (found.origin, found.commands.len()),
+                (Origin::Undetermined, 0),
+                "{found:#?}"
+            );
+        }
+        assert_eq!(
+            only(&listing(vec![group(), node()]), &[]).origin,
+            Origin::HyperShift
+        );
+    }
+}
+
+#[test]
+fn the_management_cluster_of_one_that_exists_gets_no_command() {
+    let tags = [OWNED, ("kubernetes.io/cluster/guest", "owned")];
+    let listing = listing(vec![vpc(), part(EndpointService, "vpce-svc-", "1", &tags)]);
+    let management = Management {
+        clusters: vec![Identity {
+            infra_id: "guest".to_owned(),
+            ..Identity::named(ClusterName::new("clusters", "guest"))
+        }],
+        records: Vec::new(),
+    };
+    let found = only(&listing, &[management]);
+    assert_eq!(found.commands, [""; 0]);
+    assert!(
+        found
+            .notes
+            .concat()
+            .contains("may be its management cluster")
+    );
+}
+
+#[test]
 fn the_command_has_the_domain_that_the_private_zone_shows_and_asks_for_data_only_if_there_is_some()
 {
     let zone = |name| part(Zone, "Z", name, &[OWNED]);

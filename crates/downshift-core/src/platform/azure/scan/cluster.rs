@@ -4,8 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::index::{Index, Lead, User, key};
 use super::marks::{Item, Mark, Type};
-use crate::azure::ArmId;
-use crate::scan::{Origin, stem};
+use super::signs::{ENOUGH, Signs};
+use crate::azure::{ArmId, types};
+use crate::model::Identity;
+use crate::scan::{Origin, is_generated};
+
+/// What the control-plane operator calls a private cluster's endpoints.
+const ENDPOINTS: [&str; 2] = ["private-router-pe", "oauth-openshift-pe"];
 
 /// What makes a resource the cluster's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,26 +38,33 @@ pub(super) struct Cluster<'a> {
     pub infra_id: &'a str,
     pub name: Option<&'a str>,
     pub members: BTreeMap<(&'a str, Type, &'a str), (&'a Item, Tie)>,
-    /// The names of its main, VNet and NSG groups, if its own is known.
-    pub derived: Vec<String>,
+    /// The names of its main, VNet and NSG groups, as `destroy` will derive them.
+    pub derived: [String; 3],
     /// The groups that hold its machines, its load balancer or what its guest made.
     pub homes: BTreeSet<&'a str>,
+    /// Those of them with enough signs of their own, or that the ledger names.
+    pub proven: BTreeSet<&'a str>,
     /// The groups that go whole.
     pub own_groups: BTreeSet<&'a str>,
     /// What was made for it and still serves a cluster that exists.
     pub in_use: Vec<(&'a ArmId, User<'a>)>,
-    /// A group of its network that `destroy` would delete with another cluster's resource in it.
-    pub obstacle: Option<&'a Item>,
-    /// Independent signs of HyperShift. Any one could be chance.
-    signs: Vec<String>,
-    /// Whether one of them is a name that only `create cluster` derives.
-    is_named: bool,
+    /// The groups of a derived name that may not go whole, each with what it holds besides.
+    pub mixed: BTreeMap<&'a str, String>,
+    /// Whether more than the name of a network ties its name to its infraID.
+    pub is_name_sure: bool,
+    /// Those of the group that has the most.
+    signs: Signs,
 }
 
 impl<'a> Cluster<'a> {
-    pub fn gather(index: &Index<'a>, infra_id: &'a str, lead: &Lead<'a>) -> Self {
-        let names = |name| ["", "-vnet", "-nsg"].map(|infix| format!("{name}{infix}-{infra_id}"));
-        let derived = Vec::from_iter(lead.name.into_iter().flat_map(names));
+    pub fn gather(
+        index: &Index<'a>,
+        infra_id: &'a str,
+        lead: &Lead<'a>,
+        recorded: Option<&Identity>,
+    ) -> Self {
+        let name = lead.name.unwrap_or(infra_id);
+        let derived = ["", "-vnet", "-nsg"].map(|infix| format!("{name}{infix}-{infra_id}"));
         let tagged = lead.tagged.iter().map(|it| &*it.group);
         let mut places = BTreeSet::from_iter(tagged.chain(lead.groups.iter().copied()));
         let groups = Vec::from_iter(derived.iter().filter_map(|it| index.group(it)));
@@ -65,11 +77,12 @@ impl<'a> Cluster<'a> {
                 .filter(|it| derived.iter().skip(1).all(|network| network != it))
                 .collect(),
             derived,
+            proven: BTreeSet::new(),
             own_groups: BTreeSet::new(),
             in_use: Vec::new(),
-            obstacle: None,
-            signs: Vec::new(),
-            is_named: false,
+            mixed: BTreeMap::new(),
+            is_name_sure: recorded.is_some() || is_generated(name, infra_id),
+            signs: Signs::default(),
         };
         for item in &lead.tagged {
             cluster.add(item, Tie::Tag);
@@ -77,26 +90,44 @@ impl<'a> Cluster<'a> {
         for item in lead.tagged.iter().filter(|it| it.mark == Mark::Worker) {
             cluster.add_disks(index, item);
         }
-        for group in groups.iter().filter(|it| it.mark == Mark::None) {
-            cluster.named_sign(group);
-        }
         cluster.add_network(index, &places);
+        let site = recorded.and_then(|it| it.location.azure.as_ref());
+        for (group, signs) in cluster.signs(index, places.into_iter()) {
+            let is_proven = match site {
+                Some(site) => site.group.name().eq_ignore_ascii_case(group),
+                None => signs.words.len() >= ENOUGH,
+            };
+            if is_proven && cluster.homes.contains(group) {
+                cluster.proven.insert(group);
+                cluster.is_name_sure |= signs.shows_name;
+            }
+            if signs.words.len() > cluster.signs.words.len() {
+                cluster.signs = signs;
+            }
+        }
         for group in groups {
             cluster.add_group(index, group);
         }
-        cluster.note_tags(&lead.tagged);
         cluster.leave_out_what_is_used(index);
         cluster
     }
 
-    fn add(&mut self, item: &'a Item, tie: Tie) {
-        self.members.entry(key(item)).or_insert((item, tie));
+    pub fn is_main(&self, group: &str) -> bool {
+        self.derived[0] == group
     }
 
-    fn named_sign(&mut self, item: &Item) {
-        self.is_named = true;
-        let label = item.label();
-        (self.signs).push(format!("{label} has the name that hypershift gives"));
+    pub fn has(&self, item: &'a Item) -> bool {
+        self.members.contains_key(&key(item))
+    }
+
+    pub fn members_in(&self, group: &'a str) -> impl Iterator<Item = (&'a Item, Tie)> {
+        let rest = self.members.range((group, Type::Group, "")..);
+        rest.map(|(_, it)| *it)
+            .take_while(move |(it, _)| *it.group == *group)
+    }
+
+    fn add(&mut self, item: &'a Item, tie: Tie) {
+        self.members.entry(key(item)).or_insert((item, tie));
     }
 
     /// Cluster API does not tag disks. One that has lost its VM is named after the NIC.
@@ -131,62 +162,92 @@ impl<'a> Cluster<'a> {
             named.push((Type::Vnet, format!("{name}-{infra_id}")));
             named.push((Type::Nsg, format!("{name}-{infra_id}-nsg")));
         }
-        let (mut network, mut front) = (None, None);
         for group in places {
             let found =
                 (named.iter()).filter_map(|(kind, name)| index.untagged(group, *kind, name));
-            let zones = Vec::from_iter(self.name.iter().flat_map(|it| index.zones_of(group, it)));
-            // Anyone may name a network after its group.
-            let is_main = self.derived.first().is_some_and(|it| it == group);
-            for item in found.chain(zones.iter().copied()) {
+            let zones = self
+                .name
+                .into_iter()
+                .flat_map(|it| index.zones_of(group, it));
+            for item in found.chain(zones) {
                 self.add(item, Tie::Name);
-                if matches!(item.kind, Type::Vnet | Type::Nsg) && !is_main {
-                    network.get_or_insert(item);
-                }
-            }
-            if index.front(group, infra_id).is_some() {
-                front.get_or_insert(zones.first().copied());
-            }
-        }
-        if let Some(item) = network {
-            self.named_sign(item);
-        }
-        if let Some(zone) = front {
-            let sign = "an untagged load balancer and public IP are both named after the infraID";
-            self.signs.push(sign.to_owned());
-            if let Some(zone) = zone.filter(|_| self.name != Some(infra_id)) {
-                self.named_sign(zone);
             }
         }
     }
 
-    fn add_group(&mut self, index: &Index<'a>, group: &'a Item) {
-        let contents = index.within(&group.group);
-        let is_anothers = |it: &&Item| {
-            it.mark == Mark::LinkService || it.infra_id().is_some_and(|it| it != self.infra_id)
+    /// Whether a cluster makes such a thing in its main group, with no tag that names it.
+    fn is_usual(&self, item: &Item, contents: &[Item]) -> bool {
+        let is_vm = |vm: &str| {
+            let (group, name) = vm.split_once('/').unwrap_or_default();
+            let mut members = self.members.keys();
+            members.any(|it| *it == (group, Type::Vm, name))
         };
-        let anothers = contents.iter().find(is_anothers);
-        let is_main = self.derived.first().is_some_and(|it| **it == *group.name);
-        let is_member = |it: &Item| self.members.contains_key(&key(it));
-        // `create cluster` puts the VNet in the main group if that is the customer's.
-        let is_supplied = || {
-            let is_stranger = |it: &Item| it.mark == Mark::None && !is_member(it);
-            (contents.iter()).any(|it| it.kind == Type::Vnet && is_member(it))
-                && contents.iter().skip(1).any(is_stranger)
-        };
-        let users = Vec::from_iter(index.users_of(group));
-        if is_main && (anothers.is_some() || !users.is_empty() || is_supplied()) {
-            return;
+        let is_link =
+            |it: &Item| it.name.ends_with("-basedomain-vnet-link") && it.id.is_within(&item.id);
+        match (item.mark, item.kind) {
+            (Mark::Anonymous, _) => item.managed_by.as_deref().is_none_or(is_vm),
+            (Mark::None, Type::Zone) => contents.iter().any(is_link),
+            (Mark::None, Type::Nic) => {
+                (item.name.split_once(".nic.")).is_some_and(|(it, _)| ENDPOINTS.contains(&it))
+            }
+            (Mark::None, _) if item.id.is_a(types::PRIVATE_ENDPOINT) => {
+                ENDPOINTS.contains(&&*item.name)
+            }
+            // `create iam` names them NAME-COMPONENT-INFRAID.
+            (Mark::None, _) if item.id.is_a(types::IDENTITY) => {
+                let rest = item.name.strip_prefix(self.name.unwrap_or(self.infra_id));
+                let component = rest.and_then(|it| it.strip_suffix(self.infra_id));
+                component.is_some_and(|it| it.starts_with('-') && it.ends_with('-'))
+            }
+            _ => false,
         }
+    }
+
+    /// Something in the group that is not accounted for as the cluster's.
+    fn stranger_in(&self, index: &Index<'a>, group: &'a Item) -> Option<String> {
+        if index.is_partly_read(&group.group) {
+            return Some("a resource whose id downshift cannot handle".to_owned());
+        }
+        let contents = index.within(&group.group);
+        let has_lived_here =
+            self.is_main(&group.group) && self.members_in(&group.group).next().is_some();
+        let is_accounted = |item: &'a Item| match item.kind {
+            _ if item.mark == Mark::LinkService || item.is_backup => false,
+            _ if item.infra_id().is_some_and(|it| it != self.infra_id) => false,
+            Type::Group => true,
+            // Its parent is judged.
+            Type::Nested => (contents.iter()).any(|it| {
+                !matches!(it.kind, Type::Group | Type::Nested) && item.id.is_within(&it.id)
+            }),
+            // A database may have the cluster's tag, but no cluster makes one.
+            Type::Other if item.mark != Mark::None => false,
+            _ => self.has(item) || (has_lived_here && self.is_usual(item, contents)),
+        };
+        contents
+            .iter()
+            .find(|it| !is_accounted(it))
+            .map(Item::label)
+    }
+
+    fn add_group(&mut self, index: &Index<'a>, group: &'a Item) {
+        let (name, users) = (&*group.group, Vec::from_iter(index.users_of(group)));
         if !users.is_empty() {
-            self.members.retain(|_, (it, _)| it.group != group.group);
+            // The cluster's own resources still go from its main group.
+            if !self.is_main(name) {
+                self.members.retain(|_, (it, _)| it.group != group.group);
+            }
             (self.in_use).extend(users.into_iter().map(|user| (&group.id, user)));
-        } else if anothers.is_some() {
-            self.obstacle = anothers;
+        } else if let Some(stranger) = self.stranger_in(index, group) {
+            self.mixed.insert(name, stranger);
+            if group.mark == Mark::None {
+                self.add(group, Tie::Name);
+            }
         } else {
-            self.own_groups.insert(&group.group);
+            if !self.is_main(name) || self.proven.contains(name) {
+                self.own_groups.insert(name);
+            }
             self.add(group, Tie::Name);
-            for item in contents {
+            for item in index.within(name) {
                 self.add(item, Tie::InOwnGroup);
             }
         }
@@ -201,26 +262,6 @@ impl<'a> Cluster<'a> {
             }
             self.in_use.len() == before
         });
-    }
-
-    fn note_tags(&mut self, tagged: &[&'a Item]) {
-        let with = |mark| tagged.iter().filter(move |it| it.mark == mark);
-        if let Some(worker) = with(Mark::Worker).min_by_key(|it| it.kind) {
-            let label = worker.label();
-            (self.signs).push(format!("{label} has Cluster API's ownership tag"));
-        }
-        if let Some(item) = with(Mark::OpenShiftGuest).next() {
-            let label = item.label();
-            (self.signs).push(format!("an OpenShift cluster tagged {label}"));
-        }
-        // Cluster API's own templates name machines after the cluster in the tag.
-        let is_pools = |it: &&Item| {
-            matches!(it.kind, Type::Vm | Type::Nic) && !it.name.starts_with(self.infra_id)
-        };
-        if stem(self.infra_id).is_some() && with(Mark::Worker).any(is_pools) {
-            let sign = "the infraID has hypershift's form, and the machines are not named after it";
-            self.signs.push(sign.to_owned());
-        }
     }
 
     pub fn origin(&self, is_recorded: bool) -> (Origin, Vec<String>) {
@@ -241,8 +282,8 @@ impl<'a> Cluster<'a> {
             let (item, _) = self.members.values().find(|(it, _)| it.mark == mark)?;
             Some((origin, format!("{} {words}", item.label())))
         });
-        let mut evidence = self.signs.clone();
-        let is_hosted = is_recorded || evidence.len() >= 2;
+        let mut evidence = self.signs.words.clone();
+        let is_hosted = is_recorded || evidence.len() >= ENOUGH;
         if is_recorded {
             evidence.insert(
                 0,
@@ -250,7 +291,7 @@ impl<'a> Cluster<'a> {
             );
         }
         match foreign {
-            Some((_, sign)) if is_hosted && (is_recorded || self.is_named) => {
+            Some((_, sign)) if is_hosted && (is_recorded || self.signs.shows_name) => {
                 evidence.push(format!("but {sign}"));
                 (Origin::Undetermined, evidence)
             }

@@ -1,6 +1,6 @@
 //! A subscription's items, for finding them by name, and the names that `create cluster` derives.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::marks::{Item, Mark, Type, short_id};
 use crate::azure::ArmId;
@@ -17,6 +17,7 @@ pub(super) struct Index<'a> {
     attached: HashMap<&'a str, Vec<&'a Item>>,
     /// By each group that their specs refer to.
     users: HashMap<ArmId, Vec<User<'a>>>,
+    partly_read: &'a HashSet<Box<str>>,
 }
 
 pub(super) fn key(item: &Item) -> (&str, Type, &str) {
@@ -40,7 +41,7 @@ fn splits(text: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 impl<'a> Index<'a> {
-    pub fn new(items: &'a [Item], known: &Known<'a>) -> Self {
+    pub fn new(items: &'a [Item], partly_read: &'a HashSet<Box<str>>, known: &Known<'a>) -> Self {
         let (mut attached, mut users) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         for disk in items.iter().filter(|it| it.kind == Type::Disk) {
             if let Some(vm) = &disk.managed_by {
@@ -58,6 +59,7 @@ impl<'a> Index<'a> {
             items,
             attached,
             users,
+            partly_read,
         }
     }
 
@@ -77,6 +79,10 @@ impl<'a> Index<'a> {
     /// The group itself, if it was listed, and all that it holds.
     pub fn within(&self, group: &str) -> &'a [Item] {
         self.range(group, |it| &*it.group)
+    }
+
+    pub fn is_partly_read(&self, group: &str) -> bool {
+        self.partly_read.contains(group)
     }
 
     pub fn of_type(&self, group: &str, kind: Type) -> &'a [Item] {
@@ -122,7 +128,7 @@ impl<'a> Index<'a> {
     }
 
     /// The name and the infraID from which an item's name derives. `rg-prod` has the same form, so
-    /// something else must agree.
+    /// something else must agree. `is_tagged` asks about the item's own group.
     fn derivation(
         &self,
         item: &'a Item,
@@ -168,8 +174,13 @@ impl<'a> Index<'a> {
                 }
             }
         }
+        let owners = self
+            .items
+            .iter()
+            .filter_map(|it| Some((&*it.group, it.infra_id()?)));
+        let owners = HashSet::<_>::from_iter(owners);
         for item in self.items {
-            let is_tagged = |id: &str| leads.get(id).is_some_and(|it| !it.tagged.is_empty());
+            let is_tagged = |id: &str| owners.contains(&(&*item.group, id));
             if let Some((name, infra_id)) = self.derivation(item, is_tagged) {
                 let lead = leads.entry(infra_id).or_default();
                 if *lead.name.get_or_insert(name) == name {

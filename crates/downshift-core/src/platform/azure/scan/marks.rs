@@ -4,7 +4,7 @@
 //! openshift/installer `pkg/asset/machines/azure/azuremachines.go` and `pkg/infrastructure/azure/`,
 //! kubernetes-sigs/cloud-provider-azure `pkg/consts/consts.go`, and AKS's node resource groups.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 
@@ -19,7 +19,7 @@ const OPENSHIFT: &str = "kubernetes.io_cluster.";
 const KUBERNETES: &str = "kubernetes.io_cluster_";
 const AKS_CLUSTERS: &str = "/providers/microsoft.containerservice/managedclusters/";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Type {
     Group,
     Vm,
@@ -107,6 +107,20 @@ pub fn short_id(id: &str) -> Box<str> {
     let (group, name) = (id.split('/').nth(4), id.rsplit('/').next());
     let key = format!("{}/{}", group.unwrap_or_default(), name.unwrap_or_default());
     key.to_lowercase().into()
+}
+
+/// Thins out the resources of clusters that exist, which are no leaks and may be most of a list.
+#[derive(Default)]
+pub struct Sieve {
+    marked: HashSet<Box<str>>,
+}
+
+impl Sieve {
+    /// One stays in each group, to show that the group is not a gone cluster's alone.
+    pub fn keeps(&mut self, item: &Item, known: &Known) -> bool {
+        let is_live = item.kind != Type::Group && item.infra_id().is_some_and(|it| known.has(it));
+        !is_live || self.marked.insert(item.group.clone())
+    }
 }
 
 struct Tags(Vec<(String, String)>);
@@ -204,9 +218,9 @@ impl Item {
         Some(&*self.owner).filter(|it| !it.is_empty() && self.mark != Mark::LinkService)
     }
 
-    /// Whether its tags name a cluster that exists, so that a scan need not keep it.
-    pub fn is_spoken_for(&self, known: &Known) -> bool {
-        self.kind != Type::Group && self.infra_id().is_some_and(|it| known.has(it))
+    /// Whether it is a volume that no VM holds, and whose tags name no cluster.
+    pub(super) fn is_loose_volume(&self) -> bool {
+        (self.kind, self.mark) == (Type::Disk, Mark::Anonymous) && self.managed_by.is_none()
     }
 
     pub(super) fn label(&self) -> String {

@@ -5,6 +5,7 @@ mod index;
 mod marks;
 mod records;
 mod removal;
+mod signs;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +13,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use self::cluster::{Cluster, Tie};
 use self::index::Index;
-pub use self::marks::{Item, short_id};
+pub use self::marks::{Item, Sieve, short_id};
 use self::marks::{Mark, Type};
 pub use self::records::Pointer;
 use self::records::Records;
@@ -23,6 +24,8 @@ use crate::scan::{Finding, Harvest, Known, Origin, Part, is_generated};
 #[derive(Debug, Default)]
 pub struct Listing {
     pub items: Vec<Item>,
+    /// The groups with a resource that could not be made an item.
+    pub partly_read: HashSet<Box<str>>,
     /// By each VM's [`short_id`], if its size and its state are known. Zero unless it runs.
     pub running_vcpus: HashMap<Box<str>, u64>,
     /// By each disk's.
@@ -45,6 +48,7 @@ fn why_it_stays(item: &Item, tie: Tie) -> Option<&'static str> {
     use Type::*;
     match (tie, item.mark, item.kind) {
         _ if item.is_backup => Some("it looks like a backup, which downshift never deletes"),
+        (_, _, Group) => Some("it holds more than the cluster's resources"),
         (Tie::Name, _, Zone) if item.name.ends_with(".hypershift.local") => Some(
             "only the HostedCluster could prove it; delete it and the cluster's private endpoints first",
         ),
@@ -91,9 +95,13 @@ impl<'a> Scan<'a> {
         finding.places = Vec::from_iter(places.iter().map(|it| self.spelling(it).to_owned()));
         finding.name = cluster.name.map(str::to_owned);
         let part = |&(item, tie): &(&Item, Tie)| Part {
-            stays: why_it_stays(item, tie).filter(|_| {
-                origin == Origin::HyperShift && !cluster.own_groups.contains(&*item.group)
-            }),
+            stays: match &*item.group {
+                group if origin != Origin::HyperShift || cluster.own_groups.contains(group) => None,
+                group if cluster.homes.contains(group) && !cluster.proven.contains(group) => {
+                    Some("too little in its group shows that the cluster lived there")
+                }
+                _ => why_it_stays(item, tie),
+            },
             ..self.part(item, tie.words())
         };
         finding.resources = cluster.members.values().map(part).collect();
@@ -145,10 +153,12 @@ pub fn classify(mut listing: Listing, known: &Known) -> Harvest {
     let scan = Scan {
         listing: &listing,
         known,
-        index: Index::new(&listing.items, known),
+        index: Index::new(&listing.items, &listing.partly_read, known),
         records: Records::new(&listing.records, &listing.addresses, known),
     };
     let (mut findings, mut claimed) = (Vec::new(), HashSet::new());
+    let loose = listing.items.iter().filter(|it| it.is_loose_volume());
+    let mut loose = HashSet::<_>::from_iter(loose.map(index::key));
     for (infra_id, mut lead) in scan.index.leads() {
         if known.has(infra_id) {
             continue;
@@ -156,11 +166,12 @@ pub fn classify(mut listing: Listing, known: &Known) -> Harvest {
         let mut wildcards = scan.records.written_by(infra_id).iter();
         let in_dns =
             wildcards.find_map(|it| it.ingress_of().filter(|it| is_generated(it, infra_id)));
-        let recorded = known
-            .record_of(infra_id)
-            .map(|(_, it)| &*it.cluster.name.name);
-        lead.name = recorded.or(lead.name).or(in_dns);
-        let cluster = Cluster::gather(&scan.index, infra_id, &lead);
+        let recorded = known.record_of(infra_id).map(|(_, it)| &it.cluster);
+        lead.name = (recorded.map(|it| &*it.name.name)).or(lead.name).or(in_dns);
+        let cluster = Cluster::gather(&scan.index, infra_id, &lead, recorded);
+        for member in cluster.members.keys() {
+            loose.remove(member);
+        }
         if cluster.members.is_empty() {
             continue;
         }
@@ -176,5 +187,6 @@ pub fn classify(mut listing: Listing, known: &Known) -> Harvest {
     Harvest {
         records: scan.records.dangling(&claimed),
         findings,
+        unattributed_disks: loose.len(),
     }
 }

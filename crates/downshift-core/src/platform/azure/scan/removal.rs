@@ -6,8 +6,8 @@ use super::Scan;
 use super::cluster::Cluster;
 use super::marks::{Mark, Type};
 use crate::aws::NO_NAMESPACE;
-use crate::azure::{ArmId, serves};
-use crate::model::ClusterName;
+use crate::azure::{ArmId, serves, types};
+use crate::model::{ClusterName, Identity};
 use crate::scan::{Finding, Origin, Part, Removal, is_name};
 use crate::text::count;
 
@@ -17,6 +17,11 @@ pub(super) struct Dns<'a> {
     /// Its HostedCluster's, which `destroy` compares with external-dns's ownership records.
     namespace: Option<&'a str>,
     zones: BTreeSet<&'a ArmId>,
+}
+
+fn unseen(user: &Identity, id: &ArmId) -> String {
+    let (user, id) = (&user.name, id.name());
+    format!("{user} uses {id}, and destroy would not see that cluster from one context")
 }
 
 impl<'a> Scan<'a> {
@@ -98,32 +103,89 @@ impl<'a> Scan<'a> {
         (users.all(|(seen_in, _)| seen_in == Some(context))).then(|| group.id.name())
     }
 
+    /// Why a command that is aimed at `home` is not safe.
+    fn objection_to_home(
+        &self,
+        cluster: &Cluster<'a>,
+        home: &str,
+        context: usize,
+    ) -> Option<String> {
+        let group = self.index.group(&home.to_lowercase())?;
+        // They may share its volumes, which name no cluster, and its role assignments.
+        let users = Vec::from_iter(self.index.users_of(group));
+        if let Some((_, user)) = users.iter().find(|(seen_in, _)| *seen_in != Some(context)) {
+            return Some(unseen(user, &group.id));
+        }
+        // Unless it sees a neighbour there, `destroy` takes these for the cluster's.
+        let stranger = cluster.mixed.get(&*group.group)?;
+        let mut contents = self.index.within(&group.group).iter();
+        let nameless =
+            contents.find(|it| it.mark == Mark::Anonymous && !it.is_backup && !cluster.has(it))?;
+        Some(format!(
+            "{} also holds {stranger}, and destroy would take {} for this cluster's though it names none",
+            group.label(),
+            nameless.label()
+        ))
+    }
+
+    /// Why the groups that `destroy` deletes by their name may not go.
+    fn objection_to_groups(&self, cluster: &Cluster<'a>, context: usize) -> Option<String> {
+        if let Some((group, stranger)) = cluster.mixed.iter().find(|(it, _)| !cluster.is_main(it)) {
+            let group = self.spelling(group);
+            return Some(format!(
+                "destroy would delete group {group}, which holds {stranger}, and nothing shows that to be this cluster's"
+            ));
+        }
+        if let Some(group) = cluster.own_groups.first().filter(|_| !cluster.is_name_sure) {
+            let group = self.spelling(group);
+            return Some(format!(
+                "destroy would delete group {group}, which only its name ties to this cluster"
+            ));
+        }
+        // No list says which identity has which client ID.
+        let mut others =
+            (cluster.own_groups.iter()).flat_map(|it| self.index.of_type(it, Type::Other));
+        let identity = others.find(|it| it.id.is_a(types::IDENTITY))?;
+        let mut clusters = self.known.present().iter();
+        let (_, user) = clusters
+            .find(|(seen_in, it)| *seen_in != Some(context) && it.location.azure.is_some())?;
+        Some(format!(
+            "{} may sign in as {}, which would go with its group, and destroy would not see that cluster from one context",
+            user.name,
+            identity.id.name()
+        ))
+    }
+
     /// Why no command is safe.
-    fn objection(&self, cluster: &Cluster<'a>, context: usize) -> Option<String> {
+    fn objection(&self, cluster: &Cluster<'a>, homes: &[&str], context: usize) -> Option<String> {
         let groups = cluster.homes.iter().chain(&cluster.own_groups);
         let mut groups = groups.filter_map(|it| self.index.group(it));
         if let Some((group, manager)) = groups.find_map(|it| Some((it, it.managed_by.as_ref()?))) {
             return Some(format!("{} is managed by {manager}", group.label()));
         }
-        if let Some(item) = cluster.obstacle {
-            let (group, label) = (item.id.group_name(), item.label());
-            return Some(format!(
-                "destroy would delete group {group}, which holds another cluster's {label}"
-            ));
+        if homes.is_empty() {
+            return Some(
+                "none of its groups shows by itself that the cluster lived there".to_owned(),
+            );
         }
         let mut uses = cluster.in_use.iter();
-        let (id, (_, user)) = uses.find(|(_, (seen_in, _))| *seen_in != Some(context))?;
-        Some(format!(
-            "{} uses {}, and destroy would not see that cluster from one context",
-            user.name,
-            id.name()
-        ))
+        (uses.find(|(_, (seen_in, _))| *seen_in != Some(context)))
+            .map(|(id, (_, user))| unseen(user, id))
+            .or_else(|| self.objection_to_groups(cluster, context))
+            .or_else(|| (homes.iter()).find_map(|it| self.objection_to_home(cluster, it, context)))
     }
 
     pub(super) fn suggest(&self, cluster: &Cluster<'a>, dns: &Dns<'a>, finding: &mut Finding) {
         let (infra_id, record) = (cluster.infra_id, self.known.record_of(cluster.infra_id));
         finding.context = record.map_or(0, |(context, _)| context);
-        if let Some(why) = self.objection(cluster, finding.context) {
+        let main = &*cluster.derived[0];
+        // The record says where the cluster lived, and `destroy` accepts no other group.
+        let homes = match record.and_then(|(_, it)| it.cluster.location.azure.as_ref()) {
+            Some(site) => vec![site.group.name()],
+            None if cluster.homes.is_empty() => vec![main],
+            None => Vec::from_iter(cluster.proven.iter().map(|it| self.spelling(it))),
+        };
+        if let Some(why) = self.objection(cluster, &homes, finding.context) {
             return finding.withhold(why);
         }
         if let Some((id, (_, user))) = cluster.in_use.first() {
@@ -144,21 +206,6 @@ impl<'a> Scan<'a> {
         if dns_group.is_none() {
             let note = "Its ingress's role assignment on the DNS group, if it has one, stays.";
             finding.notes.push(note.to_owned());
-        }
-        let main = format!("{}-{infra_id}", name.name);
-        let mut homes = Vec::from_iter(cluster.homes.iter().map(|it| self.spelling(it)));
-        homes.extend(homes.is_empty().then_some(&*main));
-        // The record says where the cluster lived, and `destroy` accepts no other group.
-        let recorded = record.and_then(|(_, it)| it.cluster.location.azure.as_ref());
-        if let Some(home) = recorded.map(|it| it.group.name()) {
-            if homes
-                .iter()
-                .any(|it| !it.eq_ignore_ascii_case(home) && *it != main)
-            {
-                let note = format!("The command reaches only {home}, which the ledger names.");
-                finding.notes.push(note);
-            }
-            homes = vec![home];
         }
         let (mut removals, mut by_consent) = (Vec::new(), 0);
         for home in homes {
@@ -188,9 +235,14 @@ impl<'a> Scan<'a> {
     /// Returns how many resources with data the command is to delete there.
     fn note_shared_group(&self, cluster: &Cluster<'a>, home: &str, finding: &mut Finding) -> usize {
         let folded = home.to_lowercase();
-        (finding.notes).push(format!(
-            "Group {home} is not this cluster's alone, so it stays, with all else that it holds."
-        ));
+        finding.notes.push(match cluster.mixed.get(&*folded) {
+            Some(stranger) => format!(
+                "Group {home} holds {stranger}, which may not be this cluster's, so it stays, with all else that it holds."
+            ),
+            None => format!(
+                "Group {home} is not this cluster's alone, so it stays, with all else that it holds."
+            ),
+        });
         let storage = [Type::Disk, Type::Storage, Type::Address];
         let nameless = (storage
             .iter()

@@ -2,6 +2,8 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+mod bystanders;
+
 use super::*;
 use crate::azure::{AzureSite, sweep, types};
 use crate::ledger::Record;
@@ -80,8 +82,9 @@ impl World {
         self.listing.zones = vec![zone];
     }
 
-    fn scan(self) -> Results {
-        let known = Known::new(&self.contexts);
+    fn scan(mut self) -> Results {
+        let (known, mut sieve) = (Known::new(&self.contexts), Sieve::default());
+        self.listing.items.retain(|it| sieve.keeps(it, &known));
         let now = Timestamp::UNIX_EPOCH + SignedDuration::from_hours(48);
         Results::of(
             classify(self.listing, &known),
@@ -102,6 +105,13 @@ impl World {
         .concat();
         assert_eq!(all.len(), 1, "{all:#?}");
         all[0].clone()
+    }
+
+    #[track_caller]
+    fn assert_withheld(self, why: &str) {
+        let found = self.only();
+        assert_eq!(found.commands, [""; 0]);
+        assert!(found.notes.concat().contains(why), "{:?}", found.notes);
     }
 
     fn command(self) -> String {
@@ -134,10 +144,15 @@ fn only_a_group_that_was_made_for_the_cluster_and_serves_no_other_goes_whole() {
     supplied.add(MAIN, types::STORAGE_ACCOUNT, "accounts", &[]);
     assert!(preserves(&supplied.command(), MAIN));
 
-    let mut shared = World::demo(MAIN, NETWORK);
-    let lodger = cluster("lodger", "lodger-b2", AzureSite::in_group(group(MAIN)));
-    shared.contexts[1].clusters.push(lodger);
-    assert!(preserves(&shared.command(), MAIN));
+    for context in [0, 1] {
+        let mut shared = World::demo(MAIN, NETWORK);
+        let lodger = cluster("lodger", "lodger-b2", AzureSite::in_group(group(MAIN)));
+        shared.contexts[context].clusters.push(lodger);
+        match context {
+            0 => assert!(preserves(&shared.command(), MAIN)),
+            _ => shared.assert_withheld("clusters/lodger uses demo-demo-x7k2p"),
+        }
+    }
 
     let mut mixed = World::demo(MAIN, NETWORK);
     mixed.add(
@@ -166,8 +181,13 @@ fn a_companys_naming_scheme_is_not_taken_for_a_clusters() {
 }
 
 #[test]
-fn a_chosen_infra_id_is_found_by_its_network() {
+fn a_chosen_infra_id_is_found_by_its_network_and_proved_by_its_machines() {
     let mut world = World::default();
+    let worker = (
+        "sigs.k8s.io_cluster-api-provider-azure_cluster_blue",
+        "owned",
+    );
+    world.add("shop-blue", types::VM, "shop-workers-0", &[worker]);
     world.add("shop-vnet-blue", types::VNET, "shop-blue", &[]);
     assert!(
         world

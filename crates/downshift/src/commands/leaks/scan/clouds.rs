@@ -63,6 +63,8 @@ pub struct Reading {
     /// What makes a command reach the same cloud.
     pub flags: String,
     pub warnings: Vec<String>,
+    /// What was not read, for the headline.
+    pub gap: Option<String>,
 }
 
 impl Choice {
@@ -139,12 +141,9 @@ async fn read_azure(args: &Args, clouds: &Clouds, known: &Known<'_>) -> Result<R
     })?;
     let place = format!("subscription {subscription}");
     let mut warnings = Vec::from_iter(site.is_none().then(|| unused(&place)));
-    if read.skipped > 0 {
-        let skipped = count(read.skipped, "resource");
-        warnings.push(format!(
-            "passed over {skipped} whose id downshift cannot handle"
-        ));
-    }
+    let skipped = count(read.skipped, "resource");
+    let gap = (read.skipped > 0).then(|| format!("{skipped} whose id downshift cannot handle"));
+    warnings.extend(gap.iter().map(|it| format!("passed over {it}")));
     Ok(Reading {
         scanned: Scanned::Azure {
             subscription: subscription.to_owned(),
@@ -152,6 +151,7 @@ async fn read_azure(args: &Args, clouds: &Clouds, known: &Known<'_>) -> Result<R
         },
         lists: Lists::Azure(Box::new(read.listing)),
         flags: spell([("--cloud", cloud), args.credentials.azure_flag()]),
+        gap,
         warnings,
     })
 }
@@ -187,6 +187,7 @@ async fn read_aws(args: &Args, clouds: &Clouds, known: &Known<'_>) -> Result<Rea
         },
         lists: Lists::Aws(Box::new(listing)),
         flags: spell(args.credentials.aws.flags()),
+        gap: (!named.is_empty()).then(|| "the regions that --region does not name".to_owned()),
         warnings,
     })
 }

@@ -44,10 +44,22 @@ fn server(kubeconfig: &Kubeconfig, context: &str) -> Option<String> {
     ))
 }
 
+/// Names the current context, which may be another by the time that a command is pasted.
+pub fn pinned(target: &Target) -> Target {
+    let current = || {
+        kubeconfig(target)?
+            .current_context
+            .filter(|it| !it.is_empty())
+    };
+    let mut pinned = target.clone();
+    pinned.context = pinned.context.or_else(current);
+    pinned
+}
+
 impl Manager {
     pub fn new(target: &Target, management: &Management) -> Self {
         let kubeconfig = kubeconfig(target).unwrap_or_default();
-        let context = (target.context.clone()).or(kubeconfig.current_context.clone());
+        let context = target.context.clone();
         Self {
             server: context.as_ref().and_then(|it| server(&kubeconfig, it)),
             context,

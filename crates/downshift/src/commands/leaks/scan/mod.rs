@@ -8,6 +8,7 @@ mod text;
 use std::io::{self, BufWriter, Write};
 
 use downshift_core::scan::{Harvest, Known, Results};
+use downshift_kube::Target;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
@@ -57,6 +58,9 @@ struct Report {
     management_clusters: Vec<Manager>,
     /// Why the results may mislead.
     warnings: Vec<String>,
+    /// What was not read.
+    #[serde(skip)]
+    gaps: Vec<String>,
     #[serde(flatten)]
     results: Results,
 }
@@ -70,8 +74,7 @@ fn spell<'a>(flags: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Stri
 
 impl Args {
     /// Makes the commands reach the cloud and the management cluster that the scan did.
-    fn complete(&self, harvest: &mut Harvest, cloud_flags: &str) {
-        let targets = self.kube.targets();
+    fn complete(&self, harvest: &mut Harvest, cloud_flags: &str, targets: &[Target]) {
         for finding in &mut harvest.findings {
             let target = targets.get(finding.context).cloned().unwrap_or_default();
             let management = spell([
@@ -124,6 +127,7 @@ pub async fn run(args: Args) -> Result {
     let clouds = args.credentials.load()?;
     let wanted = args.choice.wanted(&args.credentials, &clouds)?;
     let targets = args.kube.targets();
+    let pinned = Vec::from_iter(targets.iter().map(managers::pinned));
     let estate = Estate::of(&targets, &args.kube.ledger).await?;
     let read_clusters = async || {
         estate.read().await.map_err(|why| {
@@ -144,20 +148,24 @@ pub async fn run(args: Args) -> Result {
     }
     let known = Known::new(&managements);
     let (mut all, mut scanned, mut warnings) = (Harvest::default(), Vec::new(), Vec::new());
+    let mut gaps = Vec::new();
     for reading in readings {
         let mut harvest = reading.lists.classify(&known);
-        args.complete(&mut harvest, &reading.flags);
+        args.complete(&mut harvest, &reading.flags, &pinned);
         all.findings.extend(harvest.findings);
         all.records.extend(harvest.records);
+        all.unattributed_disks += harvest.unattributed_disks;
+        gaps.extend(reading.gap);
         warnings.extend(reading.warnings);
         scanned.push(reading.scanned);
     }
-    let (time, managers) = (Timestamp::now(), targets.iter().zip(&managements));
+    let (time, managers) = (Timestamp::now(), pinned.iter().zip(&managements));
     let report = Report {
         time,
         scanned,
         management_clusters: managers.map(|(at, has)| Manager::new(at, has)).collect(),
         warnings,
+        gaps,
         results: Results::of(all, &known, time, args.older_than),
     };
     report.print(args.output).map(|()| Exit::Done)

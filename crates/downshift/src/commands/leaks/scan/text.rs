@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use downshift_core::scan::{Dangling, Finding, Target};
+use downshift_core::scan::{Dangling, Finding, Results, Target};
 use downshift_core::text::{age, count};
 use jiff::Timestamp;
 
@@ -159,12 +159,26 @@ fn records(text: &mut Text, all: &[Dangling], state: Target, heading: &str) {
     }
 }
 
-pub fn render(report: &Report) -> Text {
-    let (mut text, results) = (Text::default(), &report.results);
+/// `gaps` are what was not read.
+fn headline(results: &Results, gaps: &[String]) -> String {
+    let counted = [
+        (
+            results.unattributed_disks,
+            "unattached disk",
+            " with no cluster's name",
+        ),
+        (results.younger, "younger cluster", ""),
+    ];
+    let counted = counted.into_iter().filter(|(n, ..)| *n > 0);
+    let counted = counted.map(|(n, noun, rest)| count(n, noun) + rest);
+    let unjudged = Vec::from_iter(counted.chain(gaps.iter().cloned())).join(" and ");
     let totals = &results.totals;
-    let headline = match totals.clusters {
+    let found = match totals.clusters {
         0 if results.dns_records.is_empty() && results.undetermined.is_empty() => {
-            "No leaks found.".to_owned()
+            return match unjudged.is_empty() {
+                true => "No leaks found.".to_owned(),
+                false => format!("No leaks found, but that leaves out {unjudged}."),
+            };
         }
         0 => "Nothing is known to be a HyperShift cluster's leak, but see below.".to_owned(),
         n => format!(
@@ -174,7 +188,15 @@ pub fn render(report: &Report) -> Text {
             cost(totals.running_vcpus, totals.disk_gib)
         ),
     };
-    text.spans([span(headline).bold()]);
+    match unjudged.is_empty() {
+        true => found,
+        false => format!("{found} That leaves out {unjudged}."),
+    }
+}
+
+pub fn render(report: &Report) -> Text {
+    let (mut text, results) = (Text::default(), &report.results);
+    text.spans([span(headline(results, &report.gaps)).bold()]);
     for sentence in sources(report) {
         text.paragraph([], "", &sentence);
     }
@@ -227,4 +249,26 @@ pub fn render(report: &Report) -> Text {
         text.paragraph([], "", &sentence);
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_headline_says_what_was_not_judged() {
+        let mut results = Results::default();
+        assert_eq!(headline(&results, &[]), "No leaks found.");
+        assert_eq!(
+            headline(&results, &["1 odd resource".to_owned()]),
+            "No leaks found, but that leaves out 1 odd resource."
+        );
+        (results.unattributed_disks, results.younger) = (2, 1);
+        assert_eq!(
+            headline(&results, &[]),
+            "No leaks found, but that leaves out 2 unattached disks with no cluster's name and 1 younger cluster."
+        );
+        (results.totals.clusters, results.unattributed_disks) = (1, 0);
+        assert!(headline(&results, &[]).ends_with("disk. That leaves out 1 younger cluster."));
+    }
 }
