@@ -16,7 +16,7 @@ use crate::resource::Resource;
 
 /// Until API servers have all seen that a namespace is terminating they still admit content to it.
 /// Its controller waits five seconds for that, and then deserves a first try.
-const NAMESPACE_SETTLES: SignedDuration = SignedDuration::from_secs(10);
+pub(super) const NAMESPACE_SETTLES: SignedDuration = SignedDuration::from_secs(10);
 const CONTROLLERS_FINALIZER: &str = "kubernetes";
 
 pub(super) fn finish(situation: &Situation, blocker: &Blocker) -> Attempt {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
+use super::finish::NAMESPACE_SETTLES;
 use super::{Action, Change, Plan, Situation, Step, plan};
 use crate::cloud::{Absence, Findings, Verdict};
 use crate::diagnosis::{self, Analyzer, Blocker, Obstacle, Standing};
@@ -109,12 +110,24 @@ pub(super) fn play(start: &Situation, world: &mut World, script: &Script) -> For
                 break;
             }
         };
-        let force_at = (script.force_at)(&situation).filter(|at| *at > before.now);
+        // Time alone can bring these.
+        let terminating = view.namespace().and_then(|it| it.deleting_since);
+        let settled = terminating.and_then(|it| it.checked_add(NAMESPACE_SETTLES).ok());
+        let force_at = (script.force_at)(&situation);
+        let is_to_come = |at: &Timestamp| *at > before.now;
+        let next_moment = force_at.into_iter().chain(settled).filter(is_to_come).min();
+        // Once Force is due, a namespace is waited for no longer than it takes to settle.
+        let only_waits = round.iter().all(|step| step.action.is_none());
+        let is_forced = force_at.is_some_and(|at| !is_to_come(&at));
+        if let Some(at) = next_moment.filter(|_| only_waits && is_forced) {
+            world.now = at;
+            continue;
+        }
         let (blocked, moving): (Vec<_>, Vec<_>) = round.into_iter().partition(|step| step.blocked);
         if moving.is_empty() {
             stops_at = blocked.first().map(Step::explained);
             steps.extend(blocked);
-            match force_at {
+            match next_moment {
                 Some(at) => world.now = at,
                 None => break,
             }

@@ -98,9 +98,12 @@ impl Prospects<'_> {
             ),
             (_, None) if goes => new(Delete, resource.grounds()),
             (_, Some(why)) if goes => by_controller(format!("its controller deletes it; {why}")),
-            (Some(Verdict::Retained(_)), _) if is_data && guest_cleans_up => by_controller(
-                "the guest's own clean-up deletes it, unless it is set to be retained".to_owned(),
-            ),
+            (Some(Verdict::Retained(_) | Verdict::Present(_)), _) if is_data && guest_cleans_up => {
+                by_controller(
+                    "the guest's own clean-up deletes it, unless it is set to be retained"
+                        .to_owned(),
+                )
+            }
             (None | Some(Verdict::Unknown(_)), Some(why)) => new(Unverified, why),
             (Some(Verdict::Retained(why) | Verdict::Present(why)), _) => Planned {
                 in_ledger: true,

@@ -283,7 +283,9 @@ impl<'e, K: ApiServer> Case<'e, K> {
             }
             (Some(Action::Record(resources)), Some(receipt)) => {
                 self.page
-                    .update(&self.blank(receipt.record()), |record| record.reopen(resources))
+                    .update(&self.blank(receipt.record()), |record| {
+                        record.reopen(resources)
+                    })
                     .await?;
                 return Ok(Written::Applied);
             }

@@ -3,6 +3,7 @@
 use downshift_lab::{Product, Scene};
 
 mod above;
+mod above_reports;
 mod audit_log;
 #[cfg(feature = "aws")]
 mod aws;

@@ -266,3 +266,16 @@ fn a_scan_that_was_really_made_outranks_the_namespaces_last_complaint() {
         "Finish: finalize the empty Namespace clusters-demo"
     );
 }
+
+#[test]
+fn a_namespace_that_has_only_just_begun_to_terminate_is_waited_out() {
+    let world = at_namespace()
+        .set("Namespace", "spec finalizers", json!([FOREIGN]))
+        .forced()
+        .but(|it| it.policy.grace = jiff::SignedDuration::ZERO);
+    let forecast = world.after(1).forecast();
+    assert_eq!(forecast.stops_at, None);
+    let steps = Vec::from_iter(forecast.steps.iter().map(line));
+    let finalizes = "Force: finalize the empty Namespace clusters-demo".to_owned();
+    assert!(steps.contains(&finalizes), "{steps:?}");
+}

@@ -34,6 +34,10 @@ fn litter(scene: &Scene) -> (Vec<String>, Vec<String>) {
     let (young, protected) = (orphan(104, Duration::from_hours(1)), orphan(105, DAY));
     let protect = |group: Resource| group.tag("DO-NOT-DELETE", "under investigation");
     scene.azure().rewrite(&protected.groups[0], protect);
+    // Every cluster's `api-` record points at it.
+    scene.azure().add(Resource::group("management"));
+    let router = Resource::public_ip("management", "router").property("ipAddress", "192.0.2.10");
+    scene.azure().add(router);
     let ids = |orphans: &[Orphan]| orphans.iter().flat_map(Orphan::ids).cloned().collect();
     (ids(&dead), ids(&[young, protected]))
 }
@@ -133,7 +137,7 @@ pub fn scan(downshift: &Product, credentials: &str) -> Result<()> {
     print!("{}", outcome.stdout);
     eprint!("{}", outcome.stderr);
     ensure!(
-        outcome.code == Some(0) && outcome.stdout.starts_with("No leaks found."),
+        outcome.code == Some(0) && outcome.stdout.starts_with("No leaks found"),
         "the scan is not empty"
     );
     Ok(())
