@@ -73,6 +73,16 @@ pub(super) fn guarded_by_some(view: &View, is_meant: impl Fn(&Row) -> bool) -> V
     resources
 }
 
+/// What the deleting objects' finalizers guard, also those that have been taken off.
+pub(super) fn once_guarded_by_some(view: &View, is_meant: impl Fn(&Row) -> bool) -> Vec<Resource> {
+    let mut resources = Vec::new();
+    for object in view.objects().filter(|it| it.is_deleting()) {
+        let rows = rows().filter(|row| row.kind == object.kind.name && is_meant(row));
+        resources.extend(rows.flat_map(|row| guarded_by(view, object, row)));
+    }
+    resources
+}
+
 /// Whether no pod of the provider's can be at work. One that is starting may already be.
 fn provider_cannot_run(view: &View) -> bool {
     let provider = view.deployment(names::PROVIDER);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use downshift_lab::{
-    Account, AssetKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident, Kind, Platform,
+    Account, AssetKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident, Kind, Object, Platform,
     Running, Scene, names, wait_until,
 };
 use serde_json::json;
@@ -358,6 +358,10 @@ fn an_endpoint_service_is_unknown_until_the_management_account_is_asked() {
         Account::Management.id()
     );
     let_go(&scene, &private);
+    // By the first run the operator has dropped the endpoint, which is still connected.
+    scene.wait_for(&private.private_link_object(), |it| {
+        it.is_deleting() && it.finalizers().len() == 1
+    });
 
     for (flags, words) in [
         ("", "pass --aws-management-account"),

@@ -4,7 +4,7 @@
 use super::{AwsId, AwsKind, claims};
 use crate::finalizer::{self, Controller, Row};
 use crate::ledger::Record;
-use crate::platform::guarded::{guarded_by_some, of_cluster};
+use crate::platform::guarded::{guarded_by_some, of_cluster, once_guarded_by_some};
 use crate::platform::stage::{guest_is_down, is_really_deleting};
 use crate::platform::{all_guarded, guest};
 use crate::resource::{CloudId, Resource, Role};
@@ -42,6 +42,12 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
     if is_dropping {
         let is_dropped = |row: &Row| row.controller == Controller::Provider || row.is_endpoints();
         record.add(guarded_by_some(view, is_dropped));
+    }
+    // An endpoint that was dropped before anyone looked keeps its service, and so the cluster, from
+    // going. The search for leftovers would find it too late.
+    if can_ask_cloud && is_really_deleting(view) {
+        let dropped = once_guarded_by_some(view, Row::is_endpoints);
+        record.add(dropped.into_iter().filter(Resource::is_verifiable));
     }
     observe_guest(record, view);
 
