@@ -64,7 +64,9 @@ impl Layout {
     ) -> Self {
         let name = spec.name.clone();
         let cluster_id = Uuid::new_v4();
-        let suffix = &cluster_id.to_string()[..5];
+        // kubernetes/apimachinery: `String` in pkg/util/rand/rand.go.
+        let letter = |byte: &u8| char::from(b"bcdfghjklmnpqrstvwxz2456789"[usize::from(byte % 27)]);
+        let suffix = String::from_iter(cluster_id.as_bytes()[..5].iter().map(letter));
         let infra_id = spec.infra_id.clone().unwrap_or_else(|| {
             let stem: String = name.replace('.', "-").chars().take(21).collect();
             format!("{}-{suffix}", stem.trim_end_matches('-'))

@@ -77,12 +77,12 @@ fn hosted_node(infra_id: &str, part: &Tagged) -> Option<&'static str> {
         .then_some("is a machine of a namespace that is named like a hosted control plane's")
 }
 
-/// Whether it ends as a generated infraID does, and not in a word such as `stage`. Kubernetes's
-/// random names have no vowels.
+/// Whether it ends as a generated infraID does, and not in a word such as `stage` or `prod1`.
 fn looks_random(infra_id: &str) -> bool {
-    let suffix = stem(infra_id).and_then(|it| infra_id.strip_prefix(it));
-    let is_vowel = |c| "aeiouy".contains(c);
-    suffix.is_some_and(|it| !it.contains(is_vowel) || it.contains(|c: char| c.is_ascii_digit()))
+    /// kubernetes/apimachinery `pkg/util/rand/rand.go`.
+    const ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
+    let suffix = stem(infra_id).and(infra_id.rsplit('-').next());
+    suffix.is_some_and(|it| it.chars().all(|c| ALPHABET.contains(c)))
 }
 
 fn eks(_: &str, part: &Tagged) -> Option<&'static str> {

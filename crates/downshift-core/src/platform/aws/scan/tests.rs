@@ -147,7 +147,7 @@ fn each_kind_of_cluster_is_told_by_its_own_marks() {
 
 #[test]
 fn a_companys_name_or_a_tenants_tag_does_not_make_a_cluster_hypershifts() {
-    for infra_id in ["prod", "shop-stage"] {
+    for infra_id in ["prod", "shop-stage", "shop-prod1"] {
         let key = format!("kubernetes.io/cluster/{infra_id}");
         let (owned, machine) = ((&*key, "owned"), format!("team-{infra_id}/md-0"));
         let group = || {
