@@ -9,7 +9,7 @@ use crate::resource::CloudId;
 pub struct Approval {
     pub clusters: Vec<Approved>,
     pub resources: HashSet<CloudId>,
-    /// The names of the clusters, gone or not, of which it deletes anything.
+    /// The names of the clusters, gone or not, of which it lists any resource.
     pub owners: HashSet<String>,
     /// What its steps are about. Only the layers above are held to this: a cluster's own objects go with it.
     pub objects: HashSet<ObjectRef>,

@@ -50,6 +50,9 @@ struct Step {
     rung: String,
     object: ObjectRef,
     third_party: Option<String>,
+    /// It tells of what would not be done.
+    #[serde(default)]
+    blocked: bool,
 }
 
 #[derive(Deserialize)]
@@ -130,15 +133,16 @@ impl SavedPlan {
             .filter(|it| it.fate == Prospect::Delete);
         for resource in doomed.filter(|it| !it.is_left_to_guest()) {
             approval.resources.insert(resource.id.clone());
-            approval.owners.extend(resource.cluster.clone());
         }
+        (approval.owners).extend(self.resources.iter().filter_map(|it| it.cluster.clone()));
         for cluster in self.clusters.iter().filter(|it| it.skipped.is_none()) {
             approval.clusters.push(Approved {
                 name: cluster.name(),
                 infra_id: cluster.infra_id.clone(),
                 uid: cluster.uid.clone(),
             });
-            (approval.objects).extend(cluster.steps.iter().map(|it| it.object.clone()));
+            let taken = cluster.steps.iter().filter(|it| !it.blocked);
+            (approval.objects).extend(taken.map(|it| it.object.clone()));
             let stripped = |it: &Step| Some((it.third_party.clone()?, it.object.clone()));
             (approval.finalizers).extend(cluster.steps.iter().filter_map(stripped));
         }
@@ -201,6 +205,25 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_step_that_would_not_be_taken_is_not_approved_and_an_orphan_that_only_leaks_is_known() {
+        let step = |name, blocked| {
+            let object =
+                json!({"apiVersion": "v1", "kind": "ManifestWork", "namespace": "n", "name": name});
+            json!({"rung": "Finish", "object": object, "blocked": blocked})
+        };
+        let plan = json!({"planVersion": 1, "command": "destroy", "resources": [
+            {"id": "arn:aws:s3:::data", "fate": "Keep", "cluster": "n/orphan"},
+        ], "clusters": [
+            {"namespace": "n", "name": "c", "infraID": "c", "steps": [step("due", false), step("barred", true)]},
+        ]});
+        let plan = SavedPlan::parse(&plan.to_string(), Command::Destroy);
+        let approval = plan.unwrap().approval();
+        let names = Vec::from_iter(approval.objects.iter().map(|it| it.name.as_str()));
+        assert_eq!(names, ["due"]);
+        assert!(approval.has_orphan("n/orphan") && approval.resources.is_empty());
+    }
 
     #[test]
     fn only_what_a_plan_deletes_is_approved_and_any_other_file_is_named_for_what_it_is() {

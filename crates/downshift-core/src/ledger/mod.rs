@@ -3,6 +3,7 @@
 mod chronicle;
 mod handover;
 mod receipt;
+mod stand_in;
 
 use std::collections::{BTreeMap, HashSet};
 

@@ -134,6 +134,7 @@ impl<K: ApiServer> Engine<K> {
         if let Some((infrastructure, intent)) =
             self.to_destroy(job, &job.cluster, Some(&record)).await?
         {
+            record.drop_stand_in(&job.cluster);
             record.set_out_to_destroy(infrastructure, intent);
         }
         record.observe(&view, sees_machines, now);

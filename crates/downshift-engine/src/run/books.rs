@@ -87,6 +87,7 @@ impl Books {
                 .clone()
                 .filter(|_| record.destroy.is_none() || overrules)
             {
+                record.drop_stand_in(view.cluster);
                 record.set_out_to_destroy(infrastructure, intent);
             }
             record.observe(view, asks_cloud, now);

@@ -6,7 +6,7 @@ use downshift_core::approval::{Approval, Unapproved};
 use downshift_core::resource::CloudId;
 use serde::Serialize;
 
-use super::{Clusters, Item, Report, Status};
+use super::{Clusters, Item, PhaseName, Report, Status};
 use crate::engine::{Planned, Preview, Prospect};
 
 /// Of the fields that `--plan` reads.
@@ -86,11 +86,18 @@ impl Report {
                 (it.steps, it.resources, it.data_deleted_with_groups) = Default::default();
             }
         }
-        let items = self.phases.iter_mut().flat_map(|it| &mut it.items);
-        for item in items.filter(|it| it.outcome == Status::WouldDelete) {
-            if let Some(why) = approval.objection(&CloudId::parse(&item.resource), &item.contents) {
-                (item.outcome, item.reason) = (Status::Kept, why);
-                (item.contents, item.data) = Default::default();
+        for phase in &mut self.phases {
+            let takes_orphans_whole = phase.name == PhaseName::Infrastructure;
+            let is_barred = |orphan: &str| takes_orphans_whole && !approval.has_orphan(orphan);
+            for item in (phase.items.iter_mut()).filter(|it| it.outcome == Status::WouldDelete) {
+                let objection = match item.cluster.as_deref().is_some_and(is_barred) {
+                    true => Some(Unapproved::Outgrown.to_string()),
+                    false => approval.objection(&CloudId::parse(&item.resource), &item.contents),
+                };
+                if let Some(why) = objection {
+                    (item.outcome, item.reason) = (Status::Kept, why);
+                    (item.contents, item.data) = Default::default();
+                }
             }
         }
     }

@@ -146,6 +146,25 @@ fn a_shared_vpcs_orphan_needs_its_owners_credentials_and_enough_budget(
             .contains(&orphan.infra_id)
     );
 
+    // The entry's location is a guess, and `destroy` must look for the VPC itself.
+    let record = crate::controller_harness::record(scene, &orphan).unwrap();
+    assert_eq!(record["cluster"]["namespace"], "downshift-swept");
+    let destroy = format!(
+        "destroy cluster aws -n downshift-swept --name {} --infra-id {} --region us-east-1 --base-domain {} {}",
+        orphan.name,
+        orphan.infra_id,
+        orphan.aws.base_domain,
+        creds(scene)
+    );
+    let refused = downshift(scene).run(&destroy);
+    let why = &refused.assert_code(2).stderr;
+    assert!(why.contains("--vpc-owner-aws-creds"), "{refused}");
+    assert_eq!(orphan.left_in_aws().len(), whole, "{refused}");
+    let plan = downshift(scene).run(&format!("{destroy} {} --dry-run -v", owners(scene)));
+    let listed = &plan.assert_code(0).stdout;
+    assert!(listed.contains(&orphan.aws.vpc), "{plan}");
+    assert!(!listed.contains("the infrastructure of"), "{plan}");
+
     let hurried = sweep(&format!("{} --budget 1ms", owners(scene)));
     assert_eq!(swept(hurried.assert_code(1))["state"], "OutOfTime");
     assert_eq!(orphan.left_in_aws().len(), whole, "{hurried}");

@@ -9,7 +9,6 @@ use downshift_core::aws::sweep::{self, Criteria, Keep, Tagged};
 use downshift_core::aws::{self, AwsKind, AwsSite};
 use downshift_core::ledger::{REASON_LIMIT, Record};
 use downshift_core::model::Identity;
-use downshift_core::resource::{CloudId, Resource, Role};
 use downshift_core::text::cut;
 use downshift_engine::Standalone;
 use futures::future::join_all;
@@ -50,11 +49,6 @@ fn blank(cluster: &Identity) -> Record {
         ..cluster.clone()
     };
     Record::open(gone, now)
-}
-
-fn stand_in(cluster: &Identity) -> Resource {
-    let id = CloudId::Opaque(format!("the infrastructure of {}", cluster.infra_id));
-    Resource::new(id, Role::UNVERIFIABLE, "a sweep", None)
 }
 
 fn kept(cluster: &Identity, why: &Keep) -> Item {
@@ -162,7 +156,7 @@ impl Orphans<'_> {
         why: &AwsError,
         may_write: bool,
     ) -> Result<Item, String> {
-        let entry = stand_in(cluster);
+        let entry = Record::stand_in(cluster);
         if may_write && !why.kind().may_pass() {
             let page = self.engine.ledger.page(cluster);
             let edit = |record: &mut Record| {
@@ -232,11 +226,7 @@ impl Orphans<'_> {
         let written = async {
             page.reload().await?;
             let edit = |stored: &mut Record| {
-                let stand_in = stand_in(cluster);
-                if stored.entry(&stand_in.id).is_some() {
-                    stored.entries.retain(|it| it.resource != stand_in);
-                    stored.cluster.location.clone_from(&cluster.location);
-                }
+                stored.drop_stand_in(cluster);
                 stored.reopen(&searches);
             };
             page.update(&record, edit).await
@@ -258,9 +248,7 @@ impl Orphans<'_> {
         let planner = dry_run
             .then(|| Standalone::new(self.estate.contexts(), Vec::new(), self.delete_guest_data));
         let work = limits.run(async |stop| {
-            let (mut orphans, mut items) = match stop
-                .run_until_cancelled(self.find(!dry_run && limits.approval.is_none()))
-                .await
+            let (mut orphans, mut items) = match stop.run_until_cancelled(self.find(!dry_run)).await
             {
                 Some(Ok(found)) => found,
                 unread => return (Vec::new(), Vec::new(), unread.and_then(Result::err)),

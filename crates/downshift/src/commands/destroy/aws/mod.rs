@@ -149,6 +149,10 @@ pub async fn run(common: Common, aws: Args) -> Result {
         if cluster.platform != Platform::Aws && !is_unplaced(&cluster) {
             return Err(wrong_platform(&cluster, Platform::Aws));
         }
+        let mut records = destruction.batch.records.iter();
+        if records.any(|it| it.is_of(&cluster) && it.has_stand_in()) {
+            cluster.location = Default::default();
+        }
         if cluster.uid.is_none() && !cluster.location.is_known() {
             cluster = aws
                 .place
