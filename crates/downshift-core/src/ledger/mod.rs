@@ -213,6 +213,13 @@ impl Record {
         rest
     }
 
+    /// Whether it was forgotten, and so stays when a VM or a search leads back to it. Only a destroy
+    /// is the user's later word.
+    pub fn spares(&self, id: &CloudId) -> bool {
+        let is_meant = |it: &Entry| it.forgotten && it.resource.id == *id;
+        self.destroy.is_none() && self.entries.iter().any(is_meant)
+    }
+
     /// Whether an object was made too long after the deletion began to be this cluster's.
     pub fn predates(&self, object: &Object) -> bool {
         /// How long an operator may go on creating a deleted cluster's objects.

@@ -126,6 +126,7 @@ impl<S: Surroundings> Settler<'_, S> {
         mut found: Vec<Resource>,
         parts: &mut Vec<Resource>,
     ) -> Result<(), KubeError> {
+        found.retain(|it| !self.record.spares(&it.id));
         if let Some(page) = self.page.filter(|_| !found.is_empty()) {
             let add = |record: &mut Record| record.add(found.iter().cloned());
             let receipt = page.update(self.blank, add).await?;

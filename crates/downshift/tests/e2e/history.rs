@@ -69,13 +69,11 @@ fn every_command_that_works_on_a_deletion_adds_to_its_one_receipt() {
     let settle = "leaks settle --azure-creds {creds}";
     downshift.run(settle).assert_code(0);
     let settled = deletion(&scene, &cluster.infra_id);
-    assert_eq!(settled["result"], "Gone");
-    // The disk went with its VM after all.
-    let deleted = ids(&settled, "Deleted");
-    assert!(
-        deleted.contains(&vm) && deleted.contains(&disk),
-        "{settled:#}"
-    );
+    assert_eq!(settled["result"], "Forgotten");
+    // The VM leads to the disk, which must stay all the same.
+    assert!(ids(&settled, "Deleted").contains(&vm), "{settled:#}");
+    assert_eq!(ids(&settled, "Forgotten"), [disk.as_str()]);
+    assert!(scene.azure().exists(&disk) && !scene.azure().exists(&vm));
 
     // The HostedCluster and its record have gone, so this knows the cluster only by its infraID.
     let rest = format!("{} --infra-id {}", destroy("told"), cluster.infra_id);
