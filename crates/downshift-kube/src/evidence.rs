@@ -14,6 +14,8 @@ const PARALLEL_READS: usize = 8;
 /// Of Nodes, volumes and hosts, which take a request each.
 const MOST_FOLLOWED: usize = 50;
 const MOST_OWNERS: usize = 5;
+/// The label that the control plane operator gives each of its Deployments.
+const OF_A_CONTROL_PLANE: &str = "hypershift.openshift.io/managed-by";
 
 /// A kind, a namespace or none for all, and a field selector.
 type Query = (Kind, String, Option<String>);
@@ -62,7 +64,11 @@ impl Kube {
         if foreign.is_empty() {
             return BTreeSet::new();
         }
-        let all = self.list(&Source::metadata_of(&Kind::DEPLOYMENT), "").await;
+        let outside_control_planes = Source {
+            labels: Some(format!("!{OF_A_CONTROL_PLANE}")),
+            ..Source::metadata_of(&Kind::DEPLOYMENT)
+        };
+        let all = self.list(&outside_control_planes, "").await;
         let is_like = |it: &Object| {
             let mut foreign = foreign.iter();
             foreign.any(|(name, manager)| Evidence::may_own(&it.reference(), name, *manager))

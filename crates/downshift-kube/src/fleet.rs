@@ -1,62 +1,81 @@
-//! One set of watches for the whole fleet, kept as a slim inventory.
+//! A slim inventory of a management cluster: every HostedCluster, NodePool and Namespace, and as many
+//! control planes as the job needs.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
-use downshift_core::backoff::Backoff;
-use downshift_core::model::{ClusterName, Coverage, Inventory, Object};
-use futures::future::join_all;
-use kube::api::WatchParams;
+use downshift_core::model::{ClusterName, Inventory, Kind, Layer, names};
+use downshift_core::view;
+use futures::{StreamExt, stream};
+use itertools::iproduct;
 use parking_lot::{Mutex, RwLockReadGuard};
-use serde_json::Value;
-use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::client::timed;
-use crate::read::Listed;
-use crate::watch::{WATCH_SECONDS, read_events};
+use crate::feed::{Feed, Feeds};
 use crate::{Kube, KubeError, Listener, Mirror, Source};
 
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(8);
-const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
+const PARALLEL_LISTS: usize = 8;
+/// Each namespace that is read apart takes a request for each kind, and each watch a connection too.
+const MOST_WATCHED_APART: usize = 4;
+const ALWAYS_LISTED_APART: usize = 8;
+/// Past one in this many, the lists for the whole fleet are cheaper.
+const SHARE_LISTED_APART: usize = 4;
 
-/// Stops watching when dropped.
-pub struct Fleet {
-    mirror: Arc<Mirror>,
-    _tasks: JoinSet<()>,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Upkeep {
+    ListOnce,
+    Watch,
 }
 
-struct Shared {
-    kube: Kube,
+/// Stops watching when dropped. A list that fails is a gap in the inventory, not an error.
+pub struct Fleet {
     mirror: Arc<Mirror>,
-    /// Why a source is not current, by its index.
-    failures: Mutex<HashMap<usize, String>>,
-    sources: Vec<Source>,
-    rediscovered: Notify,
+    /// `None` if the caller keeps the mirror up.
+    feeds: Option<Arc<Feeds>>,
+    watches: Option<Mutex<JoinSet<()>>>,
+}
+
+/// Owners first: what is read after its owner has gone has really outlived it.
+fn turn(feed: &Feed) -> u8 {
+    match feed.source.kind.layer {
+        Layer::HostedCluster | Layer::Namespace => 0,
+        Layer::Machine => 2,
+        Layer::ProviderMachine | Layer::ControlPlane => 3,
+        _ => 1,
+    }
 }
 
 impl Fleet {
-    /// Returns once every kind has been listed, or has failed to be and is a gap.
+    /// Every control plane, watched.
     pub async fn watch(kube: &Kube) -> Self {
-        let shared = Arc::new(Shared {
-            kube: kube.clone(),
-            mirror: Arc::default(),
-            failures: Mutex::default(),
-            sources: Source::all(),
-            rediscovered: Notify::new(),
+        let fleet = Self::empty(kube, Upkeep::Watch);
+        fleet.cover_all().await;
+        fleet
+    }
+
+    /// No control plane yet. Whoever may not list across namespaces gets the clusters in `fallback`.
+    pub async fn open(kube: &Kube, upkeep: Upkeep, fallback: Option<&str>) -> Self {
+        let fleet = Self::empty(kube, upkeep);
+        let sources = [Kind::HOSTED_CLUSTER, Kind::NODE_POOL, Kind::NAMESPACE];
+        let sources = sources.each_ref().map(Source::whole);
+        fleet.add(sources.iter().map(|it| Feed::new(it, ""))).await;
+        let within = iproduct!(&sources[..2], fallback).map(|(it, home)| Feed::new(it, home));
+        fleet.add(within).await;
+        fleet
+    }
+
+    fn empty(kube: &Kube, upkeep: Upkeep) -> Self {
+        let mirror = Arc::<Mirror>::default();
+        let feeds = Arc::new(Feeds::new(kube, mirror.clone()));
+        let watches = (upkeep == Upkeep::Watch).then(|| {
+            let mut tasks = JoinSet::new();
+            tasks.spawn(feeds.clone().rediscover());
+            Mutex::new(tasks)
         });
-        let first_lists =
-            join_all((0..shared.sources.len()).map(|index| shared.relist(index))).await;
-        let mut tasks = JoinSet::new();
-        for (index, resume) in first_lists.into_iter().enumerate() {
-            tasks.spawn(shared.clone().follow(index, resume));
-        }
-        tasks.spawn(shared.clone().rediscover());
         Self {
-            mirror: shared.mirror.clone(),
-            _tasks: tasks,
+            mirror,
+            feeds: Some(feeds),
+            watches,
         }
     }
 
@@ -64,8 +83,104 @@ impl Fleet {
     pub fn of(mirror: Arc<Mirror>) -> Self {
         Self {
             mirror,
-            _tasks: JoinSet::new(),
+            feeds: None,
+            watches: None,
         }
+    }
+
+    /// Starts those of `wanted` that nothing supplies yet. Returns whether there were any.
+    fn add<I: IntoIterator<Item = Feed>>(
+        &self,
+        wanted: I,
+    ) -> impl Future<Output = bool> + use<'_, I> {
+        let mut wanted = Vec::from_iter(wanted);
+        async move {
+            let Some(feeds) = &self.feeds else {
+                return false;
+            };
+            wanted.retain(|feed| {
+                let listed = feeds.listed.lock();
+                let everywhere = listed.get(&Feed::new(&feed.source, ""));
+                !listed.contains_key(feed)
+                    && matches!(everywhere, None | Some(Err(KubeError::Forbidden(_))))
+            });
+            wanted.sort_by_key(turn);
+            let waves = wanted.chunk_by(|a, b| turn(a) == turn(b));
+            for wave in Vec::from_iter(waves.map(<[Feed]>::to_vec)) {
+                let start = |feed: Feed| async move {
+                    let resume = feeds.relist(&feed).await;
+                    if let Some(watches) = &self.watches {
+                        watches.lock().spawn(feeds.clone().follow(feed, resume));
+                    }
+                };
+                let wave = stream::iter(wave);
+                wave.for_each_concurrent(PARALLEL_LISTS, start).await;
+            }
+            !wanted.is_empty()
+        }
+    }
+
+    /// Reads every control plane, by one list for each source.
+    pub async fn cover_all(&self) {
+        let sources = Source::all();
+        self.add(sources.iter().map(|it| Feed::new(it, ""))).await;
+    }
+
+    /// Reads these control-plane namespaces, and the operator's. Returns whether that added anything.
+    pub async fn cover(&self, homes: &BTreeSet<String>) -> bool {
+        let (apart, clusters) = self.feeds_of(homes);
+        let most_apart = match self.watches {
+            Some(_) => MOST_WATCHED_APART,
+            None => ALWAYS_LISTED_APART.max(clusters / SHARE_LISTED_APART),
+        };
+        let sources = Source::all().into_iter();
+        let everywhere = sources.filter(|_| homes.len() > most_apart);
+        let has_widened = self.add(everywhere.map(|it| Feed::new(&it, ""))).await;
+        self.add(apart).await || has_widened
+    }
+
+    /// With the number of clusters in the fleet.
+    fn feeds_of(&self, homes: &BTreeSet<String>) -> (Vec<Feed>, usize) {
+        let claims = view::claimed_namespaces(&self.inventory());
+        let mut feeds = Vec::new();
+        for source in Source::all() {
+            if source.shows_the_operator() && !homes.is_empty() {
+                feeds.push(Feed::new(&source, names::OPERATOR_NAMESPACE));
+            }
+            // While a watch runs, the name can pass to a cluster on another platform.
+            let may_be_in = |home: &&String| match (source.kind.platform, claims.get(*home)) {
+                (Some(only), Some(platforms)) if self.watches.is_none() => {
+                    platforms.contains(&only)
+                }
+                _ => source.is_in_control_planes(),
+            };
+            let homes = homes.iter().filter(may_be_in);
+            feeds.extend(homes.map(|home| Feed::new(&source, home)));
+        }
+        (feeds, claims.len())
+    }
+
+    /// All that is covered, listed once more.
+    pub async fn read_again(&self) -> Inventory {
+        let Some(feeds) = &self.feeds else {
+            return self.inventory().clone();
+        };
+        let again = Self::empty(&feeds.kube, Upkeep::ListOnce);
+        let covered = Vec::from_iter(feeds.listed.lock().keys().cloned());
+        again.add(covered).await;
+        again.inventory().clone()
+    }
+
+    /// Why the operator is not in view, although [`cover`](Self::cover) asked for it.
+    pub fn operator_gap(&self) -> Option<String> {
+        let (inventory, home) = (self.inventory(), names::OPERATOR_NAMESPACE);
+        let mut kinds = [Kind::DEPLOYMENT, Kind::POD].into_iter();
+        let why = kinds.find_map(|it| {
+            inventory
+                .gap(&it, home)
+                .filter(|_| inventory.was_asked_for(&it, home))
+        })?;
+        Some(format!("cannot see the HyperShift operator: {why}"))
     }
 
     /// Hold this briefly, and never across an await.
@@ -79,98 +194,11 @@ impl Fleet {
     }
 }
 
-type Resume = Result<Option<(String, String)>, KubeError>;
-
-impl Shared {
-    async fn relist(&self, index: usize) -> Resume {
-        let source = &self.sources[index];
-        let listed = self.kube.list(source, "").await;
-        let mut failures = self.failures.lock();
-        let (objects, resume) = match listed {
-            Ok(Listed { objects, resume }) => {
-                failures.remove(&index);
-                let objects = objects.into_iter().map(Arc::new).collect();
-                (Some(objects), Ok(resume))
-            }
-            Err(error) => {
-                failures.insert(index, error.to_string());
-                (None, Err(error))
-            }
-        };
-        let is_of_its_kind = |index: usize| self.sources[index].kind == source.kind;
-        let coverage = match failures.iter().find(|(index, _)| is_of_its_kind(**index)) {
-            Some((_, why)) => Coverage::Partial(why.clone()),
-            None => Coverage::Complete,
-        };
-        self.mirror.relist(source, objects, coverage);
-        resume
-    }
-
-    /// Applies events until the watch breaks. Any break is followed by a new list, which also
-    /// moves to another version of the kind if this one has stopped working.
-    async fn apply_events(
-        &self,
-        source: &Source,
-        version: &str,
-        mut resource_version: String,
-    ) -> Result<(), KubeError> {
-        let params = WatchParams {
-            label_selector: source.labels.clone(),
-            field_selector: source.fields(),
-            timeout: Some(WATCH_SECONDS),
-            ..Default::default()
-        };
-        let take_in = |value: Value, gone| {
-            let object = Arc::new(Object::of_kind(source.kind.clone(), &value)?);
-            self.mirror.observe(object.clone(), gone);
-            Some(object.resource_version.clone())
-        };
-        loop {
-            let collection = self.kube.catalog.require(&source.kind)?.at(version, "");
-            let request = collection.watch(&params, &resource_version)?;
-            let events = timed(self.kube.client.request_events(request)).await?;
-            read_events(events, &mut resource_version, take_in).await?;
-            tokio::time::sleep(FIRST_RETRY).await;
-        }
-    }
-
-    async fn follow(self: Arc<Self>, index: usize, mut resume: Resume) {
-        let source = &self.sources[index];
-        let mut breaks = 0;
-        loop {
-            let started = tokio::time::Instant::now();
-            let ended = match resume {
-                Ok(Some((version, resource_version))) => {
-                    self.apply_events(source, &version, resource_version).await
-                }
-                Ok(None) => {
-                    while matches!(self.kube.catalog.locate(&source.kind), Ok(None)) {
-                        self.rediscovered.notified().await;
-                    }
-                    Ok(())
-                }
-                Err(error) => Err(error),
-            };
-            if let Err(error) = ended {
-                tracing::debug!(kind = %source.kind, %error, "watch broke");
-                let had_lasted = started.elapsed() > LONGEST_RETRY;
-                breaks = if had_lasted { 0 } else { breaks + 1 };
-                tokio::time::sleep(Backoff::new(FIRST_RETRY, LONGEST_RETRY).after(breaks)).await;
-            }
-            resume = self.relist(index).await;
-        }
-    }
-
-    /// Notices CRDs that are installed, upgraded or removed later.
-    async fn rediscover(self: Arc<Self>) {
-        loop {
-            tokio::time::sleep(DISCOVERY_INTERVAL).await;
-            let lacks =
-                |source: &Source| !matches!(self.kube.catalog.locate(&source.kind), Ok(Some(_)));
-            let in_doubt = !self.failures.lock().is_empty() || self.sources.iter().any(lacks);
-            if in_doubt && self.kube.discover().await.is_ok() {
-                self.rediscovered.notify_waiters();
-            }
-        }
+impl Kube {
+    /// Every control plane, as of now.
+    pub async fn snapshot(&self) -> Inventory {
+        let fleet = Fleet::empty(self, Upkeep::ListOnce);
+        fleet.cover_all().await;
+        fleet.inventory().clone()
     }
 }

@@ -70,11 +70,20 @@ impl Mirror {
         self.apply(&mut self.inventory.write(), object, gone);
     }
 
-    /// Takes in a list of all that feeds `source`, or `None` if that failed. `coverage` is that of
-    /// its whole kind.
-    pub fn relist(&self, source: &Source, objects: Option<Vec<Arc<Object>>>, coverage: Coverage) {
-        let mut inventory = self.inventory.write();
-        inventory.set_coverage(source.kind.clone(), coverage);
+    /// Takes in a list of all that feeds `source` in `home`, or `None` if that failed. `coverage` is
+    /// that of its whole kind there. An empty `home` means all namespaces.
+    pub fn relist(
+        &self,
+        source: &Source,
+        home: &str,
+        objects: Option<Vec<Arc<Object>>>,
+        coverage: Coverage,
+    ) {
+        let (mut inventory, layer) = (self.inventory.write(), source.kind.layer);
+        match home {
+            "" => inventory.set_coverage(source.kind.clone(), coverage),
+            _ => inventory.set_coverage_in(source.kind.clone(), home, coverage),
+        }
         let Some(objects) = objects else { return };
         let present: HashSet<_> = objects
             .iter()
@@ -83,8 +92,11 @@ impl Mirror {
         let is_gone = |old: &&Arc<Object>| {
             source.feeds(old) && !present.contains(&(old.home(), old.name.as_str()))
         };
-        let known = inventory.all_of(source.kind.layer);
-        for object in Vec::from_iter(known.filter(is_gone).cloned()) {
+        let gone = match home {
+            "" => Vec::from_iter(inventory.all_of(layer).filter(is_gone).cloned()),
+            _ => Vec::from_iter(inventory.layer(home, layer).iter().filter(is_gone).cloned()),
+        };
+        for object in gone {
             self.apply(&mut inventory, object, true);
         }
         for object in objects {

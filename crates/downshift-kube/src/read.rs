@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use downshift_core::model::{Coverage, Inventory, KINDS, Kind, Layer, Object};
+use downshift_core::model::{Kind, Object};
 use futures::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
 use kube::api::{GetParams, ListParams};
@@ -11,11 +11,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::catalog::Location;
 use crate::{Kube, KubeError, Source};
 
-/// A HostedCluster is some 16 KB, so a page stays near 4 MB.
-const PAGE_SIZE: u32 = 250;
+/// A HostedCluster or a pod is some 20 KB, so a page stays near 2 MB.
+const PAGE_SIZE: u32 = 100;
+const METADATA_PAGE_SIZE: u32 = 500;
 const READ_ATTEMPTS: u32 = 3;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const PARALLEL_LISTS: usize = 8;
@@ -54,7 +54,10 @@ impl Kube {
         metadata_only: bool,
         mut take: impl FnMut(&RawValue) -> Result<(), KubeError>,
     ) -> Result<String, KubeError> {
-        params.limit = Some(PAGE_SIZE);
+        params.limit = Some(match metadata_only {
+            true => METADATA_PAGE_SIZE,
+            false => PAGE_SIZE,
+        });
         loop {
             let request = match metadata_only {
                 true => or_whole_objects(collection.list_metadata(&params)?),
@@ -95,48 +98,32 @@ impl Kube {
         self.pages(&collection, params, false, take).await.map(drop)
     }
 
-    async fn list_version(
+    /// Lists through whichever version of the kind works, and gives `take` each item. Returns what it
+    /// made of them, and where a watch carries on. An empty namespace means all of them.
+    pub(crate) async fn fold<T: Default>(
         &self,
-        location: &Location,
-        version: &str,
         source: &Source,
         namespace: &str,
-    ) -> Result<Listed, KubeError> {
-        let params = ListParams {
-            label_selector: source.labels.clone(),
-            field_selector: source.fields(),
-            ..Default::default()
-        };
-        let (collection, mut objects) = (location.at(version, namespace), Vec::new());
-        let take = |item: &RawValue| {
-            // Nested past the parser's limit. Leaving it out would pass for its absence.
-            let unreadable =
-                || KubeError::Rejected(format!("one {} cannot be parsed", source.kind));
-            let value = serde_json::from_str(item.get()).map_err(|_| unreadable())?;
-            objects.push(Object::of_kind(source.kind.clone(), &value).ok_or_else(unreadable)?);
-            Ok(())
-        };
-        let at = self
-            .pages(&collection, params, source.metadata_only, take)
-            .await?;
-        let resume = Some((version.to_owned(), at));
-        Ok(Listed { objects, resume })
-    }
-
-    /// Lists through whichever version of the kind works. An empty namespace means all of them.
-    pub(crate) async fn list(&self, source: &Source, namespace: &str) -> Result<Listed, KubeError> {
+        take: impl Fn(&mut T, &RawValue) -> Result<(), KubeError>,
+    ) -> Result<(T, Option<(String, String)>), KubeError> {
         let Some(location) = self.catalog.locate(&source.kind)? else {
-            return Ok(Listed::default());
+            return Ok(Default::default());
         };
         let mut failure = KubeError::NotFound(format!("{} is not served", source.kind));
         for attempt in 0..READ_ATTEMPTS {
             tokio::time::sleep(RETRY_AFTER * attempt).await;
             for (index, version) in location.versions() {
-                let listed = self.list_version(&location, version, source, namespace);
-                match listed.await {
-                    Ok(listed) => {
+                let params = ListParams {
+                    label_selector: source.labels.clone(),
+                    field_selector: source.fields(),
+                    ..Default::default()
+                };
+                let (collection, mut made) = (location.at(version, namespace), T::default());
+                let take = |item: &RawValue| take(&mut made, item);
+                match (self.pages(&collection, params, source.metadata_only, take)).await {
+                    Ok(at) => {
                         location.worked(index);
-                        return Ok(listed);
+                        return Ok((made, Some((version.clone(), at))));
                     }
                     Err(error @ (KubeError::Transient(_) | KubeError::NotFound(_))) => {
                         failure = error
@@ -146,6 +133,19 @@ impl Kube {
             }
         }
         Err(failure)
+    }
+
+    pub(crate) async fn list(&self, source: &Source, namespace: &str) -> Result<Listed, KubeError> {
+        let take = |objects: &mut Vec<Object>, item: &RawValue| {
+            // Nested past the parser's limit. Leaving it out would pass for its absence.
+            let unreadable =
+                || KubeError::Rejected(format!("one {} cannot be parsed", source.kind));
+            let value = serde_json::from_str(item.get()).map_err(|_| unreadable())?;
+            objects.push(Object::of_kind(source.kind.clone(), &value).ok_or_else(unreadable)?);
+            Ok(())
+        };
+        let (objects, resume) = self.fold(source, namespace, take).await?;
+        Ok(Listed { objects, resume })
     }
 
     /// Several lists at once, each with its kind, in no particular order.
@@ -190,35 +190,5 @@ impl Kube {
             ..Source::whole(&Kind::HOSTED_CLUSTER)
         };
         Ok(self.list(&source, "").await?.objects)
-    }
-
-    /// The whole fleet, by one list for each source. A list that fails is a gap, not an error.
-    pub async fn snapshot(&self) -> Inventory {
-        let mut inventory = Inventory::default();
-        for kind in &KINDS {
-            inventory.set_coverage(kind.clone(), Coverage::Complete);
-        }
-        // Owners first: what is read after its owner has gone has really outlived it.
-        let turn = |source: &Source| match source.kind.layer {
-            Layer::HostedCluster | Layer::Namespace => 0,
-            Layer::Machine => 2,
-            Layer::ProviderMachine | Layer::ControlPlane => 3,
-            _ => 1,
-        };
-        let mut sources = Source::all();
-        sources.sort_by_key(turn);
-        for wave in Vec::from_iter(sources.chunk_by(|a, b| turn(a) == turn(b))) {
-            for (listed, kind) in self.list_each(wave.to_vec(), "").await {
-                match listed {
-                    Ok(listed) => {
-                        for object in listed.objects {
-                            inventory.insert(object);
-                        }
-                    }
-                    Err(why) => inventory.set_coverage(kind, Coverage::Partial(why.to_string())),
-                }
-            }
-        }
-        inventory
     }
 }

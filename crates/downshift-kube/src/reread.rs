@@ -105,28 +105,20 @@ pub async fn read_afresh(
         fresh.insert(object);
     }
     for source in lists {
-        fresh.set_coverage(source.kind, Coverage::Complete);
+        fresh.set_coverage_in(source.kind, &home, Coverage::Complete);
     }
     Ok(fresh)
 }
 
 /// The lists of a control-plane namespace.
 fn sources(cluster: &Identity) -> impl Iterator<Item = Source> {
-    let is_inside = |kind: &&Kind| {
-        !matches!(
-            kind.layer,
-            Layer::HostedCluster | Layer::NodePool | Layer::Namespace
-        )
-    };
-    let sources = Kind::of_platform(cluster.platform)
-        .filter(is_inside)
-        .flat_map(Source::of);
-    sources.filter(|source| source.name != Some(names::OPERATOR.name))
+    let sources = Kind::of_platform(cluster.platform).flat_map(Source::of);
+    sources.filter(|it| it.is_in_control_planes() && it.kind != Kind::NAMESPACE)
 }
 
 /// These decide how soon downshift steps in and what it suspects, never whether it may delete.
 fn only_tells_health(source: &Source) -> bool {
-    source.kind == Kind::POD || source.name == Some(names::GUEST_API.name)
+    source.kind == Kind::POD || source.is_only_of(names::GUEST_API)
 }
 
 /// Whether nothing was left, at the time of `read`, that could add an object to the namespace.

@@ -208,6 +208,33 @@ impl Scene {
         self.admit(user, credentials)
     }
 
+    /// The same with `rules` only in these namespaces.
+    #[track_caller]
+    pub fn namespaced_kubeconfig(&self, rules: Value, namespaces: &[&str]) -> PathBuf {
+        let user = format!("user-{}-{}", self.namespace, self.users.lock().len());
+        let credentials = self.must(async {
+            let (api, role) = (&self.world().api, format!("{user}-namespaced"));
+            let rules = json!({"metadata": {"name": role}, "rules": rules});
+            api.create(Kind::CLUSTER_ROLE, rules).await?;
+            for namespace in namespaces {
+                let binding = json!({
+                    "metadata": {"namespace": namespace, "name": user}, "subjects": [{"kind": "User", "name": user}],
+                    "roleRef": {"apiGroup": Kind::CLUSTER_ROLE.group, "kind": "ClusterRole", "name": role},
+                });
+                let group = Kind::CLUSTER_ROLE.group;
+let path = format!("/apis/{group}/v1/namespaces/{namespace}/rolebindings");
+api.post(&path, &binding).await?;
+            }
+            self.bind(&user, json!([])).await?;
+            for namespace in namespaces {
+                let attributes = json!({"namespace": namespace, "resource": "pods", "verb": "list"});
+                (self.await_permission(json!({"user": user, "resourceAttributes": attributes}))).await?;
+            }
+            self.plane().certify(&user, "limited")
+        });
+        self.admit(user, credentials)
+    }
+
     async fn bind(&self, user: &str, rules: Value) -> Result<()> {
         let api = &self.world().api;
         // A permission that nothing uses shows when the authorizer has seen the role and its binding.
@@ -223,7 +250,12 @@ impl Scene {
             "roleRef": {"apiGroup": Kind::CLUSTER_ROLE.group, "kind": "ClusterRole", "name": user},
         });
         api.create(Kind::CLUSTER_ROLE_BINDING, binding).await?;
-        let review = json!({"spec": {"user": user, "nonResourceAttributes": {"path": "/downshift-lab", "verb": "get"}}});
+        let attributes = json!({"path": "/downshift-lab", "verb": "get"});
+        (self.await_permission(json!({"user": user, "nonResourceAttributes": attributes}))).await
+    }
+
+    async fn await_permission(&self, question: Value) -> Result<()> {
+        let (api, review) = (&self.world().api, json!({"spec": question}));
         eventually(
             "the role to take effect",
             Duration::from_millis(50),

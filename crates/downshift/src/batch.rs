@@ -5,10 +5,10 @@ use std::sync::Arc;
 use downshift_core::approval::Unapproved;
 use downshift_core::hold::HoldKind;
 use downshift_core::ledger::Record;
-use downshift_core::model::{Identity, Kind};
+use downshift_core::model::{ClusterName, Identity, Kind};
 use downshift_core::plan::{self, Refusal};
 use downshift_core::view::View;
-use downshift_kube::{Kube, Ledger};
+use downshift_kube::{Fleet, Kube, Ledger, Upkeep};
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -53,7 +53,7 @@ pub enum Chosen {
 }
 
 impl Batch {
-    /// Starts the watches, and reads the ledger's records.
+    /// Starts the watches, which for named clusters cover no control plane yet, and reads the ledger's records.
     pub async fn start(
         kube: Kube,
         ledger: &LedgerArgs,
@@ -61,11 +61,15 @@ impl Batch {
         ladder: &LadderArgs,
         chosen: Chosen,
     ) -> Result<Self> {
-        let engine = Engine::start(kube, ledger, clouds, ladder.concurrency.get().into()).await;
+        let fleet = match chosen {
+            Chosen::ByName => Fleet::open(&kube, Upkeep::Watch, None).await,
+            Chosen::InBulk => Fleet::watch(&kube).await,
+        };
+        let engine = Engine::over(kube, fleet, ledger, clouds, ladder.concurrency.get().into());
         ladder.data.apply(&engine);
         if let Some(why) = engine.fleet.inventory().gap(&Kind::HOSTED_CLUSTER, "") {
             return Err(Failure::bad_input(format_args!(
-                "cannot list the HostedClusters: {why}"
+                "cannot list the HostedClusters, and a deletion must see every one, since another may use the same cloud resources: {why}"
             )));
         }
         let listing = engine.ledger.list().await?;
@@ -78,6 +82,15 @@ impl Batch {
             chosen,
             skipped: Vec::new(),
         })
+    }
+
+    /// Watches the control planes of these clusters.
+    pub async fn cover(&self, clusters: impl IntoIterator<Item = &ClusterName>) -> Result<()> {
+        let homes = clusters.into_iter().map(|it| it.control_plane_namespace());
+        self.engine.fleet.cover(&homes.collect()).await;
+        // Its Deployment says where some of a cluster's cloud resources are.
+        let gap = self.engine.fleet.operator_gap();
+        gap.map_or(Ok(()), |gap| Err(Failure::bad_input(gap)))
     }
 
     pub fn record_of(&self, cluster: &Identity) -> Option<&Record> {

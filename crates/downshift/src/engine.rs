@@ -28,8 +28,19 @@ pub fn open_ledger(kube: &Kube, args: &LedgerArgs) -> Ledger {
 }
 
 impl Engine {
-    pub async fn start(kube: Kube, ledger: &LedgerArgs, mut clouds: Clouds, slots: usize) -> Self {
+    /// With every control plane watched.
+    pub async fn start(kube: Kube, ledger: &LedgerArgs, clouds: Clouds, slots: usize) -> Self {
         let fleet = Fleet::watch(&kube).await;
+        Self::over(kube, fleet, ledger, clouds, slots)
+    }
+
+    pub fn over(
+        kube: Kube,
+        fleet: Fleet,
+        ledger: &LedgerArgs,
+        mut clouds: Clouds,
+        slots: usize,
+    ) -> Self {
         let ledger = open_ledger(&kube, ledger);
         clouds.kubevirt = Some(Arc::new(KubeVirt(kube.clone())));
         let (clouds, clock) = (Arc::new(clouds), Box::new(Timestamp::now));

@@ -82,7 +82,7 @@ pub fn diagnose_with(view: &View, clock: Clock, evidence: &Evidence) -> Diagnosi
         message,
         warnings: warning::warnings(view, &causes),
         causes,
-        gaps: gaps::describe(view, |_| true),
+        gaps: gaps::describe(view, |kind| !view.can_do_without(kind)),
     }
 }
 

@@ -167,15 +167,25 @@ impl Inventory {
 
     /// Sets one namespace's coverage apart from the kind's.
     pub fn set_coverage_in(&mut self, kind: Kind, home: &str, coverage: Coverage) {
-        Arc::make_mut(&mut self.coverage_in).insert((kind, home.to_owned()), coverage);
+        if self.coverage(&kind, home) != Some(&coverage) {
+            Arc::make_mut(&mut self.coverage_in).insert((kind, home.to_owned()), coverage);
+        }
+    }
+
+    fn coverage(&self, kind: &Kind, home: &str) -> Option<&Coverage> {
+        let local = (!self.coverage_in.is_empty())
+            .then(|| self.coverage_in.get(&(kind.clone(), home.to_owned())))
+            .flatten();
+        local.or_else(|| self.coverage.get(kind))
+    }
+
+    pub fn was_asked_for(&self, kind: &Kind, home: &str) -> bool {
+        self.coverage(kind, home).is_some()
     }
 
     /// Why an object of this kind might exist in `home` unseen. A kind never read is such a gap.
     pub fn gap(&self, kind: &Kind, home: &str) -> Option<&str> {
-        let local = (!self.coverage_in.is_empty())
-            .then(|| self.coverage_in.get(&(kind.clone(), home.to_owned())))
-            .flatten();
-        match local.or_else(|| self.coverage.get(kind)) {
+        match self.coverage(kind, home) {
             Some(Coverage::Complete) => None,
             Some(Coverage::Partial(reason)) => Some(reason),
             None => Some("it was not read"),

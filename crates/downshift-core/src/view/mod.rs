@@ -1,6 +1,7 @@
 //! One cluster's share of an inventory. Whatever is not in its view is a bystander.
 
 mod fleet;
+mod focus;
 mod holds;
 mod recorded_holds;
 #[cfg(test)]
@@ -11,6 +12,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use self::fleet::{answers_to, clusters, excerpt, leftover};
+pub use self::focus::{
+    claimed_namespaces, namesakes_namespaces, namespaces_of, unclaimed_namespaces,
+};
 pub use self::holds::Hold;
 use crate::ledger::Record;
 use crate::model::{
@@ -220,12 +224,20 @@ impl<'a> View<'a> {
         Kind::of_platform(self.cluster.platform).filter_map(|kind| Some((kind, self.gap(kind)?)))
     }
 
-    fn gap(&self, kind: &Kind) -> Option<&'a str> {
-        let home = match kind.layer {
+    fn home_of(&self, kind: &Kind) -> &str {
+        match kind.layer {
             Layer::HostedCluster | Layer::NodePool => &self.cluster.name.namespace,
             _ => &self.namespace_name,
-        };
-        self.inventory.gap(kind, home)
+        }
+    }
+
+    fn gap(&self, kind: &Kind) -> Option<&'a str> {
+        self.inventory.gap(kind, self.home_of(kind))
+    }
+
+    /// Whether the kind was left unread because nothing is deleting, so that its lack hides no cause.
+    pub(crate) fn can_do_without(&self, kind: &Kind) -> bool {
+        !self.inventory.was_asked_for(kind, self.home_of(kind)) && self.is_at_rest()
     }
 
     /// Whether an object of this layer that is not in view is known not to exist.

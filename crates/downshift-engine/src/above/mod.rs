@@ -234,7 +234,7 @@ impl Engine {
             if open.is_empty() {
                 return;
             }
-            inventory = self.kube.snapshot().await;
+            inventory = self.fleet.read_again().await;
         }
     }
 

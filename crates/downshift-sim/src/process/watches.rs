@@ -37,7 +37,7 @@ fn relist(state: &State, mirror: &Mirror, source: &Source) {
         .filter(|object| source.feeds(object))
         .cloned()
         .collect();
-    mirror.relist(source, Some(objects), Coverage::Complete);
+    mirror.relist(source, "", Some(objects), Coverage::Complete);
 }
 
 /// Lists everything now, and returns the task that keeps the mirror up.

@@ -67,6 +67,8 @@ pub async fn run(args: Args) -> Result {
         false => Chosen::ByName,
     };
     let mut batch = Batch::start(kube, &args.kube.ledger, clouds, &args.ladder, chosen).await?;
+    let (engine, namespace) = (&batch.engine, args.scope.namespace.as_deref());
+    (engine.fleet.seek(&engine.kube, &args.names, namespace)).await;
     let mut known = known_clusters(&batch.engine.fleet.inventory(), &batch.records);
     known.retain(|(cluster, _)| {
         let is_gone = || View::new(&batch.engine.fleet.inventory(), cluster).is_gone();
@@ -96,6 +98,9 @@ pub async fn run(args: Args) -> Result {
                 "{word}: no such HostedCluster, and nothing is left of one"
             )),
         }
+    }
+    if chosen == Chosen::ByName {
+        batch.cover(&named).await?;
     }
     let is_passed_over = |known: Known| matches!(known, Known::Live | Known::OnlyAbove);
     let others = known

@@ -130,6 +130,8 @@ impl Destruction {
         let (kube, ledger) = (common.kube.connect().await?, &common.kube.ledger);
         let hub = common.hub.connect(&common.kube, &kube).await?;
         let batch = Batch::start(kube, ledger, clouds, &common.ladder, Chosen::ByName).await?;
+        batch.engine.fleet.cover_named(&name).await;
+        batch.cover([&name]).await?;
         Ok(Self {
             survey: Survey::take(hub, &batch).await,
             common,
@@ -196,6 +198,7 @@ impl Destruction {
         if jobs.is_empty() {
             let job = |cluster| self.common.ladder.job(cluster);
             jobs.extend(self.survey.unfinished(&self.batch, &self.name, job));
+            (self.batch.cover(jobs.iter().map(|it| &it.cluster.name))).await?;
         }
         let jobs = self.survey.take_on(&mut self.batch, jobs, Chosen::ByName)?;
         self.batch.admit(jobs, self.procedure.is_dry_run()).await?;

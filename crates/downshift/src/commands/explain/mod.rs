@@ -13,12 +13,12 @@ use downshift_core::evidence::Evidence;
 use downshift_core::model::{Identity, Inventory, Layer};
 use downshift_core::plan::Policy;
 use downshift_core::view::{self, View};
-use downshift_kube::{Hub, Kube};
+use downshift_kube::{Hub, Kube, Upkeep};
 use futures::{StreamExt, stream};
 use outlook::Outlook;
 use serde::Serialize;
 
-use super::reading::{Choice, ReadArgs, Reading, Report, Reports};
+use super::reading::{Choice, Live, ReadArgs, Reading, Report, Reports};
 use crate::args::CloudArgs;
 use crate::engine::{Clouds, Engine, Job};
 use crate::exit::{Exit, Result};
@@ -62,7 +62,11 @@ struct Source {
 }
 
 impl Source {
-    async fn open_all(args: &Args, clouds: Result<Clouds>) -> Result<Vec<(Reading, Self)>> {
+    async fn open_all(
+        args: &Args,
+        choice: &Choice<'_>,
+        clouds: Result<Clouds>,
+    ) -> Result<Vec<(Reading, Self)>> {
         if !args.read.from.is_empty() {
             return Ok(vec![(Reading::dumped(&args.read.from)?, Self::default())]);
         }
@@ -71,17 +75,17 @@ impl Source {
         let unused = Cell::new(Some(clouds));
         let open = async |kube: Kube, hub: Hub| {
             let layers = hub.read().await;
+            let live = Live::open(&args.read, &kube, Upkeep::ListOnce).await;
+            let reading = live.read(&args.read, choice, &layers).await;
             let (ledger, mut engine) = (&args.read.kube.ledger, None);
-            let inventory = if has_credentials {
+            if has_credentials {
                 // An engine ties its clouds to one management cluster, so each further context needs its own.
                 let clouds = unused.take().map_or_else(|| args.cloud.load(), Ok)?;
-                let started = Engine::start(kube.clone(), ledger, clouds, CLUSTERS_AT_ONCE).await;
-                engine.insert(started).fleet.inventory().clone()
-            } else {
-                kube.snapshot().await
-            };
+                let (kube, fleet) = (kube.clone(), live.fleet);
+                engine = Some(Engine::over(kube, fleet, ledger, clouds, CLUSTERS_AT_ONCE));
+            }
             let kube = Some((kube, hub));
-            Ok((Reading::live(inventory, layers), Self { kube, engine }))
+            Ok((reading, Self { kube, engine }))
         };
         args.read.each_context(open).await
     }
@@ -184,7 +188,7 @@ pub async fn run(args: Args) -> Result {
     // A dump needs no credentials, but its suggested command names them.
     let clouds = args.cloud.load();
     let has_azure = clouds.as_ref().is_ok_and(Clouds::has_azure);
-    let opened = Source::open_all(&args, clouds).await?;
+    let opened = Source::open_all(&args, &choice, clouds).await?;
     let (readings, sources): (Vec<_>, Vec<_>) = opened.into_iter().unzip();
     let mut explanations = Vec::new();
     for ((reading, source), clusters) in

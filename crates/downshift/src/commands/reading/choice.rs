@@ -83,10 +83,11 @@ impl<'a, O: clap::Args> Choice<'a, O> {
         let mut chosen = Vec::new();
         for reading in readings {
             let clusters = self.among(reading);
-            let unreadable = reading.inventory.gap(&Kind::HOSTED_CLUSTER, "");
+            let home = self.args.only_namespace().unwrap_or_default();
+            let unreadable = reading.inventory.gap(&Kind::HOSTED_CLUSTER, &home);
             if let Some(why) = unreadable.filter(|_| clusters.is_empty() && !reading.is_dump) {
                 return Err(Failure::failed(format_args!(
-                    "cannot list the HostedClusters: {why}; use another kubeconfig, or --from a dump"
+                    "cannot list the HostedClusters: {why}; with rights in one namespace, name it with -n; or read --from a dump"
                 )));
             }
             if let Some(word) = &self.args.name {

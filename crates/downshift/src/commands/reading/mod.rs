@@ -2,6 +2,7 @@
 
 mod choice;
 mod columns;
+mod live;
 mod report;
 
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use downshift_core::view::View;
 use downshift_kube::{Hub, Kube, Target, dump};
 use futures::future::try_join_all;
 use jiff::Timestamp;
+pub use live::Live;
 pub use report::{Report, Reports, state_span};
 
 use crate::args::{KubeArgs, OutputArgs, ScopeArgs, StallArgs, cluster_word, connect};

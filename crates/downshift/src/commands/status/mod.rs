@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 use downshift_core::diagnosis::State;
 use downshift_core::view::View;
-use downshift_kube::{Hub, Kube};
+use downshift_kube::{Hub, Kube, Upkeep};
 
-use super::reading::{Choice, ReadArgs, Reading, Report, Reports};
+use super::reading::{Choice, Live, ReadArgs, Reading, Report, Reports};
 use crate::args::reword;
 use crate::exit::{Exit, Result};
 use crate::ui::{self, Format, Text};
@@ -87,7 +87,8 @@ pub async fn run(args: Args) -> Result {
         [] => {
             let read = async |kube: Kube, hub: Hub| {
                 let layers = hub.read().await;
-                Ok((Reading::live(kube.snapshot().await, layers), ()))
+                let live = Live::open(&args.read, &kube, Upkeep::ListOnce).await;
+                Ok((live.read(&args.read, &choice, &layers).await, ()))
             };
             Vec::from_iter(
                 args.read

@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use downshift_core::above::Layers;
 use downshift_core::diagnosis::{Clock, Watch};
 use downshift_core::model::{ClusterName, Identity};
 use downshift_core::view::View;
-use downshift_kube::Fleet;
+use downshift_kube::Upkeep;
 
 use super::table::{self, Table};
 use super::{Args, Style, StyleArgs};
-use crate::commands::reading::{Choice, Reading, Report, Reports};
+use crate::commands::reading::{Choice, Live, Report, Reports};
 use crate::exit::{Exit, Failure, Result};
 use crate::ui::{self, Format, emit, span};
 
@@ -39,10 +38,9 @@ pub async fn run(status: &Args, choice: &Choice<'_, StyleArgs>) -> Result {
     let kube = args.kube.connect().await?;
     let hub = args.hub.connect(&args.kube, &kube).await?;
     let (mut layers, mut listed) = (hub.read().await, Instant::now());
-    let fleet = Fleet::watch(&kube).await;
-    let listener = fleet.listen(None);
-    let read = |layers: &Layers| Reading::live(fleet.inventory().clone(), layers.clone());
-    choice.resolve(&[read(&layers)])?;
+    let live = Live::open(args, &kube, Upkeep::Watch).await;
+    let listener = live.fleet.listen(None);
+    choice.resolve(&[live.read(args, choice, &layers).await])?;
 
     let (style, format) = (status.style(), status.style().format());
     let mut table = Table::new(status).roomy();
@@ -52,7 +50,7 @@ pub async fn run(status: &Args, choice: &Choice<'_, StyleArgs>) -> Result {
         if listed.elapsed() >= RELIST {
             (layers, listed) = (hub.read().await, Instant::now());
         }
-        let reading = read(&layers);
+        let reading = live.read(args, choice, &layers).await;
         let (mut current, mut rows, mut newcomers) = (BTreeMap::new(), Vec::new(), Vec::new());
         for cluster in choice.among(&reading) {
             let view = View::new(&reading.inventory, &cluster);

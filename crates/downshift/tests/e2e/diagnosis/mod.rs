@@ -8,6 +8,7 @@ mod namespace;
 mod operator;
 mod output;
 mod pasted;
+mod reach;
 mod reports;
 mod unseen;
 

@@ -11,7 +11,7 @@ use downshift_core::plan::{self, Policy};
 use downshift_core::resource::Resource;
 use downshift_core::view::{self, View};
 use downshift_engine::Standalone;
-use downshift_kube::{Fleet, Kube, KubeError};
+use downshift_kube::{Fleet, Kube, KubeError, Upkeep};
 use jiff::Timestamp;
 
 use super::{NetworkArgs, PlaceArgs};
@@ -114,7 +114,9 @@ impl Common {
             .filter_map(|it| it.identity())
             .filter(|it| it.infra_id == self.infra_id)
         {
-            let inventory = view::excerpt(&Fleet::watch(&kube).await.inventory(), &cluster.name);
+            let fleet = Fleet::open(&kube, Upkeep::ListOnce, None).await;
+            fleet.cover_named(&cluster.name).await;
+            let inventory = view::excerpt(&fleet.inventory(), &cluster.name);
             let (view, name) = (View::new(&inventory, cluster), &cluster.name);
             let record = listing.records.iter().find(|it| it.is_of(cluster));
             let why = match plan::refusal(&view, &Policy::PLAIN, record, Timestamp::now()) {
