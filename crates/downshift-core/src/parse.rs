@@ -8,7 +8,8 @@ use crate::catalog::json::{argument, items, some_text, text, time};
 use crate::model::names::{self, PROBER};
 use crate::model::{
     ClusterName, ClusterSpec, Condition, DeploymentSpec, Finalizer, Identity, Kind, Layer,
-    Location, MachineSpec, Object, OwnerRef, Platform, PodState, PoolSpec, ProviderSpec, Spec,
+    Location, MachineSpec, Object, OwnerRef, Platform, PodState, PoolSpec, ProviderSpec,
+    SharedList, Spec,
 };
 use crate::platform;
 
@@ -22,7 +23,7 @@ const CLUSTER_CONDITIONS: [&str; 6] = [
     "HostedClusterDeletionBlocked",
 ];
 
-fn pairs(value: &Value, keep: impl Fn(&str) -> bool) -> Vec<(String, String)> {
+fn pairs(value: &Value, keep: impl Fn(&str) -> bool) -> SharedList<(String, String)> {
     let all = value.as_object().into_iter().flatten();
     // YAML written by hand has `true` where the API server would insist on a string.
     let as_text = |value: &Value| match value {
@@ -30,9 +31,7 @@ fn pairs(value: &Value, keep: impl Fn(&str) -> bool) -> Vec<(String, String)> {
         other => other.to_string(),
     };
     let kept = all.filter(|(key, _)| keep(key));
-    let mut pairs = Vec::from_iter(kept.map(|(key, value)| (key.clone(), as_text(value))));
-    pairs.shrink_to_fit();
-    pairs
+    SharedList::from_iter(kept.map(|(key, value)| (key.clone(), as_text(value))))
 }
 
 fn reference(value: &Value) -> Option<OwnerRef> {
@@ -91,7 +90,6 @@ impl Object {
             spec: Spec::None,
             kind,
         };
-        object.owners.shrink_to_fit();
         object.conditions = conditions(&object, &value["status"]);
         object.spec = spec(&object, value);
         Some(object)
@@ -125,7 +123,9 @@ fn conditions(object: &Object, status: &Value) -> Vec<Condition> {
         observed_generation: condition["observedGeneration"].as_i64(),
     };
     let all = lists.into_iter().flat_map(items);
-    all.filter(wanted).map(read).collect()
+    let mut conditions = Vec::from_iter(all.filter(wanted).map(read));
+    conditions.shrink_to_fit();
+    conditions
 }
 
 fn spec(object: &Object, value: &Value) -> Spec {

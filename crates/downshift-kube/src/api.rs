@@ -51,7 +51,7 @@ impl ApiServer for Kube {
     }
 
     fn list_all(&self, source: &Source, namespace: &str) -> impl Answer<Vec<Object>> {
-        async { Ok(self.list(source, namespace).await?.objects) }
+        async { Ok(self.list(source, namespace).await?.into_objects()) }
     }
 
     fn all_hosted_clusters(&self) -> impl Answer<Vec<Object>> {

@@ -73,7 +73,11 @@ impl Kube {
             let mut foreign = foreign.iter();
             foreign.any(|(name, manager)| Evidence::may_own(&it.reference(), name, *manager))
         };
-        let alike = all.unwrap_or_default().objects.into_iter().filter(is_like);
+        let alike = all
+            .unwrap_or_default()
+            .into_objects()
+            .into_iter()
+            .filter(is_like);
         alike.map(|it| it.namespace).take(MOST_OWNERS).collect()
     }
 

@@ -71,7 +71,7 @@ impl Feeds {
             // A Role in a namespace can grant `get` on the Namespace itself, but not `list`.
             Err(KubeError::Forbidden(_)) if kind.layer == Layer::Namespace && !home.is_empty() => {
                 Ok(Listed {
-                    objects: Vec::from_iter(self.kube.get(kind, "", home).await?),
+                    objects: Vec::from_iter(self.kube.get(kind, "", home).await?.map(Arc::new)),
                     resume: Some(("v1".to_owned(), String::new())),
                 })
             }
@@ -81,10 +81,7 @@ impl Feeds {
 
     pub async fn relist(&self, feed: &Feed) -> Resume {
         let (objects, resume) = match self.list(feed).await {
-            Ok(Listed { objects, resume }) => {
-                let objects = objects.into_iter().map(Arc::new).collect();
-                (Some(objects), Ok(resume))
-            }
+            Ok(Listed { objects, resume }) => (Some(objects), Ok(resume)),
             Err(error) => (None, Err(error)),
         };
         let mut listed = self.listed.lock();
@@ -114,9 +111,13 @@ impl Feeds {
             ..Default::default()
         };
         let take_in = |value: Value, gone| {
-            let object = Arc::new(Object::of_kind(source.kind.clone(), &value)?);
-            self.mirror.observe(object.clone(), gone);
-            Some(object.resource_version.clone())
+            let mut object = Object::of_kind(source.kind.clone(), &value)?;
+            if let Some(sibling) = self.mirror.inventory().nearest(&object) {
+                object.share_with(sibling);
+            }
+            let reached = object.resource_version.clone();
+            self.mirror.observe(Arc::new(object), gone);
+            Some(reached)
         };
         loop {
             let location = self.kube.catalog.require(&source.kind)?;

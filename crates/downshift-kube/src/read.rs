@@ -1,5 +1,6 @@
 //! Lists and gets, straight from the API server.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::model::{Kind, Object};
@@ -22,9 +23,15 @@ const PARALLEL_LISTS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Listed {
-    pub objects: Vec<Object>,
+    pub objects: Vec<Arc<Object>>,
     /// Where a watch carries on: the API version, and the resourceVersion. `None` if not installed.
     pub resume: Option<(String, String)>,
+}
+
+impl Listed {
+    pub fn into_objects(self) -> Vec<Object> {
+        self.objects.into_iter().map(Arc::unwrap_or_clone).collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -136,12 +143,16 @@ impl Kube {
     }
 
     pub(crate) async fn list(&self, source: &Source, namespace: &str) -> Result<Listed, KubeError> {
-        let take = |objects: &mut Vec<Object>, item: &RawValue| {
+        let take = |objects: &mut Vec<Arc<Object>>, item: &RawValue| {
             // Nested past the parser's limit. Leaving it out would pass for its absence.
             let unreadable =
                 || KubeError::Rejected(format!("one {} cannot be parsed", source.kind));
             let value = serde_json::from_str(item.get()).map_err(|_| unreadable())?;
-            objects.push(Object::of_kind(source.kind.clone(), &value).ok_or_else(unreadable)?);
+            let mut object = Object::of_kind(source.kind.clone(), &value).ok_or_else(unreadable)?;
+            if let Some(sibling) = objects.last().map(Arc::as_ref) {
+                object.share_with(sibling);
+            }
+            objects.push(Arc::new(object));
             Ok(())
         };
         let (objects, resume) = self.fold(source, namespace, take).await?;
@@ -189,6 +200,6 @@ impl Kube {
             labels: selector.map(str::to_owned),
             ..Source::whole(&Kind::HOSTED_CLUSTER)
         };
-        Ok(self.list(&source, "").await?.objects)
+        Ok(self.list(&source, "").await?.into_objects())
     }
 }

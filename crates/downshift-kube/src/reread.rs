@@ -100,7 +100,12 @@ pub async fn read_afresh(
         )));
     }
     let read = [last, namespace].into_iter().flatten();
-    let read = read.chain(children.into_iter().flatten()).map(Arc::new);
+    // A run keeps its last read while it waits, so what the watches hold too is held once.
+    let share = |read: Object| match earlier.watched.nearest(&read) {
+        Some(watched) if **watched == read => watched.clone(),
+        _ => Arc::new(read),
+    };
+    let read = read.chain(children.into_iter().flatten()).map(share);
     for object in pools.into_iter().flatten().chain(read) {
         fresh.insert(object);
     }

@@ -230,7 +230,7 @@ impl<'a> Sorter<'a> {
             self.claim(Clue::Key(key), name);
         }
         let Some(object) = object else { return };
-        for owner in &object.owners {
+        for owner in object.owners.iter() {
             if owner.kind == "AppliedManifestWork" {
                 self.claim(Clue::OwningWork(work_in(&owner.name).to_owned()), name);
             }

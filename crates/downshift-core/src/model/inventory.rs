@@ -112,6 +112,13 @@ impl Inventory {
         objects.get(position(objects, kind, name).ok()?)
     }
 
+    /// The object's earlier state, or else the one before it.
+    pub fn nearest(&self, object: &Object) -> Option<&Arc<Object>> {
+        let objects = self.within(object.home());
+        let at = position(objects, &object.kind, &object.name);
+        objects.get(at.unwrap_or_else(|after| after.saturating_sub(1)))
+    }
+
     /// A namespace's objects, and the Namespace itself.
     pub fn within(&self, home: &str) -> &[Arc<Object>] {
         self.objects.get(home).map_or(&[], Vec::as_slice)

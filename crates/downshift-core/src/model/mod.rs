@@ -5,6 +5,7 @@ mod index;
 mod inventory;
 pub mod names;
 mod object;
+mod shared_list;
 
 pub use identity::{ClusterName, Identity};
 pub(crate) use inventory::named;
@@ -15,6 +16,7 @@ pub use object::{
     Spec,
 };
 
+pub use self::shared_list::SharedList;
 pub use crate::catalog::{
     KINDS, Kind, Layer, Location, ObjectRef, Platform, PoolSpec, ProviderSpec,
 };

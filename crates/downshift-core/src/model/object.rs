@@ -3,7 +3,7 @@
 use derive_more::Display;
 use jiff::Timestamp;
 
-use super::{ClusterName, Identity, Kind, Layer, names};
+use super::{ClusterName, Identity, Kind, Layer, SharedList, names};
 use crate::catalog::{CloudId, ObjectRef, PoolSpec, ProviderSpec};
 
 #[derive(Debug, Clone, PartialEq, Display)]
@@ -18,11 +18,11 @@ pub struct Object {
     pub generation: i64,
     pub created: Option<Timestamp>,
     pub deleting_since: Option<Timestamp>,
-    pub finalizers: Vec<Finalizer>,
+    pub finalizers: SharedList<Finalizer>,
     /// All of a HostedCluster's, for selectors; of other kinds, those in [`super::names`].
-    pub labels: Vec<(String, String)>,
-    pub annotations: Vec<(String, String)>,
-    pub owners: Vec<OwnerRef>,
+    pub labels: SharedList<(String, String)>,
+    pub annotations: SharedList<(String, String)>,
+    pub owners: SharedList<OwnerRef>,
     /// Both of Cluster API's styles. Of a machine that is not deleting, none.
     pub conditions: Vec<Condition>,
     pub spec: Spec,
@@ -133,6 +133,14 @@ pub(crate) fn lookup<'a>(pairs: &'a [(String, String)], key: &str) -> Option<&'a
 impl Object {
     pub fn layer(&self) -> Layer {
         self.kind.layer
+    }
+
+    /// Saves memory on whatever it has in common with `sibling`.
+    pub fn share_with(&mut self, sibling: &Self) {
+        self.finalizers.share_with(&sibling.finalizers);
+        self.labels.share_with(&sibling.labels);
+        self.annotations.share_with(&sibling.annotations);
+        self.owners.share_with(&sibling.owners);
     }
 
     pub fn reference(&self) -> ObjectRef {
