@@ -8,6 +8,7 @@ use kube::core::Request;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use uuid::Uuid;
 
+use crate::resend::Doubt;
 use crate::{Kube, KubeError};
 
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
@@ -101,10 +102,12 @@ impl Kube {
             (act.kubernetes_user, act.request_id) = (Some(user.clone()), id.clone());
             act.sent()
         }));
+        let doubt = Doubt::about(&mut request);
         let answer = self.send(request).await;
         let outcome = match &answer {
             Ok(_) => Outcome::Accepted,
             Err(KubeError::Transient(_)) => Outcome::Unknown,
+            Err(_) if doubt.is_raised() => Outcome::Unknown,
             Err(_) => Outcome::Refused,
         };
         sent.into_iter().for_each(|it| it.ended(outcome));

@@ -1,6 +1,5 @@
 //! The connection to a management cluster.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,18 +8,18 @@ use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 
 use crate::catalog::Catalog;
-use crate::{KubeError, Target, foresight, kubeconfig, transport};
+use crate::transport::{Contact, Transport};
+use crate::{KubeError, Target, foresight, kubeconfig};
 
 pub(crate) const FIELD_MANAGER: &str = "downshift";
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Kube {
     pub(crate) client: Client,
     pub(crate) catalog: Arc<Catalog>,
     server: Arc<str>,
+    contact: Arc<Contact>,
+    pub(crate) impersonated: Option<Arc<str>>,
     pub(crate) user: Arc<tokio::sync::OnceCell<Option<String>>>,
     /// Whether [`Self::send`] makes every write a server-side dry run.
     pub(crate) is_rehearsal: bool,
@@ -34,19 +33,32 @@ impl Kube {
                 "cannot use the kubeconfig: {why}; check --kubeconfig and --context"
             ))
         };
-        let config = kubeconfig::load(target).await;
-        let mut config = config.map_err(|error| unusable(error.to_string()))?;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let loaded = kubeconfig::load(target).await;
+        let (config, origin) = loaded.map_err(|error| unusable(error.to_string()))?;
         let url = &config.cluster_url;
         let port = url
             .port()
             .map(|port| format!(":{port}"))
             .unwrap_or_default();
         let server = format!("{}{port}", url.host().unwrap_or_default());
-        let client = transport::client(config).map_err(|error| unusable(error.to_string()))?;
-        let kube = Self::over(client, &server);
+        let impersonated = config.auth_info.impersonate.as_deref().map(Arc::from);
+        let transport = Transport::new(config, origin, target.access.request_timeout);
+        let transport = transport.map_err(|error| unusable(error.to_string()))?;
+        transport.sign_in().await.map_err(|error| match error {
+            KubeError::Setup(why) => unusable(why),
+            _ => error,
+        })?;
+        let kube = Self {
+            contact: transport.contact.clone(),
+            impersonated,
+            ..Self::over(transport.into_client(), &server)
+        };
         kube.discover().await.map_err(|error| match error {
             KubeError::Setup(_) | KubeError::Forbidden(_) => error,
+            KubeError::Transient(_) if kube.contact.was_made() => KubeError::Transient(format!(
+                "the API server at {} was reached, but not read: {error}",
+                kube.server
+            )),
             _ => KubeError::Setup(format!(
                 "cannot reach a Kubernetes API server at {}: {error}; check --kubeconfig and --context",
                 kube.server
@@ -55,16 +67,15 @@ impl Kube {
         Ok(kube)
     }
 
-    /// By the default kubeconfig. One that names a cluster which cannot be asked is an error.
-    pub async fn management_cluster_if_any() -> Result<Option<Self>, KubeError> {
-        let target = Target::default();
-        if kubeconfig::load(&target)
+    /// A kubeconfig that names a cluster which cannot be asked is an error.
+    pub async fn management_cluster_if_any(target: &Target) -> Result<Option<Self>, KubeError> {
+        if kubeconfig::load(target)
             .await
             .is_err_and(|it| it.names_no_cluster())
         {
             return Ok(None);
         }
-        let kube = Self::connect(&target).await?;
+        let kube = Self::connect(target).await?;
         Ok(kube.catalog.locate(&Kind::HOSTED_CLUSTER)?.map(|_| kube))
     }
 
@@ -73,6 +84,8 @@ impl Kube {
             client,
             catalog: Arc::default(),
             server: server.into(),
+            contact: Arc::default(),
+            impersonated: None,
             user: Arc::default(),
             is_rehearsal: false,
         }
@@ -94,6 +107,26 @@ impl Kube {
                 "{} does not serve HostedClusters; point --kubeconfig or --context at the management cluster",
                 self.server
             ))),
+        }
+    }
+
+    /// A server that is starting leaves kinds out of its discovery, so its no does not count.
+    pub async fn is_management_cluster(&self) -> Result<bool, KubeError> {
+        let kind = Kind::HOSTED_CLUSTER;
+        self.discover_if_unknown(&kind).await?;
+        Ok(self.catalog.locate(&kind)?.is_some())
+    }
+
+    /// Returns once a request has got no answer, and then neither has the simplest one. So it tells
+    /// a server that hangs from a kind that does.
+    pub async fn falls_silent(&self) -> KubeError {
+        loop {
+            self.contact.lost.notified().await;
+            let mut request = http::Request::new(Vec::new().into());
+            *request.uri_mut() = http::Uri::from_static("/version");
+            if let Err(why) = timed(self.client.send(request)).await {
+                return KubeError::Transient(format!("{} stopped answering: {why}", self.server));
+            }
         }
     }
 
@@ -120,26 +153,22 @@ impl Kube {
     }
 }
 
-/// A client for a kubeconfig's current context, whose server need not be up yet.
-pub async fn client_of(kubeconfig: &Path) -> Result<Client, KubeError> {
-    let target = Target {
-        kubeconfig: Some(kubeconfig.to_owned()),
-        context: None,
-    };
-    let config = kubeconfig::load(&target).await;
-    transport::client(config.map_err(|error| KubeError::Setup(error.to_string()))?)
+/// A client whose server need not be up yet.
+pub async fn client_of(target: &Target) -> Result<Client, KubeError> {
+    let loaded = kubeconfig::load(target).await;
+    let (config, origin) = loaded.map_err(|error| KubeError::Setup(error.to_string()))?;
+    let transport = Transport::new(config, origin, target.access.request_timeout)?;
+    transport.sign_in().await?;
+    Ok(transport.into_client())
 }
 
 /// A client with the pod's ServiceAccount, if there is one.
-pub fn client_in_pod() -> Option<Client> {
-    transport::client(Config::incluster().ok()?).ok()
+pub fn client_in_pod(request_timeout: Duration) -> Option<Client> {
+    let transport = Transport::new(Config::incluster().ok()?, None, Some(request_timeout));
+    Some(transport.ok()?.into_client())
 }
 
+/// Awaits a request. The transport keeps the time, by `--request-timeout`.
 pub(crate) async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {
-    match tokio::time::timeout(REQUEST_TIMEOUT, call).await {
-        Ok(answer) => Ok(answer?),
-        Err(_) => Err(KubeError::Transient(
-            "the API server did not answer in time".to_owned(),
-        )),
-    }
+    Ok(call.await?)
 }

@@ -8,8 +8,8 @@ thread_local! {
     static IS_CONTAINED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// `None` if `call` panics, and then nothing is printed. `kube` does so over a token that a
-/// credential plugin prints, which only it sees, and over UTF-16 with an odd number of bytes.
+/// `None` if `call` panics, and then nothing is printed. `kube` does so over a token that the
+/// `gcp` auth provider prints, which only it sees, and over UTF-16 with an odd number of bytes.
 pub(crate) fn contained<T>(call: impl FnOnce() -> T) -> Option<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {

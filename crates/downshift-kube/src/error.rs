@@ -119,8 +119,8 @@ fn bad_setting(error: &kube::Error) -> Option<String> {
     use kube::Error::*;
     Some(match error {
         ProxyProtocolDisabled { .. } | ProxyProtocolUnsupported { .. } => {
-            "its `proxy-url`, or else HTTPS_PROXY, is not an http or https proxy, and downshift \
-             can use no other kind"
+            "its `proxy-url`, or else HTTPS_PROXY, is not an http, https or socks5 proxy, and \
+             downshift can use no other kind"
                 .to_owned()
         }
         RustlsTls(RustlsTlsError::InvalidIdentityPem(_)) => {

@@ -3,12 +3,14 @@
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use downshift_core::text::{is_content, secret_file};
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::contain::contained;
+use crate::credentials::Origin;
 use crate::error::describe;
 use crate::settings;
 
@@ -17,6 +19,32 @@ use crate::settings;
 pub struct Target {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+    pub access: Access,
+}
+
+/// As whom to ask, and how long to wait. What is set takes the place of the kubeconfig's.
+#[derive(Debug, Clone, Default)]
+pub struct Access {
+    pub user: Option<String>,
+    pub groups: Vec<String>,
+    /// For one request with all its tries. By default a minute.
+    pub request_timeout: Option<Duration>,
+}
+
+impl Access {
+    fn apply(&self, config: &mut Config) -> Result<(), Unusable> {
+        let user = &mut config.auth_info;
+        user.impersonate = self.user.clone().or(user.impersonate.take());
+        if !self.groups.is_empty() {
+            user.impersonate_groups = Some(self.groups.clone());
+        }
+        let has_groups = user.impersonate_groups.iter().flatten().next().is_some();
+        if has_groups && user.impersonate.is_none() {
+            let why = "--as-group, or its `as-groups`, needs a user to impersonate from --as";
+            return Err(Unusable::Invalid(why.to_owned()));
+        }
+        Ok(())
+    }
 }
 
 /// Why a kubeconfig cannot be used, in words that quote none of it.
@@ -88,16 +116,37 @@ fn may_mean_the_pod(error: &Unusable, target: &Target) -> bool {
     !matches!(error, Unusable::Invalid(_)) && target.context.is_none()
 }
 
-pub(crate) async fn load(target: &Target) -> Result<Config, Unusable> {
-    let named = match &target.kubeconfig {
-        Some(path) => Some(read(|| Kubeconfig::read_from(path))?),
-        None => merge_listed(&std::env::var_os("KUBECONFIG").unwrap_or_default())?,
+/// `None` if neither the flag nor the variable names a file.
+fn read_named(path: Option<&PathBuf>) -> Result<Option<Kubeconfig>, Unusable> {
+    match path {
+        Some(path) => read(|| Kubeconfig::read_from(path)).map(Some),
+        None => merge_listed(&std::env::var_os("KUBECONFIG").unwrap_or_default()),
+    }
+}
+
+pub(crate) fn read_merged(path: Option<&PathBuf>) -> Result<Kubeconfig, Unusable> {
+    read_named(path)?.map_or_else(|| read(Kubeconfig::read), Ok)
+}
+
+fn origin(kubeconfig: &Kubeconfig, target: &Target) -> Option<Origin> {
+    let name = (target.context.as_ref()).or(kubeconfig.current_context.as_ref())?;
+    let context = kubeconfig.contexts.iter().find(|it| it.name == *name)?;
+    let listed = std::env::var_os("KUBECONFIG").filter(|it| !it.is_empty());
+    let files = match (&target.kubeconfig, listed) {
+        (Some(path), _) => vec![path.clone()],
+        (None, Some(list)) => std::env::split_paths(&list).collect(),
+        (None, None) => vec![std::env::home_dir()?.join(".kube/config")],
     };
-    let mut kubeconfig = match named {
+    let user = context.context.as_ref()?.user.clone()?;
+    Some(Origin { files, user })
+}
+
+async fn locate(target: &Target) -> Result<(Config, Option<Origin>), Unusable> {
+    let mut kubeconfig = match read_named(target.kubeconfig.as_ref())? {
         Some(kubeconfig) => kubeconfig,
         None => match read(Kubeconfig::read) {
             Err(error) if may_mean_the_pod(&error, target) => {
-                return Config::incluster().map_err(|_| error);
+                return Ok((Config::incluster().map_err(|_| error)?, None));
             }
             read => read?,
         },
@@ -109,7 +158,16 @@ pub(crate) async fn load(target: &Target) -> Result<Config, Unusable> {
         context: target.context.clone(),
         ..Default::default()
     };
-    Ok(Config::from_custom_kubeconfig(kubeconfig, &options).await?)
+    let origin = origin(&kubeconfig, target);
+    let config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+    Ok((config, origin))
+}
+
+/// The settings, and where their user is written down.
+pub(crate) async fn load(target: &Target) -> Result<(Config, Option<Origin>), Unusable> {
+    let (mut config, origin) = locate(target).await?;
+    target.access.apply(&mut config)?;
+    Ok((config, origin))
 }
 
 #[cfg(test)]
@@ -129,6 +187,26 @@ mod tests {
         };
         assert!(may_mean_the_pod(&missing, &plain));
         assert!(!may_mean_the_pod(&broken, &plain) && !may_mean_the_pod(&missing, &named));
+    }
+
+    #[test]
+    fn each_flag_replaces_its_own_field_and_groups_need_a_user() {
+        let applied = |saved: Option<&str>, user: Option<&str>, groups: &[&str]| {
+            let mut config = Config::new(http::Uri::from_static("https://127.0.0.1"));
+            config.auth_info.impersonate = saved.map(Into::into);
+            config.auth_info.impersonate_groups = saved.map(|it| vec![format!("{it}s")]);
+            let access = Access {
+                user: user.map(Into::into),
+                groups: groups.iter().map(|it| it.to_string()).collect(),
+                request_timeout: None,
+            };
+            access.apply(&mut config).ok()?;
+            let user = config.auth_info;
+            Some([user.impersonate?, user.impersonate_groups?.join(",")].join(" "))
+        };
+        assert_eq!(applied(Some("a"), Some("b"), &[]).unwrap(), "b as");
+        assert_eq!(applied(Some("a"), None, &["x", "y"]).unwrap(), "a x,y");
+        assert_eq!(applied(None, None, &["x"]), None);
     }
 
     #[test]

@@ -90,7 +90,7 @@ fn fits_a_header(value: &Value) -> bool {
 }
 
 /// A user and password in it are dropped: they are never sent, and errors name the server.
-fn server(text: &str) -> Result<String, String> {
+pub(crate) fn server(text: &str) -> Result<String, String> {
     let mut url = url("`server`", text, "https")?;
     if !matches!(url.scheme(), "http" | "https") {
         return Err("its `server` is not an https or http URL".to_owned());

@@ -1,203 +1,213 @@
-//! What client-go does for every request and `kube` does differently: it waits when the API server
-//! sheds load, and it trims the token in a file.
+//! Every request to the API server passes here. It is timed as a whole, and sent again if its
+//! connection drops, the server sheds load, or its credentials have to be renewed.
+
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderValue, Request, Response, StatusCode};
+use downshift_core::backoff::Backoff;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderName, Request, Response, StatusCode};
 use kube::client::Body;
 use kube::{Client, Config};
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::KubeError;
-use crate::contain::contained;
+use crate::connector::Fault;
+use crate::credentials::{Credentials, Origin, Session};
+use crate::resend::{Doubt, Outgoing};
 
-/// As in client-go. The caller's timeout bounds the waits.
-const RETRIES: usize = 10;
-const TOKEN_TRUSTED_FOR: Duration = Duration::from_mins(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
+/// Ten tries in a little over three seconds.
+const RETRIES_AFTER_DROPS: u32 = 9;
+const AFTER_A_DROP: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(1));
+/// An address that has never answered is more likely wrong than unlucky. This allows two connect timeouts.
+const FIRST_CONTACT: Duration = Duration::from_secs(15);
+/// As in client-go.
+const RETRIES_WHEN_SHED: u32 = 10;
+const LONGEST_RETRY_AFTER: u64 = 10;
 
-/// A token that is replaced while downshift runs, as a pod's is.
-struct TokenFile {
-    path: String,
-    last_read: Mutex<(Instant, HeaderValue)>,
+/// What has become of the requests so far.
+#[derive(Default)]
+pub(crate) struct Contact {
+    was_made: AtomicBool,
+    /// Rung when a request ends with no answer.
+    pub lost: Notify,
 }
 
-impl TokenFile {
-    fn read(path: &str) -> Result<HeaderValue, String> {
-        let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let token = Some(text.trim()).filter(|token| !token.is_empty());
-        let header = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok());
-        let mut header = header.ok_or("it does not hold one token")?;
-        header.set_sensitive(true);
-        Ok(header)
+impl Contact {
+    /// Whether the kubeconfig has been seen to lead to a server, so that it is not at fault.
+    pub fn was_made(&self) -> bool {
+        self.was_made.load(Ordering::Relaxed)
     }
 
-    fn open(path: String) -> Result<Self, KubeError> {
-        match Self::read(&path) {
-            Ok(header) => Ok(Self {
-                path,
-                last_read: Mutex::new((Instant::now(), header)),
-            }),
-            // The path is not shown, since the token itself is sometimes put there.
-            Err(why) => Err(KubeError::Setup(format!(
-                "the file in its `tokenFile` cannot be read: {why}"
-            ))),
-        }
+    fn note(&self, is_made: bool) {
+        self.was_made.fetch_or(is_made, Ordering::Relaxed);
     }
+}
 
-    /// The last good token serves while the file cannot be read.
-    fn header(&self, now: Instant) -> HeaderValue {
-        let (read_at, header) = &mut *self.last_read.lock();
-        if now >= *read_at + TOKEN_TRUSTED_FOR
-            && let Ok(fresh) = Self::read(&self.path)
-        {
-            (*read_at, *header) = (now, fresh);
-        }
-        header.clone()
-    }
+pub(crate) struct Transport {
+    credentials: Arc<Credentials>,
+    timeout: Duration,
+    pub contact: Arc<Contact>,
+}
+
+fn header(response: &Response<Body>, name: HeaderName) -> Option<&str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+fn is_json(response: &Response<Body>) -> bool {
+    header(response, CONTENT_TYPE).is_some_and(|kind| kind.contains("json"))
 }
 
 /// How long to wait, if the request was turned away before anything was done, so that even a write
 /// may be sent again. That refusal is plain text. A 429 with a `Status` comes from one kind's storage,
 /// and for ever if its conversion webhook is down, so the reader tries another version instead.
 fn wait_asked_for(response: &Response<Body>) -> Option<Duration> {
-    let header = |name| response.headers().get(name)?.to_str().ok();
-    let is_shed = response.status() == StatusCode::TOO_MANY_REQUESTS
-        && header(CONTENT_TYPE).is_none_or(|kind| !kind.contains("json"));
-    let seconds: u16 = header(RETRY_AFTER).filter(|_| is_shed)?.parse().ok()?;
-    Some(Duration::from_secs(seconds.into()))
+    let is_shed = response.status() == StatusCode::TOO_MANY_REQUESTS && !is_json(response);
+    let seconds = header(response, RETRY_AFTER).and_then(|it| it.parse::<u64>().ok());
+    is_shed.then(|| Duration::from_secs(seconds.unwrap_or(1).min(LONGEST_RETRY_AFTER)))
 }
 
-async fn send_patiently(inner: Client, request: Request<Body>) -> kube::Result<Response<Body>> {
-    let (head, body) = request.into_parts();
-    let body = body.collect_bytes().await?;
-    let send = || inner.send(Request::from_parts(head.clone(), body.clone().into()));
-    for _ in 0..RETRIES {
-        let response = send().await?;
-        let Some(wait) = wait_asked_for(&response) else {
-            return Ok(response);
-        };
-        drop(response);
-        sleep(wait).await;
+fn failure(why: impl ToString) -> kube::Error {
+    kube::Error::Service(why.to_string().into())
+}
+
+impl Transport {
+    pub fn new(
+        config: Config,
+        origin: Option<Origin>,
+        timeout: Option<Duration>,
+    ) -> Result<Self, KubeError> {
+        let timeout = timeout.unwrap_or(REQUEST_TIMEOUT);
+        Ok(Self {
+            credentials: Arc::new(Credentials::new(config, origin, timeout)?),
+            timeout,
+            contact: Arc::default(),
+        })
     }
-    send().await
-}
 
-fn wrap(inner: Client, token: Option<TokenFile>) -> Client {
-    let (namespace, token) = (inner.default_namespace().to_owned(), Arc::new(token));
-    let send = move |mut request: Request<Body>| {
-        if let Some(token) = &*token {
-            let header = token.header(Instant::now());
-            request.headers_mut().insert(AUTHORIZATION, header);
-        }
-        send_patiently(inner.clone(), request)
-    };
-    Client::new(tower::service_fn(send), namespace)
-}
+    /// Gets the first credentials outside any request's time, since a person may have to log in.
+    pub async fn sign_in(&self) -> Result<(), KubeError> {
+        self.credentials.session().await.map(drop)
+    }
 
-pub(crate) fn client(mut config: Config) -> Result<Client, KubeError> {
-    config.default_retry = false;
-    let user = &mut config.auth_info;
-    let token = match user.token_file.take().map(TokenFile::open) {
-        Some(Ok(file)) => {
-            (user.token, user.exec) = (None, None);
-            Some(file)
-        }
-        Some(Err(error)) if user.token.is_none() => return Err(error),
-        _ => None,
-    };
-    let inner = contained(|| Client::try_from(config).map_err(KubeError::from)).ok_or_else(|| {
-        let why = "the token of its credential plugin has a line break or another character that \
-                   a header cannot hold";
-        KubeError::Setup(why.to_owned())
-    })?;
-    Ok(wrap(inner?, token))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::convert::Infallible;
-
-    use kube::config::ExecConfig;
-
-    use super::*;
-
-    /// Sends one write to a server that refuses the first `refusals`. Returns its outcome, and how
-    /// often it arrived.
-    async fn write(refusals: usize, content_type: &'static str) -> (bool, usize) {
-        let bodies = Arc::new(Mutex::new(Vec::new()));
-        let seen = bodies.clone();
-        let server = tower::service_fn(move |request: Request<Body>| {
-            let seen = seen.clone();
+    pub fn into_client(self) -> Client {
+        let (namespace, transport) = (self.credentials.namespace().to_owned(), Arc::new(self));
+        let send = move |request: Request<Body>| {
+            let transport = transport.clone();
             async move {
-                let body = request.into_body().collect_bytes().await.unwrap();
-                seen.lock().push(body);
-                let status = if seen.lock().len() > refusals {
-                    200
-                } else {
-                    429
-                };
-                let response = Response::builder()
-                    .status(status)
-                    .header(CONTENT_TYPE, content_type)
-                    .header(RETRY_AFTER, "0");
-                Ok::<_, Infallible>(response.body(Body::empty()).unwrap())
+                let answer = transport.send(request).await;
+                if answer.is_err() {
+                    transport.contact.lost.notify_one();
+                }
+                answer
             }
-        });
-        let request = Request::patch("/").body(b"patch".to_vec()).unwrap();
-        let client = wrap(Client::new(server, "default"), None);
-        let is_ok = client.request_text(request).await.is_ok();
-        let bodies = bodies.lock();
-        assert!(bodies.iter().all(|body| body == "patch"));
-        (is_ok, bodies.len())
+        };
+        Client::new(tower::service_fn(send), namespace)
     }
 
-    #[tokio::test]
-    async fn a_shed_request_is_sent_again_and_one_that_the_storage_refused_is_not() {
-        let plain = "text/plain; charset=utf-8";
-        assert_eq!(write(3, plain).await, (true, 4));
-        assert_eq!(write(usize::MAX, plain).await, (false, 11));
-        assert_eq!(write(1, "application/json").await, (false, 1));
-    }
-
-    #[test]
-    fn a_token_file_is_trimmed_and_read_again_and_its_last_good_token_kept() {
-        let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("token");
-        let open = || TokenFile::open(path.display().to_string());
-        std::fs::write(&path, "\u{feff}first\r\n").unwrap();
-        let (file, now) = (open().unwrap(), Instant::now());
-        assert_eq!(file.header(now), "Bearer first");
-
-        std::fs::write(&path, "second\n").unwrap();
-        assert_eq!(file.header(now + TOKEN_TRUSTED_FOR), "Bearer second");
-        for bad in ["\n", "two\nsecrets"] {
-            std::fs::write(&path, bad).unwrap();
-            assert_eq!(file.header(now + TOKEN_TRUSTED_FOR * 3), "Bearer second");
-            assert!(open().is_err_and(|error| !error.to_string().contains("secrets")));
+    async fn send(&self, mut request: Request<Body>) -> kube::Result<Response<Body>> {
+        let (doubt, deadline) = (Doubt::about(&mut request), Instant::now() + self.timeout);
+        let (head, body) = request.into_parts();
+        let body = body.collect_bytes().await?.into();
+        let request = Outgoing { head, body };
+        let answer = self.persist(&request, &doubt, deadline).await?;
+        let unknown =
+            || failure("the connection dropped, and the write may or may not have been made");
+        // So fails the test in a JSON patch that has been applied.
+        if doubt.is_raised() && answer.status() == StatusCode::UNPROCESSABLE_ENTITY {
+            return Err(unknown());
+        }
+        // The conflict may be with its own first try. Told of it, the ledger would make its edit twice.
+        let is_in_doubt = doubt.is_raised() && answer.status() == StatusCode::CONFLICT;
+        let Some(read) = is_in_doubt.then(|| request.read_back()).flatten() else {
+            return Ok(answer);
+        };
+        let (head, body) = self.persist(&read, &doubt, deadline).await?.into_parts();
+        let stored = body.collect_bytes().await?;
+        match head.status {
+            StatusCode::OK if request.is_stored_as(&stored) => {
+                Ok(Response::from_parts(head, stored.into()))
+            }
+            StatusCode::OK | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => Ok(answer),
+            _ => Err(unknown()),
         }
     }
 
-    #[tokio::test]
-    async fn a_failing_plugin_is_named_and_its_output_is_not_shown() {
-        let unused = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", unused.local_addr().unwrap());
-        for (command, script, words) in [
-            ("/bin/sh", "echo hunter2; exit 3", "/bin/sh failed"),
-            ("/bin/sh", "echo 'status: [hunter2'", "no ExecCredential"),
-            ("/no/such/plugin", "", "plugin cannot be started"),
-        ] {
-            let mut config = Config::new(url.parse().unwrap());
-            let plugin = serde_json::json!({"command": command, "args": ["-c", script]});
-            config.auth_info.exec = Some(serde_json::from_value::<ExecConfig>(plugin).unwrap());
-            let message = client(config).err().unwrap().to_string();
-            assert!(
-                message.contains(words) && !message.contains("hunter2"),
-                "{message}"
-            );
+    async fn persist(
+        &self,
+        request: &Outgoing,
+        doubt: &Doubt,
+        deadline: Instant,
+    ) -> kube::Result<Response<Body>> {
+        let (started, mut drops, mut sheds, mut was_refused) = (Instant::now(), 0, 0, false);
+        loop {
+            let session = timeout_at(deadline, self.credentials.session()).await;
+            let session =
+                session.map_err(|_| failure("the credentials were not renewed in time"))?;
+            let session = session.map_err(failure)?;
+            let answer = timeout_at(deadline, self.try_once(&session, request)).await;
+            let answer = answer.map_err(|_| failure("the API server did not answer in time"))?;
+            let fault = match &answer {
+                // A gateway's way to say that its own connection dropped.
+                Ok(it) if it.status() == StatusCode::BAD_GATEWAY => Some(Fault::Broken),
+                Ok(_) => None,
+                Err(error) => Some(Fault::of(error)),
+            };
+            if fault == Some(Fault::Broken) {
+                self.contact.note(true);
+                doubt.raise();
+            }
+            let wait = match (fault, &answer) {
+                (Some(Fault::Lasting), _) => None,
+                (Some(Fault::Broken), _) if !request.may_repeat() => None,
+                // Nothing is done before authentication, so any request may be sent again.
+                (None, Ok(it)) if it.status() == StatusCode::UNAUTHORIZED => {
+                    let is_first = !std::mem::replace(&mut was_refused, true);
+                    (is_first && self.credentials.discard(&session)).then_some(Duration::ZERO)
+                }
+                (None, Ok(it)) => {
+                    let wait = wait_asked_for(it).filter(|_| sheds < RETRIES_WHEN_SHED);
+                    sheds += 1;
+                    wait
+                }
+                _ => {
+                    let has_hope = self.contact.was_made() || started.elapsed() < FIRST_CONTACT;
+                    drops += 1;
+                    (has_hope && drops <= RETRIES_AFTER_DROPS)
+                        .then(|| AFTER_A_DROP.after(drops - 1))
+                }
+            };
+            let Some(wait) = wait.filter(|wait| Instant::now() + *wait < deadline) else {
+                return answer;
+            };
+            drop(answer);
+            sleep(wait).await;
         }
+    }
+
+    /// Reads the whole answer, or a drop in its middle would reach the caller.
+    async fn try_once(
+        &self,
+        session: &Session,
+        request: &Outgoing,
+    ) -> kube::Result<Response<Body>> {
+        let response = session.send(request.copy()).await?;
+        let status = response.status();
+        let is_busy = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+        self.contact.note(is_busy || is_json(&response));
+        if request.is_stream() && status.is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        Ok(Response::from_parts(
+            head,
+            body.collect_bytes().await?.into(),
+        ))
     }
 }

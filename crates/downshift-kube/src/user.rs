@@ -11,8 +11,9 @@ use crate::Kube;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Kube {
-    /// `None` if the API server does not say, as one older than 1.28 cannot. It is asked only once,
-    /// since every deletion waits for the answer.
+    /// Under impersonation, the user who is impersonated. `None` if that is nobody and the API server
+    /// does not say, as one older than 1.28 cannot. It is asked only once, since every deletion
+    /// waits for the answer.
     pub async fn user(&self) -> Option<String> {
         let ask = async || {
             let api = Api::<SelfSubjectReview>::all(self.client.clone());
@@ -20,6 +21,7 @@ impl Kube {
             let answer = timeout(PATIENCE, api.create(&params, &review)).await;
             answer.ok()?.ok()?.status?.user_info?.username
         };
-        self.user.get_or_init(ask).await.clone()
+        let told = self.user.get_or_init(ask).await.clone();
+        told.or_else(|| self.impersonated.as_deref().map(str::to_owned))
     }
 }

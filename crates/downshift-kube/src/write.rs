@@ -16,7 +16,8 @@ use crate::{Kube, KubeError};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Written {
     Applied,
-    /// The object had changed or gone, and nothing was written.
+    /// The object had changed or gone, and must be read again. After a dropped connection, that may
+    /// be this very write's doing.
     Stale,
 }
 

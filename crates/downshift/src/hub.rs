@@ -1,6 +1,6 @@
 //! Where the layers above a HostedCluster are.
 
-use downshift_kube::{Hub, Kube, Target};
+use downshift_kube::{Hub, Kube};
 
 use crate::args::KubeArgs;
 use crate::exit::{Failure, Result};
@@ -36,13 +36,9 @@ impl HubArgs {
                 self.hub_context.join(" and ")
             )));
         }
-        let target = Target {
-            kubeconfig: (args.kubeconfig.clone()).filter(|it| !it.as_os_str().is_empty()),
-            context: Some(context.clone()),
-        };
-        let hub = Kube::connect(&target).await;
+        let hub = Kube::connect(&args.target_in(Some(context))).await;
         let hub =
-            hub.map_err(|why| Failure::bad_input(format_args!("--hub-context {context}: {why}")))?;
+            hub.map_err(|why| Failure::from(why).about(format_args!("--hub-context {context}")))?;
         Ok(Hub::apart(here, hub, shell_word(context))?)
     }
 }

@@ -23,8 +23,8 @@ use crate::aws::WriteGate;
 use crate::wait::PATIENCE;
 use crate::{AwsCall, Outcome, Product, Scene};
 pub use drill::Drill;
-use proxy::Proxy;
-use turnstile::Turnstile;
+pub(crate) use proxy::Proxy;
+pub(crate) use turnstile::Turnstile;
 
 const CLOUD_WRITES: [Method; 3] = [Method::DELETE, Method::PUT, Method::PATCH];
 

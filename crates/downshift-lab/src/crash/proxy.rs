@@ -18,7 +18,7 @@ use crate::Scene;
 use crate::audit::is_dry_run;
 
 pub struct Proxy {
-    url: String,
+    pub url: String,
     server: AbortHandle,
     turnstile: Arc<Turnstile>,
 }

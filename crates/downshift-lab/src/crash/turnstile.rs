@@ -21,6 +21,8 @@ enum State {
     /// The test has spared the process, and the reply is about to be sent.
     Spared,
     Closed,
+    /// Every write passes at once.
+    Unlocked,
 }
 
 /// The servers' side. Both calls block.
@@ -29,13 +31,13 @@ impl Turnstile {
     pub fn enter(&self) -> bool {
         let mut state = self.state.lock();
         self.changed.wait_while(&mut state, |state| {
-            !matches!(state, State::Free | State::Closed)
+            !matches!(state, State::Free | State::Closed | State::Unlocked)
         });
         let is_open = *state == State::Free;
         if is_open {
             *state = State::Writing;
         }
-        is_open
+        is_open || *state == State::Unlocked
     }
 
     /// Returns once the reply may be sent, or there is nobody left to read it.
@@ -70,6 +72,10 @@ impl Turnstile {
 
     pub fn let_reply(&self) {
         self.set(State::Spared);
+    }
+
+    pub fn unlock(&self) {
+        self.set(State::Unlocked);
     }
 
     pub fn close(&self) {

@@ -1,5 +1,6 @@
 //! Flags that several commands share.
 
+mod access;
 mod aws;
 mod cloud;
 mod scope;
@@ -9,6 +10,7 @@ pub mod values;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
+pub use access::AccessArgs;
 #[cfg(feature = "aws")]
 pub use aws::AwsArgs;
 use clap::{Arg, Args};
@@ -49,6 +51,8 @@ pub struct KubeArgs {
     #[arg(global = true, long, value_name = "NAME")]
     pub context: Vec<String>,
     #[command(flatten)]
+    pub access: AccessArgs,
+    #[command(flatten)]
     pub ledger: LedgerArgs,
 }
 
@@ -74,7 +78,12 @@ impl LedgerArgs {
 impl KubeArgs {
     /// Never empty.
     pub fn targets(&self) -> Vec<Target> {
-        targets(self.kubeconfig.as_ref(), &self.context)
+        targets(self.kubeconfig.as_ref(), &self.context, &self.access)
+    }
+
+    /// Any context of the same kubeconfig, asked in the same way.
+    pub fn target_in(&self, context: Option<&String>) -> Target {
+        target(self.kubeconfig.as_ref(), context, &self.access)
     }
 
     /// For a command that works on one management cluster.
@@ -95,7 +104,7 @@ impl KubeArgs {
 }
 
 /// One for each different context, or else the current one.
-fn targets(kubeconfig: Option<&PathBuf>, contexts: &[String]) -> Vec<Target> {
+fn targets(kubeconfig: Option<&PathBuf>, contexts: &[String], access: &AccessArgs) -> Vec<Target> {
     let is_first = |(at, it): &(usize, &String)| !contexts[..*at].contains(it);
     let named = contexts
         .iter()
@@ -103,14 +112,16 @@ fn targets(kubeconfig: Option<&PathBuf>, contexts: &[String]) -> Vec<Target> {
         .filter(is_first)
         .map(|(_, it)| Some(it));
     let all = named.chain(contexts.is_empty().then_some(None));
-    all.map(|context| target(kubeconfig, context)).collect()
+    all.map(|context| target(kubeconfig, context, access))
+        .collect()
 }
 
 /// An empty `--kubeconfig=` means the default, as in hypershift.
-fn target(kubeconfig: Option<&PathBuf>, context: Option<&String>) -> Target {
+fn target(kubeconfig: Option<&PathBuf>, context: Option<&String>, access: &AccessArgs) -> Target {
     Target {
         kubeconfig: kubeconfig.filter(|it| !it.as_os_str().is_empty()).cloned(),
         context: context.cloned(),
+        access: access.access(),
     }
 }
 

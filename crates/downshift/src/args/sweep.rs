@@ -6,8 +6,8 @@ use downshift_core::azure::sweep::{Patterns, Preset};
 use downshift_kube::Target;
 use jiff::{Timestamp, Zoned};
 
-use super::LedgerArgs;
 use super::values::{self, group_name};
+use super::{AccessArgs, LedgerArgs};
 use crate::exit::{Failure, Result};
 
 #[derive(Debug, clap::Args)]
@@ -20,13 +20,15 @@ pub struct Contexts {
     #[arg(long, value_name = "NAME")]
     context: Vec<String>,
     #[command(flatten)]
+    access: AccessArgs,
+    #[command(flatten)]
     pub ledger: LedgerArgs,
 }
 
 impl Contexts {
     /// Never empty. The first is the one to work on.
     pub fn targets(&self) -> Vec<Target> {
-        super::targets(self.kubeconfig.as_ref(), &self.context)
+        super::targets(self.kubeconfig.as_ref(), &self.context, &self.access)
     }
 }
 

@@ -4,8 +4,8 @@ use clap::ValueEnum;
 use jiff::SignedDuration;
 use url::Url;
 
-use crate::args::kubernetes_name;
 use crate::args::values::{self, Switch};
+use crate::args::{AccessArgs, kubernetes_name, reword};
 use crate::controller::LogArgs;
 use crate::exit::{Exit, Failure, Result};
 use crate::prober::{Check, Gate, Release};
@@ -17,6 +17,8 @@ use crate::signal::stop_on_signal;
 /// answers 2XX and every further check passes.
 #[derive(Debug, clap::Args)]
 #[command(args_override_self = true)]
+#[command(mut_args = reword("as_user", "The user or service account to impersonate in the guest"))]
+#[command(mut_args = reword("request_timeout", "How long one request to the guest may take with its retries; 0 means the default [default: 10s]"))]
 pub struct Args {
     /// The URL to probe. Its certificate is not checked
     #[arg(long, value_name = "URL")]
@@ -24,6 +26,8 @@ pub struct Args {
     /// The guest's kubeconfig, which --required-api and the --wait-for flags need
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    access: AccessArgs,
     /// Wait until this API is served; may be repeated
     #[arg(long, value_name = "GROUP,VERSION,KIND", value_parser = Check::served)]
     required_api: Vec<Check>,
@@ -99,7 +103,13 @@ pub async fn run(args: Args) -> Result {
     let stop = stop_on_signal()?;
     args.logs.start();
     let kubeconfig = args.kubeconfig.as_deref();
-    let mut gate = Gate::new(http_url(&args.target)?, kubeconfig, args.checks()).await?;
+    let mut gate = Gate::new(
+        http_url(&args.target)?,
+        kubeconfig,
+        args.access.access(),
+        args.checks(),
+    )
+    .await?;
     let release = match args.release_on_deletion {
         true => Release::new(args.management_kubeconfig.as_deref(), args.namespace).await?,
         false if args.management_kubeconfig.is_some() || args.namespace.is_some() => {

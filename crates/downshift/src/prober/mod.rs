@@ -6,7 +6,7 @@ mod release;
 use std::path::Path;
 use std::time::Duration;
 
-use downshift_kube::KubeError;
+use downshift_kube::{Access, KubeError, Target};
 use kube::Client;
 use url::Url;
 
@@ -28,8 +28,14 @@ pub struct Gate {
 }
 
 /// Reads a kubeconfig, and does not yet talk to its server, which need not be up.
-async fn client(path: &Path, flag: &str) -> Result<Client> {
-    downshift_kube::client_of(path).await.map_err(|why| {
+async fn client(path: &Path, flag: &str, mut access: Access) -> Result<Client> {
+    access.request_timeout.get_or_insert(REQUEST_TIMEOUT);
+    let target = Target {
+        kubeconfig: Some(path.to_owned()),
+        context: None,
+        access,
+    };
+    downshift_kube::client_of(&target).await.map_err(|why| {
         Failure::bad_input(format_args!(
             "cannot use the kubeconfig: {why}; check {flag}"
         ))
@@ -37,16 +43,18 @@ async fn client(path: &Path, flag: &str) -> Result<Client> {
 }
 
 async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {
-    match tokio::time::timeout(REQUEST_TIMEOUT, request).await {
-        Ok(answer) => Ok(answer?),
-        Err(_) => Err(KubeError::Transient("no answer in time".to_owned())),
-    }
+    Ok(request.await?)
 }
 
 impl Gate {
-    pub async fn new(target: Url, kubeconfig: Option<&Path>, checks: Vec<Check>) -> Result<Self> {
+    pub async fn new(
+        target: Url,
+        kubeconfig: Option<&Path>,
+        access: Access,
+        checks: Vec<Check>,
+    ) -> Result<Self> {
         let guest = match kubeconfig {
-            Some(path) => Some((client(path, "--kubeconfig").await?, checks)),
+            Some(path) => Some((client(path, "--kubeconfig", access).await?, checks)),
             None if checks.is_empty() => None,
             None => {
                 return Err(Failure::bad_input(

@@ -41,8 +41,8 @@ impl Release {
     /// `None` in a pod without a token: one image serves every gated pod, and such a pod must still start.
     pub async fn new(kubeconfig: Option<&Path>, namespace: Option<String>) -> Result<Option<Self>> {
         let client = match kubeconfig {
-            Some(path) => Some(client(path, "--management-kubeconfig").await?),
-            None => downshift_kube::client_in_pod(),
+            Some(path) => Some(client(path, "--management-kubeconfig", Default::default()).await?),
+            None => downshift_kube::client_in_pod(super::REQUEST_TIMEOUT),
         };
         if client.is_none() {
             tracing::warn!(

@@ -9,6 +9,7 @@ use crate::exit::Exit;
 use crate::hub::shell_word;
 
 const PLACE: [&str; 3] = ["--kubeconfig", "--context", "--ledger-namespace"];
+const ACCESS: [&str; 3] = ["--as", "--as-group", "--request-timeout"];
 const FOR_AZURE: [&str; 2] = ["--azure-creds", "--azure-auth"];
 const FOR_AWS: [&str; 7] = [
     "--aws-creds",
@@ -66,7 +67,7 @@ impl Typed {
         let contexts = self.only(&["--context"]);
         let second = contexts.match_indices(" --context").nth(1);
         let first = &contexts[..second.map_or(contexts.len(), |(at, _)| at)];
-        self.only(&["--kubeconfig", "--ledger-namespace"]) + first
+        self.only(&["--kubeconfig", "--ledger-namespace"]) + first + &self.only(&ACCESS)
     }
 
     /// `suggested`, made to reach the same management clusters and, if it takes them, the same clouds.
@@ -81,7 +82,7 @@ impl Typed {
                 line = line.replace(&format!(" {} FILE", flags[0]), "") + &given;
             }
         }
-        line + &self.only(&PLACE)
+        line + &self.only(&PLACE) + &self.only(&ACCESS)
     }
 }
 
@@ -227,7 +228,11 @@ mod tests {
             typed.reaching("downshift destroy cluster aws --aws-creds FILE"),
             "downshift destroy cluster aws --aws-creds FILE --context='b c'"
         );
-        let two = Typed(["--context", "a", "--context=b"].map(str::to_owned).into());
-        assert_eq!(two.first_place(), " --context a");
+        let two = Typed(
+            ["--context", "a", "--context=b", "--as=c"]
+                .map(str::to_owned)
+                .into(),
+        );
+        assert_eq!(two.first_place(), " --context a --as=c");
     }
 }

@@ -64,7 +64,10 @@ impl Estate {
                 None => String::new(),
             };
             let kube = args::connect(target).await;
-            let kube = kube.map_err(|why| Failure::bad_input(format_args!("{label}{why}")))?;
+            let kube = kube.map_err(|why| match label.strip_suffix(": ") {
+                Some(context) => why.about(context),
+                None => why,
+            })?;
             Ok::<_, Failure>(Site {
                 ledger: ledger.on(&kube),
                 label,

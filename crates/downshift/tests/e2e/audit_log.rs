@@ -39,7 +39,7 @@ pub fn lines_in(log: &str) -> Vec<Value> {
     lines.map(|it| serde_json::from_str(it).unwrap()).collect()
 }
 
-fn is_irreversible(scene: &Scene, it: &Request) -> bool {
+pub fn is_irreversible(scene: &Scene, it: &Request) -> bool {
     let metadata = &it.body["metadata"];
     let mut annotations = metadata["annotations"].as_object().into_iter().flatten();
     let adds_finalizer = it.resource == "hostedclusters" && !it.response.is_deleting();

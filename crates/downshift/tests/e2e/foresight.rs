@@ -25,7 +25,7 @@ impl Connection {
     pub fn of(kubeconfig: &Path) -> Self {
         let target = Target {
             kubeconfig: Some(kubeconfig.to_owned()),
-            context: None,
+            ..Target::default()
         };
         let runtime = Runtime::new().unwrap();
         let kube = runtime.block_on(Kube::connect(&target)).unwrap();

@@ -45,6 +45,7 @@ mod leaks;
 mod migration;
 mod namesakes;
 mod namespace_scan;
+mod network;
 mod plan;
 mod plan_file;
 mod platforms;

@@ -106,10 +106,6 @@ fn a_bad_kubeconfig_is_refused_by_the_name_of_its_field() {
     let mut faults = Vec::new();
     for (file, words) in [
         (
-            edited(&scene, CLUSTER, json!({"proxy-url": proxy("socks5")})),
-            "proxy-url",
-        ),
-        (
             edited(&scene, CLUSTER, json!({"proxy-url": proxy("ftp")})),
             "proxy-url",
         ),
@@ -141,7 +137,7 @@ fn a_bad_kubeconfig_is_refused_by_the_name_of_its_field() {
 fn a_secret_in_a_variable_or_in_place_of_a_path_is_not_shown() {
     let scene = Scene::new();
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
-    let proxy = format!("socks5://me:hunter2@{}", proxy.local_addr().unwrap());
+    let proxy = format!("socks4://me:hunter2@{}", proxy.local_addr().unwrap());
     let with = |name, value: &str| downshift(&scene).env(name, value);
     let workload = |token: &str| {
         let tenant = with("AZURE_TENANT_ID", scene.azure().tenant_id());

@@ -27,7 +27,7 @@ pub fn fill_in(command: &str, context: Option<&String>, args: &Args, has_azure: 
             kubeconfig.map(|it| it.display().to_string()),
         ),
         ("--context", context.cloned()),
-    ]);
+    ]) + &kube.access.spelled();
     if !command.starts_with("downshift ") {
         return command.replace("kubectl ", &format!("kubectl{management} "));
     }

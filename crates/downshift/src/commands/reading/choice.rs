@@ -78,17 +78,23 @@ impl<'a, O: clap::Args> Choice<'a, O> {
         (!named.is_empty()).then(|| format!("{}{more}", named.join(", ")))
     }
 
+    /// Fails if finding no cluster would only mean that none could be listed.
+    pub fn require_listed(&self, reading: &Reading) -> Result<()> {
+        let unreadable = reading.inventory.gap(&Kind::HOSTED_CLUSTER, "");
+        match unreadable.filter(|_| !reading.is_dump && self.among(reading).is_empty()) {
+            Some(why) => Err(Failure::failed(format_args!(
+                "cannot list the HostedClusters: {why}; use another kubeconfig, or --from a dump"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Like [`among`](Self::among) for each reading, and refuses an answer that would mislead.
     pub fn resolve(&self, readings: &[Reading]) -> Result<Vec<Vec<Identity>>> {
         let mut chosen = Vec::new();
         for reading in readings {
             let clusters = self.among(reading);
-            let unreadable = reading.inventory.gap(&Kind::HOSTED_CLUSTER, "");
-            if let Some(why) = unreadable.filter(|_| clusters.is_empty() && !reading.is_dump) {
-                return Err(Failure::failed(format_args!(
-                    "cannot list the HostedClusters: {why}; use another kubeconfig, or --from a dump"
-                )));
-            }
+            self.require_listed(reading)?;
             if let Some(word) = &self.args.name {
                 one_cluster(word, clusters.iter().map(|it| &it.name))?;
             }

@@ -50,7 +50,7 @@ pub struct Reading {
     pub stacks: Stacks,
     pub now: Timestamp,
     pub is_dump: bool,
-    /// Set if several were read.
+    /// Set if several were read, and by `status` also if one was named.
     pub context: Option<String>,
     /// What is missing from the whole reading, and so from every cluster in it.
     pub gaps: Vec<String>,

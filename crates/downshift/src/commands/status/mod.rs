@@ -1,3 +1,4 @@
+mod contexts;
 mod table;
 mod watch;
 
@@ -7,11 +8,13 @@ use clap::ValueEnum;
 use downshift_core::diagnosis::State;
 use downshift_core::view::View;
 use downshift_kube::{Hub, Kube};
+use serde::Serialize;
 
 use super::reading::{Choice, ReadArgs, Reading, Report, Reports};
 use crate::args::reword;
-use crate::exit::{Exit, Result};
+use crate::exit::Result;
 use crate::ui::{self, Format, Text};
+use contexts::Omissions;
 use table::Table;
 
 /// Show each cluster's state, phase, time deleting and root cause
@@ -26,6 +29,9 @@ pub struct Args {
     /// Only the clusters whose state is Stuck
     #[arg(long)]
     stuck: bool,
+    /// Read every management cluster in the kubeconfig, each once. Exits 1 if a context cannot be read
+    #[arg(long, conflicts_with_all = ["context", "from", "watch"], help_heading = "Management cluster")]
+    all_contexts: bool,
     #[command(flatten)]
     read: ReadArgs<StyleArgs>,
 }
@@ -61,6 +67,19 @@ impl Args {
         self.read.output.output
     }
 
+    fn has_several_contexts(&self) -> bool {
+        self.all_contexts || (self.read.from.is_empty() && self.read.kube.targets().len() > 1)
+    }
+
+    /// A gap does not say which management cluster it is in.
+    fn placed(&self, context: Option<&String>, gaps: &[String]) -> Vec<String> {
+        let place = |gap: &String| match context.filter(|_| self.has_several_contexts()) {
+            Some(context) => format!("context {context}: {gap}"),
+            None => gap.clone(),
+        };
+        gaps.iter().map(place).collect()
+    }
+
     fn shows(&self, report: &Report) -> bool {
         !self.stuck || report.diagnosis.state == State::Stuck
     }
@@ -74,14 +93,33 @@ impl Args {
 }
 
 /// Also those of the clusters that `--stuck` leaves out, since a gap may hide a cause.
-fn gaps<'r>(all: impl IntoIterator<Item = &'r Report>, readings: &[Reading]) -> BTreeSet<String> {
-    let own = all.into_iter().flat_map(|it| it.diagnosis.gaps.clone());
-    own.chain(readings.iter().flat_map(|it| it.gaps.clone()))
-        .collect()
+fn gaps<'r>(
+    args: &Args,
+    all: impl IntoIterator<Item = &'r Report>,
+    readings: &[Reading],
+) -> BTreeSet<String> {
+    let own = all
+        .into_iter()
+        .flat_map(|it| args.placed(it.context.as_ref(), &it.diagnosis.gaps));
+    own.chain(
+        readings
+            .iter()
+            .flat_map(|it| args.placed(it.context.as_ref(), &it.gaps)),
+    )
+    .collect()
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    #[serde(flatten)]
+    reports: &'a Reports<'a, Report>,
+    #[serde(flatten)]
+    omissions: &'a Omissions,
 }
 
 pub async fn run(args: Args) -> Result {
     let choice = Choice::new(&args.read)?;
+    let mut omissions = Omissions::default();
     let readings = match args.read.from.as_slice() {
         [] if args.watch => return watch::run(&args, &choice).await,
         [] => {
@@ -89,31 +127,39 @@ pub async fn run(args: Args) -> Result {
                 let layers = hub.read().await;
                 Ok((Reading::live(kube.snapshot().await, layers), ()))
             };
-            Vec::from_iter(
-                args.read
-                    .each_context(read)
-                    .await?
-                    .into_iter()
-                    .map(|(it, ())| it),
-            )
+            contexts::read(&args, &choice, read, &mut omissions).await?
         }
         paths => vec![Reading::dumped(paths)?],
     };
+    // A NAME that is not found may be in a context that was not read.
+    let is_empty = |reading| choice.among(reading).is_empty();
+    let chosen = match omissions.may_hide_clusters() && readings.iter().all(is_empty) {
+        true => Vec::new(),
+        false => choice.resolve(&readings)?,
+    };
     let mut reports = Vec::new();
-    for (reading, clusters) in readings.iter().zip(choice.resolve(&readings)?) {
+    for (reading, clusters) in readings.iter().zip(chosen) {
         let clock = reading.clock(&args.read.stall);
         for cluster in clusters {
             let view = View::new(&reading.inventory, &cluster);
             reports.push(Report::new(&view, clock, reading, &reading.evidence));
         }
     }
-    let gaps = Vec::from_iter(gaps(&reports, &readings));
+    let gaps = Vec::from_iter(omissions.gaps().chain(gaps(&args, &reports, &readings)));
     reports.retain(|report| args.shows(report));
     let mut result = Reports::new(&reports, &readings);
-    if args.stuck {
-        result.gaps.clone_from(&gaps);
-    }
-    ui::print(args.style().format(), &result, || {
+    let of_readings = readings
+        .iter()
+        .flat_map(|it| args.placed(it.context.as_ref(), &it.gaps));
+    result.gaps = match args.stuck {
+        true => gaps.clone(),
+        false => omissions.gaps().chain(of_readings).collect(),
+    };
+    let status = Status {
+        reports: &result,
+        omissions: &omissions,
+    };
+    ui::print(args.style().format(), &status, || {
         let mut page = args.page();
         if args.style() == Style::Name {
             reports.iter().for_each(|report| page.line(&report.name));
@@ -127,5 +173,5 @@ pub async fn run(args: Args) -> Result {
         table::sum_up(&mut page, &args, &reports, &gaps);
         page
     })?;
-    Ok(Exit::Done)
+    omissions.exit()
 }

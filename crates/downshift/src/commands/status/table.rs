@@ -28,7 +28,7 @@ impl Table {
             true => Columns::new(&TITLES, &[]),
             false => Columns::new(&TITLES[..USUAL], &["PHASE"]),
         };
-        columns.shows_context = read.from.is_empty() && read.kube.targets().len() > 1;
+        columns.shows_context = args.has_several_contexts();
         columns.shows_namespace = is_wide || read.scope.namespace.is_none();
         Self { columns, is_wide }
     }

@@ -41,7 +41,10 @@ pub async fn run(status: &Args, choice: &Choice<'_, StyleArgs>) -> Result {
     let (mut layers, mut listed) = (hub.read().await, Instant::now());
     let fleet = Fleet::watch(&kube).await;
     let listener = fleet.listen(None);
-    let read = |layers: &Layers| Reading::live(fleet.inventory().clone(), layers.clone());
+    let read = |layers: &Layers| Reading {
+        context: args.kube.context.first().cloned(),
+        ..Reading::live(fleet.inventory().clone(), layers.clone())
+    };
     choice.resolve(&[read(&layers)])?;
 
     let (style, format) = (status.style(), status.style().format());
@@ -90,7 +93,7 @@ pub async fn run(status: &Args, choice: &Choice<'_, StyleArgs>) -> Result {
             before.values().map(|it| &it.0),
             std::slice::from_ref(&reading),
         );
-        let gaps = super::gaps(all.clone(), readings);
+        let gaps = super::gaps(status, all.clone(), readings);
         let new_gaps = Vec::from_iter(gaps.difference(&told_gaps).cloned());
         told_gaps = gaps;
         let reports = Vec::from_iter(all.filter(|report| status.shows(report)));

@@ -43,7 +43,7 @@ pub struct Subject {
 fn connect(runtime: &Runtime, kubeconfig: &Path) -> Kube {
     let target = Target {
         kubeconfig: Some(kubeconfig.to_owned()),
-        context: None,
+        ..Target::default()
     };
     runtime.block_on(Kube::connect(&target)).unwrap()
 }

@@ -91,14 +91,17 @@ struct ComponentFiles {
 impl Common {
     /// Reads the management cluster if there is one, and refuses a cluster that is still wanted there.
     async fn surroundings(&self, delete_guest_data: bool) -> Result<Standalone> {
-        let unread = |why: KubeError| {
-            Failure::bad_input(format_args!(
+        let unread = |why: KubeError| match why.is_transient() {
+            true => Failure::from(why),
+            false => Failure::bad_input(format_args!(
                 "{why}; to go on without a management cluster, set KUBECONFIG=/dev/null"
-            ))
+            )),
         };
         let kube = match self.kube.kubeconfig.is_some() || !self.kube.context.is_empty() {
             true => Some(self.kube.connect().await?),
-            false => Kube::management_cluster_if_any().await.map_err(unread)?,
+            false => Kube::management_cluster_if_any(&self.kube.target()?)
+                .await
+                .map_err(unread)?,
         };
         let Some(kube) = kube else {
             ui::note(

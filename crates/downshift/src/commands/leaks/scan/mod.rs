@@ -84,7 +84,7 @@ impl Args {
                 ),
                 ("--context", target.context),
                 ("--ledger-namespace", self.kube.ledger.by_flag().cloned()),
-            ]);
+            ]) + &self.kube.access.spelled();
             for command in &mut finding.commands {
                 *command = format!("{command}{cloud_flags}{management}");
             }
