@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use downshift_core::above::Layers;
 use downshift_core::diagnosis::{Clock, Watch};
 use downshift_core::model::{ClusterName, Identity};
 use downshift_core::view::View;
@@ -10,7 +11,7 @@ use downshift_kube::Upkeep;
 
 use super::table::{self, Table};
 use super::{Args, Style, StyleArgs};
-use crate::commands::reading::{Choice, Live, Report, Reports};
+use crate::commands::reading::{Choice, Live, Reading, Report, Reports};
 use crate::exit::{Exit, Failure, Result};
 use crate::ui::{self, Format, emit, span};
 
@@ -40,7 +41,11 @@ pub async fn run(status: &Args, choice: &Choice<'_, StyleArgs>) -> Result {
     let (mut layers, mut listed) = (hub.read().await, Instant::now());
     let live = Live::open(args, &kube, Upkeep::Watch).await;
     let listener = live.fleet.listen(None);
-    choice.resolve(&[live.read(args, choice, &layers).await])?;
+    let read = async |layers: &Layers| Reading {
+        context: args.kube.context.first().cloned(),
+        ..live.read(args, choice, layers).await
+    };
+    choice.resolve(&[read(&layers).await])?;
 
     let (style, format) = (status.style(), status.style().format());
     let mut table = Table::new(status).roomy();
@@ -50,7 +55,7 @@ pub async fn run(status: &Args, choice: &Choice<'_, StyleArgs>) -> Result {
         if listed.elapsed() >= RELIST {
             (layers, listed) = (hub.read().await, Instant::now());
         }
-        let reading = live.read(args, choice, &layers).await;
+        let reading = read(&layers).await;
         let (mut current, mut rows, mut newcomers) = (BTreeMap::new(), Vec::new(), Vec::new());
         for cluster in choice.among(&reading) {
             let view = View::new(&reading.inventory, &cluster);
@@ -88,7 +93,7 @@ pub async fn run(status: &Args, choice: &Choice<'_, StyleArgs>) -> Result {
             before.values().map(|it| &it.0),
             std::slice::from_ref(&reading),
         );
-        let gaps = super::gaps(all.clone(), readings);
+        let gaps = super::gaps(status, all.clone(), readings);
         let new_gaps = Vec::from_iter(gaps.difference(&told_gaps).cloned());
         told_gaps = gaps;
         let reports = Vec::from_iter(all.filter(|report| status.shows(report)));
