@@ -117,9 +117,17 @@ impl Kube {
         Ok(self.catalog.locate(&kind)?.is_some())
     }
 
+    /// Does `reading` unless the server stops answering, when each list would wait out its timeout in turn.
+    pub async fn unless_silent<T>(&self, reading: impl Future<Output = T>) -> Result<T, KubeError> {
+        tokio::select! {
+            read = reading => Ok(read),
+            why = self.falls_silent() => Err(why),
+        }
+    }
+
     /// Returns once a request has got no answer, and then neither has the simplest one. So it tells
     /// a server that hangs from a kind that does.
-    pub async fn falls_silent(&self) -> KubeError {
+    async fn falls_silent(&self) -> KubeError {
         loop {
             self.contact.lost.notified().await;
             let mut request = http::Request::new(Vec::new().into());

@@ -19,6 +19,7 @@ mod fleet;
 mod foresight;
 mod handover;
 mod kubeconfig;
+mod lanes;
 mod lease;
 mod ledger;
 mod leftovers;

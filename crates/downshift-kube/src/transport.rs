@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::KubeError;
 use crate::connector::Fault;
 use crate::credentials::{Credentials, Origin, Session};
+use crate::lanes::Lanes;
 use crate::resend::{Doubt, Outgoing};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
@@ -53,6 +54,7 @@ impl Contact {
 pub(crate) struct Transport {
     credentials: Arc<Credentials>,
     timeout: Duration,
+    lanes: Lanes,
     pub contact: Arc<Contact>,
 }
 
@@ -87,6 +89,7 @@ impl Transport {
         Ok(Self {
             credentials: Arc::new(Credentials::new(config, origin, timeout)?),
             timeout,
+            lanes: Lanes::default(),
             contact: Arc::default(),
         })
     }
@@ -151,7 +154,8 @@ impl Transport {
             let session =
                 session.map_err(|_| failure("the credentials were not renewed in time"))?;
             let session = session.map_err(failure)?;
-            let answer = timeout_at(deadline, self.try_once(&session, request)).await;
+            let exchange = (self.lanes).carry(&request.head, self.try_once(&session, request));
+            let answer = timeout_at(deadline, exchange).await;
             let answer = answer.map_err(|_| failure("the API server did not answer in time"))?;
             let fault = match &answer {
                 // A gateway's way to say that its own connection dropped.

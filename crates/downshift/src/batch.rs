@@ -62,8 +62,11 @@ impl Batch {
         chosen: Chosen,
     ) -> Result<Self> {
         let fleet = match chosen {
-            Chosen::ByName => Fleet::open(&kube, Upkeep::Watch, None).await,
-            Chosen::InBulk => Fleet::watch(&kube).await,
+            Chosen::ByName => {
+                kube.unless_silent(Fleet::open(&kube, Upkeep::Watch, None))
+                    .await?
+            }
+            Chosen::InBulk => kube.unless_silent(Fleet::watch(&kube)).await?,
         };
         let engine = Engine::over(kube, fleet, ledger, clouds, ladder.concurrency.get().into());
         ladder.data.apply(&engine);
@@ -87,7 +90,12 @@ impl Batch {
     /// Watches the control planes of these clusters.
     pub async fn cover(&self, clusters: impl IntoIterator<Item = &ClusterName>) -> Result<()> {
         let homes = clusters.into_iter().map(|it| it.control_plane_namespace());
-        self.engine.fleet.cover(&homes.collect()).await;
+        let homes = homes.collect();
+        (self
+            .engine
+            .kube
+            .unless_silent(self.engine.fleet.cover(&homes)))
+        .await?;
         // Its Deployment says where some of a cluster's cloud resources are.
         let gap = self.engine.fleet.operator_gap();
         gap.map_or(Ok(()), |gap| Err(Failure::bad_input(gap)))

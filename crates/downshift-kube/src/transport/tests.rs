@@ -58,6 +58,7 @@ fn serve(steps: &[Step]) -> (Client, Arc<Mutex<Vec<http::request::Parts>>>) {
     });
     let credentials = Numbered::credentials(Client::new(server, "default"), None, usize::MAX);
     let transport = Transport {
+        lanes: Lanes::default(),
         credentials,
         timeout: REQUEST_TIMEOUT,
         contact: Arc::default(),

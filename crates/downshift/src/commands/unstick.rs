@@ -68,7 +68,8 @@ pub async fn run(args: Args) -> Result {
     };
     let mut batch = Batch::start(kube, &args.kube.ledger, clouds, &args.ladder, chosen).await?;
     let (engine, namespace) = (&batch.engine, args.scope.namespace.as_deref());
-    (engine.fleet.seek(&engine.kube, &args.names, namespace)).await;
+    let seek = engine.fleet.seek(&engine.kube, &args.names, namespace);
+    engine.kube.unless_silent(seek).await?;
     let mut known = known_clusters(&batch.engine.fleet.inventory(), &batch.records);
     known.retain(|(cluster, _)| {
         let is_gone = || View::new(&batch.engine.fleet.inventory(), cluster).is_gone();

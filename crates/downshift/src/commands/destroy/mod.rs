@@ -130,7 +130,8 @@ impl Destruction {
         let (kube, ledger) = (common.kube.connect().await?, &common.kube.ledger);
         let hub = common.hub.connect(&common.kube, &kube).await?;
         let batch = Batch::start(kube, ledger, clouds, &common.ladder, Chosen::ByName).await?;
-        batch.engine.fleet.cover_named(&name).await;
+        let namesakes = batch.engine.fleet.cover_named(&name);
+        batch.engine.kube.unless_silent(namesakes).await?;
         batch.cover([&name]).await?;
         Ok(Self {
             survey: Survey::take(hub, &batch).await,

@@ -72,7 +72,7 @@ impl<O: clap::Args> ReadArgs<O> {
             let read = async {
                 let kube = connect(&target).await?;
                 let hub = self.hub.connect(&self.kube, &kube).await?;
-                read(kube, hub).await
+                kube.unless_silent(read(kube.clone(), hub)).await?
             };
             let (reading, rest) = read.await.map_err(|why| match &context {
                 Some(name) => why.about(format_args!("context {name}")),

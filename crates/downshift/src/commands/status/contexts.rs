@@ -89,11 +89,7 @@ async fn read_one(
         reading.context.clone_from(&target.context);
         Ok(Fate::Read(Box::new(reading)))
     };
-    // Otherwise each of its lists would wait out the timeout in turn.
-    tokio::select! {
-        fate = reading => fate,
-        why = kube.falls_silent() => Err(why.into()),
-    }
+    kube.unless_silent(reading).await?
 }
 
 /// In the order of `names`.
