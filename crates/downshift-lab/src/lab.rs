@@ -101,7 +101,7 @@ impl Lab {
             .enable_all()
             .build()?;
         let (plane, world) = runtime.block_on(async {
-            let mut plane = ControlPlane::start(
+            let plane = ControlPlane::start(
                 options.bin_dir.as_deref(),
                 options.capi.stored(),
                 options.admission,
@@ -341,6 +341,27 @@ impl Lab {
             .iter()
             .filter(|(withheld, _)| *withheld == kind);
         self.must(crds::install(&self.world().api, withheld));
+    }
+
+    /// Stops kube-controller-manager, which would take a half-written control plane for a broken one.
+    #[track_caller]
+    pub fn stop_controller_manager(&self) {
+        self.require_private();
+        self.plane().stop_controller_manager();
+    }
+
+    /// Starts it again, and waits until it has read every object and collects garbage.
+    #[track_caller]
+    pub fn restart_controller_manager(&self) {
+        self.stop_controller_manager();
+        self.must(async { self.plane().start_controller_manager() });
+        let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "gone"});
+        let garbage = self.apply(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {
+                "namespace": OPERATOR_NAMESPACE, "name": "garbage", "ownerReferences": [owner],
+            }}),
+        );
+        self.wait_until_absent(&Ref::of(Kind::CONFIG_MAP, &garbage));
     }
 
     /// Kills the API server. etcd and its objects stay.

@@ -73,6 +73,8 @@ pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 /// This and the next: kubernetes-sigs/cluster-api `api/core/v1beta2/machine_types.go`.
 pub const DEPLOYMENT_NAME_LABEL: &str = "cluster.x-k8s.io/deployment-name";
 pub const SET_NAME_LABEL: &str = "cluster.x-k8s.io/set-name";
+/// On a component's pods. `api/hypershift/v1beta1/hostedcluster_types.go`.
+pub const COMPONENT_LABEL: &str = "hypershift.openshift.io/control-plane-component";
 /// `cmd/util/client.go`.
 pub const INFRA_LABEL: &str = "hypershift.openshift.io/auto-created-for-infra";
 

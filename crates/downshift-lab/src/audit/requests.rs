@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::Scene;
-use crate::kube::{Kind, Object, Ref};
+use crate::kube::{Kind, Object, Ref, parse};
 
 /// One request to the API server.
 #[derive(Clone, Debug)]
@@ -129,7 +129,7 @@ impl AuditLog {
         let mut line = Vec::new();
         // A line without its end is still being written.
         while log.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-            let event: Value = serde_json::from_slice(&line)?;
+            let event = parse(&line)?;
             parsed.bytes += line.len() as u64;
             let own = parsed.by_user.entry(event.text("/user/username").into());
             let request = Request::from_event(event).map(|request| (parsed.bytes, request));

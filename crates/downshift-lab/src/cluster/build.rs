@@ -9,6 +9,7 @@ use futures::try_join;
 use serde_json::{Value, json};
 
 use super::manifests::Manifests;
+use super::production::{self, status};
 use super::workloads::{self, PROVIDER_SECRETS};
 use super::{Built, Layout, Platform, assets, resources};
 use crate::kube::{Api, Kind, Object};
@@ -59,6 +60,12 @@ pub async fn build(
     })
     .await?;
     world.mirror.catch_up().await?;
+    if layout.spec.production {
+        until(&format!("every pod in {namespace}"), || {
+            production::is_available(&world.mirror, &layout)
+        })
+        .await?;
+    }
 
     let built = Built {
         uid: hosted_cluster.uid().to_owned(),
@@ -98,11 +105,13 @@ async fn create_objects(api: &Api, layout: &Layout) -> Result<Value> {
 }
 
 async fn create_hosted_cluster(api: &Api, manifests: &Manifests<'_>) -> Result<Value> {
-    let hosted_cluster = api
-        .create(Kind::HOSTED_CLUSTER, manifests.hosted_cluster())
-        .await?;
-    let pools = (manifests.layout.pools.iter())
-        .map(|pool| (Kind::NODE_POOL, manifests.node_pool(pool, &hosted_cluster)));
+    let filled = |kind, object| status::filled(manifests.layout, kind, object);
+    let hosted_cluster = filled(Kind::HOSTED_CLUSTER, manifests.hosted_cluster());
+    let hosted_cluster = api.create(Kind::HOSTED_CLUSTER, hosted_cluster).await?;
+    let pools = manifests.layout.pools.iter().map(|pool| {
+        let pool = manifests.node_pool(pool, &hosted_cluster);
+        (Kind::NODE_POOL, filled(Kind::NODE_POOL, pool))
+    });
     // Named in openshift/hypershift `cmd/cluster/core/create.go`.
     let secrets = ["pull-secret", "etcd-encryption-key"]
         .map(|suffix| (Kind::SECRET, manifests.cli_secret(suffix)));
@@ -131,6 +140,7 @@ async fn create_controllers(api: &Api, manifests: &Manifests<'_>) -> Result<()> 
         manifests.layout.spec.platform != Platform::None || deployment.name() != PROVIDER
     };
     let deployments = deployments.into_iter().filter(is_wanted);
+    let deployments = deployments.map(|it| production::sized(manifests.layout, it));
     create_all(
         api,
         deployments.map(|deployment| (Kind::DEPLOYMENT, deployment)),
@@ -145,12 +155,13 @@ async fn create_capi_cluster(api: &Api, manifests: &Manifests<'_>) -> Result<()>
         _ => api.create(Kind::CLUSTER, manifests.capi_cluster()).await?,
     };
     let control_plane = async {
-        let control_plane = api
-            .create(
-                Kind::HOSTED_CONTROL_PLANE,
-                manifests.hosted_control_plane(cluster),
-            )
-            .await?;
+        let (layout, kind) = (manifests.layout, Kind::HOSTED_CONTROL_PLANE);
+        let control_plane = status::filled(layout, kind, manifests.hosted_control_plane(cluster));
+        let control_plane = api.create(kind, control_plane).await?;
+        if layout.spec.production {
+            production::create(api, layout, &control_plane).await?;
+        }
+        let guest_api = production::sized(layout, manifests.guest_api(&control_plane));
         let private_link = (manifests.layout.spec.private_link && platform == Platform::Azure)
             .then(|| {
                 (
@@ -162,7 +173,7 @@ async fn create_capi_cluster(api: &Api, manifests: &Manifests<'_>) -> Result<()>
             api,
             private_link
                 .into_iter()
-                .chain([(Kind::DEPLOYMENT, manifests.guest_api(&control_plane))]),
+                .chain([(Kind::DEPLOYMENT, guest_api)]),
         )
         .await
     };
@@ -226,7 +237,10 @@ async fn create_machines(
     Ok(())
 }
 
-async fn create_all(api: &Api, objects: impl IntoIterator<Item = (Kind, Value)>) -> Result<()> {
+pub(super) async fn create_all(
+    api: &Api,
+    objects: impl IntoIterator<Item = (Kind, Value)>,
+) -> Result<()> {
     try_join_all(
         objects
             .into_iter()

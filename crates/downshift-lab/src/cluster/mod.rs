@@ -8,9 +8,11 @@ mod incident;
 mod layout;
 mod manifests;
 mod platform;
+mod production;
 mod resources;
 mod snapshot;
 mod spec;
+mod stencil;
 pub(crate) mod workloads;
 
 use std::ops::Deref;

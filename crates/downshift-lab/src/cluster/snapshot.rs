@@ -1,18 +1,17 @@
 //! For benchmarks: stuck clusters written straight into etcd, at a fraction of the cost of building
 //! each through the API server.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Built, Cluster, ClusterSpec, Incident, Layout, resources};
+use super::stencil::Stencil;
+use super::{Built, Cluster, ClusterSpec, Incident, Layout, production, resources};
 use crate::kube::{Kind, Object, Ref};
 use crate::names::{GUEST_API, control_plane_namespace};
 use crate::standin::Guest;
@@ -25,7 +24,7 @@ const NAMESPACES_DELETED_AT_ONCE: usize = 16;
 
 /// Owners come first, or the garbage collector would take what they own. The workloads are within
 /// the first transaction, so that their controllers find them whole.
-const KINDS: [Kind; 16] = [
+const KINDS: [Kind; 18] = [
     Kind::NAMESPACE,
     Kind::SERVICE_ACCOUNT,
     Kind::HOSTED_CLUSTER,
@@ -33,6 +32,8 @@ const KINDS: [Kind; 16] = [
     Kind::SECRET,
     Kind::CLUSTER,
     Kind::HOSTED_CONTROL_PLANE,
+    Kind::CONFIG_MAP,
+    Kind::STATEFUL_SET,
     Kind::POD,
     Kind::REPLICA_SET,
     Kind::DEPLOYMENT,
@@ -48,6 +49,7 @@ const KINDS: [Kind; 16] = [
 pub struct Snapshot {
     layout: Layout,
     objects: Vec<(Kind, Value)>,
+    stencil: OnceLock<Stencil>,
 }
 
 impl Cluster {
@@ -83,17 +85,38 @@ impl Cluster {
             }
             Ok(objects)
         });
-        Snapshot {
-            layout: self.built.layout.clone(),
-            objects,
-        }
+        Snapshot::new(self.built.layout.clone(), objects)
     }
 }
 
 impl Snapshot {
+    fn new(layout: Layout, objects: Vec<(Kind, Value)>) -> Self {
+        Self {
+            layout,
+            objects,
+            stencil: OnceLock::new(),
+        }
+    }
+
     /// How many Kubernetes objects it has.
     pub fn objects(&self) -> usize {
         self.objects.len()
+    }
+
+    /// Its objects of one kind.
+    pub fn all_of(&self, kind: Kind) -> impl Iterator<Item = &Value> {
+        let of_kind = self.objects.iter().filter(move |it| it.0 == kind);
+        of_kind.map(|it| &it.1)
+    }
+
+    /// The same cluster with no workloads but the four of the small shape, and with no Secrets or
+    /// ConfigMaps in its control-plane namespace.
+    pub fn thinned(&self) -> Self {
+        let mut objects = self.objects.clone();
+        objects.retain(|(kind, it)| {
+            it.namespace() != self.layout.control_plane_namespace || !production::is_bulk(*kind, it)
+        });
+        Self::new(self.layout.clone(), objects)
     }
 
     /// The same cluster with so many machines, each a copy of its first.
@@ -119,33 +142,29 @@ impl Snapshot {
                 objects.push((*kind, text.parse().expect("names need no escaping")));
             }
         }
-        Self { layout, objects }
+        Self::new(layout, objects)
     }
 
-    /// The objects that `wanted` accepts, with new UIDs and each of `renames` made in turn.
-    fn renamed(
-        &self,
-        renames: &[(&str, &str)],
-        wanted: impl Fn(Kind, &Value) -> bool,
-    ) -> Result<Vec<(Kind, Value)>> {
-        let mut uids = HashMap::new();
-        let mut renew = |uid: &mut Value| {
-            let new = uids.entry(uid.to_string()).or_insert_with(Uuid::new_v4);
-            *uid = json!(new.to_string());
-        };
-        let mut copies = Vec::new();
-        for (kind, object) in self.objects.iter().filter(|(kind, it)| wanted(*kind, it)) {
-            let replace = |text: String, (old, new): &(&str, &str)| text.replace(old, new);
-            let mut copy: Value =
-                serde_json::from_str(&renames.iter().fold(object.to_string(), replace))?;
-            renew(&mut copy["metadata"]["uid"]);
-            if let Some(Value::Array(owners)) = copy.pointer_mut("/metadata/ownerReferences") {
-                owners.iter_mut().for_each(|it| renew(&mut it["uid"]));
-            }
-            copies.push((*kind, copy));
-        }
-        Ok(copies)
+    /// Its objects as JSON, with new UIDs and the names and ids of `layout`.
+    pub(crate) fn copy_as(&self, layout: &Layout) -> Vec<(Ref, String)> {
+        let cut = || Stencil::cut(&self.objects, &own_words(&self.layout));
+        self.stencil.get_or_init(cut).fill(&own_words(layout))
     }
+}
+
+/// What tells a cluster from its copies. Each comes before any that is a part of it.
+fn own_words(layout: &Layout) -> [String; 8] {
+    [
+        layout.main_group.clone(),
+        layout.infra_id.clone(),
+        layout.name.clone(),
+        layout.namespace.clone(),
+        layout.subscription_id.clone(),
+        layout.tenant_id.clone(),
+        layout.cluster_id.to_string(),
+        // With one ingress identity, the copies would share their roles on the DNS group.
+        layout.client_id("ingress"),
+    ]
 }
 
 /// What is still in a control-plane namespace when the operator deletes it.
@@ -160,7 +179,8 @@ fn is_left_to_the_namespace(kind: Kind, object: &Value) -> bool {
 
 impl Scene {
     /// Makes a cluster from each snapshot, with its own cloud resources, stand-ins and place in the
-    /// audit. A spec may differ from its snapshot's only in its names and its DNS records.
+    /// audit. A spec may differ from its snapshot's only in its names and its DNS records. For the
+    /// production shape, [stop the controller manager](Lab::stop_controller_manager) first.
     #[track_caller]
     pub fn restore_all<'a>(
         &self,
@@ -169,10 +189,9 @@ impl Scene {
         // Cluster API would release a Machine whose AzureMachine has not been written yet.
         StandIn::ALL.into_iter().for_each(|it| self.switch_off(it));
         let clusters = self.must(async {
-            let http = etcd_client()?;
             let mut clusters = Vec::new();
             for (snapshot, spec) in copies {
-                clusters.push(self.restore(&http, snapshot, spec).await?);
+                clusters.push(self.restore(snapshot, spec).await?);
             }
             Ok(clusters)
         });
@@ -181,12 +200,7 @@ impl Scene {
         clusters
     }
 
-    async fn restore(
-        &self,
-        http: &reqwest::Client,
-        snapshot: &Snapshot,
-        spec: ClusterSpec,
-    ) -> Result<Cluster> {
+    async fn restore(&self, snapshot: &Snapshot, spec: ClusterSpec) -> Result<Cluster> {
         let (world, azure, old) = (self.world(), self.azure(), &snapshot.layout);
         let new = Layout::new(spec, self.namespace(), azure.id(), azure.tenant_id());
         let created = Timestamp::now();
@@ -202,23 +216,9 @@ impl Scene {
                 site.guest = Guest::DeadAndRestarted;
             });
         }
-        let cluster_ids = [old.cluster_id, new.cluster_id].map(|id| id.to_string());
-        // With one ingress identity, the copies would share their roles on the DNS group.
-        let ingress_ids = [old, &new].map(|layout| layout.client_id("ingress"));
-        let renames: [(&str, &str); _] = [
-            (&old.main_group, &new.main_group),
-            (&old.infra_id, &new.infra_id),
-            (&old.name, &new.name),
-            (&old.namespace, &new.namespace),
-            (&old.subscription_id, &new.subscription_id),
-            (&old.tenant_id, &new.tenant_id),
-            (&cluster_ids[0], &cluster_ids[1]),
-            (&ingress_ids[0], &ingress_ids[1]),
-        ];
-        let objects = snapshot.renamed(&renames, |_, _| true)?;
-        self.store(http, &objects).await?;
-        let Some((_, hosted_cluster)) = objects.iter().find(|it| it.0 == Kind::HOSTED_CLUSTER)
-        else {
+        let objects = snapshot.copy_as(&new);
+        self.store(&objects).await?;
+        let Some(hosted_cluster) = world.mirror.find(&new.hosted_cluster()) else {
             bail!("the snapshot of {} has no HostedCluster", old.name);
         };
         let built = Arc::new(Built {
@@ -242,19 +242,19 @@ impl Scene {
     pub fn time_namespaces(&self, like: &Snapshot, count: usize) -> Duration {
         let world = self.world();
         self.must(async {
-            let (http, batch) = (etcd_client()?, Uuid::new_v4().as_fields().0);
+            let batch = Uuid::new_v4().as_fields().0;
+            let mut objects = like.objects.clone();
+            objects.retain(|(kind, object)| is_left_to_the_namespace(*kind, object));
+            for (_, object) in &mut objects {
+                object["metadata"]["finalizers"].take();
+            }
+            let old = [&like.layout.control_plane_namespace, &like.layout.name];
+            let stencil = Stencil::cut(&objects, &old.map(String::clone));
             let mut namespaces = Vec::new();
             for index in 0..count {
                 let name = control_plane_namespace("like", &format!("{batch:x}-{index}"));
-                let renames = [
-                    (like.layout.control_plane_namespace.as_str(), name.as_str()),
-                    (&like.layout.name, "like"),
-                ];
-                let mut objects = like.renamed(&renames, is_left_to_the_namespace)?;
-                for (_, object) in &mut objects {
-                    object["metadata"]["finalizers"].take();
-                }
-                self.store(&http, &objects).await?;
+                self.store(&stencil.fill(&[name.clone(), "like".into()]))
+                    .await?;
                 namespaces.push(Ref::namespace(name));
             }
             self.come_to_rest().await?;
@@ -274,16 +274,9 @@ impl Scene {
         })
     }
 
-    async fn store(&self, http: &reqwest::Client, objects: &[(Kind, Value)]) -> Result<()> {
-        let put = |(kind, object): &(Kind, Value)| {
-            let key = BASE64.encode(Ref::of(*kind, object).key());
-            json!({"request_put": {"key": key, "value": BASE64.encode(object.to_string())}})
-        };
-        let url = format!("{}/v3/kv/txn", self.world().etcd.url());
+    async fn store(&self, objects: &[(Ref, String)]) -> Result<()> {
         for batch in objects.chunks(WRITES_AT_ONCE) {
-            let writes = json!({"success": Vec::from_iter(batch.iter().map(put))});
-            let answer = http.post(&url).json(&writes).send().await?;
-            answer.error_for_status()?;
+            self.world().etcd.put_all(batch).await?;
             // Keeps the API server and the lab abreast of etcd.
             self.world().mirror.catch_up().await?;
         }
@@ -304,9 +297,4 @@ impl Scene {
         )
         .await
     }
-}
-
-fn etcd_client() -> reqwest::Result<reqwest::Client> {
-    let builder = reqwest::Client::builder().no_proxy();
-    builder.tls_certs_only([]).build()
 }

@@ -33,6 +33,7 @@ pub struct ClusterSpec {
     pub(crate) karpenter: bool,
     pub(super) external_kubevirt: bool,
     pub(super) identity: Identity,
+    pub(super) production: bool,
     pub(super) pools: usize,
     pub(super) machines: usize,
     pub(super) availability_set: bool,
@@ -139,6 +140,14 @@ impl ClusterSpec {
 
     pub fn identity(self, identity: Identity) -> Self {
         Self { identity, ..self }
+    }
+
+    /// A highly available control plane of 78 pods, and objects of real size. It takes seconds to create.
+    pub fn production(self) -> Self {
+        Self {
+            production: true,
+            ..self
+        }
     }
 
     pub fn pools(self, pools: usize) -> Self {

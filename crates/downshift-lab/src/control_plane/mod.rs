@@ -56,7 +56,7 @@ const UNUSED_ADMISSION: &str = "ServiceAccount,CertificateApproval,CertificateSi
 
 pub struct ControlPlane {
     // Dropped in this order: clients before servers, and the directory last.
-    controller_manager: Option<Tethered>,
+    controller_manager: Mutex<Option<Tethered>>,
     api_server: Mutex<Option<Tethered>>,
     admission: bool,
     _etcd_process: Tethered,
@@ -124,7 +124,7 @@ impl ControlPlane {
             capi,
         )?;
         let plane = Self {
-            controller_manager: None,
+            controller_manager: Mutex::new(None),
             api_server: Mutex::new(None),
             _etcd_process: etcd_process,
             audit_log: AuditLog::new(site.dir.path().join("audit.log")),
@@ -203,22 +203,26 @@ impl ControlPlane {
     }
 
     fn signal_controller_manager(&self, signal: Signal) {
-        if let Some(process) = &self.controller_manager {
+        if let Some(process) = &*self.controller_manager.lock() {
             process.signal(signal);
         }
     }
 
     /// To be called once the CRDs are established, or their objects are collected 30 s late.
-    pub fn start_controller_manager(&mut self) -> Result<()> {
+    pub fn start_controller_manager(&self) -> Result<()> {
         let kubeconfig = self.kubeconfig(json!({"token": self.api.token()}));
         fs::write(self.dir().join("controller-manager.kubeconfig"), kubeconfig)?;
-        self.controller_manager = Some(self.site.spawn(
+        *self.controller_manager.lock() = Some(self.site.spawn(
             "kube-controller-manager",
             "--kubeconfig=controller-manager.kubeconfig --leader-elect=false --secure-port=0 \
              --controllers=namespace,garbagecollector,serviceaccount,deployment,replicaset,pvc-protection \
              --kube-api-qps=1000 --kube-api-burst=2000 --concurrent-namespace-syncs=32",
         )?);
         Ok(())
+    }
+
+    pub fn stop_controller_manager(&self) {
+        *self.controller_manager.lock() = None;
     }
 
     /// The `user` entry of a kubeconfig, for a new certificate.
@@ -279,6 +283,7 @@ impl Site {
                 .current_dir(self.dir.path());
             // Memory is plentiful next to CPU time, which the product under test shares.
             command.env("GOGC", "400").stdout(stdout).stderr(stderr);
+            command.env("GOMEMLIMIT", "6GiB");
             if program != API_SERVER {
                 // These have little to do, and idle Go threads spin before they sleep.
                 command.env("GOMAXPROCS", "1");

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use reqwest::{Certificate, Method, StatusCode, header};
 use serde_json::{Value, json};
 
-use super::{CapiVersion, Kind, Object, Ref};
+use super::{CapiVersion, Kind, Object, Ref, parse};
 
 const JSON: &str = "application/json";
 
@@ -84,6 +84,12 @@ impl Api {
 
     pub async fn get(&self, target: &Ref) -> Result<Option<Value>> {
         self.send(Method::GET, &self.path(target), None).await
+    }
+
+    /// Whether the object has reached the API server's watch cache.
+    pub async fn is_cached(&self, target: &Ref) -> bool {
+        let path = format!("{}?resourceVersion=0", self.path(target));
+        matches!(self.send(Method::GET, &path, None).await, Ok(Some(_)))
     }
 
     /// An empty namespace lists all of them.
@@ -216,7 +222,7 @@ impl Api {
         let response = request.bearer_auth(&self.token).send().await?;
         match response.status() {
             StatusCode::NOT_FOUND => Ok(None),
-            status if status.is_success() => Ok(Some(response.json().await?)),
+            status if status.is_success() => Ok(Some(parse(&response.bytes().await?)?)),
             status => {
                 let failure: Value = response.json().await.unwrap_or_default();
                 let message = format!("{method} {path}: {status}: {}", failure.text("/message"));

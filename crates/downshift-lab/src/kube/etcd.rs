@@ -2,20 +2,23 @@
 
 use std::io::BufRead;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use serde_json::{Value, json};
 
-use super::{Kind, Object, Ref};
+use super::{Kind, Object, Ref, parse};
 
 /// A zero byte in base64. As both ends of a range, it means every key.
 const EVERY_KEY: &str = "AA==";
 /// etcd's limit for one transaction.
 const MOST_OPERATIONS: usize = 128;
+/// etcd's limit for one request is 1.5 MiB.
+const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Etcd {
     http: reqwest::Client,
+    grpc: reqwest::Client,
     url: String,
 }
 
@@ -35,11 +38,12 @@ impl Change<'_> {
 
 impl Etcd {
     pub fn new(url: String) -> Result<Self> {
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .build()?;
-        Ok(Self { http, url })
+        let client = || reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        Ok(Self {
+            http: client().build()?,
+            grpc: client().http2_prior_knowledge().build()?,
+            url,
+        })
     }
 
     pub fn url(&self) -> &str {
@@ -80,6 +84,39 @@ impl Etcd {
         Ok(())
     }
 
+    /// Stores objects in this order, in as few transactions as etcd allows.
+    ///
+    /// This speaks gRPC, since the JSON gateway would take most of a large fleet's time to set up.
+    /// The fields' numbers are in etcd-io/etcd `etcdserver/etcdserverpb/rpc.proto`.
+    pub async fn put_all(&self, objects: &[(Ref, String)]) -> Result<()> {
+        for batch in objects.chunks(MOST_OPERATIONS) {
+            let mut transaction = Vec::new();
+            for (target, json) in batch {
+                if transaction.len() + json.len() > MOST_BYTES {
+                    self.commit(&std::mem::take(&mut transaction)).await?;
+                }
+                let put = [field(1, target.key().as_bytes()), field(2, json.as_bytes())].concat();
+                // `TxnRequest.success`, and in it `RequestOp.request_put`.
+                transaction.extend_from_slice(&field(2, &field(2, &put)));
+            }
+            self.commit(&transaction).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, transaction: &[u8]) -> Result<()> {
+        let length = u32::try_from(transaction.len())?.to_be_bytes();
+        let request = self.grpc.post(format!("{}/etcdserverpb.KV/Txn", self.url));
+        let request = request.header("content-type", "application/grpc");
+        let request = request.body([&[0][..], &length, transaction].concat());
+        let answer = request.send().await?.error_for_status()?;
+        let refusal = answer.headers().get("grpc-message").cloned();
+        // Only a success has a body.
+        let is_stored = !answer.bytes().await?.is_empty();
+        ensure!(is_stored, "etcd refused a transaction: {refusal:?}");
+        Ok(())
+    }
+
     /// Edits a stored object, even in fields that the API server lets nobody write.
     pub async fn rewrite(&self, target: &Ref, edit: impl Fn(&mut Value)) -> Result<()> {
         let key = BASE64.encode(target.key());
@@ -112,7 +149,7 @@ impl Etcd {
         while let Some(chunk) = response.chunk().await? {
             let mut rest = &chunk[..];
             while rest.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-                let message: Value = serde_json::from_slice(&std::mem::take(&mut line))?;
+                let message: Value = parse(&std::mem::take(&mut line))?;
                 for event in message.items("/result/events") {
                     on_change(Change {
                         key: decode_key(&event["kv"])?,
@@ -138,11 +175,22 @@ impl Etcd {
     }
 }
 
+/// A length-delimited field of a protocol buffer.
+fn field(number: u8, content: &[u8]) -> Vec<u8> {
+    let (mut encoded, mut length) = (vec![(number << 3) | 2], content.len());
+    while length >= 0x80 {
+        encoded.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    encoded.push(length as u8);
+    encoded.extend_from_slice(content);
+    encoded
+}
+
 fn decode_key(pair: &Value) -> Result<String> {
     Ok(String::from_utf8(BASE64.decode(pair.text("/key"))?)?)
 }
 
 fn decode_object(encoded: &str) -> Result<Value> {
-    serde_json::from_slice(&BASE64.decode(encoded)?)
-        .context("etcd holds an object that is not JSON")
+    parse(&BASE64.decode(encoded)?).context("etcd holds an object that is not JSON")
 }

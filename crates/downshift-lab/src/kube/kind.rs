@@ -88,6 +88,7 @@ kinds! { BUILT_IN:
     EVENT = "", "v1", "Event", "events";
     DEPLOYMENT = "apps", "v1", "Deployment", "deployments";
     REPLICA_SET = "apps", "v1", "ReplicaSet", "replicasets";
+    STATEFUL_SET = "apps", "v1", "StatefulSet", "statefulsets";
     LEASE = "coordination.k8s.io", "v1", "Lease", "leases";
     CLUSTER_ROLE = RBAC, "v1", "ClusterRole", "clusterroles";
     CLUSTER_ROLE_BINDING = RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings";

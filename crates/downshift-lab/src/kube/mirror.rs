@@ -64,6 +64,7 @@ pub struct Mirror {
     etcd: Etcd,
     namespaces: RwLock<HashMap<String, HashMap<Kind, Shelf>>>,
     revision: watch::Sender<u64>,
+    is_blind: watch::Sender<bool>,
 }
 
 impl Mirror {
@@ -72,6 +73,7 @@ impl Mirror {
             etcd,
             namespaces: RwLock::default(),
             revision: watch::Sender::new(0),
+            is_blind: watch::Sender::new(false),
         }
     }
 
@@ -86,6 +88,7 @@ impl Mirror {
             .map(|kind| (kind.key_prefix(), kind))
             .collect();
         loop {
+            self.until_blind(false).await;
             let from = *self.revision.borrow() + 1;
             let ended = self.etcd.follow(from, |change| {
                 let known = prefixes
@@ -103,10 +106,28 @@ impl Mirror {
                 self.revision.send_replace(change.revision);
                 Ok(())
             });
-            let ended = ended.await;
+            let ended = tokio::select! {
+                ended = ended => ended,
+                () = self.until_blind(true) => continue,
+            };
             tracing::warn!("the watch on etcd ended: {ended:?}");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
+    }
+
+    async fn until_blind(&self, wanted: bool) {
+        let mut is_blind = self.is_blind.subscribe();
+        _ = is_blind.wait_for(|it| *it == wanted).await;
+    }
+
+    /// Skips all that anyone writes during `work`. It learns of those objects when they next change.
+    pub async fn overlook(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
+        self.catch_up().await?;
+        self.is_blind.send_replace(true);
+        work.await?;
+        self.revision.send_replace(self.etcd.revision().await?);
+        self.is_blind.send_replace(false);
+        Ok(())
     }
 
     fn record(&self, target: Ref, revision: u64, object: Option<Value>) -> Arc<Value> {

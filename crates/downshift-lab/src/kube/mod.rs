@@ -11,3 +11,4 @@ pub use etcd::Etcd;
 pub use kind::{CapiVersion, Kind, Ref};
 pub use mirror::{Mirror, Record, Version};
 pub use object::Object;
+pub(crate) use object::parse;

@@ -3,6 +3,11 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+/// Unlike `from_slice`, this is compiled with serde_json, which a debug build optimises.
+pub fn parse(json: &[u8]) -> anyhow::Result<Value> {
+    Ok(str::from_utf8(json)?.parse()?)
+}
+
 /// Accessors for a Kubernetes object in JSON. A missing field reads as empty.
 pub trait Object {
     /// The string at a JSON pointer.

@@ -5,6 +5,7 @@ mod aws_estates;
 mod aws_gateway;
 mod azure_sdk;
 mod control_plane;
+mod production;
 mod releases;
 mod stand_ins;
 

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use downshift_lab::Outcome;
 
 use crate::setup::Setup;
-use crate::{controller, deletion, diagnosis, fleet};
+use crate::{deletion, diagnosis, fleet, production};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,10 +22,10 @@ enum Benchmark {
     Fleet(FleetArgs),
     /// Clear fleets on AWS with `deprovision aws`, against the floor that AWS's quotas set
     Aws(crate::aws::bench::Args),
-    /// Count the list calls of `status` on 27 and 270 clusters, and time `explain` on large files and a 500 MB must-gather
+    /// Time `explain` on large files and a 500 MB must-gather
     Diagnosis(diagnosis::Args),
-    /// Measure the controller: idle writes, the delay in publishing a phase, and memory
-    Controller(controller::Args),
+    /// Measure `explain`, `status`, `unstick` and the controller among control planes of production shape, beside kubectl
+    Production(production::Args),
     /// Decide on 1,000 groups and a full DNS zone, and delete at the rate that the quotas allow
     Sweep(crate::sweep::Args),
     /// Read 5,000 and 50,000 Azure resources with `leaks scan`, against the floor that quota and latency set
@@ -56,7 +56,7 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
         Benchmark::Fleet(args) => clear_fleet(setup, args),
         Benchmark::Aws(args) => crate::aws::bench::run(setup, args),
         Benchmark::Diagnosis(args) => diagnosis::run(setup, args),
-        Benchmark::Controller(args) => controller::run(setup, args),
+        Benchmark::Production(args) => production::run(setup, args),
         Benchmark::Sweep(args) => crate::sweep::run(setup, args),
         Benchmark::Scan(args) => crate::scan::run(setup, args),
     }

@@ -1,4 +1,4 @@
-//! The benchmark of `status` and `explain`.
+//! The benchmark of `explain` on files.
 
 use std::fs;
 use std::path::Path;
@@ -20,9 +20,6 @@ const PODS_IN_EACH: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The sizes of fleet to compare, ascending
-    #[arg(long, value_delimiter = ',', default_value = "27,270")]
-    clusters: Vec<usize>,
     /// Only time `explain` on large files, which needs no lab
     #[arg(long)]
     files_only: bool,
@@ -36,43 +33,9 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
     }
     let scene = setup.scene()?;
     let downshift = scene.product(program);
-    let stuck = |index| {
-        let spec = ClusterSpec::new(format!("stuck-{index}")).incident(Incident::VaultDeleted);
-        spec.deleting_for(Duration::from_mins(50))
-    };
-
-    let first = scene.create(stuck(0));
-    explain_must_gather(&scene, &downshift, &first)?;
-
-    let (mut size, mut list_calls) = (1, Vec::new());
-    for &wanted in &args.clusters {
-        eprintln!("lab: growing the fleet to {wanted} stuck clusters");
-        scene.create_all((size..wanted).map(stuck));
-        size = size.max(wanted);
-        list_calls.push(status(&scene, &downshift, size)?);
-    }
-    ensure!(
-        list_calls.windows(2).all(|pair| pair[0] == pair[1]),
-        "the number of list calls grew with the fleet"
-    );
-    Ok(())
-}
-
-/// Returns the number of list calls in one run, further pages aside.
-fn status(scene: &Scene, downshift: &Product, size: usize) -> Result<usize> {
-    let before = scene.requests().len();
-    let outcomes = measure(downshift, "status -o json", size)?;
-    let requests = scene.requests().split_off(before);
-    let lists = requests.iter().filter(|request| request.verb == "list");
-    let (pages, lists): (Vec<_>, Vec<_>) = lists.partition(|it| it.uri.contains("continue="));
-    println!(
-        "status, {size} clusters: {} list calls, {} further pages, {} requests in all; {}",
-        lists.len() / RUNS,
-        pages.len() / RUNS,
-        requests.len() / RUNS,
-        costs(outcomes)
-    );
-    Ok(lists.len() / RUNS)
+    let stuck = ClusterSpec::new("stuck").incident(Incident::VaultDeleted);
+    let stuck = scene.create(stuck.deleting_for(Duration::from_mins(50)));
+    explain_must_gather(&scene, &downshift, &stuck)
 }
 
 fn explain_must_gather(scene: &Scene, downshift: &Product, cluster: &Cluster) -> Result<()> {
@@ -83,7 +46,7 @@ fn explain_must_gather(scene: &Scene, downshift: &Product, cluster: &Cluster) ->
     fs::rename(scene.dump(cluster, DumpStyle::Hypershift), &root)?;
     let pods = scene.list(Kind::POD, &cluster.control_plane_namespace);
     let (objects, logs) = pad(&root, &pods[0])?;
-    let outcomes = measure(downshift, "explain --from must-gather.local.1 -o json", 1)?;
+    let outcomes = measure(downshift, "explain --from must-gather.local.1 -o json")?;
     println!(
         "explain, {} MB of logs and {} MB of other namespaces' YAML: {}",
         logs / 1_000_000,
@@ -138,14 +101,14 @@ fn pad(root: &Path, model: &Value) -> Result<(usize, usize)> {
     Ok((objects, logs))
 }
 
-/// Runs the command several times, and checks that it finds every cluster gated.
-fn measure(downshift: &Product, line: &str, clusters: usize) -> Result<Vec<Outcome>> {
+/// Runs the command several times, and checks that it finds the cluster gated.
+fn measure(downshift: &Product, line: &str) -> Result<Vec<Outcome>> {
     let run = |_| {
         let outcome = downshift.run(line);
         let report = outcome.assert_code(0).json();
         let found = report.items("/clusters").iter();
         let gated = found.filter(|cluster| cluster.text("/causes/0/code") == "ProviderGated");
-        ensure!(gated.count() == clusters, "a wrong diagnosis: {outcome}");
+        ensure!(gated.count() == 1, "a wrong diagnosis: {outcome}");
         Ok(outcome)
     };
     (0..RUNS).map(run).collect()

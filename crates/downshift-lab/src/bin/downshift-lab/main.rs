@@ -3,13 +3,13 @@
 mod arm_samples;
 mod aws;
 mod bench;
-mod controller;
 mod crashes;
 mod deletion;
 mod demo;
 mod diagnosis;
 mod fleet;
 mod large_files;
+mod production;
 mod scan;
 mod setup;
 mod sweep;

@@ -143,7 +143,7 @@ fn measure_all(setup: &Setup, options: &Options, out: &Path) -> Result<Figures> 
 }
 
 /// The lab panics when one of its waits runs out. That ends the part, and not the whole run.
-fn guarded<T>(part: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn guarded<T>(part: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(part)).unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str);
         let cause = message.and_then(|text| text.lines().next());
