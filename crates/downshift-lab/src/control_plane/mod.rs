@@ -283,7 +283,8 @@ impl Site {
                 .current_dir(self.dir.path());
             // Memory is plentiful next to CPU time, which the product under test shares.
             command.env("GOGC", "400").stdout(stdout).stderr(stderr);
-            command.env("GOMEMLIMIT", "6GiB");
+            // At that rate, the heap for a fleet of production shape would outgrow the machine.
+            command.env("GOMEMLIMIT", "8GiB");
             if program != API_SERVER {
                 // These have little to do, and idle Go threads spin before they sleep.
                 command.env("GOMAXPROCS", "1");

@@ -1,4 +1,4 @@
-//! etcd, through its JSON gateway: what is really stored, whatever the API server shows.
+//! etcd, mostly through its JSON gateway: what is really stored, whatever the API server shows.
 
 use std::io::BufRead;
 

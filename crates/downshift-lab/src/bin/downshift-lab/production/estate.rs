@@ -77,7 +77,7 @@ impl<'a> Estate<'a> {
             });
             println!("| {} | {whole} | {thin} |", kind.kind);
         }
-        println!();
+        println!("\nThe clusters are copies of one, so they compress better than real ones.\n");
     }
 
     /// Such as "500 clusters (27 stuck, 473 thinned)".
