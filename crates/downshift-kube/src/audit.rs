@@ -111,6 +111,9 @@ impl Kube {
             Err(_) => Outcome::Refused,
         };
         sent.into_iter().for_each(|it| it.ended(outcome));
-        answer
+        answer.map_err(|why| match why.is_stale() && doubt.is_raised() {
+            true => KubeError::Unconfirmed(why.to_string()),
+            false => why,
+        })
     }
 }

@@ -111,5 +111,6 @@ fn is_refusal(cause: &(dyn Error + 'static)) -> bool {
             cause.downcast_ref::<TunnelError>(),
             Some(TunnelError::ProxyAuthRequired)
         )
-        || matches!(cause.downcast_ref::<SocksError>(), Some(SocksError::V5(_)))
+        // hyper-util does not export the variants of this one.
+        || matches!(cause.downcast_ref::<SocksError>(), Some(SocksError::V5(why)) if format!("{why:?}").starts_with("Auth"))
 }

@@ -25,6 +25,9 @@ pub enum KubeError {
     /// The object is not as it was read.
     #[error("{0}")]
     Conflict(String),
+    /// The same or gone, after a try whose answer was lost, which is then the likely reason.
+    #[error("{0}")]
+    Unconfirmed(String),
     #[error("{0}")]
     Rejected(String),
     /// By an admission webhook or policy.
@@ -41,7 +44,7 @@ impl KubeError {
     pub fn is_transient(&self) -> bool {
         matches!(
             self,
-            Self::Transient(_) | Self::Conflict(_) | Self::WebhookDown(_)
+            Self::Transient(_) | Self::Conflict(_) | Self::Unconfirmed(_) | Self::WebhookDown(_)
         )
     }
 

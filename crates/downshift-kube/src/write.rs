@@ -16,9 +16,17 @@ use crate::{Kube, KubeError};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Written {
     Applied,
-    /// The object had changed or gone, and must be read again. After a dropped connection, that may
-    /// be this very write's doing.
+    /// The object had changed or gone, and must be read again.
     Stale,
+    /// The same, after a try whose answer was lost. Only for a write that cannot be undone.
+    Unconfirmed,
+}
+
+impl Written {
+    /// Whether a receipt has to own up to it.
+    pub fn may_have_landed(self) -> bool {
+        self != Self::Stale
+    }
 }
 
 pub(crate) fn post_params() -> PostParams {
@@ -31,6 +39,7 @@ pub(crate) fn post_params() -> PostParams {
 pub(crate) fn outcome<T>(answer: Result<T, KubeError>) -> Result<Written, KubeError> {
     match answer {
         Ok(_) => Ok(Written::Applied),
+        Err(KubeError::Unconfirmed(_)) => Ok(Written::Unconfirmed),
         Err(error) if error.is_stale() => Ok(Written::Stale),
         Err(error) => Err(error),
     }

@@ -196,7 +196,7 @@ impl Engine {
             return Ok(true);
         }
         for remedy in &remedies.due {
-            if self.apply(round, errand, remedy).await? == Written::Applied {
+            if self.apply(round, errand, remedy).await?.may_have_landed() {
                 reporter.report(&cluster, Event::Acted(remedy.step()));
                 errand.note(remedy, self.now());
             }

@@ -259,7 +259,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
         let written = self.write(step, receipt).await;
         match &written {
             Ok(Written::Applied) => self.note_admitted(&step.object),
-            Ok(Written::Stale) => {}
+            Ok(Written::Stale | Written::Unconfirmed) => {}
             Err(error) => self.note_refusal(&step.object, error),
         }
         written
@@ -297,7 +297,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
             }
             _ => Written::Stale,
         };
-        if written == Written::Applied {
+        if written.may_have_landed() {
             self.note_action(step);
         }
         Ok(written)

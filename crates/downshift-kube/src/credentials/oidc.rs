@@ -4,6 +4,7 @@
 //! rotated refresh token, which would log the user's kubectl out.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -198,8 +199,6 @@ impl Oidc {
     }
 
     async fn id_token(&self) -> Result<String, KubeError> {
-        let login = [ISSUER, CLIENT].map(|it| self.setting(it).unwrap_or_default());
-        let _turn = take_turn(login.join(" ")).await;
         let mut held = self.held.lock().await;
         if let Some(saved) = self.tokens_on_file().filter(|it| *it != held.on_file) {
             (held.on_file, held.tokens, held.is_used) = (saved.clone(), saved, false);
@@ -219,7 +218,11 @@ impl Oidc {
         let origin = self.origin.as_ref();
         match origin.map(|it| it.save(&held.on_file, &held.tokens)) {
             Some(Ok(saved)) => held.on_file = saved,
-            Some(Err(why)) => tracing::warn!(%why, "cannot save the OIDC tokens in the kubeconfig"),
+            // Beside a plugin's own messages, since most commands show no log.
+            Some(Err(why)) => drop(writeln!(
+                std::io::stderr(),
+                "warning: cannot save the new OIDC tokens in the kubeconfig: {why}; you may have to log in again"
+            )),
             None => {}
         }
         let missing = || unusable("issuer sent no ID token; log in with the scope `openid`");
@@ -230,12 +233,17 @@ impl Oidc {
 #[async_trait]
 impl Source for Oidc {
     async fn fetch(&self) -> Result<Grant, KubeError> {
+        let login = [ISSUER, CLIENT].map(|it| self.setting(it).unwrap_or_default());
+        let _turn = take_turn(login.join(" ")).await;
         let id_token = tokio::time::timeout(self.patience, self.id_token()).await;
         let id_token = id_token.map_err(|_| unanswered("the issuer did not answer in time"))??;
         let unfit = || unusable("`id-token` has a character that a header cannot hold");
+        // Never ahead of need: a command that ended meanwhile would lose the rotated refresh token.
+        let expires = expiry(&id_token).and_then(|it| it.checked_sub(MARGIN).ok());
         Ok(Grant {
             token: Some(bearer(&id_token).ok_or_else(unfit)?),
-            expires: expiry(&id_token),
+            expires,
+            review: expires,
             ..Grant::default()
         })
     }

@@ -82,7 +82,6 @@ impl Plugin {
         let variables = config.env.iter().flatten();
         let variables =
             Vec::from_iter(variables.filter_map(|it| it.get("name").zip(it.get("value"))));
-        let _turn = take_turn(json!([program, config.args, variables]).to_string()).await;
         let mut input = json!({
             "apiVersion": config.api_version, "kind": "ExecCredential",
             "spec": {"interactive": self.is_interactive},
@@ -121,6 +120,9 @@ impl Source for Plugin {
         let failure = |what: String| KubeError::Setup(format!("the credential plugin {what}"));
         let program = self.config.command.as_deref();
         let program = program.ok_or_else(|| failure("has no `command`".to_owned()))?;
+        let variables = self.config.env.iter().flatten();
+        let variables = Vec::from_iter(variables.map(|it| [it.get("name"), it.get("value")]));
+        let _turn = take_turn(json!([program, self.config.args, variables]).to_string()).await;
         let ran = tokio::time::timeout(self.patience, self.run(program)).await;
         let late = |_| Err(format!("{program} did not end in {:?}", self.patience));
         ran.unwrap_or_else(late).map_err(failure)
@@ -173,6 +175,16 @@ mod tests {
                 "{message}"
             );
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn waiting_for_another_context_takes_none_of_a_plugins_time() {
+        let (began, hang) = (tokio::time::Instant::now(), || {
+            run("/bin/sh", "exec sleep 601")
+        });
+        let (first, second) = futures::join!(hang(), hang());
+        assert!(first.is_err() && second.is_err());
+        assert_eq!(began.elapsed().as_secs(), 2 * TIME_TO_LOG_IN.as_secs());
     }
 
     #[tokio::test(start_paused = true)]

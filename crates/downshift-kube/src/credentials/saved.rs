@@ -58,12 +58,16 @@ fn replaced(text: &str, old: &str, new: &str) -> Option<String> {
     (meaning(&edited)? == expected).then_some(edited)
 }
 
-/// All or nothing, through any symbolic link, and with the same owner and mode.
+/// Through any symbolic link, and with the same owner and access. All or nothing where that can be had.
 fn overwrite(path: &Path, text: &str) -> io::Result<()> {
     let path = path.canonicalize()?;
     let before = path.metadata()?;
     if before.permissions().readonly() {
         return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    // The group's bits may be the mask of an access control list, which a new file would lack.
+    if before.mode() & 0o070 != 0 {
+        return fs::write(&path, text);
     }
     let draft = with_suffix(&path, &format!(".{}", Uuid::new_v4()));
     let mut file = File::options()
@@ -78,7 +82,11 @@ fn overwrite(path: &Path, text: &str) -> io::Result<()> {
         file.sync_all()?;
         fs::rename(&draft, &path)
     };
-    finish().inspect_err(|_| drop(fs::remove_file(&draft)))
+    match finish().inspect_err(|_| drop(fs::remove_file(&draft))) {
+        // It is mounted into a container by itself.
+        Err(why) if why.kind() == io::ErrorKind::ResourceBusy => fs::write(&path, text),
+        ended => ended,
+    }
 }
 
 impl Origin {
@@ -156,6 +164,11 @@ mod tests {
         assert!(save("refresh2"));
         assert_eq!(fs::read_to_string(&real).unwrap(), FILE.replace('1', "2"));
         assert_eq!(real.metadata().unwrap().mode() & 0o777, 0o640);
+
+        fs::set_permissions(&real, PermissionsExt::from_mode(0o600)).unwrap();
+        overwrite(&link, FILE).unwrap();
+        assert_eq!(fs::read_to_string(&real).unwrap(), FILE);
+        assert_eq!(real.metadata().unwrap().mode() & 0o777, 0o600);
         assert!(link.is_symlink() && dir.path().read_dir().unwrap().count() == 2);
     }
 }

@@ -90,7 +90,7 @@ async fn deliver(controller: &Controller, letter: Letter) {
     for attempt in 1..=ATTEMPTS {
         match controller.engine.kube.post_event(notice).await {
             Ok(Written::Applied) => return account_for(controller, &letter, "ok"),
-            Ok(Written::Stale) => return,
+            Ok(Written::Stale | Written::Unconfirmed) => return,
             Err(error) if error.is_transient() && attempt < ATTEMPTS => {
                 tokio::time::sleep(backoff.extend()).await;
             }

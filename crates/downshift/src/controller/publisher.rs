@@ -113,7 +113,7 @@ impl Publisher {
     fn wrote(&mut self, uid: &Uid, written: Result<Written, KubeError>) {
         let outcome = match written {
             Ok(Written::Applied) => "ok",
-            Ok(Written::Stale) => "stale",
+            Ok(Written::Stale | Written::Unconfirmed) => "stale",
             Err(_) => "failed",
         };
         let metrics = &self.term.controller.metrics;

@@ -28,7 +28,7 @@ fn endpoints(view: &View) -> Option<Warning> {
 fn terminate_instances(view: &View) -> String {
     let name = &view.cluster.name;
     format!(
-        "Have them terminated: downshift unstick {} -n {} --aws-creds FILE",
+        "Have them terminated: `downshift unstick {} -n {} --aws-creds FILE`",
         name.name, name.namespace
     )
 }
