@@ -1,4 +1,4 @@
-//! A slim inventory of a management cluster: every HostedCluster, NodePool and Namespace, and as many
+//! A slim inventory of a management cluster: every HostedCluster and NodePool, and as many
 //! control planes as the job needs.
 
 use std::collections::BTreeSet;
@@ -56,10 +56,11 @@ impl Fleet {
     /// No control plane yet. Whoever may not list across namespaces gets the clusters in `fallback`.
     pub async fn open(kube: &Kube, upkeep: Upkeep, fallback: Option<&str>) -> Self {
         let fleet = Self::empty(kube, upkeep);
-        let sources = [Kind::HOSTED_CLUSTER, Kind::NODE_POOL, Kind::NAMESPACE];
-        let sources = sources.each_ref().map(Source::whole);
+        let sources = [Kind::HOSTED_CLUSTER, Kind::NODE_POOL]
+            .each_ref()
+            .map(Source::whole);
         fleet.add(sources.iter().map(|it| Feed::new(it, ""))).await;
-        let within = iproduct!(&sources[..2], fallback).map(|(it, home)| Feed::new(it, home));
+        let within = iproduct!(&sources, fallback).map(|(it, home)| Feed::new(it, home));
         fleet.add(within).await;
         fleet
     }
@@ -109,7 +110,10 @@ impl Fleet {
             for wave in Vec::from_iter(waves.map(<[Feed]>::to_vec)) {
                 let start = |feed: Feed| async move {
                     let resume = feeds.relist(&feed).await;
-                    if let Some(watches) = &self.watches {
+                    // Narrow rights are refused in most namespaces, and would be asked again for ever.
+                    let is_barred =
+                        !feed.home.is_empty() && matches!(resume, Err(KubeError::Forbidden(_)));
+                    if let Some(watches) = self.watches.as_ref().filter(|_| !is_barred) {
                         watches.lock().spawn(feeds.clone().follow(feed, resume));
                     }
                 };
@@ -118,6 +122,12 @@ impl Fleet {
             }
             !wanted.is_empty()
         }
+    }
+
+    /// Reads every Namespace, which shows where a deletion has begun from below.
+    pub async fn cover_namespaces(&self) {
+        let source = Source::whole(&Kind::NAMESPACE);
+        self.add([Feed::new(&source, "")]).await;
     }
 
     /// Reads every control plane, by one list for each source.

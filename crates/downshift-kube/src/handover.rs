@@ -53,7 +53,7 @@ impl Kube {
             inventory.insert(object);
         }
         for source in sources {
-            inventory.set_coverage(source.kind, Coverage::Complete);
+            inventory.set_coverage_in(source.kind.clone(), place(&source), Coverage::Complete);
         }
         Ok(())
     }

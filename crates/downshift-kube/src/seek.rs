@@ -20,40 +20,56 @@ struct Item {
 
 #[derive(Deserialize)]
 struct Metadata {
-    namespace: String,
+    name: String,
+    /// `None` for a Namespace.
+    namespace: Option<String>,
+    #[serde(default)]
+    labels: BTreeMap<String, IgnoredAny>,
     #[serde(default)]
     annotations: BTreeMap<String, IgnoredAny>,
 }
 
-/// The namespaces in which an object names a HostedCluster or a NodePool, whether or not that exists.
+impl Metadata {
+    /// Its namespace, if it shows that to be a control plane's.
+    fn control_plane(self) -> Option<String> {
+        let has =
+            |key: &&str| self.annotations.contains_key(*key) || self.labels.contains_key(*key);
+        match self.namespace {
+            Some(_) if [names::CLUSTER, names::NODE_POOL].iter().any(has) => self.namespace,
+            None if has(&names::CONTROL_PLANE_NAMESPACE) => Some(self.name),
+            _ => None,
+        }
+    }
+}
+
+/// The namespaces that hold a control plane or part of one, whether or not its HostedCluster exists.
 #[derive(Default)]
-struct Sightings {
+pub struct Sightings {
     namespaces: BTreeSet<String>,
     unlisted: Vec<(&'static Kind, KubeError)>,
 }
 
-fn can_name_its_cluster(kind: &Kind) -> bool {
-    kind.platform.is_some() || matches!(kind.layer, Layer::CapiCluster | Layer::ControlPlane)
+fn can_show_a_control_plane(kind: &Kind) -> bool {
+    kind.platform.is_some()
+        || matches!(
+            kind.layer,
+            Layer::Namespace | Layer::CapiCluster | Layer::ControlPlane
+        )
 }
 
 impl Kube {
     /// Reads only metadata, and keeps none of it. Objects can outlive their namespace, so the
     /// Namespaces do not show them all.
-    async fn sight_control_planes(&self) -> Sightings {
+    pub async fn sight_control_planes(&self) -> Sightings {
         let sight = |kind: &'static Kind| async move {
             let take = |found: &mut BTreeSet<String>, item: &RawValue| {
                 let item = serde_json::from_str(item.get()).ok();
-                let names_it = |it: &Metadata| {
-                    let keys = [names::CLUSTER, names::NODE_POOL];
-                    keys.iter().any(|key| it.annotations.contains_key(*key))
-                };
-                let metadata = item.map(|it: Item| it.metadata).filter(names_it);
-                found.extend(metadata.map(|it| it.namespace));
+                found.extend(item.and_then(|it: Item| it.metadata.control_plane()));
                 Ok(())
             };
             (kind, self.fold(&Source::metadata_of(kind), "", take).await)
         };
-        let kinds = KINDS.iter().filter(|it| can_name_its_cluster(it));
+        let kinds = KINDS.iter().filter(|it| can_show_a_control_plane(it));
         let lists = Vec::from_iter(kinds.map(sight));
         let mut lists = stream::iter(lists).buffered(PARALLEL_LISTS);
         let mut sightings = Sightings::default();
@@ -68,38 +84,54 @@ impl Kube {
 }
 
 impl Fleet {
-    /// Covers the cluster of this name, and what gone namesakes have left.
-    pub async fn cover_named(&self, name: &ClusterName) {
-        let homes = view::namesakes_namespaces(&self.inventory(), &name.to_string(), None);
-        self.cover(&homes).await;
-    }
-
-    /// Covers what each word could mean. One that names no cluster may be a leftover's infraID.
-    pub async fn seek(&self, kube: &Kube, words: &[String], namespace: Option<&str>) {
-        let homes = |word: &String| view::namesakes_namespaces(&self.inventory(), word, namespace);
+    /// Covers what each word could mean. One that names no cluster may be a leftover's infraID, so all
+    /// leftovers are then covered. Returns why one may have been missed.
+    pub async fn seek(
+        &self,
+        kube: &Kube,
+        words: &[String],
+        namespace: Option<&str>,
+    ) -> Option<String> {
+        let homes = |word: &String| {
+            let mut homes = view::namespaces_of(&self.inventory(), word, namespace);
+            let name = ClusterName::parse(word).or(namespace.map(|it| ClusterName::new(it, word)));
+            if homes.is_empty() {
+                homes.extend(name.map(|it| it.control_plane_namespace()));
+            }
+            homes
+        };
         self.cover(&words.iter().flat_map(homes).collect()).await;
         let is_lost =
             |it: &String| view::namespaces_of(&self.inventory(), it, namespace).is_empty();
-        if words.iter().any(is_lost) {
-            self.cover(&self.leftovers(kube).await.0).await;
+        match words.iter().any(is_lost) {
+            true => self.cover_leftovers(kube).await,
+            false => None,
         }
+    }
+
+    /// Returns why there may be more.
+    pub async fn cover_leftovers(&self, kube: &Kube) -> Option<String> {
+        let (homes, gap) = self.leftovers(kube.sight_control_planes().await);
+        self.cover(&homes).await;
+        gap
     }
 
     /// The namespaces that may hold objects of clusters whose HostedCluster is gone, and why there
     /// may be more.
-    pub async fn leftovers(&self, kube: &Kube) -> (BTreeSet<String>, Option<String>) {
+    pub fn leftovers(&self, sightings: Sightings) -> (BTreeSet<String>, Option<String>) {
         // While some HostedClusters are out of view, every control plane would pass for a leftover.
         if self.inventory().gap(&Kind::HOSTED_CLUSTER, "").is_some() {
-            return Default::default();
+            let gap = "cannot see every HostedCluster, so not what gone clusters have left";
+            return (BTreeSet::new(), Some(gap.to_owned()));
         }
-        let sightings = kube.sight_control_planes().await;
         let inventory = self.inventory();
         let claims = view::claimed_namespaces(&inventory);
         let is_in_use = |only| claims.values().flatten().any(|it| *it == only);
         let mut unlisted = sightings.unlisted.iter();
         let gap = unlisted.find(|(kind, _)| kind.platform.is_none_or(is_in_use));
+        let homes = sightings.namespaces.into_iter();
         (
-            view::unclaimed_namespaces(&inventory, sightings.namespaces),
+            homes.filter(|it| !claims.contains_key(it)).collect(),
             gap.map(|(kind, why)| {
                 format!("cannot see every {kind}, so not all that gone clusters have left: {why}")
             }),

@@ -51,6 +51,10 @@ impl Survey {
                 "warning: nothing is done above the HostedClusters, since downshift {gap}"
             ));
         }
+        // Nothing is done to objects that could also be a gone namesake's.
+        if !layers.is_empty() {
+            batch.cover_leftovers().await;
+        }
         let recorded = Vec::from_iter(batch.records.iter().map(|it| (&it.cluster, &none)));
         let stacks = Stacks::new(&layers, &batch.engine.fleet.inventory(), &recorded);
         Self {

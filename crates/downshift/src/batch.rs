@@ -87,6 +87,28 @@ impl Batch {
         })
     }
 
+    /// Watches whatever these names could mean. Returns why something may have been missed.
+    pub async fn seek(&self, words: &[String], namespace: Option<&str>) -> Result<Option<String>> {
+        let (kube, fleet) = (&self.engine.kube, &self.engine.fleet);
+        // Such a name is refused if it has two meanings, even one of which only machines are left.
+        let is_bare = |word: &String| namespace.is_none() && ClusterName::parse(word).is_none();
+        let seek = async {
+            let unsought = fleet.seek(kube, words, namespace).await;
+            match words.iter().any(is_bare) {
+                true => fleet.cover_leftovers(kube).await,
+                false => unsought,
+            }
+        };
+        Ok(kube.unless_silent(seek).await?)
+    }
+
+    /// Watches what gone clusters have left.
+    pub async fn cover_leftovers(&self) {
+        if self.chosen == Chosen::ByName {
+            self.engine.fleet.cover_leftovers(&self.engine.kube).await;
+        }
+    }
+
     /// Watches the control planes of these clusters.
     pub async fn cover(&self, clusters: impl IntoIterator<Item = &ClusterName>) -> Result<()> {
         let homes = clusters.into_iter().map(|it| it.control_plane_namespace());

@@ -12,9 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use self::fleet::{answers_to, clusters, excerpt, leftover};
-pub use self::focus::{
-    claimed_namespaces, namesakes_namespaces, namespaces_of, unclaimed_namespaces,
-};
+pub use self::focus::{claimed_namespaces, namespaces_of};
 pub use self::holds::Hold;
 use crate::ledger::Record;
 use crate::model::{

@@ -67,9 +67,9 @@ pub async fn run(args: Args) -> Result {
         false => Chosen::ByName,
     };
     let mut batch = Batch::start(kube, &args.kube.ledger, clouds, &args.ladder, chosen).await?;
-    let (engine, namespace) = (&batch.engine, args.scope.namespace.as_deref());
-    let seek = engine.fleet.seek(&engine.kube, &args.names, namespace);
-    engine.kube.unless_silent(seek).await?;
+    let unsought = batch
+        .seek(&args.names, args.scope.namespace.as_deref())
+        .await?;
     let mut known = known_clusters(&batch.engine.fleet.inventory(), &batch.records);
     known.retain(|(cluster, _)| {
         let is_gone = || View::new(&batch.engine.fleet.inventory(), cluster).is_gone();
@@ -95,6 +95,11 @@ pub async fn run(args: Args) -> Result {
         }
         match one_cluster(word, meant.iter().map(|it| &it.name))? {
             Some(name) => named.push(name.clone()),
+            None if let Some(why) = &unsought => {
+                return Err(Failure::failed(format_args!(
+                    "{word}: no such HostedCluster, but downshift {why}"
+                )));
+            }
             None => ui::note(format_args!(
                 "{word}: no such HostedCluster, and nothing is left of one"
             )),

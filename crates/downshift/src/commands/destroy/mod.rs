@@ -130,8 +130,6 @@ impl Destruction {
         let (kube, ledger) = (common.kube.connect().await?, &common.kube.ledger);
         let hub = common.hub.connect(&common.kube, &kube).await?;
         let batch = Batch::start(kube, ledger, clouds, &common.ladder, Chosen::ByName).await?;
-        let namesakes = batch.engine.fleet.cover_named(&name);
-        batch.engine.kube.unless_silent(namesakes).await?;
         batch.cover([&name]).await?;
         Ok(Self {
             survey: Survey::take(hub, &batch).await,

@@ -109,6 +109,13 @@ impl<'a, O: clap::Args> Choice<'a, O> {
             (Some(name), Some(others)) => Err(Failure::bad_input(format_args!(
                 "found no HostedCluster {name} in namespace {namespace}, but in {others}; correct -n"
             ))),
+            (Some(name), None)
+                if let Some(why) = readings.iter().find_map(|it| it.unsought.as_ref()) =>
+            {
+                Err(Failure::failed(format_args!(
+                    "found no HostedCluster {name}, but downshift {why}"
+                )))
+            }
             (Some(name), None) => Err(Failure::bad_input(format_args!(
                 "found no HostedCluster {name}, and nothing left of one; run `status` without a name for a list"
             ))),

@@ -18,17 +18,23 @@ pub struct Live {
 
 impl Live {
     pub async fn open(args: &ReadArgs<impl clap::Args>, kube: &Kube, upkeep: Upkeep) -> Self {
+        // Only a HostedCluster has labels to match.
+        let shows_leftovers = args.name.is_none() && args.scope.selector.is_none();
+        // First, or a cluster that is created meanwhile would have objects and no HostedCluster.
+        let sightings = match shows_leftovers && upkeep == Upkeep::ListOnce {
+            true => Some(kube.sight_control_planes().await),
+            false => None,
+        };
         let fleet = Fleet::open(kube, upkeep, args.only_namespace().as_deref()).await;
-        let (mut leftovers, mut gap) = Default::default();
-        match &args.name {
-            Some(_) => {
-                (fleet.seek(kube, args.name.as_slice(), args.scope.namespace.as_deref())).await
-            }
+        let (mut leftovers, mut gap) = sightings.map(|it| fleet.leftovers(it)).unwrap_or_default();
+        if args.name.is_some() {
+            let namespace = args.scope.namespace.as_deref();
+            gap = fleet.seek(kube, args.name.as_slice(), namespace).await;
+        } else if upkeep == Upkeep::Watch {
             // Any of them may begin to be deleted.
-            None if upkeep == Upkeep::Watch => fleet.cover_all().await,
-            // Only a HostedCluster has labels to match.
-            None if args.scope.selector.is_some() => {}
-            None => (leftovers, gap) = fleet.leftovers(kube).await,
+            fleet.cover_all().await;
+        } else {
+            fleet.cover_namespaces().await;
         }
         if let Some(namespace) = &args.scope.namespace {
             leftovers.retain(|it: &String| it.starts_with(&format!("{namespace}-")));
@@ -59,11 +65,9 @@ impl Live {
         if self.fleet.cover(&homes).await {
             reading = now();
         }
-        let gaps = [
-            others_gap(args, &reading),
-            self.fleet.operator_gap(),
-            self.gap.clone(),
-        ];
+        reading.unsought.clone_from(&self.gap);
+        let others = others_gap(args, &reading).or(self.gap.clone());
+        let gaps = [others, self.fleet.operator_gap()];
         reading.gaps.extend(gaps.into_iter().flatten());
         reading
     }

@@ -56,6 +56,8 @@ pub struct Reading {
     pub context: Option<String>,
     /// What is missing from the whole reading, and so from every cluster in it.
     pub gaps: Vec<String>,
+    /// Why what a gone cluster has left may not be in view.
+    pub unsought: Option<String>,
     pub is_damaged: bool,
 }
 
@@ -100,6 +102,7 @@ impl Reading {
             now: Timestamp::now(),
             is_dump: false,
             context: None,
+            unsought: None,
             is_damaged: false,
         }
     }

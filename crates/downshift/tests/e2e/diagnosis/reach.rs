@@ -6,7 +6,7 @@ use downshift_lab::{Incident, wait_until};
 
 use super::*;
 
-/// The names are this file's own, since a gone namesake's leftovers are read too.
+/// The names are this file's own, since some commands here name no namespace.
 fn gated(name: &str) -> ClusterSpec {
     let spec = ClusterSpec::new(name).incident(Incident::VaultDeleted);
     spec.machines(1).deleting_for(Duration::from_hours(49))
@@ -54,7 +54,7 @@ fn only_the_control_planes_that_the_job_concerns_are_read() {
     for line in [
         "explain reach-one",
         "explain reach-one-x7k2p --azure-creds {creds}",
-        "unstick reach-one --azure-creds {creds}",
+        "unstick reach-one -n {ns} --azure-creds {creds}",
     ] {
         let (outcome, read) = reach(&scene, line);
         outcome.assert_code(0);
@@ -97,8 +97,38 @@ fn rights_in_a_clusters_two_namespaces_explain_it_and_delete_nothing() {
     watching.kill();
 
     assert_says(&narrow.run("status").assert_code(1).stderr, "with -n");
+    let unknown = narrow.run("explain reach-gone -n {ns}");
+    assert_says(
+        &unknown.assert_code(1).stderr,
+        "not what gone clusters have left",
+    );
     let refused = narrow.run("unstick reach-narrow -n {ns} --azure-creds {creds}");
     assert_says(&refused.assert_code(2).stderr, "must see every one");
     let counts = case.scene.counts();
     assert_eq!((counts.writes, counts.cloud_deletes), (0, 0));
+}
+
+#[test]
+fn machines_that_outlived_their_namespace_are_shown_and_make_their_name_ambiguous() {
+    let other = Case::new(gated("reach-twice"));
+    let gone = Case::new(ClusterSpec::new("reach-twice").machines(1));
+    let (scene, namespace) = (&gone.scene, gone.cluster.namespace_object());
+    gone.delete_without(StandIn::Capz, &gone.cluster.azure_machine(0));
+    scene.delete(&namespace);
+    gone.await_namespace_controller();
+    gone.cluster.switch_off(StandIn::Operator);
+    scene.rewrite(&namespace, |it| it["spec"]["finalizers"] = json!([]));
+    scene.delete(&namespace);
+    scene.wait_until_absent(&namespace);
+    scene.strip_finalizers(&gone.cluster.hosted_cluster());
+    for pool in scene.list(Kind::NODE_POOL, scene.namespace()) {
+        scene.strip_finalizers(&Ref::of(Kind::NODE_POOL, &pool));
+    }
+
+    let status = gone.run("status -n {ns} -o json").assert_code(0).json();
+    assert_eq!(status["clusters"][0]["leftover"], true);
+    assert_eq!(codes(&status["clusters"][0], "/causes")[0], "OwnerGone");
+    let refused = other.run("unstick reach-twice --force");
+    assert_says(&refused.assert_code(2).stderr, "choose one with -n");
+    assert_eq!(other.scene.counts().writes, 0);
 }

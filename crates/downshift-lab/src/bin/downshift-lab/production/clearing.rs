@@ -16,7 +16,7 @@ impl Bench<'_> {
         let title = self.estate.title(stuck.len());
         fleet::pace(self.scene, 1);
 
-        let (outcome, requests) = self.unstick(&first.name);
+        let (outcome, requests) = self.unstick(&format!("{}/{}", first.namespace, first.name));
         let write = requests.iter().filter(|it| it.is_write());
         let write = write.map(|it| it.received).min();
         let delay = write.context("`unstick` wrote nothing")?;

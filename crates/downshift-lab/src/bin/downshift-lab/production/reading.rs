@@ -20,10 +20,13 @@ enum Command {
 }
 
 impl Command {
-    fn line(self, name: &str) -> String {
+    fn line(self, cluster: &Cluster) -> String {
+        let (namespace, name) = (&cluster.namespace, &cluster.name);
         match self {
             Self::Explain => format!("explain {name} -o json"),
-            Self::Unstick => format!("unstick {name} --dry-run --azure-creds azure-creds.json"),
+            Self::Unstick => {
+                format!("unstick {namespace}/{name} --dry-run --azure-creds azure-creds.json")
+            }
             Self::Status => "status -o json".to_owned(),
         }
     }
@@ -59,7 +62,7 @@ impl Bench<'_> {
             Ok(run)
         };
         let downshift = |program: &Path, command: Command| {
-            let run = meter.run(program, &command.line(&stuck[0].name))?;
+            let run = meter.run(program, &command.line(&stuck[0]))?;
             let is_right = command.is_right(&run.outcome, stuck);
             ensure!(is_right, "a wrong result: {}", run.outcome);
             Ok(run)

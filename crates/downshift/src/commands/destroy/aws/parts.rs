@@ -118,7 +118,9 @@ impl Common {
             .filter(|it| it.infra_id == self.infra_id)
         {
             let fleet = Fleet::open(&kube, Upkeep::ListOnce, None).await;
-            fleet.cover_named(&cluster.name).await;
+            fleet
+                .cover(&[cluster.name.control_plane_namespace()].into())
+                .await;
             let inventory = view::excerpt(&fleet.inventory(), &cluster.name);
             let (view, name) = (View::new(&inventory, cluster), &cluster.name);
             let record = listing.records.iter().find(|it| it.is_of(cluster));
