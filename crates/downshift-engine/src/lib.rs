@@ -31,6 +31,7 @@ use downshift_core::platform::Teardown;
 use downshift_core::resource::{CloudId, Resource};
 use downshift_core::view::{self, View};
 use downshift_kube::{ApiServer, Fleet, Kube, KubeError, Ledger};
+pub use downshift_schedule::Grace;
 use downshift_schedule::{Line, Recent};
 pub use fate::{Fate, Settled};
 use jiff::{SignedDuration, Timestamp};

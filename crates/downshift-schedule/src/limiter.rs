@@ -143,6 +143,13 @@ impl Limiter {
         meter.closed_until = meter.closed_until.max(now + pause);
     }
 
+    /// How much longer a `Retry-After` keeps any of these closed.
+    pub fn closed_for(&self, quotas: &[Quota]) -> Duration {
+        let (meters, now) = (self.meters.lock(), Instant::now());
+        let left = |quota| Some(meters.get(quota)?.closed_until - now);
+        quotas.iter().filter_map(left).max().unwrap_or_default()
+    }
+
     fn wait<'a>(
         &self,
         quotas: impl IntoIterator<Item = &'a Quota>,

@@ -61,6 +61,9 @@ impl Batch {
         ladder: &LadderArgs,
         chosen: Chosen,
     ) -> Result<Self> {
+        if let Some(grace) = ladder.cluster_grace_period {
+            downshift_engine::Grace(grace.unsigned_abs()).set_for_command();
+        }
         let engine = Engine::start(kube, ledger, clouds, ladder.concurrency.get().into()).await;
         ladder.data.apply(&engine);
         if let Some(why) = engine.fleet.inventory().gap(&Kind::HOSTED_CLUSTER, "") {

@@ -58,6 +58,13 @@ impl Clouds {
         calls
     }
 
+    /// The cloud, a kind of quota, and how much longer a 429 keeps it closed. They may repeat.
+    pub fn throttled(&self) -> Vec<(&'static str, &'static str, std::time::Duration)> {
+        let made = self.azure.lock();
+        let all = made.values().flat_map(|it| it.arm().throttled());
+        all.map(|(quota, left)| ("azure", quota, left)).collect()
+    }
+
     /// What would make a cloud refuse any of `doomed`, which the same clouds have just proved.
     pub async fn foresee(&self, doomed: &[CloudId]) -> Foresight {
         let among = |is_its: fn(&CloudId) -> bool| {

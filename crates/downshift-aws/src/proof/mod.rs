@@ -5,7 +5,7 @@ mod iam;
 mod network;
 
 use downshift_core::aws::{self, Attributes, AwsKind, Maker};
-use downshift_core::cloud::Sighting;
+use downshift_core::cloud::{Evidence, Sighting};
 use downshift_core::ledger::NOT_ASKED;
 use downshift_core::model::ClusterName;
 use jiff::SignedDuration;
@@ -59,10 +59,15 @@ impl Inquiry<'_> {
             id.kind(),
             AwsKind::Record | AwsKind::Document | AwsKind::Profile
         );
-        Ok(Sighting::ours(
-            has_precondition.then(|| attributes.values.concat()),
-            Vec::new(),
-        ))
+        let volumes = (attributes.doomed_volumes.iter())
+            .filter_map(|(name, _)| self.site.id_in(&at.account, AwsKind::Volume, name));
+        Ok(Sighting::Ours(Evidence {
+            etag: has_precondition.then(|| attributes.values.concat()),
+            taken_along: Vec::from_iter(
+                volumes.map(|id| (id.into(), "turn off its DeleteOnTermination")),
+            ),
+            ..Evidence::default()
+        }))
     }
 
     /// What it means that the account does not know the resource.

@@ -11,11 +11,10 @@ use aws_types::service_config::ServiceConfigKey;
 use downshift_audit::{Act, Cause, Outcome};
 use downshift_core::backoff::Backoff;
 use downshift_core::cloud::Recheck;
-use downshift_schedule::{Limiter, Recent};
+use downshift_schedule::{Allowance, Grace, Limiter, Patience, Recent};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::sleep;
 
 use super::Failures;
 use super::quota::{Call, Service};
@@ -103,6 +102,7 @@ pub struct Session {
     /// Why no request may be sent.
     unusable: Option<AwsError>,
     limiter: Limiter,
+    patience: Patience,
     in_flight: Semaphore,
     writers: Mutex<HashMap<Action, Arc<Semaphore>>>,
     calls: Counter,
@@ -121,6 +121,7 @@ impl Session {
             last_answer: Recent::new(FAILURE_KEPT_FOR),
             unusable: bad_endpoint(),
             limiter: Limiter::default(),
+            patience: Patience::default(),
             in_flight: Semaphore::new(IN_FLIGHT),
             writers: Mutex::default(),
             calls,
@@ -171,16 +172,32 @@ impl Session {
         self.limiter.admit_by_rank(&call.quotas()).await;
     }
 
+    /// Deletions can hang while reads are answered, and so can one service or region alone.
+    fn allowance(&self, call: Call<'_>, access: &str) -> Allowance<'_> {
+        let scope = format!("{:?} {} {access}", call.service, call.region);
+        self.patience.request(scope, Grace::of_command())
+    }
+
     /// Sends at once. The SDK's futures are large, so none is made before it can leave.
     async fn send<T, R: Request<T>>(
         &self,
         call: Call<'_>,
+        allowance: &mut Allowance<'_>,
         request: impl FnOnce() -> R,
     ) -> Result<T, AwsError> {
         self.unusable.clone().map_or(Ok(()), Err)?;
-        let answer = Box::pin(request()).await;
-        let answer = answer.map_err(|error| AwsError::of(call.action, &error));
+        let limit = allowance.limit().as_secs();
+        let answer = match allowance.spend(Box::pin(request())).await {
+            Some(answer) => answer.map_err(|error| AwsError::of(call.action, &error)),
+            None => {
+                let why = format!("{}: AWS gave no answer within {limit} s", call.action);
+                Err(AwsError::new(ErrorKind::Unavailable, why))
+            }
+        };
         let failure = answer.as_ref().err().map(AwsError::kind);
+        if !matches!(failure, Some(ErrorKind::Throttled | ErrorKind::Unavailable)) {
+            allowance.answered();
+        }
         if failure == Some(ErrorKind::Throttled) {
             call.quotas()
                 .iter()
@@ -197,6 +214,7 @@ impl Session {
         request: impl Fn() -> R,
     ) -> Result<T, AwsError> {
         let mut pauses = (0..READ_ATTEMPTS - 1).map(|it| READ_RETRY.after(it));
+        let mut allowance = self.allowance(call, "reads");
         loop {
             // A published quota bounds its own requests, which must leave when it lets them.
             let slot = match call.service {
@@ -204,10 +222,14 @@ impl Session {
                 _ => None,
             };
             self.admit(call).await;
-            let answer = self.send(call, &request).await;
+            let answer = self.send(call, &mut allowance, &request).await;
             drop(slot);
             match (answer, pauses.next()) {
-                (Err(error), Some(pause)) if error.kind().may_pass() => sleep(pause).await,
+                (Err(error), Some(pause)) if error.kind().may_pass() => {
+                    if !allowance.pause(pause).await {
+                        return Err(error);
+                    }
+                }
                 (answer, _) => return answer,
             }
         }
@@ -221,12 +243,18 @@ impl Session {
         read: impl Fn(T) -> (Vec<I>, Option<P>),
     ) -> Result<Vec<I>, AwsError> {
         let (mut all, mut token) = (Vec::new(), None);
+        let scope = format!("{:?} {} lists", call.service, call.region);
+        let mut pages = self.patience.list(scope, Grace::of_command());
         loop {
             let items;
             (items, token) = read(self.read(call, || request(token.clone())).await?);
             all.extend(items);
             if token.is_none() {
                 return Ok(all);
+            }
+            if !pages.may_go_on() {
+                let why = format!("{}: the list's pages never end", call.action);
+                return Err(AwsError::new(ErrorKind::Unavailable, why));
             }
         }
     }
@@ -300,7 +328,8 @@ impl Session {
             let refusal = answer.as_ref().err().and_then(SdkError::raw_response);
             is_servers_fault = refusal.is_some_and(|it| it.status().is_server_error());
         };
-        let answer = self.send(call, || request().inspect(note)).await;
+        let mut allowance = self.allowance(call, "writes");
+        let answer = (self.send(call, &mut allowance, || request().inspect(note))).await;
         let answer = answer.map(|it| (failures(&it), it));
         for (aim, mut sent) in aims.iter().zip(sent) {
             sent.act.request_id.clone_from(&request_id);

@@ -36,3 +36,21 @@ async fn a_vpc_to_keep_stays_with_its_parts_by_its_id_or_its_whole_name() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_instances_proof_names_the_volumes_that_would_go_with_it() {
+    let node = (thing(AwsKind::Instance, "i-1").in_vpc(VPC).tag(OWNED))
+        .tag((
+            "sigs.k8s.io/cluster-api-provider-aws/cluster/demo-x7",
+            "owned",
+        ))
+        .with(|it| it.doomed_volumes.push(("vol-1".to_owned(), None)));
+    let mut destroy = Destroy::of(&[&own_vpc(), &node]);
+    destroy.consent.guest_data = true;
+    let [instance, volume] = [(AwsKind::Instance, "i-1"), (AwsKind::Volume, "vol-1")]
+        .map(|(kind, name)| destroy.resource(kind, name));
+    match destroy.inspect(&instance).await {
+        Sighting::Ours(it) => assert!(matches!(&it.taken_along[..], [(id, _)] if *id == volume.id)),
+        other => panic!("{other:?}"),
+    }
+}

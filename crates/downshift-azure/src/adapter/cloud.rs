@@ -78,6 +78,10 @@ impl Cloud for Azure {
         }
     }
 
+    async fn parts_left(&self, group: &CloudId) -> Option<usize> {
+        self.arm.count_resources(group.azure()?).await
+    }
+
     async fn remove_dns_records(
         &self,
         cluster: &Identity,

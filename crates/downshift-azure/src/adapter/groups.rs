@@ -110,8 +110,8 @@ impl Azure {
         };
         Ok(Sighting::Ours(Evidence {
             etag: found.etag,
-            parts: Vec::new(),
             contents,
+            ..Evidence::default()
         }))
     }
 

@@ -13,14 +13,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::azure::{ArmId, types};
-use downshift_core::cloud::{Owner, Ownership, Recheck, Removal, Sighting};
+use downshift_core::cloud::{Evidence, Owner, Ownership, Recheck, Removal, Sighting};
 use downshift_core::resource::{Resource, Role};
 use downshift_schedule::Recent;
 
 use self::ownership::Claim;
 pub use self::search::PrivateZones;
 use crate::arm::{End, Follow};
-use crate::facts::{Principals, has_owner_tag, id_in, nics_of};
+use crate::facts::{Principals, has_owner_tag, id_in, items, nics_of};
 use crate::{Arm, ArmError, ArmResource, ErrorKind, Lookup};
 
 #[derive(Debug, Clone)]
@@ -35,6 +35,19 @@ struct Shared {
     protection: Recent<ArmId, Option<String>>,
     contents: Recent<ArmId, Option<Arc<[ArmResource]>>>,
     principals: Principals,
+}
+
+/// The disks and NICs of a VM, or the addresses of a NIC, that Azure is set to delete with it.
+fn taken_with(host: &ArmResource) -> Vec<ArmId> {
+    let storage = &host.properties["storageProfile"];
+    let disks = items(&storage["dataDisks"]).chain([&storage["osDisk"]]);
+    let addresses =
+        items(&host.properties["ipConfigurations"]).map(|it| &it["properties"]["publicIPAddress"]);
+    (disks.map(|it| (it, &it["managedDisk"])))
+        .chain((nics_of(host).chain(addresses)).map(|it| (&it["properties"], it)))
+        .filter(|(options, _)| options["deleteOption"] == "Delete")
+        .filter_map(|(_, reference)| id_in(reference))
+        .collect()
 }
 
 impl Azure {
@@ -96,21 +109,31 @@ impl Azure {
         if let Some(why) = self.group_protection(&id.group_id()).await? {
             return Ok(ownership::protected(resource, why));
         }
+        let mut taken = taken_with(&found);
         if resource.role == Role::VM {
-            if let Some(why) = self.object_to_taken_parts(owner, resource, &found).await? {
+            let objection = self.object_to_taken_parts(owner, resource, &found, &mut taken);
+            if let Some(why) = objection.await? {
                 return Ok(Sighting::Refused(why));
             }
             parts.extend(self.extra_nics(owner, resource, &found).await?);
         }
-        Ok(Sighting::ours(found.etag, parts))
+        let undo = |id: ArmId| (id.into(), "set its deleteOption to Detach");
+        Ok(Sighting::Ours(Evidence {
+            etag: found.etag,
+            parts,
+            taken_along: taken.into_iter().map(undo).collect(),
+            ..Evidence::default()
+        }))
     }
 
     /// A NIC or an OS disk that Azure deletes with its VM is never checked on its own, so it is checked here.
+    /// What would in turn go with it is added to `further`.
     async fn object_to_taken_parts(
         &self,
         owner: &Owner,
         vm: &Resource,
         found: &ArmResource,
+        further: &mut Vec<ArmId>,
     ) -> Result<Option<String>, ArmError> {
         let taken = nics_of(found).filter(|nic| nic["properties"]["deleteOption"] == "Delete");
         let nics = taken.filter_map(id_in).map(|id| (id, Role::NIC));
@@ -123,6 +146,7 @@ impl Azure {
             let Lookup::Found(found) = self.arm.get(&id).await? else {
                 return Ok(Some(format!("its {} cannot be read", part.label())));
             };
+            further.extend(taken_with(&found));
             let claim = Claim {
                 owner,
                 resource: &part,

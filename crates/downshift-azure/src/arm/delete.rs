@@ -21,6 +21,8 @@ const GROUP_DEADLINE: Duration = Duration::from_secs(2 * 3600);
 const RESOURCE_DEADLINE: Duration = Duration::from_secs(30 * 60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// Azure may ask for ten minutes, in which a run with a short grace period would give up.
+const LONGEST_TOLD_PAUSE: Duration = Duration::from_secs(60);
 /// Reads can lag behind a deletion, so one look at an idle resource does not show that it stopped.
 const IDLE_LOOKS: u32 = 3;
 
@@ -267,7 +269,7 @@ fn read_location(polled: Result<Answer, ArmError>) -> Progress {
 /// Reads are the scarce quota: unless told otherwise, look less often the longer it takes.
 fn pause(retry_after: Option<Duration>, started: Instant) -> Duration {
     match retry_after {
-        Some(told) => told.max(SHORTEST_PAUSE),
+        Some(told) => told.clamp(SHORTEST_PAUSE, LONGEST_TOLD_PAUSE),
         None => (started.elapsed() / 4).clamp(Duration::from_secs(1), LONGEST_PAUSE),
     }
 }

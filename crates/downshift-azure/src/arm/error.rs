@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::throttle::Remaining;
 use crate::wording::one_line;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -89,6 +90,7 @@ pub struct ArmError {
     pub(super) not_allowed: bool,
     pub(super) status: Option<u16>,
     pub(super) retry_after: Option<Duration>,
+    pub(super) remaining: Remaining,
 }
 
 /// What a 404 proves.
@@ -120,6 +122,7 @@ impl ArmError {
             not_allowed: false,
             status: None,
             retry_after: None,
+            remaining: Remaining::default(),
         }
     }
 

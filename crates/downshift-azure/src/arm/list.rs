@@ -7,7 +7,7 @@ use downshift_core::azure::ArmId;
 use downshift_core::azure::sweep::{self, Record};
 use downshift_core::protection;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::error::Absent;
@@ -15,7 +15,6 @@ use super::quota::Verb;
 use super::transport::Request;
 use super::{Arm, ArmError, ArmResource, checked_subscription, versions};
 
-const MAX_PAGES: usize = 2_000;
 const LOCKS: &str = "providers/Microsoft.Authorization/locks";
 const ROLES: &str = "providers/Microsoft.Authorization/roleAssignments";
 /// At the default of 100 a page, a full zone would use up more than a minute's quota.
@@ -168,6 +167,13 @@ impl Arm {
         self.collect(request.with(WITH_AGES), Some).await
     }
 
+    /// How many top-level resources a group is listed with, if that can be read.
+    pub(crate) async fn count_resources(&self, group: &ArmId) -> Option<usize> {
+        let request = self.list_below(group, "resources", versions::RESOURCES);
+        let listed = self.collect(request, |_: IgnoredAny| Some(())).await;
+        Some(listed.ok()??.len())
+    }
+
     /// Nested resources, such as a zone's `virtualNetworkLinks`. `None`: the parent is proved gone.
     pub async fn list_children(
         &self,
@@ -271,6 +277,7 @@ impl Arm {
         let is_nested = request.subject.is_some_and(|id| !id.is_group());
         let mut items = Vec::new();
         let mut followed = HashSet::new();
+        let mut pages = self.transport.pages(request.subscription);
         loop {
             let page: Page<W> = match self.transport.send(&request).await {
                 Ok(answer) => answer.json()?,
@@ -289,7 +296,7 @@ impl Arm {
             request.url = link
                 .parse()
                 .map_err(|_| ArmError::malformed("nextLink is not a URL"))?;
-            if !followed.insert(link) || followed.len() >= MAX_PAGES {
+            if !followed.insert(link) || !pages.may_go_on() {
                 return Err(ArmError::malformed("the list's pages never end"));
             }
         }

@@ -8,6 +8,7 @@ mod error;
 mod list;
 mod quota;
 mod resource;
+mod throttle;
 mod token;
 mod transport;
 mod versions;
@@ -16,6 +17,7 @@ pub mod wire;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use downshift_core::azure::ArmId;
 use serde::Deserialize;
@@ -87,6 +89,11 @@ impl Arm {
 
     pub fn calls(&self) -> Vec<CallCount> {
         self.transport.calls()
+    }
+
+    /// Each kind of quota, with the longest that a 429 still keeps one of that kind closed.
+    pub fn throttled(&self) -> Vec<(&'static str, Duration)> {
+        self.transport.throttled()
     }
 }
 

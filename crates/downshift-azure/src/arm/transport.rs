@@ -8,20 +8,22 @@ use downshift_audit::{Act, Cause, Outcome, Sent};
 use downshift_core::azure::ArmId;
 use downshift_core::backoff::Backoff;
 use downshift_core::cloud::Recheck;
-use downshift_schedule::Limiter;
+use downshift_schedule::{Allowance, Grace, Limiter, Pages, Patience};
 use parking_lot::Mutex;
 use reqwest::Method;
 use serde::Serialize;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 use super::quota::{Quotas, Verb};
+use super::throttle::Throttles;
 use super::token::{Tokens, object_id};
 use super::wire::{Answer, Question, Wire};
 use super::{ArmError, ErrorKind};
 use crate::setup::{Credentials, Endpoints, SetupError};
 
+/// With the waits for our own quotas, which the request's [`Allowance`] leaves out.
 const DEADLINE: Duration = Duration::from_secs(120);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(32));
 const TRANSIENT_RETRIES: u32 = 4;
@@ -35,6 +37,8 @@ pub(super) struct Transport {
     /// `None` on a wire that signs in by itself.
     tokens: Option<Tokens>,
     limiter: Limiter,
+    throttles: Throttles,
+    patience: Patience,
     in_flight: Semaphore,
     calls: Mutex<BTreeMap<(&'static str, &'static str), u64>>,
 }
@@ -101,6 +105,8 @@ impl Transport {
             hourly_quotas: false,
             tokens: None,
             limiter: Limiter::default(),
+            throttles: Throttles::default(),
+            patience: Patience::default(),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             calls: Mutex::default(),
         }
@@ -124,13 +130,26 @@ impl Transport {
         self.calls.lock().iter().map(count).collect()
     }
 
+    pub fn throttled(&self) -> Vec<(&'static str, Duration)> {
+        self.throttles.left()
+    }
+
+    pub fn pages(&self, subscription: &str) -> Pages<'_> {
+        let scope = format!("{subscription} lists").to_lowercase();
+        self.patience.list(scope, Grace::of_command())
+    }
+
+    async fn token(&self) -> Option<Secret> {
+        let token = timeout(DEADLINE, self.tokens.as_ref()?.get());
+        token.await.ok()?.ok()
+    }
+
     pub async fn user(&self) -> Option<String> {
-        let tokens = self.tokens.as_ref()?;
-        tokens.user(&tokens.get().await.ok()?)
+        self.tokens.as_ref()?.user(&self.token().await?)
     }
 
     pub async fn object_id(&self) -> Option<String> {
-        object_id(&self.tokens.as_ref()?.get().await.ok()?)
+        object_id(&self.token().await?)
     }
 
     pub fn is_out_of_reads(&self, subscription: &str) -> bool {
@@ -157,10 +176,7 @@ impl Transport {
         let deadline = Instant::now() + DEADLINE;
         timeout_at(deadline, Box::pin(self.retry(request, recheck, deadline)))
             .await
-            .unwrap_or_else(|_| {
-                let message = format!("Azure gave no answer within {} s", DEADLINE.as_secs());
-                Err(ArmError::new(ErrorKind::Transient, "Timeout", message))
-            })
+            .unwrap_or_else(|_| Err(no_answer("Azure", DEADLINE)))
     }
 
     async fn retry(
@@ -171,10 +187,20 @@ impl Transport {
     ) -> Result<Answer, ArmError> {
         let (subscription, subject) = (request.subscription, request.subject);
         let quotas = Quotas::of(subscription, subject, request.verb, self.hourly_quotas);
+        let quotas = quotas.with_provider_in(request);
+        // Deletions can hang while reads are answered.
+        let scope = format!("{subscription} {}", request.verb == Verb::Delete).to_lowercase();
+        let allowance = &mut self.patience.request(scope, Grace::of_command());
         let (mut failures, mut renewed) = (0, false);
         loop {
+            let closed_for = self.limiter.closed_for(&quotas.all);
+            if !closed_for.is_zero() && !allowance.pause(closed_for).await {
+                return Err(out_of_quota(closed_for));
+            }
             let token = match &self.tokens {
-                Some(tokens) => tokens.get().await.map(Some),
+                Some(tokens) => within(allowance, "the authority", tokens.get())
+                    .await
+                    .map(Some),
                 None => Ok(None),
             };
             let error = match token {
@@ -187,7 +213,7 @@ impl Transport {
                         let message = "it changed while its deletion waited";
                         return Err(ArmError::new(ErrorKind::Changed, "ProofOutdated", message));
                     }
-                    match self.exchange(request, token.as_ref()).await {
+                    match self.exchange(request, token.as_ref(), allowance).await {
                         Ok(answer) => return Ok(answer),
                         Err(error) if error.code() == "ExpiredAuthenticationToken" && !renewed => {
                             if let Some((tokens, token)) = self.tokens.as_ref().zip(token) {
@@ -205,18 +231,17 @@ impl Transport {
             let pause = error.retry_after.unwrap_or_default().max(backoff);
             match error.kind() {
                 ErrorKind::Throttled => {
-                    let by_gateway = error.code() == "SubscriptionRequestsThrottled";
-                    let quota = quotas.provider.as_ref().filter(|_| !by_gateway);
-                    self.limiter.close(quota.unwrap_or(&quotas.all[0]), pause);
+                    let (kind, quota) = quotas.named_by(&error, request);
+                    self.limiter.close(quota, pause);
+                    self.throttles.note(kind, pause);
                 }
                 ErrorKind::Transient if failures < TRANSIENT_RETRIES => {}
                 _ => return Err(error),
             }
-            if Instant::now() + pause >= deadline {
+            if Instant::now() + pause >= deadline || !allowance.pause(pause).await {
                 return Err(error);
             }
             failures += 1;
-            sleep(pause).await;
         }
     }
 
@@ -224,6 +249,7 @@ impl Transport {
         &self,
         request: &Request<'_>,
         token: Option<&Secret>,
+        allowance: &mut Allowance<'_>,
     ) -> Result<Answer, ArmError> {
         let (method, name) = match request.verb {
             Verb::Delete => (Method::DELETE, "DELETE"),
@@ -237,11 +263,15 @@ impl Transport {
         };
         let _slot = self.in_flight.acquire().await;
         let sent = (request.verb == Verb::Delete).then(|| self.deletion(request, token).sent());
-        let answer = self.wire.carry(question).await;
+        let answer = within(allowance, "Azure", self.wire.carry(question)).await;
         if let Some((sent, answer)) = sent.zip(answer.as_ref().ok()) {
             log_answer(sent, answer);
         }
         let result = answer.and_then(Answer::unless_failed);
+        let failure = result.as_ref().err().map(ArmError::kind);
+        if !matches!(failure, Some(ErrorKind::Throttled | ErrorKind::Transient)) {
+            allowance.answered();
+        }
         let outcome = match &result {
             Ok(_) => "ok",
             Err(error) if error.absent().is_some() => "not_found",
@@ -283,6 +313,20 @@ fn log_answer(mut sent: Sent, answer: &Answer) {
         408 | 500.. => Outcome::Unknown,
         _ => Outcome::Refused,
     });
+}
+
+async fn within<T>(
+    allowance: &mut Allowance<'_>,
+    who: &str,
+    answer: impl Future<Output = Result<T, ArmError>>,
+) -> Result<T, ArmError> {
+    let limit = allowance.limit();
+    (allowance.spend(answer).await).unwrap_or_else(|| Err(no_answer(who, limit)))
+}
+
+fn no_answer(who: &str, limit: Duration) -> ArmError {
+    let message = format!("{who} gave no answer within {} s", limit.as_secs());
+    ArmError::new(ErrorKind::Transient, "Timeout", message)
 }
 
 fn out_of_quota(wait: Duration) -> ArmError {

@@ -8,10 +8,12 @@ use reqwest::header::{HeaderMap, IF_MATCH, RETRY_AFTER};
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use super::throttle::Remaining;
 use super::{ArmError, ErrorKind};
 use crate::wording::root_cause;
 
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// Asking too early costs one refused request, which brings a new `Retry-After`.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(5);
 const MAX_BODY_MIB: usize = 16;
 
 /// Carries a request to Resource Manager, once, and brings back whatever it answers.
@@ -49,6 +51,7 @@ impl Answer {
         }
         let mut error = ArmError::from_answer(self.status, &self.body);
         error.retry_after = self.retry_after();
+        error.remaining = Remaining::of(&self.headers);
         Err(error)
     }
 

@@ -4,6 +4,7 @@ mod audit;
 mod cloud;
 mod deleting;
 mod foresight;
+mod limits;
 mod ownership;
 mod permissions;
 mod polling;

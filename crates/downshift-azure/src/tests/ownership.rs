@@ -59,7 +59,7 @@ impl Court {
         match downshift_core::cloud::inspect(&Azure::new(self.cloud.arm.clone()), &owner, &claim)
             .await
         {
-            Inspection::Ours(_, evidence) => Sighting::Ours(evidence),
+            Inspection::Ours(_, evidence) => Sighting::Ours(*evidence),
             Inspection::NotFound(_) => Sighting::NotFound,
             Inspection::Other(sighting) => sighting,
         }
@@ -372,6 +372,25 @@ async fn a_nic_that_would_go_with_its_vm_must_be_proved_too() {
     let configurations = json!([{ "properties": { "publicIPAddress": address } }]);
     let greedy = nic("c-nic").property("ipConfigurations", configurations);
     assert_eq!(check("c", greedy).await, "refused");
+}
+
+#[tokio::test]
+async fn a_vms_proof_names_all_that_azure_would_delete_with_it() {
+    let court = Court::in_group(HOME);
+    let add = |resource: Resource| court.cloud.add(resource.tag(OURS, "owned"));
+    let taken = |id: ArmId| json!({ "id": id, "properties": { "deleteOption": "Delete" } });
+    let address = taken(add(Resource::public_ip(HOME, "pip-a")));
+    let configurations = json!([{ "properties": { "publicIPAddress": address } }]);
+    let nic = add(Resource::nic(HOME, "a-nic").property("ipConfigurations", configurations));
+    let network =
+        json!({ "networkInterfaces": [taken(nic), { "id": add(Resource::nic(HOME, "a-nic-1")) }] });
+    let vm = Resource::vm(HOME, "a").tag(OURS, "owned");
+    let sighting = court.sighting(Role::VM, vm.property("networkProfile", network));
+    let Sighting::Ours(Evidence { taken_along, .. }) = sighting.await else {
+        panic!("the VM is not proved");
+    };
+    let names = Vec::from_iter(taken_along.iter().map(|(id, _)| id.name()));
+    assert_eq!(names, ["a-nic", "pip-a"]);
 }
 
 #[tokio::test]

@@ -82,6 +82,11 @@ pub trait Cloud: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// How many resources are left in a group. While they get fewer, its deletion is worth waiting for.
+    async fn parts_left(&self, _group: &CloudId) -> Option<usize> {
+        None
+    }
+
     /// The guest's volumes that deleting the control-plane namespace would take with it.
     async fn volumes_in(&self, _namespace: &str) -> Result<Vec<String>, String> {
         Ok(Vec::new())
@@ -126,6 +131,8 @@ pub struct Evidence {
     /// Its parts whose names could not be derived.
     pub parts: Vec<Resource>,
     pub contents: Contents,
+    /// What the cloud is set to delete along with it, each with how to undo that.
+    pub taken_along: Vec<(CloudId, &'static str)>,
 }
 
 /// What goes with a group.
@@ -172,7 +179,7 @@ impl Sighting {
         Self::Ours(Evidence {
             etag,
             parts,
-            contents: Contents::default(),
+            ..Evidence::default()
         })
     }
 

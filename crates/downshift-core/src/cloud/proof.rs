@@ -111,7 +111,7 @@ impl Absence {
 
 #[derive(Debug)]
 pub enum Inspection {
-    Ours(Ownership, Evidence),
+    Ours(Ownership, Box<Evidence>),
     NotFound(NotFound),
     /// Anything that proves neither.
     Other(Sighting),
@@ -131,7 +131,7 @@ impl Inspection {
                     etag: evidence.etag.clone(),
                     cluster: (cluster.name.clone(), cluster.infra_id.clone()),
                 };
-                Self::Ours(proof, evidence)
+                Self::Ours(proof, Box::new(evidence))
             }
             (other, _) => Self::Other(other),
         }

@@ -1,6 +1,7 @@
 //! What a run's rounds share, and how one round's steps are carried out, side by side.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use downshift_core::approval::Reach;
 use downshift_core::cloud::{DnsRecord, Findings, Verdict};
@@ -10,7 +11,7 @@ use downshift_core::model::{Identity, Layer, names};
 use downshift_core::plan::{Action, Change, CleanupTask, Rung, Step};
 use downshift_core::resource::Resource;
 use downshift_kube::{ApiServer, KubeError, Page, Written};
-use downshift_schedule::Rank;
+use downshift_schedule::{Grace, Rank, Vigil};
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -45,6 +46,7 @@ pub struct Case<'e, K> {
     /// The write that admission last refused, until one to that object gets through.
     pub refused: Mutex<Option<Cause>>,
     teardown_began: Mutex<Option<Timestamp>>,
+    vigil: Arc<Vigil>,
 }
 
 /// A round's steps in the cloud.
@@ -83,6 +85,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
             groups_done: Notify::new(),
             refused: Mutex::default(),
             teardown_began: Mutex::default(),
+            vigil: Arc::new(Vigil::new(Grace(job.policy.grace.unsigned_abs()))),
         }
     }
 
@@ -226,6 +229,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
         let settler = Settler {
             cluster: &cluster,
             rank: self.rank,
+            vigil: self.vigil.clone(),
             page: Some(&self.page),
             blank: &self.blank(receipt.record()),
             on_deleted: &on_deleted,

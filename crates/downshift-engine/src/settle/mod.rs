@@ -6,6 +6,7 @@ mod turns;
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use downshift_core::cloud::{Cloud, Findings, Verdict};
 use downshift_core::graph::{Place, TypeKey};
@@ -13,7 +14,7 @@ use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::resource::{Due, Pins, Resource};
 use downshift_kube::Page;
-use downshift_schedule::{Rank, Scheduler};
+use downshift_schedule::{Grace, Rank, Scheduler, Vigil};
 use futures::FutureExt;
 use parking_lot::Mutex;
 
@@ -33,6 +34,8 @@ pub struct Settler<'a, S> {
     /// The cluster's place among those that are settled at the same time.
     pub rank: Rank,
     pub findings: &'a Mutex<Findings>,
+    /// One for all of a run's attempts, so that only the first sits out a cloud that is stuck.
+    pub vigil: Arc<Vigil>,
     /// What the cluster has allowed.
     pub record: &'a Record,
     /// The record to start from if the ledger no longer has one.
@@ -60,6 +63,7 @@ impl<'a, S: Surroundings> Settler<'a, S> {
             cluster: &record.cluster,
             rank: Rank::last(),
             findings,
+            vigil: Arc::new(Vigil::new(Grace::of_command())),
             record,
             blank: record,
             page: None,

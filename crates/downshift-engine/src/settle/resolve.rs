@@ -94,7 +94,14 @@ impl<S: Surroundings> Settler<'_, S> {
             }
             Ok::<_, KubeError>(verdict)
         };
-        let verdict = match (resolved.await, in_the_way) {
+        let parts_left = || async {
+            let group = Some(&resource.id).filter(|it| may_delete && it.is_group())?;
+            self.cloud.parts_left(group).await
+        };
+        let pulse = &self.around.turns().pulse;
+        let resolved = self.vigil.keep(pulse, Box::pin(resolved), parts_left).await;
+        let resolved = resolved.unwrap_or_else(|why| Ok(Verdict::Unknown(why.to_string())));
+        let verdict = match (resolved, in_the_way) {
             (Ok(Verdict::Deletable), Some(first)) => {
                 Verdict::Present(format!("{first} must go first"))
             }
@@ -106,6 +113,10 @@ impl<S: Surroundings> Settler<'_, S> {
             return (absent, parts);
         }
         let mut findings = self.findings.lock();
+        let is_news = findings.verdict(&resource.id).is_none() || verdict.is_final();
+        if is_news && !matches!(verdict, Verdict::Unknown(_)) {
+            pulse.beat();
+        }
         match intent {
             Intent::Inspect => findings.inspected(resource.id.clone(), verdict.clone()),
             Intent::Delete => {
@@ -156,6 +167,16 @@ impl<S: Surroundings> Settler<'_, S> {
         (self.around.approval()?).objection(&resource.id, &evidence.contents.all)
     }
 
+    /// Why deleting a resource would undo a `leaks forget`.
+    fn takes_forgotten(&self, evidence: &Evidence) -> Option<String> {
+        let mut taken = evidence.taken_along.iter();
+        let (id, undo) = taken.find(|(id, _)| self.record.spares(id))?;
+        Some(format!(
+            "{} would go with it, and `leaks forget` said to leave that; {undo}, or forget this too",
+            id.name()
+        ))
+    }
+
     /// The verdict on a proved resource that is only looked at. A plan also has what would go first.
     async fn foresee(
         &self,
@@ -190,8 +211,9 @@ impl<S: Surroundings> Settler<'_, S> {
                 return true;
             }
             match cloud::inspect(self.cloud, &owner, resource).await {
-                Inspection::Ours(_, evidence) if self.unapproved(resource, &evidence).is_none() => {
-                }
+                Inspection::Ours(_, evidence)
+                    if self.unapproved(resource, &evidence).is_none()
+                        && self.takes_forgotten(&evidence).is_none() => {}
                 _ => return false,
             }
             *basis.lock() = Basis::now(owner, None);
@@ -218,7 +240,14 @@ impl<S: Surroundings> Settler<'_, S> {
             self.settle_one(first, Intent::Delete, None).await;
         }
         let basis = &Mutex::new(basis);
-        let recheck = || self.recheck(resource, basis).boxed();
+        let is_first_try = !self.findings.lock().was_tried(&resource.id);
+        let recheck = || {
+            // One deletion can be many requests, as when a bucket is emptied.
+            if is_first_try {
+                self.around.turns().pulse.beat();
+            }
+            self.recheck(resource, basis).boxed()
+        };
         let deletion = cloud::delete(self.cloud, proof, &recheck);
         Ok(Rank::current().urgent().scope(deletion).await)
     }
@@ -275,6 +304,9 @@ impl<S: Surroundings> Settler<'_, S> {
                 Inspection::Ours(proof, evidence) => {
                     if let Some(why) = self.around.reprieve(self.cluster, resource) {
                         return Ok(Verdict::Kept(why));
+                    }
+                    if let Some(why) = self.takes_forgotten(&evidence) {
+                        return Ok(Verdict::Present(format!("not deleted: {why}")));
                     }
                     let basis = Basis::now(owner, turn);
                     let unapproved = self.unapproved(resource, &evidence);

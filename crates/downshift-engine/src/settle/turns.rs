@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_schedule::{Rank, Window};
+use downshift_schedule::{Pulse, Rank, Window};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -20,6 +20,8 @@ pub type Turn = oneshot::Sender<()>;
 pub struct Turns {
     proofs: Arc<Semaphore>,
     clusters: Window,
+    /// Of all who take these turns.
+    pub pulse: Pulse,
 }
 
 impl Default for Turns {
@@ -27,6 +29,7 @@ impl Default for Turns {
         Self {
             proofs: Arc::new(Semaphore::new(PROOFS_AHEAD)),
             clusters: Window::default(),
+            pulse: Pulse::default(),
         }
     }
 }

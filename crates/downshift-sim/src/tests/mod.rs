@@ -398,3 +398,41 @@ fn force_waits_for_our_own_deletion_of_each_group() {
     }
     assert!(past_grace >= 10, "few deletions outlast the grace period");
 }
+
+#[test]
+fn a_run_gives_up_on_deletions_that_never_end_and_loses_none() {
+    fn stuck(scenario: &mut Scenario, verb: Verb, force: bool) {
+        let cluster = alone(scenario, verb);
+        (cluster.provider, cluster.machines) = (Provider::Crashing, 3);
+        scenario.command.force = force;
+    }
+    let focuses: [fn(&mut Scenario); 4] = [
+        |it| stuck(it, Verb::Unstick, false),
+        |it| stuck(it, Verb::Unstick, true),
+        |it| stuck(it, Verb::Destroy, false),
+        |it| stuck(it, Verb::Destroy, true),
+    ];
+    for (case, focus) in focuses.into_iter().enumerate() {
+        let options = Options {
+            trace: true,
+            sabotage: Some(Sabotage::DeletionsNeverEnd),
+            focus: Some(focus),
+            ..Options::default()
+        };
+        let report = simulate(0, options);
+        let is_expected = |it: &crate::Violation| it.detail.ends_with("is still there");
+        assert!(report.violations.iter().all(is_expected), "{report}");
+        let rerun = report
+            .trace
+            .iter()
+            .find(|it| it.contains("downshift 2: starts"));
+        let second: f64 = rerun
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        assert!(second < 240.0, "case {case}: {report}");
+    }
+}

@@ -206,6 +206,12 @@ pub fn render(controller: &Controller) -> Result<String, fmt::Error> {
         let labels = labels([("cloud", cloud), ("method", method), ("outcome", outcome)]);
         calls.get_or_create(&labels).inc_by(count);
     }
+    let help = "How much longer requests on a quota are held back after a 429";
+    let throttled = register(&mut now, Gauges::default(), "cloud_throttled_seconds", help);
+    for (cloud, quota, left) in controller.engine.clouds.throttled() {
+        let longest = throttled.get_or_create(&labels([("cloud", cloud), ("quota", quota)]));
+        longest.set(longest.get().max(left.as_secs_f64().ceil() as i64));
+    }
     let mut gauge = |name, help| -> Gauge { register(&mut now, Gauge::default(), name, help) };
     gauge("unreadable_kinds", "Kinds that cannot be listed").set(controller.gaps().len() as i64);
     let leader = gauge("leader", "Whether this replica holds the Lease");

@@ -67,6 +67,17 @@ fn every_command_that_works_on_a_deletion_adds_to_its_one_receipt() {
         .assert_code(0);
     assert_eq!(ids(&deletion(&scene, "told"), "Forgotten"), [disk.as_str()]);
     let settle = "leaks settle --azure-creds {creds}";
+    let set_delete_option = |option: &str| {
+        let os_disk = json!({"managedDisk": {"id": machine.os_disk}, "deleteOption": option});
+        let profile = json!({"osDisk": os_disk});
+        (scene.azure()).rewrite(&machine.vm, |it| it.property("storageProfile", profile))
+    };
+    assert!(set_delete_option("Delete"));
+    let refused = downshift.run(settle);
+    let said = &refused.assert_code(3).stdout;
+    assert!(said.contains("deleteOption to Detach"), "{refused}");
+    assert!(scene.azure().exists(&vm));
+    assert!(set_delete_option("Detach"));
     downshift.run(settle).assert_code(0);
     let settled = deletion(&scene, &cluster.infra_id);
     assert_eq!(settled["result"], "Forgotten");

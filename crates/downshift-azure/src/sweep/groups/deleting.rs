@@ -8,7 +8,7 @@ use downshift_core::azure::sweep::Keep;
 use downshift_core::cloud::Absence;
 use downshift_core::graph::Place;
 use downshift_core::resource::Resource;
-use downshift_schedule::Scheduler;
+use downshift_schedule::{Grace, Pulse, Scheduler, Vigil};
 use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::sync::{Mutex, MutexGuard};
@@ -32,6 +32,7 @@ struct Deleter<'r, 'a, F> {
     arm: &'r Arm,
     log: &'r Log<'r>,
     recheck_after: Duration,
+    pulse: Pulse,
 }
 
 pub(super) async fn delete_all<'r, 'a, F: Fleet>(
@@ -43,6 +44,7 @@ pub(super) async fn delete_all<'r, 'a, F: Fleet>(
         log: run.log,
         recheck_after: run.sweep.settings.recheck_after,
         state: Mutex::new((run, survey)),
+        pulse: Pulse::default(),
     };
     // Fresh evidence can doom more groups, and a pinned one gets a second try.
     loop {
@@ -162,14 +164,21 @@ impl<'r, 'a, F: Fleet> Deleter<'r, 'a, F> {
 
         log.start(Item::resource(group));
         let cause = Cause::default().on(Resource::ORPHANED_GROUP);
-        let mut result = cause
-            .scope(arm.delete_and_confirm(group, None, &recheck))
-            .await;
         let is_young = |at| Timestamp::now().duration_since(at) < Absence::YOUNG_FOR;
-        if result.is_ok() && created.is_none_or(is_young) {
-            sleep(Absence::SECOND_READ_AFTER.unsigned_abs()).await;
-            result = arm.watch(group).await;
-        }
+        let deletion = Box::pin(async {
+            let deleted = arm.delete_and_confirm(group, None, &recheck);
+            cause.scope(deleted).await?;
+            self.pulse.beat();
+            if created.is_none_or(is_young) {
+                sleep(Absence::SECOND_READ_AFTER.unsigned_abs()).await;
+                arm.watch(group).await?;
+            }
+            Ok(())
+        });
+        let vigil = Vigil::new(Grace::of_command());
+        let ended = vigil.keep(&self.pulse, deletion, || arm.count_resources(group));
+        let stalled = |why| ArmError::new(ErrorKind::Transient, "Timeout", format!("{why}"));
+        let result = ended.await.map_err(stalled).and_then(|it| it);
         self.note(|run| run.note_group(group.clone(), gone_before, result))
             .await;
         Some(())
