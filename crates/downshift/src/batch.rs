@@ -61,6 +61,9 @@ impl Batch {
         ladder: &LadderArgs,
         chosen: Chosen,
     ) -> Result<Self> {
+        if let Some(grace) = ladder.cluster_grace_period {
+            downshift_engine::Grace(grace.unsigned_abs()).set_for_command();
+        }
         let fleet = match chosen {
             Chosen::ByName => {
                 kube.unless_silent(Fleet::open(&kube, Upkeep::Watch, None))
