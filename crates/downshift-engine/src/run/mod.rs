@@ -79,10 +79,11 @@ impl<K: ApiServer> Engine<K> {
             pools_only: false,
             waiting_for: "it had not been read yet".to_owned(),
         };
-        let ended = stop.run_until_cancelled(run.go_round()).await;
+        // A fleet's runs mostly wait, so the large state of each step is boxed, and lives only while it is taken.
+        let ended = stop.run_until_cancelled(Box::pin(run.go_round())).await;
         let (ending, detail) =
             ended.unwrap_or_else(|| (Ending::Interrupted, run.waiting_for.clone()));
-        let outcome = run.books.conclude(case, ending, detail).await;
+        let outcome = Box::pin(run.books.conclude(case, ending, detail)).await;
         case.report(Event::Ended(&outcome));
         outcome
     }
@@ -135,7 +136,7 @@ impl<K: ApiServer> Run<'_, K> {
             Next::End(..) => return Ok(next),
             Next::Reread(depth) => {
                 *fruitless += 1;
-                return self.reread(depth).await;
+                return Box::pin(self.reread(depth)).await;
             }
             Next::Act(_) if self.is_overtaken_by_hold() => return Ok(Next::Reread(Depth::Holds)),
             Next::Act(steps) => {
@@ -146,13 +147,13 @@ impl<K: ApiServer> Run<'_, K> {
                 }
                 let only_tidies =
                     (steps.iter()).all(|it| matches!(it.action, Some(Action::CleanupTask(_))));
-                if !self.case.execute(steps).await? {
+                if !Box::pin(self.case.execute(steps)).await? {
                     return Ok(Next::Wait);
                 }
                 (*fruitless, self.case.patience.lock().last_action) = (0, engine.now());
                 // A clean-up task changes none of the objects that were read.
                 if only_tidies && let Some(read) = self.reading.reuse() {
-                    return self.consider(read, true).await;
+                    return Box::pin(self.consider(read, true)).await;
                 }
                 sleep(ECHO).await;
             }
@@ -166,9 +167,7 @@ impl<K: ApiServer> Run<'_, K> {
                 () = sleep(IDLE.after(fruitless.saturating_sub(1))) => {}
             },
         }
-        let next = self
-            .consider(engine.excerpt(&job.cluster.name), false)
-            .await;
+        let next = Box::pin(self.consider(engine.excerpt(&job.cluster.name), false)).await;
         if matches!(next, Ok(Next::Wait)) {
             *fruitless = 0;
         }
