@@ -62,8 +62,18 @@ impl<K: ApiServer> Engine<K> {
         resource: &Resource,
     ) -> Result<Owner, KubeError> {
         let everyone = self.everyone().await?;
-        let options = self.options.read();
         let everyone = everyone.iter().filter(|it| !has_left(it));
+        Ok(self.owner_among(everyone, cluster, record, resource))
+    }
+
+    pub(crate) fn owner_among<'a>(
+        &self,
+        everyone: impl Iterator<Item = &'a Arc<Identity>>,
+        cluster: &Identity,
+        record: &Record,
+        resource: &Resource,
+    ) -> Owner {
+        let options = self.options.read();
         let owner = match resource.kind().is_shareable {
             true => Owner::among_all(cluster, everyone.cloned()),
             false => Owner::new(cluster, everyone.map(Arc::as_ref)),
@@ -72,10 +82,10 @@ impl<K: ApiServer> Engine<K> {
         let asked = record.destroy.iter().flat_map(|intent| &intent.dns_zones);
         let mut zones = asked.chain(&options.dns_zones);
         let named_zone = zones.any(|zone| resource.id.is_within(zone));
-        Ok(owner.at(Self::now(self)).with(Consent {
+        owner.at(Self::now(self)).with(Consent {
             named_zone,
             ..record.consent(options.delete_guest_data)
-        }))
+        })
     }
 
     /// Lists the cluster's machines before anything is done to them.

@@ -41,7 +41,7 @@ pub use error::KubeError;
 pub use fleet::Fleet;
 pub use kubeconfig::Target;
 pub use lease::{Holder, Lease};
-pub use ledger::{Ledger, LedgerCopy, Listing, Losses, Page, Shelf, Stored};
+pub use ledger::{Copied, Filed, Ledger, LedgerCopy, Listing, Page, Register, Shelf, Stored};
 pub use mirror::{Listener, Mirror};
 pub use publish::{Authorship, Notice, condition_message};
 pub use reread::{Earlier, read_afresh};

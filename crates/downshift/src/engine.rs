@@ -4,8 +4,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 pub use downshift_engine::{
-    Company, Ending, Event, Fate, Job, Known, Leak, Outcome, Planned, Preview, Prospect, Reporter,
-    Settled, Settling, TeardownJob, find, known_clusters,
+    Company, Ending, Event, Fate, Job, Known, Leak, Look, Looking, Outcome, Planned, Preview,
+    Prospect, Reporter, Settled, Settling, TeardownJob, find, known_clusters,
 };
 use downshift_kube::{Fleet, Kube, Ledger};
 use downshift_kubevirt::KubeVirt;

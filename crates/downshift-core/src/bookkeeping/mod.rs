@@ -6,8 +6,8 @@ mod tests;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::ledger::{Entry, Record};
-use crate::model::Object;
+use crate::ledger::Record;
+use crate::model::{Layer, Object};
 use crate::platform;
 use crate::platform::guest;
 use crate::platform::stage::guest_is_gone;
@@ -71,15 +71,17 @@ impl Record {
         }
     }
 
-    /// Whether the entry of `resource` is closed, and the cluster's objects still say why.
-    pub fn is_reported_gone(&self, view: &View, resource: &Resource) -> bool {
-        if self.entry(&resource.id).is_none_or(Entry::is_open) {
-            return false;
-        }
+    /// Whether the cluster's objects still say why the entry of `resource` is closed.
+    pub(crate) fn is_reported_gone(&self, view: &View, resource: &Resource) -> bool {
         let mut alone = Self::open(self.cluster.clone(), self.deleting_since);
         alone.add([resource.clone()]);
-        view.objects().for_each(|it| alone.take_reports(it, true));
-        alone.open_entries().next().is_none()
+        // Mostly its own machine does, and the others need not be asked.
+        let holder = resource.holder.rsplit(' ').next().unwrap_or_default();
+        let own = view.find(Layer::ProviderMachine, holder);
+        own.into_iter().chain(view.objects()).any(|object| {
+            alone.take_reports(object, true);
+            alone.open_entries().next().is_none()
+        })
     }
 
     /// Opens the searches for what the guest made.

@@ -5,7 +5,7 @@ mod handover;
 mod receipt;
 mod stand_in;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ use crate::resource::{CloudId, Resource, Role};
 use crate::text;
 
 pub const FORMAT_VERSION: u32 = 1;
+/// Stored in place of a record that is kept compressed, so that an older downshift refuses it.
+pub const PACKED_VERSION: u32 = 2;
 
 /// Keeps a record of many failures within a ConfigMap's size.
 pub const REASON_LIMIT: usize = 240;
@@ -132,7 +134,7 @@ impl Entry {
 #[derive(Debug, thiserror::Error)]
 pub enum BadRecord {
     #[error(
-        "it has format version {0}, and this downshift reads {FORMAT_VERSION}; use a newer one"
+        "it has format version {0}, and this downshift reads up to {PACKED_VERSION}; use a newer one"
     )]
     Newer(u32),
     #[error("it is not a ledger record: {0}")]
@@ -292,20 +294,19 @@ impl Record {
             return;
         }
         let ids = self.entries.iter().map(|entry| entry.resource.id.clone());
-        let mut known: HashSet<_> = ids.collect();
+        let mut places: HashMap<_, _> = ids.zip(0..).collect();
         for resource in resources {
-            if known.insert(resource.id.clone()) {
-                self.entries.push(Entry {
+            let end = self.entries.len();
+            let at = *places.entry(resource.id.clone()).or_insert(end);
+            match self.entries.get_mut(at) {
+                // The VM or the address that proves the claim is about to be deleted.
+                Some(known) => known.resource.strengthen(&resource),
+                None => self.entries.push(Entry {
                     resource,
                     state: EntryState::Unverified,
                     reason: String::new(),
                     forgotten: false,
-                });
-            } else if !resource.kind().supersedes.is_empty() {
-                // The VM or the address that proves the claim is about to be deleted.
-                self.entries
-                    .iter_mut()
-                    .for_each(|entry| entry.resource.strengthen(&resource));
+                }),
             }
         }
     }
@@ -313,7 +314,8 @@ impl Record {
     /// As [`add`](Self::add), and opens the entries that were closed.
     pub fn reopen(&mut self, resources: &[Resource]) {
         self.add(resources.iter().cloned());
-        let is_meant = |entry: &Entry| resources.iter().any(|it| it.id == entry.resource.id);
+        let meant: HashSet<_> = resources.iter().map(|it| &it.id).collect();
+        let is_meant = |entry: &Entry| meant.contains(&entry.resource.id);
         for entry in (self.entries.iter_mut()).filter(|entry| !entry.is_open() && is_meant(entry)) {
             (entry.state, entry.reason) = (EntryState::Unverified, String::new());
             entry.forgotten = false;
@@ -322,7 +324,7 @@ impl Record {
 
     /// Makes `infrastructure` all that this destroy sets out to delete, in place of an earlier one's.
     pub fn set_out_to_destroy(&mut self, infrastructure: Vec<Resource>, intent: DestroyIntent) {
-        let wanted = |id: &CloudId| infrastructure.iter().any(|resource| resource.id == *id);
+        let wanted: HashSet<_> = infrastructure.iter().map(|it| &it.id).collect();
         // What a search found comes after it, and is spared with it.
         let mut spared = HashSet::new();
         self.entries.retain(
@@ -331,7 +333,7 @@ impl Record {
                  forgotten,
                  ..
              }| {
-                if wanted(&resource.id) {
+                if wanted.contains(&resource.id) {
                     return !forgotten;
                 }
                 let is_spared = resource.is_infrastructure()
@@ -387,14 +389,21 @@ fn follow<'r>(
     mut resources: Vec<Resource>,
     discoveries: impl Iterator<Item = &'r Resource>,
 ) -> Vec<Resource> {
+    let mut discoveries = discoveries.peekable();
+    if discoveries.peek().is_none() {
+        return resources;
+    }
+    let mut places = HashMap::<_, Vec<_>>::new();
+    for (at, known) in resources.iter().enumerate() {
+        places.entry(known.id.clone()).or_default().push(at);
+    }
     for resource in discoveries {
-        let has = |id: &CloudId| resources.iter().any(|known| known.id == *id);
-        if resource.found_through.as_ref().is_some_and(has) && !has(&resource.id) {
+        if let Some(known) = places.get(&resource.id) {
+            (known.iter()).for_each(|at| resources[*at].strengthen(resource));
+        } else if (resource.found_through.as_ref()).is_some_and(|it| places.contains_key(it)) {
+            places.insert(resource.id.clone(), vec![resources.len()]);
             resources.push(resource.clone());
         }
-        resources
-            .iter_mut()
-            .for_each(|known| known.strengthen(resource));
     }
     resources
 }

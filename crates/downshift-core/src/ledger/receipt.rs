@@ -1,12 +1,12 @@
 //! Proof that the ledger holds a record.
 
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use itertools::Itertools;
 
 use super::{Entry, Record, follow};
-use crate::resource::Resource;
+use crate::resource::{CloudId, Resource};
 
 /// Where records are kept, each under a name and with a version.
 #[async_trait]
@@ -38,21 +38,42 @@ pub trait Storage: Sync {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Receipt(Arc<Confirmed>);
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 struct Confirmed {
     record: Record,
-    /// Which entries were found through others. A plan asks for each of a cluster's machines.
-    discoveries: Vec<usize>,
+    index: OnceLock<Index>,
+}
+
+impl PartialEq for Confirmed {
+    fn eq(&self, other: &Self) -> bool {
+        self.record == other.record
+    }
+}
+
+/// Where the entries are. A plan asks for each of a cluster's machines.
+#[derive(Debug, Default)]
+struct Index {
+    of: HashMap<CloudId, usize>,
+    found_through: HashMap<CloudId, Vec<usize>>,
 }
 
 impl Receipt {
     fn of(record: Record) -> Self {
-        let entries = record.entries.iter();
-        let discoveries = entries.positions(|it| it.resource.found_through.is_some());
-        Self(Arc::new(Confirmed {
-            discoveries: discoveries.collect(),
-            record,
-        }))
+        let index = OnceLock::new();
+        Self(Arc::new(Confirmed { record, index }))
+    }
+
+    fn index(&self) -> &Index {
+        self.0.index.get_or_init(|| {
+            let mut index = Index::default();
+            for (at, Entry { resource, .. }) in self.record().entries.iter().enumerate() {
+                index.of.entry(resource.id.clone()).or_insert(at);
+                if let Some(finder) = resource.found_through.clone() {
+                    index.found_through.entry(finder).or_default().push(at);
+                }
+            }
+            index
+        })
     }
 
     pub async fn read<S: Storage + ?Sized>(
@@ -82,19 +103,39 @@ impl Receipt {
         &self.0.record
     }
 
-    /// As [`Record::with_discoveries`], without a pass over every entry.
+    /// As [`Record::entry`], without a pass over every entry.
+    pub fn entry(&self, id: &CloudId) -> Option<&Entry> {
+        self.record().entries.get(*self.index().of.get(id)?)
+    }
+
+    /// As [`Record::with_discoveries`], likewise.
     pub(crate) fn with_discoveries(&self, resources: Vec<Resource>) -> Vec<Resource> {
-        let (entries, places) = (&self.record().entries, self.0.discoveries.iter());
-        follow(resources, places.map(|at| &entries[*at].resource))
+        let (entries, index) = (&self.record().entries, self.index());
+        let mut ids = Vec::from_iter(resources.iter().map(|it| &it.id));
+        let mut related = BTreeSet::new();
+        while let Some(id) = ids.pop() {
+            let found = index.found_through.get(id).into_iter().flatten();
+            for at in found.chain(index.of.get(id)) {
+                ids.extend(related.insert(*at).then(|| &entries[*at].resource.id));
+            }
+        }
+        let related = related.into_iter().map(|at| &entries[at].resource);
+        follow(resources, related.filter(|it| it.found_through.is_some()))
     }
 
     /// Whether each has an open entry. A closed one leads nobody back to its resource.
     pub fn covers(&self, resources: &[Resource]) -> bool {
-        let has = |resource: &Resource| {
-            self.record()
-                .entry(&resource.id)
-                .is_some_and(Entry::is_open)
-        };
-        resources.iter().all(has)
+        (resources.iter()).all(|it| self.entry(&it.id).is_some_and(Entry::is_open))
+    }
+
+    /// Whether [`Record::add`] would change nothing.
+    pub fn knows(&self, resources: &[Resource]) -> bool {
+        resources.iter().all(|seen| {
+            self.entry(&seen.id).is_some_and(|known| {
+                let mut stronger = known.resource.clone();
+                stronger.strengthen(seen);
+                stronger == known.resource
+            })
+        })
     }
 }

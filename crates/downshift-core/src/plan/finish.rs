@@ -82,10 +82,12 @@ pub(super) fn guarded(situation: &Situation, object: &Object, row: &Row) -> Vec<
 /// Those of `guarded` that Force must leave open in the ledger. An entry that is closed on grounds
 /// which this run cannot see may be wrong.
 pub(super) fn at_stake(situation: &Situation, mut guarded: Vec<Resource>) -> Vec<Resource> {
-    let record = situation.record();
     guarded.retain(|resource| {
-        !situation.findings.is_final(&resource.id)
-            && !record.is_some_and(|it| it.is_reported_gone(situation.view, resource))
+        let is_reported = situation.receipt.is_some_and(|it| {
+            it.entry(&resource.id).is_some_and(|entry| !entry.is_open())
+                && it.record().is_reported_gone(situation.view, resource)
+        });
+        !situation.findings.is_final(&resource.id) && !is_reported
     });
     guarded
 }

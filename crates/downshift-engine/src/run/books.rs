@@ -147,11 +147,11 @@ impl Books {
         {
             return Ok(());
         }
-        self.other_records = case.engine.ledger.list().await?.records;
-        self.other_records.retain(|Record { cluster, .. }| {
+        let others = case.engine.ledger.select(|Record { cluster, .. }| {
             (&cluster.name, &cluster.infra_id) == (&ours.name, &ours.infra_id)
                 && cluster.uid.is_some() != ours.uid.is_some()
         });
+        self.other_records = others.await?.records;
         Ok(())
     }
 

@@ -6,7 +6,6 @@ use downshift_core::backoff::Backoff;
 use downshift_core::cloud::{
     self, Absence, Deletion, Evidence, Inspection, Owner, Ownership, Removal, Sighting, Verdict,
 };
-use downshift_core::ledger::Record;
 use downshift_core::resource::Resource;
 use downshift_kube::KubeError;
 use downshift_schedule::Rank;
@@ -128,11 +127,10 @@ impl<S: Surroundings> Settler<'_, S> {
     ) -> Result<(), KubeError> {
         found.retain(|it| !self.record.spares(&it.id));
         if let Some(page) = self.page.filter(|_| !found.is_empty()) {
-            let add = |record: &mut Record| record.add(found.iter().cloned());
-            let receipt = page.update(self.blank, add).await?;
+            let receipt = page.add(self.blank, &found).await?;
             // The VM that proved whose a volume is, or the neighbour that left it in doubt, may have gone since.
             for resource in found.iter_mut().filter(|it| it.kind().is_guests) {
-                if let Some(entry) = receipt.record().entry(&resource.id) {
+                if let Some(entry) = receipt.entry(&resource.id) {
                     resource.clone_from(&entry.resource);
                 }
             }

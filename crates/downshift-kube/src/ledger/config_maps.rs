@@ -2,14 +2,13 @@
 
 use async_trait::async_trait;
 use downshift_core::ledger::{Chapter, Chronicle, Record};
-use downshift_core::text;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::{Listing, Shelf, Stored};
+use super::{Listing, Shelf, Stored, Taker, form};
 use crate::client::timed;
 use crate::write::post_params;
 use crate::{Kube, KubeError};
@@ -19,9 +18,6 @@ pub(super) const LABEL: &str = "downshift/ledger";
 const HELD_LABEL: &str = "downshift/held";
 pub(super) const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
 pub(super) const CLUSTER_ANNOTATION: &str = "downshift/cluster";
-const KEY: &str = "record.json";
-/// A ConfigMap holds 1 MiB.
-const SIZE_LIMIT: usize = 1_040_000;
 const PAGE_SIZE: u32 = 50;
 
 pub(super) struct ConfigMaps {
@@ -44,13 +40,26 @@ impl ConfigMaps {
         selector: &str,
         mut take: impl FnMut(ConfigMap),
     ) -> Result<(), KubeError> {
+        let take = |map| {
+            take(map);
+            true
+        };
+        self.each_while(selector, take).await.map(drop)
+    }
+
+    /// Until `take` returns false. Returns the list's resourceVersion.
+    pub async fn each_while(
+        &self,
+        selector: &str,
+        mut take: impl FnMut(ConfigMap) -> bool,
+    ) -> Result<String, KubeError> {
         let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
         loop {
             let page = timed(self.api.list(&params)).await?;
-            page.items.into_iter().for_each(&mut take);
+            let goes_on = page.items.into_iter().all(&mut take);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
+            if !goes_on || params.continue_token.is_none() {
+                return Ok(page.metadata.resource_version.unwrap_or_default());
             }
         }
     }
@@ -72,8 +81,7 @@ impl ConfigMaps {
 }
 
 pub(super) fn decode(mut map: ConfigMap) -> Result<Stored, KubeError> {
-    let json = map.data.as_ref().and_then(|data| data.get(KEY));
-    let record = Record::decode(json.map_or("", String::as_str)).map_err(|why| {
+    let record = form::read(&map).map_err(|why| {
         let name = format!("{}/{}", map.namespace().unwrap_or_default(), map.name_any());
         KubeError::Rejected(format!("cannot read the ledger's ConfigMap {name}: {why}"))
     })?;
@@ -81,36 +89,21 @@ pub(super) fn decode(mut map: ConfigMap) -> Result<Stored, KubeError> {
     Ok((record, map.metadata))
 }
 
-fn encode(record: &Record) -> Result<String, KubeError> {
-    let mut record = record.clone();
-    // The ids are what matters; the reasons give way first.
-    for reason_limit in [usize::MAX, 40, 3] {
-        for entry in &mut record.entries {
-            entry.reason = text::cut(&entry.reason, reason_limit).into_owned();
-        }
-        let json = serde_json::to_string(&record)
-            .map_err(|error| KubeError::Rejected(error.to_string()))?;
-        if json.len() <= SIZE_LIMIT {
-            return Ok(json);
-        }
-    }
-    Err(KubeError::Rejected(format!(
-        "its {} cloud resources do not fit in one ledger record; delete some NodePools first",
-        record.entries.len()
-    )))
-}
-
 #[async_trait]
 impl Shelf for ConfigMaps {
     async fn list(&self, only_held: bool) -> Result<Listing, KubeError> {
+        Listing::of(self, only_held).await
+    }
+
+    async fn visit(&self, only_held: bool, take: Taker<'_>) -> Result<Vec<String>, KubeError> {
         let label = if only_held { HELD_LABEL } else { LABEL };
-        let mut listing = Listing::default();
+        let mut unreadable = Vec::new();
         let take = |map| match decode(map) {
-            Ok((record, _)) => listing.records.push(record),
-            Err(error) => listing.unreadable.push(error.to_string()),
+            Ok((record, _)) => take(record),
+            Err(error) => unreadable.push(error.to_string()),
         };
         self.each(label, take).await?;
-        Ok(listing)
+        Ok(unreadable)
     }
 
     async fn fetch(&self, name: &str) -> Result<Option<Stored>, KubeError> {
@@ -125,8 +118,7 @@ impl Shelf for ConfigMaps {
     ) -> Result<Stored, KubeError> {
         let mut map = ConfigMap {
             metadata: over.cloned().unwrap_or_default(),
-            data: Some([(KEY.to_owned(), encode(&record)?)].into()),
-            ..Default::default()
+            ..form::write(&record)?
         };
         if over.is_none() {
             let cluster = record.cluster.name.to_string();
@@ -171,6 +163,6 @@ impl Shelf for ConfigMaps {
     }
 
     async fn prune_history(&self, now: Timestamp) -> Result<(), KubeError> {
-        self.prune_receipts(now).await
+        self.prune_receipts(now, None).await
     }
 }

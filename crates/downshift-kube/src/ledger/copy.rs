@@ -4,7 +4,8 @@
 //! removing the controller deletes it. The copy says which namespace it was made of, by UID, and
 //! counts only once that one has gone: readers then see its records, and the first write puts them back.
 
-use std::io::{Read, Write};
+use std::collections::BTreeMap;
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,7 +13,6 @@ use async_trait::async_trait;
 use downshift_core::ledger::{Chapter, Chronicle, Record};
 use downshift_core::model::Kind;
 use flate2::Compression;
-use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
@@ -20,10 +20,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use serde_json::json;
+use tokio::task::spawn_blocking;
 
-use super::config_maps::ConfigMaps;
+use super::config_maps::{ConfigMaps, LABEL, decode};
+use super::form::{SIZE_LIMIT, inflate, rejected};
 use super::merge::{absorb, put_back};
-use super::{Ledger, Listing, Shelf, Stored, WRITE_ATTEMPTS, name_of};
+use super::{Filed, Ledger, Listing, Shelf, Stored, Taker, WRITE_ATTEMPTS, name_of};
 use crate::client::{FIELD_MANAGER, timed};
 use crate::{Kube, KubeError};
 
@@ -31,7 +33,7 @@ use crate::{Kube, KubeError};
 const HOME: &str = "kube-system";
 /// One name for every ledger, so that a role can grant this ConfigMap and no other.
 const NAME: &str = "downshift-ledger";
-const UNPACKED_LIMIT: u64 = 64 << 20;
+const UNPACKED_LIMIT: usize = 64 << 20;
 
 pub struct LedgerCopy {
     api: Api<ConfigMap>,
@@ -48,13 +50,51 @@ struct Saved {
     part: Option<(String, Vec<u8>)>,
 }
 
-fn pack(records: &[Record]) -> std::io::Result<Vec<u8>> {
-    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-    for record in records {
-        packed.write_all(&serde_json::to_vec(record)?)?;
-        packed.write_all(b"\n")?;
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Copied {
+    Whole,
+    /// The copy stays as it was.
+    TooLarge,
+}
+
+impl Copied {
+    pub const TOO_LARGE: &str = "the ledger's open records no longer fit in its copy's 1 MiB";
+}
+
+/// The records of a copy in the making, one to a line.
+struct Lines {
+    packed: GzEncoder<Vec<u8>>,
+    length: usize,
+    fits: bool,
+}
+
+impl Lines {
+    fn new() -> Self {
+        Self {
+            packed: GzEncoder::new(Vec::new(), Compression::default()),
+            length: 0,
+            fits: true,
+        }
     }
-    packed.finish()
+
+    /// Returns whether it is worth going on.
+    fn add(&mut self, json: String) -> Result<bool, KubeError> {
+        let line = json + "\n";
+        self.length += line.len();
+        (self.packed.write_all(line.as_bytes())).map_err(rejected)?;
+        self.fits &= self.length <= UNPACKED_LIMIT && self.packed.get_ref().len() <= SIZE_LIMIT;
+        Ok(self.fits)
+    }
+
+    fn of(records: &[Arc<Filed>]) -> Result<Self, KubeError> {
+        let mut lines = Self::new();
+        for filed in records.iter().filter(|it| !it.is_spent) {
+            if !lines.add(filed.json()?)? {
+                break;
+            }
+        }
+        Ok(lines)
+    }
 }
 
 fn unpack(packed: &[u8]) -> Result<Vec<Record>, KubeError> {
@@ -63,9 +103,7 @@ fn unpack(packed: &[u8]) -> Result<Vec<Record>, KubeError> {
             "cannot read the ledger's copy, ConfigMap {HOME}/{NAME}: {why}"
         ))
     };
-    let mut lines = String::new();
-    let mut unpacked = GzDecoder::new(packed).take(UNPACKED_LIMIT);
-    (unpacked.read_to_string(&mut lines)).map_err(|why| unreadable(why.to_string()))?;
+    let lines = inflate(packed, UNPACKED_LIMIT).map_err(unreadable)?;
     let decode = |line| Record::decode(line).map_err(|why| unreadable(why.to_string()));
     lines.lines().map(decode).collect()
 }
@@ -152,7 +190,20 @@ impl LedgerCopy {
         self.write(saved, None).await
     }
 
-    async fn try_to_save(&self) -> Result<(), KubeError> {
+    async fn listed_lines(&self) -> Result<Lines, KubeError> {
+        let (mut lines, mut added) = (Lines::new(), Ok(true));
+        let take = |map| {
+            if let Some((record, _)) = decode(map).ok().filter(|it| !it.0.is_spent()) {
+                let json = serde_json::to_string(&record).map_err(rejected);
+                added = json.and_then(|json| lines.add(json));
+            }
+            added == Ok(true)
+        };
+        self.original.each_while(LABEL, take).await?;
+        added.map(|_| lines)
+    }
+
+    async fn try_to_save(&self, watched: Option<Vec<Arc<Filed>>>) -> Result<Copied, KubeError> {
         let (saved, uid) = (self.read().await?, self.namespace_uid().await?);
         if let Some((of, packed)) = &saved.part
             && uid.as_ref() != Some(of)
@@ -160,45 +211,58 @@ impl LedgerCopy {
             self.restore(&saved, &unpack(packed)?).await?;
             return Err(KubeError::Conflict("the ledger was restored".to_owned()));
         }
-        let mut records = self.original.list(false).await?.records;
-        records.retain(|record| !record.is_spent());
+        let lines = match watched {
+            Some(all) => (spawn_blocking(move || Lines::of(&all)).await).map_err(rejected)??,
+            None => self.listed_lines().await?,
+        };
+        let packed = lines.packed.finish().map_err(rejected)?;
+        if !lines.fits || packed.len() > SIZE_LIMIT {
+            return Ok(Copied::TooLarge);
+        }
         // A namespace that began to go meanwhile may have lost records before they were listed.
         if self.namespace_uid().await? != uid {
             return Err(KubeError::Conflict("its namespace has changed".to_owned()));
         }
-        let packed = pack(&records).map_err(|why| KubeError::Rejected(why.to_string()))?;
-        let part = uid.zip((!records.is_empty()).then_some(packed));
-        match part == saved.part {
-            true => Ok(()),
-            false => self.write(&saved, part).await,
+        let part = uid.zip((lines.length > 0).then_some(packed));
+        if part != saved.part {
+            self.write(&saved, part).await?;
         }
+        Ok(Copied::Whole)
     }
 
-    /// Makes the copy say what the ledger does now.
-    pub async fn save(&self) -> Result<(), KubeError> {
+    /// Makes the copy say what the ledger does now: as it was `watched`, or else as it is listed.
+    /// A conflict shows another writer, of whom the watch may not have told yet.
+    pub async fn save(&self, mut watched: Option<Vec<Arc<Filed>>>) -> Result<Copied, KubeError> {
         for _ in 1..WRITE_ATTEMPTS {
-            match self.try_to_save().await {
+            match self.try_to_save(watched.take()).await {
                 Err(KubeError::Conflict(_)) => {}
                 saved => return saved,
             }
         }
-        self.try_to_save().await
+        self.try_to_save(None).await
     }
 }
 
 #[async_trait]
 impl Shelf for LedgerCopy {
     async fn list(&self, only_held: bool) -> Result<Listing, KubeError> {
+        Listing::of(self, only_held).await
+    }
+
+    async fn visit(&self, only_held: bool, take: Taker<'_>) -> Result<Vec<String>, KubeError> {
         // The copy comes first: a record that leaves it meanwhile is in the ledger by then.
         let survivors = self.survivor().await?.into_iter().flat_map(|it| it.1);
-        let mut listing = self.original.list(only_held).await?;
-        for lost in survivors.filter(|record| record.held || !only_held) {
-            match (listing.records.iter_mut()).find(|it| it.is_of(&lost.cluster)) {
-                Some(record) => absorb(record, &lost),
-                None => listing.records.push(lost),
+        let survivors = survivors.filter(|record| record.held || !only_held);
+        let mut survivors = BTreeMap::from_iter(survivors.map(|it| (name_of(&it.cluster), it)));
+        let mut complete = |mut record: Record| {
+            if let Some(lost) = survivors.remove(&name_of(&record.cluster)) {
+                absorb(&mut record, &lost);
             }
-        }
-        Ok(listing)
+            take(record);
+        };
+        let unreadable = self.original.visit(only_held, &mut complete).await?;
+        survivors.into_values().for_each(take);
+        Ok(unreadable)
     }
 
     async fn fetch(&self, name: &str) -> Result<Option<Stored>, KubeError> {
@@ -241,7 +305,10 @@ impl Shelf for LedgerCopy {
         }
         let is_default = self.original.namespace == Ledger::DEFAULT_NAMESPACE;
         match self.read_if_allowed().await? {
-            Some(saved) if saved.part.is_some() || is_default => self.save().await,
+            Some(saved) if saved.part.is_some() || is_default => match self.save(None).await? {
+                Copied::Whole => Ok(()),
+                Copied::TooLarge => Err(KubeError::Rejected(Copied::TOO_LARGE.to_owned())),
+            },
             _ => Ok(()),
         }
     }
@@ -267,6 +334,6 @@ impl Shelf for LedgerCopy {
     }
 
     async fn prune_history(&self, now: Timestamp) -> Result<(), KubeError> {
-        self.original.prune_receipts(now).await
+        self.original.prune_receipts(now, None).await
     }
 }

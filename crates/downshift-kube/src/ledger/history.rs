@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::config_maps::{self, CLUSTER_ANNOTATION, ConfigMaps, MANAGER_LABEL};
-use super::{Ledger, Shelf, WRITE_ATTEMPTS};
+use super::{Ledger, Register, Shelf, WRITE_ATTEMPTS};
 use crate::KubeError;
 use crate::client::timed;
 
@@ -76,13 +76,43 @@ fn updated(receipt: &ObjectMeta) -> Option<Timestamp> {
     noted.or(receipt.creation_timestamp.as_ref().map(|it| it.0))
 }
 
+/// What pruning needs of a receipt, of which there is one for each record too.
+struct Stub {
+    name: String,
+    uid: Option<String>,
+    version: Option<String>,
+    updated: Option<Timestamp>,
+    records: String,
+}
+
+impl Stub {
+    fn of(receipt: ObjectMeta) -> Self {
+        Self {
+            updated: updated(&receipt),
+            records: annotation(&receipt, RECORD).cloned().unwrap_or_default(),
+            name: receipt.name.unwrap_or_default(),
+            uid: receipt.uid,
+            version: receipt.resource_version,
+        }
+    }
+
+    fn records(&self) -> impl Iterator<Item = &str> {
+        self.records.split_whitespace()
+    }
+}
+
 /// Those that are too old or too many, newest first.
-fn expired(mut receipts: Vec<ObjectMeta>, now: Timestamp) -> Vec<ObjectMeta> {
-    receipts.sort_by_cached_key(|it| Reverse(updated(it)));
-    let is_recent =
-        |it: &ObjectMeta| updated(it).is_some_and(|at| now.duration_since(at) < KEPT_FOR);
+fn expired(mut receipts: Vec<Stub>, now: Timestamp) -> Vec<Stub> {
+    receipts.sort_by_key(|it| Reverse(it.updated));
+    let is_recent = |it: &Stub| (it.updated).is_some_and(|at| now.duration_since(at) < KEPT_FOR);
     let kept = receipts.partition_point(is_recent).min(MOST_KEPT);
     receipts.split_off(kept)
+}
+
+/// A record that cannot be read may hold a leak.
+fn may_leak(record: ConfigMap) -> bool {
+    let record = config_maps::decode(record).ok();
+    record.is_none_or(|(it, _)| it.open_entries().next().is_some())
 }
 
 impl ConfigMaps {
@@ -143,12 +173,12 @@ impl ConfigMaps {
         Ok(all)
     }
 
-    async fn receipts_metadata(&self) -> Result<Vec<ObjectMeta>, KubeError> {
+    async fn receipts_metadata(&self) -> Result<Vec<Stub>, KubeError> {
         let mut params = ListParams::default().labels(LABEL).limit(METADATA_PAGE);
         let mut all = Vec::new();
         loop {
             let page = timed(self.api.list_metadata(&params)).await?;
-            all.extend(page.items.into_iter().map(|it| it.metadata));
+            all.extend(page.items.into_iter().map(|it| Stub::of(it.metadata)));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(all);
@@ -156,33 +186,49 @@ impl ConfigMaps {
         }
     }
 
-    pub(super) async fn prune_receipts(&self, now: Timestamp) -> Result<(), KubeError> {
+    /// With a `register`, only the records in which that shows no leak are read.
+    pub(super) async fn prune_receipts(
+        &self,
+        now: Timestamp,
+        register: Option<&Register>,
+    ) -> Result<(), KubeError> {
         let mut doomed = expired(self.receipts_metadata().await?, now);
-        if doomed.is_empty() {
-            return Ok(());
+        if let Some(register) = register {
+            doomed.retain(|it| !it.records().any(|name| register.may_leak(name)));
+        } else if !doomed.is_empty() {
+            let mut leaking = HashSet::new();
+            let take = |map: ConfigMap| {
+                let name = map.name_any();
+                leaking.extend(may_leak(map).then_some(name));
+            };
+            self.each(config_maps::LABEL, take).await?;
+            doomed.retain(|it| !it.records().any(|name| leaking.contains(name)));
         }
-        let mut leaking = HashSet::new();
-        let take = |map: ConfigMap| {
-            let name = map.name_any();
-            // A record that cannot be read may hold a leak.
-            let record = config_maps::decode(map).ok();
-            if record.is_none_or(|(it, _)| it.open_entries().next().is_some()) {
-                leaking.insert(name);
+        let reads_records = register.is_some();
+        let removals = stream::iter(doomed.into_iter().rev());
+        let removals = removals.map(|it| self.remove_receipt(it, reads_records));
+        let ended: Vec<_> = removals.buffer_unordered(PARALLEL_DELETES).collect().await;
+        ended.into_iter().collect()
+    }
+
+    async fn remove_receipt(&self, receipt: Stub, reads_records: bool) -> Result<(), KubeError> {
+        if reads_records {
+            for name in receipt.records.split_whitespace() {
+                if timed(self.api.get_opt(name)).await?.is_some_and(may_leak) {
+                    return Ok(());
+                }
             }
+        }
+        let version = ObjectMeta {
+            uid: receipt.uid,
+            resource_version: receipt.version,
+            ..ObjectMeta::default()
         };
-        self.each(config_maps::LABEL, take).await?;
-        doomed.retain(|receipt| {
-            let records = annotation(receipt, RECORD);
-            records.is_none_or(|all| !all.split(' ').any(|it| leaking.contains(it)))
-        });
-        let remove = |receipt: ObjectMeta| async move {
-            let name = receipt.name.clone().unwrap_or_default();
+        match self.remove(&receipt.name, &version).await {
             // Another run has pruned it, or added to it.
-            (self.remove(&name, &receipt).await.err()).filter(|error| !error.is_stale())
-        };
-        let removals = stream::iter(doomed.into_iter().rev()).map(remove);
-        let errors: Vec<_> = removals.buffer_unordered(PARALLEL_DELETES).collect().await;
-        errors.into_iter().flatten().next().map_or(Ok(()), Err)
+            Err(error) if error.is_stale() => Ok(()),
+            removed => removed,
+        }
     }
 }
 
@@ -265,8 +311,8 @@ mod tests {
                 ..ObjectMeta::default()
             }
         };
-        let doomed = expired(ages.map(receipt).collect(), now);
-        let age = |it| now.duration_since(updated(it).unwrap()).as_hours();
+        let doomed = expired(ages.map(receipt).map(Stub::of).collect(), now);
+        let age = |it: &Stub| now.duration_since(it.updated.unwrap()).as_hours();
         doomed.iter().map(age).collect()
     }
 

@@ -1,5 +1,6 @@
 //! Puts a lost record back. A run may have begun a new one in its place.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use downshift_core::ledger::Record;
@@ -9,7 +10,8 @@ use crate::KubeError;
 
 /// Whether `record` lacks nothing that mattered in `lost`.
 pub(super) fn makes_up_for(record: &Record, lost: &Record) -> bool {
-    (lost.entries.iter()).all(|entry| record.entry(&entry.resource.id).is_some())
+    let known: HashSet<_> = record.entries.iter().map(|it| &it.resource.id).collect();
+    (lost.entries.iter()).all(|entry| known.contains(&entry.resource.id))
         && record.held >= lost.held
         && record.handed_over >= lost.handed_over
         && record.protected >= lost.protected
@@ -22,9 +24,11 @@ pub(super) fn absorb(record: &mut Record, lost: &Record) {
         return;
     }
     let new = std::mem::replace(record, lost.clone());
+    let ids = lost.entries.iter().map(|it| &it.resource.id);
+    let places: HashMap<_, _> = ids.zip(0..).collect();
     for entry in new.entries {
-        let id = &entry.resource.id;
-        match (record.entries.iter_mut()).find(|it| it.resource.id == *id) {
+        let at: Option<usize> = places.get(&entry.resource.id).copied();
+        match at.and_then(|at| record.entries.get_mut(at)) {
             Some(old) => old.resource = std::mem::replace(old, entry).resource,
             None => record.entries.push(entry),
         }

@@ -2,9 +2,13 @@
 
 mod config_maps;
 mod copy;
+mod filed;
+mod form;
 mod history;
-mod losses;
 mod merge;
+mod register;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,12 +16,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use downshift_core::ledger::{Chapter, Chronicle, Receipt, Record, Storage, record_key};
 use downshift_core::model::Identity;
+use downshift_core::resource::Resource;
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use tokio::sync::Mutex;
 
-pub use self::copy::LedgerCopy;
-pub use self::losses::Losses;
+pub use self::copy::{Copied, LedgerCopy};
+pub use self::filed::Filed;
+pub use self::register::Register;
 use crate::{Kube, KubeError};
 
 const WRITE_ATTEMPTS: usize = 10;
@@ -43,6 +49,19 @@ pub struct Listing {
     pub unreadable: Vec<String>,
 }
 
+impl Listing {
+    async fn of(shelf: &impl Shelf, only_held: bool) -> Result<Self, KubeError> {
+        let mut records = Vec::new();
+        let unreadable = shelf.visit(only_held, &mut |it| records.push(it)).await?;
+        Ok(Self {
+            records,
+            unreadable,
+        })
+    }
+}
+
+type Taker<'a> = &'a mut (dyn FnMut(Record) + Send);
+
 /// A record, and the metadata that says which version of it this is.
 pub type Stored = (Record, ObjectMeta);
 
@@ -51,6 +70,13 @@ pub type Stored = (Record, ObjectMeta);
 #[async_trait]
 pub trait Shelf: Send + Sync {
     async fn list(&self, only_held: bool) -> Result<Listing, KubeError>;
+
+    /// As `list`, a record at a time. Returns the lines for those that could not be read.
+    async fn visit(&self, only_held: bool, take: Taker<'_>) -> Result<Vec<String>, KubeError> {
+        let listing = self.list(only_held).await?;
+        listing.records.into_iter().for_each(take);
+        Ok(listing.unreadable)
+    }
 
     async fn fetch(&self, name: &str) -> Result<Option<Stored>, KubeError>;
 
@@ -124,23 +150,40 @@ impl Ledger {
     }
 
     pub async fn list(&self) -> Result<Listing, KubeError> {
-        let mut listing = self.shelf.list(false).await?;
-        let order = |record: &Record| (record.cluster.name.clone(), record.deleting_since);
-        listing.records.sort_by_key(order);
-        Ok(listing)
+        self.select(|_| true).await
+    }
+
+    /// As [`list`](Self::list), with only the wanted records ever held together.
+    pub async fn select(
+        &self,
+        is_wanted: impl Fn(&Record) -> bool + Sync,
+    ) -> Result<Listing, KubeError> {
+        let mut records = Vec::new();
+        let take = |record| records.extend(Some(record).filter(&is_wanted));
+        let unreadable = self.visit(take).await?;
+        records.sort_by_cached_key(|it| (it.cluster.name.clone(), it.deleting_since));
+        Ok(Listing {
+            records,
+            unreadable,
+        })
+    }
+
+    /// Gives `take` each record, in no order. Returns one line for each that could not be read.
+    pub async fn visit(
+        &self,
+        mut take: impl FnMut(Record) + Send,
+    ) -> Result<Vec<String>, KubeError> {
+        self.shelf.visit(false, &mut take).await
     }
 
     /// The clusters that are held, whose other copies may use the same resources.
     pub async fn held_clusters(&self) -> Result<Vec<Identity>, KubeError> {
-        let listing = self.shelf.list(true).await?;
-        if let Some(why) = listing.unreadable.into_iter().next() {
-            return Err(KubeError::Rejected(why));
+        let mut held = Vec::new();
+        let mut take = |record: Record| held.push(record.into_claimant());
+        match self.shelf.visit(true, &mut take).await?.into_iter().next() {
+            Some(why) => Err(KubeError::Rejected(why)),
+            None => Ok(held),
         }
-        Ok(listing
-            .records
-            .into_iter()
-            .map(Record::into_claimant)
-            .collect())
     }
 
     /// Brings the [`LedgerCopy`] up to date with what was written, since no controller may be running.
@@ -167,6 +210,8 @@ pub struct Page {
     shelf: Arc<dyn Shelf>,
     name: String,
     stored: Mutex<Option<(Receipt, ObjectMeta)>>,
+    /// What the callers of [`add`](Self::add) are waiting to write.
+    waiting: parking_lot::Mutex<Vec<Resource>>,
 }
 
 impl Page {
@@ -175,6 +220,7 @@ impl Page {
             shelf,
             name: name_of(cluster),
             stored: Mutex::new(None),
+            waiting: parking_lot::Mutex::default(),
         }
     }
 
@@ -196,7 +242,30 @@ impl Page {
         blank: &Record,
         edit: impl Fn(&mut Record),
     ) -> Result<Receipt, KubeError> {
+        self.edit(&mut *self.stored.lock().await, blank, edit).await
+    }
+
+    /// Opens an entry for each resource that has none. All who wait for one write share the next,
+    /// since a write for each of a large cluster's machines would take longer than deleting them.
+    pub async fn add(&self, blank: &Record, found: &[Resource]) -> Result<Receipt, KubeError> {
+        self.waiting.lock().extend_from_slice(found);
         let mut stored = self.stored.lock().await;
+        if let Some((receipt, _)) = stored.as_ref().filter(|it| it.0.knows(found)) {
+            (self.waiting.lock()).retain(|it| !found.contains(it));
+            return Ok(receipt.clone());
+        }
+        // A write that took `found` from there may have failed.
+        let waiting = std::mem::take(&mut *self.waiting.lock());
+        let add = |record: &mut Record| record.add(found.iter().chain(&waiting).cloned());
+        self.edit(&mut stored, blank, add).await
+    }
+
+    async fn edit(
+        &self,
+        stored: &mut Option<(Receipt, ObjectMeta)>,
+        blank: &Record,
+        edit: impl Fn(&mut Record),
+    ) -> Result<Receipt, KubeError> {
         let mut why = String::new();
         for _ in 0..WRITE_ATTEMPTS {
             let (before, version) = stored.as_ref().map(|it| (&it.0, &it.1)).unzip();

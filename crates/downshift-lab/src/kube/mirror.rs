@@ -141,7 +141,8 @@ impl Mirror {
                 .map(str::to_owned)
                 .collect(),
             text: (record.target.kind == Kind::CONFIG_MAP)
-                .then(|| latest.to_string().to_lowercase().into()),
+                .then(|| latest.to_string() + &crate::ledger::unpacked(&latest).unwrap_or_default())
+                .map(|text| text.to_lowercase().into()),
         });
         latest
     }

@@ -48,8 +48,8 @@ impl Attempt {
     async fn carry_out(&self) -> Result<Retry, KubeError> {
         let engine = &self.term.controller.engine;
         // A hold whose record was deleted must not pass for one that was lifted.
-        let losses = &self.term.controller.losses;
-        losses.make_good(Some(&self.cluster)).await?;
+        let register = &self.term.controller.register;
+        register.make_good(Some(&self.cluster)).await?;
         let page = engine.ledger.page(&self.cluster);
         page.reload().await?;
         let receipt = page.receipt().await;
@@ -63,7 +63,7 @@ impl Attempt {
                 self.tell_of(held, &view);
             }
             Duty::Shield => engine.remember(&view, &Refusal::Protected).await?,
-            // The supervisor's copy of the record may be half a minute old.
+            // The supervisor's copy of the record is a watch's, which may lag.
             wanted if duty(&view, record, now) != *wanted => return Ok(Retry::OnChange),
             Duty::Climb => return self.climb(&page).await,
             Duty::TellOfHold(held) => self.tell_of(held, &view),

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use downshift_kube::{KubeError, LedgerCopy};
+use downshift_kube::{Copied, KubeError, LedgerCopy};
 use jiff::Timestamp;
 use tokio::time::sleep;
 
@@ -11,16 +11,18 @@ use super::{TICK, Term};
 
 const RETRY: Duration = Duration::from_secs(2);
 const PRUNE_EVERY: Duration = Duration::from_mins(10);
+/// Finding the copy too large takes most of a second. Deleted records wait this long too.
+const TOO_LARGE_FOR: Duration = Duration::from_secs(10);
+const NO_COPY: &str = "cannot keep the ledger's copy, so deleting its namespace would lose it";
 
 pub async fn prune(term: Term) {
+    let register = &term.controller.register;
     let for_ever = async {
+        register.listen().await;
         loop {
-            (term
-                .controller
-                .engine
-                .ledger
-                .prune_history(Timestamp::now()))
-            .await;
+            if let Err(why) = register.prune_history(Timestamp::now()).await {
+                tracing::warn!("cannot remove all the old receipts: {why}");
+            }
             sleep(PRUNE_EVERY).await;
         }
     };
@@ -28,32 +30,42 @@ pub async fn prune(term: Term) {
 }
 
 pub async fn run(term: Term) {
-    let (engine, losses) = (&term.controller.engine, &term.controller.losses);
+    let (engine, register) = (&term.controller.engine, &term.controller.register);
     let copy = LedgerCopy::new(&engine.kube, engine.ledger.namespace());
-    let mut complaint = None;
+    let mut changes = term.stop.run_until_cancelled(register.listen()).await;
+    let mut last = Ok(Copied::Whole);
     loop {
         let is_last = term.stop.is_cancelled();
         // In this order, or the copy would lose what the ledger has.
-        let (failure, rewrote) = match losses.make_good(None).await {
-            Ok(()) => (copy.save().await.err(), true),
-            Err(error) => (Some(error), false),
+        let (saved, rewrote) = match register.make_good(None).await {
+            // The watch will not show the last writes in time.
+            Ok(()) if is_last => (copy.save(None).await, true),
+            Ok(()) => (copy.save(register.all_for_the_copy()).await, true),
+            Err(error) => (Err(error), false),
         };
-        if let Some(error) = failure.as_ref().filter(|_| failure != complaint) {
-            let what = match rewrote {
-                true => "cannot keep the ledger's copy, so deleting its namespace would lose it",
-                false => "cannot write a deleted record again; will go on trying",
-            };
-            tracing::warn!(%error, "{what}");
+        match &saved {
+            _ if saved == last => {}
+            Ok(Copied::Whole) => {}
+            Ok(Copied::TooLarge) => tracing::warn!(error = Copied::TOO_LARGE, "{NO_COPY}"),
+            Err(error) if rewrote => tracing::warn!(%error, "{NO_COPY}"),
+            Err(error) => {
+                tracing::warn!(%error, "cannot write a deleted record again; will go on trying");
+            }
         }
-        if is_last {
+        let Some(changes) = changes.as_mut().filter(|_| !is_last) else {
             return;
-        }
-        let can_rest = rewrote && matches!(failure, None | Some(KubeError::Forbidden(_)));
-        complaint = failure;
+        };
+        let can_rest = rewrote && matches!(saved, Ok(_) | Err(KubeError::Forbidden(_)));
+        let pause = match saved {
+            Ok(Copied::TooLarge) => TOO_LARGE_FOR,
+            _ if can_rest => TICK,
+            _ => RETRY,
+        };
+        last = saved;
         let next = async {
-            sleep(if can_rest { TICK } else { RETRY }).await;
+            sleep(pause).await;
             if can_rest {
-                losses.changed().await;
+                let _ = changes.changed().await;
             }
         };
         term.stop.run_until_cancelled(next).await;

@@ -9,6 +9,7 @@
 //! ```
 
 mod attempt;
+mod backlog;
 mod conditions;
 mod duty;
 mod election;
@@ -32,7 +33,7 @@ use std::time::Duration;
 use downshift_core::diagnosis::Clock;
 use downshift_core::model::{KINDS, Kind};
 use downshift_core::plan::Policy;
-use downshift_kube::{Lease, Losses};
+use downshift_kube::{Lease, Register};
 use jiff::{SignedDuration, Timestamp};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -58,7 +59,7 @@ pub struct Controller {
     engine: Engine,
     settings: Settings,
     metrics: Metrics,
-    losses: Losses,
+    register: Register,
 }
 
 pub struct Settings {
@@ -91,7 +92,7 @@ impl Controller {
     pub fn new(engine: Engine, settings: Settings) -> Arc<Self> {
         engine.ledger.warn_through(|line| tracing::warn!("{line}"));
         Arc::new(Self {
-            losses: Losses::new(&engine.kube, engine.ledger.namespace()),
+            register: Register::new(&engine.kube, engine.ledger.namespace()),
             engine,
             settings,
             metrics: Metrics::new(),
@@ -103,7 +104,7 @@ impl Controller {
         let mut election = Election::new(lease, self.metrics.lease_errors.clone());
         // Outside any term: the Lease goes with the ledger's namespace, just when the records do.
         let (mut watching, controller) = (JoinSet::new(), self.clone());
-        watching.spawn(async move { controller.losses.watch().await });
+        watching.spawn(async move { controller.register.watch().await });
         let mut ended = Ok(());
         while ended.is_ok()
             && let Some(tenure) = stop.run_until_cancelled(election.win()).await

@@ -1,4 +1,5 @@
 //! Gives each cluster that is deleting, held or in the ledger a task, and repeats it until it is done.
+//! Once its last object has gone it passes to the [`Backlog`], and comes back for one run at a time.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,19 +8,22 @@ use std::time::Duration;
 use downshift_core::ledger::{Record, record_key};
 use downshift_core::model::{Identity, Object};
 use downshift_core::view::View;
+use downshift_kube::Filed;
 use jiff::Timestamp;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::attempt::{Attempt, Retry};
+use super::backlog::Backlog;
 use super::duty::{Duty, duty};
 use super::journal::Journal;
 use super::outage::Outage;
+use super::records::{Sorted, is_bare};
 use super::retry::Retries;
 use super::{Controller, SETTLE_DOWN, TICK, Term, records};
 
-const RETRY: Retries = Retries::new(Duration::from_secs(2), Duration::from_mins(10));
+pub const RETRY: Retries = Retries::new(Duration::from_secs(2), Duration::from_mins(10));
 /// In multiples of `stall_after`, how long a live cluster must be running again before its hold is
 /// forgotten. An operator that is not paused scales the controllers up while they are being stripped.
 const RUNNING_AGAIN: i32 = 5;
@@ -36,6 +40,11 @@ struct Case {
     /// Since when a live cluster's hold has looked lifted.
     lifted: Option<Instant>,
     journal: Arc<Journal>,
+    record: Option<(Arc<Filed>, Arc<Record>)>,
+    is_bare: bool,
+    /// The backlog has asked for a run, which has not begun.
+    is_called: bool,
+    has_run: bool,
 }
 
 struct Supervisor {
@@ -43,40 +52,42 @@ struct Supervisor {
     /// By the key of the cluster's record, which tells it from a later one of the same name.
     cases: HashMap<u128, Case>,
     attempts: JoinSet<Retry>,
+    backlog: Backlog,
     /// The control-plane namespaces in which a hold may have appeared; at first, all.
     unchecked: Option<HashSet<String>>,
 }
 
-fn key(cluster: &Identity) -> u128 {
+pub fn key(cluster: &Identity) -> u128 {
     record_key(cluster).as_u128()
 }
 
 pub async fn run(term: Term) {
     let listener = term.controller.engine.fleet.listen(None);
-    let (sender, records) = watch::channel(Vec::new());
-    let ledger_changed = Arc::new(Notify::new());
+    let (sender, mut records) = watch::channel(Sorted::default());
     let mut reader = JoinSet::new();
-    let reading = records::follow(term.controller.clone(), sender, ledger_changed.clone());
-    reader.spawn(reading);
+    reader.spawn(records::follow(term.controller.clone(), sender));
 
     let stop = term.stop.clone();
     let mut supervisor = Supervisor {
+        backlog: Backlog::new(term.controller.clone()),
         term,
         cases: HashMap::new(),
         attempts: JoinSet::new(),
         unchecked: None,
     };
     while !stop.is_cancelled() {
-        supervisor.review(&records.borrow());
+        supervisor.review(&mut records);
         tokio::select! {
             () = stop.cancelled() => {}
             changed = timeout(TICK, listener.changed()) => {
                 supervisor.notice(changed.unwrap_or_default());
                 sleep(SETTLE_DOWN).await;
             }
-            Some(ended) = supervisor.attempts.join_next_with_id() => {
-                supervisor.ended(ended);
-                ledger_changed.notify_one();
+            Some(ended) = supervisor.attempts.join_next_with_id() => supervisor.ended(ended),
+            called = supervisor.backlog.next() => {
+                if let Some(cluster) = called {
+                    supervisor.open(&cluster).is_called = true;
+                }
             }
         }
     }
@@ -127,31 +138,51 @@ impl Supervisor {
         controller.settings.shard.members(&inventory, is_due)
     }
 
-    fn review(&mut self, records: &[Record]) {
+    fn open(&mut self, cluster: &Identity) -> &mut Case {
+        let key = key(cluster);
+        self.cases.entry(key).or_insert_with(|| {
+            let new = || Arc::new(Journal::new(self.term.clone()));
+            Case::new(cluster, self.backlog.journal(key).unwrap_or_else(new))
+        })
+    }
+
+    fn review(&mut self, records: &mut watch::Receiver<Sorted>) {
         let controller = self.term.controller.clone();
         if !controller.sees_hosted_clusters() {
             return;
         }
         let due = self.due(&controller);
-        let due = due.iter().filter_map(|object| object.identity());
-        let records: HashMap<_, _> = records.iter().map(|it| (key(&it.cluster), it)).collect();
-        for cluster in due.chain(records.values().map(|record| &record.cluster)) {
-            let case = self.cases.entry(key(cluster));
-            case.or_insert_with(|| Case::new(&self.term, cluster));
+        for cluster in due.iter().filter_map(|object| object.identity()) {
+            self.open(cluster);
         }
-        self.cases.retain(|key, case| {
-            let is_open = case.review(&self.term, records.get(key).copied());
+        if records.has_changed().unwrap_or(false) {
+            let sorted = records.borrow_and_update();
+            self.backlog.take_in(&sorted);
+            for filed in &sorted.present {
+                self.open(&filed.cluster);
+            }
+        }
+        self.cases.retain(|_, case| {
+            let is_open = case.review(&self.term);
             if case.is_due() && is_open {
                 let attempt = case.attempt(&self.term).make();
                 case.running = Some(self.attempts.spawn(self.term.tenure.guard(attempt)));
+                (case.is_called, case.has_run) = (false, true);
+            } else if !is_open
+                && (case.has_run || case.is_called)
+                && let Some((filed, _)) = case.record.take()
+            {
+                self.backlog.put_back(filed, case.journal.clone());
             }
             is_open
         });
+        let runs = self.cases.values().filter(|case| case.is_bare).count();
+        (self.backlog).start_looks(runs, |key| self.cases.contains_key(&key));
     }
 }
 
 impl Case {
-    fn new(term: &Term, cluster: &Identity) -> Self {
+    fn new(cluster: &Identity, journal: Arc<Journal>) -> Self {
         Self {
             cluster: cluster.clone(),
             duty: Duty::HandsOff,
@@ -161,8 +192,23 @@ impl Case {
             running: None,
             outage: Outage::default(),
             lifted: None,
-            journal: Arc::new(Journal::new(term.clone())),
+            journal,
+            record: None,
+            is_bare: false,
+            is_called: false,
+            has_run: false,
         }
+    }
+
+    /// As the watch shows it, unpacked once for each version.
+    fn read_record(&mut self, controller: &Controller) -> Option<Arc<Record>> {
+        let (known, filed) = (self.record.take(), controller.register.get(&self.cluster)?);
+        let record = match known {
+            Some((old, record)) if Arc::ptr_eq(&old, &filed) => record,
+            _ => Arc::new(filed.record().ok()?),
+        };
+        self.record = Some((filed, record.clone()));
+        Some(record)
     }
 
     fn is_due(&self) -> bool {
@@ -191,10 +237,13 @@ impl Case {
     }
 
     /// Brings its duty up to date, and returns whether there is still a case.
-    fn review(&mut self, term: &Term, record: Option<&Record>) -> bool {
+    fn review(&mut self, term: &Term) -> bool {
+        let record = self.read_record(&term.controller);
+        let record = record.as_deref();
         let (settings, now) = (&term.controller.settings, Timestamp::now());
         let inventory = term.controller.engine.fleet.inventory();
         let view = View::new(&inventory, &self.cluster);
+        self.is_bare = is_bare(&view);
         let mut duty = match view.hosted_cluster {
             Some(object) if !settings.shard.includes(object) => Duty::HandsOff,
             None if record.is_some_and(|it| !settings.shard.inherits(it)) => Duty::HandsOff,
@@ -234,6 +283,6 @@ impl Case {
         if is_unrecorded && matches!(self.duty, Duty::RememberHold(_)) {
             self.retry = Retry::Later;
         }
-        true
+        !self.is_bare || self.running.is_some() || (self.is_called && self.retry != Retry::Never)
     }
 }

@@ -106,8 +106,7 @@ pub fn wait_for_event(scene: &Scene, cluster: &Cluster, reason: &str) {
 
 pub fn records(scene: &Scene) -> Vec<Value> {
     let maps = scene.list(Kind::CONFIG_MAP, scene.ledger_namespace());
-    let parse = |map: &Value| serde_json::from_str(map["data"]["record.json"].as_str()?).ok();
-    maps.iter().filter_map(parse).collect()
+    maps.iter().filter_map(downshift_lab::record_in).collect()
 }
 
 pub fn record(scene: &Scene, cluster: &Cluster) -> Option<Value> {

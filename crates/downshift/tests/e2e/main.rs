@@ -42,6 +42,7 @@ mod foresight;
 mod history;
 mod holds;
 mod leaks;
+mod ledger_size;
 mod migration;
 mod namesakes;
 mod namespace_scan;

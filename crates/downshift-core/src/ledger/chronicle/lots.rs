@@ -18,7 +18,7 @@ const MOST_FINALIZERS: usize = 20;
 const OTHER_REASONS: &str = "other reasons";
 const OTHER_FINALIZERS: &str = "other finalizers";
 
-/// 36 bits: among 2,500 items, two share one in one receipt of 20,000.
+/// 36 bits: among 2,500 items, two share one in one receipt of 20,000; among 15,000, in one of 600.
 pub(super) type Digest = [u8; 6];
 
 pub(super) fn digest(id: &str) -> Digest {

@@ -185,3 +185,13 @@ fn a_later_or_damaged_receipt_is_refused() {
     ));
     assert!(matches!(with("/items/0/digests", json!("ééé")), Miscounted));
 }
+
+#[test]
+fn the_receipt_of_5000_machines_takes_a_tenth_of_a_config_map() {
+    let chapter = run(&mut record(5000), 0..15_000, 1);
+    let chronicle = Chronicle::continued(None, &chapter).unwrap();
+    let json = serde_json::to_string(&chronicle).unwrap();
+    assert!(json.len() < 120_000, "{}", json.len());
+    let read = Chronicle::decode(&json).unwrap();
+    assert_eq!(read.count(Disposal::Deleted), 15_000);
+}

@@ -135,13 +135,15 @@ pub fn infrastructure(cluster: &Identity, kind: AwsKind) -> Vec<Resource> {
 
 /// Whether `object` says that its controller deleted the resource. Nothing on an AWSEndpointService
 /// says as much: its finalizers go the same way when they are stripped.
-pub(crate) fn reported_deleted(object: &Object, resource: &Resource) -> bool {
+pub(crate) fn reported_deleted(object: &Object) -> Option<impl Fn(&Resource) -> bool> {
     // AWS lets the default group go only once no instance is in it.
-    if resource.role == Role::INSTANCE_SEARCH {
-        return object.is_true("AWSDefaultSecurityGroupDeleted");
-    }
+    let all_are_gone = object.is_true("AWSDefaultSecurityGroupDeleted");
     let report = object.condition_is("InstanceReady", false);
-    object.kind.name == "AWSMachine"
-        && resource.holder == object.to_string()
-        && report.is_some_and(|it| ["Deleted", "InstanceTerminated"].contains(&&*it.reason))
+    let is_gone = object.kind.name == "AWSMachine"
+        && report.is_some_and(|it| ["Deleted", "InstanceTerminated"].contains(&&*it.reason));
+    let holder = is_gone.then(|| object.to_string());
+    (all_are_gone || is_gone).then_some(move |it: &Resource| match it.role {
+        Role::INSTANCE_SEARCH => all_are_gone,
+        _ => holder.as_ref() == Some(&it.holder),
+    })
 }

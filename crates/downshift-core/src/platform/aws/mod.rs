@@ -158,7 +158,9 @@ impl Rules for Aws {
     }
 
     fn take_word_of(&self, record: &mut Record, object: &Object) {
-        record.close_reported(|it| it.id.aws().is_some() && claims::reported_deleted(object, it));
+        if let Some(is_reported) = claims::reported_deleted(object) {
+            record.close_reported(|it| it.id.aws().is_some() && is_reported(it));
+        }
     }
 
     fn infrastructure(&self, owner: &Owner, choices: &Teardown) -> Vec<Resource> {

@@ -47,9 +47,14 @@ fn add_machine_search(record: &mut Record, view: &View) {
 }
 
 pub(super) fn take_word_of(record: &mut Record, object: &Object) {
-    let holder = object.to_string();
     let guest_is_clean = guest::reports_clean(object);
+    // A later step's report speaks for the VM too. Most objects have none, and cost no pass.
+    if !guest_is_clean && !reported_deleted(object, Role::VM) {
+        return;
+    }
+    let holder = object.to_string();
     record.close_reported(|resource| match resource.role {
+        _ if !guest_is_clean && resource.holder != holder => false,
         role if resource.kind().is_guests || role == Role::WILDCARD => guest_is_clean,
         Role::AVAILABILITY_SET => false,
         role => resource.holder == holder && reported_deleted(object, role),

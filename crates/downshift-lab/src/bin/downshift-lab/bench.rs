@@ -30,6 +30,8 @@ enum Benchmark {
     Sweep(crate::sweep::Args),
     /// Read 5,000 and 50,000 Azure resources with `leaks scan`, against the floor that quota and latency set
     Scan(crate::scan::Args),
+    /// Measure the controller and `leaks list` on 10,000 records, and one record of 5,000 machines
+    Ledger(crate::ledger::Args),
 }
 
 #[derive(clap::Args)]
@@ -59,6 +61,7 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
         Benchmark::Controller(args) => controller::run(setup, args),
         Benchmark::Sweep(args) => crate::sweep::run(setup, args),
         Benchmark::Scan(args) => crate::scan::run(setup, args),
+        Benchmark::Ledger(args) => crate::ledger::run(setup, args),
     }
 }
 

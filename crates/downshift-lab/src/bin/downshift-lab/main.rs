@@ -10,6 +10,7 @@ mod demo;
 mod diagnosis;
 mod fleet;
 mod large_files;
+mod ledger;
 mod scan;
 mod setup;
 mod sweep;

@@ -1,4 +1,5 @@
 mod forget;
+mod guards;
 mod list;
 mod scan;
 mod settle;
@@ -30,10 +31,14 @@ async fn guards(kube: &Kube, records: &[Record]) -> Inventory {
 
 /// Why an entry may pass for a leak although an object still guards it.
 fn gap(record: &Record, view: &View) -> Option<String> {
-    let (kind, why) = view.gaps().next().filter(|_| !record.has_no_cluster())?;
+    gap_in(view).filter(|_| !record.has_no_cluster())
+}
+
+fn gap_in(view: &View) -> Option<String> {
+    let (kind, why) = view.gaps().next()?;
     Some(format!(
         "cannot tell what {} still guards, since its {kind} objects cannot be read: {why}",
-        record.cluster.name
+        view.cluster.name
     ))
 }
 

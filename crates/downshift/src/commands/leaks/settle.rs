@@ -1,6 +1,6 @@
 use std::collections::{BTreeSet, HashSet};
 
-use downshift_core::ledger::Record;
+use downshift_core::ledger::{Record, record_key};
 use downshift_core::resource::Role;
 use jiff::SignedDuration;
 
@@ -67,7 +67,9 @@ impl Pass<'_> {
             (phase.items).retain(|item| asked.contains(&item.resource.to_lowercase()));
             swept = Some(phase);
         }
-        let is_wanted = |record: &Record| self.records.iter().any(|it| it.is_of(&record.cluster));
+        let wanted = self.records.iter().map(|it| record_key(&it.cluster));
+        let wanted: HashSet<_> = wanted.collect();
+        let is_wanted = |record: &Record| wanted.contains(&record_key(&record.cluster));
         let mut phase = ledger::settle(self.engine, self.estate, is_wanted, dry_run, limits).await;
         if let Some(swept) = swept {
             let told = swept.ids(&Status::ALL);
