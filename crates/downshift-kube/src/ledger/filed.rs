@@ -1,13 +1,35 @@
 //! A record at rest, for whoever holds a whole ledger: compressed, with a few facts at hand.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use downshift_core::ledger::{EntryState, Record};
 use downshift_core::model::Identity;
+use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
 use jiff::Timestamp;
 
-use super::form::{deflate, inflate, rejected};
+use super::form::rejected;
 use crate::KubeError;
+
+thread_local! {
+    // A coder takes up to 300 kB. With a new one for each record, every record that is kept splits
+    // the hole that the last coder left, and 10,000 records take 3 GiB.
+    static DEFLATER: RefCell<Compress> = RefCell::new(Compress::new(Compression::default(), false));
+    static INFLATER: RefCell<Decompress> = RefCell::new(Decompress::new(false));
+}
+
+fn deflate(json: &[u8]) -> Result<Box<[u8]>, KubeError> {
+    // More than deflate can add.
+    let mut packed = Vec::with_capacity(json.len() + json.len() / 4 + 128);
+    let status = DEFLATER.with_borrow_mut(|coder| {
+        coder.reset();
+        coder.compress_vec(json, &mut packed, FlushCompress::Finish)
+    });
+    match status.map_err(rejected)? {
+        Status::StreamEnd => Ok(packed.as_slice().into()),
+        _ => Err(rejected("a record cannot be compressed")),
+    }
+}
 
 #[derive(Debug)]
 pub struct Filed {
@@ -24,6 +46,7 @@ pub struct Filed {
     pub present: usize,
     pub unverified: usize,
     packed: Box<[u8]>,
+    length: usize,
 }
 
 impl Filed {
@@ -44,7 +67,8 @@ impl Filed {
                 && asked.all(|it| !it.reason.is_empty()),
             present: count(EntryState::Present),
             unverified: count(EntryState::Unverified),
-            packed: deflate(&json).map_err(rejected)?.as_slice().into(),
+            packed: deflate(&json)?,
+            length: json.len(),
         })
     }
 
@@ -53,7 +77,15 @@ impl Filed {
     }
 
     pub(super) fn json(&self) -> Result<String, KubeError> {
-        inflate(&self.packed, usize::MAX).map_err(rejected)
+        let mut json = Vec::with_capacity(self.length + 1);
+        let status = INFLATER.with_borrow_mut(|coder| {
+            coder.reset(false);
+            coder.decompress_vec(&self.packed, &mut json, FlushDecompress::Finish)
+        });
+        match status.map_err(rejected)? {
+            Status::StreamEnd => String::from_utf8(json).map_err(rejected),
+            _ => Err(rejected("a record cannot be unpacked")),
+        }
     }
 
     pub fn record(&self) -> Result<Record, KubeError> {

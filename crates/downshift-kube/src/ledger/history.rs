@@ -32,7 +32,9 @@ const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 const MOST_KEPT: usize = 1000;
 /// All that a write or a pruning may add to a run.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A command reads all that are kept in one request. The controller would hold on to the memory.
 const METADATA_PAGE: u32 = 1200;
+const CONTROLLERS_PAGE: u32 = 200;
 const PARALLEL_DELETES: usize = 8;
 
 fn hash(text: &str) -> String {
@@ -173,8 +175,8 @@ impl ConfigMaps {
         Ok(all)
     }
 
-    async fn receipts_metadata(&self) -> Result<Vec<Stub>, KubeError> {
-        let mut params = ListParams::default().labels(LABEL).limit(METADATA_PAGE);
+    async fn receipts_metadata(&self, page: u32) -> Result<Vec<Stub>, KubeError> {
+        let mut params = ListParams::default().labels(LABEL).limit(page);
         let mut all = Vec::new();
         loop {
             let page = timed(self.api.list_metadata(&params)).await?;
@@ -192,7 +194,8 @@ impl ConfigMaps {
         now: Timestamp,
         register: Option<&Register>,
     ) -> Result<(), KubeError> {
-        let mut doomed = expired(self.receipts_metadata().await?, now);
+        let page = register.map_or(METADATA_PAGE, |_| CONTROLLERS_PAGE);
+        let mut doomed = expired(self.receipts_metadata(page).await?, now);
         if let Some(register) = register {
             doomed.retain(|it| !it.records().any(|name| register.may_leak(name)));
         } else if !doomed.is_empty() {

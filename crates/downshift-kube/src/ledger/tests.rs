@@ -107,6 +107,15 @@ fn records_of_5000_machines_take_half_a_config_map_and_version_1_refuses_them() 
 }
 
 #[test]
+fn a_filed_record_comes_back_whole_whatever_was_filed_before() {
+    for record in [on_azure(200), record([]), on_aws(2)] {
+        let filed = Filed::of(&record).unwrap();
+        assert_eq!(filed.present, record.entries.len());
+        assert_eq!(filed.record(), Ok(record));
+    }
+}
+
+#[test]
 fn a_record_past_the_limit_is_refused_with_the_limit() {
     let id = |number| String::from_iter((0..64).map(|part| noise(format!("{number}/{part}"))));
     let record = record((0..1100).map(|it| entry(&id(it), "Unverifiable", "m", it)));

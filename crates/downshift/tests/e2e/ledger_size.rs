@@ -96,6 +96,7 @@ fn records_that_do_not_change_cost_the_controller_no_request() {
 
     let controller = Replica::start(&scene, &scene.kubeconfig(), "--azure-creds {creds}");
     controller.wait_for_metric(r#"downshift_open_leaks{state="Unverified"} 9"#);
+    let list = |flags: &str| downshift(&scene).run(&format!("leaks list {flags}")).stdout;
     let looks = || {
         let requests = scene.cloud_requests();
         requests
@@ -130,4 +131,15 @@ fn records_that_do_not_change_cost_the_controller_no_request() {
     let first = requests.iter().find(|it| it.name.starts_with("record-"));
     assert_eq!(first.unwrap().verb, "get");
     controller.stop();
+
+    let table = list("");
+    let column = |line: &str| line.find("RESOURCE").or(line.find("/subscriptions/"));
+    let columns = Vec::from_iter(table.lines().map(column));
+    assert!(
+        columns[0].is_some() && columns == [columns[0]; 10],
+        "{table}"
+    );
+    assert_eq!(list("-o yaml").matches("- cluster: ").count(), 9);
+    assert_eq!(list("-o yaml -n other").trim(), "leaks: []");
+    assert_eq!(list("-n other"), "The ledger has no leaks.\n");
 }
