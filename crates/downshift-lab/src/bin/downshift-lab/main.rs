@@ -9,6 +9,7 @@ mod demo;
 mod diagnosis;
 mod fleet;
 mod large_files;
+mod ledger;
 mod production;
 mod scan;
 mod setup;
