@@ -1,10 +1,10 @@
 //! A slim inventory of a management cluster: every HostedCluster and NodePool, and as many
 //! control planes as the job needs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use downshift_core::model::{ClusterName, Inventory, Kind, Layer, names};
+use downshift_core::model::{ClusterName, Inventory, Kind, Layer, Platform, names};
 use downshift_core::view;
 use futures::{StreamExt, stream};
 use itertools::iproduct;
@@ -20,6 +20,8 @@ const MOST_WATCHED_APART: usize = 4;
 const ALWAYS_LISTED_APART: usize = 8;
 /// Past one in this many, the lists for the whole fleet are cheaper.
 const SHARE_LISTED_APART: usize = 4;
+/// Even if the lists for the whole fleet are forbidden. The rest are then gaps.
+const MOST_APART: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Upkeep {
@@ -138,20 +140,19 @@ impl Fleet {
 
     /// Reads these control-plane namespaces, and the operator's. Returns whether that added anything.
     pub async fn cover(&self, homes: &BTreeSet<String>) -> bool {
-        let (apart, clusters) = self.feeds_of(homes);
+        let claims = view::claimed_namespaces(&self.inventory());
         let most_apart = match self.watches {
             Some(_) => MOST_WATCHED_APART,
-            None => ALWAYS_LISTED_APART.max(clusters / SHARE_LISTED_APART),
+            None => (claims.len() / SHARE_LISTED_APART).clamp(ALWAYS_LISTED_APART, MOST_APART),
         };
         let sources = Source::all().into_iter();
         let everywhere = sources.filter(|_| homes.len() > most_apart);
         let has_widened = self.add(everywhere.map(|it| Feed::new(&it, ""))).await;
-        self.add(apart).await || has_widened
+        let homes = Vec::from_iter(homes.iter().take(MOST_APART));
+        self.add(self.feeds_of(&homes, &claims)).await || has_widened
     }
 
-    /// With the number of clusters in the fleet.
-    fn feeds_of(&self, homes: &BTreeSet<String>) -> (Vec<Feed>, usize) {
-        let claims = view::claimed_namespaces(&self.inventory());
+    fn feeds_of(&self, homes: &[&String], claims: &HashMap<String, Vec<Platform>>) -> Vec<Feed> {
         let mut feeds = Vec::new();
         for source in Source::all() {
             if source.shows_the_operator() && !homes.is_empty() {
@@ -164,10 +165,10 @@ impl Fleet {
                 }
                 _ => source.is_in_control_planes(),
             };
-            let homes = homes.iter().filter(may_be_in);
+            let homes = homes.iter().copied().filter(may_be_in);
             feeds.extend(homes.map(|home| Feed::new(&source, home)));
         }
-        (feeds, claims.len())
+        feeds
     }
 
     /// All that is covered, listed once more.
@@ -201,14 +202,5 @@ impl Fleet {
     /// Listens to one cluster, or to all.
     pub fn listen(&self, cluster: Option<&ClusterName>) -> Arc<Listener> {
         self.mirror.listen(cluster)
-    }
-}
-
-impl Kube {
-    /// Every control plane, as of now.
-    pub async fn snapshot(&self) -> Inventory {
-        let fleet = Fleet::empty(self, Upkeep::ListOnce);
-        fleet.cover_all().await;
-        fleet.inventory().clone()
     }
 }

@@ -113,7 +113,7 @@ impl Attempt {
         let (mut ending, mut left) = (outcome.result, outcome.left.len());
         // Below Finish the loop never asks the cloud, and every deletion would end as a leak.
         if ending == Ending::Leaked && job.policy.ceiling < Rung::Finish {
-            left = engine.verify_leaks(page).await?;
+            left = Box::pin(engine.verify_leaks(page)).await?;
             ending = if left == 0 { Ending::Gone } else { ending };
         }
         let (cluster, detail) = (&self.cluster, outcome.detail.as_str());

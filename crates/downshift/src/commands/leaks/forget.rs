@@ -166,7 +166,7 @@ pub async fn run(args: Args) -> Result {
     let mut records = listing.records;
     let namespace = args.namespace.as_ref();
     records.retain(|it| namespace.is_none_or(|wanted| *wanted == it.cluster.name.namespace));
-    let inventory = super::guards(&kube, &records).await;
+    let inventory = super::guards(&kube, records.iter().map(|it| &it.cluster)).await?;
     if !records.is_empty()
         && let Some(why) = inventory.gap(&Kind::HOSTED_CLUSTER, "")
     {

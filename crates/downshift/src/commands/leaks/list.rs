@@ -145,7 +145,7 @@ pub async fn run(args: Args) -> Result {
     let mut records = (records.into_iter()).collect::<std::result::Result<Vec<_>, _>>()?;
     records.sort_by_cached_key(|it| (it.cluster.name.clone(), it.deleting_since));
     let clusters = Vec::from_iter(records.iter().map(|it| &*it.cluster));
-    let inventory = super::guards::read(&kube, &clusters).await;
+    let inventory = super::guards(&kube, clusters.into_iter()).await?;
     let guarded = records.iter().filter(|it| !it.has_no_cluster);
     let gaps = guarded.filter_map(|it| super::gap_in(&View::new(&inventory, &it.cluster)));
     let listing = Listing {

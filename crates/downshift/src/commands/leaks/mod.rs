@@ -1,16 +1,18 @@
 mod forget;
-mod guards;
 mod list;
 mod scan;
 mod settle;
 
+use std::collections::BTreeSet;
+
 use clap::Subcommand;
 use downshift_core::ledger::Record;
-use downshift_core::model::Inventory;
+use downshift_core::model::{Identity, Inventory};
 use downshift_core::view::View;
-use downshift_kube::Kube;
+use downshift_kube::{Fleet, Kube, Upkeep};
 
 use crate::exit::Result;
+use crate::ui;
 
 /// Find and delete the cloud resources that outlived their objects
 #[derive(Debug, Subcommand)]
@@ -21,12 +23,19 @@ pub enum Command {
     Scan(Box<scan::Args>),
 }
 
-/// The objects that may still guard entries of `records`. Without records nothing is read.
-async fn guards(kube: &Kube, records: &[Record]) -> Inventory {
-    match records {
-        [] => Inventory::default(),
-        _ => kube.snapshot().await,
+/// The objects that may still guard these clusters' resources. For no cluster, nothing is read.
+async fn guards(kube: &Kube, clusters: impl Iterator<Item = &Identity>) -> Result<Inventory> {
+    let homes = BTreeSet::from_iter(clusters.map(|it| it.name.control_plane_namespace()));
+    if homes.is_empty() {
+        return Ok(Inventory::default());
     }
+    let read = async {
+        let fleet = Fleet::open(kube, Upkeep::ListOnce, None).await;
+        fleet.cover(&homes).await;
+        ui::warn_of(fleet.operator_gap().as_slice());
+        fleet.inventory().clone()
+    };
+    Ok(kube.unless_silent(read).await?)
 }
 
 /// Why an entry may pass for a leak although an object still guards it.

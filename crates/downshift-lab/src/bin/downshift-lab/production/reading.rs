@@ -20,8 +20,7 @@ enum Command {
 }
 
 impl Command {
-    fn line(self, cluster: &Cluster) -> String {
-        let (namespace, name) = (&cluster.namespace, &cluster.name);
+    fn line(self, namespace: &str, name: &str) -> String {
         match self {
             Self::Explain => format!("explain {name} -o json"),
             Self::Unstick => {
@@ -62,7 +61,7 @@ impl Bench<'_> {
             Ok(run)
         };
         let downshift = |program: &Path, command: Command| {
-            let run = meter.run(program, &command.line(&stuck[0]))?;
+            let run = meter.run(program, &command.line(&stuck[0].namespace, &stuck[0].name))?;
             let is_right = command.is_right(&run.outcome, stuck);
             ensure!(is_right, "a wrong result: {}", run.outcome);
             Ok(run)
@@ -119,7 +118,7 @@ impl Bench<'_> {
         };
         let is_status = command == Command::Status;
         let line = command
-            .line("ONE")
+            .line("NAMESPACE", "ONE")
             .replace(" --azure-creds azure-creds.json", "");
         let title = format!("`{line}` among {}", self.estate.title(stuck.len()));
         let mut table = Table::new(&title, &Vec::from_iter(columns.iter().map(|it| it.0)));
