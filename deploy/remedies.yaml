@@ -1,3 +1,4 @@
+# Made from charts/downshift/templates/rbac-remedies.yaml by .ci/manifests.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -5,23 +6,14 @@ metadata:
   labels:
     app.kubernetes.io/name: downshift
 rules:
-  # No delete: the controller never starts a deletion.
+  # To remove an annotation that the operator cannot parse.
   - apiGroups: [hypershift.openshift.io]
     resources: [hostedclusters]
     verbs: [patch]
-  - apiGroups: [hypershift.openshift.io]
-    resources: [nodepools, hostedcontrolplanes, awsendpointservices, azureprivatelinkservices, gcpprivateserviceconnects]
-    verbs: [patch, delete]
+  # To unpause.
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machinedeployments, machinesets, machines]
-    verbs: [patch, delete]
-  - apiGroups: [kubevirt.io]
-    resources: [virtualmachines, virtualmachineinstances]
-    verbs: [get, delete]
-  # On KubeVirt, to see whether a namespace holds the guest's volumes.
-  - apiGroups: [""]
-    resources: [persistentvolumeclaims]
-    verbs: [list]
+    verbs: [patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources:
       - awsclusters
@@ -38,28 +30,81 @@ rules:
       - openstackclusters
       - openstackmachines
       - openstackservers
-    verbs: [patch, delete]
+    verbs: [patch]
   - apiGroups: [capi-provider.agent-install.openshift.io]
     resources: [agentclusters, agentmachines]
-    verbs: [patch, delete]
+    verbs: [patch]
   - apiGroups: [openstack.k-orc.cloud]
     resources: [images]
-    verbs: [patch, delete]
-  # To lift the gate, and to release the operator's finalizer.
+    verbs: [patch]
+  # To lift the gate.
   - apiGroups: [apps]
     resources: [deployments]
-    resourceNames: [capi-provider, cluster-api]
+    resourceNames: [capi-provider]
     verbs: [patch]
-  # Create brings back a namespace that was finalized over its content, so that the content can go.
+  # To bring back a namespace that was finalized over its content, so that the content can go.
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [create, delete]
+    verbs: [create]
+
+  # To release finalizers. The rules above serve for that too.
+  - apiGroups: [hypershift.openshift.io]
+    resources: [nodepools, hostedcontrolplanes, awsendpointservices, azureprivatelinkservices]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [cluster-api]
+    verbs: [patch]
+
+  # To delete what a controller should have. Never a HostedCluster: this starts no deletion.
+  - apiGroups: [hypershift.openshift.io]
+    resources: [nodepools, hostedcontrolplanes, awsendpointservices, azureprivatelinkservices, gcpprivateserviceconnects]
+    verbs: [delete]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters, machinedeployments, machinesets, machines]
+    verbs: [delete]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources:
+      - awsclusters
+      - awsmachines
+      - azureclusters
+      - azuremachines
+      - gcpclusters
+      - gcpmachines
+      - ibmpowervsclusters
+      - ibmpowervsimages
+      - ibmpowervsmachines
+      - kubevirtclusters
+      - kubevirtmachines
+      - openstackclusters
+      - openstackmachines
+      - openstackservers
+    verbs: [delete]
+  - apiGroups: [capi-provider.agent-install.openshift.io]
+    resources: [agentclusters, agentmachines]
+    verbs: [delete]
+  - apiGroups: [openstack.k-orc.cloud]
+    resources: [images]
+    verbs: [delete]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachines, virtualmachineinstances]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [delete]
+  # On KubeVirt, to see whether a namespace holds the guest's volumes.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
 
   # What the operator deletes last, for when it is down. Without these rules such a HostedCluster
   # keeps its finalizer until the operator is back.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
-    verbs: [get, list, delete]
+    verbs: [list, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    verbs: [get]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
     verbs: [get, delete]
@@ -80,4 +125,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: downshift
-    namespace: downshift
+    namespace: "downshift"

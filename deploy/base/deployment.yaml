@@ -1,11 +1,35 @@
+# Made from charts/downshift/templates/deployment.yaml by .ci/manifests.
+apiVersion: v1
+kind: Service
+metadata:
+  name: downshift
+  namespace: "downshift"
+  labels:
+    app.kubernetes.io/name: downshift
+spec:
+  selector:
+    app.kubernetes.io/name: downshift
+  ports:
+    - name: http
+      port: 8080
+      targetPort: http
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: downshift
-  namespace: downshift
+  namespace: "downshift"
+  labels:
+    app.kubernetes.io/name: downshift
 spec:
   replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: downshift
   template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: downshift
     spec:
       serviceAccountName: downshift
       # No user id, so that OpenShift can assign one.
@@ -22,8 +46,7 @@ spec:
               app.kubernetes.io/name: downshift
       containers:
         - name: controller
-          # Build it from the Containerfile, and name it with kustomize's `images`.
-          image: localhost/downshift:0.1.0
+          image: "localhost/downshift:0.1.0"
           args:
             - controller
             - --listen=0.0.0.0:8080
@@ -38,7 +61,7 @@ spec:
           envFrom:
             # The cloud's variables, such as AZURE_CLIENT_ID.
             - secretRef:
-                name: downshift-cloud
+                name: "downshift-cloud"
                 optional: true
           ports:
             - name: http
@@ -54,25 +77,14 @@ spec:
               port: http
             timeoutSeconds: 5
           resources:
+            limits:
+              memory: 512Mi
             requests:
               cpu: 20m
               memory: 100Mi
-            limits:
-              memory: 512Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: downshift
-  namespace: downshift
-spec:
-  ports:
-    - name: http
-      port: 8080
-      targetPort: http

@@ -1,4 +1,4 @@
-# What both variants share. Apply ../ or ../observe rather than this.
+# What all levels share. Apply ../, ../repair or ../observe rather than this.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

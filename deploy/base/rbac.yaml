@@ -1,13 +1,18 @@
+# Made from charts/downshift/templates/rbac.yaml by .ci/manifests.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: downshift
-  namespace: downshift
+  namespace: "downshift"
+  labels:
+    app.kubernetes.io/name: downshift
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: downshift-observe
+  labels:
+    app.kubernetes.io/name: downshift
 rules:
   - apiGroups: [hypershift.openshift.io]
     resources: [hostedclusters, nodepools]
@@ -52,6 +57,10 @@ rules:
     resources: [deployments]
     resourceNames: [operator, cluster-api, capi-provider, control-plane-operator, kube-apiserver]
     verbs: [list, watch]
+  # On KubeVirt this cluster is the cloud, which every level reads.
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachines, virtualmachineinstances]
+    verbs: [get]
 
   - apiGroups: [hypershift.openshift.io]
     resources: [hostedclusters/status]
@@ -69,6 +78,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: downshift-observe
+  labels:
+    app.kubernetes.io/name: downshift
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -76,13 +87,15 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: downshift
-    namespace: downshift
+    namespace: "downshift"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: downshift
-  namespace: downshift
+  namespace: "downshift"
+  labels:
+    app.kubernetes.io/name: downshift
 rules:
   # The ledger, and the receipts beside it.
   - apiGroups: [""]
@@ -96,7 +109,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: downshift
-  namespace: downshift
+  namespace: "downshift"
+  labels:
+    app.kubernetes.io/name: downshift
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -104,4 +119,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: downshift
-    namespace: downshift
+    namespace: "downshift"

@@ -1,3 +1,4 @@
+# Made from charts/downshift/templates/rbac-census.yaml by .ci/manifests.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -26,4 +27,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: downshift
-    namespace: downshift
+    namespace: "downshift"

@@ -1,3 +1,4 @@
+# Made from charts/downshift/alerts.yaml by .ci/manifests.
 # Every shard reports the whole ledger, and the leader changes, so the rules take a max over replicas.
 groups:
   - name: downshift

@@ -1,11 +1,14 @@
-//! Installs the controller's manifests, as an administrator would.
+//! Installs the controller's manifests or its chart, as an administrator would.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Product, Scene, wait_until};
+use crate::control_plane::{crds, tool};
+use crate::{Kind, Lab, Outcome, Product, Scene, Signal, wait_until};
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/downshift");
 
 fn copy_tree(from: &Path, to: &Path) -> std::io::Result<()> {
     fs::create_dir_all(to)?;
@@ -20,12 +23,54 @@ fn copy_tree(from: &Path, to: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
+impl Lab {
+    /// Serves kinds that labs do without, with any `spec`.
+    #[track_caller]
+    pub fn install_kinds(&self, kinds: &[Kind]) {
+        self.require_private();
+        let definitions = Vec::from_iter(kinds.iter().map(|it| (*it, crds::minimal(*it))));
+        self.must(crds::install(&self.world().api, definitions.iter()));
+    }
+
+    /// From now on no namespace is emptied, no garbage collected and no pod made.
+    #[track_caller]
+    pub fn freeze_controller_manager(&self) {
+        self.require_private();
+        self.plane().signal_controller_manager(Signal::STOP);
+    }
+
+    #[track_caller]
+    pub fn helm_program(&self) -> PathBuf {
+        self.must(tool(Some(self.bin_dir()), "helm"))
+    }
+}
+
 impl Scene {
+    fn administrators_kubeconfig(&self) -> PathBuf {
+        let user = json!({"token": self.plane().api.token()});
+        self.write_file("administrator", self.plane().kubeconfig(user))
+    }
+
     /// `kubectl` as the lab's own user, whose requests the auditor does not see.
     pub fn administrator(&self) -> Product<'_> {
-        let user = json!({"token": self.plane().api.token()});
-        let kubeconfig = self.write_file("administrator", self.plane().kubeconfig(user));
-        self.kubectl().kubeconfig(&kubeconfig)
+        self.kubectl().kubeconfig(&self.administrators_kubeconfig())
+    }
+
+    /// `helm` as that user, for releases in the ledger's namespace.
+    #[track_caller]
+    pub fn helm(&self) -> Product<'_> {
+        self.product(self.helm_program())
+            .kubeconfig(&self.administrators_kubeconfig())
+            .env("HOME", self.dir().display().to_string())
+            .env("HELM_NAMESPACE", self.ledger_namespace())
+    }
+
+    /// Runs a `helm` command whose last argument is the chart, with these values.
+    #[track_caller]
+    pub fn with_chart(&self, line: &str, values: &Value) -> Outcome {
+        self.write_file("values.json", values.to_string());
+        let line = format!("{line} --values values.json");
+        self.helm().arg(CHART).run(&line)
     }
 
     /// Runs `kubectl apply -k` on these directories of `deploy/`, moved to the scene's ledger namespace

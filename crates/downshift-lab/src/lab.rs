@@ -33,7 +33,8 @@ pub struct Options {
     pub release: Release,
     /// Kinds whose CRDs are left out until [`Lab::install_crd`].
     pub without_crds: Vec<Kind>,
-    /// Whether validating webhooks and admission policies are served and obeyed.
+    /// Whether validating webhooks and admission policies are served and obeyed, and
+    /// NetworkPolicies and PodDisruptionBudgets are served.
     pub admission: bool,
 }
 
@@ -294,7 +295,7 @@ impl Lab {
 /// Faults that reach every scene. The shared lab refuses them.
 impl Lab {
     #[track_caller]
-    fn require_private(&self) {
+    pub(crate) fn require_private(&self) {
         assert!(
             !self.0.is_shared,
             "this would disturb other tests: use Lab::start for a private lab"

@@ -13,7 +13,7 @@ use crate::names::*;
 /// `hypershift-operator/controllers/hostedcluster/internal/platform/azure/azure.go`.
 pub const PROVIDER_SECRETS: [&str; 2] = ["capi-webhooks-tls", "service-network-admin-kubeconfig"];
 
-fn deployment(metadata: Value, name: &str) -> Value {
+pub fn deployment(metadata: Value, name: &str) -> Value {
     let labels = json!({"app": app_label(name)});
     json!({"metadata": metadata, "spec": {
         "replicas": 1, "selector": {"matchLabels": labels},

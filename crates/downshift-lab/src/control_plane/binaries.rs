@@ -1,11 +1,11 @@
-//! Finds etcd and the Kubernetes programs, fetching them once if the user names no directory.
+//! Finds etcd, the Kubernetes programs and the release tools, fetching them once if the user has none.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rattler_conda_types::{Channel, ChannelConfig};
 use sha2::{Digest, Sha256};
 
@@ -33,6 +33,20 @@ const PACKAGES: [Package; 3] = [
     },
 ];
 
+/// Each is fetched only when it is asked for.
+const TOOLS: [Package; 2] = [
+    Package {
+        file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+        programs: &["helm"],
+    },
+    Package {
+        file: "crane-0.21.6-hfc2019e_0.conda",
+        sha256: "9ea6c7b64f5599813539a0c28f8a1359efe8fc05ac32fdc30793e0d5927d6ae9",
+        programs: &["crane"],
+    },
+];
+
 /// Changes with `PACKAGES`, so that an upgrade never meets an old cache.
 const CACHE_NAME: &str = "kubernetes-1.34.3-etcd-3.4.16";
 
@@ -48,17 +62,37 @@ pub async fn locate(named: Option<&Path>) -> Result<PathBuf> {
         }
         return Ok(std::path::absolute(dir)?);
     }
+    cached(CACHE_NAME, &PACKAGES).await
+}
+
+/// The path of `helm`, `crane` or one of the four programs: the one in `named`, or else a fetched one.
+pub async fn tool(named: Option<&Path>, name: &str) -> Result<PathBuf> {
+    if let Some(path) = named.map(|dir| dir.join(name)).filter(|it| it.is_file()) {
+        return Ok(std::path::absolute(path)?);
+    }
+    let has_it = |package: &&Package| package.programs.contains(&name);
+    let dir = match TOOLS.iter().find(has_it) {
+        Some(it) => cached(it.file.trim_end_matches(".conda"), std::slice::from_ref(it)).await?,
+        None if PACKAGES.iter().any(|it| has_it(&it)) => locate(named).await?,
+        None => bail!("the lab has no {name}: ask for helm, crane or kubectl"),
+    };
+    Ok(dir.join(name))
+}
+
+async fn cached(name: &str, packages: &[Package]) -> Result<PathBuf> {
+    let programs = Vec::from_iter(packages.iter().flat_map(|it| it.programs).copied());
     ensure!(
         cfg!(all(target_os = "linux", target_arch = "x86_64")),
         "the lab fetches programs for x86-64 Linux only: set DOWNSHIFT_LAB_BIN_DIR to a directory \
-         with etcd, kube-apiserver, kube-controller-manager and kubectl"
+         with {}",
+        programs.join(", ")
     );
-    let dir = cache_root()?.join("downshift-lab").join(CACHE_NAME);
+    let dir = cache_root()?.join("downshift-lab").join(name);
     fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
     // Whoever comes second waits here, then finds the programs in place.
     let lock = File::create(dir.join(".lock"))?;
     lock.lock()?;
-    for package in &PACKAGES {
+    for package in packages {
         if !package.programs.iter().all(|name| dir.join(name).is_file()) {
             fetch(package, &dir).await.with_context(|| {
                 format!(

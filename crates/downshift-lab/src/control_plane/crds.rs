@@ -155,7 +155,7 @@ fn serve(crd: &mut Value, capi: Capi) {
     }
 }
 
-fn minimal(kind: Kind) -> Value {
+pub fn minimal(kind: Kind) -> Value {
     let versions = match kind {
         Kind::AGENT_CLUSTER | Kind::AGENT_MACHINE => vec!["v1alpha1", "v1beta1"],
         _ if kind.is_capi() => vec!["v1beta1", "v1beta2"],

@@ -2,9 +2,10 @@
 
 mod binaries;
 pub mod crds;
-mod pki;
+pub mod pki;
 
 pub(crate) use binaries::cache_root;
+pub use binaries::tool;
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
@@ -47,6 +48,12 @@ const UNUSED_APIS: [&str; 11] = [
     "policy/v1",
     "resource.k8s.io/v1",
     "storage.k8s.io/v1",
+];
+/// Those of them that `Options::admission` asks for.
+const POLICY_APIS: [&str; 3] = [
+    "admissionregistration.k8s.io/v1",
+    "networking.k8s.io/v1/networkpolicies",
+    "policy/v1",
 ];
 /// Nothing makes tokens for the first. The others read those APIs, or quotas that no lab sets.
 const UNUSED_ADMISSION: &str = "ServiceAccount,CertificateApproval,CertificateSigning,\
@@ -141,7 +148,7 @@ impl ControlPlane {
     }
 
     async fn start_api_server(&self) -> Result<()> {
-        let is_served = |api: &str| self.admission && api.starts_with("admissionregistration");
+        let is_served = |api: &str| self.admission && POLICY_APIS.contains(&api);
         let unused = (UNUSED_APIS.map(|api| format!("{api}={}", is_served(api)))).join(",");
         let plugins = UNUSED_ADMISSION.split(',');
         let plugins = plugins.filter(|it| !(self.admission && it.starts_with("Validating")));
@@ -202,7 +209,7 @@ impl ControlPlane {
         Ok(())
     }
 
-    fn signal_controller_manager(&self, signal: Signal) {
+    pub fn signal_controller_manager(&self, signal: Signal) {
         if let Some(process) = &self.controller_manager {
             process.signal(signal);
         }

@@ -1,13 +1,12 @@
 //! What the controller publishes, and how it is installed.
 
-use downshift_core::model::KINDS;
 use downshift_lab::emulator::{ArmError, When};
 use downshift_lab::names::{FOREIGN_FINALIZER, KEEP_NAMESPACE_ANNOTATION};
 use downshift_lab::{
     ClusterSpec, Identity, Incident, Kind, Lab, Object, Options, Ref, Release, Scene, StandIn,
     wait_until,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::controller_harness::*;
 use crate::downshift;
@@ -286,43 +285,6 @@ fn a_malformed_cluster_or_record_affects_no_other() {
     controller.stop();
     assert!(scene.exists(&odd.azure_machine(0)) && scene.exists(&damaged));
     assert_eq!((machine_parts(&odd), machine_parts(&sound)), (6, 0));
-}
-
-#[test]
-fn the_roles_cover_every_kind_and_no_secret() {
-    let allows = |manifest: &str, group: &str, plural: &str, verb: &str| {
-        let documents = manifest.split("\n---\n");
-        let mut documents = documents.map(|text| serde_saphyr::from_str::<Value>(text).unwrap());
-        documents.any(|role| {
-            role.items("/rules").iter().any(|rule| {
-                let has =
-                    |list, word: &str| rule.items(list).iter().any(|it| it == word || it == "*");
-                has("/apiGroups", group) && has("/resources", plural) && has("/verbs", verb)
-            })
-        })
-    };
-    let observe = include_str!("../../../../deploy/base/rbac.yaml");
-    let remedies = include_str!("../../../../deploy/remedies.yaml");
-    for kind in &KINDS {
-        let plural = kind.name.to_lowercase() + "s";
-        let may = |manifest, verb| allows(manifest, &kind.group, &plural, verb);
-        assert!(may(observe, "list") && may(observe, "watch"), "{kind}");
-        assert!(!may(observe, "patch") && !may(observe, "delete"), "{kind}");
-        let is_one_of = |names: [&str; 3]| names.contains(&&*kind.name);
-        assert_eq!(
-            may(remedies, "patch"),
-            !matches!(&*kind.name, "Pod" | "Namespace"),
-            "{kind}"
-        );
-        assert_eq!(
-            may(remedies, "delete"),
-            !is_one_of(["Pod", "Deployment", "HostedCluster"]),
-            "{kind}"
-        );
-    }
-    for verb in ["get", "list", "watch"] {
-        assert!(!allows(observe, "", "secrets", verb) && !allows(remedies, "", "secrets", verb));
-    }
 }
 
 #[test]

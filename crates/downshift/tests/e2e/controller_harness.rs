@@ -34,7 +34,11 @@ impl Replica {
                 line += &format!(" {flag}{default}");
             }
         }
-        let process = downshift(scene).kubeconfig(kubeconfig).spawn(&line);
+        Self::of(downshift(scene).kubeconfig(kubeconfig).spawn(&line))
+    }
+
+    /// For a controller that was started with `--listen`.
+    pub fn of(process: Running) -> Self {
         process.wait_for_stderr(r#""message":"started""#);
         let first: Value = serde_json::from_str(process.stderr().lines().next().unwrap()).unwrap();
         let address = first.text("/address").to_owned();

@@ -24,6 +24,7 @@ mod aws_traces;
 mod bad_input;
 mod bystanders;
 mod chaos;
+mod chart;
 mod command_line;
 #[cfg(feature = "aws")]
 mod conformance;
@@ -42,6 +43,7 @@ mod foresight;
 mod history;
 mod holds;
 mod leaks;
+mod least_rights;
 mod migration;
 mod namesakes;
 mod namespace_scan;

@@ -41,6 +41,8 @@ enum Command {
     Bench(bench::Args),
     /// Compare the Azure emulator's replies with recorded ones
     ArmSamples(arm_samples::Args),
+    /// Print the path of helm, crane or kubectl, fetching it the first time
+    Tool { name: String },
 }
 
 fn main() -> ExitCode {
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
         Command::Crashes(args) => crashes::run(&setup, &args),
         Command::Bench(args) => bench::run(&setup, &args),
         Command::ArmSamples(args) => arm_samples::run(&args),
+        Command::Tool { name } => setup.print_tool(&name),
     };
     match ended {
         Ok(()) => ExitCode::SUCCESS,

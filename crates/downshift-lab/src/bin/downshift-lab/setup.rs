@@ -31,6 +31,14 @@ impl Setup {
         Ok(Lab::start(options)?.scene_in("clusters", "downshift"))
     }
 
+    pub fn print_tool(&self, name: &str) -> Result<()> {
+        let named = self.bin_dir.clone().or(Options::default().bin_dir);
+        let found = downshift_lab::tool(named.as_deref(), name);
+        let path = tokio::runtime::Runtime::new()?.block_on(found)?;
+        println!("{}", path.display());
+        Ok(())
+    }
+
     /// Where the product is, or will be once built.
     pub fn product_path(&self) -> Result<PathBuf> {
         Ok(match &self.downshift {

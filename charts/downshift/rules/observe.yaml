@@ -1,0 +1,59 @@
+- apiGroups: [hypershift.openshift.io]
+  resources: [hostedclusters, nodepools]
+  verbs: [get, list, watch]
+- apiGroups: [hypershift.openshift.io]
+  resources: [hostedcontrolplanes, awsendpointservices, azureprivatelinkservices, gcpprivateserviceconnects]
+  verbs: [list, watch]
+- apiGroups: [cluster.x-k8s.io]
+  resources: [clusters, machinedeployments, machinesets, machines]
+  verbs: [list, watch]
+- apiGroups: [infrastructure.cluster.x-k8s.io]
+  resources:
+    - awsclusters
+    - awsmachines
+    - azureclusters
+    - azuremachines
+    - gcpclusters
+    - gcpmachines
+    - ibmpowervsclusters
+    - ibmpowervsimages
+    - ibmpowervsmachines
+    - kubevirtclusters
+    - kubevirtmachines
+    - openstackclusters
+    - openstackmachines
+    - openstackservers
+  verbs: [list, watch]
+- apiGroups: [capi-provider.agent-install.openshift.io]
+  resources: [agentclusters, agentmachines]
+  verbs: [list, watch]
+- apiGroups: [openstack.k-orc.cloud]
+  resources: [images]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+# Each is listed by name, which RBAC can restrict.
+- apiGroups: [apps]
+  resources: [deployments]
+  resourceNames: [operator, cluster-api, capi-provider, control-plane-operator, kube-apiserver]
+  verbs: [list, watch]
+# On KubeVirt this cluster is the cloud, which every level reads.
+- apiGroups: [kubevirt.io]
+  resources: [virtualmachines, virtualmachineinstances]
+  verbs: [get]
+
+- apiGroups: [hypershift.openshift.io]
+  resources: [hostedclusters/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+# The ledger's copy in kube-system. A Role there would be moved by an overlay's `namespace`.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [downshift-ledger]
+  verbs: [get, create, patch]
