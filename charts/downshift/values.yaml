@@ -31,14 +31,10 @@ credentials:
     tenantId: ""
     subscriptionId: ""
     audience: api://AzureADTokenExchange
-    # Mount the token even without a clientId, for the map's identities.
-    mountToken: false
   # A role for the ServiceAccount (IRSA), once roleArn is set. It needs no webhook.
   aws:
     roleArn: ""
     audience: sts.amazonaws.com
-    # Mount the token even without a roleArn, for the map's identities.
-    mountToken: false
   # Picks an identity for each subscription or account. Set one of the first three.
   map:
     # The file's text, unchanged: --set-file credentials.map.content=map.yaml

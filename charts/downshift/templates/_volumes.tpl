@@ -31,7 +31,7 @@ all:
         secretName: {{ quote $secret }}
 {{- end }}
 {{- range $cloud, $it := pick $credentials "azure" "aws" }}
-{{- if or $it.mountToken $it.clientId $it.roleArn }}
+{{- if or $it.clientId $it.roleArn }}
   - name: {{ $cloud }}-token
     path: /var/run/secrets/downshift/{{ $cloud }}
     source:

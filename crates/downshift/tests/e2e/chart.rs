@@ -150,7 +150,12 @@ fn helm_installs_upgrades_and_removes_the_controller_and_the_ledger_survives() {
     // The manifests offer the same.
     scene.helm().run("uninstall downshift").assert_code(0);
     assert_eq!(names(scene, OPTIONAL_KINDS), [""; 0]);
-    for part in ["repair", "disruption-budget", "network-policy", "monitoring"] {
+    for part in [
+        "repair",
+        "disruption-budget",
+        "network-policy",
+        "monitoring",
+    ] {
         let apply = scene.administrator().arg(format!("{ROOT}/deploy/{part}"));
         apply.run("apply -k").assert_code(0);
     }
