@@ -10,6 +10,7 @@ use downshift_schedule::Recent;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+use crate::mapped::{Grants, Seat};
 use crate::place::Place;
 use crate::port::{Api, Found};
 use crate::sdk::{Counter, Sdk, Session};
@@ -18,14 +19,17 @@ use crate::{AwsError, ErrorKind, Login, Settings};
 /// A cluster's resources are proved in bursts, and each asks about the same instances and VPC.
 const LISTING_TRUSTED_FOR: Duration = Duration::from_secs(3);
 
+/// With grants, it signs in by those alone.
 #[derive(Clone)]
-pub struct Aws(pub(crate) Arc<Shared>);
+pub struct Aws(pub(crate) Arc<Shared>, pub(crate) Option<Arc<Grants>>);
 
 pub(crate) struct Shared {
     settings: Settings,
     cluster: OnceCell<Arc<dyn Api>>,
     vpc_owner: OnceCell<Arc<dyn Api>>,
     management: OnceCell<Arc<dyn Api>>,
+    /// The sessions of grants, by account.
+    pub seats: Mutex<HashMap<String, Vec<Seat>>>,
     /// By kind, account, region and tag.
     listings: Recent<(AwsKind, [String; 3]), Arc<[Found]>>,
     /// The VPCs in which nothing was found that needs the network, each with the infraID that asked.
@@ -46,17 +50,19 @@ fn wrong_account(wanted: &str, given: &str, flag: &str) -> AwsError {
 
 impl Aws {
     pub fn new(settings: Settings) -> Self {
-        Self(Arc::new(Shared {
+        let shared = Shared {
             settings,
             cluster: OnceCell::new(),
             vpc_owner: OnceCell::new(),
             management: OnceCell::new(),
+            seats: Mutex::default(),
             listings: Recent::new(LISTING_TRUSTED_FOR),
             vacant_vpcs: Recent::new(LISTING_TRUSTED_FOR),
             kept_vpcs: Mutex::default(),
             service_homes: Mutex::default(),
             calls: Counter::default(),
-        }))
+        };
+        Self(Arc::new(shared), None)
     }
 
     /// An adapter whose requests go to `api`.
@@ -79,7 +85,15 @@ impl Aws {
     }
 
     pub(crate) fn knows_management_account(&self) -> bool {
-        self.0.settings.management.is_some()
+        match &self.1 {
+            Some(grants) => grants.management.is_some(),
+            None => self.0.settings.management.is_some(),
+        }
+    }
+
+    pub(crate) async fn open(&self, login: &Login, region: &str) -> Arc<dyn Api> {
+        let config = Box::pin(login.load(region, self.0.settings.endpoint.as_deref())).await;
+        Arc::new(Sdk::new(Session::new(config, self.0.calls.clone())))
     }
 
     async fn sign_in(
@@ -93,11 +107,7 @@ impl Aws {
             true => &self.0.cluster,
             false => cell,
         };
-        let open = || async {
-            let config = Box::pin(login.load(region, self.0.settings.endpoint.as_deref())).await;
-            Arc::new(Sdk::new(Session::new(config, self.0.calls.clone()))) as Arc<dyn Api>
-        };
-        let api = cell.get_or_init(open).await.clone();
+        let api = cell.get_or_init(|| self.open(login, region)).await.clone();
         let (account, region) = (api.account().await?, region.to_owned());
         Ok(Place {
             api,
@@ -108,12 +118,21 @@ impl Aws {
 
     /// Wherever the clusters' credentials lead.
     pub(crate) async fn own_account(&self, region: &str) -> Result<Place, AwsError> {
+        if let Some(grants) = &self.1 {
+            return self.use_grant(grants, &grants.home, region).await;
+        }
         self.sign_in(&self.0.cluster, &self.0.settings.cluster, region)
             .await
     }
 
     pub(crate) async fn vpc_owners_account(&self, region: &str) -> Result<Option<Place>, AwsError> {
-        match &self.0.settings.vpc_owner {
+        match self
+            .0
+            .settings
+            .vpc_owner
+            .as_ref()
+            .filter(|_| self.1.is_none())
+        {
             Some(login) => self
                 .sign_in(&self.0.vpc_owner, login, region)
                 .await
@@ -124,6 +143,11 @@ impl Aws {
 
     /// The clusters' own, if no other was named.
     pub(crate) async fn management_account(&self, region: &str) -> Result<Place, AwsError> {
+        if let Some(grants) = &self.1 {
+            return self
+                .use_grant(grants, grants.to_management()?, region)
+                .await;
+        }
         let Some((wanted, login)) = &self.0.settings.management else {
             return self.own_account(region).await;
         };
@@ -140,6 +164,11 @@ impl Aws {
 
     /// One of the site's two accounts.
     pub(crate) async fn account(&self, site: &AwsSite, wanted: &str) -> Result<Place, AwsError> {
+        if let Some(grants) = &self.1 {
+            return self
+                .use_grant(grants, grants.to(wanted)?, &site.region)
+                .await;
+        }
         let own = self.own_account(&site.region).await?;
         if own.account == wanted {
             return Ok(own);
@@ -157,6 +186,9 @@ impl Aws {
 
     pub(crate) async fn enter(&self, site: &AwsSite, id: &AwsId) -> Result<Place, AwsError> {
         let region = id.region().unwrap_or(&site.region);
+        self.1
+            .as_ref()
+            .map_or(Ok(()), |it| it.check_region(region))?;
         let place = match id.account() {
             Some(account) => self.account(site, account).await?,
             None => self.management_account(region).await?,

@@ -82,6 +82,7 @@ impl Aws {
         let Some((site, id)) = cluster.location.aws.as_ref().zip(resource.id.aws()) else {
             return Ok(Sighting::Unknown("downshift cannot check it".to_owned()));
         };
+        self.1.as_ref().map_or(Ok(()), |it| it.check_home(site))?;
         let at = self.enter(site, id).await?;
         let inquiry = Inquiry {
             aws: self,

@@ -82,6 +82,8 @@ pub struct AwsError {
     /// AWS's own, if it answered.
     code: String,
     detail: String,
+    /// Whether `detail` says all, so that no advice about flags is added.
+    is_whole: bool,
 }
 
 impl AwsError {
@@ -90,6 +92,7 @@ impl AwsError {
             kind,
             code: String::new(),
             detail,
+            is_whole: false,
         }
     }
 
@@ -112,6 +115,22 @@ impl AwsError {
         }
     }
 
+    /// For a failure to sign in by an entry of the credentials map.
+    pub(crate) fn of_entry(self, entry: &str, account: &str) -> Self {
+        let advice = match self.kind {
+            ErrorKind::Denied => "; check the role's trust policy and the external id",
+            _ => "",
+        };
+        Self {
+            detail: format!(
+                "entry {entry} of the credentials map cannot sign in to AWS account {account} ({}){advice}",
+                self.detail
+            ),
+            is_whole: true,
+            ..self
+        }
+    }
+
     pub fn refusal(action: &str, code: &str, message: Option<&str>) -> Self {
         let kind = match (action, code) {
             // EC2 says so of an address that a NAT gateway still has.
@@ -128,6 +147,7 @@ impl AwsError {
             kind,
             code: code.to_owned(),
             detail,
+            is_whole: false,
         }
     }
 
@@ -174,6 +194,7 @@ impl fmt::Display for AwsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let detail = &self.detail;
         match self.kind {
+            _ if self.is_whole => f.write_str(detail),
             ErrorKind::NoCredentials => {
                 f.write_str("no AWS credentials were found; pass --aws-creds, with a [default] profile or the one in AWS_PROFILE")
             }

@@ -36,6 +36,8 @@ pub struct Login {
     source: Source,
     /// A role to assume with it.
     role: Option<String>,
+    /// A role to assume after that, with its external id.
+    onward: Option<(String, Option<String>)>,
 }
 
 #[derive(Clone, Default)]
@@ -109,8 +111,35 @@ impl Login {
         let needs = "a [default] section with aws_access_key_id and aws_secret_access_key";
         Ok(Self {
             source: read(path, needs, profiles)?,
-            role: None,
+            ..Self::default()
         })
+    }
+
+    /// From a shared credentials file in a Secret. A profile can run a program, read this machine's
+    /// files or use its identity, which whoever writes the Secret must not be able to ask for.
+    pub fn from_secret(bytes: &[u8]) -> Result<Self, &'static str> {
+        const HARMLESS: [&str; 5] = [
+            "aws_access_key_id",
+            "aws_secret_access_key",
+            "aws_session_token",
+            "region",
+            "output",
+        ];
+        let text = encoding_rs::UTF_8.decode(bytes).0;
+        let source = profiles(&text)?;
+        let is_harmless = |line: &str| {
+            let name = line.split('=').next().unwrap_or_default().trim();
+            line.is_empty()
+                || line.starts_with(['#', ';', '['])
+                || HARMLESS.iter().any(|it| it.eq_ignore_ascii_case(name))
+        };
+        match text.split(['\n', '\r']).map(str::trim).all(is_harmless) {
+            true => Ok(Self {
+                source,
+                ..Self::default()
+            }),
+            false => Err("has a setting other than access keys, which only a file may have"),
+        }
     }
 
     /// From what `aws sts get-session-token` prints.
@@ -118,7 +147,7 @@ impl Login {
         let needs = "Credentials with AccessKeyId, SecretAccessKey and SessionToken, as `aws sts get-session-token --output json` prints";
         Ok(Self {
             source: read(path, needs, session_token)?,
-            role: None,
+            ..Self::default()
         })
     }
 
@@ -126,7 +155,7 @@ impl Login {
         let keys = Credentials::new(id, secret, token.map(str::to_owned), None, "downshift");
         Self {
             source: Source::Keys(keys),
-            role: None,
+            ..Self::default()
         }
     }
 
@@ -134,6 +163,14 @@ impl Login {
     pub fn assuming(self, role: Option<&String>) -> Self {
         Self {
             role: role.cloned().or(self.role),
+            ..self
+        }
+    }
+
+    /// Assumes `role` with whatever this login ends in.
+    pub fn onward_to(self, role: String, external_id: Option<String>) -> Self {
+        Self {
+            onward: Some((role, external_id)),
             ..self
         }
     }
@@ -172,10 +209,14 @@ impl Login {
             let provider = SharedCredentialsProvider::new(Trimmed(provider));
             config = config.into_builder().credentials_provider(provider).build();
         }
-        if let Some(role) = &self.role {
-            let role = AssumeRoleProvider::builder(role)
+        let first = self.role.clone().map(|role| (role, None));
+        for (role, external_id) in first.into_iter().chain(self.onward.clone()) {
+            let mut role = AssumeRoleProvider::builder(role)
                 .session_name("downshift")
                 .configure(&config);
+            if let Some(id) = external_id {
+                role = role.external_id(id);
+            }
             let provider = SharedCredentialsProvider::new(role.build().await);
             config = config.into_builder().credentials_provider(provider).build();
         }

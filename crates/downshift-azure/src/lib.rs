@@ -6,12 +6,14 @@ mod facts;
 pub mod scan;
 mod setup;
 pub mod sweep;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod wording;
 
 pub use adapter::{Azure, PrivateZones};
 pub use arm::{
-    Arm, ArmError, ArmResource, CallCount, ErrorKind, Lock, Lookup, RoleAssignment, wire,
+    Arm, ArmError, ArmResource, CallCount, ErrorKind, Lock, Lookup, RoleAssignment, Router, wire,
 };
 pub use setup::{AuthMethod, Credentials, Endpoints, SetupError};
+pub use tenants::{Tenants, guid};

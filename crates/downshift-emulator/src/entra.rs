@@ -11,11 +11,12 @@ use serde_json::json;
 use url::form_urlencoded;
 
 use crate::Reply;
+use crate::certificates::{self, Registered};
 use crate::id::{guid, key};
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
-/// An application that can sign in with a secret or with a federated assertion.
+/// An application that can sign in with a secret, a certificate or a federated assertion.
 #[derive(Clone)]
 pub struct Principal(Arc<Identity>);
 
@@ -30,6 +31,7 @@ struct Identity {
 
 struct SignInState {
     assertion: String,
+    certificates: Vec<Registered>,
     token_life: Duration,
     refusal: Option<SignInError>,
     sign_ins: usize,
@@ -77,6 +79,13 @@ impl Principal {
         self.assertion()
     }
 
+    /// Registers a new certificate, and returns its key and itself as PEM.
+    pub fn add_certificate(&self) -> anyhow::Result<String> {
+        let (registered, pem) = Registered::new()?;
+        self.0.state.lock().certificates.push(registered);
+        Ok(pem)
+    }
+
     /// The life of tokens issued from now on; an hour by default.
     pub fn set_token_life(&self, life: Duration) {
         self.0.state.lock().token_life = life;
@@ -115,6 +124,9 @@ pub enum SignInError {
     ExpiredSecret,
     UnknownApplication,
     BadAssertionSignature,
+    /// Its audience, issuer or subject is wrong, or it has no id. The number has no source.
+    BadAssertionClaims,
+    AssertionOutOfTime,
     UnknownTenant,
     /// Reported in Azure/azure-workload-identity#1200.
     NoFederatedCredential,
@@ -151,6 +163,18 @@ impl SignInError {
                 "invalid_client",
                 700027,
                 "Client assertion failed signature validation.",
+            ),
+            BadAssertionClaims => (
+                401,
+                "invalid_client",
+                50027,
+                "JWT token is invalid or malformed.",
+            ),
+            AssertionOutOfTime => (
+                401,
+                "invalid_client",
+                700024,
+                "Client assertion is not within its valid time range.",
             ),
             UnknownTenant => (400, "invalid_request", 90002, "Tenant not found."),
             NoFederatedCredential => (
@@ -228,6 +252,7 @@ impl Directory {
     pub fn register(&mut self, tenant_id: &str, name: &str) -> Principal {
         let state = SignInState {
             assertion: guid(),
+            certificates: Vec::new(),
             token_life: Duration::from_secs(3600),
             refusal: None,
             sign_ins: 0,
@@ -269,7 +294,12 @@ impl Directory {
 
     /// MicrosoftDocs/entra-docs `docs/identity-platform/v2-oauth2-client-creds-grant-flow.md`.
     /// `ext_expires_in` is from MSAL's `apps/internal/oauth/ops/accesstokens/tokens.go`.
-    pub fn sign_in(&mut self, tenant_id: &str, form: &[u8]) -> Result<Reply, SignInError> {
+    pub fn sign_in(
+        &mut self,
+        endpoint: &str,
+        tenant_id: &str,
+        form: &[u8],
+    ) -> Result<Reply, SignInError> {
         let form: HashMap<_, _> = form_urlencoded::parse(form).collect();
         let field = |name: &str| {
             form.get(name)
@@ -295,7 +325,13 @@ impl Directory {
             Ok(_) => return Err(SignInError::WrongSecret),
             Err(missing) if field("client_assertion_type")? != JWT_BEARER => return Err(missing),
             Err(_) if field("client_assertion")?.trim() == state.assertion => {}
-            Err(_) => return Err(SignInError::BadAssertionSignature),
+            Err(_) => certificates::verify(
+                field("client_assertion")?,
+                &state.certificates,
+                principal.client_id(),
+                &format!("{endpoint}/{tenant_id}/oauth2/v2.0/token"),
+                jiff::Timestamp::now().as_second(),
+            )?,
         }
         let audience = field("scope")?
             .strip_suffix("/.default")

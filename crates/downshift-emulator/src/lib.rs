@@ -26,6 +26,7 @@
 //! the group, locks, the resource, the provider's own rules.
 
 mod access;
+mod certificates;
 mod client;
 mod clock;
 mod deletion;

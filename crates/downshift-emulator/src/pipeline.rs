@@ -41,7 +41,12 @@ impl Subscription {
         let caller = match self.authenticate(&request, token.as_ref()) {
             Ok(caller) => caller,
             Err(refusal) => {
-                let outcome = Outcome::Reply(refusal);
+                // The form is quoted in Azure/aks-engine `pkg/engine/tenantid.go`.
+                let challenge = format!(
+                    r#"Bearer authorization_uri="https://login.windows.net/{}", error="invalid_token""#,
+                    self.tenant_id()
+                );
+                let outcome = Outcome::Reply(refusal.with_header("www-authenticate", challenge));
                 self.world().record(
                     &request,
                     token.as_ref().map(|token| &token.principal),

@@ -184,7 +184,7 @@ impl Cloud {
                 return Some(
                     self.directory
                         .lock()
-                        .sign_in(tenant, body)
+                        .sign_in(&self.endpoint, tenant, body)
                         .unwrap_or_else(|error| error.reply()),
                 );
             }

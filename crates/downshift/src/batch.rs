@@ -40,8 +40,8 @@ pub struct Batch {
     /// Only for the commands that work above the HostedClusters too.
     pub above: Option<Errands>,
     chosen: Chosen,
-    /// Clusters that are left alone, each with the reason.
-    skipped: Vec<(Identity, String)>,
+    /// Clusters that are left alone, each with its ending and the reason.
+    skipped: Vec<(Identity, Ending, String)>,
 }
 
 /// Whether the user named the clusters. A named cluster that cannot be worked on is a mistake; one
@@ -88,7 +88,7 @@ impl Batch {
     /// is to be left alone.
     pub async fn admit(&mut self, jobs: Vec<Job>, dry_run: bool) -> Result<()> {
         let is_named = self.chosen == Chosen::ByName;
-        let mut mistakes = Vec::new();
+        let (mut mistakes, has_map) = (Vec::new(), self.engine.clouds.map.is_some());
         for job in jobs {
             let name = &job.cluster.name;
             let inventory = self.engine.excerpt(name);
@@ -112,6 +112,8 @@ impl Batch {
             let no_cloud = self.engine.clouds.of(&job.cluster).err();
             let mistake = no_cloud.as_ref().filter(|why| why.is_mistake());
             mistakes.extend(mistake.map(|why| format!("{name}: {why}")));
+            // One identity is meant for some clusters only, and a map for all.
+            let is_unserved = has_map && mistake.is_some() && refusal.is_none();
             // Without its cloud the ladder still has its lower rungs, and a teardown has nothing.
             let stopper =
                 no_cloud.filter(|why| job.teardown.is_some() || (why.is_mistake() && is_named));
@@ -121,6 +123,7 @@ impl Batch {
                 Some(why) if is_fatal => {
                     return Err(Failure::bad_input(format_args!("{name}: {why}")));
                 }
+                Some(why) if is_unserved => self.fail(job.cluster, why),
                 Some(why) => self.skip(job.cluster, why),
                 None if !is_named && restore::is_under_way(&view, record) => {
                     let why = "its control plane is newer than its deletion, as in a restore; \
@@ -131,16 +134,32 @@ impl Batch {
             }
         }
 
-        let clusters = self.jobs.iter().map(|job| &job.cluster);
-        let has_cloud = preflight::check_credentials(&self.engine, clusters).await?;
-        match mistakes.first() {
-            Some(mistake) if !has_cloud => Err(Failure::bad_input(mistake)),
-            _ => Ok(()),
+        let clusters = Vec::from_iter(self.jobs.iter().map(|job| &job.cluster));
+        let refusals = preflight::refusals(&self.engine, &clusters, self.chosen).await?;
+        let is_mistaken =
+            |it: &&Identity| self.engine.clouds.of(it).is_err_and(|it| it.is_mistake());
+        if let Some(mistake) = mistakes
+            .first()
+            .filter(|_| !has_map && clusters.iter().all(is_mistaken))
+        {
+            return Err(Failure::bad_input(mistake));
         }
+        for (job, refusal) in std::mem::take(&mut self.jobs).into_iter().zip(refusals) {
+            match refusal.filter(|_| job.teardown.is_some()) {
+                Some(why) => self.fail(job.cluster, why),
+                None => self.jobs.push(job),
+            }
+        }
+        Ok(())
     }
 
     pub fn skip(&mut self, cluster: Identity, why: String) {
-        self.skipped.push((cluster, why));
+        self.skipped.push((cluster, Ending::Skipped, why));
+    }
+
+    /// For a cluster that should have been worked on, and has no credentials for that.
+    pub fn fail(&mut self, cluster: Identity, why: String) {
+        self.skipped.push((cluster, Ending::Failed, why));
     }
 
     async fn preview(&self) -> Result<Vec<Preview>> {
@@ -154,7 +173,7 @@ impl Batch {
         if let Some(above) = &self.above {
             above.preview(&self.engine, &mut previews).await?;
         }
-        for (cluster, why) in &self.skipped {
+        for (cluster, _, why) in &self.skipped {
             previews.push(Preview::skipped(cluster, Some(why.clone())));
         }
         Ok(previews)
@@ -190,8 +209,8 @@ impl Batch {
             let died = |error| Outcome::new(&job.cluster, Ending::Failed, format!("{error}"));
             outcomes.push(ended.unwrap_or_else(died));
         }
-        for (cluster, why) in &self.skipped {
-            outcomes.push(Outcome::new(cluster, Ending::Skipped, why.clone()));
+        for (cluster, ending, why) in &self.skipped {
+            outcomes.push(Outcome::new(cluster, *ending, why.clone()));
         }
         outcomes
     }

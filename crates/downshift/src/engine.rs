@@ -31,6 +31,9 @@ impl Engine {
     pub async fn start(kube: Kube, ledger: &LedgerArgs, mut clouds: Clouds, slots: usize) -> Self {
         let fleet = Fleet::watch(&kube).await;
         let ledger = open_ledger(&kube, ledger);
+        if let Some(map) = &clouds.map {
+            map.read_identities(&kube).await;
+        }
         clouds.kubevirt = Some(Arc::new(KubeVirt(kube.clone())));
         let (clouds, clock) = (Arc::new(clouds), Box::new(Timestamp::now));
         let engine =

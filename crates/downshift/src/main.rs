@@ -7,6 +7,7 @@ mod batch;
 mod clouds;
 mod commands;
 mod controller;
+mod credentials;
 mod engine;
 mod exit;
 mod handover;

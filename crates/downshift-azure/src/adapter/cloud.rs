@@ -19,6 +19,10 @@ impl Cloud for Azure {
         let Some(id) = resource.id.azure() else {
             return Sighting::Unknown("it is not an Azure resource id".to_owned());
         };
+        if self.arm.has_lost(owner.cluster()) {
+            let why = "its HostedCluster names another subscription than when the run began";
+            return Sighting::Unknown(why.to_owned());
+        }
         let sighting = match resource.role {
             _ if resource.is_search() => self.search(owner, resource, id).await,
             Role::ROLE_ASSIGNMENT => self.inspect_role_assignment(owner, resource, id).await,
@@ -53,14 +57,19 @@ impl Cloud for Azure {
         let subscription =
             (cluster.location.azure.as_ref()).map_or("", |site| site.group.subscription());
         let error = self.arm.check_access(subscription).await.err();
+        let source = match self.arm.is_routed() {
+            true => "the credentials map",
+            false => "--azure-creds",
+        };
         match error.filter(|it| {
             matches!(
                 it.kind(),
                 ErrorKind::Unauthenticated | ErrorKind::WrongSubscription
             )
         }) {
+            Some(error) if error.code() == "NoIdentity" => Err(error.to_string()),
             Some(error) => Err(format!(
-                "Azure does not accept the credentials for subscription {subscription} ({error}); check --azure-creds"
+                "Azure does not accept the credentials for subscription {subscription} ({error}); check {source}"
             )),
             None => Ok(()),
         }

@@ -8,6 +8,7 @@ mod error;
 mod list;
 mod quota;
 mod resource;
+mod routes;
 mod token;
 mod transport;
 mod versions;
@@ -27,6 +28,8 @@ pub use self::error::{ArmError, ErrorKind};
 pub use self::list::{Lock, RoleAssignment};
 use self::quota::Verb;
 pub use self::resource::{ArmResource, Lookup};
+pub use self::routes::Router;
+use self::routes::Switch;
 pub use self::transport::CallCount;
 use self::transport::{Request, Transport};
 use crate::setup::{Credentials, Endpoints, SetupError};
@@ -34,7 +37,7 @@ use crate::setup::{Credentials, Endpoints, SetupError};
 /// Clones share the token, the connections and the rate limits, so make one for each cloud.
 #[derive(Clone)]
 pub struct Arm {
-    transport: Arc<Transport>,
+    transport: Arc<Switch>,
     /// Versions that were looked up, by provider and then by type.
     versions: Arc<tokio::sync::Mutex<HashMap<String, HashMap<String, String>>>>,
 }
@@ -51,7 +54,7 @@ impl Arm {
 
     fn on(transport: Transport) -> Self {
         Self {
-            transport: Arc::new(transport),
+            transport: Arc::new(transport.into()),
             versions: Arc::default(),
         }
     }

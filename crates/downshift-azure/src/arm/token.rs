@@ -11,16 +11,16 @@ use azure_core::http::headers::RETRY_AFTER;
 use azure_core::http::policies::{Policy, PolicyResult};
 use azure_core::http::{ClientOptions, Context, RawResponse, Request, RetryOptions, Transport};
 use azure_identity::{
-    AzureCliCredential, AzureCliCredentialOptions, ClientAssertionCredentialOptions,
-    ClientSecretCredential, ClientSecretCredentialOptions, ManagedIdentityCredential,
-    ManagedIdentityCredentialOptions, UserAssignedId, WorkloadIdentityCredential,
-    WorkloadIdentityCredentialOptions,
+    AzureCliCredential, AzureCliCredentialOptions, ClientAssertionCredential,
+    ClientAssertionCredentialOptions, ClientSecretCredential, ClientSecretCredentialOptions,
+    ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId,
+    WorkloadIdentityCredential, WorkloadIdentityCredentialOptions,
 };
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::{ArmError, ErrorKind};
-use crate::setup::{Endpoints, Identity, SetupError};
+use crate::setup::{Assertion, Endpoints, Identity, SetupError};
 use crate::wording::root_cause;
 
 const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(300);
@@ -33,7 +33,10 @@ fn advice(code: &str) -> Option<&'static str> {
         "AADSTS7000215" => "the client secret is wrong; use the secret's value, not its id",
         "AADSTS7000222" => "the client secret has expired; create a new one",
         "AADSTS700016" => "the tenant has no such application; check the client and tenant ids",
-        "AADSTS700027" => "the federated token's signature is not valid; check its issuer",
+        "AADSTS700024" => "the assertion is not valid at this time; check this machine's clock",
+        "AADSTS700027" => {
+            "the signature is not valid; check that the application has this certificate and that it has not expired, or the federated token's issuer"
+        }
         "AADSTS700213" => "no federated credential matches this service account; add one",
         "AADSTS90002" => "there is no such tenant; check the tenant id and the cloud",
         _ => return None,
@@ -51,6 +54,7 @@ pub(super) struct Tokens {
     identity: Identity,
     options: ClientOptions,
     scope: String,
+    authority: String,
     state: Mutex<State>,
 }
 
@@ -86,6 +90,7 @@ impl Tokens {
                 ..ClientOptions::default()
             },
             scope: format!("{}/.default", endpoints.audience),
+            authority: endpoints.authority.to_string(),
             state: Mutex::default(),
         };
         if let Err(error) = tokens.credential() {
@@ -128,6 +133,7 @@ impl Tokens {
     pub fn user(&self, token: &Secret) -> Option<String> {
         match &self.identity {
             Identity::ClientSecret { client, .. }
+            | Identity::Certificate { client, .. }
             | Identity::Workload { client, .. }
             | Identity::Managed {
                 client: Some(client),
@@ -176,6 +182,19 @@ impl Tokens {
             } => {
                 let options = ClientSecretCredentialOptions { client_options };
                 ClientSecretCredential::new(&tenant, client, secret, Some(options))?
+            }
+            Identity::Certificate {
+                tenant,
+                client,
+                certificate,
+            } => {
+                let assertion = Assertion {
+                    certificate,
+                    client: client.clone(),
+                    audience: format!("{}{tenant}/oauth2/v2.0/token", self.authority),
+                };
+                let options = ClientAssertionCredentialOptions { client_options };
+                ClientAssertionCredential::new(tenant, client, assertion, Some(options))?
             }
             Identity::Workload {
                 tenant,
@@ -289,6 +308,7 @@ mod tests {
             identity: Identity::AzureCli { tenant: None },
             options: ClientOptions::default(),
             scope: String::new(),
+            authority: String::new(),
             state: Mutex::default(),
         };
         for (told, seconds) in [("7", Some(7)), ("86400", Some(30)), ("soon", None)] {

@@ -1,6 +1,8 @@
 //! Credentials, from HyperShift's `--azure-creds` file or the `AZURE_*` variables.
 
+use std::collections::BTreeMap;
 use std::fs::File;
+use std::hash::{Hash, Hasher};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -8,11 +10,11 @@ use azure_core::credentials::Secret;
 use downshift_core::text::{is_content, secret_file};
 use serde::Deserialize;
 
+use super::certificate::Certificate;
 use super::{SetupError, filled};
 
 const MAX_FILE_KIB: u64 = 64;
-const FILE_SHAPE: &str =
-    "give a YAML or JSON file with subscriptionId, tenantId, clientId and clientSecret";
+const FILE_SHAPE: &str = "give a YAML or JSON file with subscriptionId, tenantId, clientId, and clientSecret or clientCertificate";
 
 /// Ambient identities are never picked up by chance: they act only when asked for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -36,6 +38,11 @@ pub(crate) enum Identity {
         tenant: String,
         client: String,
         secret: Secret,
+    },
+    Certificate {
+        tenant: String,
+        client: String,
+        certificate: Certificate,
     },
     Workload {
         tenant: String,
@@ -66,8 +73,10 @@ struct CredentialsFile {
     client_id: Option<String>,
     #[serde(alias = "ClientSecret")]
     client_secret: Option<String>,
-    /// As the OpenShift installer writes it.
+    /// A path, as the OpenShift installer writes it, or the PEM itself.
+    #[serde(alias = "clientCertificatePath")]
     client_certificate: Option<String>,
+    send_certificate_chain: Option<bool>,
 }
 
 impl Credentials {
@@ -80,7 +89,7 @@ impl Credentials {
         let var = |name: &str| filled(env(name));
         let subscription = var("AZURE_SUBSCRIPTION_ID");
         let identity = match (method, file) {
-            (AuthMethod::Auto, Some(path)) => return from_file(path, subscription).map(Some),
+            (AuthMethod::Auto, Some(path)) => return from_file(path, Some(subscription)).map(Some),
             (_, Some(path)) => {
                 return Err(SetupError::new(
                     format!(
@@ -104,39 +113,125 @@ impl Credentials {
         }))
     }
 
+    /// From a file that need not name a subscription.
+    pub fn from_file(path: &Path) -> Result<Self, SetupError> {
+        from_file(path, None)
+    }
+
+    /// The same from one key of a Secret. Whoever writes the Secret must not be able to borrow one of
+    /// this machine's files, so a certificate's path can name only another key.
+    pub fn from_secret(
+        name: &str,
+        data: &BTreeMap<String, Vec<u8>>,
+        key: &str,
+    ) -> Result<Self, SetupError> {
+        let read = |key: &str| {
+            let value = data.get(key).ok_or("is not in the Secret")?;
+            within_limit(value.clone())
+        };
+        parse(name, read(key), read, None)
+    }
+
+    /// The same secret, certificate or token, for another tenant or application.
+    pub fn acting_as(
+        mut self,
+        other_tenant: Option<&String>,
+        other_client: Option<&String>,
+    ) -> Result<Self, SetupError> {
+        match &mut self.identity {
+            Identity::ClientSecret { tenant, client, .. }
+            | Identity::Certificate { tenant, client, .. }
+            | Identity::Workload { tenant, client, .. } => {
+                *tenant = other_tenant.unwrap_or(tenant).clone();
+                *client = other_client.unwrap_or(client).clone();
+            }
+            Identity::Managed { client } if other_tenant.is_none() => {
+                *client = other_client.cloned().or(client.take());
+            }
+            Identity::AzureCli { tenant } if other_client.is_none() => {
+                *tenant = other_tenant.cloned().or(tenant.take());
+            }
+            _ => {
+                return Err(SetupError::new(
+                    "a managed identity has one tenant, and the Azure CLI one account",
+                    "leave out tenantId or clientId",
+                ));
+            }
+        }
+        Ok(self)
+    }
+
     /// The file's subscription, otherwise `AZURE_SUBSCRIPTION_ID`.
     pub fn subscription(&self) -> Option<&str> {
         self.subscription.as_deref()
     }
 }
 
-/// `azure_identity` signs with a certificate only through OpenSSL, which downshift does not link.
-fn only_a_certificate(holder: &str, secret: &str) -> SetupError {
-    SetupError::new(
-        format!(
-            "{holder} a certificate and no secret, and downshift cannot sign in with a certificate"
-        ),
-        format!(
-            "add {secret}, or sign in with `az login --service-principal` and use --azure-auth cli instead"
-        ),
-    )
+/// Secrets cannot be hashed, and equality tells those apart.
+impl Hash for Credentials {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        if let Identity::ClientSecret { tenant, client, .. }
+        | Identity::Certificate { tenant, client, .. }
+        | Identity::Workload { tenant, client, .. } = &self.identity
+        {
+            (tenant, client).hash(state);
+        }
+    }
 }
 
-fn from_file(path: &Path, fallback: Option<String>) -> Result<Credentials, SetupError> {
-    let bad = |problem: String| {
-        SetupError::new(
-            format!("the Azure credentials file {} {problem}", secret_file(path)),
-            FILE_SHAPE,
-        )
-    };
-    let limit = MAX_FILE_KIB * 1024;
+/// A file's bytes, or the end of a sentence that says why not.
+type Content = Result<Vec<u8>, String>;
+
+fn within_limit(bytes: Vec<u8>) -> Content {
+    match bytes.len() as u64 > MAX_FILE_KIB * 1024 {
+        true => Err(format!("is larger than {MAX_FILE_KIB} KiB")),
+        false => Ok(bytes),
+    }
+}
+
+fn read(path: &Path) -> Content {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-        .map_err(|error| bad(format!("cannot be read: {error}")))?;
-    if bytes.len() as u64 > limit {
-        return Err(bad(format!("is larger than {MAX_FILE_KIB} KiB")));
+        .and_then(|file| file.take(MAX_FILE_KIB * 1024 + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot be read: {error}"))?;
+    within_limit(bytes)
+}
+
+fn certificate(
+    path: &str,
+    read: impl Fn(&str) -> Content,
+    sends_chain: bool,
+) -> Result<Certificate, SetupError> {
+    if path.contains("-----BEGIN ") {
+        return Certificate::parse("in place of a path", path.as_bytes(), sends_chain);
     }
+    let name = secret_file(path.as_ref());
+    let bytes = read(path).map_err(|problem| {
+        SetupError::new(
+            format!("the certificate {name} {problem}"),
+            "name a PEM file with the private key and its certificate",
+        )
+    })?;
+    Certificate::parse(&name, &bytes, sends_chain)
+}
+
+/// `None` if no subscription is wanted; otherwise the one to take if the file names none.
+type Fallback = Option<Option<String>>;
+
+fn from_file(path: &Path, fallback: Fallback) -> Result<Credentials, SetupError> {
+    let beside = |name: &str| read(&path.parent().unwrap_or(path).join(name));
+    let name = format!("the Azure credentials file {}", secret_file(path));
+    parse(&name, read(path), beside, fallback)
+}
+
+fn parse(
+    name: &str,
+    content: Content,
+    beside: impl Fn(&str) -> Content,
+    fallback: Fallback,
+) -> Result<Credentials, SetupError> {
+    let bad = |problem: String| SetupError::new(format!("{name} {problem}"), FILE_SHAPE);
+    let bytes = content.map_err(bad)?;
     // The parser's own message quotes the file, and so perhaps the secret.
     let file = serde_saphyr::from_reader::<_, Option<CredentialsFile>>(bytes.as_slice())
         .map_err(|error| match error.location() {
@@ -145,27 +240,35 @@ fn from_file(path: &Path, fallback: Option<String>) -> Result<Credentials, Setup
         })?
         .unwrap_or_default();
 
+    // HyperShift reads only the secret.
     let secret = filled(file.client_secret);
-    if secret.is_none() && filled(file.client_certificate).is_some() {
-        let holder = format!("the Azure credentials file {} has", secret_file(path));
-        return Err(only_a_certificate(&holder, "clientSecret"));
-    }
+    let (has_secret, has_subscription) = (secret.is_some(), fallback.is_some());
     let values = [
-        filled(file.subscription_id).or(fallback),
+        fallback.map_or(Some(String::new()), |it| {
+            filled(file.subscription_id).or(it)
+        }),
         filled(file.tenant_id),
         filled(file.client_id),
-        secret,
+        secret.or(filled(file.client_certificate)),
     ];
     let keys = ["subscriptionId", "tenantId", "clientId", "clientSecret"];
-    let [subscription, tenant, client, secret] =
+    let [subscription, tenant, client, proof] =
         all_of(keys, values).map_err(|missing| bad(format!("has no {missing}")))?;
-    Ok(Credentials {
-        identity: Identity::ClientSecret {
+    let identity = match has_secret {
+        true => Identity::ClientSecret {
             tenant,
             client,
-            secret: secret.into(),
+            secret: proof.into(),
         },
-        subscription: Some(subscription),
+        false => Identity::Certificate {
+            tenant,
+            client,
+            certificate: certificate(&proof, beside, file.send_certificate_chain == Some(true))?,
+        },
+    };
+    Ok(Credentials {
+        identity,
+        subscription: has_subscription.then_some(subscription),
     })
 }
 
@@ -173,6 +276,7 @@ fn from_variables(var: impl Fn(&str) -> Option<String>) -> Result<Option<Identit
     let secret = var("AZURE_CLIENT_SECRET");
     let has_secret = secret.is_some();
     let token_file = var("AZURE_FEDERATED_TOKEN_FILE").filter(|_| !has_secret);
+    let has_token = token_file.is_some();
     // The SDK would quote it as a path that it cannot read.
     let is_token = |path: &Path| is_content(path) && !path.exists();
     if token_file.as_deref().map(Path::new).is_some_and(is_token) {
@@ -181,13 +285,9 @@ fn from_variables(var: impl Fn(&str) -> Option<String>) -> Result<Option<Identit
             "set it to the path of a file that holds the token",
         ));
     }
-    let proof = secret.or(token_file);
-    if proof.is_none() && var("AZURE_CLIENT_CERTIFICATE_PATH").is_some() {
-        return Err(only_a_certificate(
-            "the AZURE_* variables name",
-            "AZURE_CLIENT_SECRET",
-        ));
-    }
+    let proof = secret
+        .or(token_file)
+        .or(var("AZURE_CLIENT_CERTIFICATE_PATH"));
     let values = [var("AZURE_TENANT_ID"), var("AZURE_CLIENT_ID"), proof];
     if values.iter().all(Option::is_none) {
         return Ok(None);
@@ -195,7 +295,7 @@ fn from_variables(var: impl Fn(&str) -> Option<String>) -> Result<Option<Identit
     let names = [
         "AZURE_TENANT_ID",
         "AZURE_CLIENT_ID",
-        "AZURE_CLIENT_SECRET or AZURE_FEDERATED_TOKEN_FILE",
+        "AZURE_CLIENT_SECRET or AZURE_FEDERATED_TOKEN_FILE or AZURE_CLIENT_CERTIFICATE_PATH",
     ];
     let [tenant, client, proof] = all_of(names, values).map_err(|missing| {
         SetupError::new(
@@ -209,11 +309,19 @@ fn from_variables(var: impl Fn(&str) -> Option<String>) -> Result<Option<Identit
             client,
             secret: proof.into(),
         }
-    } else {
+    } else if has_token {
         Identity::Workload {
             tenant,
             client,
             token_file: proof.into(),
+        }
+    } else {
+        let sends_chain = var("AZURE_CLIENT_SEND_CERTIFICATE_CHAIN")
+            .is_some_and(|it| it == "1" || it.eq_ignore_ascii_case("true"));
+        Identity::Certificate {
+            tenant,
+            client,
+            certificate: certificate(&proof, |path| read(path.as_ref()), sends_chain)?,
         }
     }))
 }

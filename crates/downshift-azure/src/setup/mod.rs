@@ -1,8 +1,10 @@
 //! Who we are and which cloud we talk to. Nothing here sends a request.
 
+mod certificate;
 mod credentials;
 mod endpoints;
 
+pub(crate) use certificate::Assertion;
 pub(crate) use credentials::Identity;
 pub use credentials::{AuthMethod, Credentials};
 pub use endpoints::Endpoints;

@@ -1,6 +1,7 @@
 //! The Azure crate against the emulator, over HTTPS.
 
 mod audit;
+mod certificates;
 mod cloud;
 mod deleting;
 mod foresight;
@@ -8,6 +9,7 @@ mod ownership;
 mod permissions;
 mod polling;
 mod reading;
+mod routes;
 mod setup;
 mod signing_in;
 mod sweep_dns;

@@ -100,7 +100,7 @@ fn variables_are_all_there_or_all_absent() {
     assert_eq!(
         from_variables(&VARIABLES[..2]).unwrap_err(),
         "the AZURE_* variables are incomplete; set AZURE_CLIENT_ID, AZURE_CLIENT_SECRET or \
-         AZURE_FEDERATED_TOKEN_FILE, or pass --azure-creds"
+         AZURE_FEDERATED_TOKEN_FILE or AZURE_CLIENT_CERTIFICATE_PATH, or pass --azure-creds"
     );
     assert!(
         Credentials::load(None, AuthMethod::AzureCli, env(&[]))

@@ -7,6 +7,8 @@ use clap::Args;
 use downshift_aws::{Aws, Login, Settings};
 use downshift_core::aws::AwsSite;
 
+use super::cloud::MapArgs;
+use crate::credentials::OwnAws;
 use crate::engine::Clouds;
 use crate::exit::{Failure, Result};
 
@@ -83,6 +85,11 @@ impl AwsArgs {
             )),
         }
     }
+
+    #[cfg(not(feature = "aws"))]
+    pub fn add_with_map(&self, clouds: Clouds, map: &MapArgs) -> Result<Clouds> {
+        map.add_to(self.add_to(clouds)?, || Ok(OwnAws::default()))
+    }
 }
 
 #[cfg(feature = "aws")]
@@ -96,7 +103,7 @@ impl AwsArgs {
     }
 
     /// Reads the files that were named, and nothing else. `fallback` serves if none is for the clusters.
-    fn load(&self, fallback: Login) -> Result<Aws> {
+    fn load(&self, fallback: Login) -> Result<Settings> {
         let read = |file: &Option<PathBuf>| {
             file.as_deref()
                 .map(Login::from_file)
@@ -115,7 +122,7 @@ impl AwsArgs {
             .assuming(self.role_arn.as_ref());
         let management = read(&self.aws_management_creds)?.unwrap_or_else(|| cluster.clone());
         let management = management.assuming(self.aws_management_role_arn.as_ref());
-        Ok(Aws::new(Settings {
+        Ok(Settings {
             cluster,
             vpc_owner: read(&self.vpc_owner_aws_creds)?,
             management: self
@@ -123,21 +130,45 @@ impl AwsArgs {
                 .clone()
                 .map(|id| (id, management)),
             endpoint: None,
-        }))
+        })
     }
 
     pub fn add_to(&self, mut clouds: Clouds) -> Result<Clouds> {
-        clouds.aws = self.load(Login::default())?;
+        clouds.aws = Aws::new(self.load(Login::default())?);
         Ok(clouds)
     }
 
+    pub fn add_with_map(&self, clouds: Clouds, map: &MapArgs) -> Result<Clouds> {
+        self.complete(clouds, Login::default(), Some(map))
+    }
+
     /// For a command that asks no other cloud.
-    pub fn alone(&self, fallback: Login) -> Result<Clouds> {
+    pub fn alone(&self, fallback: Login, map: Option<&MapArgs>) -> Result<Clouds> {
         let mut clouds = Clouds::new(None);
-        (clouds.aws, clouds.only) = (
-            self.load(fallback)?,
-            Some(downshift_core::model::Platform::Aws),
-        );
-        Ok(clouds)
+        clouds.only = Some(downshift_core::model::Platform::Aws);
+        self.complete(clouds, fallback, map)
+    }
+
+    fn complete(
+        &self,
+        mut clouds: Clouds,
+        fallback: Login,
+        map: Option<&MapArgs>,
+    ) -> Result<Clouds> {
+        let settings = self.load(fallback)?;
+        clouds.aws = Aws::new(settings.clone());
+        let own = || match settings.vpc_owner {
+            Some(_) => Err(Failure::bad_input(
+                "--vpc-owner-aws-creds has no effect with a credentials map; give that account an entry with `use: shared`",
+            )),
+            None => Ok(OwnAws {
+                login: settings.cluster,
+                management: settings.management,
+            }),
+        };
+        match map {
+            Some(map) => map.add_to(clouds, own),
+            None => Ok(clouds),
+        }
     }
 }

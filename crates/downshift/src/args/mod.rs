@@ -12,7 +12,9 @@ use std::path::PathBuf;
 #[cfg(feature = "aws")]
 pub use aws::AwsArgs;
 use clap::{Arg, Args};
-pub use cloud::{AzureOnlyArgs, CloudArgs};
+#[cfg(feature = "aws")]
+pub use cloud::MapArgs;
+pub use cloud::{AzureOnlyArgs, CloudArgs, OwnCloudArgs};
 use downshift_core::model::Identity;
 use downshift_core::plan::{Policy, Rung};
 use downshift_kube::{Kube, Ledger, Target};

@@ -11,6 +11,7 @@ use tokio::net::TcpListener;
 use crate::args::values;
 use crate::args::{CloudArgs, DataArgs, KubeArgs, ScopeArgs, StallArgs, kubernetes_name};
 use crate::controller::{self, Controller, Endpoints, LogArgs, Settings, Shard};
+use crate::credentials;
 use crate::engine::Engine;
 use crate::exit::{Exit, Failure, Result};
 use crate::signal::stop_on_signal;
@@ -142,6 +143,10 @@ pub async fn run(args: Args) -> Result {
     };
 
     args.data.apply(&engine);
+    tokio::spawn(credentials::follow(
+        engine.clouds.clone(),
+        engine.kube.clone(),
+    ));
 
     let name = (args.lease_name.clone()).unwrap_or_else(|| settings.shard.lease_name());
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "downshift".to_owned());

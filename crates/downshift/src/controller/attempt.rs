@@ -1,6 +1,7 @@
 //! One attempt at a cluster's duty.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use downshift_core::diagnosis::{self, Phase};
 use downshift_core::hold::Held;
@@ -11,11 +12,14 @@ use downshift_core::text;
 use downshift_core::view::View;
 use downshift_kube::{KubeError, Page};
 use jiff::Timestamp;
+use tokio::time::timeout;
 
 use super::Term;
 use super::duty::{Duty, duty};
 use super::journal::Journal;
 use crate::engine::{Ending, Job};
+
+const SIGN_IN: Duration = Duration::from_secs(30);
 
 pub struct Attempt {
     pub term: Term,
@@ -109,7 +113,14 @@ impl Attempt {
             gives_up: false,
             teardown: None,
         };
-        let outcome = engine.run(&job, &*self.journal, &self.term.stop).await;
+        // Beside the run, which must not wait for a sign-in to write the ledger.
+        let check = async {
+            let fault = timeout(SIGN_IN, engine.clouds.fault_in_map(&self.cluster));
+            if let Some(Ok(Some(why))) = self.term.stop.run_until_cancelled(fault).await {
+                self.journal.warn_once(&self.cluster, "NoCredentials", &why);
+            }
+        };
+        let (outcome, ()) = tokio::join!(engine.run(&job, &*self.journal, &self.term.stop), check);
         let (mut ending, mut left) = (outcome.result, outcome.left.len());
         // Below Finish the loop never asks the cloud, and every deletion would end as a leak.
         if ending == Ending::Leaked && job.policy.ceiling < Rung::Finish {

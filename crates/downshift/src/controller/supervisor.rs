@@ -18,6 +18,7 @@ use super::journal::Journal;
 use super::outage::Outage;
 use super::retry::Retries;
 use super::{Controller, SETTLE_DOWN, TICK, Term, records};
+use crate::credentials::Stamp;
 
 const RETRY: Retries = Retries::new(Duration::from_secs(2), Duration::from_mins(10));
 /// In multiples of `stall_after`, how long a live cluster must be running again before its hold is
@@ -36,6 +37,7 @@ struct Case {
     /// Since when a live cluster's hold has looked lifted.
     lifted: Option<Instant>,
     journal: Arc<Journal>,
+    credentials: Stamp,
 }
 
 struct Supervisor {
@@ -162,6 +164,7 @@ impl Case {
             outage: Outage::default(),
             lifted: None,
             journal: Arc::new(Journal::new(term.clone())),
+            credentials: Stamp::default(),
         }
     }
 
@@ -219,7 +222,10 @@ impl Case {
         let clock = settings.clock(now);
         let limit = settings.policy.orphan_after.filter(|_| duty == Duty::Climb);
         let may_orphan = limit.is_some_and(|it| self.outage.may_have_lasted(it, &view, clock));
-        if (&duty, may_orphan) != (&self.duty, self.may_orphan) {
+        let clouds = &term.controller.engine.clouds;
+        let has_other_credentials =
+            clouds.has_news_for(&self.cluster, &mut self.credentials) && duty == Duty::Climb;
+        if has_other_credentials || (&duty, may_orphan) != (&self.duty, self.may_orphan) {
             // A run that is deep in the cloud's work would not notice a hold until that was done.
             self.running.take().inspect(|running| running.abort());
             self.retry = match duty {

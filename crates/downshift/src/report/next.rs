@@ -81,6 +81,14 @@ impl Typed {
                 line = line.replace(&format!(" {} FILE", flags[0]), "") + &given;
             }
         }
+        // A scan reads one subscription or account, and takes no map.
+        let map = self.only(&["--credentials-map"]);
+        if !map.is_empty() && !suggested.contains(" leaks scan") {
+            line = line
+                .replace(" --azure-creds FILE", "")
+                .replace(" --aws-creds FILE", "")
+                + &map;
+        }
         line + &self.only(&PLACE)
     }
 }

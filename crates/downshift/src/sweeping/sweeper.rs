@@ -55,12 +55,15 @@ impl<'a> Sweeper<'a> {
         let page = SweptPage::new(&engine.ledger, nobody, Timestamp::now());
         let nobody = page.identity();
         let adapter = engine.clouds.of(nobody).map_err(Failure::bad_input)?;
-        let accepted = adapter.check_credentials(nobody).await;
-        accepted.map_err(Failure::bad_input)?;
+        // With a map, a refusal fails the sweep alone, and other subscriptions' clusters go on.
+        if engine.clouds.map.is_none() {
+            let accepted = adapter.check_credentials(nobody).await;
+            accepted.map_err(Failure::bad_input)?;
+        }
         Ok(Self {
             estate,
             engine,
-            azure: engine.clouds.azure(&cloud).map_err(Failure::bad_input)?,
+            azure: engine.clouds.azure_of(nobody).map_err(Failure::bad_input)?,
             page,
             settings: Settings {
                 keep_groups: args.keep_group.clone(),

@@ -32,6 +32,7 @@ mod controller_faults;
 mod controller_harness;
 mod controller_ledger;
 mod controller_remedies;
+mod credentials;
 mod data;
 mod deprovision;
 mod destroy;

@@ -204,24 +204,22 @@ fn a_proxy_that_fails_azure_does_not_show_its_password() {
 }
 
 #[test]
-fn an_azure_certificate_is_refused_with_what_to_use_instead() {
+fn a_pkcs12_certificate_is_refused_with_the_command_that_converts_it() {
     let scene = Scene::new();
     let file = json!({
         "subscriptionId": "s", "tenantId": "t", "clientId": "c",
-        "clientCertificate": "/keys/azure.pfx", "clientCertificatePassword": SECRET,
+        "clientCertificate": "azure.pfx", "clientCertificatePassword": SECRET,
     });
+    scene.write_file("azure.pfx", b"\x30\x82\x09\x7f\x02\x01\x03");
     scene.write_file("certificate.json", file.to_string());
     let by_file = downshift(&scene).run("unstick --all -n {ns} --azure-creds certificate.json");
     let by_variable = (downshift(&scene).env("AZURE_TENANT_ID", "t"))
         .env("AZURE_CLIENT_ID", "c")
-        .env("AZURE_CLIENT_CERTIFICATE_PATH", "/keys/azure.pfx")
+        .env("AZURE_CLIENT_CERTIFICATE_PATH", "azure.pfx")
         .run("unstick --all -n {ns}");
     for outcome in [by_file, by_variable] {
-        assert!(
-            is_refusal(&outcome, "cannot sign in with a certificate"),
-            "{outcome}"
-        );
-        assert!(outcome.stderr.contains("--azure-auth cli"), "{outcome}");
+        assert!(is_refusal(&outcome, "is not PEM"), "{outcome}");
+        assert!(outcome.stderr.contains("openssl pkcs12"), "{outcome}");
     }
 }
 

@@ -31,6 +31,8 @@ pub struct AwsCall {
     pub is_dry_run: bool,
     /// The IAM actions that a simulation asks about.
     pub(super) simulated: Vec<String>,
+    /// The one that an `AssumeRole` gave.
+    pub(super) external_id: Option<String>,
     pub request_id: String,
     pub status: u16,
     /// The error's code. With status 200, that of the first item that failed.
@@ -76,6 +78,7 @@ impl AwsCall {
             parts: Vec::new(),
             is_dry_run: false,
             simulated: Vec::new(),
+            external_id: None,
             request_id: uuid::Uuid::new_v4().to_string(),
             status: 0,
             error: None,
@@ -107,7 +110,8 @@ impl AwsCall {
                 }
                 "DryRun" => self.is_dry_run = self.service == AwsService::Ec2 && value == "true",
                 "ActionNames" => self.simulated.push(value.clone()),
-                "RoleSessionName" | "ExternalId" => {}
+                "ExternalId" => self.external_id = Some(value.clone()),
+                "RoleSessionName" => {}
                 "PolicyName" | "PolicyArn" | "SecurityGroupRuleId" => {
                     self.parts.push(value.clone())
                 }

@@ -74,6 +74,8 @@ struct State {
     failures: HashMap<String, Refusal>,
     /// The accounts' own access keys, and those that STS has issued.
     keys: HashMap<String, Account>,
+    /// What the trust policies of these accounts' roles ask for.
+    external_ids: HashMap<Account, String>,
     /// The zones with a change under way.
     busy_zones: HashSet<String>,
     gate: Option<Arc<dyn WriteGate>>,
@@ -104,6 +106,7 @@ impl Gateway {
             policies: HashMap::new(),
             failures: HashMap::new(),
             keys: Account::ALL.map(|it| (it.access_key(), it)).into(),
+            external_ids: HashMap::new(),
             busy_zones: HashSet::new(),
             gate: None,
             journal: Vec::new(),
@@ -170,6 +173,12 @@ impl Gateway {
     pub fn set_policy(&self, account: Account, json: impl Display) {
         let policy = Policy::parse(&json.to_string()).expect("an IAM policy document");
         self.shared.state.lock().policies.insert(account, policy);
+    }
+
+    /// From now on the account's roles can be assumed only with this `ExternalId`.
+    pub fn require_external_id(&self, account: Account, id: &str) {
+        let mut state = self.shared.state.lock();
+        state.external_ids.insert(account, id.to_owned());
     }
 
     pub fn clear_policy(&self, account: Account) {

@@ -142,7 +142,11 @@ impl State {
         if let Some(refusal) = (call.permissions.iter()).find_map(|it| self.refusal(account, it)) {
             return Err(refusal);
         }
-        if call.action == "AssumeRole" && account_of_role(call).is_none() {
+        let trusts = |account| {
+            let wanted = self.external_ids.get(&account);
+            wanted.is_none() || wanted == call.external_id.as_ref()
+        };
+        if call.action == "AssumeRole" && !account_of_role(call).is_some_and(trusts) {
             return Err(Refusal::Denied);
         }
         match changed_zone(call) {

@@ -67,7 +67,8 @@ impl Source {
             return Ok(vec![(Reading::dumped(&args.read.from)?, Self::default())]);
         }
         let clouds = clouds?;
-        let has_credentials = clouds.has_azure() || args.cloud.aws.is_given();
+        let has_credentials =
+            clouds.has_azure() || clouds.map.is_some() || args.cloud.own.aws.is_given();
         let unused = Cell::new(Some(clouds));
         let open = async |kube: Kube, hub: Hub| {
             let layers = hub.read().await;

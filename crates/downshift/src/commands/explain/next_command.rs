@@ -32,12 +32,13 @@ pub fn fill_in(command: &str, context: Option<&String>, args: &Args, has_azure: 
         return command.replace("kubectl ", &format!("kubectl{management} "));
     }
     // The variables need no flag.
-    let azure = spell(&[args.cloud.azure_flag()]);
+    let (own, map) = (&args.cloud.own, spell(&[args.cloud.map.flag()]));
+    let azure = spell(&[own.azure_flag()]) + &map;
     if !azure.is_empty() || has_azure {
         command = command.replace(" --azure-creds FILE", &azure);
     }
-    if args.cloud.aws.is_given() {
-        command = command.replace(" --aws-creds FILE", &spell(&args.cloud.aws.flags()));
+    if own.aws.is_given() || !map.is_empty() {
+        command = command.replace(" --aws-creds FILE", &(spell(&own.aws.flags()) + &map));
     }
     command + &management + &spell(&[("--ledger-namespace", kube.ledger.by_flag().cloned())])
 }
@@ -78,6 +79,8 @@ mod tests {
         for (placeholder, flags) in [
             ("--azure-creds", "--azure-creds a.json"),
             ("--azure-creds", "--azure-auth managed-identity"),
+            ("--azure-creds", "--credentials-map m.yaml"),
+            ("--aws-creds", "--credentials-map m.yaml"),
             ("--aws-creds", "--role-arn arn:aws:iam::123456789012:role/r"),
             (
                 "--aws-creds",

@@ -8,6 +8,7 @@ use crate::args::values;
 use crate::args::{
     self, CloudArgs, Contexts, DataArgs, ScopeArgs, SweepArgs, kubernetes_name, reword,
 };
+use crate::batch::Chosen;
 use crate::engine::Engine;
 use crate::exit::Result;
 use crate::procedure::{Procedure, ProcedureArgs, Setting};
@@ -114,7 +115,12 @@ pub async fn run(args: Args) -> Result {
         ui::note(format_args!("{name} is left alone: {why}"));
     }
     // A record whose cloud cannot be asked just stays open.
-    preflight::check_credentials(&engine, records.iter().map(|it| &it.cluster)).await?;
+    let chosen = match args.names.is_empty() {
+        true => Chosen::InBulk,
+        false => Chosen::ByName,
+    };
+    let clusters = Vec::from_iter(records.iter().map(|it| &it.cluster));
+    preflight::refusals(&engine, &clusters, chosen).await?;
 
     let swept: BTreeSet<_> = (records.iter().flat_map(Record::open_entries))
         .filter(|entry| entry.resource.role == Role::SWEPT_GROUP)

@@ -5,6 +5,7 @@ mod orphans;
 use std::path::PathBuf;
 
 use downshift_aws::{ErrorKind, Login};
+use downshift_azure::sweep::Ending;
 use downshift_core::aws::{AwsSite, NO_NAMESPACE, sweep};
 use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Platform, names};
@@ -13,12 +14,13 @@ use jiff::{SignedDuration, Timestamp, Zoned};
 
 use self::orphans::Orphans;
 use super::{Common, Sweeps, pass, variable};
-use crate::args::AwsArgs;
 use crate::args::values::{self, or_empty};
+use crate::args::{AwsArgs, MapArgs};
 use crate::batch::{Batch, Chosen};
 use crate::commands::destroy::aws::job;
 use crate::engine::TeardownJob;
 use crate::exit::{Failure, Result};
+use crate::report::{Phase, PhaseName};
 use crate::sweeping::{Estate, Limits, estate, ledger};
 use crate::ui;
 
@@ -48,6 +50,8 @@ pub struct Args {
     stale: StaleArgs,
     #[command(flatten)]
     credentials: AwsArgs,
+    #[command(flatten)]
+    map: MapArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -129,13 +133,14 @@ impl StaleArgs {
     }
 }
 
-/// Gives the batch a job for each stale cluster that this account's credentials can destroy whole.
+/// Gives the batch a job for each stale cluster that the credentials can destroy whole. `home` is
+/// their one account, unless they are a map.
 async fn admit(
     batch: &mut Batch,
     args: &Args,
     stale: &[Identity],
     expiry: Timestamp,
-    home: &AwsSite,
+    home: Option<&AwsSite>,
     elsewhere: &[Identity],
 ) -> Result<()> {
     let (engine, mut jobs) = (batch.engine.clone(), Vec::new());
@@ -143,7 +148,7 @@ async fn admit(
         it.location
             .aws
             .as_ref()
-            .is_some_and(|site| site.account == home.account)
+            .is_some_and(|site| home.is_none_or(|it| site.account == it.account))
     };
     let profile = args
         .stale
@@ -174,15 +179,20 @@ async fn admit(
                 "HostedCluster {} of another context has its infraID",
                 rival.name
             ))
-        } else {
-            match engine.clouds.aws.require_accounts(cluster).await {
+        } else if let Ok(aws) = engine.clouds.aws_of(cluster) {
+            match aws.require_accounts(cluster).await {
                 Err(why) if why.kind() == ErrorKind::WrongAccount && !is_here(cluster) => {
                     Some(why.to_string())
                 }
-                reached => reached
-                    .map(|()| None)
-                    .map_err(|why| Failure::from(why).about(name))?,
+                Err(why) => {
+                    batch.fail(cluster.clone(), why.to_string());
+                    continue;
+                }
+                Ok(()) => None,
             }
+        } else {
+            // The batch says why it has no cloud.
+            None
         };
         if let Some(why) = objection {
             batch.skip(cluster.clone(), why);
@@ -213,7 +223,7 @@ pub async fn run(mut args: Args) -> Result {
         args.stale.keep_vpc.extend(CI_VPCS.map(str::to_owned));
     }
     let common = &args.common;
-    let clouds = args.credentials.alone(Login::default())?;
+    let clouds = args.credentials.alone(Login::default(), Some(&args.map))?;
     clouds.aws.keep_vpcs(&args.stale.keep_vpc);
     let estate = Estate::connect(&common.contexts).await?;
 
@@ -227,13 +237,16 @@ pub async fn run(mut args: Args) -> Result {
         .region
         .first()
         .or(sites().map(|it| &it.region).next());
-    let home = clouds
-        .aws
-        .own_site(region.map_or("us-east-1", String::as_str))
-        .await?;
-    let is_right_kubeconfig = args.stale.allow_no_clusters
-        || sites().any(|it| it.accounts().any(|it| it == home.account));
-    if let Some(site) = sites().next().filter(|_| !is_right_kubeconfig) {
+    let region = region.map_or("us-east-1", String::as_str);
+    let home = match clouds.map {
+        Some(_) => None,
+        None => Some(clouds.aws.own_site(region).await?),
+    };
+    let home = home.as_ref();
+    let is_reached =
+        |site: &AwsSite| home.is_none_or(|home| site.accounts().any(|it| it == home.account));
+    let is_right_kubeconfig = args.stale.allow_no_clusters || sites().any(is_reached);
+    if let Some((site, home)) = sites().next().zip(home).filter(|_| !is_right_kubeconfig) {
         return Err(Failure::bad_input(format_args!(
             "wrong account: the credentials are for {}, and the HostedClusters are in others, such as {}; correct --aws-creds, or pass --allow-no-clusters",
             home.account, site.account
@@ -252,10 +265,10 @@ pub async fn run(mut args: Args) -> Result {
         &scope,
         cutoff,
     );
-    admit(&mut batch, &args, &stale, expiry, &home, &elsewhere).await?;
+    admit(&mut batch, &args, &stale, expiry, home, &elsewhere).await?;
 
     let (batch, engine) = (&batch, &*batch.engine);
-    let orphans = Orphans {
+    let orphans = home.map(|home| Orphans {
         engine,
         estate: &estate,
         criteria: sweep::Criteria {
@@ -269,21 +282,33 @@ pub async fn run(mut args: Args) -> Result {
         is_right_kubeconfig,
         has_vpc_owner: args.credentials.has_vpc_owner(),
         delete_guest_data: common.ladder.data.delete_guest_data,
-        home: &home,
-    };
+        home,
+    });
     let pass = async |dry_run, limits: &Limits| {
         let (clusters, first) = batch.phase(dry_run, limits).await?;
-        let (swept, tried) = orphans.sweep(dry_run, limits).await;
+        let (swept, tried) = match &orphans {
+            Some(orphans) => orphans.sweep(dry_run, limits).await,
+            None => {
+                let why = "a sweep is for one account, so it needs a run without --credentials-map"
+                    .into();
+                let name = PhaseName::Infrastructure;
+                (
+                    Phase::since(
+                        Timestamp::now(),
+                        name,
+                        limits.budget,
+                        Ending::Skipped { why },
+                    ),
+                    Vec::new(),
+                )
+            }
+        };
         let is_wanted = |record: &Record| {
             let cluster = &record.cluster;
             let is_planned =
                 || pass::would_destroy(&stale, clusters.previews()).any(|(it, _)| record.is_of(it));
             let is_swept = cluster.name.namespace == NO_NAMESPACE;
-            cluster
-                .location
-                .aws
-                .as_ref()
-                .is_some_and(|it| it.accounts().any(|it| it == home.account))
+            cluster.location.aws.as_ref().is_some_and(is_reached)
                 && (is_swept || record.has_no_cluster() || scope.includes_record(record))
                 && !is_planned()
                 && !(dry_run && tried.iter().any(|it| record.is_of(it)))

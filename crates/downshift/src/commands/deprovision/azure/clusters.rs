@@ -47,9 +47,12 @@ pub async fn admit(
 ) -> Result<()> {
     let engine = &batch.engine;
     // The credentials are no mistake if they fit any cluster, even a young one.
-    let credentials_fit = (engine.fleet.inventory().all_of(Layer::HostedCluster))
-        .filter_map(|object| object.identity())
-        .any(|cluster| cluster.platform == Platform::Azure && engine.clouds.of(cluster).is_ok());
+    let credentials_fit = engine.clouds.map.is_none()
+        && (engine.fleet.inventory().all_of(Layer::HostedCluster))
+            .filter_map(|object| object.identity())
+            .any(|cluster| {
+                cluster.platform == Platform::Azure && engine.clouds.of(cluster).is_ok()
+            });
     let (mut jobs, mut left_alone) = (Vec::new(), Vec::new());
     for cluster in stale {
         let no_cloud = engine.clouds.of(cluster).err().filter(|_| credentials_fit);

@@ -63,7 +63,8 @@ impl Pass<'_> {
             let cluster = &record.cluster;
             // Another subscription's or cloud's leaks are for a run with its credentials.
             let is_ours = engine.clouds.of(cluster).is_ok()
-                || (cluster.platform == Platform::Azure && cluster.location.azure.is_none());
+                || (cluster.platform == Platform::Azure
+                    && (cluster.location.azure.is_none() || engine.clouds.map.is_some()));
             is_ours
                 && (record.has_no_cluster() || self.scope.includes_record(record))
                 && !planned.iter().any(|(planned, _)| record.is_of(planned))

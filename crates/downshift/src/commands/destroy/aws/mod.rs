@@ -11,7 +11,7 @@ use jiff::SignedDuration;
 
 use super::{Common, Destruction, is_unplaced, wrong_platform};
 use crate::args::values::{self, Switch, or_empty};
-use crate::args::{AwsArgs, LadderArgs, kubernetes_name};
+use crate::args::{AwsArgs, LadderArgs, MapArgs, kubernetes_name};
 use crate::engine::{Clouds, Job, TeardownJob};
 use crate::exit::{Failure, Result};
 
@@ -31,6 +31,8 @@ pub struct Args {
     secret_creds: Option<String>,
     #[command(flatten)]
     credentials: AwsArgs,
+    #[command(flatten)]
+    map: MapArgs,
 }
 
 /// Where to look for a cluster whose HostedCluster does not say.
@@ -81,6 +83,12 @@ impl PlaceArgs {
         mut cluster: Identity,
         network: Option<&NetworkArgs>,
     ) -> Result<Identity> {
+        if clouds.map.is_some() {
+            return Err(Failure::bad_input(format_args!(
+                "nothing says which AWS account {} is in, so the credentials map cannot serve it; pass --aws-creds in its place",
+                cluster.infra_id
+            )));
+        }
         cluster.base_domain = self.base_domain.clone().unwrap_or_default();
         cluster.base_domain_prefix = network.and_then(NetworkArgs::prefix);
         if network.is_some() && cluster.base_domain.is_empty() {
@@ -136,7 +144,10 @@ pub async fn run(common: Common, aws: Args) -> Result {
         }
         _ => Login::default(),
     };
-    let destruction = Destruction::start(common, || aws.credentials.alone(from_secret)).await?;
+    let destruction = Destruction::start(common, || {
+        aws.credentials.alone(from_secret, Some(&aws.map))
+    })
+    .await?;
     let (common, clouds) = (&destruction.common, &destruction.batch.engine.clouds);
     let describe = |named| {
         Ok(Identity {
@@ -166,8 +177,11 @@ pub async fn run(common: Common, aws: Args) -> Result {
         };
         destruction.check_choices(&cluster, &choices)?;
         let name = &cluster.name;
-        (clouds.aws.require_accounts(&cluster).await)
-            .map_err(|why| Failure::from(why).about(name))?;
+        // Without its cloud the cluster is refused later.
+        if let Ok(aws) = clouds.aws_of(&cluster) {
+            let reached = aws.require_accounts(&cluster).await;
+            reached.map_err(|why| Failure::from(why).about(name))?;
+        }
         let teardown = TeardownJob {
             intent: DestroyIntent {
                 keeps_guest_resources: choices.keeps_guest_resources,

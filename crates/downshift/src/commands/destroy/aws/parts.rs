@@ -141,7 +141,10 @@ impl Common {
     async fn destroy(&self, infra: Option<&InfraArgs>) -> Result {
         let command = infra.map_or(Command::DestroyIam, |_| Command::DestroyInfra);
         let mut procedure = Procedure::new(command, &self.procedure)?;
-        let (started, clouds) = (Timestamp::now(), self.credentials.alone(Login::default())?);
+        let (started, clouds) = (
+            Timestamp::now(),
+            self.credentials.alone(Login::default(), None)?,
+        );
         let name = infra
             .and_then(|it| it.name.as_ref())
             .unwrap_or(&self.infra_id);

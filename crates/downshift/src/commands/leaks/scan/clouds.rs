@@ -7,7 +7,7 @@ use downshift_core::text::count;
 use serde::Serialize;
 
 use super::{Args, spell};
-use crate::args::CloudArgs;
+use crate::args::OwnCloudArgs;
 use crate::engine::Clouds;
 use crate::exit::{Failure, Result};
 
@@ -69,7 +69,7 @@ pub struct Reading {
 
 impl Choice {
     #[cfg_attr(not(feature = "aws"), expect(unused_variables, unused_mut))]
-    pub fn wanted(&self, credentials: &CloudArgs, clouds: &Clouds) -> Result<Vec<Wanted>> {
+    pub fn wanted(&self, credentials: &OwnCloudArgs, clouds: &Clouds) -> Result<Vec<Wanted>> {
         let mut wanted = Vec::from_iter(clouds.has_azure().then_some(Wanted::Azure));
         #[cfg(feature = "aws")]
         {

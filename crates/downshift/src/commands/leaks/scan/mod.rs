@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use self::clouds::{Choice, Scanned};
 use self::managers::Manager;
-use crate::args::{CloudArgs, KubeArgs, reword, values};
+use crate::args::{KubeArgs, OwnCloudArgs, reword, values};
 use crate::exit::{Exit, Failure, Result};
 use crate::hub::shell_word;
 use crate::sweeping::Estate;
@@ -45,7 +45,7 @@ pub struct Args {
     #[command(flatten)]
     choice: Choice,
     #[command(flatten)]
-    credentials: CloudArgs,
+    credentials: OwnCloudArgs,
     #[command(flatten)]
     kube: KubeArgs,
 }
