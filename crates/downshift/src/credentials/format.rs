@@ -137,7 +137,7 @@ fn malformed(error: &Error) -> String {
         },
         Error::MultipleDocuments { .. } => "has a second YAML document".to_owned(),
         Error::Budget { .. } => "is nested too deeply, or has too many aliases,".to_owned(),
-        _ => "is malformed (a * or a leading { needs quotes)".to_owned(),
+        _ => "is malformed (look for a tab, a missing value, or a * without quotes)".to_owned(),
     };
     match error.location() {
         Some(at) => format!("{problem} at line {}", at.line()),

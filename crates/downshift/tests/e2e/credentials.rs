@@ -210,68 +210,79 @@ fn the_controller_takes_up_a_new_map_and_a_new_secret_and_outlasts_a_broken_map(
 #[cfg(feature = "aws")]
 #[test]
 fn a_role_pattern_with_an_external_id_reaches_only_the_accounts_of_the_namespace() {
-    use downshift_lab::{Account, ClusterSpec, Platform, names};
+    use downshift_lab::{Account, Estate};
 
-    use crate::aws::assert_untouched;
-    use crate::support::assert_cleared;
+    use crate::aws_teardown::{assert_gone, dead};
 
     let scene = Scene::new();
-    let spec = ClusterSpec::new("stuck")
-        .on(Platform::Aws)
-        .machines(1)
-        .age(DAY);
-    let stuck = scene.create(
-        spec.incident(Incident::CrashLoop(names::PROVIDER))
-            .deleting(),
-    );
-    scene
-        .aws()
-        .require_external_id(Account::Customer, "hunter2-right");
+    let cluster = scene.create(dead("lent", Estate::SharedVpc).age(DAY));
+    let aws = scene.aws();
+    aws.require_external_id(Account::Customer, "hunter2-right");
     scene.write_file("aws-credentials", Account::Stranger.credentials());
     let any = json!({
         "name": "any", "accounts": ["*"], "namespaces": ["*"], "credentials": {"process": true},
         "role": "ops/downshift-{account}", "externalIdFrom": {"file": "external-id"},
     });
-    let guarded = json!({
-        "name": "guarded", "accounts": [Account::Customer.id()], "namespaces": ["somebody-else"],
-        "credentials": {"file": scene.aws_creds(Account::Customer)},
-    });
-    let run =
-        |line: &str| downshift(&scene).run(&format!("{line} -n {{ns}} --credentials-map map.json"));
+    let by_keys = |account: Account, namespace: &str, r#use: &str| {
+        json!({
+            "name": r#use, "accounts": [account.id()], "namespaces": [namespace], "use": r#use,
+            "credentials": {"file": scene.aws_creds(account)},
+        })
+    };
+    let run = |line: &str, entries: &[&Value]| {
+        scene.write_file("map.json", json!({"aws": entries}).to_string());
+        downshift(&scene).run(&format!("{line} -n {{ns}} --credentials-map map.json"))
+    };
+    let (destroy, deprovision) = (
+        "destroy cluster aws --name lent",
+        "deprovision aws --ttl 1h -o json",
+    );
 
+    // The spec names a neighbour's account, which the wildcard would otherwise cover.
     scene.write_file("external-id", "hunter2-wrong\n");
-    scene.write_file("map.json", json!({"aws": [any, guarded]}).to_string());
-    assert_refused(&run("unstick stuck"), &["has no entry"]);
-    assert!(scene.aws().calls().is_empty());
+    let neighbours = by_keys(Account::Customer, "somebody-else", "clusters");
+    assert_refused(&run(destroy, &[&any, &neighbours]), &["has no entry"]);
+    assert!(aws.calls().is_empty());
 
-    scene.write_file("map.json", json!({"aws": [any]}).to_string());
-    let denied = run("deprovision aws --ttl 1h -o json");
-    let own = part(denied.assert_code(1), "stuck");
+    let denied = run(deprovision, &[&any]);
+    let own = part(denied.assert_code(1), "lent");
     assert!(
         own["result"] == "Failed" && own.to_string().contains("entry any"),
         "{denied}"
     );
-    assert_refused(
-        &run("destroy cluster aws --name stuck"),
-        &["AssumeRole", "external id"],
-    );
-    assert_untouched(&stuck);
+    assert_refused(&run(destroy, &[&any]), &["AssumeRole", "external id"]);
 
     scene.write_file("external-id", "hunter2-right\n");
-    let plan = run("unstick stuck --dry-run");
-    assert!(
-        plan.assert_code(0)
-            .stdout
-            .contains("Nothing was found that would stop it"),
-        "{plan}"
+    let neighbours = by_keys(Account::NetworkOwner, "somebody-else", "shared");
+    assert_refused(
+        &run(destroy, &[&any, &neighbours]),
+        &["has no entry", Account::NetworkOwner.id()],
     );
-    let outcome = run("unstick stuck");
-    assert_cleared(&scene, &outcome, [&stuck]);
+    assert!(aws.calls().iter().all(|it| !it.is_write()));
+
+    let network = by_keys(Account::NetworkOwner, scene.namespace(), "shared");
+    let whole = [
+        &any,
+        &network,
+        &by_keys(Account::Management, "*", "management"),
+    ];
+    let plan = run(&format!("{destroy} --dry-run"), &whole);
+    plan.assert_code(0);
+    for account in [Account::Customer, Account::NetworkOwner] {
+        assert!(
+            aws.calls()
+                .iter()
+                .any(|it| it.is_dry_run && it.account == Some(account)),
+            "{plan}"
+        );
+    }
+    let outcome = run(deprovision, &whole);
+    assert_gone(&scene, &outcome, &cluster);
     let role = Account::Customer.role(&format!("ops/downshift-{}", Account::Customer.id()));
-    for call in scene.aws().calls() {
+    for call in aws.calls() {
         match call.action.as_str() {
             "AssumeRole" => assert_eq!(call.ids, [role.as_str()]),
-            _ => assert_eq!(call.account, Some(Account::Customer)),
+            _ => assert_ne!(call.account, Some(Account::Stranger)),
         }
     }
     assert!(

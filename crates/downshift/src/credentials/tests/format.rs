@@ -92,7 +92,7 @@ fn a_bad_map_gets_one_line_that_names_the_cause_and_no_secret() {
             edit("[team-a]", "team-a"),
             "needs a list, as in [a, b], at line 5",
         ),
-        (edit("'*'", "*"), "needs quotes) at line 9"),
+        (edit("'*'", "*"), "without quotes) at line 9"),
         (format!("{YAML}---\n{YAML}"), "second YAML document"),
         (
             edit("  namespaces: [team-a]\n", ""),
