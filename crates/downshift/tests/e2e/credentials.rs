@@ -118,7 +118,11 @@ fn each_subscription_gets_its_identity_and_a_bad_or_forged_one_holds_up_no_other
         &aimed.hosted_cluster(),
         json!({"metadata": {"labels": {"fleet": null}}}),
     );
-    let swept = mapped.run("deprovision azure -A -l fleet={ns} --ttl 1h -o json");
+    let sweep = "--preset hypershift-ci --allow-no-clusters";
+    let swept = (mapped.env("AZURE_SUBSCRIPTION_ID", far.azure().id())).run(&format!(
+        "deprovision azure -A -l fleet={{ns}} --ttl 1h -o json {sweep}"
+    ));
+    assert_eq!(swept.json()["phases"][1]["state"], "Finished", "{swept}");
     let results =
         ["stale", "refused", "forged"].map(|it| part(swept.assert_code(1), it)["result"].clone());
     assert_eq!(results, ["Gone", "Failed", "Failed"], "{swept}");
