@@ -31,10 +31,10 @@ impl Engine {
     /// With every control plane watched.
     pub async fn start(kube: Kube, ledger: &LedgerArgs, clouds: Clouds, slots: usize) -> Self {
         let fleet = Fleet::watch(&kube).await;
-        Self::over(kube, fleet, ledger, clouds, slots)
+        Self::over(kube, fleet, ledger, clouds, slots).await
     }
 
-    pub fn over(
+    pub async fn over(
         kube: Kube,
         fleet: Fleet,
         ledger: &LedgerArgs,
@@ -42,6 +42,9 @@ impl Engine {
         slots: usize,
     ) -> Self {
         let ledger = open_ledger(&kube, ledger);
+        if let Some(map) = &clouds.map {
+            map.read_identities(&kube).await;
+        }
         clouds.kubevirt = Some(Arc::new(KubeVirt(kube.clone())));
         let (clouds, clock) = (Arc::new(clouds), Box::new(Timestamp::now));
         let engine =

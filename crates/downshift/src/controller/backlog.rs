@@ -16,6 +16,7 @@ use super::records::Sorted;
 use super::retry::Retries;
 use super::supervisor::{RETRY, key};
 use super::{Controller, TICK};
+use crate::credentials::Stamp;
 use crate::engine::{Look, Looking};
 
 /// Looks and runs together. This bounds the connections that the ledger costs.
@@ -31,6 +32,7 @@ struct Resting {
     confirmed_until: Option<Instant>,
     was_looked_at: bool,
     is_in_hand: bool,
+    credentials: Stamp,
     /// Once it has had a run, so that the next does not repeat an Event.
     journal: Option<Arc<Journal>>,
 }
@@ -58,6 +60,7 @@ impl Resting {
             confirmed_until: None,
             was_looked_at: false,
             is_in_hand: false,
+            credentials: Stamp::default(),
             journal: None,
         }
     }
@@ -119,6 +122,13 @@ impl Backlog {
     pub fn start_looks(&mut self, runs: usize, has_case: impl Fn(u128) -> bool) {
         let (controller, now) = (&self.controller, Instant::now());
         if self.due.is_empty() && self.searched.is_none_or(|at| now - at >= TICK) {
+            for resting in self.resting.values_mut() {
+                let clouds = &controller.engine.clouds;
+                if clouds.has_news_for(&resting.filed.cluster, &mut resting.credentials) {
+                    (resting.confirmed_until, resting.was_looked_at) = (None, false);
+                    resting.backoff.reset();
+                }
+            }
             let due = (self.resting.iter()).filter(|(_, it)| it.is_due(controller, now));
             self.due.extend(due.map(|(key, _)| *key));
             self.searched = Some(now);

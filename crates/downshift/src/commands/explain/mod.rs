@@ -71,7 +71,8 @@ impl Source {
             return Ok(vec![(Reading::dumped(&args.read.from)?, Self::default())]);
         }
         let clouds = clouds?;
-        let has_credentials = clouds.has_azure() || args.cloud.aws.is_given();
+        let has_credentials =
+            clouds.has_azure() || clouds.map.is_some() || args.cloud.own.aws.is_given();
         let unused = Cell::new(Some(clouds));
         let open = async |kube: Kube, hub: Hub| {
             let layers = hub.read().await;
@@ -82,7 +83,7 @@ impl Source {
                 // An engine ties its clouds to one management cluster, so each further context needs its own.
                 let clouds = unused.take().map_or_else(|| args.cloud.load(), Ok)?;
                 let (kube, fleet) = (kube.clone(), live.fleet);
-                engine = Some(Engine::over(kube, fleet, ledger, clouds, CLUSTERS_AT_ONCE));
+                engine = Some(Engine::over(kube, fleet, ledger, clouds, CLUSTERS_AT_ONCE).await);
             }
             let kube = Some((kube, hub));
             Ok((reading, Self { kube, engine }))
