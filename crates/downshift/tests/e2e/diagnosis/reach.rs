@@ -62,7 +62,7 @@ fn only_the_control_planes_that_the_job_concerns_are_read() {
     }
     assert!(clusters[0].is_gone());
     let line = "destroy cluster azure --name reach-two -n {ns} --azure-creds {creds} \
- --dns-zone-rg-name dns --dry-run";
+ --dns-zone-rg-name os4-common --dry-run";
     let (outcome, read) = reach(&scene, line);
     outcome.assert_code(0);
     assert_eq!(read, just(&[1]));
