@@ -2,7 +2,6 @@
 //! resource is proved again before it goes.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
 use downshift_core::cloud::{Cloud, Findings, Owner, Verdict};
 use downshift_core::ledger::{Chapter, Conclusion, Entry, Receipt, Record};
@@ -16,14 +15,13 @@ use downshift_schedule::Rank;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::fate::{Fate, Settled, fates};
+use crate::last_write::in_time;
 use crate::settle::{Intent, Settler};
 use crate::{Engine, history};
 
-const LAST_WRITE: Duration = Duration::from_secs(30);
 const PARALLEL_READS: usize = 32;
 
 pub struct Settling<'a> {
@@ -205,21 +203,16 @@ impl<K: ApiServer> Engine<K> {
         if how.dry_run {
             return Ok(settled);
         }
-        let written = in_time(work.write()).await;
+        let written = in_time(record, work.write()).await;
         // What was deleted is told even if its entry could not be closed.
         let latest = written.as_ref().map_or(record, Receipt::record);
         (self.chronicle_settling(latest, &settled, started, is_over)).await;
         written?;
         if is_over {
-            in_time(page.discard_if_spent()).await?;
+            in_time(record, page.discard_if_spent()).await?;
         }
         Ok(settled)
     }
-}
-
-async fn in_time<T>(write: impl Future<Output = Result<T, KubeError>>) -> Result<T, KubeError> {
-    let late = || KubeError::Transient("cannot write the ledger in time".to_owned());
-    timeout(LAST_WRITE, write).await.map_err(|_| late())?
 }
 
 impl<K: ApiServer> Work<'_, K> {

@@ -5,6 +5,7 @@ mod choose;
 mod clouds;
 mod fate;
 mod history;
+mod last_write;
 mod leaks;
 mod look;
 mod outcome;

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use downshift_core::approval::Approval;
-use downshift_core::cloud::{Findings, Owner, Verdict};
+use downshift_core::cloud::{Consent, Findings, Owner, Verdict};
 use downshift_core::ledger::{Entry, EntryState, REASON_LIMIT, Record};
 use downshift_core::model::{Identity, Layer};
 use downshift_core::resource::Resource;
@@ -123,9 +123,10 @@ impl<K: ApiServer> Surroundings for Watched<'_, K> {
         &self,
         cluster: &Identity,
         record: &Record,
+        consent: Consent,
         resource: &Resource,
     ) -> Result<Owner, KubeError> {
-        Ok((self.engine).owner_among(self.everyone.iter(), cluster, record, resource))
+        Ok((self.engine).owner_among(self.everyone.iter(), cluster, record, consent, resource))
     }
 
     fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {

@@ -59,11 +59,12 @@ impl<K: ApiServer> Engine<K> {
         has_left: impl Fn(&Identity) -> bool,
         cluster: &Identity,
         record: &Record,
+        consent: Consent,
         resource: &Resource,
     ) -> Result<Owner, KubeError> {
         let everyone = self.everyone().await?;
         let everyone = everyone.iter().filter(|it| !has_left(it));
-        Ok(self.owner_among(everyone, cluster, record, resource))
+        Ok(self.owner_among(everyone, cluster, record, consent, resource))
     }
 
     pub(crate) fn owner_among<'a>(
@@ -71,6 +72,7 @@ impl<K: ApiServer> Engine<K> {
         everyone: impl Iterator<Item = &'a Arc<Identity>>,
         cluster: &Identity,
         record: &Record,
+        consent: Consent,
         resource: &Resource,
     ) -> Owner {
         let options = self.options.read();
@@ -84,7 +86,8 @@ impl<K: ApiServer> Engine<K> {
         let named_zone = zones.any(|zone| resource.id.is_within(zone));
         owner.at(Self::now(self)).with(Consent {
             named_zone,
-            ..record.consent(options.delete_guest_data)
+            guest_data: options.delete_guest_data,
+            ..consent
         })
     }
 
@@ -164,9 +167,10 @@ impl<K: ApiServer> Surroundings for Engine<K> {
         &self,
         cluster: &Identity,
         record: &Record,
+        consent: Consent,
         resource: &Resource,
     ) -> Result<Owner, KubeError> {
-        (self.owner_without(|_| false, cluster, record, resource)).await
+        (self.owner_without(|_| false, cluster, record, consent, resource)).await
     }
 
     fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use downshift_core::approval::Approval;
-use downshift_core::cloud::{Cloud, Owner};
+use downshift_core::cloud::{Cloud, Consent, Owner};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::resource::Resource;
@@ -97,7 +97,8 @@ impl Surroundings for Standalone {
     async fn owner_of(
         &self,
         cluster: &Identity,
-        record: &Record,
+        _: &Record,
+        consent: Consent,
         _: &Resource,
     ) -> Result<Owner, KubeError> {
         let list = async {
@@ -115,7 +116,10 @@ impl Surroundings for Standalone {
             Ok::<_, KubeError>(everyone.into_iter().map(Arc::new).collect())
         };
         let everyone = self.roster.get((), list).await?;
-        let consent = record.consent(self.delete_guest_data);
+        let consent = Consent {
+            guest_data: self.delete_guest_data,
+            ..consent
+        };
         Ok(Owner::among_all(cluster, everyone.iter().cloned())
             .at(self.now())
             .with(consent))

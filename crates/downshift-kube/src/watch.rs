@@ -10,7 +10,7 @@ use crate::KubeError;
 pub(crate) const WATCH_SECONDS: u32 = 240;
 /// A watch that outlives its own timeout is on a dead connection.
 const DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 30);
-const TOO_OLD: u16 = 410;
+pub(crate) const TOO_OLD: u16 = 410;
 
 /// Gives `take_in` each object and whether it has gone; it returns the object's resourceVersion.
 /// `resume` is left where the next watch carries on, or empty if the API server has forgotten that.

@@ -35,8 +35,8 @@ fn hash(text: &str) -> Uuid {
 }
 
 impl Scene {
-    /// A record of an Azure cluster that has gone, in the shape of those that release 0.1.0 wrote.
-    /// Each machine has left its VM, disk and NIC, for this `reason`.
+    /// A record of an Azure cluster that has gone, in format version 1.
+    /// Each machine has left its VM, disk and NIC, for this `reason`. With one, a run has concluded it.
     pub fn gone_cluster(&self, name: &str, machines: usize, reason: &str) -> Value {
         let infra_id = format!("{name}-{}", &hash(name).simple().to_string()[..5]);
         let group = self.azure().group_id(&format!("{name}-{infra_id}"));
@@ -58,7 +58,7 @@ impl Scene {
                 })
             })
         });
-        json!({
+        let mut record = json!({
             "formatVersion": 1, "deletingSince": "2026-01-02T00:00:00Z",
             "cluster": {
                 "namespace": self.namespace(), "name": name, "uid": hash(&infra_id).to_string(), "infraID": infra_id,
@@ -71,7 +71,11 @@ impl Scene {
             },
             "labels": {"shard": self.namespace(), "team": "payments", "environment": "production"},
             "entries": Vec::from_iter(entries),
-        })
+        });
+        if !reason.is_empty() {
+            record["concluded"] = json!(true);
+        }
+        record
     }
 
     /// Stores records in format version 1, or compressed if they are too large for that.

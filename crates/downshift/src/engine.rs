@@ -7,24 +7,17 @@ pub use downshift_engine::{
     Company, Ending, Event, Fate, Job, Known, Leak, Look, Looking, Outcome, Planned, Preview,
     Prospect, Reporter, Settled, Settling, TeardownJob, find, known_clusters,
 };
-use downshift_kube::{Fleet, Kube, Ledger};
+use downshift_kube::{Fleet, Kube};
 use downshift_kubevirt::KubeVirt;
 use jiff::Timestamp;
 
 use crate::args::LedgerArgs;
 pub use crate::clouds::Clouds;
-use crate::{invocation, ui};
+use crate::invocation;
 
 pub struct Engine {
     engine: downshift_engine::Engine,
     pub clouds: Arc<Clouds>,
-}
-
-/// The ledger of a command that writes to it.
-pub fn open_ledger(kube: &Kube, args: &LedgerArgs) -> Ledger {
-    let ledger = args.on(kube);
-    ledger.warn_through(|line| ui::note(format_args!("warning: {line}")));
-    ledger
 }
 
 impl Engine {
@@ -41,7 +34,7 @@ impl Engine {
         mut clouds: Clouds,
         slots: usize,
     ) -> Self {
-        let ledger = open_ledger(&kube, ledger);
+        let ledger = ledger.on(&kube);
         if let Some(map) = &clouds.map {
             map.read_identities(&kube).await;
         }

@@ -62,6 +62,9 @@ pub struct Record {
     /// A run had `--override-hold`, so machines older than the HostedCluster hold it no longer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hold_overridden: bool,
+    /// A run has seen the cluster's last object go, and has written the receipt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub concluded: bool,
     /// About when the HostedCluster was last seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) seen_at: Option<Timestamp>,
@@ -165,6 +168,7 @@ impl Record {
             watched: false,
             guest_cleaned: false,
             hold_overridden: false,
+            concluded: false,
             seen_at: None,
             shared: None,
             destroy: None,

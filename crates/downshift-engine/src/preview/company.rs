@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use downshift_core::approval::Approval;
-use downshift_core::cloud::{Cloud, Findings, Owner};
+use downshift_core::cloud::{Cloud, Consent, Findings, Owner};
 use downshift_core::ledger::Record;
 use downshift_core::model::{ClusterName, Identity};
 use downshift_core::resource::Resource;
@@ -92,6 +92,7 @@ impl<K: ApiServer> Surroundings for Foreseeing<'_, K> {
         &self,
         cluster: &Identity,
         record: &Record,
+        consent: Consent,
         resource: &Resource,
     ) -> Result<Owner, KubeError> {
         // Twins bar each other's proofs, so neither leaves. Nor does a group wait for its last user.
@@ -104,7 +105,7 @@ impl<K: ApiServer> Surroundings for Foreseeing<'_, K> {
         };
         (self
             .engine
-            .owner_without(has_left, cluster, record, resource))
+            .owner_without(has_left, cluster, record, consent, resource))
         .await
     }
 

@@ -1,22 +1,19 @@
 //! What a run writes in the ledger: before it acts, and at its end.
 
-use std::time::Duration;
-
 use downshift_core::cloud::{Findings, GuestCleanup, Survey, Verdict};
 use downshift_core::ledger::{Conclusion, DestroyIntent, NOT_ASKED, Receipt, Record};
 use downshift_core::model::{Inventory, Object};
-use downshift_core::plan::Rung;
+use downshift_core::plan::{self, Rung};
 use downshift_core::resource::{Resource, Role};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Listener};
-use tokio::time::timeout;
 
 use super::case::Case;
 use crate::clouds::Connection;
 use crate::history;
+use crate::last_write::in_time;
 use crate::outcome::{Ending, Kept, Leak, Outcome};
 
-const LAST_WRITE: Duration = Duration::from_secs(5);
 const UNVERIFIABLE: &str =
     "downshift cannot check it; remove it by hand, then run `downshift leaks forget`";
 
@@ -31,11 +28,6 @@ pub struct Books {
     to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
     /// How many of the third parties' finalizers that this run removed are in the history.
     strips_told: usize,
-}
-
-async fn in_time<T>(write: impl Future<Output = Result<T, KubeError>>) -> Result<T, KubeError> {
-    let late = || KubeError::Transient("the API server did not answer in time".to_owned());
-    timeout(LAST_WRITE, write).await.map_err(|_| late())?
 }
 
 impl Books {
@@ -78,7 +70,9 @@ impl Books {
         self.departed.extend(listener.departed());
         let findings = case.findings.lock().clone();
         let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
+        let is_over = view.is_gone() && plan::is_torn_down(view);
         let edit = |record: &mut Record| {
+            record.concluded &= is_over;
             // Clear only what this round found lifted; another run may just have set one.
             record.held &= seen.is_none_or(|seen| !seen.held);
             record.protected &= seen.is_none_or(|seen| !seen.protected);
@@ -205,9 +199,11 @@ impl Books {
                 }
             };
             let blank = case.blank(receipt.record());
-            case.page.update(&blank, edit).await.map(Some)
+            in_time(&blank, case.page.update(&blank, edit))
+                .await
+                .map(Some)
         };
-        let written = in_time(last_write).await;
+        let written = last_write.await;
         let receipt = match &written {
             Ok(receipt) => receipt.clone(),
             Err(_) => case.page.receipt().await,
@@ -250,10 +246,10 @@ impl Books {
         }
         // Before the record goes: until then, a run that follows a kill has it to tell from.
         let is_over = finished && written.is_ok();
-        chronicle(case, receipt.as_ref(), &outcome, is_over).await;
-        let closed = match is_over {
-            true => in_time(case.page.discard_if_spent()).await,
-            false => written.map(drop),
+        let is_told = chronicle(case, receipt.as_ref(), &outcome, is_over).await;
+        let closed = match receipt.as_ref().map(Receipt::record).filter(|_| is_over) {
+            Some(record) => close(case, record, is_told && ending == Ending::Gone).await,
+            None => written.map(drop),
         };
         match closed {
             Err(error) if finished => {
@@ -269,12 +265,29 @@ impl Books {
     }
 }
 
+/// Removes the record or, if leaks keep it, notes whether the controller still owes it a run. That
+/// must follow the receipt, so it cannot be part of the write from which the receipt is made.
+async fn close(
+    case: &Case<'_, impl ApiServer>,
+    record: &Record,
+    is_concluded: bool,
+) -> Result<(), KubeError> {
+    if !record.is_spent() && !record.is_withheld() && record.concluded != is_concluded {
+        let spent = record.spent();
+        let note = case.page.update(&spent, |it| it.concluded = is_concluded);
+        // Without the note there is only one more run.
+        let _ = in_time(record, note).await;
+    }
+    in_time(record, case.page.discard_if_spent()).await
+}
+
+/// Returns false if the receipt could not be written.
 async fn chronicle(
     case: &Case<'_, impl ApiServer>,
     stored: Option<&Receipt>,
     outcome: &Outcome,
     is_over: bool,
-) {
+) -> bool {
     let mut chapter = match stored.map(Receipt::record) {
         Some(record) if outcome.result != Ending::Skipped => {
             history::of_run(record, outcome, outcome.ended)
@@ -284,10 +297,10 @@ async fn chronicle(
             let blank = Record::open(case.cluster(), outcome.started);
             history::of_run(&blank, outcome, outcome.ended)
         }
-        _ => return,
+        _ => return true,
     };
     if is_over {
         chapter.finish(Conclusion::Gone);
     }
-    case.engine.chronicle(&chapter).await;
+    case.engine.chronicle(&chapter).await
 }

@@ -64,6 +64,21 @@ impl Work {
     }
 }
 
+/// Makes one step of those that record resources. Each write carries the whole record, so one for
+/// each of a large cluster's machines would take longer than releasing them.
+fn record_together(steps: &mut Vec<Step>, may_join: impl Fn(&Step) -> bool) {
+    let records = |it: &mut Step| matches!(it.action, Some(Action::Record(_))) && may_join(it);
+    let joined = steps.extract_if(.., records).reduce(|mut first, next| {
+        if let (Some(Action::Record(all)), Some(Action::Record(more))) =
+            (&mut first.action, next.action)
+        {
+            all.extend(more);
+        }
+        first
+    });
+    steps.splice(..0, joined);
+}
+
 impl<'e, K: ApiServer> Case<'e, K> {
     pub fn new(engine: &'e Engine<K>, job: &'e Job, reporter: &'e dyn Reporter) -> Self {
         let started = engine.now();
@@ -148,6 +163,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
     pub async fn execute(&self, mut steps: Vec<Step>) -> Result<bool, KubeError> {
         let receipt = self.page.receipt().await;
         let work = Work::take(&mut steps);
+        record_together(&mut steps, |it| !self.engine.is_unapproved(it));
         let asks_cloud = !work.0.is_empty();
         let kube_steps = Vec::from_iter(steps.iter().filter(|step| step.action.is_some()));
         let writes = async {
@@ -360,5 +376,50 @@ impl<'e, K: ApiServer> Case<'e, K> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use downshift_core::model::{Kind, Object};
+    use downshift_core::resource::{CloudId, Role};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_machines_of_one_round_are_recorded_in_one_write() {
+        let machine = json!({"metadata": {"namespace": "n", "name": "m", "uid": "1"}});
+        let machine = Object::of_kind(Kind::MACHINE, &machine).unwrap();
+        let step = |name: &str| {
+            let resource = Resource::new(
+                CloudId::Opaque(name.to_owned()),
+                Role::UNVERIFIABLE,
+                "m",
+                None,
+            );
+            let action = Some(Action::Record(vec![resource]));
+            Step {
+                rung: Rung::Force,
+                object: machine.reference(),
+                summary: name.to_owned(),
+                passed_over: Vec::new(),
+                third_party: None,
+                blocked: false,
+                dead_end: None,
+                action,
+            }
+        };
+        let mut steps = Vec::from(["a", "unapproved", "b", "c"].map(step));
+        steps.push(Step {
+            action: None,
+            ..step("wait")
+        });
+        record_together(&mut steps, |it| it.summary != "unapproved");
+        let count = |step: &Step| match &step.action {
+            Some(Action::Record(all)) => all.len(),
+            _ => 0,
+        };
+        assert_eq!(Vec::from_iter(steps.iter().map(count)), [3, 1, 0]);
     }
 }

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use downshift_core::cloud::{Cloud, Findings, Verdict};
+use downshift_core::cloud::{Cloud, Consent, Findings, Verdict};
 use downshift_core::graph::{Place, TypeKey};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
@@ -38,6 +38,8 @@ pub struct Settler<'a, S> {
     pub vigil: Arc<Vigil>,
     /// What the cluster has allowed.
     pub record: &'a Record,
+    /// The record's. It takes a pass over every entry, which is too much for each proof.
+    pub consent: Consent,
     /// The record to start from if the ledger no longer has one.
     pub blank: &'a Record,
     /// Where discoveries are written before anything is deleted. Without it nothing is deleted.
@@ -65,6 +67,7 @@ impl<'a, S: Surroundings> Settler<'a, S> {
             findings,
             vigil: Arc::new(Vigil::new(Grace::of_command())),
             record,
+            consent: record.consent(false),
             blank: record,
             page: None,
             guest_is_gone: false,

@@ -127,7 +127,7 @@ impl<S: Surroundings> Settler<'_, S> {
 
     async fn owner_of(&self, resource: &Resource) -> Result<Owner, KubeError> {
         self.around
-            .owner_of(self.cluster, self.record, resource)
+            .owner_of(self.cluster, self.record, self.consent, resource)
             .await
     }
 

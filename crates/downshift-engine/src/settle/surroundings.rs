@@ -1,7 +1,7 @@
 //! What settling a resource asks of anything but the cloud.
 
 use downshift_core::approval::Approval;
-use downshift_core::cloud::Owner;
+use downshift_core::cloud::{Consent, Owner};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
 use downshift_core::resource::Resource;
@@ -19,10 +19,12 @@ pub trait Surroundings: Sync {
     fn turns(&self) -> &Turns;
 
     /// All that the proof of one resource of `record` rests on, besides the cloud's word.
+    /// `consent` is the record's own, without the user's word on data.
     fn owner_of(
         &self,
         cluster: &Identity,
         record: &Record,
+        consent: Consent,
         resource: &Resource,
     ) -> impl Future<Output = Result<Owner, KubeError>> + Send;
 

@@ -5,15 +5,12 @@
 //! counts only once that one has gone: readers then see its records, and the first write puts them back.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use downshift_core::ledger::{Chapter, Chronicle, Record};
 use downshift_core::model::Kind;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -23,9 +20,10 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::config_maps::{ConfigMaps, LABEL, decode};
-use super::form::{SIZE_LIMIT, inflate, rejected};
+use super::form::{SIZE_LIMIT, rejected};
 use super::merge::{absorb, put_back};
-use super::{Filed, Ledger, Listing, Shelf, Stored, Taker, WRITE_ATTEMPTS, name_of};
+use super::packing::{Packed, Packing};
+use super::{Filed, Ledger, Listing, Notes, Shelf, Stored, Taker, WRITE_ATTEMPTS, name_of};
 use crate::client::{FIELD_MANAGER, timed};
 use crate::{Kube, KubeError};
 
@@ -33,7 +31,8 @@ use crate::{Kube, KubeError};
 const HOME: &str = "kube-system";
 /// One name for every ledger, so that a role can grant this ConfigMap and no other.
 const NAME: &str = "downshift-ledger";
-const UNPACKED_LIMIT: usize = 64 << 20;
+const WAS_INCOMPLETE: &str = "the ledger's namespace was deleted, and its copy in kube-system is incomplete: \
+    it has at most the records of held, handed-over and protected clusters; `downshift leaks scan` finds what others leaked";
 
 pub struct LedgerCopy {
     api: Api<ConfigMap>,
@@ -41,71 +40,31 @@ pub struct LedgerCopy {
     /// Nothing needs putting back. Later losses are for a running controller to see.
     is_redundant: AtomicBool,
     was_written: AtomicBool,
+    has_warned: AtomicBool,
+    /// How many bytes of records were last found not to fit.
+    too_long: AtomicUsize,
+    pub(super) notes: Arc<Notes>,
 }
 
 /// The ConfigMap, and this ledger's part of it.
 struct Saved {
     version: Option<String>,
     /// The UID of the ledger's namespace, and its records.
-    part: Option<(String, Vec<u8>)>,
+    part: Option<(String, Packed)>,
+    /// What other ledgers' parts leave.
+    room: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Copied {
     Whole,
-    /// The copy stays as it was.
-    TooLarge,
+    /// It is current, and has only withheld records.
+    Incomplete,
 }
 
 impl Copied {
-    pub const TOO_LARGE: &str = "the ledger's open records no longer fit in its copy's 1 MiB";
-}
-
-/// The records of a copy in the making, one to a line.
-struct Lines {
-    packed: GzEncoder<Vec<u8>>,
-    length: usize,
-    fits: bool,
-}
-
-impl Lines {
-    fn new() -> Self {
-        Self {
-            packed: GzEncoder::new(Vec::new(), Compression::default()),
-            length: 0,
-            fits: true,
-        }
-    }
-
-    /// Returns whether it is worth going on.
-    fn add(&mut self, json: String) -> Result<bool, KubeError> {
-        let line = json + "\n";
-        self.length += line.len();
-        (self.packed.write_all(line.as_bytes())).map_err(rejected)?;
-        self.fits &= self.length <= UNPACKED_LIMIT && self.packed.get_ref().len() <= SIZE_LIMIT;
-        Ok(self.fits)
-    }
-
-    fn of(records: &[Arc<Filed>]) -> Result<Self, KubeError> {
-        let mut lines = Self::new();
-        for filed in records.iter().filter(|it| !it.is_spent) {
-            if !lines.add(filed.json()?)? {
-                break;
-            }
-        }
-        Ok(lines)
-    }
-}
-
-fn unpack(packed: &[u8]) -> Result<Vec<Record>, KubeError> {
-    let unreadable = |why: String| {
-        KubeError::Rejected(format!(
-            "cannot read the ledger's copy, ConfigMap {HOME}/{NAME}: {why}"
-        ))
-    };
-    let lines = inflate(packed, UNPACKED_LIMIT).map_err(unreadable)?;
-    let decode = |line| Record::decode(line).map_err(|why| unreadable(why.to_string()));
-    lines.lines().map(decode).collect()
+    pub const INCOMPLETE: &str = "the ledger has outgrown its copy in kube-system, which now has at most the records \
+        of held, handed-over and protected clusters; deleting the ledger's namespace would lose the others";
 }
 
 impl LedgerCopy {
@@ -115,21 +74,42 @@ impl LedgerCopy {
             original: Arc::new(ConfigMaps::new(kube, namespace)),
             is_redundant: AtomicBool::new(false),
             was_written: AtomicBool::new(false),
+            has_warned: AtomicBool::new(false),
+            too_long: AtomicUsize::new(usize::MAX),
+            notes: Arc::default(),
         }
     }
 
-    fn keys(&self) -> [String; 2] {
-        ["uid", "jsonl.gz"].map(|ending| format!("{}.{ending}", self.original.namespace))
+    fn keys(&self) -> [String; 3] {
+        ["uid", "jsonl.gz", "incomplete"]
+            .map(|ending| format!("{}.{ending}", self.original.namespace))
     }
 
     async fn read(&self) -> Result<Saved, KubeError> {
         let map = timed(self.api.get_opt(NAME)).await?.unwrap_or_default();
-        let [uid, records] = self.keys();
-        let uid = map.data.and_then(|mut data| data.remove(&uid));
-        let records = map.binary_data.and_then(|mut data| data.remove(&records));
+        let [uid, records, incomplete] = self.keys();
+        let mut data = map.data.unwrap_or_default();
+        let mut parts = map.binary_data.unwrap_or_default();
+        let packed = parts.remove(&records).map(|bytes| Packed {
+            bytes: bytes.0,
+            is_whole: !data.contains_key(&incomplete),
+        });
         Ok(Saved {
             version: map.metadata.resource_version,
-            part: uid.zip(records.map(|bytes| bytes.0)),
+            part: data.remove(&uid).zip(packed),
+            room: SIZE_LIMIT.saturating_sub(parts.values().map(|it| it.0.len()).sum()),
+        })
+    }
+
+    /// For a copy that has outlived its namespace.
+    fn unpack(&self, packed: &Packed) -> Result<Vec<Record>, KubeError> {
+        if !packed.is_whole && !self.has_warned.swap(true, Ordering::Relaxed) {
+            self.notes.warn(WAS_INCOMPLETE);
+        }
+        packed.records().map_err(|why| {
+            rejected(format!(
+                "cannot read the ledger's copy, ConfigMap {HOME}/{NAME}: {why}"
+            ))
         })
     }
 
@@ -141,7 +121,7 @@ impl LedgerCopy {
         }
     }
 
-    async fn write(&self, over: &Saved, part: Option<(String, Vec<u8>)>) -> Result<(), KubeError> {
+    async fn write(&self, over: &Saved, part: Option<(String, Packed)>) -> Result<(), KubeError> {
         let params = PatchParams::apply(FIELD_MANAGER);
         if over.version.is_none() {
             // Unlike a create, an apply can be granted for one name.
@@ -150,11 +130,12 @@ impl LedgerCopy {
             timed(self.api.patch(NAME, &params, &Patch::Apply(empty))).await?;
             return Err(KubeError::Conflict(format!("{NAME} is new")));
         }
-        let ([uid_key, records_key], (uid, records)) = (self.keys(), part.unzip());
+        let ([uid_key, records_key, incomplete_key], (uid, packed)) = (self.keys(), part.unzip());
+        let incomplete = packed.as_ref().filter(|it| !it.is_whole).map(|_| "true");
         let patch = json!({
             "metadata": {"resourceVersion": over.version},
-            "data": {uid_key: uid},
-            "binaryData": {records_key: records.map(ByteString)},
+            "data": {uid_key: uid, incomplete_key: incomplete},
+            "binaryData": {records_key: packed.map(|it| ByteString(it.bytes))},
         });
         (timed(self.api.patch(NAME, &params, &Patch::Merge(patch))).await).map(drop)
     }
@@ -175,7 +156,7 @@ impl LedgerCopy {
             && let Some((uid, packed)) = &saved.part
             && self.namespace_uid().await?.as_ref() != Some(uid)
         {
-            let records = unpack(packed)?;
+            let records = self.unpack(packed)?;
             return Ok(Some((saved, records)));
         }
         self.is_redundant.store(true, Ordering::Relaxed);
@@ -187,20 +168,35 @@ impl LedgerCopy {
         for record in records {
             put_back(self.original.clone(), record).await?;
         }
-        self.write(saved, None).await
+        self.write(saved, None).await?;
+        self.has_warned.store(false, Ordering::Relaxed);
+        Ok(())
     }
 
-    async fn listed_lines(&self) -> Result<Lines, KubeError> {
-        let (mut lines, mut added) = (Lines::new(), Ok(true));
-        let take = |map| {
-            if let Some((record, _)) = decode(map).ok().filter(|it| !it.0.is_spent()) {
-                let json = serde_json::to_string(&record).map_err(rejected);
-                added = json.and_then(|json| lines.add(json));
+    async fn pack(
+        &self,
+        watched: Option<Vec<Arc<Filed>>>,
+        room: usize,
+    ) -> Result<Option<Packed>, KubeError> {
+        let (mut packing, mut added) = (Packing::within(room), Ok(()));
+        if watched.is_none() {
+            let take = |map| {
+                added = decode(map).map_or(Ok(()), |(record, _)| packing.add(&record));
+                added.is_ok()
+            };
+            self.original.each_while(LABEL, take).await?;
+            added?;
+        }
+        let mut too_long = self.too_long.load(Ordering::Relaxed);
+        let finish = move || {
+            if let Some(all) = watched {
+                packing.add_all(&all, too_long)?;
             }
-            added == Ok(true)
+            packing.finish(&mut too_long).map(|it| (it, too_long))
         };
-        self.original.each_while(LABEL, take).await?;
-        added.map(|_| lines)
+        let (packed, too_long) = spawn_blocking(finish).await.map_err(rejected)??;
+        self.too_long.store(too_long, Ordering::Relaxed);
+        Ok(packed)
     }
 
     async fn try_to_save(&self, watched: Option<Vec<Arc<Filed>>>) -> Result<Copied, KubeError> {
@@ -208,26 +204,23 @@ impl LedgerCopy {
         if let Some((of, packed)) = &saved.part
             && uid.as_ref() != Some(of)
         {
-            self.restore(&saved, &unpack(packed)?).await?;
+            self.restore(&saved, &self.unpack(packed)?).await?;
             return Err(KubeError::Conflict("the ledger was restored".to_owned()));
         }
-        let lines = match watched {
-            Some(all) => (spawn_blocking(move || Lines::of(&all)).await).map_err(rejected)??,
-            None => self.listed_lines().await?,
+        let packed = self.pack(watched, saved.room).await?;
+        let copied = match packed.as_ref().is_none_or(|it| it.is_whole) {
+            true => Copied::Whole,
+            false => Copied::Incomplete,
         };
-        let packed = lines.packed.finish().map_err(rejected)?;
-        if !lines.fits || packed.len() > SIZE_LIMIT {
-            return Ok(Copied::TooLarge);
-        }
         // A namespace that began to go meanwhile may have lost records before they were listed.
         if self.namespace_uid().await? != uid {
             return Err(KubeError::Conflict("its namespace has changed".to_owned()));
         }
-        let part = uid.zip((lines.length > 0).then_some(packed));
+        let part = uid.zip(packed);
         if part != saved.part {
             self.write(&saved, part).await?;
         }
-        Ok(Copied::Whole)
+        Ok(copied)
     }
 
     /// Makes the copy say what the ledger does now: as it was `watched`, or else as it is listed.
@@ -304,13 +297,13 @@ impl Shelf for LedgerCopy {
             return Ok(());
         }
         let is_default = self.original.namespace == Ledger::DEFAULT_NAMESPACE;
-        match self.read_if_allowed().await? {
-            Some(saved) if saved.part.is_some() || is_default => match self.save(None).await? {
-                Copied::Whole => Ok(()),
-                Copied::TooLarge => Err(KubeError::Rejected(Copied::TOO_LARGE.to_owned())),
-            },
-            _ => Ok(()),
+        let saved = self.read_if_allowed().await?;
+        if saved.is_some_and(|it| it.part.is_some() || is_default)
+            && self.save(None).await? == Copied::Incomplete
+        {
+            self.notes.warn(Copied::INCOMPLETE);
         }
+        Ok(())
     }
 
     async fn fetch_chronicle(

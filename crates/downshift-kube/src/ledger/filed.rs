@@ -40,13 +40,13 @@ pub struct Filed {
     pub is_shared: bool,
     pub has_no_cluster: bool,
     pub is_spent: bool,
-    /// Whether a run has seen the cluster gone, and has said why each leak stays.
+    /// Whether a run has seen the deletion to its end, and has said why each leak stays.
     pub is_explained: bool,
     /// How many open entries are in each state.
     pub present: usize,
     pub unverified: usize,
     packed: Box<[u8]>,
-    length: usize,
+    pub(super) length: usize,
 }
 
 impl Filed {
@@ -63,8 +63,7 @@ impl Filed {
             is_shared: record.shared.is_some(),
             has_no_cluster: record.has_no_cluster(),
             is_spent: record.is_spent(),
-            is_explained: record.cluster.gone_since.is_some()
-                && asked.all(|it| !it.reason.is_empty()),
+            is_explained: record.concluded && asked.all(|it| !it.reason.is_empty()),
             present: count(EntryState::Present),
             unverified: count(EntryState::Unverified),
             packed: deflate(&json)?,

@@ -292,10 +292,7 @@ impl Ledger {
             Ok(Err(why)) => format!("cannot {what}: {why}"),
             Err(_) => format!("cannot {what} within {PATIENCE:?}"),
         };
-        match *self.notes.warn.lock() {
-            Some(warn) => warn(&line),
-            None => tracing::warn!("{line}"),
-        }
+        self.notes.warn(&line);
         false
     }
 }

@@ -36,6 +36,7 @@ pub(super) fn absorb(record: &mut Record, lost: &Record) {
     if new.held && !record.held {
         (record.held, record.hold) = (true, new.hold);
     }
+    record.concluded &= new.concluded;
     record.protected |= new.protected;
     record.destroy = new.destroy.or(record.destroy.take());
     if record.handed_over || new.handed_over {

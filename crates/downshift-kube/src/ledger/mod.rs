@@ -6,9 +6,12 @@ mod filed;
 mod form;
 mod history;
 mod merge;
+mod packing;
 mod register;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod upkeep_tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -40,6 +43,15 @@ pub struct Ledger {
 struct Notes {
     has_chronicled: AtomicBool,
     warn: parking_lot::Mutex<Option<fn(&str)>>,
+}
+
+impl Notes {
+    fn warn(&self, line: &str) {
+        match *self.warn.lock() {
+            Some(warn) => warn(line),
+            None => tracing::warn!("{line}"),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -134,7 +146,11 @@ impl Ledger {
     pub const DEFAULT_NAMESPACE: &str = "downshift";
 
     pub fn new(kube: &Kube, namespace: &str) -> Self {
-        Self::on(Arc::new(LedgerCopy::new(kube, namespace)), namespace)
+        let copy = LedgerCopy::new(kube, namespace);
+        Self {
+            notes: copy.notes.clone(),
+            ..Self::on(Arc::new(copy), namespace)
+        }
     }
 
     pub fn on(shelf: Arc<dyn Shelf>, namespace: &str) -> Self {

@@ -17,17 +17,16 @@ use kube::ResourceExt;
 use kube::api::WatchParams;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::config_maps::{ConfigMaps, LABEL, decode};
 use super::merge::{absorb, makes_up_for, put_back};
 use super::{Filed, name_of};
-use crate::client::timed;
-use crate::watch::{WATCH_SECONDS, read_events};
+use crate::watch::{TOO_OLD, WATCH_SECONDS, read_events};
 use crate::{Kube, KubeError};
 
 const RETRY: Duration = Duration::from_secs(2);
-/// While no watch can be opened, lists stand in for it: one after so many tries.
+/// While no watch works, lists stand in for it: one after so many tries.
 const TRIES_FOR_A_LIST: u32 = 15;
 
 pub struct Register {
@@ -142,9 +141,19 @@ impl Register {
             self.relist().await?;
         }
         let params = WatchParams::default().labels(LABEL).timeout(WATCH_SECONDS);
-        let events = timed(self.shelf.api.watch(&params, version)).await?;
-        (*tries, self.state.lock().is_watching) = (0, true);
-        read_events(events, version, |map, is_gone| self.take_in(map, is_gone)).await
+        let opened = self.shelf.api.watch(&params, version).await;
+        if matches!(&opened, Err(kube::Error::Api(status)) if status.code == TOO_OLD) {
+            version.clear();
+        }
+        let (events, from, began) = (opened?, version.clone(), Instant::now());
+        self.state.lock().is_watching = true;
+        let ended = read_events(events, version, |map, is_gone| self.take_in(map, is_gone)).await;
+        // A proxy can accept a watch and then cut it, so that it opened proves nothing.
+        match *version != from || began.elapsed().as_secs() >= u64::from(WATCH_SECONDS) {
+            true => *tries = 0,
+            false => self.state.lock().is_watching = false,
+        }
+        ended
     }
 
     async fn relist(&self) -> Result<String, KubeError> {

@@ -13,12 +13,12 @@ use super::*;
 const GROUP: &str = "/subscriptions/5f99720c-6823-4792-8a28-69efb0719eea/resourceGroups/payments-eastus2-prod-payments-eastus2-prod-x7k2p";
 
 /// Does not compress.
-fn noise(seed: impl ToString) -> String {
+pub(super) fn noise(seed: impl ToString) -> String {
     let hash = Uuid::new_v5(&Uuid::NAMESPACE_URL, seed.to_string().as_bytes());
     hash.simple().to_string()
 }
 
-fn record(entries: impl IntoIterator<Item = Value>) -> Record {
+pub(super) fn record(entries: impl IntoIterator<Item = Value>) -> Record {
     let record = json!({
         "formatVersion": 1, "deletingSince": "2026-01-01T00:00:00Z", "entries": Vec::from_iter(entries),
         "cluster": {"namespace": "n", "name": "c", "infraID": "c-1", "platform": "Azure"},
@@ -26,7 +26,7 @@ fn record(entries: impl IntoIterator<Item = Value>) -> Record {
     Record::decode(&record.to_string()).unwrap()
 }
 
-fn entry(id: &str, role: &str, machine: &str, number: usize) -> Value {
+pub(super) fn entry(id: &str, role: &str, machine: &str, number: usize) -> Value {
     let since = Timestamp::from_second(1_800_000_000 + 977 * number as i64).unwrap();
     let reason =
         format!("AuthorizationFailed: The client does not have authorization over scope '{id}'.");
@@ -113,6 +113,15 @@ fn a_filed_record_comes_back_whole_whatever_was_filed_before() {
         assert_eq!(filed.present, record.entries.len());
         assert_eq!(filed.record(), Ok(record));
     }
+}
+
+#[test]
+fn a_record_with_every_reason_is_not_explained_until_a_run_has_concluded_it() {
+    let mut record = on_azure(1);
+    record.cluster.gone_since = Some(record.deleting_since);
+    assert!(!Filed::of(&record).unwrap().is_explained);
+    record.concluded = true;
+    assert!(Filed::of(&record).unwrap().is_explained);
 }
 
 #[test]

@@ -67,7 +67,9 @@ pub struct LedgerArgs {
 
 impl LedgerArgs {
     pub fn on(&self, kube: &Kube) -> Ledger {
-        Ledger::new(kube, &self.ledger_namespace)
+        let ledger = Ledger::new(kube, &self.ledger_namespace);
+        ledger.warn_through(|line| crate::ui::note(format_args!("warning: {line}")));
+        ledger
     }
 
     /// The namespace, if another command in this shell would need the flag to find it.

@@ -1,7 +1,7 @@
 //! The records of clusters that have gone. They can be very many, and stay for months, so none has
 //! a task or a timer. A few at a time are shown to the cloud, and only news there earns one a run.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use tokio::task::{Id, JoinSet};
 use tokio::time::Instant;
 
 use super::journal::Journal;
+use super::queue::{Account, Queue};
 use super::records::Sorted;
 use super::retry::Retries;
 use super::supervisor::{RETRY, key};
@@ -19,8 +20,6 @@ use super::{Controller, TICK};
 use crate::credentials::Stamp;
 use crate::engine::{Look, Looking};
 
-/// Looks and runs together. This bounds the connections that the ledger costs.
-const AT_ONCE: usize = 16;
 /// For each record here, how long one that the cloud has confirmed is left. So however many there
 /// are, they take about one look in this time from the cloud's quota.
 const CONFIRMED_FOR: Duration = Duration::from_secs(1);
@@ -31,6 +30,7 @@ struct Resting {
     /// When the cloud's word that nothing has changed runs out.
     confirmed_until: Option<Instant>,
     was_looked_at: bool,
+    /// In a queue, or being looked at.
     is_in_hand: bool,
     credentials: Stamp,
     /// Once it has had a run, so that the next does not repeat an Event.
@@ -41,10 +41,12 @@ pub struct Backlog {
     controller: Arc<Controller>,
     resting: HashMap<u128, Resting>,
     held: Arc<[Arc<Identity>]>,
-    due: VecDeque<u128>,
+    /// For a look, and for a run. Each has its own allowance, so that slow runs stop no look.
+    due: Queue,
+    called: Queue,
     searched: Option<Instant>,
     looks: JoinSet<Look>,
-    looking_at: HashMap<Id, u128>,
+    looking_at: HashMap<Id, (u128, Account)>,
 }
 
 /// Whether the Kubernetes side or the receipt may be unfinished, whatever the cloud says.
@@ -85,7 +87,8 @@ impl Backlog {
             controller,
             resting: HashMap::new(),
             held: Arc::default(),
-            due: VecDeque::new(),
+            due: Queue::default(),
+            called: Queue::default(),
             searched: None,
             looks: JoinSet::new(),
             looking_at: HashMap::new(),
@@ -118,29 +121,31 @@ impl Backlog {
         resting.backoff.extend();
     }
 
-    /// Starts looks at the records that are due and have no case, beside so many `runs`.
-    pub fn start_looks(&mut self, runs: usize, has_case: impl Fn(u128) -> bool) {
+    /// Starts looks at the records that are due and have no case.
+    pub fn start_looks(&mut self, has_case: impl Fn(u128) -> bool) {
         let (controller, now) = (&self.controller, Instant::now());
-        if self.due.is_empty() && self.searched.is_none_or(|at| now - at >= TICK) {
-            for resting in self.resting.values_mut() {
+        if self.searched.is_none_or(|at| now - at >= TICK) {
+            for (key, resting) in &mut self.resting {
                 let clouds = &controller.engine.clouds;
                 if clouds.has_news_for(&resting.filed.cluster, &mut resting.credentials) {
                     (resting.confirmed_until, resting.was_looked_at) = (None, false);
                     resting.backoff.reset();
                 }
+                if resting.is_due(controller, now) && !has_case(*key) {
+                    resting.is_in_hand = true;
+                    self.due.push(Account::of(&resting.filed.cluster), *key);
+                }
             }
-            let due = (self.resting.iter()).filter(|(_, it)| it.is_due(controller, now));
-            self.due.extend(due.map(|(key, _)| *key));
             self.searched = Some(now);
         }
-        while self.looks.len() + runs < AT_ONCE
-            && let Some(key) = self.due.pop_front()
-        {
-            let resting = self.resting.get_mut(&key);
-            let Some(resting) = resting.filter(|it| !has_case(key) && it.is_due(controller, now))
-            else {
+        while let Some(key) = self.due.pop(self.looking_at.values().map(|it| &it.1)) {
+            let Some(resting) = self.resting.get_mut(&key) else {
                 continue;
             };
+            resting.is_in_hand = false;
+            if has_case(key) || !resting.is_due(controller, now) {
+                continue;
+            }
             let Some(filed) = controller.register.get(&resting.filed.cluster) else {
                 continue;
             };
@@ -151,13 +156,27 @@ impl Backlog {
             };
             resting.update(&filed);
             (resting.is_in_hand, resting.was_looked_at) = (true, true);
+            let account = Account::of(&filed.cluster);
             let task = self.looks.spawn(look(controller.clone(), filed, how));
-            self.looking_at.insert(task.id(), key);
+            self.looking_at.insert(task.id(), (key, account));
         }
     }
 
-    /// Waits for a look to end, and returns its cluster if that calls for a run.
-    pub async fn next(&mut self) -> Option<Arc<Identity>> {
+    /// The clusters that a look has called for a run, as far as there is room beside these `runs`.
+    pub fn call(&mut self, mut runs: Vec<Account>) -> Vec<Arc<Identity>> {
+        let mut called = Vec::new();
+        while let Some(key) = self.called.pop(&runs) {
+            if let Some(resting) = self.resting.get_mut(&key) {
+                resting.is_in_hand = false;
+                runs.push(Account::of(&resting.filed.cluster));
+                called.push(resting.filed.cluster.clone());
+            }
+        }
+        called
+    }
+
+    /// Waits for a look to end.
+    pub async fn next(&mut self) {
         let Some(ended) = self.looks.join_next_with_id().await else {
             return std::future::pending().await;
         };
@@ -166,15 +185,19 @@ impl Backlog {
             (error.id(), Look::Unanswered)
         });
         let count = u32::try_from(self.resting.len()).unwrap_or(u32::MAX);
-        let resting = self.resting.get_mut(&self.looking_at.remove(&id)?)?;
-        resting.is_in_hand = false;
+        let Some((key, account)) = self.looking_at.remove(&id) else {
+            return;
+        };
+        let Some(resting) = self.resting.get_mut(&key) else {
+            return;
+        };
         match look {
-            Look::News => return Some(resting.filed.cluster.clone()),
+            Look::News => return self.called.push(account, key),
             Look::Same => resting.confirmed_until = Some(Instant::now() + CONFIRMED_FOR * count),
             Look::Unanswered => {}
         }
+        resting.is_in_hand = false;
         resting.backoff.extend();
-        None
     }
 }
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use downshift_kube::{Copied, KubeError, LedgerCopy};
 use jiff::Timestamp;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{TICK, Term};
 
 const RETRY: Duration = Duration::from_secs(2);
 const PRUNE_EVERY: Duration = Duration::from_mins(10);
-/// Finding the copy too large takes most of a second. Deleted records wait this long too.
-const TOO_LARGE_FOR: Duration = Duration::from_secs(10);
+/// Packing thousands of held records takes seconds. Deleted records wait this long too.
+const LONGEST_REST: Duration = Duration::from_secs(10);
 const NO_COPY: &str = "cannot keep the ledger's copy, so deleting its namespace would lose it";
 
 pub async fn prune(term: Term) {
@@ -35,7 +35,7 @@ pub async fn run(term: Term) {
     let mut changes = term.stop.run_until_cancelled(register.listen()).await;
     let mut last = Ok(Copied::Whole);
     loop {
-        let is_last = term.stop.is_cancelled();
+        let (is_last, began) = (term.stop.is_cancelled(), Instant::now());
         // In this order, or the copy would lose what the ledger has.
         let (saved, rewrote) = match register.make_good(None).await {
             // The watch will not show the last writes in time.
@@ -46,7 +46,7 @@ pub async fn run(term: Term) {
         match &saved {
             _ if saved == last => {}
             Ok(Copied::Whole) => {}
-            Ok(Copied::TooLarge) => tracing::warn!(error = Copied::TOO_LARGE, "{NO_COPY}"),
+            Ok(Copied::Incomplete) => tracing::warn!("{}", Copied::INCOMPLETE),
             Err(error) if rewrote => tracing::warn!(%error, "{NO_COPY}"),
             Err(error) => {
                 tracing::warn!(%error, "cannot write a deleted record again; will go on trying");
@@ -57,7 +57,7 @@ pub async fn run(term: Term) {
         };
         let can_rest = rewrote && matches!(saved, Ok(_) | Err(KubeError::Forbidden(_)));
         let pause = match saved {
-            Ok(Copied::TooLarge) => TOO_LARGE_FOR,
+            Ok(Copied::Incomplete) => (began.elapsed() * 5).clamp(TICK, LONGEST_REST),
             _ if can_rest => TICK,
             _ => RETRY,
         };

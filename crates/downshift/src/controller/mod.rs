@@ -21,6 +21,7 @@ mod metrics;
 mod outage;
 mod progress;
 mod publisher;
+mod queue;
 mod records;
 mod retry;
 mod server;

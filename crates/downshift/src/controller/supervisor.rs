@@ -19,6 +19,7 @@ use super::backlog::Backlog;
 use super::duty::{Duty, duty};
 use super::journal::Journal;
 use super::outage::Outage;
+use super::queue::Account;
 use super::records::{Sorted, is_bare};
 use super::retry::Retries;
 use super::{Controller, SETTLE_DOWN, TICK, Term, records};
@@ -86,11 +87,7 @@ pub async fn run(term: Term) {
                 sleep(SETTLE_DOWN).await;
             }
             Some(ended) = supervisor.attempts.join_next_with_id() => supervisor.ended(ended),
-            called = supervisor.backlog.next() => {
-                if let Some(cluster) = called {
-                    supervisor.open(&cluster).is_called = true;
-                }
-            }
+            () = supervisor.backlog.next() => {}
         }
     }
     // Each run writes down what it has learnt.
@@ -164,6 +161,20 @@ impl Supervisor {
                 self.open(&filed.cluster);
             }
         }
+        self.review_cases();
+        let runs = self.cases.values().filter(|case| case.is_bare);
+        let runs = runs.map(|case| Account::of(&case.cluster)).collect();
+        let called = self.backlog.call(runs);
+        for cluster in &called {
+            self.open(cluster).is_called = true;
+        }
+        if !called.is_empty() {
+            self.review_cases();
+        }
+        (self.backlog).start_looks(|key| self.cases.contains_key(&key));
+    }
+
+    fn review_cases(&mut self) {
         self.cases.retain(|_, case| {
             let is_open = case.review(&self.term);
             if case.is_due() && is_open {
@@ -178,8 +189,6 @@ impl Supervisor {
             }
             is_open
         });
-        let runs = self.cases.values().filter(|case| case.is_bare).count();
-        (self.backlog).start_looks(runs, |key| self.cases.contains_key(&key));
     }
 }
 

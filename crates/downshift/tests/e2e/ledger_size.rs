@@ -60,6 +60,47 @@ fn a_record_of_5000_machines_is_rewritten_and_read_back_and_version_1_grows_into
 }
 
 #[test]
+fn a_record_gets_runs_until_one_has_written_its_receipt_though_every_leak_has_a_reason() {
+    let scene = Scene::new();
+    let mut record = scene.gone_cluster("cut-short", 1, "it has not been deleted yet");
+    record.as_object_mut().unwrap().remove("concluded");
+    scene.seed_ledger([record]);
+    let map = stored(&scene, "cut-short");
+    let receipt = |data: Value| {
+        let name = map.name().replace("record-", "receipt-");
+        let metadata = json!({"namespace": scene.ledger_namespace(), "name": name});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    };
+    // A receipt that cannot be read is not written over.
+    let damaged = receipt(json!({"receipt.json": "damaged"}));
+    scene.apply(damaged.clone());
+
+    let controller = Replica::start(&scene, &scene.kubeconfig(), "");
+    let has_run = || {
+        controller
+            .get("/metrics")
+            .contains(r#"downshift_runs_total{result="Leaked"}"#)
+    };
+    wait_until("a run", has_run);
+    let is_concluded = || records(&scene)[0]["concluded"] == true;
+    assert!(!is_concluded());
+    let line = format!(
+        "delete configmap {} -n {}",
+        damaged.name(),
+        scene.ledger_namespace()
+    );
+    scene.administrator().run(&line).assert_code(0);
+    wait_until("a run to conclude it", is_concluded);
+    let log = controller.stop();
+    assert!(log.contains("cannot write the receipt"), "{log}");
+    let history = downshift(&scene).run("history cut-short -o json").json();
+    assert!(
+        history["deletions"][0]["finishedAt"].is_string(),
+        "{history}"
+    );
+}
+
+#[test]
 fn records_that_do_not_change_cost_the_controller_no_request() {
     let scene = Scene::new();
     let reason = "no Azure credentials were given; pass --azure-creds";
@@ -76,6 +117,7 @@ fn records_that_do_not_change_cost_the_controller_no_request() {
         .unwrap()
     };
     let mut kept = scene.gone_cluster("kept", 0, "");
+    kept["concluded"] = json!(true);
     let group = kept.text("/cluster/azure/group").to_owned();
     let volume = format!("{group}/providers/Microsoft.Compute/disks/pvc-1");
     let search = format!(

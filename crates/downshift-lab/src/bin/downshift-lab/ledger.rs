@@ -154,14 +154,8 @@ impl Bench<'_> {
             controller.stderr().contains(CAUGHT_UP)
         });
         let took = started.elapsed();
-        // The ledger's copy follows the last write, by 10 s if it is too large.
-        let is_too_large = || {
-            controller
-                .stderr()
-                .contains("cannot keep the ledger's copy")
-        };
-        watch_for(Duration::from_secs(3));
-        watch_for(Duration::from_secs(if is_too_large() { 11 } else { 0 }));
+        // The ledger's copy follows the last write, by at most 10 s.
+        watch_for(Duration::from_secs(14));
         let (start, cpu) = (scene.requests().split_off(before), controller.cpu_time());
         watch_for(Duration::from_secs(self.args.idle));
         let mut idle = scene.requests().split_off(before + start.len());

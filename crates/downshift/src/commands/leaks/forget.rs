@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::args::{self, ConsentArgs, KubeArgs, NEVER_ASKS, OutputArgs, kubernetes_name, reword};
-use crate::engine::{Leak, open_ledger};
+use crate::engine::Leak;
 use crate::exit::{Exit, Failure, Result};
 use crate::ui::{self, Text};
 use crate::{batch, invocation};
@@ -160,7 +160,7 @@ async fn chronicle(kube: &Kube, ledger: &Ledger, choice: &Choice<'_>, edited: &R
 
 pub async fn run(args: Args) -> Result {
     let kube = args.kube.connect().await?;
-    let ledger = open_ledger(&kube, &args.kube.ledger);
+    let ledger = args.kube.ledger.on(&kube);
     let listing = ledger.list().await?;
     ui::warn_of(&listing.unreadable);
     let mut records = listing.records;
