@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use downshift_core::aws::{self, AwsId, AwsKind, AwsSite};
 use downshift_core::model::Identity;
@@ -28,8 +28,8 @@ pub(crate) struct Shared {
     cluster: OnceCell<Arc<dyn Api>>,
     vpc_owner: OnceCell<Arc<dyn Api>>,
     management: OnceCell<Arc<dyn Api>>,
-    /// The sessions of grants, by account.
-    pub seats: Mutex<HashMap<String, Vec<Seat>>>,
+    /// The sessions of grants, by account, with when one was last asked for.
+    pub seats: Mutex<HashMap<String, (Instant, Vec<Seat>)>>,
     /// By kind, account, region and tag.
     listings: Recent<(AwsKind, [String; 3]), Arc<[Found]>>,
     /// The VPCs in which nothing was found that needs the network, each with the infraID that asked.
@@ -86,7 +86,7 @@ impl Aws {
 
     pub(crate) fn knows_management_account(&self) -> bool {
         match &self.1 {
-            Some(grants) => grants.management.is_some(),
+            Some(grants) => matches!(grants.management, Some(Ok(_))),
             None => self.0.settings.management.is_some(),
         }
     }

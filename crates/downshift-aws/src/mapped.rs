@@ -1,6 +1,7 @@
 //! Logins that were chosen for one cluster, each for one account.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use downshift_core::aws::AwsSite;
 use tokio::sync::OnceCell;
@@ -9,6 +10,9 @@ use crate::locate::{global_region, partition_of};
 use crate::place::Place;
 use crate::port::Api;
 use crate::{Aws, AwsError, ErrorKind, Login};
+
+/// How many accounts have sessions. Under a wildcard the owners of clusters choose the accounts.
+const MAX_ACCOUNTS: usize = 256;
 
 /// Who acts in one account.
 #[derive(Clone)]
@@ -102,15 +106,23 @@ impl Aws {
 
     /// Ends the sessions of the logins that `is_current` does not accept for their account.
     pub fn keep_sessions(&self, is_current: impl Fn(&str, &Login) -> bool) {
-        self.0.seats.lock().retain(|account, seats| {
+        self.0.seats.lock().retain(|account, (_, seats)| {
             seats.retain(|(login, _)| is_current(account, login));
             !seats.is_empty()
         });
     }
 
-    fn seat(&self, grant: &Grant) -> Arc<OnceCell<Arc<dyn Api>>> {
+    pub(crate) fn seat(&self, grant: &Grant) -> Arc<OnceCell<Arc<dyn Api>>> {
         let mut all = self.0.seats.lock();
-        let seats = all.entry(grant.account.clone()).or_default();
+        if all.len() >= MAX_ACCOUNTS && !all.contains_key(&grant.account) {
+            let idlest = all.iter().min_by_key(|(_, (used, _))| *used);
+            if let Some(account) = idlest.map(|(account, _)| account.clone()) {
+                all.remove(&account);
+            }
+        }
+        let now = Instant::now();
+        let (used, seats) = (all.entry(grant.account.clone())).or_insert((now, Vec::new()));
+        *used = now;
         if let Some((_, seat)) = seats.iter().find(|(login, _)| *login == grant.login) {
             return seat.clone();
         }
@@ -197,6 +209,17 @@ mod tests {
         let site = |account| AwsSite::in_account("aws", "us-east-1", account).unwrap();
         assert!(grants.check_home(&site(HOME)).is_ok());
         assert!(grants.check_home(&site(NETWORK)).is_err());
+    }
+
+    #[test]
+    fn idle_sessions_make_room_for_new_ones() {
+        let (aws, busy) = (Aws::new(Default::default()), grant(HOME, "a"));
+        let first = aws.seat(&busy);
+        for account in 0..2 * MAX_ACCOUNTS {
+            aws.seat(&grant(&format!("{account:012}"), "a"));
+            assert!(Arc::ptr_eq(&first, &aws.seat(&busy)));
+        }
+        assert_eq!(aws.0.seats.lock().len(), MAX_ACCOUNTS);
     }
 
     #[test]

@@ -183,6 +183,7 @@ fn cluster(object: &Object, value: &Value) -> ClusterSpec {
             gone_since: None,
             base_domain: text(&spec["dns"]["baseDomain"]),
             base_domain_prefix: spec["dns"]["baseDomainPrefix"].as_str().map(str::to_owned),
+            maker_namespace: None,
             location: Location::read(&object.name, spec, status),
         },
         paused_until: match &spec["pausedUntil"] {

@@ -140,7 +140,7 @@ impl Clouds {
         };
         if let Some(map) = &self.map {
             return map
-                .azure_of(&cluster.name.namespace, site)
+                .azure_of(cluster.acts_for(), site)
                 .map_err(NoCloud::Mistake);
         }
         let own = site.group.subscription();
@@ -159,7 +159,7 @@ impl Clouds {
                 "its HostedCluster names no valid region, or its roles no one AWS account",
             ),
             (Some(site), Some(map)) => {
-                (map.aws_of(&self.aws, &cluster.name.namespace, site)).map_err(NoCloud::Mistake)
+                (map.aws_of(&self.aws, cluster.acts_for(), site)).map_err(NoCloud::Mistake)
             }
             (Some(_), None) => Ok(self.aws.clone()),
         }

@@ -1,9 +1,9 @@
 //! Checks that come before the first deletion, so that a mistake does not show halfway.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use downshift_azure::sweep;
+use downshift_azure::{SetupError, sweep};
 use downshift_core::azure::ArmId;
 use downshift_core::model::{Identity, Kind, Layer};
 use downshift_kube::Permission;
@@ -95,7 +95,7 @@ pub async fn refusals(
     let key = |cluster: &Identity| {
         let site = cluster.location.azure.as_ref();
         let site = site.map(|it| (it.cloud.clone(), it.group.subscription().to_owned()));
-        let namespace = clouds.map.as_ref().map(|_| cluster.name.namespace.clone());
+        let namespace = clouds.map.as_ref().map(|_| cluster.acts_for().to_owned());
         (cluster.platform, site, namespace)
     };
     let samples = HashMap::<_, _>::from_iter(clusters.iter().map(|&it| (key(it), it)));
@@ -128,36 +128,84 @@ pub async fn refusals(
     Ok(refusals)
 }
 
-/// Refuses a `--dns-zone-rg-name` that exists in the subscription of none of `clusters`.
+/// Asks one question for each key, all at once. `None` for one that takes longer than `patience`.
+pub async fn once_each<K: Ord, A>(
+    questions: impl IntoIterator<Item = (K, impl Future<Output = A>)>,
+    patience: Duration,
+) -> BTreeMap<K, Option<A>> {
+    let (keys, asked): (Vec<_>, Vec<_>) = BTreeMap::from_iter(questions).into_iter().unzip();
+    let answers = join_all(asked.into_iter().map(|it| timeout(patience, it))).await;
+    let answers = answers.into_iter().map(|it| it.ok());
+    keys.into_iter().zip(answers).collect()
+}
+
+/// Refuses a `--dns-zone-rg-name` that is missing in a subscription of `clusters`, and found in none.
 pub async fn check_dns_group<'c>(
     engine: &Engine,
     name: &str,
     clusters: impl IntoIterator<Item = &'c Identity>,
 ) -> Result<()> {
-    let (mut checked, mut checks) = (HashSet::new(), Vec::new());
+    let (clouds, mut checks) = (&engine.clouds, BTreeMap::new());
     for cluster in clusters {
-        if let (Ok(azure), Some(site)) = (engine.clouds.azure_of(cluster), &cluster.location.azure)
+        if let (Ok(azure), Some(site)) = (clouds.azure_of(cluster), &cluster.location.azure)
             && let Ok(group) = ArmId::group(site.group.subscription(), name)
             // An earlier run may have deleted one of the cluster's own.
             && !site.lives_in(&group)
-            && checked.insert(group.clone())
         {
-            checks.push(async move { sweep::check_dns_group(azure.arm(), &group).await });
+            // One namespace's identity may be refused where another's is not.
+            let asker = clouds.map.as_ref().map(|_| cluster.acts_for());
+            let key = (group.clone(), asker);
+            let check = async move { sweep::check_dns_group(azure.arm(), &group).await };
+            checks.insert(key, check);
         }
     }
     let answers = match checks.len() {
-        0 | 1 => join_all(checks).await,
-        _ => timeout(PATIENCE, join_all(checks))
-            .await
-            .unwrap_or_default(),
+        0 | 1 => join_all(checks.into_values()).await,
+        _ => Vec::from_iter(once_each(checks, PATIENCE).await.into_values().flatten()),
     };
-    let asked = answers.len();
-    let mut missing = Vec::from_iter(answers.into_iter().filter_map(|it| it.err()));
-    if missing.len() == asked && asked > 0 {
-        return Err(missing.swap_remove(0).into());
-    }
-    for why in missing {
+    for why in missing_groups(answers)? {
         ui::note(format_args!("warning: {why}"));
     }
     Ok(())
+}
+
+/// What to warn of. A subscription that does not say is no sign that the name is right.
+fn missing_groups(answers: Vec<Result<bool, SetupError>>) -> Result<BTreeSet<String>> {
+    let is_found = answers.iter().any(|it| matches!(it, Ok(true)));
+    let mut missing = answers.into_iter().filter_map(|it| it.err());
+    match is_found {
+        true => Ok(missing.map(|it| it.to_string()).collect()),
+        false => (missing.next()).map_or(Ok(BTreeSet::new()), |why| Err(why.into())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_question_that_hangs_costs_no_other_its_answer_and_none_is_asked_twice() {
+        let asked = &Cell::new(0);
+        let ask = |key| async move {
+            asked.set(asked.get() + 1);
+            if key == "hangs" {
+                std::future::pending::<()>().await;
+            }
+        };
+        let questions = ["hangs", "well", "well"].map(|key| (key, ask(key)));
+        let answers = once_each(questions, Duration::ZERO).await;
+        assert_eq!(answers, [("hangs", None), ("well", Some(()))].into());
+        assert_eq!(asked.get(), 2);
+    }
+
+    #[test]
+    fn only_a_subscription_that_has_the_group_outweighs_one_that_lacks_it() {
+        let missing = || Err(sweep::zone_id("s", "malformed").unwrap_err());
+        let warnings = |answers| missing_groups(answers).ok().map(|it| it.len());
+        assert_eq!(warnings(vec![Ok(false), missing()]), None);
+        assert_eq!(warnings(vec![missing(), Ok(true), missing()]), Some(1));
+        assert_eq!(warnings(vec![Ok(false)]), Some(0));
+    }
 }

@@ -3,6 +3,7 @@
 mod dns;
 mod iam;
 mod network;
+mod shared_vpc;
 
 use downshift_core::aws::{self, Attributes, AwsKind, Maker};
 use downshift_core::cloud::{Evidence, Sighting};
@@ -101,6 +102,7 @@ impl Inquiry<'_> {
                 "it is outside the cluster's account and region".to_owned(),
             ));
         }
+        self.require_no_resident().await?;
         match kind {
             Record => return self.prove_record(it).await,
             Document => return self.prove_document(it).await,
@@ -113,6 +115,11 @@ impl Inquiry<'_> {
             _ => {}
         }
         let maker = aws::prove(self.owner, self.resource, it)?;
+        if !self.may_be_here(kind, self.id.name(), it) {
+            return stop(Sighting::Refused(
+                "HyperShift makes no such thing in the account that owns a shared VPC".to_owned(),
+            ));
+        }
         if maker == Maker::Controller && !matches!(kind, LaunchTemplate | Profile) {
             return self.require_no_namesake(&self.at).await;
         }
@@ -167,11 +174,17 @@ impl Inquiry<'_> {
     /// What lies in no VPC could as well belong to a cluster with the same infraID in another one.
     async fn require_no_second_cluster(&self) -> Step {
         let home = self.home().await?;
-        let kinds = [AwsKind::Instance].into_iter();
-        for kind in kinds.chain((!self.site.shares_a_vpc()).then_some(AwsKind::Vpc)) {
+        let mut lists = vec![(&home, AwsKind::Instance)];
+        // Beside a shared VPC, the cluster's own account may rightly have a second one.
+        if self.is_in_vpc_owners_account() {
+            lists.push((&self.at, AwsKind::Vpc));
+        } else if !self.site.shares_a_vpc() {
+            lists.push((&home, AwsKind::Vpc));
+        }
+        for (at, kind) in lists {
             let listing = self
                 .aws
-                .recently_tagged(&home, kind, self.cluster, false)
+                .recently_tagged(at, kind, self.cluster, false)
                 .await?;
             if let Some(vpc) = listing
                 .iter()

@@ -8,6 +8,9 @@ use crate::port::By;
 
 impl Inquiry<'_> {
     pub(super) async fn karpenters_profiles(&self) -> Step<Parts> {
+        if self.is_in_vpc_owners_account() {
+            return Ok(Vec::new());
+        }
         let infra_id = &self.cluster.infra_id;
         let profiles = self
             .at
@@ -28,7 +31,8 @@ impl Inquiry<'_> {
         );
         for kind in [AwsKind::Profile, AwsKind::IamRole, AwsKind::Provider] {
             for found in self.at.list(kind, By::Nothing, "").await? {
-                let is_derived = iam::infra_id_in(kind, &found.id) == Some(infra_id);
+                let is_derived = iam::infra_id_in(kind, &found.id) == Some(infra_id)
+                    && self.may_be_here(kind, &found.id, &found.attributes);
                 let id = self.site.id_in(&self.at.account, kind, &found.id);
                 if is_derived || id.is_some_and(|id| iam::is_named_by(self.cluster, &id)) {
                     parts.push(self.part(&self.at, kind, &found.id)?);

@@ -61,6 +61,7 @@ impl Inquiry<'_> {
                 .map(Sighting::Refused)
                 .map_or(Ok(()), stop)?;
             self.require_no_namesake(&self.at).await?;
+            self.require_no_resident().await?;
         }
         Ok(Sighting::Listed(parts))
     }
@@ -99,7 +100,9 @@ impl Inquiry<'_> {
         let all = lists.flat_map(|(kind, list)| list.into_iter().map(|it| (*kind, it)));
         Ok(all
             .filter(|(kind, it)| {
-                self.at.owns(it) && aws::is_wanted(self.cluster, self.id, *kind, &it.attributes)
+                self.at.owns(it)
+                    && self.may_be_here(*kind, &it.id, &it.attributes)
+                    && aws::is_wanted(self.cluster, self.id, *kind, &it.attributes)
             })
             .collect())
     }
@@ -156,9 +159,10 @@ impl Inquiry<'_> {
 
     /// All that has the cluster's tag in one account, and the untagged leftovers in its own VPC.
     async fn infrastructure(&self) -> Step<Parts> {
-        let mut kinds = [&[Vpc, KeyPair], CONTROLLERS, NETWORK].concat();
+        let mut kinds = [&[Vpc], CONTROLLERS, NETWORK].concat();
         let mut searches = vec![TaggedZones];
         if self.is_at_home() {
+            kinds.insert(1, KeyPair);
             kinds.extend(GUESTS);
             searches.extend([TaggedBuckets, TaggedByKarpenter]);
             searches.extend((!self.spares_balancers().await?).then_some(WildcardRecords));

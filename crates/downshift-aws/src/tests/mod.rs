@@ -4,6 +4,7 @@
 mod dns;
 mod iam;
 mod network;
+mod shared_vpc;
 
 use std::sync::Arc;
 
@@ -70,12 +71,12 @@ fn own_vpc() -> Thing {
     vpc.tag(OWNED).tag(("Name", "demo-x7-vpc"))
 }
 
-struct Account(Vec<Thing>);
+struct Account(Vec<Thing>, &'static str);
 
 #[async_trait]
 impl Api for Account {
     async fn account(&self) -> Result<String, AwsError> {
-        Ok(ACCOUNT.to_owned())
+        Ok(self.1.to_owned())
     }
 
     async fn regions(&self) -> Result<Vec<String>, AwsError> {
@@ -157,7 +158,7 @@ impl Destroy {
 
     /// With a new adapter, which remembers no list.
     async fn inspect(&self, resource: &Resource) -> Sighting {
-        let aws = Aws::over(Arc::new(Account(self.things.clone())));
+        let aws = Aws::over(Arc::new(Account(self.things.clone(), ACCOUNT)));
         aws.keep_vpcs(&self.kept_vpcs);
         let everyone = self.neighbours.iter().cloned().map(Arc::new);
         let owner = Owner::among_all(&self.cluster, everyone).published_by(vec!["here".to_owned()]);

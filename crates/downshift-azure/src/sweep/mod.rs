@@ -116,19 +116,21 @@ impl Intent {
     }
 }
 
+/// Stands for a sweep where a cluster has its namespace.
+pub const NAMESPACE: &str = "downshift-sweep";
+
 /// In whose name a subscription's sweeps keep their record. It has no infraID, so no proof of
 /// ownership can be made in it.
 pub fn identity(cloud: &str, subscription: &str) -> Result<Identity, BadArmId> {
-    const NAME: &str = "downshift-sweep";
     let subscription = subscription.to_lowercase();
     let site = AzureSite {
         cloud: cloud.to_owned(),
-        ..AzureSite::in_group(ArmId::group(&subscription, NAME)?)
+        ..AzureSite::in_group(ArmId::group(&subscription, NAMESPACE)?)
     };
     Ok(Identity {
         platform: Platform::Azure,
         location: site.into(),
-        ..Identity::named(ClusterName::new(NAME, &subscription))
+        ..Identity::named(ClusterName::new(NAMESPACE, &subscription))
     })
 }
 
@@ -283,7 +285,8 @@ pub async fn check_zones(arm: &Arm, zones: &[ArmId]) -> Result<(), SetupError> {
 }
 
 /// Refuses a `--dns-zone-rg-name` that is proved not to exist: no role is found on such a group.
-pub async fn check_dns_group(arm: &Arm, group: &ArmId) -> Result<(), SetupError> {
+/// Returns whether it is proved to exist.
+pub async fn check_dns_group(arm: &Arm, group: &ArmId) -> Result<bool, SetupError> {
     match arm.get(group).await {
         Ok(Lookup::GroupNotFound) => Err(SetupError::new(
             format!(
@@ -293,6 +296,6 @@ pub async fn check_dns_group(arm: &Arm, group: &ArmId) -> Result<(), SetupError>
             ),
             "correct --dns-zone-rg-name",
         )),
-        _ => Ok(()),
+        answer => Ok(matches!(answer, Ok(Lookup::Found(_)))),
     }
 }

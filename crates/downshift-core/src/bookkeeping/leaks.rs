@@ -52,6 +52,7 @@ impl Record {
             platform: maker.platform,
             location: maker.location.clone(),
             gone_since: Some(now),
+            maker_namespace: Some(maker.acts_for().to_owned()),
             ..Identity::named(ClusterName::new(SHARED, &maker.infra_id))
         };
         let mut record = Self::open(cluster, now);

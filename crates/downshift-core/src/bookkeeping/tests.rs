@@ -351,3 +351,25 @@ fn a_destroy_searches_for_what_it_had_only_words_for_once_the_cluster_has_gone()
         assert_eq!(record.has(guest::is_entry), !is_destroyed);
     }
 }
+
+#[test]
+fn what_is_left_for_others_keeps_its_makers_namespace_under_the_key_it_always_had() {
+    use crate::ledger::Sharing;
+
+    let maker = Identity {
+        infra_id: "demo-x7".to_owned(),
+        ..Identity::named(ClusterName::new("team-a", "demo"))
+    };
+    let record = Record::left_by(&maker, Sharing { other_contexts: 0 }, Timestamp::UNIX_EPOCH);
+    let read = |stored: &Value| serde_json::from_value::<Record>(stored.clone()).unwrap();
+    let mut stored = serde_json::to_value(&record).unwrap();
+    assert_eq!(read(&stored).cluster.acts_for(), "team-a");
+
+    // A version that does not know the field passes over it, as this one does over any other.
+    let cluster = stored["cluster"].as_object_mut().unwrap();
+    let namespace = cluster.remove("makerNamespace").unwrap();
+    cluster.insert("unknown".to_owned(), namespace);
+    let old = read(&stored);
+    assert_eq!(old.cluster.acts_for(), "downshift-shared");
+    assert!(old.is_of(&record.cluster));
+}

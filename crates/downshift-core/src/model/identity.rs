@@ -60,6 +60,9 @@ pub struct Identity {
     pub base_domain: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base_domain_prefix: Option<String>,
+    /// For what a gone cluster left for others, which is filed under a namespace of downshift's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maker_namespace: Option<String>,
     #[serde(flatten)]
     pub location: Location,
 }
@@ -77,8 +80,14 @@ impl Identity {
             gone_since: None,
             base_domain: String::new(),
             base_domain_prefix: None,
+            maker_namespace: None,
             location: Location::default(),
         }
+    }
+
+    /// The namespace on whose behalf its cloud is asked.
+    pub fn acts_for(&self) -> &str {
+        (self.maker_namespace.as_deref()).unwrap_or(&self.name.namespace)
     }
 
     /// Whether both name one cluster. Two that lack a UID need not be the same.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use downshift_core::approval::Approval;
-use downshift_core::cloud::{Cloud, Findings, Owner};
+use downshift_core::cloud::{Findings, Owner};
 use downshift_core::ledger::Record;
 use downshift_core::model::{ClusterName, Identity};
 use downshift_core::resource::Resource;
@@ -52,7 +52,6 @@ impl<'c> Company<'c> {
         &self,
         cluster: &Identity,
         around: &Foreseeing<'_, K>,
-        cloud: &dyn Cloud,
     ) -> Vec<Planned> {
         let contexts = around.engine.options.read().other_contexts.len();
         let mut planned = Vec::new();
@@ -63,9 +62,13 @@ impl<'c> Company<'c> {
             if !(sees_every_user && record.may_serve(cluster)) {
                 continue;
             }
+            // As in a real run, with its maker's credentials and not its last user's.
+            let Ok(cloud) = around.engine.clouds.of(&record.cluster) else {
+                continue;
+            };
             let findings = Mutex::new(Findings::default());
             let mut open = Vec::from_iter(record.open_entries().map(|it| it.resource.clone()));
-            let settler = Settler::new(around, cloud, record, &findings);
+            let settler = Settler::new(around, &*cloud, record, &findings);
             open.extend(settler.inspect(open.clone()).await);
             open.retain(|it| findings.lock().is_deletable(&it.id));
             planned.extend(open.iter().map(|it| {

@@ -218,7 +218,7 @@ impl<K: ApiServer> Engine<K> {
         }
         if let Some(cloud) = connection.cloud().filter(|_| job.teardown.is_some()) {
             if forecast.stops_at.is_none() {
-                resources.extend(company.released_by(cluster, around, cloud).await);
+                resources.extend(company.released_by(cluster, around).await);
             }
             resources.extend(self.plan_dns(cloud, record, &mut forecast.steps).await);
         }

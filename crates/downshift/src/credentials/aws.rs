@@ -11,6 +11,9 @@ use super::format::{self, ACCOUNT};
 use super::keyring::{Key, Keyring, Ring, Secrets};
 use super::map::{Asker, Entry, ExternalId, Map, Place, Source, Use, read_file};
 
+/// Only a plan asks for the adapter that last served one, and says so if there is none.
+pub(super) const MAX_ACCOUNTS: usize = 4096;
+
 #[derive(Default)]
 pub struct OwnAws {
     pub login: Login,
@@ -129,12 +132,17 @@ impl Keyring {
             };
             ring.grant(ring.map.choose(asker, &wanted, &place)?, account)
         };
-        let manages = |it: &Entry| {
-            it.r#use == Use::Management && it.realm == asker.realm && it.fit(namespace).is_some()
-        };
-        let manager = ring.map.entries.iter().position(manages);
-        let management = match manager.map(|at| (at, &ring.map.entries[at].places[..])) {
-            Some((at, [Place::Account(account)])) => Some(ring.grant(at, account)),
+        let mut entries = ring.map.entries.iter().enumerate();
+        let manager = entries.find(|(_, it)| it.r#use == Use::Management);
+        let management = match manager.map(|(at, it)| (at, it, &it.places[..])) {
+            // The cluster's own account would answer that it has no endpoint service.
+            Some((_, it, _)) if it.realm != asker.realm || it.fit(namespace).is_none() => {
+                Some(Err(format!(
+                    "the management entry of the credentials map does not serve namespace {namespace} in partition {}",
+                    asker.realm
+                )))
+            }
+            Some((at, _, [Place::Account(account)])) => Some(ring.grant(at, account)),
             _ => by_flag.map(|(account, login)| {
                 Ok(Grant {
                     account: account.clone(),
@@ -160,7 +168,12 @@ impl Keyring {
             .map(|it| Some(it.account.clone()));
         let reached = Vec::from_iter(reached.chain([None]));
         let aws = all.confined_to(grants);
-        (self.aws.0.lock()).extend(reached.into_iter().map(|it| (it, aws.clone())));
+        let mut latest = self.aws.0.lock();
+        // Under `"*"` the owners of clusters choose the accounts.
+        if latest.len() >= MAX_ACCOUNTS {
+            latest.clear();
+        }
+        latest.extend(reached.into_iter().map(|it| (it, aws.clone())));
         Ok(aws)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use downshift_azure::{
-    Arm, ArmError, Azure, Credentials, Endpoints, Router, SetupError, Tenants, guid,
+    Arm, ArmError, Azure, Credentials, Endpoints, Router, SetupError, Tenants, guid, sweep,
 };
 use downshift_core::azure::AzureSite;
 use parking_lot::Mutex;
@@ -133,6 +133,39 @@ impl Keyring {
         if let Some(at) = ring.by_subscription(&asker, &asker.home)? {
             ring.key(at)?;
         }
+        self.routed(asker)
+    }
+
+    /// The cloud of the entries that may serve a sweep of the subscription, on which no spec has a say.
+    pub fn cloud_to_sweep(&self, subscription: &str) -> Option<String> {
+        let (ring, listed) = (
+            self.ring(),
+            Place::Subscription(subscription.to_lowercase()),
+        );
+        let is_candidate = |it: &&Entry| match ring.map.lists(&listed) {
+            true => it.places.contains(&listed),
+            false => matches!(it.places[..], [Place::Tenant(_)]),
+        };
+        let candidates = ring.map.entries.iter().filter(is_candidate);
+        let fitting = candidates.filter_map(|it| Some((it.fit(sweep::NAMESPACE)?, it)));
+        let (_, closest) = fitting.max_by_key(|it| it.0)?;
+        Some(closest.realm.clone())
+    }
+
+    /// The adapter for a sweep. If there is no identity for it, each of its requests says why.
+    pub fn azure_to_sweep(
+        self: &Arc<Self>,
+        cloud: &str,
+        subscription: &str,
+    ) -> Result<Azure, String> {
+        self.routed(Asker {
+            namespace: sweep::NAMESPACE.to_owned(),
+            realm: cloud_name(cloud),
+            home: subscription.to_lowercase(),
+        })
+    }
+
+    fn routed(self: &Arc<Self>, asker: Asker) -> Result<Azure, String> {
         let mut made = self.azure.adapters.lock();
         if let Some(azure) = made.get(&asker) {
             return Ok(azure.clone());

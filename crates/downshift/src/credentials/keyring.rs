@@ -233,8 +233,9 @@ impl Keyring {
         let matters = |it: &Entry| {
             let may_serve = it.r#use != Use::Clusters || it.places.iter().any(is_wide);
             it.platform == cluster.platform
-                && (it.places.iter().any(|it| named.contains(it))
-                    || (may_serve && it.fit(&cluster.name.namespace).is_some()))
+                && (it.r#use == Use::Management
+                    || it.places.iter().any(|it| named.contains(it))
+                    || (may_serve && it.fit(cluster.acts_for()).is_some()))
         };
         let all = ring.map.entries.iter().zip(&ring.keys);
         let mut entries = Vec::from_iter(

@@ -50,20 +50,26 @@ impl<'a> Sweeper<'a> {
                 sites.find(|site| site.group.subscription().eq_ignore_ascii_case(subscription));
             site.map(|site| site.cloud.clone())
         };
-        let cloud = args.cloud.clone().or_else(cloud_in_use).unwrap_or_default();
+        let map = engine.clouds.map.as_ref();
+        let default = || map.map_or_else(cloud_in_use, |it| it.cloud_to_sweep(subscription));
+        let cloud = args.cloud.clone().or_else(default).unwrap_or_default();
         let nobody = sweep::identity(&cloud, subscription).map_err(Failure::bad_input)?;
         let page = SweptPage::new(&engine.ledger, nobody, Timestamp::now());
         let nobody = page.identity();
-        let adapter = engine.clouds.of(nobody).map_err(Failure::bad_input)?;
-        // With a map, a refusal fails the sweep alone, and other subscriptions' clusters go on.
-        if engine.clouds.map.is_none() {
-            let accepted = adapter.check_credentials(nobody).await;
-            accepted.map_err(Failure::bad_input)?;
-        }
+        let azure = match map {
+            // Without an identity the sweep alone fails, and the clusters go on.
+            Some(map) => (map.azure_to_sweep(&cloud, subscription)).map_err(Failure::bad_input)?,
+            None => {
+                let adapter = engine.clouds.of(nobody).map_err(Failure::bad_input)?;
+                let accepted = adapter.check_credentials(nobody).await;
+                accepted.map_err(Failure::bad_input)?;
+                engine.clouds.azure_of(nobody).map_err(Failure::bad_input)?
+            }
+        };
         Ok(Self {
             estate,
             engine,
-            azure: engine.clouds.azure_of(nobody).map_err(Failure::bad_input)?,
+            azure,
             page,
             settings: Settings {
                 keep_groups: args.keep_group.clone(),
@@ -140,6 +146,7 @@ impl Fleet for Sweeper<'_> {
 
     async fn leave_for_others(&self, role: &OrphanedRole, why: &str) -> Result<(), String> {
         let mut maker = role.maker.clone();
+        sweep::NAMESPACE.clone_into(&mut maker.name.namespace);
         if let Some(site) = &mut maker.location.azure
             && let Some(swept) = &self.identity().location.azure
         {

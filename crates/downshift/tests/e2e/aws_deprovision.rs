@@ -122,6 +122,25 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
     // These go on in the same lab, to spare starting others.
     a_shared_vpcs_orphan_needs_its_owners_credentials_and_enough_budget(&scene, &doomed);
     a_stale_cluster_goes_without_a_vpc_that_is_to_be_kept(&scene);
+
+    scene.create(dead("lodger", Estate::SharedVpc).age(DAY));
+    let writes = || {
+        scene
+            .aws()
+            .calls()
+            .iter()
+            .filter(|it| it.is_write())
+            .count()
+    };
+    let (before, line) = (
+        writes(),
+        format!("deprovision aws -n {{ns}} --ttl 4h {}", creds(&scene)),
+    );
+    assert_refused(
+        &downshift(&scene).run(&line),
+        &["lodger", "--vpc-owner-aws-creds"],
+    );
+    assert_eq!(writes(), before);
 }
 
 fn a_shared_vpcs_orphan_needs_its_owners_credentials_and_enough_budget(

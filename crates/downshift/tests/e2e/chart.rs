@@ -188,7 +188,13 @@ fn rendered(scene: &Scene, values: &Value) -> Vec<Value> {
 fn the_credentials_map_and_its_secrets_are_mounted_so_that_they_can_change() {
     let scene = &Scene::new();
     // The chart does not read it, so a comment or a template's braces must come through.
-    let map = "# the map\nanything: [\"{{ .Release.Name }}\", 012345678901]\n";
+    let map = "# the map
+aws:
+- name: team-a
+  accounts: [012345678901]
+  namespaces: [team-a]
+  credentials: {file: \"{{ .Release.Name }}\"}
+";
     let mut values = json!({"credentials": {
         "map": {"content": map}, "mountedSecrets": ["tenant.a"],
         "readableSecrets": {"vault": ["b", "c"]},
@@ -198,7 +204,11 @@ fn the_credentials_map_and_its_secrets_are_mounted_so_that_they_can_change() {
         let found = all.iter().rfind(|it| it["kind"] == kind);
         found.cloned().unwrap_or_default()
     };
-    assert_eq!(of(&all, "ConfigMap")["data"]["map.yaml"], map);
+    let mounted = of(&all, "ConfigMap")["data"]["map.yaml"].take();
+    assert_eq!(mounted, map);
+    scene.write_file("map.yaml", mounted.as_str().unwrap());
+    let line = "leaks settle -n {ns} --dry-run --credentials-map map.yaml";
+    downshift(scene).run(line).assert_code(0);
     let role = (all.iter()).find(|it| it["kind"] == "Role" && it.namespace() == "vault");
     assert_eq!(
         role.unwrap()["rules"],
@@ -218,7 +228,7 @@ fn the_credentials_map_and_its_secrets_are_mounted_so_that_they_can_change() {
     assert_eq!(pod.text("/spec/volumes/1/secret/secretName"), "tenant.a");
 
     // Another map must not restart the pods, which reload it.
-    values["credentials"]["map"]["content"] = json!("other: true");
+    values["credentials"]["map"]["content"] = json!(map.replace("team-a", "team-b"));
     let changed = of(&rendered(scene, &values), "Deployment");
     assert_eq!(changed["spec"]["template"], pod);
 
@@ -236,7 +246,7 @@ fn the_credentials_map_and_its_secrets_are_mounted_so_that_they_can_change() {
 #[test]
 fn values_that_would_stop_the_controller_or_be_ignored_are_refused() {
     let scene = Scene::new();
-    let map = json!({"content": "a: b", "secretName": "ours"});
+    let map = json!({"content": "# any text", "secretName": "ours"});
     for (values, words) in [
         (json!({"remedies": "force"}), "remedies"),
         (json!({"remedy": "none"}), "remedy"),

@@ -57,10 +57,12 @@ fn each_subscription_gets_its_identity_and_a_bad_or_forged_one_holds_up_no_other
     let neighbours_file = json!({"file": neighbours.azure_creds()});
     let mut guarded = entry("guarded", &neighbours, neighbours_file.clone());
     guarded["namespaces"] = json!(["somebody-else"]);
+    let mut shut = entry("locked", &locked, json!({"file": "wrong.json"}));
+    shut["namespaces"] = json!([locked.namespace(), "downshift-sweep"]);
     let map = json!({"azure": [
         entry("home", &home, json!({"file": "app.json"})),
         tenant("far", &far, secret(&far, &own_creds(&far))),
-        entry("locked", &locked, json!({"file": "wrong.json"})),
+        shut,
         guarded,
         tenant("wide", &neighbours, neighbours_file),
     ]});
@@ -90,6 +92,13 @@ fn each_subscription_gets_its_identity_and_a_bad_or_forged_one_holds_up_no_other
         &mapped.run(&format!("unstick forged -n {}", neighbours.namespace())),
         &["has no entry"],
     );
+    for (name, scene, is_served) in [("listed", &home, true), ("forged", &neighbours, false)] {
+        let told = mapped.run(&format!("explain {name} -n {}", scene.namespace()));
+        let text = told.assert_code(0).to_string();
+        let text = Vec::from_iter(text.split_whitespace()).join(" ");
+        assert_eq!(text.contains("has no entry"), !is_served, "{told}");
+    }
+    assert!(app.sign_ins() > 0);
     let running = mapped.spawn("unstick -l fleet={ns} -o json");
     for cluster in [&listed, &by_tenant] {
         running.wait_for_stderr(&format!("{}: gone", cluster.name));
@@ -119,6 +128,18 @@ fn each_subscription_gets_its_identity_and_a_bad_or_forged_one_holds_up_no_other
         json!({"metadata": {"labels": {"fleet": null}}}),
     );
     let sweep = "--preset hypershift-ci --allow-no-clusters";
+    // An entry that cannot be read fails the sweep alone.
+    let file = fs::read(home.dir().join("wrong.json")).unwrap();
+    home.write_file("wrong.json", "");
+    let plan = (mapped.env("AZURE_SUBSCRIPTION_ID", locked.azure().id())).run(&format!(
+        "deprovision azure -n {{ns}} -l fleet={{ns}} --ttl 1h -o json --dry-run {sweep}"
+    ));
+    let phases = plan.assert_code(1).json()["phases"].take();
+    let states = [0, 1].map(|at| phases[at]["state"].clone());
+    assert_eq!(states, ["Finished", "FailedClosed"], "{plan}");
+    assert!(phases[1].to_string().contains("entry locked"), "{plan}");
+    home.write_file("wrong.json", file);
+
     let swept = (mapped.env("AZURE_SUBSCRIPTION_ID", far.azure().id())).run(&format!(
         "deprovision azure -A -l fleet={{ns}} --ttl 1h -o json {sweep}"
     ));

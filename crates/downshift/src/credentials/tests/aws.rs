@@ -1,7 +1,8 @@
-use downshift_aws::{Grants, Login};
+use downshift_aws::{Aws, Grants, Login};
 use downshift_core::aws::AwsSite;
 
 use super::Bench;
+use crate::credentials::aws::MAX_ACCOUNTS;
 use crate::credentials::{Own, OwnAws};
 
 const KEYS: &str = "[default]\naws_access_key_id = a\naws_secret_access_key = hunter2\n";
@@ -69,12 +70,6 @@ fn the_wildcard_leads_to_no_account_that_has_an_entry() {
             .network;
         assert!(network.unwrap().is_err(), "{account}");
     }
-    assert!(
-        grants(&bench, "stranger", &site("1", "1"))
-            .unwrap()
-            .management
-            .is_none()
-    );
 
     let own = || Own {
         aws: OwnAws {
@@ -99,8 +94,12 @@ fn the_wildcard_leads_to_no_account_that_has_an_entry() {
 }
 
 #[test]
-fn a_broken_management_entry_is_not_taken_for_none() {
+fn a_management_entry_that_is_broken_or_for_others_is_not_taken_for_none() {
     let bench = bench();
+    let strangers = grants(&bench, "stranger", &site("1", "1")).unwrap();
+    let why = strangers.management.unwrap().err().unwrap();
+    assert!(why.contains("does not serve namespace stranger"), "{why}");
+
     bench.write("hub", "");
     bench.reload();
     let management = grants(&bench, "team-a", &site("1", "1"))
@@ -124,4 +123,16 @@ fn a_secret_gives_keys_and_cannot_borrow_anything_of_this_machine() {
         assert_eq!(why.is_none(), is_taken, "{setting}");
         assert!(why.is_none_or(|it| it.contains("other than access keys")));
     }
+}
+
+#[test]
+fn the_wildcard_fills_no_memory_with_accounts() {
+    let (keyring, all) = (bench().keyring, Aws::new(Default::default()));
+    let accounts = Vec::from_iter((0..=MAX_ACCOUNTS).map(|it| format!("{it:012}")));
+    for account in &accounts {
+        let site = AwsSite::in_account("aws", "us-east-1", account).unwrap();
+        keyring.aws_of(&all, "team-a", &site).unwrap();
+    }
+    let is_kept = |at: usize| keyring.latest_aws(Some(&accounts[at])).is_some();
+    assert!(!is_kept(0) && is_kept(MAX_ACCOUNTS));
 }

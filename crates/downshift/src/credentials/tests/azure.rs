@@ -164,3 +164,38 @@ fn an_unreadable_secret_spoils_its_own_entry_alone() {
     bench.reload();
     assert_eq!(of(&bench, "team-b", B), Ok(()));
 }
+
+#[test]
+fn what_a_cluster_left_for_others_has_that_clusters_identity() {
+    use downshift_core::ledger::{Record, Sharing};
+
+    let mut clouds = crate::clouds::Clouds::new(None);
+    clouds.map = Some(bench().keyring);
+    let is_served = |namespace| {
+        let (maker, sharing) = (cluster(namespace, A), Sharing { other_contexts: 0 });
+        let record = Record::left_by(&maker, sharing, jiff::Timestamp::UNIX_EPOCH);
+        clouds.azure_of(&record.cluster).is_ok()
+    };
+    assert!(is_served("team-a") && !is_served("team-b"));
+}
+
+#[test]
+fn a_sweeps_cloud_is_its_entrys() {
+    let map = format!(
+        "azure:
+- {{name: a, subscriptions: [{A}], namespaces: ['*'], cloud: AzureChinaCloud, credentials: {{file: a}}}}
+- {{name: b, subscriptions: [{B}], namespaces: [team-b], credentials: {{file: b}}}}
+- {{name: rest, tenant: {TENANT}, namespaces: [downshift-sweep], credentials: {{file: c}}}}
+"
+    );
+    let keyring = Bench::new(&map, &[], Own::default()).keyring;
+    let clouds = [A, B, UNLISTED].map(|it| keyring.cloud_to_sweep(&it.to_uppercase()));
+    assert_eq!(
+        clouds,
+        [
+            Some(cloud_name("AzureChinaCloud")),
+            None,
+            Some(cloud_name(""))
+        ]
+    );
+}

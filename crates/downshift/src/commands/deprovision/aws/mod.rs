@@ -3,6 +3,7 @@
 mod orphans;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use downshift_aws::{ErrorKind, Login};
 use downshift_azure::sweep::Ending;
@@ -22,10 +23,12 @@ use crate::engine::TeardownJob;
 use crate::exit::{Failure, Result};
 use crate::report::{Phase, PhaseName};
 use crate::sweeping::{Estate, Limits, estate, ledger};
-use crate::ui;
+use crate::{preflight, ui};
 
 /// The age at which the job destroys a cluster, whatever its variables say.
 const JOBS_AGE: SignedDuration = SignedDuration::from_hours(4);
+/// How long the other clusters wait for one account to let downshift in.
+const SIGN_IN: Duration = Duration::from_secs(30);
 const CI_DOMAIN: &str = "ci.hypershift.devcluster.openshift.com";
 const CI_VPCS: [&str; 3] = [
     "hypershift-ci-2-vpc",
@@ -143,13 +146,7 @@ async fn admit(
     home: Option<&AwsSite>,
     elsewhere: &[Identity],
 ) -> Result<()> {
-    let (engine, mut jobs) = (batch.engine.clone(), Vec::new());
-    let is_here = |it: &Identity| {
-        it.location
-            .aws
-            .as_ref()
-            .is_some_and(|site| home.is_none_or(|it| site.account == it.account))
-    };
+    let (engine, mut wanted, mut jobs) = (batch.engine.clone(), Vec::new(), Vec::new());
     let profile = args
         .stale
         .cluster_profile
@@ -174,29 +171,57 @@ async fn admit(
             tag.filter(|it| earlier.is_none() && !sweep::has_expired(it, expiry))
         {
             Some(sweep::Keep::NotExpired(tag.clone()).to_string())
-        } else if let Some(rival) = estate::rival(cluster, record, elsewhere) {
-            Some(format!(
-                "HostedCluster {} of another context has its infraID",
-                rival.name
-            ))
-        } else if let Ok(aws) = engine.clouds.aws_of(cluster) {
-            match aws.require_accounts(cluster).await {
-                Err(why) if why.kind() == ErrorKind::WrongAccount && !is_here(cluster) => {
-                    Some(why.to_string())
-                }
-                Err(why) => {
-                    batch.fail(cluster.clone(), why.to_string());
-                    continue;
-                }
-                Ok(()) => None,
-            }
         } else {
-            // The batch says why it has no cloud.
-            None
+            let rival = estate::rival(cluster, record, elsewhere);
+            rival.map(|it| {
+                format!(
+                    "HostedCluster {} of another context has its infraID",
+                    it.name
+                )
+            })
         };
-        if let Some(why) = objection {
-            batch.skip(cluster.clone(), why);
-            continue;
+        match objection {
+            Some(why) => batch.skip(cluster.clone(), why),
+            None => wanted.push((cluster, earlier)),
+        }
+    }
+
+    // All that decides how a cluster's accounts are signed in to.
+    let key = |cluster: &Identity| {
+        let it = cluster.location.aws.as_ref()?;
+        let site = [&it.partition, &it.region, &it.account, &it.network_account];
+        let asker = home.is_none().then(|| cluster.acts_for().to_owned());
+        Some((site.map(String::clone), asker))
+    };
+    let sign_ins = wanted.iter().filter_map(|&(cluster, _)| {
+        // The batch says why a cluster has no cloud.
+        let aws = engine.clouds.aws_of(cluster).ok()?;
+        Some((
+            key(cluster)?,
+            async move { aws.require_accounts(cluster).await },
+        ))
+    });
+    let answers = preflight::once_each(Vec::from_iter(sign_ins), SIGN_IN).await;
+    for (cluster, earlier) in wanted {
+        match (key(cluster).and_then(|it| answers.get(&it)), home) {
+            (None | Some(Some(Ok(()))), _) => {}
+            (Some(Some(Err(why))), Some(home)) if why.kind() == ErrorKind::WrongAccount => {
+                // For a cluster of this account, a flag is missing or wrong.
+                if (cluster.location.aws.iter()).any(|it| it.account == home.account) {
+                    return Err(Failure::from(why.clone()).about(&cluster.name));
+                }
+                batch.skip(cluster.clone(), why.to_string());
+                continue;
+            }
+            (Some(Some(Err(why))), _) => {
+                batch.fail(cluster.clone(), why.to_string());
+                continue;
+            }
+            (Some(None), _) => {
+                let why = "AWS did not answer the sign-in in time; run the command again";
+                batch.fail(cluster.clone(), why.to_owned());
+                continue;
+            }
         }
         let teardown = TeardownJob {
             choices: Teardown::default(),
