@@ -240,7 +240,7 @@ fn a_role_pattern_with_an_external_id_reaches_only_the_accounts_of_the_namespace
     use crate::aws_teardown::{assert_gone, dead};
 
     let scene = Scene::new();
-    let cluster = scene.create(dead("lent", Estate::SharedVpc).age(DAY));
+    let cluster = scene.create(dead("by-map", Estate::SharedVpc).age(DAY));
     let aws = scene.aws();
     aws.require_external_id(Account::Customer, "hunter2-right");
     scene.write_file("aws-credentials", Account::Stranger.credentials());
@@ -259,7 +259,7 @@ fn a_role_pattern_with_an_external_id_reaches_only_the_accounts_of_the_namespace
         downshift(&scene).run(&format!("{line} -n {{ns}} --credentials-map map.json"))
     };
     let (destroy, deprovision) = (
-        "destroy cluster aws --name lent",
+        "destroy cluster aws --name by-map",
         "deprovision aws --ttl 1h -o json",
     );
 
@@ -270,7 +270,7 @@ fn a_role_pattern_with_an_external_id_reaches_only_the_accounts_of_the_namespace
     assert!(aws.calls().is_empty());
 
     let denied = run(deprovision, &[&any]);
-    let own = part(denied.assert_code(1), "lent");
+    let own = part(denied.assert_code(1), "by-map");
     assert!(
         own["result"] == "Failed" && own.to_string().contains("entry any"),
         "{denied}"
