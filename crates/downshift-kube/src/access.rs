@@ -10,7 +10,7 @@ use k8s_openapi::api::authorization::v1::{
 };
 use kube::Api;
 
-use crate::client::timed;
+use crate::client::ask;
 use crate::{Kube, KubeError};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,7 +85,7 @@ impl Kube {
             ..Default::default()
         };
         let answer =
-            timed(Api::all(self.client.clone()).create(&Default::default(), &review)).await?;
+            ask(Api::all(self.client.clone()).create(&Default::default(), &review)).await?;
         if answer.status.is_some_and(|status| status.allowed) {
             return Ok(None);
         }

@@ -132,7 +132,7 @@ impl Kube {
             self.contact.lost.notified().await;
             let mut request = http::Request::new(Vec::new().into());
             *request.uri_mut() = http::Uri::from_static("/version");
-            if let Err(why) = timed(self.client.send(request)).await {
+            if let Err(why) = ask(self.client.send(request)).await {
                 return KubeError::Transient(format!("{} stopped answering: {why}", self.server));
             }
         }
@@ -151,7 +151,7 @@ impl Kube {
             false => request,
         };
         // `Client::request` logs a body that it cannot parse, and a body may hold a secret.
-        let text = timed(self.client.request_text(request)).await?;
+        let text = ask(self.client.request_text(request)).await?;
         serde_json::from_str(&text).map_err(|error| {
             KubeError::Transient(format!(
                 "the API server's answer is malformed at line {}",
@@ -176,7 +176,7 @@ pub fn client_in_pod(request_timeout: Duration) -> Option<Client> {
     Some(transport.ok()?.into_client())
 }
 
-/// Awaits a request. The transport keeps the time, by `--request-timeout`.
-pub(crate) async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {
+/// Awaits a request, and sorts its failure by whether trying again could help.
+pub(crate) async fn ask<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {
     Ok(call.await?)
 }

@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 
 use crate::catalog::Location;
-use crate::client::timed;
+use crate::client::ask;
 use crate::{Kube, KubeError};
 
 const PARALLEL_REQUESTS: usize = 8;
@@ -41,7 +41,7 @@ impl Kube {
     ) -> Result<(), KubeError> {
         let mut served = vec![(String::new(), "v1".to_owned())];
         let mut groups = HashSet::from([String::new()]);
-        for group in timed(self.client.list_api_groups()).await?.groups {
+        for group in ask(self.client.list_api_groups()).await?.groups {
             if wanted(&group.name) {
                 let versions = group.versions.into_iter();
                 served.extend(versions.map(|it| (group.name.clone(), it.version)));
@@ -51,8 +51,8 @@ impl Kube {
         let read = |(group, version): (String, String)| async move {
             let path = format!("{group}/{version}");
             let resources = match group.as_str() {
-                "" => timed(self.client.list_core_api_resources(&version)).await,
-                _ => timed(self.client.list_api_group_resources(&path)).await,
+                "" => ask(self.client.list_core_api_resources(&version)).await,
+                _ => ask(self.client.list_api_group_resources(&path)).await,
             };
             (group, version, resources.map(|list| list.resources))
         };

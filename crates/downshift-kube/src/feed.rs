@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use crate::client::timed;
+use crate::client::ask;
 use crate::read::Listed;
 use crate::watch::{WATCH_SECONDS, read_events};
 use crate::{Kube, KubeError, Mirror, Source};
@@ -122,7 +122,7 @@ impl Feeds {
         loop {
             let location = self.kube.catalog.require(&source.kind)?;
             let request = (location.at(version, &feed.home)).watch(&params, &resource_version)?;
-            let events = timed(self.kube.client.request_events(request)).await?;
+            let events = ask(self.kube.client.request_events(request)).await?;
             read_events(events, &mut resource_version, take_in).await?;
             tokio::time::sleep(FIRST_RETRY).await;
         }

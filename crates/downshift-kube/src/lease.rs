@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::client::timed;
+use crate::client::ask;
 use crate::write::post_params;
 use crate::{Kube, KubeError};
 
@@ -93,7 +93,7 @@ impl Lease {
 
     /// Takes or renews the Lease if it can.
     pub async fn claim(&mut self) -> Result<Holder, KubeError> {
-        let stored = timed(self.api.get_opt(&self.name)).await?;
+        let stored = ask(self.api.get_opt(&self.name)).await?;
         let before = stored
             .as_ref()
             .map(|it| it.spec.clone().unwrap_or_default());
@@ -120,7 +120,7 @@ impl Lease {
 
     /// Lets a standby take over without waiting.
     pub async fn release(&self) -> Result<(), KubeError> {
-        let mut stored = timed(self.api.get(&self.name)).await?;
+        let mut stored = ask(self.api.get(&self.name)).await?;
         let Some(mut claim) = stored.spec.take().filter(|claim| self.is_ours(claim)) else {
             return Ok(());
         };
@@ -131,7 +131,7 @@ impl Lease {
     /// The resourceVersion in `stored` lets only one of two candidates win.
     async fn replace(&self, mut stored: Stored, claim: LeaseSpec) -> Result<(), KubeError> {
         stored.spec = Some(claim);
-        timed(self.api.replace(&self.name, &post_params(), &stored)).await?;
+        ask(self.api.replace(&self.name, &post_params(), &stored)).await?;
         Ok(())
     }
 
@@ -143,7 +143,7 @@ impl Lease {
             },
             spec: Some(claim),
         };
-        let create = async || timed(self.api.create(&post_params(), &lease)).await;
+        let create = async || ask(self.api.create(&post_params(), &lease)).await;
         match create().await {
             Err(KubeError::NotFound(_)) => {
                 let namespace = self.kube.create_namespace(&self.namespace, json!({}));

@@ -9,7 +9,7 @@ use kube::core::Request;
 use serde_json::Value;
 
 use crate::catalog::Location;
-use crate::client::timed;
+use crate::client::ask;
 use crate::{Kube, KubeError, Source};
 
 const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -37,7 +37,7 @@ impl Kube {
     pub(crate) async fn is_unready(&self) -> bool {
         let mut request = http::Request::new(Vec::new().into());
         *request.uri_mut() = http::Uri::from_static("/readyz");
-        let answer = timed(self.client.send(request)).await;
+        let answer = ask(self.client.send(request)).await;
         answer.map_or(true, |it| {
             it.status() == http::StatusCode::INTERNAL_SERVER_ERROR
         })

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 
-use crate::client::timed;
+use crate::client::ask;
 use crate::{Kube, KubeError};
 
 impl Kube {
@@ -26,7 +26,7 @@ impl Kube {
         name: &str,
     ) -> Result<BTreeMap<String, Vec<u8>>, KubeError> {
         let secret =
-            timed(Api::<Secret>::namespaced(self.client.clone(), namespace).get(name)).await?;
+            ask(Api::<Secret>::namespaced(self.client.clone(), namespace).get(name)).await?;
         let data = secret.data.unwrap_or_default().into_iter();
         Ok(data.map(|(key, value)| (key, value.0)).collect())
     }

@@ -9,7 +9,7 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::{Listing, Shelf, Stored, Taker, form};
-use crate::client::timed;
+use crate::client::ask;
 use crate::write::post_params;
 use crate::{Kube, KubeError};
 
@@ -55,7 +55,7 @@ impl ConfigMaps {
     ) -> Result<String, KubeError> {
         let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
         loop {
-            let page = timed(self.api.list(&params)).await?;
+            let page = ask(self.api.list(&params)).await?;
             let goes_on = page.items.into_iter().all(&mut take);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if !goes_on || params.continue_token.is_none() {
@@ -67,8 +67,8 @@ impl ConfigMaps {
     pub async fn put(&self, map: &ConfigMap, exists: bool) -> Result<ConfigMap, KubeError> {
         let params = post_params();
         let written = match exists {
-            true => timed(self.api.replace(&map.name_any(), &params, map)).await,
-            false => timed(self.api.create(&params, map)).await,
+            true => ask(self.api.replace(&map.name_any(), &params, map)).await,
+            false => ask(self.api.create(&params, map)).await,
         };
         // The caller tries again, and then finds the namespace.
         if !exists && matches!(written, Err(KubeError::NotFound(_))) {
@@ -107,7 +107,7 @@ impl Shelf for ConfigMaps {
     }
 
     async fn fetch(&self, name: &str) -> Result<Option<Stored>, KubeError> {
-        timed(self.api.get_opt(name)).await?.map(decode).transpose()
+        ask(self.api.get_opt(name)).await?.map(decode).transpose()
     }
 
     async fn store(
@@ -139,7 +139,7 @@ impl Shelf for ConfigMaps {
             uid: stored.uid.clone(),
             resource_version: stored.resource_version.clone(),
         });
-        timed(self.api.delete(name, &params)).await.map(drop)
+        ask(self.api.delete(name, &params)).await.map(drop)
     }
 
     async fn fetch_chronicle(

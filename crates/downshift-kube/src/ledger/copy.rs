@@ -24,7 +24,7 @@ use super::form::{SIZE_LIMIT, rejected};
 use super::merge::{absorb, put_back};
 use super::packing::{Packed, Packing};
 use super::{Filed, Ledger, Listing, Notes, Shelf, Stored, Taker, WRITE_ATTEMPTS, name_of};
-use crate::client::{FIELD_MANAGER, timed};
+use crate::client::{FIELD_MANAGER, ask};
 use crate::{Kube, KubeError};
 
 /// It always exists, cannot be deleted, and only administrators write to it.
@@ -86,7 +86,7 @@ impl LedgerCopy {
     }
 
     async fn read(&self) -> Result<Saved, KubeError> {
-        let map = timed(self.api.get_opt(NAME)).await?.unwrap_or_default();
+        let map = ask(self.api.get_opt(NAME)).await?.unwrap_or_default();
         let [uid, records, incomplete] = self.keys();
         let mut data = map.data.unwrap_or_default();
         let mut parts = map.binary_data.unwrap_or_default();
@@ -127,7 +127,7 @@ impl LedgerCopy {
             // Unlike a create, an apply can be granted for one name.
             let empty =
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}});
-            timed(self.api.patch(NAME, &params, &Patch::Apply(empty))).await?;
+            ask(self.api.patch(NAME, &params, &Patch::Apply(empty))).await?;
             return Err(KubeError::Conflict(format!("{NAME} is new")));
         }
         let ([uid_key, records_key, incomplete_key], (uid, packed)) = (self.keys(), part.unzip());
@@ -137,7 +137,7 @@ impl LedgerCopy {
             "data": {uid_key: uid, incomplete_key: incomplete},
             "binaryData": {records_key: packed.map(|it| ByteString(it.bytes))},
         });
-        (timed(self.api.patch(NAME, &params, &Patch::Merge(patch))).await).map(drop)
+        (ask(self.api.patch(NAME, &params, &Patch::Merge(patch))).await).map(drop)
     }
 
     /// The UID of the ledger's namespace, unless that is going or gone.

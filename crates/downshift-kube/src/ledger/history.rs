@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::config_maps::{self, CLUSTER_ANNOTATION, ConfigMaps, MANAGER_LABEL};
 use super::{Ledger, Register, Shelf, WRITE_ATTEMPTS};
 use crate::KubeError;
-use crate::client::timed;
+use crate::client::ask;
 
 /// Its value is the same for all that have one name and infraID.
 const LABEL: &str = "downshift/history";
@@ -123,7 +123,7 @@ impl ConfigMaps {
         chapter: &Chapter,
     ) -> Result<Option<(Chronicle, ObjectMeta)>, KubeError> {
         if chapter.cluster.uid.is_some() || chapter.reached == Conclusion::Swept {
-            let map = timed(self.api.get_opt(&name_of(chapter))).await?;
+            let map = ask(self.api.get_opt(&name_of(chapter))).await?;
             return map.map(decode).transpose();
         }
         // A run that came after the HostedCluster continues the last deletion of that name and infraID.
@@ -179,7 +179,7 @@ impl ConfigMaps {
         let mut params = ListParams::default().labels(LABEL).limit(page);
         let mut all = Vec::new();
         loop {
-            let page = timed(self.api.list_metadata(&params)).await?;
+            let page = ask(self.api.list_metadata(&params)).await?;
             all.extend(page.items.into_iter().map(|it| Stub::of(it.metadata)));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -217,7 +217,7 @@ impl ConfigMaps {
     async fn remove_receipt(&self, receipt: Stub, reads_records: bool) -> Result<(), KubeError> {
         if reads_records {
             for name in receipt.records.split_whitespace() {
-                if timed(self.api.get_opt(name)).await?.is_some_and(may_leak) {
+                if ask(self.api.get_opt(name)).await?.is_some_and(may_leak) {
                     return Ok(());
                 }
             }
