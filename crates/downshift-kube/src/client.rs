@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use downshift_core::model::Kind;
 use kube::{Client, Config};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::catalog::Catalog;
@@ -146,19 +147,29 @@ impl Kube {
         &self,
         request: http::Request<Vec<u8>>,
     ) -> Result<T, KubeError> {
+        parse(&self.send_for_text(request).await?)
+    }
+
+    pub(crate) async fn send_for_text(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<String, KubeError> {
         let request = match self.is_rehearsal {
             true => foresight::as_dry_run(request)?,
             false => request,
         };
-        // `Client::request` logs a body that it cannot parse, and a body may hold a secret.
-        let text = ask(self.client.request_text(request)).await?;
-        serde_json::from_str(&text).map_err(|error| {
-            KubeError::Transient(format!(
-                "the API server's answer is malformed at line {}",
-                error.line()
-            ))
-        })
+        ask(self.client.request_text(request)).await
     }
+}
+
+/// `Client::request` logs a body that it cannot parse, and a body may hold a secret.
+pub(crate) fn parse<'a, T: Deserialize<'a>>(answer: &'a str) -> Result<T, KubeError> {
+    serde_json::from_str(answer).map_err(|error| {
+        KubeError::Transient(format!(
+            "the API server's answer is malformed at line {}",
+            error.line()
+        ))
+    })
 }
 
 /// A client whose server need not be up yet.

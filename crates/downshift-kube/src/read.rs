@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::model::{Kind, Object};
+use downshift_core::model::{Kind, Layer, Object};
 use futures::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
 use kube::api::{GetParams, ListParams};
@@ -12,11 +12,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::client::parse;
 use crate::{Kube, KubeError, Source};
 
-/// A HostedCluster or a pod is some 20 KB, so a page stays near 2 MB.
-const PAGE_SIZE: u32 = 100;
-const METADATA_PAGE_SIZE: u32 = 500;
 const READ_ATTEMPTS: u32 = 3;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const PARALLEL_LISTS: usize = 8;
@@ -35,11 +33,21 @@ impl Listed {
 }
 
 #[derive(Deserialize)]
-struct ListPage {
+struct ListPage<'a> {
     #[serde(default)]
     metadata: Value,
     /// Parsed one at a time: a page as a tree would be ten times its size.
-    items: Option<Vec<Box<RawValue>>>,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+/// How many objects make a page of about 1 MB. A pod or a HostedCluster is some 20 KB.
+fn page_size(source: &Source) -> u32 {
+    match source.kind.layer {
+        _ if source.metadata_only => 500,
+        Layer::HostedCluster | Layer::ControlPlane | Layer::Deployment | Layer::Pod => 50,
+        _ => 250,
+    }
 }
 
 /// An aggregated API that cannot leave out all but the metadata would answer 406.
@@ -58,19 +66,17 @@ impl Kube {
         &self,
         collection: &Request,
         mut params: ListParams,
-        metadata_only: bool,
+        source: &Source,
         mut take: impl FnMut(&RawValue) -> Result<(), KubeError>,
     ) -> Result<String, KubeError> {
-        params.limit = Some(match metadata_only {
-            true => METADATA_PAGE_SIZE,
-            false => PAGE_SIZE,
-        });
+        params.limit = Some(page_size(source));
         loop {
-            let request = match metadata_only {
+            let request = match source.metadata_only {
                 true => or_whole_objects(collection.list_metadata(&params)?),
                 false => collection.list(&params)?,
             };
-            let page: ListPage = self.send(request).await?;
+            let answer = self.send_for_text(request).await?;
+            let page: ListPage = parse(&answer)?;
             page.items.iter().flatten().try_for_each(|it| take(it))?;
             let field = |name| page.metadata[name].as_str().unwrap_or_default().to_owned();
             let token = field("continue");
@@ -102,7 +108,10 @@ impl Kube {
             serde_json::from_str(item.get()).iter().for_each(&mut take);
             Ok(())
         };
-        self.pages(&collection, params, false, take).await.map(drop)
+        let source = Source::whole(kind);
+        self.pages(&collection, params, &source, take)
+            .await
+            .map(drop)
     }
 
     /// Lists through whichever version of the kind works, and gives `take` each item. Returns what it
@@ -127,7 +136,7 @@ impl Kube {
                 };
                 let (collection, mut made) = (location.at(version, namespace), T::default());
                 let take = |item: &RawValue| take(&mut made, item);
-                match (self.pages(&collection, params, source.metadata_only, take)).await {
+                match (self.pages(&collection, params, source, take)).await {
                     Ok(at) => {
                         location.worked(index);
                         return Ok((made, Some((version.clone(), at))));
