@@ -96,7 +96,8 @@ pub async fn run(args: Args) -> Result {
     let estate = Estate::connect(&args.contexts).await?;
     let scope = args.scope.resolve(estate.kube(), None).await?;
     let (kube, ledger) = (estate.kube().clone(), &args.contexts.ledger);
-    let engine = Engine::start(kube, ledger, clouds, CONCURRENCY).await;
+    let start = Engine::start(kube, ledger, clouds, CONCURRENCY);
+    let engine = estate.kube().unless_silent(start).await?;
     args.data.apply(&engine);
     estate.configure(&engine);
     engine.configure(|options| options.kept_groups.clone_from(&args.sweep.keep_group));
