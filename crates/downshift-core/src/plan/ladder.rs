@@ -9,6 +9,7 @@ use crate::diagnosis::{
 };
 use crate::finalizer::Controller;
 use crate::model::{Layer, Object, Spec, names};
+use crate::platform::guest;
 use crate::text;
 
 /// A step, or the reason why this rung has none.
@@ -37,10 +38,15 @@ pub(super) fn climb(situation: &Situation, analyzer: &Analyzer, blocker: &Blocke
         true => [Rung::Finish, Rung::Repair, Rung::Force],
         false => [Rung::Repair, Rung::Finish, Rung::Force],
     };
+    let is_cleaning_guest = standing == Standing::Moving
+        && matches!(blocker.obstacle, Obstacle::Finalizer(_))
+        && guest::owes_unguarded(situation.view, blocker.object);
     for rung in rungs {
         let attempt = match rung {
             Rung::Force => force(situation, analyzer, blocker, &standing),
             _ if rung > situation.policy.ceiling => Err("it is turned off".to_owned()),
+            // A release would cut off a clean-up that downshift cannot do in its place.
+            Rung::Finish if is_cleaning_guest => Err("the guest is cleaning up".to_owned()),
             Rung::Finish => finish::finish(situation, blocker),
             _ => match standing.cause() {
                 Some(cause) => repair(situation, analyzer, blocker, cause),

@@ -7,7 +7,7 @@ use super::Facts;
 use crate::finalizer;
 use crate::finalizer::Claims;
 use crate::ledger::{Entry, Record};
-use crate::model::{Identity, Object};
+use crate::model::{Identity, Layer, Object};
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
 
@@ -29,6 +29,14 @@ pub(crate) fn is_entry(resource: &Resource) -> bool {
 pub(crate) fn is_pending(view: &View) -> bool {
     let holds = |control_plane: &Object| control_plane.has_finalizer(finalizer::HYPERSHIFT);
     view.is_live() || view.control_plane().is_some_and(|it| holds(it))
+}
+
+/// Whether `object` is a control plane that still owes a clean-up, of things that hold no finalizer.
+pub(crate) fn owes_unguarded(view: &View, object: &Object) -> bool {
+    object.layer() == Layer::ControlPlane
+        && !view.cluster.rules().guest_has_cloud(view.cluster)
+        && view.opted_in_to_guest_cleanup()
+        && !reports_clean(object)
 }
 
 /// What the clean-up is to delete, if the cluster opted in to it.

@@ -120,7 +120,8 @@ fn force_works_on_each_platform_and_leaves_the_machines_in_the_ledger() {
     let mut leaks = leaked(&scene);
     machines.sort();
     leaks.sort();
-    assert_eq!(leaks, machines);
+    let logs = outcomes.each_ref().map(ToString::to_string).join("\n");
+    assert_eq!(leaks, machines, "{logs}");
     clusters.push(none);
     assert_eq!(audit(&scene, &outcomes[0], &clusters).gone, clusters.len());
 }

@@ -126,6 +126,24 @@ fn a_healthy_controller_that_was_only_just_asked_gets_its_chance() {
 }
 
 #[test]
+fn a_guest_whose_leftovers_hold_no_finalizer_gets_its_chance_to_clean_up_too() {
+    for platform in ["Agent", "None", "KubeVirt"] {
+        let asked_late = || {
+            let at = json!("2026-01-02T00:10:00Z");
+            let world = at_control_plane().forced();
+            let world = world.set("HostedCluster", "spec platform", json!({"type": platform}));
+            world.set("HostedControlPlane", "metadata deletionTimestamp", at)
+        };
+        let opted_in =
+            || asked_late().annotated("HostedCluster", names::CLEANUP_CLOUD_RESOURCES, "true");
+        assert_eq!(opted_in().step().rung, Rung::Wait, "{platform}");
+        assert_eq!(asked_late().step().rung, Rung::Finish, "{platform}");
+        assert_eq!(opted_in().down(GUEST_API).step().rung, Rung::Finish);
+        assert_eq!(opted_in().after(GRACE + STALL).step().rung, Rung::Finish);
+    }
+}
+
+#[test]
 fn what_is_a_third_partys_is_named_as_it_goes() {
     let foreign = hopeless().held_by("AzureMachine", &[FOREIGN]).forced();
     foreign.plans(&["Force: strip example.com/keep from AzureMachine m"]);
