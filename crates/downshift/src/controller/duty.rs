@@ -28,7 +28,10 @@ pub fn duty(view: &View, record: Option<&Record>, now: Timestamp) -> Duty {
     if (view.hosted_cluster.is_none() && !is_ours) || restore::is_under_way(view, record) {
         return Duty::HandsOff;
     }
-    let was_lifted = record.is_some_and(|it| it.held) && view.gaps().next().is_none();
+    // A hold is forgotten by an edit and then a removal. The duty lasts through both, or its attempt
+    // would be stopped between them.
+    let tells_of_a_hold = |it: &Record| it.held || (it.is_spent() && !it.is_withheld());
+    let was_lifted = record.is_some_and(tells_of_a_hold) && view.gaps().next().is_none();
     let recorded = record.and_then(|it| it.standing_hold(view));
     match view.held_by(&view.holds(now)) {
         // That is a way to run a cluster, and no step in moving one.
@@ -105,6 +108,15 @@ mod tests {
         assert_eq!(check(&old, Some(true)), Duty::HandsOff);
         assert_eq!(check(&restored, Some(false)), Duty::HandsOff);
         assert_eq!(check(&[], Some(true)), Duty::HandsOff);
+    }
+
+    #[test]
+    fn a_live_clusters_hold_is_being_forgotten_until_its_record_has_gone() {
+        let mut live = hosted_cluster();
+        live["metadata"]["deletionTimestamp"] = Value::Null;
+        let objects = [live, namespace(None)];
+        assert_eq!(check(&objects, Some(false)), Duty::ForgetHold);
+        assert_eq!(check(&objects, None), Duty::HandsOff);
     }
 
     #[test]
