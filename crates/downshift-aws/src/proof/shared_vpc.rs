@@ -5,6 +5,7 @@ use downshift_core::aws::{Attributes, AwsKind, Maker};
 use downshift_core::cloud::Sighting;
 
 use crate::adapter::{Inquiry, Step, stop};
+use crate::port::{By, Found};
 
 impl Inquiry<'_> {
     pub fn is_in_vpc_owners_account(&self) -> bool {
@@ -12,15 +13,48 @@ impl Inquiry<'_> {
     }
 
     /// Whether it may be where the inquiry is. In the owner's account HyperShift makes the network with
-    /// its proxy, share and endpoints, the zones, and two roles.
+    /// its proxy, bastion, share and endpoints, the zones, and two roles.
     pub fn may_be_here(&self, kind: AwsKind, name: &str, it: &Attributes) -> bool {
         use AwsKind::*;
         match (kind, Maker::of(self.cluster, kind, it)) {
             _ if !self.is_in_vpc_owners_account() => true,
-            (IamRole, _) => name.starts_with(&format!("{}-shared-vpc-", self.cluster.infra_id)),
+            (IamRole, _) => self.is_lent_role(name),
             (_, Maker::Network | Maker::Proxy) | (Zone | Record | Address, _) => true,
+            (Instance | SecurityGroup | KeyPair, Maker::CommandLine) => true,
             (VpcEndpoint | SecurityGroup, maker) => maker == Maker::Controller,
             _ => false,
+        }
+    }
+
+    fn is_lent_role(&self, name: &str) -> bool {
+        name.starts_with(&format!("{}-shared-vpc-", self.cluster.infra_id))
+    }
+
+    /// That the owner lent its network to the cluster's account, which no spec can bring about: that
+    /// account sees the subnets, or a role of the infraID trusts it. The roles outlast the subnets.
+    /// An infraID that came from a flag is the word of whoever has both accounts.
+    pub async fn require_loan(&self) -> Step {
+        if !self.is_in_vpc_owners_account() || self.cluster.uid.is_none() {
+            return Ok(());
+        }
+        let home = self.home().await?;
+        if let Some(vpc) = &self.site.vpc
+            && !home.list(AwsKind::Subnet, By::Vpc, vpc).await?.is_empty()
+        {
+            return Ok(());
+        }
+        let principal = format!(":iam::{}:", home.account);
+        let lends = |role: &Found| {
+            self.is_lent_role(&role.id)
+                && (role.attributes.values.iter()).any(|trust| trust.contains(&principal))
+        };
+        let roles = self.at.list(AwsKind::IamRole, By::Nothing, "").await?;
+        match roles.iter().any(lends) {
+            true => Ok(()),
+            false => stop(Sighting::Refused(format!(
+                "no shared subnet or role shows that account {} lent its network to the cluster; if it did, run `downshift destroy infra aws`",
+                self.at.account
+            ))),
         }
     }
 

@@ -63,6 +63,13 @@ impl Inquiry<'_> {
             self.require_no_namesake(&self.at).await?;
             self.require_no_resident().await?;
         }
+        let is_for_destroy = matches!(
+            self.id.kind(),
+            TaggedInfrastructure | TaggedZones | TaggedIam
+        );
+        if is_for_destroy && parts.iter().any(|it| !it.is_search()) {
+            self.require_loan().await?;
+        }
         Ok(Sighting::Listed(parts))
     }
 
@@ -159,10 +166,9 @@ impl Inquiry<'_> {
 
     /// All that has the cluster's tag in one account, and the untagged leftovers in its own VPC.
     async fn infrastructure(&self) -> Step<Parts> {
-        let mut kinds = [&[Vpc], CONTROLLERS, NETWORK].concat();
+        let mut kinds = [&[Vpc, KeyPair], CONTROLLERS, NETWORK].concat();
         let mut searches = vec![TaggedZones];
         if self.is_at_home() {
-            kinds.insert(1, KeyPair);
             kinds.extend(GUESTS);
             searches.extend([TaggedBuckets, TaggedByKarpenter]);
             searches.extend((!self.spares_balancers().await?).then_some(WildcardRecords));

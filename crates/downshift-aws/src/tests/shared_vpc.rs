@@ -7,7 +7,13 @@ const OWNER: &str = "444444444444";
 
 /// Asks about the account that owns the cluster's VPC, which has `things`.
 async fn ask(things: &[&Thing], kind: AwsKind, name: &str) -> Sighting {
+    ask_beside(things, &[], kind, name).await
+}
+
+/// The same, while the cluster's own account shows `at_home`.
+async fn ask_beside(things: &[&Thing], at_home: &[Thing], kind: AwsKind, name: &str) -> Sighting {
     let mut destroy = Destroy::of(things);
+    destroy.cluster.uid = Some("uid".to_owned());
     destroy.site().network_account = OWNER.to_owned();
     let aws = Aws::new(Default::default());
     let grant = |account: &'static str, things| {
@@ -22,7 +28,7 @@ async fn ask(things: &[&Thing], kind: AwsKind, name: &str) -> Sighting {
     };
     let aws = aws.confined_to(Grants {
         partition: "aws".to_owned(),
-        home: grant(ACCOUNT, Vec::new()),
+        home: grant(ACCOUNT, at_home.to_vec()),
         network: Some(Ok(grant(OWNER, destroy.things.clone()))),
         management: None,
     });
@@ -45,7 +51,13 @@ fn instance(id: &str, name: &str) -> Thing {
 }
 
 fn role(name: &str) -> Thing {
-    thing(IamRole, name).tag(MADE_BY_CLI)
+    role_trusting(name, ACCOUNT)
+}
+
+fn role_trusting(name: &str, account: &str) -> Thing {
+    let trust =
+        format!(r#"{{"Principal": {{"AWS": "arn:aws:iam::{account}:role/demo-x7-ingress"}}}}"#);
+    thing(IamRole, name).tag(MADE_BY_CLI).value(&trust)
 }
 
 #[tokio::test]
@@ -68,8 +80,8 @@ async fn only_what_hypershift_makes_there_is_listed_or_goes() {
     for (it, is_ours) in [
         (&proxy, true),
         (&lent, true),
-        (&bastion, false),
-        (&key, false),
+        (&bastion, true),
+        (&key, true),
         (&other, false),
     ] {
         let is_listed = listed.iter().any(|part| part.id.name() == it.1.id);
@@ -92,5 +104,28 @@ async fn nothing_goes_where_a_cluster_of_the_same_infra_id_lives() {
         assert!(!goes(&[&vpc, &lent, sign], &lent).await, "{}", sign.1.id);
     }
     let search = ask(&[&vpc, &node], TaggedInfrastructure, "demo-x7").await;
+    assert!(matches!(search, Sighting::Refused(_)), "{search:?}");
+}
+
+#[tokio::test]
+async fn a_network_is_not_found_by_its_tag_unless_it_was_lent_to_the_clusters_account() {
+    let (vpc, key) = (own_vpc(), thing(KeyPair, "key-1").tag(OWNED));
+    let lent = role("demo-x7-shared-vpc-endpoint");
+    let lent_to_another = role_trusting("demo-x7-shared-vpc-endpoint", "999999999999");
+    let of_another = role("other-x1-shared-vpc-endpoint");
+    let subnet = [thing(Subnet, "subnet-1").in_vpc(VPC)];
+    for (things, at_home, is_found) in [
+        (&[&vpc, &key, &lent][..], &[][..], true),
+        (&[&vpc, &key], &subnet, true),
+        (&[&vpc, &key], &[], false),
+        (&[&vpc, &key, &lent_to_another, &of_another], &[], false),
+    ] {
+        match ask_beside(things, at_home, TaggedInfrastructure, "demo-x7").await {
+            Sighting::Listed(_) => assert!(is_found),
+            Sighting::Refused(why) => assert!(!is_found && why.contains("lent"), "{why}"),
+            other => panic!("{other:?}"),
+        }
+    }
+    let search = ask(&[&lent_to_another], TaggedIam, "demo-x7").await;
     assert!(matches!(search, Sighting::Refused(_)), "{search:?}");
 }
