@@ -129,10 +129,17 @@ impl Limiter {
         }
     }
 
-    /// Whether a request on this quota would have to wait.
-    pub fn is_spent(&self, quota: &Quota) -> bool {
+    /// How much of its burst a quota has, from 1 down to 0 if a request would have to wait.
+    pub fn share_left(&self, quota: &Quota) -> f64 {
         let is_queued = (self.queues.lock().get(quota)).is_some_and(|it| it.is_full());
-        is_queued || !longest_wait(&self.meters.lock(), [quota], Instant::now()).is_zero()
+        let (meters, now) = (self.meters.lock(), Instant::now());
+        match (meters.get(quota), quota.limit) {
+            _ if is_queued || !longest_wait(&meters, [quota], now).is_zero() => 0.,
+            (Some(meter), Limit::Bucket(size, refill, period)) => {
+                1. - (meter.rested_at - now).div_duration_f64(period / refill * size)
+            }
+            _ => 1.,
+        }
     }
 
     /// Obeys a `Retry-After` for every request that shares the quota.

@@ -30,6 +30,8 @@ const IDLE_LOOKS: u32 = 3;
 const READS_PER_POLL: u32 = 8;
 /// How many polls in a row are left out while other reads wait for the quota.
 const POLLS_YIELDED: u32 = 3;
+/// The share of the quota's burst below which a poll must stand a chance.
+const SCARCE: f64 = 0.9;
 
 /// What to read while a deletion runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -158,6 +160,7 @@ impl Arm {
         follow: Follow,
     ) -> Result<End, ArmError> {
         let started = Instant::now();
+        let pace = self.transport.pace(id.subscription());
         let status_url = answer.link(STATUS_HEADER);
         let (mut location, mut looks) = (None, 0);
         loop {
@@ -166,10 +169,17 @@ impl Arm {
             sleep(pause).await;
             looks += 1;
             if follow == Follow::Resource && looks % READS_PER_POLL != 0 {
-                self.yield_to_other_reads(id, pause).await;
+                self.yield_to_other_reads(id, started, pause).await;
+                let asked = started.elapsed();
                 match self.get(id).await {
-                    Ok(Lookup::NotFound | Lookup::GroupNotFound) => return Ok(End::NotFound),
-                    Ok(Lookup::Found(found)) if found.is_deleting() => continue,
+                    Ok(Lookup::NotFound | Lookup::GroupNotFound) => {
+                        pace.note_ended(id, started.elapsed());
+                        return Ok(End::NotFound);
+                    }
+                    Ok(Lookup::Found(found)) if found.is_deleting() => {
+                        pace.note_running(id, asked);
+                        continue;
+                    }
                     _ => {}
                 }
             }
@@ -187,9 +197,18 @@ impl Arm {
     }
 
     /// A poll may find nothing new, while the read that it would displace lets a deletion start.
-    async fn yield_to_other_reads(&self, id: &ArmId, pause: Duration) {
+    async fn yield_to_other_reads(&self, id: &ArmId, started: Instant, pause: Duration) {
+        let reads = || self.transport.reads_left(id.subscription());
+        let pace = self.transport.pace(id.subscription());
+        let is_wasted = || reads() < SCARCE && pace.is_too_early(id, started.elapsed(), pause);
+        if is_wasted() {
+            while is_wasted() {
+                sleep(pause).await;
+            }
+            return;
+        }
         for _ in 0..POLLS_YIELDED {
-            if !self.transport.is_out_of_reads(id.subscription()) {
+            if reads() > 0. {
                 break;
             }
             sleep(pause.min(LONGEST_PAUSE)).await;

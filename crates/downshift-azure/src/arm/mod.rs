@@ -6,6 +6,7 @@ mod access;
 mod delete;
 mod error;
 mod list;
+mod pace;
 mod quota;
 mod resource;
 mod routes;

@@ -12,6 +12,7 @@ use downshift_core::cloud::Recheck;
 use downshift_core::model::Identity;
 use parking_lot::Mutex;
 
+use super::pace::Pace;
 use super::transport::{Request, Transport};
 use super::wire::{Answer, Question, Wire};
 use super::{Arm, ArmError, ErrorKind};
@@ -97,10 +98,17 @@ impl Switch {
         self.of(&self.choose(None).await.ok()?).object_id().await
     }
 
-    pub fn is_out_of_reads(&self, subscription: &str) -> bool {
-        let latest = |it: &Routes| it.latest.lock().get(&subscription.to_lowercase()).cloned();
-        let chosen = self.routes.as_ref().and_then(latest);
-        self.of(&chosen).is_out_of_reads(subscription)
+    fn last_chosen(&self, subscription: &str) -> Option<Arm> {
+        let latest = self.routes.as_ref()?.latest.lock();
+        latest.get(&subscription.to_lowercase()).cloned()
+    }
+
+    pub fn reads_left(&self, subscription: &str) -> f64 {
+        (self.of(&self.last_chosen(subscription))).reads_left(subscription)
+    }
+
+    pub fn pace(&self, subscription: &str) -> Arc<Pace> {
+        self.of(&self.last_chosen(subscription)).pace.clone()
     }
 }
 

@@ -1,6 +1,7 @@
 //! One request: its token, its quotas, and its retries under a deadline.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use azure_core::credentials::Secret;
@@ -16,6 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
+use super::pace::Pace;
 use super::quota::{Quotas, Verb};
 use super::throttle::Throttles;
 use super::token::{Tokens, object_id};
@@ -38,6 +40,7 @@ pub(super) struct Transport {
     tokens: Option<Tokens>,
     limiter: Limiter,
     throttles: Throttles,
+    pub pace: Arc<Pace>,
     patience: Patience,
     in_flight: Semaphore,
     calls: Mutex<BTreeMap<(&'static str, &'static str), u64>>,
@@ -106,6 +109,7 @@ impl Transport {
             tokens: None,
             limiter: Limiter::default(),
             throttles: Throttles::default(),
+            pace: Arc::default(),
             patience: Patience::default(),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             calls: Mutex::default(),
@@ -152,9 +156,11 @@ impl Transport {
         object_id(&self.token().await?)
     }
 
-    pub fn is_out_of_reads(&self, subscription: &str) -> bool {
+    /// As a share of the tightest quota.
+    pub fn reads_left(&self, subscription: &str) -> f64 {
         let quotas = Quotas::of(subscription, None, Verb::Get, self.hourly_quotas);
-        quotas.all.iter().any(|it| self.limiter.is_spent(it))
+        let shares = quotas.all.iter().map(|it| self.limiter.share_left(it));
+        shares.fold(1., f64::min)
     }
 
     pub async fn send(&self, request: &Request<'_>) -> Result<Answer, ArmError> {

@@ -46,3 +46,35 @@ async fn polls_give_way_to_reads_that_wait_for_the_quota() {
         assert_eq!(reads.map(|it| it.count).sum::<u64>(), other_reads + polls);
     }
 }
+
+/// Has any number of groups, each of which goes three seconds after it is first deleted.
+#[derive(Default)]
+struct SlowGroups(parking_lot::Mutex<std::collections::HashMap<String, Instant>>);
+
+#[async_trait::async_trait]
+impl Wire for SlowGroups {
+    async fn carry(&self, question: Question<'_>) -> Result<Answer, ArmError> {
+        let path = question.url.path().to_owned();
+        let began = *self.0.lock().entry(path).or_insert_with(Instant::now);
+        SlowGroup(began).carry(question).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_reads_are_scarce_no_poll_comes_before_any_like_deletion_has_ended() {
+    let group = |name| downshift_core::azure::ArmId::group("s", name).unwrap();
+    let (first, second, other) = (group("a-doomed"), group("b-doomed"), group("other"));
+    for (other_reads, polls) in [(0, 3), (200, 1)] {
+        let arm = Arm::over(SlowGroups::default(), "https://arm.test".parse().unwrap());
+        let delete = |id| arm.delete_following(id, None, Follow::Resource, STILL_HOLDS);
+        assert!(delete(&first).await == Ok(End::NotFound));
+        join_all((0..other_reads).map(|_| arm.get(&other))).await;
+        let began = Instant::now();
+        assert!(delete(&second).await == Ok(End::NotFound) && began.elapsed().as_secs() == 3);
+        let reads = arm.calls().into_iter().filter(|it| it.method == "GET");
+        assert_eq!(
+            reads.map(|it| it.count).sum::<u64>(),
+            3 + other_reads + polls
+        );
+    }
+}
