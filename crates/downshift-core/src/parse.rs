@@ -137,7 +137,7 @@ fn spec(object: &Object, value: &Value) -> Spec {
         Layer::NodePool => Spec::NodePool {
             cluster_name: text(&spec["clusterName"]),
             paused_until: some_text(&spec["pausedUntil"]),
-            platform: PoolSpec::read(&spec["platform"], &status["platform"]),
+            platform: Box::new(PoolSpec::read(&spec["platform"], &status["platform"])),
         },
         Layer::Namespace => Spec::Namespace {
             phase: text(&status["phase"]),
@@ -158,7 +158,7 @@ fn spec(object: &Object, value: &Value) -> Spec {
             available: status["availableReplicas"].as_i64().unwrap_or_default(),
             gated: has_prober(&spec["template"]["spec"]),
             issuer_host: Location::issuer_host(&spec["template"]["spec"]),
-            cloud_group: Location::of_operator(&spec["template"]["spec"]),
+            cloud_group: Location::of_operator(&spec["template"]["spec"]).map(Box::new),
         }),
         Layer::Pod if spec.is_object() => pod(object, spec, status),
         _ => Spec::None,

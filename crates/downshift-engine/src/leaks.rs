@@ -10,7 +10,7 @@ use downshift_core::plan::{self, Policy, Refusal};
 use downshift_core::platform::all_guarded;
 use downshift_core::resource::{CloudId, Resource, Role};
 use downshift_core::view::View;
-use downshift_kube::{ApiServer, Earlier, KubeError, Page, read_afresh};
+use downshift_kube::{ApiServer, Baseline, KubeError, Page, Wanted};
 use downshift_schedule::Rank;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -93,11 +93,9 @@ impl<K: ApiServer> Engine<K> {
                 true => Ok(Inventory::default()),
                 false => {
                     let watched = &self.excerpt(&listed.cluster.name);
-                    let earlier = Earlier {
-                        watched,
-                        read: None,
-                    };
-                    read_afresh(&self.kube, earlier, &listed.cluster).await
+                    let (mut blank, wanted) = (Baseline::default(), Wanted::default());
+                    let read = blank.reread(&self.kube, watched, &listed.cluster, wanted);
+                    read.await.map(|it| it.inventory)
                 }
             }
         };
@@ -321,8 +319,10 @@ impl<K: ApiServer> Work<'_, K> {
     async fn write(&self) -> Result<Receipt, KubeError> {
         let findings = self.findings.lock().clone();
         let withheld = self.withheld.lock().clone();
+        let trusts_copy = self.engine.options.read().trusts_copy;
         let edit = |record: &mut Record| {
             let before = record.entries.clone();
+            record.restored &= !(self.record.restored && trusts_copy);
             record.apply(&findings);
             let entries = record.entries.iter_mut().zip(before);
             for (entry, before) in entries.filter(|(entry, _)| entry.is_open()) {

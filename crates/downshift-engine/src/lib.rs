@@ -20,6 +20,7 @@ mod standalone;
 mod swept;
 mod verify;
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 pub use above::{Errand, Purpose, Reached};
@@ -27,12 +28,12 @@ pub use choose::{Known, find, known_clusters};
 pub use clouds::{Clouds, NoCloud};
 use downshift_core::approval::Approval;
 use downshift_core::ledger::{DestroyIntent, Record};
-use downshift_core::model::{ClusterName, Identity, Inventory};
+use downshift_core::model::{ClusterName, Identity, Inventory, Object};
 use downshift_core::plan::{self, Policy};
 use downshift_core::platform::Teardown;
 use downshift_core::resource::{CloudId, Resource};
 use downshift_core::view::{self, View};
-use downshift_kube::{ApiServer, Fleet, Kube, KubeError, Ledger};
+use downshift_kube::{ApiServer, FirstLists, Fleet, Kube, KubeError, Ledger};
 pub use downshift_schedule::Grace;
 use downshift_schedule::{Line, Recent};
 pub use fate::{Fate, Settled};
@@ -40,8 +41,10 @@ use jiff::{SignedDuration, Timestamp};
 pub use leaks::Settling;
 pub use look::{Look, Looking};
 pub use outcome::{Ending, Event, Kept, Leak, Outcome, Reporter, Stripped};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 pub use preview::{Company, Planned, Preview, Prospect};
+pub use reading::READ_FRESH_FOR;
+use reading::Reading;
 pub use standalone::Standalone;
 pub use swept::SweptPage;
 use tokio::time::sleep;
@@ -60,6 +63,10 @@ pub struct Engine<K = Kube> {
     approval: OnceLock<Arc<Approval>>,
     options: RwLock<Options>,
     roster: Recent<(), Arc<[Arc<Identity>]>>,
+    /// What was listed for runs that have not begun.
+    expected: Mutex<HashMap<ClusterName, Reading>>,
+    /// The names of all that were expected.
+    company: RwLock<Vec<ClusterName>>,
 }
 
 /// What holds for every run and every settling of one engine.
@@ -68,6 +75,8 @@ pub struct Options {
     /// The subcommand, for receipts.
     pub command: String,
     pub delete_guest_data: bool,
+    /// Whether a record that came back from the ledger's copy is grounds for a deletion.
+    pub trusts_copy: bool,
     /// No group of one of these names is deleted.
     pub kept_groups: Vec<String>,
     /// The zones in which the user asked for dead clusters' records to go.
@@ -127,6 +136,8 @@ impl<K: ApiServer> Engine<K> {
             approval: OnceLock::new(),
             options: RwLock::default(),
             roster: Recent::from_request(owners::ROSTER_FRESH_FOR),
+            expected: Mutex::default(),
+            company: RwLock::default(),
         }
     }
 
@@ -137,6 +148,25 @@ impl<K: ApiServer> Engine<K> {
     /// What the watches know of one cluster.
     pub fn excerpt(&self, cluster: &ClusterName) -> Inventory {
         view::excerpt(&self.fleet.inventory(), cluster)
+    }
+
+    /// Lets the runs of `jobs` start from the lists that the watches began with, and share other lists.
+    pub fn expect(&self, jobs: &[Job], lists: &FirstLists) {
+        let reading = |job: &Job| {
+            (
+                job.cluster.name.clone(),
+                Reading::after(lists, &job.cluster),
+            )
+        };
+        *self.expected.lock() = jobs.iter().map(reading).collect();
+        *self.company.write() = jobs.iter().map(|it| it.cluster.name.clone()).collect();
+    }
+
+    /// The expected clusters whose HostedCluster is being deleted.
+    fn deleting_company(&self) -> Vec<Arc<Object>> {
+        let (company, inventory) = (self.company.read(), self.fleet.inventory());
+        let present = company.iter().filter_map(|it| inventory.hosted_cluster(it));
+        present.filter(|it| it.is_deleting()).cloned().collect()
     }
 
     pub fn configure(&self, change: impl FnOnce(&mut Options)) {

@@ -185,6 +185,10 @@ impl<K: ApiServer> Surroundings for Engine<K> {
         }
     }
 
+    fn trusts_copy(&self) -> bool {
+        self.options.read().trusts_copy
+    }
+
     fn approval(&self) -> Option<&Approval> {
         self.approval.get().map(Arc::as_ref)
     }

@@ -1,5 +1,7 @@
 //! What a gone cluster leaves for others: it enters a record of its own, and goes with its last user.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use downshift_core::ledger::{EntryState, REASON_LIMIT, Record, Sharing};
 use downshift_core::model::Identity;
 use downshift_core::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
@@ -20,7 +22,7 @@ impl<K: ApiServer> Engine<K> {
         why: &str,
     ) -> Result<(), KubeError> {
         let other_contexts = self.options.read().other_contexts.len();
-        let blank = Record::left_by(maker, Sharing { other_contexts }, self.now());
+        let mut blank = Record::left_by(maker, Sharing { other_contexts }, self.now());
         let resource = Resource::new(id.clone(), role, INFRASTRUCTURE, maker.created);
         let edit = |record: &mut Record| {
             record.reopen(std::slice::from_ref(&resource));
@@ -29,9 +31,24 @@ impl<K: ApiServer> Engine<K> {
                 entry.reason = text::cut(why, REASON_LIMIT).into_owned();
             }
         };
-        let page = self.ledger.page(&blank.cluster);
-        page.reload().await?;
-        page.update(&blank, edit).await.map(drop)
+        // Clusters that had one infraID may each have left something, under another's credentials.
+        for number in 2.. {
+            let page = self.ledger.page(&blank.cluster);
+            page.reload().await?;
+            let is_own = AtomicBool::new(false);
+            let edit_own = |record: &mut Record| {
+                is_own.store(record.has_maker_of(&blank), Ordering::Relaxed);
+                if is_own.load(Ordering::Relaxed) {
+                    edit(record);
+                }
+            };
+            page.update(&blank, edit_own).await?;
+            if is_own.into_inner() {
+                break;
+            }
+            blank.cluster.name.name = format!("{}-{number}", maker.infra_id);
+        }
+        Ok(())
     }
 
     /// Deletes what was kept only for `cluster`, which has just been destroyed.

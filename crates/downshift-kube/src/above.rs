@@ -1,7 +1,6 @@
 //! Reads and writes the layers above HostedClusters, here or on a separate hub.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use downshift_audit::Act;
 use downshift_core::above::{Edit, Layers, Remedy, Target, Tier};
@@ -12,14 +11,13 @@ use futures::future::join_all;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
 use serde::de::IgnoredAny;
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use crate::audit::act;
 use crate::client::FIELD_MANAGER;
+use crate::read::parse_item;
 use crate::write::outcome;
-use crate::{Kube, KubeError, Written};
-
-const READ_ATTEMPTS: u32 = 3;
-const RETRY_AFTER: Duration = Duration::from_millis(500);
+use crate::{Kube, KubeError, Source, Written};
 
 /// A management cluster and its hub, which by default is the same.
 #[derive(Clone)]
@@ -45,22 +43,12 @@ impl Kube {
     }
 
     async fn list_tier(&self, tier: Tier) -> Result<Layers, KubeError> {
-        let (kind, mut attempt) = (tier.kind(), 1);
-        // A group can be served without this kind.
-        if self.catalog.locate(&kind)?.is_none() {
-            return Ok(Layers::default());
-        }
-        loop {
-            let mut found = Layers::default();
-            let listed = self.each_of(&kind, "", None, |it| found.add(&kind, it));
-            match listed.await {
-                Err(error) if error.is_transient() && attempt < READ_ATTEMPTS => {
-                    tokio::time::sleep(RETRY_AFTER * attempt).await;
-                    attempt += 1;
-                }
-                listed => return listed.map(|()| found),
-            }
-        }
+        let kind = tier.kind();
+        let take = |found: &mut Layers, item: &RawValue| {
+            found.add(&kind, &parse_item(&kind, item)?);
+            Ok(())
+        };
+        Ok(self.fold(&Source::whole(&kind), "", take).await?.0)
     }
 
     async fn read_layers(&self, wanted: impl Fn(Tier) -> bool) -> Layers {

@@ -1,5 +1,7 @@
 //! What the loop asks of a management cluster.
 
+use std::sync::Arc;
+
 use downshift_audit::Cause;
 use downshift_core::model::{Identity, Inventory, Kind, Object, names};
 use downshift_core::plan::Change;
@@ -31,7 +33,12 @@ pub trait ApiServer: Send + Sync + Sized {
     /// Deletes the Secrets that `create cluster` made. They are read as metadata only.
     fn delete_cli_secrets(&self, cluster: &Identity) -> impl Answer<()>;
 
-    fn delete_operator_leftovers(&self, cluster: &Identity) -> impl Answer<()>;
+    /// `company` has the HostedClusters that the same command may soon ask this for, all deleting.
+    fn delete_operator_leftovers(
+        &self,
+        cluster: &Identity,
+        company: &[Arc<Object>],
+    ) -> impl Answer<()>;
 
     fn user(&self) -> impl Future<Output = Option<String>> + Send {
         async { None }
@@ -80,7 +87,11 @@ impl ApiServer for Kube {
             .scope(deleted)
     }
 
-    fn delete_operator_leftovers(&self, cluster: &Identity) -> impl Answer<()> {
-        Kube::delete_operator_leftovers(self, cluster)
+    fn delete_operator_leftovers(
+        &self,
+        cluster: &Identity,
+        company: &[Arc<Object>],
+    ) -> impl Answer<()> {
+        Kube::delete_operator_leftovers(self, cluster, company)
     }
 }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::catalog::Catalog;
+use crate::leftovers::SharedLists;
 use crate::transport::{Contact, Transport};
 use crate::{KubeError, Target, foresight, kubeconfig};
 
@@ -22,6 +23,7 @@ pub struct Kube {
     contact: Arc<Contact>,
     pub(crate) impersonated: Option<Arc<str>>,
     pub(crate) user: Arc<tokio::sync::OnceCell<Option<String>>>,
+    pub(crate) leftovers: Arc<tokio::sync::Mutex<SharedLists>>,
     /// Whether [`Self::send`] makes every write a server-side dry run.
     pub(crate) is_rehearsal: bool,
 }
@@ -88,6 +90,7 @@ impl Kube {
             contact: Arc::default(),
             impersonated: None,
             user: Arc::default(),
+            leftovers: Arc::default(),
             is_rehearsal: false,
         }
     }

@@ -1,11 +1,11 @@
 //! One list that feeds a mirror, and the watch that carries it on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
-use downshift_core::model::{Coverage, Layer, Object};
+use downshift_core::model::{Coverage, Kind, Layer, Object};
 use kube::api::WatchParams;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -19,6 +19,7 @@ use crate::{Kube, KubeError, Mirror, Source};
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
+const UNUSED_KINDS_EVERY: u64 = 30;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Feed {
@@ -155,13 +156,23 @@ impl Feeds {
         }
     }
 
-    /// Notices CRDs that are installed, upgraded or removed later.
+    /// Notices CRDs that are installed, upgraded or removed later. Few management clusters have
+    /// every platform's, so those that no HostedCluster needs are seldom asked for.
     pub async fn rediscover(self: Arc<Self>) {
-        loop {
+        for turn in 1_u64.. {
             tokio::time::sleep(DISCOVERY_INTERVAL).await;
+            let in_use = HashSet::<_>::from_iter(
+                (self.mirror.inventory().all_of(Layer::HostedCluster))
+                    .filter_map(|it| Some(it.identity()?.platform)),
+            );
+            let is_wanted = |kind: &Kind| {
+                kind.platform.is_none_or(|it| in_use.contains(&it))
+                    || turn.is_multiple_of(UNUSED_KINDS_EVERY)
+            };
             let in_doubt = self.listed.lock().iter().any(|(feed, listed)| {
+                let kind = &feed.source.kind;
                 listed.is_err()
-                    || !matches!(self.kube.catalog.locate(&feed.source.kind), Ok(Some(_)))
+                    || (is_wanted(kind) && !matches!(self.kube.catalog.locate(kind), Ok(Some(_))))
             });
             if in_doubt && self.kube.discover().await.is_ok() {
                 self.rediscovered.notify_waiters();

@@ -9,9 +9,11 @@ use downshift_core::view;
 use futures::{StreamExt, stream};
 use itertools::iproduct;
 use parking_lot::{Mutex, RwLockReadGuard};
+use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
-use crate::feed::{Feed, Feeds};
+use crate::feed::{Feed, Feeds, Resume};
 use crate::{Kube, KubeError, Listener, Mirror, Source};
 
 const PARALLEL_LISTS: usize = 8;
@@ -35,6 +37,14 @@ pub struct Fleet {
     /// `None` if the caller keeps the mirror up.
     feeds: Option<Arc<Feeds>>,
     watches: Option<Mutex<JoinSet<()>>>,
+    /// Set once what gone clusters have left is covered: why there may be more.
+    pub(crate) leftovers_gap: OnceCell<Option<String>>,
+}
+
+/// A whole fleet as it was listed, owners first, before any watch had changed it.
+pub struct FirstLists {
+    pub began: Instant,
+    pub inventory: Inventory,
 }
 
 /// Owners first: what is read after its owner has gone has really outlived it.
@@ -49,10 +59,17 @@ fn turn(feed: &Feed) -> u8 {
 
 impl Fleet {
     /// Every control plane, watched.
-    pub async fn watch(kube: &Kube) -> Self {
-        let fleet = Self::empty(kube, Upkeep::Watch);
-        fleet.cover_all().await;
-        fleet
+    pub async fn watch(kube: &Kube) -> (Self, FirstLists) {
+        let (fleet, began) = (Self::empty(kube, Upkeep::Watch), Instant::now());
+        let all = Vec::from_iter(Source::all().iter().map(|it| Feed::new(it, "")));
+        let listed = Mutex::new(Vec::new());
+        let keep = |feed, resume| listed.lock().push((feed, resume));
+        fleet.list(all, keep).await;
+        let inventory = fleet.inventory().clone();
+        for (feed, resume) in listed.into_inner() {
+            fleet.follow(feed, resume);
+        }
+        (fleet, FirstLists { began, inventory })
     }
 
     /// No control plane yet. Whoever may not list across namespaces gets the clusters in `fallback`.
@@ -79,6 +96,7 @@ impl Fleet {
             mirror,
             feeds: Some(feeds),
             watches,
+            leftovers_gap: OnceCell::new(),
         }
     }
 
@@ -88,6 +106,7 @@ impl Fleet {
             mirror,
             feeds: None,
             watches: None,
+            leftovers_gap: OnceCell::new(),
         }
     }
 
@@ -107,22 +126,35 @@ impl Fleet {
                 !listed.contains_key(feed)
                     && matches!(everywhere, None | Some(Err(KubeError::Forbidden(_))))
             });
-            wanted.sort_by_key(turn);
-            let waves = wanted.chunk_by(|a, b| turn(a) == turn(b));
-            for wave in Vec::from_iter(waves.map(<[Feed]>::to_vec)) {
-                let start = |feed: Feed| async move {
-                    let resume = feeds.relist(&feed).await;
-                    // Narrow rights are refused in most namespaces, and would be asked again for ever.
-                    let is_barred =
-                        !feed.home.is_empty() && matches!(resume, Err(KubeError::Forbidden(_)));
-                    if let Some(watches) = self.watches.as_ref().filter(|_| !is_barred) {
-                        watches.lock().spawn(feeds.clone().follow(feed, resume));
-                    }
-                };
-                let wave = stream::iter(wave);
-                wave.for_each_concurrent(PARALLEL_LISTS, start).await;
-            }
-            !wanted.is_empty()
+            let has_added = !wanted.is_empty();
+            let follow = |feed, resume| self.follow(feed, resume);
+            self.list(wanted, follow).await;
+            has_added
+        }
+    }
+
+    /// Tells `listed` of each as it ends.
+    async fn list(&self, mut wanted: Vec<Feed>, listed: impl Fn(Feed, Resume)) {
+        let (Some(feeds), listed) = (&self.feeds, &listed) else {
+            return;
+        };
+        wanted.sort_by_key(turn);
+        let waves = wanted.chunk_by(|a, b| turn(a) == turn(b));
+        for wave in Vec::from_iter(waves.map(<[Feed]>::to_vec)) {
+            let list = |feed: Feed| async move {
+                let resume = feeds.relist(&feed).await;
+                listed(feed, resume);
+            };
+            let wave = stream::iter(wave);
+            wave.for_each_concurrent(PARALLEL_LISTS, list).await;
+        }
+    }
+
+    fn follow(&self, feed: Feed, resume: Resume) {
+        // Narrow rights are refused in most namespaces, and would be asked again for ever.
+        let is_barred = !feed.home.is_empty() && matches!(resume, Err(KubeError::Forbidden(_)));
+        if let (Some(feeds), Some(watches), false) = (&self.feeds, &self.watches, is_barred) {
+            watches.lock().spawn(feeds.clone().follow(feed, resume));
         }
     }
 

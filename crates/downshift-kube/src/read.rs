@@ -60,6 +60,15 @@ fn or_whole_objects(mut request: http::Request<Vec<u8>>) -> http::Request<Vec<u8
     request
 }
 
+fn unreadable(kind: &Kind) -> KubeError {
+    KubeError::Rejected(format!("one {kind} cannot be parsed"))
+}
+
+/// Fails on one that is nested past the parser's limit. Leaving it out would pass for its absence.
+pub(crate) fn parse_item(kind: &Kind, item: &RawValue) -> Result<Value, KubeError> {
+    serde_json::from_str(item.get()).map_err(|_| unreadable(kind))
+}
+
 impl Kube {
     /// Gives each item of every page to `take`, and returns the list's resourceVersion.
     async fn pages(
@@ -153,11 +162,8 @@ impl Kube {
 
     pub(crate) async fn list(&self, source: &Source, namespace: &str) -> Result<Listed, KubeError> {
         let take = |objects: &mut Vec<Arc<Object>>, item: &RawValue| {
-            // Nested past the parser's limit. Leaving it out would pass for its absence.
-            let unreadable =
-                || KubeError::Rejected(format!("one {} cannot be parsed", source.kind));
-            let value = serde_json::from_str(item.get()).map_err(|_| unreadable())?;
-            let mut object = Object::of_kind(source.kind.clone(), &value).ok_or_else(unreadable)?;
+            let object = Object::of_kind(source.kind.clone(), &parse_item(&source.kind, item)?);
+            let mut object = object.ok_or_else(|| unreadable(&source.kind))?;
             if let Some(sibling) = objects.last().map(Arc::as_ref) {
                 object.share_with(sibling);
             }

@@ -3,117 +3,218 @@
 use std::sync::Arc;
 
 use downshift_core::model::{Coverage, Identity, Inventory, Kind, Layer, Object, names};
-use downshift_core::view;
 use futures::future::try_join_all;
 
-use crate::{ApiServer, KubeError, Source};
+use crate::{ApiServer, Baseline, KubeError, Source};
 
-/// What was read of a cluster before.
-#[derive(Clone, Copy)]
-pub struct Earlier<'a> {
-    /// Its excerpt of a watched inventory.
-    pub watched: &'a Inventory,
-    /// The result of the last reread, if there was one.
-    pub read: Option<&'a Inventory>,
+/// What a read takes from the API server even if the watches are level with the last one.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Wanted {
+    pub cluster: bool,
+    /// All else that can be edited to hold the cluster or a machine.
+    pub holds: bool,
+    /// Whether the only writes to a live cluster will be to its HostedCluster, so that only holds matter.
+    pub starts_deletion: bool,
 }
 
-/// Reads one cluster afresh. A watch may lag, so nothing is written on its word alone.
-pub async fn read_afresh(
-    api: &impl ApiServer,
-    earlier: Earlier<'_>,
-    cluster: &Identity,
-) -> Result<Inventory, KubeError> {
-    let (name, home) = (&cluster.name, cluster.name.control_plane_namespace());
-    let mut fresh = view::excerpt(earlier.watched, name);
-    let watched = fresh.hosted_cluster(name).cloned();
-    let pools = fresh.layer(&name.namespace, Layer::NodePool).to_vec();
-    let stale = fresh.within(&home).to_vec();
-    for object in stale.iter().chain(&pools).chain(&watched) {
-        fresh.remove(object);
-    }
+pub struct Reread {
+    pub inventory: Inventory,
+    /// Whether the API server was asked at all, and so for the HostedCluster.
+    pub has_asked: bool,
+}
 
-    // Parents first: a parent seen deleting can have no children that the later read misses.
-    let read_cluster = || async {
-        api.look_up(&Kind::HOSTED_CLUSTER, &name.namespace, &name.name)
-            .await
-    };
-    let first = async {
-        match watched.filter(|it| it.is_deleting()) {
-            Some(deleting) => Ok(Some(deleting)),
-            None => Ok(read_cluster().await?.map(Arc::new)),
-        }
-    };
-    let is_as_read = |watched: &Object| {
-        let read = earlier
-            .read
-            .and_then(|it| it.get(&watched.kind, watched.home(), &watched.name));
-        read.is_some_and(|read| {
-            (&read.uid, &read.resource_version) == (&watched.uid, &watched.resource_version)
-        })
-    };
-    let pools = pools.into_iter().map(async |pool| {
-        if pool.is_deleting() && is_as_read(&pool) {
-            return Ok(Some(pool));
-        }
-        let read = api.look_up(&pool.kind, &pool.namespace, &pool.name).await?;
-        Ok(read.map(Arc::new))
-    });
-    let (first, namespace, pools) = tokio::try_join!(
-        first,
-        async { api.look_up(&Kind::NAMESPACE, "", &home).await },
-        try_join_all(pools)
-    )?;
+struct Reader<'a, A> {
+    api: &'a A,
+    baseline: &'a Baseline,
+    watched: &'a Inventory,
+    cluster: &'a Identity,
+    home: String,
+    wanted: Wanted,
+}
 
-    let is_open = namespace.as_ref().is_some_and(|it| !it.is_deleting());
-    let spent = earlier
-        .read
-        .filter(|read| makes_no_more(read, cluster, namespace.as_ref()));
-    let mut lists = Vec::new();
-    for source in sources(cluster) {
-        let fed_in = |inventory: &'_ Inventory| {
-            let objects = inventory.layer(&home, source.kind.layer).iter();
-            Vec::from_iter(objects.filter(|it| source.feeds(it)).cloned())
+/// All but the HostedCluster.
+#[derive(Default)]
+struct Below {
+    objects: Vec<Arc<Object>>,
+    listed: Vec<Kind>,
+    has_asked: bool,
+    /// Whether it may lack objects, and is good only while the HostedCluster is live.
+    is_partial: bool,
+}
+
+impl Baseline {
+    /// Reads what the watches cannot be shown to have, and becomes the baseline of the next read.
+    /// `watched` is the cluster's excerpt of their inventory.
+    pub async fn reread(
+        &mut self,
+        api: &impl ApiServer,
+        watched: &Inventory,
+        cluster: &Identity,
+        wanted: Wanted,
+    ) -> Result<Reread, KubeError> {
+        let reader = Reader {
+            api,
+            baseline: self,
+            watched,
+            cluster,
+            home: cluster.name.control_plane_namespace(),
+            wanted,
         };
-        let watched = fed_in(earlier.watched);
-        // Nothing can be added to it, so a watch that agrees with the last list misses no object.
-        let is_unchanged = spent.is_some_and(|read| fed_in(read).len() == watched.len())
-            && (watched.iter()).all(|it| namespace.is_some() && is_as_read(it));
-        let watch_suffices = is_unchanged || (is_open && only_tells_health(&source));
-        if watch_suffices && earlier.watched.gap(&source.kind, &home).is_none() {
-            watched
-                .into_iter()
-                .for_each(|object| drop(fresh.insert(object)));
-        } else {
-            lists.push(source);
+        let (top, below) = reader.read().await?;
+        let (has_asked, is_whole) = (below.has_asked, !below.is_partial);
+        let inventory = reader.assemble(top, below);
+        *self = Self::after(&inventory, is_whole, watched, &cluster.name);
+        Ok(Reread {
+            inventory,
+            has_asked,
+        })
+    }
+}
+
+impl<A: ApiServer> Reader<'_, A> {
+    /// The HostedCluster is taken before its children, since one that is deleting can have none that
+    /// the later lists miss. It is read again after them, since its name may have passed to a new
+    /// cluster, whose children those would be.
+    async fn read(&self) -> Result<(Option<Arc<Object>>, Below), KubeError> {
+        let name = &self.cluster.name;
+        let top = |it: &Inventory| Vec::from_iter(it.hosted_cluster(name).cloned());
+        let is_level = self.baseline.is_level(self.watched, top)
+            && (self.watched.gap(&Kind::HOSTED_CLUSTER, &name.namespace)).is_none();
+        let mut before = match self.watched.hosted_cluster(name) {
+            watched if is_level || watched.is_some_and(|it| it.is_deleting()) => watched.cloned(),
+            _ => self.look_up_cluster().await?,
+        };
+        for _ in 0..2 {
+            let mut below = self.below(before.as_ref()).await?;
+            below.has_asked |= self.wanted.cluster || !is_level;
+            if !below.has_asked {
+                return Ok((before, below));
+            }
+            let after = self.look_up_cluster().await?;
+            let state =
+                |it: &Option<Arc<Object>>| it.as_ref().map(|it| (it.uid.clone(), it.is_deleting()));
+            if state(&before) == state(&after) || (after.is_none() && !below.is_partial) {
+                return Ok((after, below));
+            }
+            before = after;
+        }
+        Err(KubeError::Conflict(format!(
+            "HostedCluster {} changed while it was being read",
+            name.name
+        )))
+    }
+
+    async fn look_up(&self, kind: &Kind, home: &str, name: &str) -> LookedUp {
+        let found = self.api.look_up(kind, home, name).await?;
+        Ok(found.map(|it| self.share(it)))
+    }
+
+    async fn look_up_cluster(&self) -> LookedUp {
+        let name = &self.cluster.name;
+        (self.look_up(&Kind::HOSTED_CLUSTER, &name.namespace, &name.name)).await
+    }
+
+    /// A run keeps its last read while it waits, so what the watches hold too is held once.
+    fn share(&self, read: Object) -> Arc<Object> {
+        match self.watched.nearest(&read) {
+            Some(watched) if **watched == read => watched.clone(),
+            _ => Arc::new(read),
         }
     }
-    let children = try_join_all(lists.iter().map(|source| api.list_all(source, &home))).await?;
 
-    // And last, since the name may have passed to a new cluster, whose children those would be.
-    let last = read_cluster().await?;
-    if let Some(last) = &last
-        && last.is_deleting()
-        && first.is_none_or(|first| first.uid != last.uid || !first.is_deleting())
-    {
-        return Err(KubeError::Conflict(format!(
-            "{last} changed while it was being read"
-        )));
+    fn fed(&self, source: &Source, inventory: &Inventory) -> Vec<Arc<Object>> {
+        let objects = inventory.layer(&self.home, source.kind.layer).iter();
+        Vec::from_iter(objects.filter(|it| source.feeds(it)).cloned())
     }
-    let read = [last, namespace].into_iter().flatten();
-    // A run keeps its last read while it waits, so what the watches hold too is held once.
-    let share = |read: Object| match earlier.watched.nearest(&read) {
-        Some(watched) if **watched == read => watched.clone(),
-        _ => Arc::new(read),
-    };
-    let read = read.chain(children.into_iter().flatten()).map(share);
-    for object in pools.into_iter().flatten().chain(read) {
-        fresh.insert(object);
+
+    fn is_level(&self, source: &Source) -> bool {
+        self.watched.gap(&source.kind, &self.home).is_none()
+            && (self.baseline).is_level(self.watched, |it| self.fed(source, it))
     }
-    for source in lists {
-        fresh.set_coverage_in(source.kind, &home, Coverage::Complete);
+
+    async fn below(&self, top: Option<&Arc<Object>>) -> Result<Below, KubeError> {
+        let (name, home) = (&self.cluster.name, self.home.as_str());
+        let own = top.filter(|it| self.cluster.uid.as_ref() == Some(&it.uid));
+        let mut below = Below {
+            is_partial: self.wanted.starts_deletion
+                && !self.baseline.is_blank()
+                && own.is_some_and(|it| !it.is_deleting()),
+            ..Below::default()
+        };
+        let mut namespace = self.watched.get(&Kind::NAMESPACE, home, home).cloned();
+        if !(self.is_level(&Source::whole(&Kind::NAMESPACE))
+            && (below.is_partial || (self.baseline).is_complete_for(name, top, namespace.as_ref())))
+        {
+            namespace = self.look_up(&Kind::NAMESPACE, "", home).await?;
+            below.has_asked = true;
+        }
+        let is_complete = (self.baseline).is_complete_for(name, top, namespace.as_ref());
+        let is_open = namespace.as_ref().is_some_and(|it| !it.is_deleting());
+
+        let mut lists = Vec::new();
+        for source in sources(self.cluster) {
+            let watched = self.fed(&source, self.watched);
+            let can_hold = can_show_a_hold(&source, own.is_some(), below.is_partial);
+            let suffices = match () {
+                () if self.watched.gap(&source.kind, home).is_some() => false,
+                () if is_open && only_tells_health(&source) => true,
+                () if below.is_partial => {
+                    !can_hold || (!self.wanted.holds && self.is_level(&source))
+                }
+                // What outlives its namespace is stranded, unless the watch is only late.
+                () if !watched.is_empty()
+                    && (namespace.is_none() || (can_hold && self.wanted.holds)) =>
+                {
+                    false
+                }
+                () => is_complete && self.is_level(&source),
+            };
+            match suffices {
+                true => below.objects.extend(watched),
+                false => lists.push(source),
+            }
+        }
+        let mut pools = Vec::new();
+        for pool in self.watched.layer(&name.namespace, Layer::NodePool) {
+            let only_it = |it: &Inventory| {
+                Vec::from_iter(it.get(&pool.kind, &pool.namespace, &pool.name).cloned())
+            };
+            // A backup pauses the pools too.
+            let can_hold = !pool.is_deleting() && (self.wanted.holds || !below.is_partial);
+            match !can_hold && self.baseline.is_level(self.watched, only_it) {
+                true => below.objects.push(pool.clone()),
+                false => pools.push(self.look_up(&pool.kind, &pool.namespace, &pool.name)),
+            }
+        }
+        below.has_asked |= !lists.is_empty() || !pools.is_empty();
+        let children = try_join_all(lists.iter().map(|it| self.api.list_all(it, home)));
+        let (children, pools) = tokio::try_join!(children, try_join_all(pools))?;
+        let children = children.into_iter().flatten().map(|it| self.share(it));
+        (below.objects).extend(pools.into_iter().flatten().chain(children).chain(namespace));
+        below.listed = lists.into_iter().map(|it| it.kind).collect();
+        Ok(below)
     }
-    Ok(fresh)
+
+    /// The watches' excerpt, with what was read in place of the cluster's own objects.
+    fn assemble(&self, top: Option<Arc<Object>>, below: Below) -> Inventory {
+        let (name, watched) = (&self.cluster.name, self.watched);
+        let mut fresh = watched.clone();
+        let pools = watched.layer(&name.namespace, Layer::NodePool);
+        let own = watched.within(&self.home).iter().chain(pools);
+        for object in own.chain(watched.hosted_cluster(name)).rev() {
+            fresh.remove(object);
+        }
+        for object in below.objects.into_iter().chain(top) {
+            fresh.insert(object);
+        }
+        for kind in below.listed {
+            fresh.set_coverage_in(kind, &self.home, Coverage::Complete);
+        }
+        fresh
+    }
 }
+
+type LookedUp = Result<Option<Arc<Object>>, KubeError>;
 
 /// The lists of a control-plane namespace.
 fn sources(cluster: &Identity) -> impl Iterator<Item = Source> {
@@ -126,20 +227,13 @@ fn only_tells_health(source: &Source) -> bool {
     source.kind == Kind::POD || source.is_only_of(names::GUEST_API)
 }
 
-/// Whether nothing was left, at the time of `read`, that could add an object to the namespace.
-fn makes_no_more(read: &Inventory, cluster: &Identity, namespace: Option<&Object>) -> bool {
-    let home = cluster.name.control_plane_namespace();
-    let before = read.get(&Kind::NAMESPACE, &home, &home);
-    if before.map(|it| &it.uid) != namespace.map(|it| &it.uid) {
-        return namespace.is_none() && before.is_some_and(|it| it.is_deleting());
+fn can_show_a_hold(source: &Source, has_hosted_cluster: bool, is_live: bool) -> bool {
+    match source.kind.layer {
+        Layer::Deployment => !only_tells_health(source),
+        // Its copy of a pause counts only once the original has gone.
+        Layer::ControlPlane => !has_hosted_cluster,
+        // A hook holds the machine's own deletion, and not the cluster's.
+        Layer::Machine => !is_live,
+        _ => false,
     }
-    let makers = [Layer::MachineDeployment, Layer::MachineSet, Layer::Machine];
-    let mut makers = makers
-        .into_iter()
-        .flat_map(|layer| read.layer(&home, layer));
-    let is_winding_down = read
-        .hosted_cluster(&cluster.name)
-        .is_some_and(|it| it.is_deleting())
-        && makers.all(|maker| maker.is_deleting());
-    before.is_none_or(|namespace| namespace.is_deleting()) || is_winding_down
 }

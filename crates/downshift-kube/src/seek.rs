@@ -1,8 +1,9 @@
 //! Brings a cluster into view by its name, and finds what gone clusters have left.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Display;
 
-use downshift_core::model::{ClusterName, KINDS, Kind, Layer, names};
+use downshift_core::model::{ClusterName, KINDS, Kind, Layer, Platform, names};
 use downshift_core::view;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
@@ -109,11 +110,23 @@ impl Fleet {
         }
     }
 
-    /// Returns why there may be more.
+    /// Searches only once. Returns why there may be more.
     pub async fn cover_leftovers(&self, kube: &Kube) -> Option<String> {
-        let (homes, gap) = self.leftovers(kube.sight_control_planes().await);
-        self.cover(&homes).await;
-        gap
+        let search = || async {
+            let (homes, gap) = self.leftovers(kube.sight_control_planes().await);
+            self.cover(&homes).await;
+            gap.or_else(|| homes.iter().find_map(|it| self.gap_in_leftovers(it)))
+        };
+        self.leftovers_gap.get_or_init(search).await.clone()
+    }
+
+    /// Why what a gone cluster left in `home` may be unseen. An empty `home` means all namespaces.
+    pub fn gap_in_leftovers(&self, home: &str) -> Option<String> {
+        let inventory = self.inventory();
+        let claims = view::claimed_namespaces(&inventory);
+        let kinds = KINDS.iter().filter(|it| can_show_a_control_plane(it));
+        let mut kinds = kinds.filter(|it| is_in_use(it, &claims));
+        kinds.find_map(|kind| Some(unseen(kind, inventory.gap(kind, home)?)))
     }
 
     /// The namespaces that may hold objects of clusters whose HostedCluster is gone, and why there
@@ -126,15 +139,20 @@ impl Fleet {
         }
         let inventory = self.inventory();
         let claims = view::claimed_namespaces(&inventory);
-        let is_in_use = |only| claims.values().flatten().any(|it| *it == only);
         let mut unlisted = sightings.unlisted.iter();
-        let gap = unlisted.find(|(kind, _)| kind.platform.is_none_or(is_in_use));
+        let gap = unlisted.find(|(kind, _)| is_in_use(kind, &claims));
         let homes = sightings.namespaces.into_iter();
         (
             homes.filter(|it| !claims.contains_key(it)).collect(),
-            gap.map(|(kind, why)| {
-                format!("cannot see every {kind}, so not all that gone clusters have left: {why}")
-            }),
+            gap.map(|(kind, why)| unseen(kind, why)),
         )
     }
+}
+
+fn is_in_use(kind: &Kind, claims: &HashMap<String, Vec<Platform>>) -> bool {
+    (kind.platform).is_none_or(|only| claims.values().flatten().any(|it| *it == only))
+}
+
+fn unseen(kind: &Kind, why: impl Display) -> String {
+    format!("cannot see every {kind}, so not all that gone clusters have left: {why}")
 }

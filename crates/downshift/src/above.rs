@@ -25,6 +25,8 @@ pub struct Survey {
     hub: Hub,
     layers: Layers,
     stacks: Stacks,
+    /// Whether all was seen that decides whose an object above is.
+    is_whole: bool,
 }
 
 /// The clusters of a batch that have something above them.
@@ -44,29 +46,31 @@ enum Need {
 }
 
 impl Survey {
-    pub async fn take(hub: Hub, batch: &Batch) -> Self {
+    pub async fn take(hub: Hub, batch: &Batch) -> Result<Self> {
         let (layers, none) = (hub.read().await, BTreeSet::new());
-        for gap in layers.gaps() {
+        let mut gaps = layers.gaps();
+        // Nothing is done to objects that could also be a gone namesake's.
+        if !layers.is_empty() {
+            gaps.extend(batch.cover_leftovers().await?);
+        }
+        for gap in &gaps {
             ui::note(format_args!(
                 "warning: nothing is done above the HostedClusters, since downshift {gap}"
             ));
         }
-        // Nothing is done to objects that could also be a gone namesake's.
-        if !layers.is_empty() {
-            batch.cover_leftovers().await;
-        }
         let recorded = Vec::from_iter(batch.records.iter().map(|it| (&it.cluster, &none)));
         let stacks = Stacks::new(&layers, &batch.engine.fleet.inventory(), &recorded);
-        Self {
+        Ok(Self {
             hub,
             layers,
             stacks,
-        }
+            is_whole: gaps.is_empty(),
+        })
     }
 
     /// The clusters that only the layers above tell of.
     pub fn leftovers(&self) -> &[Identity] {
-        match self.layers.gaps().is_empty() {
+        match self.is_whole {
             true => &self.stacks.leftovers,
             false => &[],
         }
@@ -147,8 +151,7 @@ impl Survey {
     fn need(&self, batch: &Batch, job: &Job, is_named: bool) -> Result<Need> {
         let name = &job.cluster.name;
         self.with(batch, job, |above| {
-            let is_whole = self.layers.gaps().is_empty();
-            let waits_above = job.policy.destroy.is_none() && above.is_busy() && is_whole;
+            let waits_above = job.policy.destroy.is_none() && above.is_busy() && self.is_whole;
             let has_pools_to_finish = above.view.node_pools.iter().any(|it| it.is_deleting());
             let purpose = match above.guest() {
                 // `destroy --infra-id` has a run of its own to make.
@@ -159,7 +162,7 @@ impl Survey {
                     return Ok(Need::Nothing);
                 }
                 Guest::Live if waits_above && is_named => Purpose::Release,
-                _ if above.stack.is_empty() || !is_whole => return Ok(Need::Nothing),
+                _ if above.stack.is_empty() || !self.is_whole => return Ok(Need::Nothing),
                 _ => return Ok(Need::Run),
             };
             let consent = Consent {

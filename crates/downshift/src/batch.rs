@@ -8,7 +8,7 @@ use downshift_core::ledger::Record;
 use downshift_core::model::{ClusterName, Identity, Kind};
 use downshift_core::plan::{self, Refusal};
 use downshift_core::view::View;
-use downshift_kube::{Fleet, Kube, Ledger, Upkeep};
+use downshift_kube::{FirstLists, Fleet, Kube, Ledger, Upkeep};
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -40,6 +40,8 @@ pub struct Batch {
     /// Only for the commands that work above the HostedClusters too.
     pub above: Option<Errands>,
     chosen: Chosen,
+    /// Until the jobs are known.
+    first_lists: Option<FirstLists>,
     /// Clusters that are left alone, each with its ending and the reason.
     skipped: Vec<(Identity, Ending, String)>,
 }
@@ -64,13 +66,14 @@ impl Batch {
         if let Some(grace) = ladder.cluster_grace_period {
             downshift_engine::Grace(grace.unsigned_abs()).set_for_command();
         }
-        let fleet = match chosen {
-            Chosen::ByName => {
-                kube.unless_silent(Fleet::open(&kube, Upkeep::Watch, None))
-                    .await?
+        let open = async {
+            if chosen == Chosen::ByName {
+                return (Fleet::open(&kube, Upkeep::Watch, None).await, None);
             }
-            Chosen::InBulk => kube.unless_silent(Fleet::watch(&kube)).await?,
+            let (fleet, lists) = Fleet::watch(&kube).await;
+            (fleet, Some(lists))
         };
+        let (fleet, first_lists) = kube.unless_silent(open).await?;
         let engine =
             Engine::over(kube, fleet, ledger, clouds, ladder.concurrency.get().into()).await;
         ladder.data.apply(&engine);
@@ -87,6 +90,7 @@ impl Batch {
             jobs: Vec::new(),
             above: None,
             chosen,
+            first_lists,
             skipped: Vec::new(),
         })
     }
@@ -94,23 +98,28 @@ impl Batch {
     /// Watches whatever these names could mean. Returns why something may have been missed.
     pub async fn seek(&self, words: &[String], namespace: Option<&str>) -> Result<Option<String>> {
         let (kube, fleet) = (&self.engine.kube, &self.engine.fleet);
+        let unsought = kube
+            .unless_silent(fleet.seek(kube, words, namespace))
+            .await?;
         // Such a name is refused if it has two meanings, even one of which only machines are left.
-        let is_bare = |word: &String| namespace.is_none() && ClusterName::parse(word).is_none();
-        let seek = async {
-            let unsought = fleet.seek(kube, words, namespace).await;
-            match words.iter().any(is_bare) {
-                true => fleet.cover_leftovers(kube).await,
-                false => unsought,
-            }
-        };
-        Ok(kube.unless_silent(seek).await?)
+        let is_bare = |word: &&String| namespace.is_none() && ClusterName::parse(word).is_none();
+        if let Some(word) = words.iter().find(is_bare)
+            && let Some(why) = self.cover_leftovers().await?
+        {
+            return Err(Failure::bad_input(format_args!(
+                "{word} may also be a gone cluster's name, and downshift {why}; pass NAMESPACE/NAME or --namespace"
+            )));
+        }
+        Ok(unsought)
     }
 
-    /// Watches what gone clusters have left.
-    pub async fn cover_leftovers(&self) {
-        if self.chosen == Chosen::ByName {
-            self.engine.fleet.cover_leftovers(&self.engine.kube).await;
-        }
+    /// Watches what gone clusters have left. Returns why there may be more.
+    pub async fn cover_leftovers(&self) -> Result<Option<String>> {
+        let (kube, fleet) = (&self.engine.kube, &self.engine.fleet);
+        Ok(match self.chosen {
+            Chosen::ByName => kube.unless_silent(fleet.cover_leftovers(kube)).await?,
+            Chosen::InBulk => fleet.gap_in_leftovers(""),
+        })
     }
 
     /// Watches the control planes of these clusters.
@@ -196,6 +205,9 @@ impl Batch {
                 Some(why) => self.fail(job.cluster, why),
                 None => self.jobs.push(job),
             }
+        }
+        if let Some(lists) = self.first_lists.take().filter(|_| !dry_run) {
+            self.engine.expect(&self.jobs, &lists);
         }
         Ok(())
     }

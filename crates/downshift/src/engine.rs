@@ -23,7 +23,7 @@ pub struct Engine {
 impl Engine {
     /// With every control plane watched.
     pub async fn start(kube: Kube, ledger: &LedgerArgs, clouds: Clouds, slots: usize) -> Self {
-        let fleet = Fleet::watch(&kube).await;
+        let (fleet, _) = Fleet::watch(&kube).await;
         Self::over(kube, fleet, ledger, clouds, slots).await
     }
 

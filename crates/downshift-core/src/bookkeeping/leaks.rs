@@ -60,6 +60,13 @@ impl Record {
         record
     }
 
+    /// Whether it was left by a cluster in the same place, and so is settled with the same identity.
+    pub fn has_maker_of(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.cluster, &other.cluster);
+        (ours.acts_for(), &ours.infra_id, &ours.location)
+            == (theirs.acts_for(), &theirs.infra_id, &theirs.location)
+    }
+
     /// Whether it holds something for a cluster such as this one.
     pub fn may_serve(&self, other: &Identity) -> bool {
         self.shared.is_some() && self.open_entries().any(|it| self.may_use(other, it))

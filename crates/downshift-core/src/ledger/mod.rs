@@ -65,6 +65,9 @@ pub struct Record {
     /// A run has seen the cluster's last object go, and has written the receipt.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub concluded: bool,
+    /// It came back from the ledger's copy, which may lack a later hold or `leaks forget`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restored: bool,
     /// About when the HostedCluster was last seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) seen_at: Option<Timestamp>,
@@ -169,6 +172,7 @@ impl Record {
             guest_cleaned: false,
             hold_overridden: false,
             concluded: false,
+            restored: false,
             seen_at: None,
             shared: None,
             destroy: None,

@@ -60,7 +60,7 @@ pub enum Spec {
     NodePool {
         cluster_name: String,
         paused_until: Option<String>,
-        platform: PoolSpec,
+        platform: Box<PoolSpec>,
     },
     Namespace {
         phase: String,
@@ -108,7 +108,7 @@ pub struct DeploymentSpec {
     /// Whether its pods start with the availability prober.
     pub gated: bool,
     /// For the operator: where it makes private link services.
-    pub cloud_group: Option<CloudId>,
+    pub cloud_group: Option<Box<CloudId>>,
     /// For the operator: where it publishes OIDC documents.
     pub issuer_host: Option<String>,
 }

@@ -25,7 +25,7 @@ pub use refusal::{Refusal, is_held_or_protected, refusal};
 pub use refused_write::{Admission, refused_write};
 use serde::Serialize;
 
-use crate::cloud::Findings;
+use crate::cloud::{Findings, Verdict};
 use crate::diagnosis::{self, Analyzer, Clock, Obstacle};
 use crate::finalizer::{self, Controller};
 use crate::ledger::{Receipt, Record};
@@ -109,6 +109,20 @@ impl<'s> Situation<'s, '_> {
         let (summary, action) = (task.summary().to_owned(), Action::CleanupTask(task));
         let step = Step::new(Rung::Finish, self.cluster_ref(), summary, Some(action));
         (!self.tasks_done.contains(&task)).then_some(step)
+    }
+
+    /// Whether the cloud has told this run that the cluster has no machine left.
+    pub fn machines_are_gone(&self) -> bool {
+        let is_gone = |it: &Resource| {
+            let verdict = self.findings.verdict(&it.id);
+            matches!(verdict, Some(Verdict::Absent(_) | Verdict::Searched))
+        };
+        let entries = self.record().into_iter().flat_map(|it| &it.entries);
+        let guarded = entries.map(|it| &it.resource);
+        let mut guarded = guarded.filter(|it| !it.is_infrastructure()).peekable();
+        !self.view.is_live()
+            && (self.home().is_some_and(|it| is_gone(&it))
+                || (guarded.peek().is_some() && guarded.all(is_gone)))
     }
 
     /// When Force may begin, if it is allowed at all.

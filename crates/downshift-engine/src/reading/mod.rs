@@ -1,27 +1,28 @@
-//! What one run has read of its cluster from the API server itself, and not from the watches.
+//! When a run asks the API server itself about its cluster, and does not go by the watches.
 
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::model::{ClusterName, Identity, Inventory, Kind, Layer, Object, names};
-use downshift_core::plan::{Action, Change, Rung, Step};
-use downshift_core::view::View;
-use downshift_kube::{ApiServer, Earlier, KubeError, read_afresh};
+use downshift_core::model::{ClusterName, Identity, Inventory, Kind, Object, names};
+use downshift_core::plan::{Action, Change, CleanupTask, Rung, Step};
+use downshift_core::view::{self, View};
+use downshift_kube::{ApiServer, Baseline, FirstLists, KubeError, Wanted};
 use tokio::time::Instant;
 
-/// Steps within this time can share one read, such as the three writes that start a deletion.
-const RECENT_FOR: Duration = Duration::from_secs(2);
+/// Steps within this time share one read, as those within it share one proof from a cloud.
+pub const READ_FRESH_FOR: Duration = Duration::from_secs(2);
 
-/// How much of a cluster a read takes from the API server, whatever the watches say.
+/// How much of a cluster must have been read lately, whatever the watches say.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Depth {
-    /// What the watches show to have changed, or may have missed.
+    /// The HostedCluster, its record, and whatever the watches may have missed.
     #[default]
     Changes,
+    /// The record only counts if no object has gone since, for another run may have noted why.
+    Record,
     /// Also what can be edited to hold the cluster or a machine, since a watch can stall unnoticed.
     Holds,
     /// Also every other kind in its namespace.
@@ -29,16 +30,20 @@ pub(crate) enum Depth {
 }
 
 impl Depth {
-    /// What must have been read before a step is taken.
-    pub fn of(step: &Step) -> Self {
+    /// What must have been read before a step is taken. A hold is for the sake of the machines, so
+    /// once the cloud has proved them gone, the watches may be left to tell of a new one.
+    pub fn of(step: &Step, machines_are_gone: bool) -> Self {
         match &step.action {
             Some(Action::Scan) => Self::Scan,
+            Some(Action::CleanupTask(CleanupTask::DnsRecords)) => Self::Record,
             None | Some(Action::Inspect(_) | Action::CleanupTask(_)) => Self::Changes,
             // What the finalizer guarded has gone, so no hold can be for its sake.
             Some(Action::Write(_, Change::Release(_))) if step.rung == Rung::Finish => {
                 Self::Changes
             }
-            Some(_) => Self::Holds,
+            Some(_) if !machines_are_gone || step.rung == Rung::Repair => Self::Holds,
+            Some(Action::Settle(_)) => Self::Record,
+            Some(_) => Self::Changes,
         }
     }
 }
@@ -47,99 +52,72 @@ impl Depth {
 pub(crate) struct Reading {
     /// That of the last read.
     pub depth: Depth,
-    /// With the time at which the read began.
-    last: Option<(Instant, Inventory)>,
+    baseline: Baseline,
+    /// When the last read began that asked for the HostedCluster, and the last that asked for holds.
+    cluster_read: Option<Instant>,
+    holds_read: Option<Instant>,
     /// The UIDs of the objects that have been read as the cluster's.
     confirmed: HashSet<String>,
 }
 
+pub(crate) fn is_recent(began: Option<Instant>) -> bool {
+    began.is_some_and(|it| it.elapsed() < READ_FRESH_FOR)
+}
+
 impl Reading {
+    /// For a cluster that a command has just listed with the whole fleet.
+    pub fn after(lists: &FirstLists, cluster: &Identity) -> Self {
+        let baseline = Baseline::listed(view::excerpt(&lists.inventory, &cluster.name), cluster);
+        Self {
+            holds_read: (!baseline.is_blank()).then_some(lists.began),
+            baseline,
+            ..Self::default()
+        }
+    }
+
+    /// That of a run's first read.
+    pub fn first_depth(&self) -> Depth {
+        match self.baseline.is_blank() {
+            true => Depth::Holds,
+            false => Depth::Record,
+        }
+    }
+
     pub async fn refresh(
         &mut self,
         kube: &impl ApiServer,
         watched: &Inventory,
         cluster: &Identity,
         depth: Depth,
+        starts_deletion: bool,
     ) -> Result<Inventory, KubeError> {
-        if depth <= self.depth
-            && let Some(inventory) = self.refresh_while_live(kube, cluster).await?
-        {
-            return Ok(inventory);
-        }
-        if depth >= Depth::Holds {
-            self.outdate_holds(cluster);
-        }
         let began = Instant::now();
-        let earlier = Earlier {
-            watched,
-            read: self.last.as_ref().map(|(_, read)| read),
+        let wanted = Wanted {
+            cluster: !self.is_recent(),
+            holds: depth >= Depth::Holds && !is_recent(self.holds_read),
+            starts_deletion,
         };
-        let read = read_afresh(kube, earlier, cluster).await?;
+        let read = (self.baseline.reread(kube, watched, cluster, wanted)).await?;
         self.depth = depth;
-        let view = View::new(&read, cluster);
+        self.cluster_read = read.has_asked.then_some(began).or(self.cluster_read);
+        self.holds_read = wanted.holds.then_some(began).or(self.holds_read);
+        let view = View::new(&read.inventory, cluster);
         self.confirmed
             .extend(view.objects().map(|object| object.uid.clone()));
-        Ok(self.last.insert((began, read)).1.clone())
+        Ok(read.inventory)
     }
 
-    async fn refresh_while_live(
-        &self,
-        kube: &impl ApiServer,
-        cluster: &Identity,
-    ) -> Result<Option<Inventory>, KubeError> {
-        let name = &cluster.name;
-        let Some(last) = self.recent() else {
-            return Ok(None);
-        };
-        let Some(before) = last.hosted_cluster(name).filter(|it| !it.is_deleting()) else {
-            return Ok(None);
-        };
-        let now = kube
-            .look_up(&Kind::HOSTED_CLUSTER, &name.namespace, &name.name)
-            .await?;
-        let edited = now.filter(|now| {
-            now.uid == before.uid
-                && !now.is_deleting()
-                && now.resource_version != before.resource_version
-        });
-        Ok(edited.map(|edited| {
-            let mut inventory = last.clone();
-            inventory.insert(edited);
-            inventory
-        }))
+    pub fn is_recent(&self) -> bool {
+        is_recent(self.cluster_read)
     }
 
-    pub fn recent(&self) -> Option<&Inventory> {
-        let (began, read) = self.last.as_ref()?;
-        (began.elapsed() < RECENT_FOR).then_some(read)
+    /// Has an object read again unless a watch shows that it has changed.
+    pub fn note_write(&mut self, object: &Object) {
+        self.baseline.note_write(object);
     }
 
-    /// The last read, to plan on once more. A step that a hold would stop still needs a new one.
-    pub fn reuse(&mut self) -> Option<Inventory> {
-        self.depth = Depth::Changes;
-        self.recent().cloned()
-    }
-
-    /// Has an object read again even if a watch still shows it as it was read, as after a write.
-    pub fn outdate(&mut self, object: &Object) {
-        if let Some((_, read)) = &mut self.last {
-            read.insert(Object {
-                resource_version: String::new(),
-                ..object.clone()
-            });
-        }
-    }
-
-    fn outdate_holds(&mut self, cluster: &Identity) {
-        let home = cluster.name.control_plane_namespace();
-        let can_show_hold = |it: &&Arc<Object>| match it.layer() {
-            Layer::Deployment => it.name != names::GUEST_API.name,
-            layer => matches!(layer, Layer::ControlPlane | Layer::Machine),
-        };
-        let read = self.last.iter().flat_map(|(_, read)| read.within(&home));
-        for bearer in Vec::from_iter(read.filter(can_show_hold).cloned()) {
-            self.outdate(&bearer);
-        }
+    pub fn awaits_echo(&self, watched: &Inventory) -> bool {
+        self.baseline.awaits_echo(watched)
     }
 
     /// Whether all that guards anything in a view of the watches is known to be the cluster's. One

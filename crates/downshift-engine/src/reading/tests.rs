@@ -2,11 +2,13 @@
 //! tested in downshift-sim.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use downshift_core::model::{Coverage, KINDS};
+use downshift_core::model::{Coverage, KINDS, Layer};
 use downshift_kube::{Source, Written};
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::time::advance;
 
 use super::*;
 
@@ -46,6 +48,7 @@ struct Bench {
     cluster: Identity,
     reading: Reading,
     depth: Depth,
+    destroys: bool,
 }
 
 impl Bench {
@@ -69,6 +72,7 @@ impl Bench {
                 .clone(),
             reading: Reading::default(),
             depth: Depth::Changes,
+            destroys: false,
         };
         bench.read().await;
         bench
@@ -79,17 +83,26 @@ impl Bench {
         self.watched.insert(object);
     }
 
-    /// What was read, and the kinds that were asked for besides the HostedCluster and the Namespace.
+    /// What was read, and the kinds that were asked for.
     async fn read(&mut self) -> (Inventory, Vec<String>) {
         let mut reading = std::mem::take(&mut self.reading);
-        let read = reading
-            .refresh(self, &self.watched, &self.cluster, self.depth)
-            .await;
+        let read = reading.refresh(
+            self,
+            &self.watched,
+            &self.cluster,
+            self.depth,
+            self.destroys,
+        );
+        let read = read.await.unwrap();
         self.reading = reading;
-        let mut asked = std::mem::take(&mut *self.asked.lock());
-        assert!(asked.remove("HostedCluster"));
-        asked.remove("Namespace");
-        (read.unwrap(), Vec::from_iter(asked))
+        (
+            read,
+            Vec::from_iter(std::mem::take(&mut *self.asked.lock())),
+        )
+    }
+
+    async fn asks(&mut self) -> Vec<String> {
+        self.read().await.1
     }
 
     async fn machines(&mut self) -> usize {
@@ -144,37 +157,54 @@ impl ApiServer for Bench {
         unreachable!()
     }
 
-    async fn delete_operator_leftovers(&self, _: &Identity) -> Result<(), KubeError> {
+    async fn delete_operator_leftovers(
+        &self,
+        _: &Identity,
+        _: &[Arc<Object>],
+    ) -> Result<(), KubeError> {
         unreachable!()
     }
 }
 
-#[tokio::test]
-async fn once_nothing_can_be_added_only_the_kinds_that_changed_are_read() {
+#[tokio::test(start_paused = true)]
+async fn one_read_serves_for_a_moment_and_the_watches_bring_it_up_to_date() {
     let mut bench = Bench::new(true).await;
-    let (read, asked) = bench.read().await;
-    assert_eq!((read.all().count(), asked.len()), (6, 0));
-
     bench.show(edited(object("NodePool", "demo", true)));
     bench.show(edited(object("Cluster", "demo", true)));
-    bench.show(object("AzureMachine", "late", true));
+    for inventory in [&mut bench.served, &mut bench.watched] {
+        inventory.remove(&object("AzureMachine", "demo", true));
+    }
+    let (read, asked) = bench.read().await;
+    assert_eq!((read.all().count(), asked.len()), (5, 0));
     assert_eq!(
-        bench.read().await.1,
-        ["AzureMachine", "Cluster", "NodePool"]
+        read.layer(HOME, Layer::CapiCluster)[0].resource_version,
+        "2"
     );
-    assert!(bench.read().await.1.is_empty());
+
+    advance(READ_FRESH_FOR).await;
+    assert_eq!(bench.asks().await, ["HostedCluster"]);
+    bench.show(object("AzureMachine", "late", true));
+    assert_eq!(bench.asks().await, ["AzureMachine", "HostedCluster"]);
 }
 
-#[tokio::test]
-async fn a_watch_that_lacks_an_object_or_is_failing_is_not_believed() {
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_is_behind_the_last_read_or_is_failing_is_not_believed() {
     let mut bench = Bench::new(true).await;
-    bench.watched.remove(&object("AzureMachine", "demo", true));
-    assert_eq!((bench.machines().await, bench.machines().await), (1, 1));
+    bench.served.insert(object("AzureMachine", "unseen", true));
+    bench.served.insert(edited(object("Machine", "demo", true)));
+    bench.reading = Reading::default();
+    bench.read().await;
+    for _ in 0..2 {
+        let (read, asked) = bench.read().await;
+        assert_eq!(asked, ["AzureMachine", "HostedCluster", "Machine"]);
+        assert_eq!(read.layer(HOME, Layer::ProviderMachine).len(), 2);
+    }
+    bench.watched = bench.served.clone();
+    assert_eq!(bench.asks().await, [""; 0]);
 
-    let mut bench = Bench::new(true).await;
     let failing = Coverage::Partial("refused".to_owned());
     bench.watched.set_coverage(Kind::MACHINE, failing);
-    assert_eq!(bench.read().await.1, ["Machine"]);
+    assert_eq!(bench.asks().await, ["HostedCluster", "Machine"]);
 }
 
 #[tokio::test]
@@ -182,21 +212,58 @@ async fn nor_is_one_that_has_missed_our_own_write() {
     let mut bench = Bench::new(true).await;
     let released = object("AzureMachine", "demo", true);
     bench.served.remove(&released);
-    bench.reading.outdate(&released);
+    bench.reading.note_write(&released);
+    assert!(bench.reading.awaits_echo(&bench.watched));
+    assert!(!bench.reading.awaits_echo(&bench.served));
     assert_eq!((bench.machines().await, bench.machines().await), (0, 0));
 }
 
-#[tokio::test]
-async fn the_signs_of_a_hold_can_be_asked_for_past_a_stalled_watch() {
+#[tokio::test(start_paused = true)]
+async fn the_signs_of_a_hold_are_asked_for_past_a_stalled_watch() {
     let mut bench = Bench::new(true).await;
     bench.show(object("HostedControlPlane", "demo", false));
     bench.show(object("Deployment", names::PROVIDER.name, false));
     bench.read().await;
     bench.depth = Depth::Holds;
-    assert_eq!(
-        bench.read().await.1,
-        ["Deployment", "HostedControlPlane", "Machine"]
+    let holds = ["Deployment", "HostedCluster", "Machine"];
+    assert_eq!(bench.asks().await, holds);
+    assert_eq!(bench.asks().await, [""; 0]);
+    advance(READ_FRESH_FOR).await;
+    assert_eq!(bench.asks().await, holds);
+
+    // Then the control plane's copy of a pause counts.
+    for inventory in [&mut bench.served, &mut bench.watched] {
+        inventory.remove(&object("HostedCluster", "demo", true));
+    }
+    advance(READ_FRESH_FOR).await;
+    assert!(
+        bench
+            .asks()
+            .await
+            .contains(&"HostedControlPlane".to_owned())
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_lists_that_a_command_began_with_serve_as_a_read_of_all_but_the_hosted_cluster() {
+    for (is_deleting, has_gap, is_enough) in [
+        (true, false, true),
+        (false, false, false),
+        (true, true, false),
+    ] {
+        let mut bench = Bench::new(is_deleting).await;
+        let mut lists = FirstLists {
+            began: Instant::now(),
+            inventory: bench.watched.clone(),
+        };
+        if has_gap {
+            let failed = Coverage::Partial("refused".to_owned());
+            lists.inventory.set_coverage(Kind::MACHINE, failed);
+        }
+        bench.reading = Reading::after(&lists, &bench.cluster);
+        bench.depth = Depth::Holds;
+        assert_eq!(bench.asks().await == ["HostedCluster"], is_enough);
+    }
 }
 
 #[tokio::test]
@@ -212,7 +279,7 @@ async fn everything_is_listed_while_something_could_still_make_a_machine() {
         uid: "again".to_owned(),
         ..object("Namespace", HOME, false)
     };
-    bench.served.insert(again);
+    bench.show(again);
     bench.served.insert(object("AzureMachine", "new", false));
     assert_eq!(bench.machines().await, 2);
 }
@@ -220,47 +287,39 @@ async fn everything_is_listed_while_something_could_still_make_a_machine() {
 #[tokio::test]
 async fn what_a_namespace_held_is_looked_for_once_it_has_gone() {
     let mut bench = Bench::new(true).await;
-    bench.show(object("Namespace", HOME, true));
-    bench.read().await;
-    bench.served.remove(&object("Namespace", HOME, true));
-    assert_eq!(bench.read().await.1, ["AzureMachine", "Cluster", "Machine"]);
+    for inventory in [&mut bench.served, &mut bench.watched] {
+        inventory.remove(&object("Namespace", HOME, true));
+    }
+    let asked = ["AzureMachine", "Cluster", "HostedCluster", "Machine"];
+    assert_eq!(bench.asks().await, asked);
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_writes_that_start_a_deletion_share_one_read_for_a_moment() {
+async fn a_destroy_reads_only_the_holds_of_a_live_cluster_and_all_of_it_once_it_is_not() {
     let annotated = || edited(object("HostedCluster", "demo", false));
     let replaced = Object {
         uid: "new".to_owned(),
         ..annotated()
     };
     let deleted = edited(object("HostedCluster", "demo", true));
-    for (now, after, is_shared) in [
-        (annotated(), Duration::ZERO, true),
-        (annotated(), RECENT_FOR, false),
-        (replaced, Duration::ZERO, false),
-        (deleted, Duration::ZERO, false),
+    for (now, machines) in [
+        (Some(annotated()), 1),
+        (Some(replaced), 2),
+        (Some(deleted), 2),
+        (None, 2),
     ] {
         let mut bench = Bench::new(false).await;
-        bench.served.insert(now.clone());
-        tokio::time::advance(after).await;
+        (bench.destroys, bench.depth) = (true, Depth::Holds);
+        bench.served.remove(&annotated());
+        now.iter()
+            .for_each(|it| drop(bench.served.insert(it.clone())));
+        bench.served.insert(object("AzureMachine", "unseen", false));
         let (read, asked) = bench.read().await;
-        assert_eq!(
-            read.hosted_cluster(&bench.cluster.name).unwrap().as_ref(),
-            &now
-        );
-        assert_eq!(asked.is_empty(), is_shared, "{now:?}");
+        let top = read.hosted_cluster(&bench.cluster.name);
+        assert_eq!(top.map(Arc::as_ref), now.as_ref());
+        assert_eq!(read.layer(HOME, Layer::ProviderMachine).len(), machines);
+        assert!(asked.contains(&"Deployment".to_owned()) && asked.contains(&"NodePool".to_owned()));
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_read_serves_again_only_for_a_moment_and_never_as_a_check_for_holds() {
-    let mut bench = Bench::new(true).await;
-    bench.depth = Depth::Holds;
-    bench.read().await;
-    assert_eq!(bench.reading.reuse().unwrap().all().count(), 6);
-    assert_eq!(bench.reading.depth, Depth::Changes);
-    tokio::time::advance(RECENT_FOR).await;
-    assert!(bench.reading.reuse().is_none());
 }
 
 #[tokio::test]

@@ -9,10 +9,12 @@ use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Listener};
 
 use super::case::Case;
+use super::record_read::RecordRead;
 use crate::clouds::Connection;
 use crate::history;
 use crate::last_write::in_time;
 use crate::outcome::{Ending, Kept, Leak, Outcome};
+use crate::reading::Depth;
 
 const UNVERIFIABLE: &str =
     "downshift cannot check it; remove it by hand, then run `downshift leaks forget`";
@@ -28,6 +30,8 @@ pub struct Books {
     to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
     /// How many of the third parties' finalizers that this run removed are in the history.
     strips_told: usize,
+    /// The last time that the record was read, or written on condition that it was unchanged.
+    last_read: Option<RecordRead>,
 }
 
 impl Books {
@@ -54,7 +58,10 @@ impl Books {
         view: &View<'_>,
         listener: &Listener,
     ) -> Result<Receipt, KubeError> {
-        let now = case.engine.now();
+        let (now, read) = (
+            case.engine.now(),
+            RecordRead::now(view, &case.findings.lock()),
+        );
         let seen = case.page.receipt().await;
         let seen = seen.as_ref().map(Receipt::record);
         let overrules = self.to_destroy.is_none()
@@ -84,6 +91,8 @@ impl Books {
                 record.drop_stand_in(view.cluster);
                 record.set_out_to_destroy(infrastructure, intent);
             }
+            // The cluster's own word, and the user's, are later than the copy's.
+            record.restored &= view.hosted_cluster.is_none() && !overrules;
             record.observe(view, asks_cloud, now);
             if case.job.destroys_guest() {
                 record.add_guest_of_destroyed(view);
@@ -104,6 +113,9 @@ impl Books {
             }
         };
         let receipt = case.page.update(&blank, edit).await?;
+        if seen != Some(receipt.record()) {
+            self.last_read = Some(read);
+        }
         if receipt.record().guest_cleanup() == GuestCleanup::Unfinished {
             case.findings.lock().reconsider(NOT_ASKED);
         }
@@ -132,13 +144,17 @@ impl Books {
         &mut self,
         case: &Case<'_, impl ApiServer>,
         read: &Inventory,
+        depth: Depth,
     ) -> Result<(), KubeError> {
-        case.page.reload().await?;
         let ours = &case.cluster();
+        let view = View::new(read, ours);
+        let now = RecordRead::now(&view, &case.findings.lock());
+        if !(self.last_read.as_ref()).is_some_and(|it| it.serves(&now, depth)) {
+            case.page.reload().await?;
+            self.last_read = Some(now);
+        }
         let was_seen = |own: Receipt| own.record().labels.is_some();
-        if View::new(read, ours).hosted_cluster.is_some()
-            || case.page.receipt().await.is_some_and(was_seen)
-        {
+        if view.hosted_cluster.is_some() || case.page.receipt().await.is_some_and(was_seen) {
             return Ok(());
         }
         let others = case.engine.ledger.select(|Record { cluster, .. }| {

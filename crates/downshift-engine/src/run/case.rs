@@ -349,7 +349,10 @@ impl<'e, K: ApiServer> Case<'e, K> {
     async fn task(&self, task: CleanupTask) -> Result<(), KubeError> {
         let (kube, cluster) = (&self.engine.kube, &self.cluster());
         match task {
-            CleanupTask::OperatorLeftovers => kube.delete_operator_leftovers(cluster).await,
+            CleanupTask::OperatorLeftovers => {
+                let company = self.engine.deleting_company();
+                kube.delete_operator_leftovers(cluster, &company).await
+            }
             // They are labelled by infraID alone, so a twin's would look the same.
             CleanupTask::CliSecrets if self.engine.owner(cluster).await?.twin().is_some() => Ok(()),
             CleanupTask::CliSecrets => kube.delete_cli_secrets(cluster).await,

@@ -4,6 +4,7 @@ mod books;
 mod case;
 mod handover;
 mod patience;
+mod record_read;
 mod refusals;
 
 use std::mem::{replace, take};
@@ -22,7 +23,7 @@ use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Listener};
 use futures::future::{Fuse, FutureExt};
 use jiff::Timestamp;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::books::Books;
@@ -35,8 +36,10 @@ use crate::{Engine, Job};
 const TICK: Duration = Duration::from_secs(1);
 /// Lets a burst of changes land before planning on it.
 pub(crate) const SETTLE_DOWN: Duration = Duration::from_millis(50);
-/// About how long the watches take to show our own writes.
+/// About how long a controller takes to answer one of our writes.
 const ECHO: Duration = Duration::from_millis(15);
+/// A watch that has not shown our own write by then is not waited for.
+const LONGEST_ECHO: Duration = Duration::from_secs(1);
 /// After rounds that achieved nothing: the wait for a change, and then for more of them.
 const IDLE: Backoff = Backoff::new(TICK, Duration::from_secs(15));
 const BURST: Backoff = Backoff::new(SETTLE_DOWN, Duration::from_millis(1600));
@@ -74,7 +77,7 @@ impl<K: ApiServer> Engine<K> {
             case,
             books: Books::default(),
             listener: self.fleet.listen(Some(&job.cluster.name)),
-            reading: Reading::default(),
+            reading: (self.expected.lock().remove(&job.cluster.name)).unwrap_or_default(),
             survey_again: (self.now(), 0),
             pools_only: false,
             waiting_for: "it had not been read yet".to_owned(),
@@ -92,7 +95,7 @@ impl<K: ApiServer> Engine<K> {
 impl<K: ApiServer> Run<'_, K> {
     async fn go_round(&mut self) -> (Ending, String) {
         let case = self.case;
-        let mut next = Next::Reread(Depth::Holds);
+        let mut next = Next::Reread(self.reading.first_depth());
         // Rounds in a row that read afresh and achieved nothing.
         let mut fruitless = 0;
         // Groups take minutes, in which the Kubernetes side need not stand still.
@@ -142,20 +145,14 @@ impl<K: ApiServer> Run<'_, K> {
             Next::Act(steps) => {
                 for step in &steps {
                     if let Some(Action::Write(object, _)) = &step.action {
-                        self.reading.outdate(object);
+                        self.reading.note_write(object);
                     }
                 }
-                let only_tidies =
-                    (steps.iter()).all(|it| matches!(it.action, Some(Action::CleanupTask(_))));
                 if !Box::pin(self.case.execute(steps)).await? {
                     return Ok(Next::Wait);
                 }
                 (*fruitless, self.case.patience.lock().last_action) = (0, engine.now());
-                // A clean-up task changes none of the objects that were read.
-                if only_tidies && let Some(read) = self.reading.reuse() {
-                    return Box::pin(self.consider(read, true)).await;
-                }
-                sleep(ECHO).await;
+                let _ = timeout(LONGEST_ECHO, self.await_echo()).await;
             }
             Next::Wait if self.case.patience.lock().is_spent(job, engine.now()) => {
                 return Ok(Next::End(Ending::Blocked, self.waiting_for.clone()));
@@ -174,26 +171,34 @@ impl<K: ApiServer> Run<'_, K> {
         next
     }
 
+    async fn await_echo(&self) {
+        let Case { engine, job, .. } = *self.case;
+        sleep(ECHO).await;
+        while self.reading.awaits_echo(&engine.excerpt(&job.cluster.name)) {
+            self.listener.changed().await;
+            sleep(ECHO).await;
+        }
+    }
+
     /// Slow requests can put many seconds between a read and its steps. Until then the read outranks
     /// the watches, which may still show a hold that was lifted.
     fn is_overtaken_by_hold(&self) -> bool {
         let Case { engine, job, .. } = *self.case;
-        self.reading.recent().is_none() && engine.is_withheld(&job.cluster, &job.policy)
+        !self.reading.is_recent() && engine.is_withheld(&job.cluster, &job.policy)
     }
 
     async fn reread(&mut self, depth: Depth) -> Result<Next, KubeError> {
         let (engine, cluster) = (self.case.engine, self.case.cluster());
         let slot = engine.slots.enter(self.case.rank).await;
         let watched = engine.excerpt(&cluster.name);
-        let mut fresh = (self
-            .reading
-            .refresh(&engine.kube, &watched, &cluster, depth))
-        .await?;
+        let destroys = self.case.job.policy.destroy.is_some();
+        let read = (self.reading).refresh(&engine.kube, &watched, &cluster, depth, destroys);
+        let mut fresh = read.await?;
         if depth == Depth::Scan {
             reading::add_scan(&engine.kube, &mut fresh, &cluster.name).await?;
         }
         // After the objects: what another run recorded before they went must be seen.
-        self.books.read(self.case, &fresh).await?;
+        self.books.read(self.case, &fresh, depth).await?;
         drop(slot);
         self.consider(fresh, true).await
     }
@@ -287,6 +292,7 @@ impl<K: ApiServer> Run<'_, K> {
         };
         case.patience.lock().force_at = situation.force_at();
         let mut plan = plan::plan(&situation);
+        let machines_are_gone = plan.calls_for_action() && situation.machines_are_gone();
         drop((findings, tasks_done));
         case.forget_refusal_if_unplanned(&plan);
         // Whatever else there is to do in the cloud, and the end, wait for the groups.
@@ -305,14 +311,16 @@ impl<K: ApiServer> Run<'_, K> {
                 return Ok(Next::Wait);
             }
         }
-        if fresh && matches!(plan, Plan::Done) && plan::is_kept_for_inspection(&view, &job.policy) {
+        let may_end = fresh && self.reading.depth >= Depth::Record;
+        if may_end && matches!(plan, Plan::Done) && plan::is_kept_for_inspection(&view, &job.policy)
+        {
             let detail = format!(
                 "the operator keeps its HostedCluster until {} is over",
                 names::DESTROY_GRACE_PERIOD
             );
             return Ok(Next::End(Ending::Destroyed, detail));
         }
-        Ok(self.follow(plan, fresh))
+        Ok(self.follow(plan, fresh, machines_are_gone))
     }
 
     /// Looks at the cluster's machines before its first step. Returns the hold that they show.
@@ -361,10 +369,11 @@ impl<K: ApiServer> Run<'_, K> {
             .map(|it| Refusal::Held(it.in_view(view))))
     }
 
-    fn follow(&mut self, plan: Plan, fresh: bool) -> Next {
+    fn follow(&mut self, plan: Plan, fresh: bool, machines_are_gone: bool) -> Next {
+        let depth_of = |step| Depth::of(step, machines_are_gone);
         let depth = match &plan {
-            Plan::Steps(steps) => steps.iter().map(Depth::of).max().unwrap_or_default(),
-            Plan::Done | Plan::Halt(_) => Depth::Changes,
+            Plan::Steps(steps) => steps.iter().map(depth_of).max().unwrap_or_default(),
+            Plan::Done | Plan::Halt(_) => Depth::Record,
         };
         // An inspection changes nothing, so the watches are grounds enough for it.
         let only_inspects = |steps: &[Step]| {

@@ -165,6 +165,12 @@ impl<S: Surroundings> Settler<'_, S> {
         (self.around.approval()?).objection(&resource.id, &evidence.contents.all)
     }
 
+    fn may_be_outdated(&self) -> Option<String> {
+        let why = "its record came back from the ledger's copy, which may lack a later hold or `leaks forget`; \
+                   if there was none, run `downshift leaks settle --trust-copy`";
+        (self.record.restored && !self.around.trusts_copy()).then(|| why.to_owned())
+    }
+
     /// Why deleting a resource would undo a `leaks forget`.
     fn takes_forgotten(&self, evidence: &Evidence) -> Option<String> {
         let mut taken = evidence.taken_along.iter();
@@ -303,7 +309,7 @@ impl<S: Surroundings> Settler<'_, S> {
                     if let Some(why) = self.around.reprieve(self.cluster, resource) {
                         return Ok(Verdict::Kept(why));
                     }
-                    if let Some(why) = self.takes_forgotten(&evidence) {
+                    if let Some(why) = self.may_be_outdated().or(self.takes_forgotten(&evidence)) {
                         return Ok(Verdict::Present(format!("not deleted: {why}")));
                     }
                     let basis = Basis::now(owner, turn);

@@ -31,6 +31,11 @@ pub trait Surroundings: Sync {
     /// Why a resource stays although the cloud shows it to be the cluster's.
     fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String>;
 
+    /// Whether the user has checked the records that came back from the ledger's copy.
+    fn trusts_copy(&self) -> bool {
+        false
+    }
+
     /// The saved plan that the run keeps to.
     fn approval(&self) -> Option<&Approval>;
 

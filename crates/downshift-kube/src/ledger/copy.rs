@@ -106,11 +106,14 @@ impl LedgerCopy {
         if !packed.is_whole && !self.has_warned.swap(true, Ordering::Relaxed) {
             self.notes.warn(WAS_INCOMPLETE);
         }
-        packed.records().map_err(|why| {
+        let mut records = packed.records().map_err(|why| {
             rejected(format!(
                 "cannot read the ledger's copy, ConfigMap {HOME}/{NAME}: {why}"
             ))
-        })
+        })?;
+        // Nothing can show that everyone who wrote the ledger could write the copy too.
+        records.iter_mut().for_each(|it| it.restored = true);
+        Ok(records)
     }
 
     /// Most users have no right to it, and their ledger works without.

@@ -122,7 +122,12 @@ async fn an_outgrown_copy_has_no_record_that_was_since_held_or_forgotten_and_say
         all[29].protected = true;
         assert_eq!(save(&all).await, Copied::Incomplete);
         let (records, warnings) = survivors().await;
-        assert!(records.len() == 2 && records.contains(&all[0]) && records.contains(&all[29]));
+        let is_back = |saved: &Record| {
+            let mut restored = saved.clone();
+            restored.restored = true;
+            records.contains(&restored)
+        };
+        assert!(records.len() == 2 && is_back(&all[0]) && is_back(&all[29]));
         assert!(warnings[0].contains("is incomplete"), "{warnings:?}");
 
         assert_eq!(save(&all[2..5]).await, Copied::Whole);

@@ -13,6 +13,7 @@ use std::time::Duration;
 use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Layer, names};
 use downshift_core::resource::Role;
+use downshift_engine::READ_FRESH_FOR;
 
 pub use self::acts::{deleting, recorded, writing};
 pub use self::aws::revoking;
@@ -70,7 +71,7 @@ fn has_layer(state: &State, index: usize, layer: Layer) -> bool {
 }
 
 /// Whether the cluster asks to be left alone, in a way that downshift can see, or had written
-/// down before this round began.
+/// down before the read that this round rests on.
 fn is_withheld(process: &Process, state: &State, index: usize) -> bool {
     let cluster = &state.clusters[index];
     let has = |layer| has_layer(state, index, layer);
@@ -89,7 +90,10 @@ fn is_withheld(process: &Process, state: &State, index: usize) -> bool {
         }
     };
     let began = process.round_began(cluster.spec.name);
-    shows_safeguard || cluster.recorded_hold.is_some_and(|at| at < began)
+    shows_safeguard
+        || cluster
+            .recorded_hold
+            .is_some_and(|at| at + READ_FRESH_FOR < began)
 }
 
 /// Whether one of the first `among` clusters has the same infraID, and so may use the same resources.

@@ -1,5 +1,7 @@
 //! The API server, as one process meets it.
 
+use std::sync::Arc;
+
 use downshift_core::model::{
     Finalizer, Identity, Inventory, Kind, Layer, Object, Scan, Spec, names,
 };
@@ -178,7 +180,11 @@ impl ApiServer for Process {
         self.task().await
     }
 
-    async fn delete_operator_leftovers(&self, _: &Identity) -> Result<(), KubeError> {
+    async fn delete_operator_leftovers(
+        &self,
+        _: &Identity,
+        _: &[Arc<Object>],
+    ) -> Result<(), KubeError> {
         self.task().await
     }
 }

@@ -25,7 +25,7 @@ use downshift_engine::{
     Clouds, Company, Engine, Event, Job, Known, NoCloud, Outcome, Reporter, Settling, TeardownJob,
     find, known_clusters,
 };
-use downshift_kube::{Fleet, KubeError, Ledger, Mirror};
+use downshift_kube::{FirstLists, Fleet, KubeError, Ledger, Mirror};
 use futures::future::join_all;
 use jiff::SignedDuration;
 use parking_lot::Mutex;
@@ -126,7 +126,11 @@ impl Process {
         mirror: Arc<Mirror>,
         stop: &CancellationToken,
     ) -> Result<Vec<Outcome>, KubeError> {
-        let world = self.world.clone();
+        let (world, fleet) = (self.world.clone(), Fleet::of(mirror));
+        let first_lists = FirstLists {
+            began: self.started,
+            inventory: fleet.inventory().clone(),
+        };
         let endpoint = world.azure.endpoint().parse().expect("a valid URL");
         let azure = Azure::new(Arm::over(self.clone(), endpoint));
         let aws = Aws::over(Arc::new(self.clone()));
@@ -138,14 +142,7 @@ impl Process {
         let clouds = Arc::new(OneCloud(self.command.credentials.then_some(cloud)));
         let ledger = Ledger::on(Arc::new(self.clone()), "downshift");
         let clock = Box::new(move || world.now());
-        let engine = Engine::new(
-            self.clone(),
-            Fleet::of(mirror),
-            ledger,
-            clouds.clone(),
-            clock,
-            4,
-        );
+        let engine = Engine::new(self.clone(), fleet, ledger, clouds.clone(), clock, 4);
         let is_assumed = self.world.options.sabotage == Some(Sabotage::ConsentIsAssumed);
         engine.configure(|it| it.delete_guest_data = self.command.delete_guest_data || is_assumed);
         let how = Settling {
@@ -223,6 +220,11 @@ impl Process {
                 previews.push(preview);
             }
             promised = Some(auditor::Promised::new(&self.world, previews));
+        }
+        // As a command that works on the whole fleet does.
+        if self.world.lock().rng.bool() {
+            let jobs = Vec::from_iter(clusters.iter().map(|it| self.job(it.clone())));
+            engine.expect(&jobs, &first_lists);
         }
         let see_through = |cluster| async {
             let job = self.job(cluster);

@@ -268,10 +268,10 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
             .held(HYPERSHIFT)
             .under("HostedCluster", name)
             .with(Spec::NodePool {
-                platform: PoolSpec {
+                platform: Box::new(PoolSpec {
                     instance_profile: aws::profile_of(world, index).map(Into::into),
                     ..PoolSpec::default()
-                },
+                }),
                 paused_until: None,
                 cluster_name: name.to_owned(),
             }),

@@ -78,7 +78,7 @@ pub async fn run(args: Args) -> Result {
             _ => scope.includes(&cluster.name),
         }
     });
-    let survey = Survey::take(hub, &batch).await;
+    let survey = Survey::take(hub, &batch).await?;
     let has_no_namespace = |it: &Identity| it.name.namespace.is_empty() && chosen == Chosen::ByName;
     let left_above = survey
         .leftovers()

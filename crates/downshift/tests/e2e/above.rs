@@ -362,6 +362,29 @@ fn what_outlives_a_cluster_is_released_but_no_work_whose_objects_remain() {
     );
     assert!(scene.exists(&work));
     scene.delete(&held);
+
+    // The work could be that of a gone namesake, whose Cluster these rights do not show.
+    let groups = [
+        "",
+        "apps",
+        "hypershift.openshift.io",
+        "infrastructure.cluster.x-k8s.io",
+        "argoproj.io",
+    ];
+    let hubs = ["work", "cluster", "addon", "operator"]
+        .map(|it| format!("{it}.open-cluster-management.io"));
+    let groups = [groups.map(String::from).as_slice(), &hubs].concat();
+    let rights = json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]);
+    let blind = downshift(&scene).kubeconfig(&scene.limited_kubeconfig(rights));
+    assert_refused(
+        &blind.run(&unstick),
+        &["cannot see every Cluster", "--namespace"],
+    );
+    let warned = blind.run(&format!("{unstick} -n {{ns}}"));
+    let warning =
+        "nothing is done above the HostedClusters, since downshift cannot see every Cluster";
+    assert_says(&warned.assert_code(1).stderr, &[warning]);
+    assert!(scene.exists(&work));
     assert_all_gone(&scene, &product.run(&unstick), &[&managed]);
     assert_says(
         &product.run(&unstick).assert_code(0).stderr,

@@ -94,6 +94,19 @@ fn upgrading_and_removing_the_controller_keep_the_ledger() {
     let line = format!("leaks forget {}", kept[0]);
     downshift(&scene).run(&line).assert_code(0);
     assert_only_kept_comes_back(&scene, &kept[1..]);
+
+    // Whoever may not write the copy could have held or forgotten any of them since.
+    let settle =
+        |flags| downshift(&scene).run(&format!("leaks settle --azure-creds {{creds}} {flags}"));
+    let remaining = || kept.iter().filter(|it| scene.azure().exists(it)).count();
+    let refused = settle("");
+    assert!(
+        refused.assert_code(3).stdout.contains("--trust-copy"),
+        "{refused}"
+    );
+    assert_eq!(remaining(), 3);
+    settle("--trust-copy");
+    assert!(remaining() < 3);
 }
 
 #[test]

@@ -51,6 +51,7 @@ mod migration;
 mod namesakes;
 mod namespace_scan;
 mod network;
+mod operator_leftovers;
 mod plan;
 mod plan_file;
 mod platforms;

@@ -1,5 +1,12 @@
 //! What a cluster made and another still uses, and groups that downshift does not delete.
 
+use std::sync::Arc;
+
+use downshift_core::cloud::Cloud;
+use downshift_core::model::{ClusterName, Identity};
+use downshift_core::resource::{CloudId, Role};
+use downshift_engine::{Clouds, Engine, NoCloud};
+use downshift_kube::{Fleet, Ledger};
 use downshift_lab::emulator::{ArmError, LockLevel, Resource, When};
 use downshift_lab::{Cluster, ClusterSpec, DNS_GROUP, Incident, Object, Scene, wait_until};
 
@@ -10,6 +17,14 @@ fn with_shared_identity(name: &str) -> ClusterSpec {
     ClusterSpec::new(name)
         .machines(0)
         .ingress_identity("shared")
+}
+
+struct NoClouds;
+
+impl Clouds for NoClouds {
+    fn of(&self, _: &Identity) -> Result<Arc<dyn Cloud>, NoCloud> {
+        unreachable!("only the ledger is written")
+    }
 }
 
 fn role_of(cluster: &Cluster) -> String {
@@ -39,6 +54,35 @@ fn a_shared_role_stays_for_its_other_user_and_goes_with_the_last() {
     let outcome = downshift(&scene).run(&destroy("second"));
     assert_cleared(&scene, &outcome, [&first, &second]);
     assert!(!scene.azure().exists(&role_of(&first)));
+}
+
+#[test]
+fn makers_of_one_infra_id_in_two_namespaces_leave_a_record_each() {
+    let (scene, runtime) = (Scene::new(), tokio::runtime::Runtime::new().unwrap());
+    let kube = connect(&runtime, &scene.kubeconfig());
+    let ledger = Ledger::new(&kube, scene.ledger_namespace());
+    let fleet = Fleet::of(Arc::default());
+    let (clouds, clock) = (Arc::new(NoClouds), Box::new(jiff::Timestamp::now));
+    let engine = Engine::new(kube, fleet, ledger, clouds, clock, 1);
+    for (namespace, role) in [("a", "1"), ("b", "2"), ("a", "3"), ("b", "4")] {
+        let maker = Identity {
+            infra_id: "same".to_owned(),
+            ..Identity::named(ClusterName::new(namespace, "maker"))
+        };
+        let id = CloudId::parse(role);
+        let left = engine.leave_for_others(&maker, &id, Role::ROLE_ASSIGNMENT, "in use");
+        runtime.block_on(left).unwrap();
+    }
+    let records = runtime.block_on(engine.ledger.list()).unwrap().records;
+    let told = Vec::from_iter(records.iter().map(|record| {
+        let ids = String::from_iter(record.entries.iter().map(|it| it.resource.id.to_string()));
+        format!(
+            "{} {} {ids}",
+            record.cluster.name.name,
+            record.cluster.acts_for()
+        )
+    }));
+    assert_eq!(told, ["same a 13", "same-2 b 24"]);
 }
 
 #[test]

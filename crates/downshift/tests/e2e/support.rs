@@ -1,9 +1,12 @@
 //! What the tests share.
 
+use std::path::Path;
 use std::time::Duration;
 
+use downshift_kube::{Kube, Target};
 use downshift_lab::{Cluster, ClusterSpec, Incident, Outcome, Product, Report, Scene};
 use serde_json::Value;
+use tokio::runtime::Runtime;
 
 use crate::downshift;
 
@@ -30,6 +33,15 @@ pub fn downshift_with<'s>(scene: &'s Scene, far: &Scene) -> Product<'s> {
     let far = scene.write_file("far", kubeconfig.replace("\"lab\"", "\"far\""));
     let both = format!("{}:{}", scene.kubeconfig().display(), far.display());
     downshift(scene).env("KUBECONFIG", both)
+}
+
+/// For a test of the library itself.
+pub fn connect(runtime: &Runtime, kubeconfig: &Path) -> Kube {
+    let target = Target {
+        kubeconfig: Some(kubeconfig.to_owned()),
+        ..Target::default()
+    };
+    runtime.block_on(Kube::connect(&target)).unwrap()
 }
 
 /// Asserts that no promise was broken.

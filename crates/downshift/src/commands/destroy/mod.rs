@@ -132,7 +132,7 @@ impl Destruction {
         let batch = Batch::start(kube, ledger, clouds, &common.ladder, Chosen::ByName).await?;
         batch.cover([&name]).await?;
         Ok(Self {
-            survey: Survey::take(hub, &batch).await,
+            survey: Survey::take(hub, &batch).await?,
             common,
             procedure,
             name,

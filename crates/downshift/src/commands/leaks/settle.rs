@@ -35,6 +35,9 @@ pub struct Args {
     /// How long it may take; a bare number is seconds
     #[arg(long, value_name = "DURATION", default_value = "4h", value_parser = values::budget)]
     budget: SignedDuration,
+    /// Also delete the leaks of records that came back from the ledger's copy, which may lack a later hold or `leaks forget`
+    #[arg(long)]
+    trust_copy: bool,
     #[command(flatten)]
     data: DataArgs,
     #[command(flatten)]
@@ -100,7 +103,10 @@ pub async fn run(args: Args) -> Result {
     let engine = estate.kube().unless_silent(start).await?;
     args.data.apply(&engine);
     estate.configure(&engine);
-    engine.configure(|options| options.kept_groups.clone_from(&args.sweep.keep_group));
+    engine.configure(|options| {
+        options.kept_groups.clone_from(&args.sweep.keep_group);
+        options.trusts_copy = args.trust_copy;
+    });
 
     let mut records = engine.ledger.list().await?.records;
     records.retain(|record| {

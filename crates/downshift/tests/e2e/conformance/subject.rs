@@ -1,6 +1,5 @@
 //! One adapter, and a live cluster of three machines in its emulator. A new cloud adds its arms here.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use downshift_aws::{Aws, Login, Settings};
@@ -10,7 +9,7 @@ use downshift_core::model::{ClusterName, Identity};
 use downshift_core::platform::all_guarded;
 use downshift_core::resource::{Resource, Role};
 use downshift_core::view::View;
-use downshift_kube::{Fleet, Kube, Target};
+use downshift_kube::Fleet;
 use downshift_kubevirt::KubeVirt;
 use downshift_lab::emulator::{ArmError, When};
 use downshift_lab::{Account, AwsFault, Cluster, ClusterSpec, Kind, Platform, Scene};
@@ -18,7 +17,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
-use crate::support::DAY;
+use crate::support::{DAY, connect};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
@@ -38,14 +37,6 @@ pub struct Subject {
     identity: Identity,
     pub cluster: Arc<Cluster>,
     pub scene: Arc<Scene>,
-}
-
-fn connect(runtime: &Runtime, kubeconfig: &Path) -> Kube {
-    let target = Target {
-        kubeconfig: Some(kubeconfig.to_owned()),
-        ..Target::default()
-    };
-    runtime.block_on(Kube::connect(&target)).unwrap()
 }
 
 fn adapter(
@@ -110,7 +101,7 @@ impl Subject {
     pub fn of(platform: Platform, spec: ClusterSpec) -> Self {
         let (scene, runtime) = (Scene::new(), Runtime::new().unwrap());
         let cluster = scene.create(spec.age(DAY));
-        let fleet = runtime.block_on(Fleet::watch(&connect(&runtime, &scene.kubeconfig())));
+        let (fleet, _) = runtime.block_on(Fleet::watch(&connect(&runtime, &scene.kubeconfig())));
         let name = ClusterName::new(scene.namespace(), &cluster.name);
         let inventory = downshift_core::view::excerpt(&fleet.inventory(), &name);
         let identity = inventory

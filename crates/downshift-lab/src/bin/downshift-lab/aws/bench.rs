@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use downshift_lab::{AWS_QUOTAS, AwsDelays, AwsPurpose, Cluster, Scene};
+use downshift_lab::{AWS_QUOTAS, AwsDelays, AwsPurpose, Cluster, Outcome, Scene};
 
 use super::floor::Work;
 use crate::fleet;
@@ -113,6 +113,7 @@ fn measure(scene: &Scene, program: &Path, stale: &[Cluster], args: &Args) -> Vec
     let report = downshift.audit(&outcome, stale);
     print!("{report}");
     print_requests(scene, &work);
+    print_timeline(scene, &outcome);
 
     let cleared = fleet::require_cleared(&outcome, &report).inspect_err(|_| eprint!("{outcome}"));
     let misses = [
@@ -138,5 +139,22 @@ fn print_requests(scene: &Scene, work: &Work) {
     println!("\n| Service | Action | Requests | Errors | Least |\n|---|---|--:|--:|--:|");
     for ((service, action), [sent, errors, least]) in rows {
         println!("| {service:?} | {action} | {sent} | {errors} | {least} |");
+    }
+}
+
+/// Shows which quota was in use when.
+fn print_timeline(scene: &Scene, outcome: &Outcome) {
+    const PARTS: usize = 20;
+    let part = outcome.wall_time.as_secs_f64() / PARTS as f64;
+    let mut rows: BTreeMap<_, [usize; PARTS]> = BTreeMap::new();
+    for call in scene.aws().calls() {
+        let at = call.time.duration_since(outcome.started).as_secs_f64() / part;
+        let row = rows.entry((call.service, call.is_write())).or_default();
+        row[(at as usize).min(PARTS - 1)] += 1;
+    }
+    println!("\n| Service | Requests in each {part:.1} s |\n|---|---|");
+    for ((service, is_write), counts) in rows {
+        let what = if is_write { "writes" } else { "reads" };
+        println!("| {service:?} {what} | {counts:?} |");
     }
 }
