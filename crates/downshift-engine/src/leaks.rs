@@ -101,9 +101,13 @@ impl<K: ApiServer> Engine<K> {
         };
         let stopped = || KubeError::Transient("the run ended before its turn".to_owned());
         let inventory = (how.stop.run_until_cancelled(read).await).ok_or_else(stopped)??;
-        let Some(receipt) = page.receipt().await else {
+        let Some(mut receipt) = page.receipt().await else {
             return Ok(Vec::new());
         };
+        if listed.restored && self.options.read().trusts_copy && !how.dry_run {
+            let blank = receipt.record().spent();
+            receipt = page.update(&blank, |it| it.restored = false).await?;
+        }
         let record = receipt.record();
         let view = View::new(&inventory, &record.cluster).recalling(Some(record));
         // While objects outlive the HostedCluster, the record may be all that leads to them.
@@ -319,10 +323,8 @@ impl<K: ApiServer> Work<'_, K> {
     async fn write(&self) -> Result<Receipt, KubeError> {
         let findings = self.findings.lock().clone();
         let withheld = self.withheld.lock().clone();
-        let trusts_copy = self.engine.options.read().trusts_copy;
         let edit = |record: &mut Record| {
             let before = record.entries.clone();
-            record.restored &= !(self.record.restored && trusts_copy);
             record.apply(&findings);
             let entries = record.entries.iter_mut().zip(before);
             for (entry, before) in entries.filter(|(entry, _)| entry.is_open()) {

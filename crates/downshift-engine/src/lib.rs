@@ -101,6 +101,12 @@ impl Job {
         self.policy.override_hold || record.is_some_and(|record| record.hold_overridden)
     }
 
+    /// Whether the cluster's own word, or the user's, is later than that of a restored record.
+    fn outdates_copy(&self, view: &View) -> bool {
+        let is_named = (self.teardown.as_ref()).is_some_and(|it| !it.yields_to_earlier);
+        is_named || view.hosted_cluster.is_some()
+    }
+
     fn destroys_guest(&self) -> bool {
         self.teardown.is_some() && self.policy.destroy.is_some_and(|it| it.guest_cleanup)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use downshift_core::approval::{Approval, Reach};
 use downshift_core::cloud::{self, Cloud, Consent, DnsRecord, Owner, Survey};
-use downshift_core::ledger::Record;
+use downshift_core::ledger::{Entry, Record};
 use downshift_core::model::Identity;
 use downshift_core::plan::Refusal;
 use downshift_core::platform::all_guarded;
@@ -84,7 +84,11 @@ impl<K: ApiServer> Engine<K> {
         let asked = record.destroy.iter().flat_map(|intent| &intent.dns_zones);
         let mut zones = asked.chain(&options.dns_zones);
         let named_zone = zones.any(|zone| resource.id.is_within(zone));
+        let is_its_find = |Entry { resource: it, .. }: &Entry| {
+            it.found_through.as_ref() == Some(&resource.id) && !it.is_search()
+        };
         owner.at(Self::now(self)).with(Consent {
+            has_found: resource.is_search() && record.entries.iter().any(is_its_find),
             named_zone,
             guest_data: options.delete_guest_data,
             ..consent

@@ -10,11 +10,49 @@ use std::sync::Arc;
 use downshift_core::model::{ClusterName, Identity, Inventory, Kind, Layer, Object};
 use downshift_core::view::View;
 
+/// Which kinds have been listed since nothing was left that could add to them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Closed {
+    #[default]
+    None,
+    /// Those that are made for the cluster as a whole, and not for a machine.
+    ControlPlane,
+    All,
+}
+
+impl Closed {
+    fn of(read: &Inventory, name: &ClusterName) -> Self {
+        let home = name.control_plane_namespace();
+        let makers = [Layer::MachineDeployment, Layer::MachineSet, Layer::Machine];
+        let mut makers = makers.into_iter().flat_map(|it| read.layer(&home, it));
+        if namespace_of(read, name).is_none_or(|it| it.is_deleting()) {
+            Self::All
+        } else if read.hosted_cluster(name).is_none_or(|it| !it.is_deleting()) {
+            Self::None
+        } else if makers.all(|maker| maker.is_deleting()) {
+            Self::All
+        } else {
+            Self::ControlPlane
+        }
+    }
+
+    pub fn has(self, layer: Layer) -> bool {
+        use Layer::*;
+        match self {
+            Self::None => false,
+            Self::ControlPlane => matches!(
+                layer,
+                Namespace | CapiCluster | ControlPlane | ProviderCluster | PrivateLink | Deployment
+            ),
+            Self::All => true,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Baseline {
     read: Option<Inventory>,
-    /// Whether every kind has been listed since nothing was left that could add an object.
-    is_complete: bool,
+    closed: Closed,
     /// The UIDs in `read` that no watch had shown. That a watch lacks one is no sign of its deletion.
     unwatched: HashSet<String>,
     /// The UIDs that were written to since.
@@ -40,16 +78,6 @@ fn namespace_of<'a>(inventory: &'a Inventory, name: &ClusterName) -> Option<&'a 
     inventory.get(&Kind::NAMESPACE, &home, &home)
 }
 
-/// Whether nothing is left that could add an object to the cluster's namespace.
-fn makes_no_more(read: &Inventory, name: &ClusterName) -> bool {
-    let home = name.control_plane_namespace();
-    let makers = [Layer::MachineDeployment, Layer::MachineSet, Layer::Machine];
-    let mut makers = makers.into_iter().flat_map(|it| read.layer(&home, it));
-    let is_winding_down = read.hosted_cluster(name).is_some_and(|it| it.is_deleting())
-        && makers.all(|maker| maker.is_deleting());
-    namespace_of(read, name).is_none_or(|it| it.is_deleting()) || is_winding_down
-}
-
 impl Baseline {
     /// From the cluster's excerpt of the lists that the watches carry on.
     pub fn listed(read: Inventory, cluster: &Identity) -> Self {
@@ -57,7 +85,7 @@ impl Baseline {
             return Self::default();
         }
         Self {
-            is_complete: makes_no_more(&read, &cluster.name),
+            closed: Closed::of(&read, &cluster.name),
             read: Some(read),
             ..Self::default()
         }
@@ -73,7 +101,11 @@ impl Baseline {
         let unwatched = read.all().filter(|it| counterpart(watched, it).is_none());
         Self {
             read: Some(read.clone()),
-            is_complete: is_whole && makes_no_more(read, name),
+            closed: if is_whole {
+                Closed::of(read, name)
+            } else {
+                Closed::None
+            },
             unwatched: unwatched.map(|it| it.uid.clone()).collect(),
             written: HashSet::new(),
         }
@@ -116,20 +148,24 @@ impl Baseline {
             && pick(watched).iter().all(|it| self.is_no_older(it))
     }
 
-    /// Whether a level watch lacks no object, given what has become of the two that could be made anew.
-    pub(crate) fn is_complete_for(
+    /// The kinds of which a level watch lacks no object, given what has become of the two that could be made anew.
+    pub(crate) fn closed(
         &self,
         name: &ClusterName,
         cluster: Option<&Arc<Object>>,
         namespace: Option<&Arc<Object>>,
-    ) -> bool {
+    ) -> Closed {
         let is_same_or_gone = |now: Option<&Arc<Object>>, then: Option<&Arc<Object>>| {
             now.is_none_or(|now| then.is_some_and(|then| then.uid == now.uid))
         };
-        self.is_complete
-            && self.read.as_ref().is_some_and(|read| {
-                is_same_or_gone(cluster, read.hosted_cluster(name))
-                    && is_same_or_gone(namespace, namespace_of(read, name))
-            })
+        let is_as_read = self.read.as_ref().is_some_and(|read| {
+            is_same_or_gone(cluster, read.hosted_cluster(name))
+                && is_same_or_gone(namespace, namespace_of(read, name))
+        });
+        if is_as_read {
+            self.closed
+        } else {
+            Closed::None
+        }
     }
 }

@@ -214,6 +214,14 @@ impl Fleet {
         again.inventory().clone()
     }
 
+    pub(crate) fn is_forbidden(&self, kind: &Kind) -> bool {
+        self.feeds.as_ref().is_some_and(|feeds| {
+            (feeds.listed.lock().iter()).any(|(feed, listed)| {
+                feed.source.kind == *kind && matches!(listed, Err(KubeError::Forbidden(_)))
+            })
+        })
+    }
+
     /// Why the operator is not in view, although [`cover`](Self::cover) asked for it.
     pub fn operator_gap(&self) -> Option<String> {
         let (inventory, home) = (self.inventory(), names::OPERATOR_NAMESPACE);

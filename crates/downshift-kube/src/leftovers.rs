@@ -36,8 +36,8 @@ struct Leftovers {
 /// The operator makes nothing for a cluster that is deleting, so one set of lists serves all such.
 #[derive(Default)]
 pub(crate) struct SharedLists {
-    /// By the HostedCluster's UID, with when it was listed.
-    found: HashMap<String, (Instant, Leftovers)>,
+    /// By the HostedCluster's UID, with when it was listed. Each serves once.
+    found: HashMap<String, (Instant, Option<Leftovers>)>,
     /// A role may allow these objects to be read by name only.
     are_forbidden: bool,
 }
@@ -180,12 +180,12 @@ impl Kube {
             match self.list_leftovers(&clusters).await {
                 Err(KubeError::Forbidden(_)) => lists.are_forbidden = true,
                 found => {
-                    let found = found?.into_iter().map(|it| (began, it));
+                    let found = found?.into_iter().map(|it| (began, Some(it)));
                     lists.found.extend(uids.into_iter().cloned().zip(found));
                 }
             }
         }
-        Ok(lists.found.remove(uid).map(|it| it.1))
+        Ok(lists.found.get_mut(uid).and_then(|it| it.1.take()))
     }
 
     /// Deletes what the operator would have deleted before it dropped its finalizer.

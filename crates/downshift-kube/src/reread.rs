@@ -93,7 +93,9 @@ impl<A: ApiServer> Reader<'_, A> {
             let after = self.look_up_cluster().await?;
             let state =
                 |it: &Option<Arc<Object>>| it.as_ref().map(|it| (it.uid.clone(), it.is_deleting()));
-            if state(&before) == state(&after) || (after.is_none() && !below.is_partial) {
+            // With the HostedCluster gone, other objects can show a hold.
+            let may_go = !below.is_partial && !self.wanted.holds;
+            if state(&before) == state(&after) || (after.is_none() && may_go) {
                 return Ok((after, below));
             }
             before = after;
@@ -142,13 +144,16 @@ impl<A: ApiServer> Reader<'_, A> {
             ..Below::default()
         };
         let mut namespace = self.watched.get(&Kind::NAMESPACE, home, home).cloned();
-        if !(self.is_level(&Source::whole(&Kind::NAMESPACE))
-            && (below.is_partial || (self.baseline).is_complete_for(name, top, namespace.as_ref())))
-        {
+        let closed = |namespace: &Option<_>| self.baseline.closed(name, top, namespace.as_ref());
+        // One that has gone can be made again, with more in it.
+        let is_known = self.is_level(&Source::whole(&Kind::NAMESPACE))
+            && (namespace.is_some() || !self.wanted.cluster)
+            && (below.is_partial || closed(&namespace).has(Layer::Namespace));
+        if !is_known {
             namespace = self.look_up(&Kind::NAMESPACE, "", home).await?;
             below.has_asked = true;
         }
-        let is_complete = (self.baseline).is_complete_for(name, top, namespace.as_ref());
+        let closed = closed(&namespace);
         let is_open = namespace.as_ref().is_some_and(|it| !it.is_deleting());
 
         let mut lists = Vec::new();
@@ -167,7 +172,7 @@ impl<A: ApiServer> Reader<'_, A> {
                 {
                     false
                 }
-                () => is_complete && self.is_level(&source),
+                () => closed.has(source.kind.layer) && self.is_level(&source),
             };
             match suffices {
                 true => below.objects.extend(watched),

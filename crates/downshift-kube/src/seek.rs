@@ -122,11 +122,10 @@ impl Fleet {
 
     /// Why what a gone cluster left in `home` may be unseen. An empty `home` means all namespaces.
     pub fn gap_in_leftovers(&self, home: &str) -> Option<String> {
-        let inventory = self.inventory();
-        let claims = view::claimed_namespaces(&inventory);
+        let claims = view::claimed_namespaces(&self.inventory());
         let kinds = KINDS.iter().filter(|it| can_show_a_control_plane(it));
-        let mut kinds = kinds.filter(|it| is_in_use(it, &claims));
-        kinds.find_map(|kind| Some(unseen(kind, inventory.gap(kind, home)?)))
+        let mut kinds = kinds.filter(|it| is_in_use(it, &claims) || !self.is_forbidden(it));
+        kinds.find_map(|kind| Some(unseen(kind, self.inventory().gap(kind, home)?)))
     }
 
     /// The namespaces that may hold objects of clusters whose HostedCluster is gone, and why there
@@ -140,7 +139,9 @@ impl Fleet {
         let inventory = self.inventory();
         let claims = view::claimed_namespaces(&inventory);
         let mut unlisted = sightings.unlisted.iter();
-        let gap = unlisted.find(|(kind, _)| is_in_use(kind, &claims));
+        let gap = unlisted.find(|(kind, why)| {
+            is_in_use(kind, &claims) || !matches!(why, KubeError::Forbidden(_))
+        });
         let homes = sightings.namespaces.into_iter();
         (
             homes.filter(|it| !claims.contains_key(it)).collect(),
@@ -149,6 +150,7 @@ impl Fleet {
     }
 }
 
+/// Rights may well leave out the platforms that no HostedCluster is on.
 fn is_in_use(kind: &Kind, claims: &HashMap<String, Vec<Platform>>) -> bool {
     (kind.platform).is_none_or(|only| claims.values().flatten().any(|it| *it == only))
 }

@@ -126,7 +126,9 @@ impl Kube {
             _ => Patch::Merge(patch),
         };
         let collection = location.within(&object.namespace);
-        let request = collection.patch(&object.name, &PatchParams::apply(FIELD_MANAGER), &patch)?;
+        // Of the answer, only the resourceVersion is read.
+        let params = PatchParams::apply(FIELD_MANAGER);
+        let request = collection.patch_metadata(&object.name, &params, &patch)?;
         let acts = Vec::from_iter(irreversible(object, change));
         match self.send_logged::<Value>(request, acts).await {
             // A patch that changes nothing must not pass for progress, or it is sent for ever.

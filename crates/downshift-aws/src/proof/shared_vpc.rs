@@ -31,15 +31,18 @@ impl Inquiry<'_> {
     }
 
     /// That the owner lent its network to the cluster's account, which no spec can bring about: that
-    /// account sees the subnets, or a role of the infraID trusts it. The roles outlast the subnets.
-    /// An infraID that came from a flag is the word of whoever has both accounts.
+    /// account sees the owner's subnets, or a role of the infraID trusts it. A destroy removes both,
+    /// so a search that has passed once need not again.
     pub async fn require_loan(&self) -> Step {
-        if !self.is_in_vpc_owners_account() || self.cluster.uid.is_none() {
+        // Only an object dates a cluster. A flag is the word of whoever has both accounts.
+        let is_from_flags = self.cluster.uid.is_none() && self.cluster.created.is_none();
+        if !self.is_in_vpc_owners_account() || is_from_flags || self.owner.consent().has_found {
             return Ok(());
         }
         let home = self.home().await?;
+        let is_lent = |it: &Found| it.attributes.account.as_ref() == Some(&self.at.account);
         if let Some(vpc) = &self.site.vpc
-            && !home.list(AwsKind::Subnet, By::Vpc, vpc).await?.is_empty()
+            && (home.list(AwsKind::Subnet, By::Vpc, vpc).await?.iter()).any(is_lent)
         {
             return Ok(());
         }

@@ -280,9 +280,10 @@ impl Api for Sdk {
                 self.delete_in_route53(id, proof.etag(), recheck).boxed(),
                 Removal::Done,
             ),
+            // So has IAM, whose reads may then be behind.
             "iam" => (
                 self.delete_in_iam(id, proof.etag(), recheck).boxed(),
-                Removal::Requested,
+                Removal::Done,
             ),
             "s3" => (
                 self.delete_in_s3(region, id, proof.etag(), recheck).boxed(),

@@ -7,12 +7,19 @@ const OWNER: &str = "444444444444";
 
 /// Asks about the account that owns the cluster's VPC, which has `things`.
 async fn ask(things: &[&Thing], kind: AwsKind, name: &str) -> Sighting {
-    ask_beside(things, &[], kind, name).await
+    ask_beside(things, &[], kind, name, false).await
 }
 
 /// The same, while the cluster's own account shows `at_home`.
-async fn ask_beside(things: &[&Thing], at_home: &[Thing], kind: AwsKind, name: &str) -> Sighting {
+async fn ask_beside(
+    things: &[&Thing],
+    at_home: &[Thing],
+    kind: AwsKind,
+    name: &str,
+    has_found: bool,
+) -> Sighting {
     let mut destroy = Destroy::of(things);
+    destroy.consent.has_found = has_found;
     destroy.cluster.uid = Some("uid".to_owned());
     destroy.site().network_account = OWNER.to_owned();
     let aws = Aws::new(Default::default());
@@ -113,14 +120,20 @@ async fn a_network_is_not_found_by_its_tag_unless_it_was_lent_to_the_clusters_ac
     let lent = role("demo-x7-shared-vpc-endpoint");
     let lent_to_another = role_trusting("demo-x7-shared-vpc-endpoint", "999999999999");
     let of_another = role("other-x1-shared-vpc-endpoint");
-    let subnet = [thing(Subnet, "subnet-1").in_vpc(VPC)];
+    let subnet_of = |account: &str| {
+        let subnet = thing(Subnet, "subnet-1").in_vpc(VPC);
+        [subnet.with(|it| it.account = Some(account.to_owned()))]
+    };
     for (things, at_home, is_found) in [
         (&[&vpc, &key, &lent][..], &[][..], true),
-        (&[&vpc, &key], &subnet, true),
+        (&[&vpc, &key], &subnet_of(OWNER), true),
+        (&[&vpc, &key], &subnet_of(ACCOUNT), false),
         (&[&vpc, &key], &[], false),
         (&[&vpc, &key, &lent_to_another, &of_another], &[], false),
     ] {
-        match ask_beside(things, at_home, TaggedInfrastructure, "demo-x7").await {
+        let search = |again| ask_beside(things, at_home, TaggedInfrastructure, "demo-x7", again);
+        assert!(matches!(search(true).await, Sighting::Listed(_)));
+        match search(false).await {
             Sighting::Listed(_) => assert!(is_found),
             Sighting::Refused(why) => assert!(!is_found && why.contains("lent"), "{why}"),
             other => panic!("{other:?}"),

@@ -27,6 +27,8 @@ pub struct Consent {
     pub guest_cleanup: GuestCleanup,
     /// The resource is a record in a zone that `--dns-zone` names.
     pub named_zone: bool,
+    /// The resource is a search, and the ledger has something that it found.
+    pub has_found: bool,
     /// A destroy set out to delete what `create cluster` made.
     pub infrastructure: bool,
     /// `--delete-guest-data`.

@@ -28,6 +28,8 @@ pub const REASON_LIMIT: usize = 240;
 
 pub const NOT_ASKED: &str = "the cluster did not opt in to the clean-up of the guest's resources";
 pub const LEFT_BY_GUEST: &str = "the guest's own clean-up succeeded and left it";
+pub const FROM_THE_COPY: &str = "its record came back from the ledger's copy, which may lack a later hold or \
+    `leaks forget`; if there was none, run `downshift leaks settle --trust-copy`";
 const REPORTED: &str = "its controller reported the deletion";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -272,6 +274,7 @@ impl Record {
             guest_data,
             inherited_machines: self.hold_overridden,
             named_zone: false,
+            has_found: false,
         }
     }
 

@@ -131,6 +131,7 @@ impl<K: ApiServer> Engine<K> {
             Record::open(job.cluster.clone(), view.deleting_since().unwrap_or(now))
         });
         (record.held, record.protected) = (false, false);
+        record.restored &= !job.outdates_copy(&view);
         if let Some((infrastructure, intent)) =
             self.to_destroy(job, &job.cluster, Some(&record)).await?
         {

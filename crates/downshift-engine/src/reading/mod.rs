@@ -6,7 +6,7 @@ mod tests;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use downshift_core::model::{ClusterName, Identity, Inventory, Kind, Object, names};
+use downshift_core::model::{ClusterName, Identity, Inventory, Kind, names};
 use downshift_core::plan::{Action, Change, CleanupTask, Rung, Step};
 use downshift_core::view::{self, View};
 use downshift_kube::{ApiServer, Baseline, FirstLists, KubeError, Wanted};
@@ -56,6 +56,7 @@ pub(crate) struct Reading {
     /// When the last read began that asked for the HostedCluster, and the last that asked for holds.
     cluster_read: Option<Instant>,
     holds_read: Option<Instant>,
+    doubts_lifting: bool,
     /// The UIDs of the objects that have been read as the cluster's.
     confirmed: HashSet<String>,
 }
@@ -111,9 +112,24 @@ impl Reading {
         is_recent(self.cluster_read)
     }
 
-    /// Has an object read again unless a watch shows that it has changed.
-    pub fn note_write(&mut self, object: &Object) {
-        self.baseline.note_write(object);
+    /// Has whatever the step changes read again, unless a watch shows that it has changed.
+    pub fn note(&mut self, action: &Action) {
+        match action {
+            Action::Write(object, _) => self.baseline.note_write(object),
+            Action::RecreateNamespace(_) => self.baseline = Baseline::default(),
+            _ => {}
+        }
+    }
+
+    /// For when the record says that the cluster is held or protected, and its objects do not.
+    /// Returns whether those were read after the record was. If not, the next read will see to it.
+    pub fn confirms_lifting(&mut self, is_fresh: bool) -> bool {
+        let is_confirmed = is_fresh && self.doubts_lifting;
+        self.doubts_lifting = !is_confirmed;
+        if self.doubts_lifting {
+            (self.cluster_read, self.holds_read) = (None, None);
+        }
+        is_confirmed
     }
 
     pub fn awaits_echo(&self, watched: &Inventory) -> bool {

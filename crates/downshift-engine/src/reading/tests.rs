@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use downshift_core::model::{Coverage, KINDS, Layer};
+use downshift_core::model::{Coverage, KINDS, Layer, Object};
 use downshift_kube::{Source, Written};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -212,7 +212,9 @@ async fn nor_is_one_that_has_missed_our_own_write() {
     let mut bench = Bench::new(true).await;
     let released = object("AzureMachine", "demo", true);
     bench.served.remove(&released);
-    bench.reading.note_write(&released);
+    bench
+        .reading
+        .note(&Action::Write(Arc::new(released), Change::Delete));
     assert!(bench.reading.awaits_echo(&bench.watched));
     assert!(!bench.reading.awaits_echo(&bench.served));
     assert_eq!((bench.machines().await, bench.machines().await), (0, 0));
@@ -266,6 +268,41 @@ async fn the_lists_that_a_command_began_with_serve_as_a_read_of_all_but_the_host
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn stalled_watches_hide_neither_a_lifted_holds_return_nor_a_pause_nor_a_new_namespace() {
+    let mut bench = Bench::new(true).await;
+    bench.show(object("HostedControlPlane", "demo", false));
+    bench.show(object("Deployment", names::PROVIDER.name, false));
+    bench.depth = Depth::Holds;
+    bench.read().await;
+    assert!(!bench.reading.confirms_lifting(true));
+    assert!(bench.asks().await.contains(&"Deployment".to_owned()));
+    assert!(bench.reading.confirms_lifting(true));
+
+    advance(READ_FRESH_FOR).await;
+    bench.served.remove(&object("HostedCluster", "demo", true));
+    assert!(
+        bench
+            .asks()
+            .await
+            .contains(&"HostedControlPlane".to_owned())
+    );
+
+    let namespace = object("Namespace", HOME, false);
+    for is_ours in [true, false] {
+        for inventory in [&mut bench.served, &mut bench.watched] {
+            inventory.remove(&namespace);
+        }
+        bench.read().await;
+        bench.served.insert(namespace.clone());
+        match is_ours {
+            true => (bench.reading).note(&Action::RecreateNamespace(HOME.to_owned())),
+            false => advance(READ_FRESH_FOR).await,
+        }
+        assert_eq!(bench.read().await.0.layer(HOME, Layer::Namespace).len(), 1);
+    }
+}
+
 #[tokio::test]
 async fn everything_is_listed_while_something_could_still_make_a_machine() {
     let mut bench = Bench::new(true).await;
@@ -273,6 +310,7 @@ async fn everything_is_listed_while_something_could_still_make_a_machine() {
     bench.read().await;
     bench.served.insert(object("AzureMachine", "new", false));
     assert_eq!(bench.machines().await, 2);
+    assert!(!bench.asks().await.contains(&"Deployment".to_owned()));
 
     let mut bench = Bench::new(true).await;
     let again = Object {

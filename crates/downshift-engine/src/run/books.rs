@@ -91,8 +91,7 @@ impl Books {
                 record.drop_stand_in(view.cluster);
                 record.set_out_to_destroy(infrastructure, intent);
             }
-            // The cluster's own word, and the user's, are later than the copy's.
-            record.restored &= view.hosted_cluster.is_none() && !overrules;
+            record.restored &= !case.job.outdates_copy(view);
             record.observe(view, asks_cloud, now);
             if case.job.destroys_guest() {
                 record.add_guest_of_destroyed(view);

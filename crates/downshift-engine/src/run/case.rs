@@ -6,7 +6,7 @@ use std::sync::Arc;
 use downshift_core::approval::Reach;
 use downshift_core::cloud::{DnsRecord, Findings, Verdict};
 use downshift_core::diagnosis::Cause;
-use downshift_core::ledger::{Entry, Receipt, Record};
+use downshift_core::ledger::{Entry, FROM_THE_COPY, Receipt, Record};
 use downshift_core::model::{Identity, Layer, names};
 use downshift_core::plan::{Action, Change, CleanupTask, Rung, Step};
 use downshift_core::resource::Resource;
@@ -365,6 +365,9 @@ impl<'e, K: ApiServer> Case<'e, K> {
         let Some(receipt) = self.page.receipt().await else {
             return Ok(());
         };
+        if receipt.record().restored {
+            return Err(FROM_THE_COPY.to_owned());
+        }
         let reach = (self.engine.approval.get()).map_or(Reach::All, |it| Reach::Within(it));
         let removed = (self.engine).remove_dns_records(&*cloud, &cluster, receipt.record(), reach);
         let records = removed.await?;

@@ -19,8 +19,8 @@ use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::awaited;
 use super::case::Case;
+use super::progress::awaited;
 use crate::clouds::Connection;
 use crate::{Ending, Engine, Event, Job, Kept, Outcome, Preview, Reporter, history, reading};
 

@@ -4,6 +4,7 @@ mod books;
 mod case;
 mod handover;
 mod patience;
+mod progress;
 mod record_read;
 mod refusals;
 
@@ -14,11 +15,10 @@ use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
 use downshift_core::cloud::{Survey, Verdict};
-use downshift_core::diagnosis::{self, Clock, Watch};
+use downshift_core::diagnosis::{Clock, Watch};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::{Identity, Inventory, names};
 use downshift_core::plan::{self, Action, Plan, Refusal, Situation, Step};
-use downshift_core::text;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Listener};
 use futures::future::{Fuse, FutureExt};
@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::books::Books;
 use self::case::{Case, Work};
-use crate::outcome::{Ending, Event, Outcome, PhaseStart, Reporter};
+use crate::outcome::{Ending, Event, Outcome, Reporter};
 use crate::reading::{self, Depth, Reading};
 use crate::{Engine, Job};
 
@@ -143,11 +143,8 @@ impl<K: ApiServer> Run<'_, K> {
             }
             Next::Act(_) if self.is_overtaken_by_hold() => return Ok(Next::Reread(Depth::Holds)),
             Next::Act(steps) => {
-                for step in &steps {
-                    if let Some(Action::Write(object, _)) = &step.action {
-                        self.reading.note_write(object);
-                    }
-                }
+                let actions = steps.iter().filter_map(|it| it.action.as_ref());
+                actions.for_each(|it| self.reading.note(it));
                 if !Box::pin(self.case.execute(steps)).await? {
                     return Ok(Next::Wait);
                 }
@@ -226,6 +223,12 @@ impl<K: ApiServer> Run<'_, K> {
         if let Some(refusal) = refusal(record).or_else(in_another) {
             return self.refuse(refusal, &view, fresh).await;
         }
+        self.pools_only = view.is_live() && job.policy.destroy.is_none();
+        if record.is_some_and(|it| it.is_withheld() && !self.pools_only)
+            && !self.reading.confirms_lifting(fresh)
+        {
+            return Ok(Next::Reread(Depth::Holds));
+        }
         if let Some(hold) = self.survey_machines(&view, record, fresh).await? {
             return self.refuse(hold, &view, fresh).await;
         }
@@ -239,7 +242,6 @@ impl<K: ApiServer> Run<'_, K> {
         };
         self.note_progress(&view, clock);
 
-        self.pools_only = view.is_live() && job.policy.destroy.is_none();
         let has_nothing_to_record =
             view.objects().next().is_none() && record.is_none() && job.teardown.is_none();
         // One watch can show a new cluster's objects before another shows its HostedCluster.
@@ -436,45 +438,4 @@ impl<K: ApiServer> Run<'_, K> {
         };
         Ok(Next::End(ending, refusal.to_string()))
     }
-
-    fn note_progress(&self, view: &View, clock: Clock) {
-        let diagnosis = diagnosis::diagnose(view, clock);
-        let mut outcome = self.case.outcome.lock();
-        for cause in diagnosis.causes {
-            if outcome.causes.iter().all(|known| known.code != cause.code) {
-                outcome.causes.push(cause);
-            }
-        }
-        if !view.is_live()
-            && outcome
-                .phases
-                .last()
-                .is_none_or(|last| last.phase != diagnosis.phase)
-        {
-            outcome.phases.push(PhaseStart {
-                phase: diagnosis.phase,
-                at: clock.now,
-            });
-            if diagnosis.phase != diagnosis::Phase::DeletionCompleted {
-                self.case.report(Event::Phase(&diagnosis.message));
-            }
-        }
-    }
-
-    fn note_wait(&mut self, steps: &[Step]) {
-        if let Some(line) = awaited(steps).filter(|it| *it != self.waiting_for) {
-            self.case.report(Event::Waiting(&line));
-            self.waiting_for = line;
-        }
-    }
-}
-
-/// One line for a round in which there is only waiting to do.
-fn awaited(steps: &[Step]) -> Option<String> {
-    let first = steps.iter().find(|step| step.blocked).or(steps.first())?;
-    let mut line = first.explained().replacen("wait for", "waiting for", 1);
-    if steps.len() > 1 {
-        line += &format!(", and {}", text::count(steps.len() - 1, "other"));
-    }
-    Some(line)
 }

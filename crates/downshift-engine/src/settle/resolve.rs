@@ -6,6 +6,7 @@ use downshift_core::backoff::Backoff;
 use downshift_core::cloud::{
     self, Absence, Deletion, Evidence, Inspection, Owner, Ownership, Removal, Sighting, Verdict,
 };
+use downshift_core::ledger::FROM_THE_COPY;
 use downshift_core::resource::Resource;
 use downshift_kube::KubeError;
 use downshift_schedule::Rank;
@@ -166,9 +167,7 @@ impl<S: Surroundings> Settler<'_, S> {
     }
 
     fn may_be_outdated(&self) -> Option<String> {
-        let why = "its record came back from the ledger's copy, which may lack a later hold or `leaks forget`; \
-                   if there was none, run `downshift leaks settle --trust-copy`";
-        (self.record.restored && !self.around.trusts_copy()).then(|| why.to_owned())
+        (self.record.restored && !self.around.trusts_copy()).then(|| FROM_THE_COPY.to_owned())
     }
 
     /// Why deleting a resource would undo a `leaks forget`.
@@ -262,6 +261,9 @@ impl<S: Surroundings> Settler<'_, S> {
         resource: &Resource,
         why: String,
     ) -> Result<Verdict, KubeError> {
+        if let Some(why) = self.may_be_outdated() {
+            return Ok(Verdict::Present(format!("not deleted: {why}")));
+        }
         if self.page.is_some() && self.record.shared.is_none() {
             self.around.leave(self.cluster, resource, &why).await?;
         }

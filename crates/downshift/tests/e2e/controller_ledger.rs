@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::controller_harness::*;
 use crate::downshift;
-use crate::support::{deadlocked, leaked};
+use crate::support::{assert_refused, deadlocked, destroy, leaked};
 
 const THREE_LEAKS: &str = r#"downshift_open_leaks{state="Unverified"} 3"#;
 
@@ -103,6 +103,10 @@ fn upgrading_and_removing_the_controller_keep_the_ledger() {
     assert!(
         refused.assert_code(3).stdout.contains("--trust-copy"),
         "{refused}"
+    );
+    assert_refused(
+        &downshift(&scene).run(&destroy("kept")),
+        &["--trust-copy", "--infra-id"],
     );
     assert_eq!(remaining(), 3);
     settle("--trust-copy");

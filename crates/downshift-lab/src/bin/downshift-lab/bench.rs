@@ -1,9 +1,10 @@
 //! Benchmarks. `bench` alone measures deletions; each other is one variant of `Benchmark`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use downshift_lab::Outcome;
+use downshift_lab::{Outcome, Request};
 
 use crate::setup::Setup;
 use crate::{deletion, diagnosis, fleet, production};
@@ -90,4 +91,26 @@ pub fn print_costs(outcome: &Outcome) {
         "Peak RSS: {:.1} MiB",
         outcome.peak_memory as f64 / f64::from(1 << 20)
     );
+}
+
+/// The most frequent first. Those that are rarer than one in a hundred are put together by verb.
+pub fn by_verb_and_kind(requests: &[Request]) -> Vec<(String, usize)> {
+    let mut exact = BTreeMap::new();
+    for request in requests {
+        let kind = match (request.resource.as_str(), request.subresource.as_str()) {
+            ("", _) => "discovery".to_owned(),
+            (resource, "") => resource.to_owned(),
+            (resource, part) => format!("{resource}/{part}"),
+        };
+        *exact.entry((&request.verb, kind)).or_insert(0) += 1;
+    }
+    let mut rows = BTreeMap::new();
+    for ((verb, kind), count) in exact {
+        let is_rare = count * 100 < requests.len();
+        let kind = if is_rare { "other kinds" } else { &kind };
+        *rows.entry(format!("{verb} {kind}")).or_insert(0) += count;
+    }
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    rows
 }

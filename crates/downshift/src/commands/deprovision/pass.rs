@@ -26,7 +26,8 @@ pub fn stale(
         .filter(|cluster| scope.includes(&cluster.name));
     let old = clusters.filter(|cluster| cluster.created.is_some_and(|created| created < cutoff));
     let unfinished = records.iter().filter(|record| {
-        record.destroy.is_some()
+        // The ledger's phase tells of a restored one.
+        (record.destroy.is_some() && !record.restored)
             && scope.includes_record(record)
             && View::new(inventory, &record.cluster).is_gone()
     });

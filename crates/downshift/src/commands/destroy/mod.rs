@@ -6,6 +6,7 @@ mod namesakes;
 mod plain;
 
 use clap::Subcommand;
+use downshift_core::ledger::FROM_THE_COPY;
 use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::platform::Teardown;
 use downshift_core::view::View;
@@ -185,6 +186,11 @@ impl Destruction {
         }
         let records = &self.batch.records;
         let mut records = records.iter().filter(|it| it.is_of(cluster));
+        if records.clone().any(|it| it.restored) {
+            return Err(Failure::bad_input(format_args!(
+                "{name}: {FROM_THE_COPY}, or pass --infra-id {infra_id}"
+            )));
+        }
         match records.find_map(|record| namesakes::spared(record, choices)) {
             Some((what, flag)) => Err(Failure::bad_input(format_args!(
                 "an earlier destroy of {name} ({infra_id}) kept {what}; pass {flag} again, or --infra-id {infra_id} to delete that too"

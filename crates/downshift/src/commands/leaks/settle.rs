@@ -131,7 +131,8 @@ pub async fn run(args: Args) -> Result {
     let clusters = Vec::from_iter(records.iter().map(|it| &it.cluster));
     preflight::refusals(&engine, &clusters, chosen).await?;
 
-    let swept: BTreeSet<_> = (records.iter().flat_map(Record::open_entries))
+    let trusted = records.iter().filter(|it| !it.restored || args.trust_copy);
+    let swept: BTreeSet<_> = (trusted.flat_map(Record::open_entries))
         .filter(|entry| entry.resource.role == Role::SWEPT_GROUP)
         .filter_map(|entry| entry.resource.id.azure().cloned())
         .collect();

@@ -114,6 +114,10 @@ fn measure(scene: &Scene, program: &Path, stale: &[Cluster], args: &Args) -> Vec
     print!("{report}");
     print_requests(scene, &work);
     print_timeline(scene, &outcome);
+    println!("\n| To the API server | Requests |\n|---|--:|");
+    for (what, count) in crate::bench::by_verb_and_kind(&scene.requests()) {
+        println!("| {what} | {count} |");
+    }
 
     let cleared = fleet::require_cleared(&outcome, &report).inspect_err(|_| eprint!("{outcome}"));
     let misses = [

@@ -1,6 +1,5 @@
-//! `unstick` in earnest: one cluster, and then all the others.
+//! Deleting in earnest: `unstick` on one cluster and then on all the others, and `deprovision`.
 
-use std::collections::BTreeMap;
 use std::slice;
 
 use anyhow::{Context, Result};
@@ -8,6 +7,7 @@ use downshift_lab::{Cluster, Outcome, Request};
 
 use super::table::{Table, Unit};
 use super::{Bench, reads};
+use crate::bench::by_verb_and_kind;
 use crate::fleet;
 
 impl Bench<'_> {
@@ -16,7 +16,7 @@ impl Bench<'_> {
         let title = self.estate.title(stuck.len());
         fleet::pace(self.scene, 1);
 
-        let (outcome, requests) = self.unstick(&format!("{}/{}", first.namespace, first.name));
+        let (outcome, requests) = self.run_line(&unstick(&first.qualified_name()));
         let write = requests.iter().filter(|it| it.is_write());
         let write = write.map(|it| it.received).min();
         let delay = write.context("`unstick` wrote nothing")?;
@@ -33,12 +33,26 @@ impl Bench<'_> {
         self.print(&table);
         reads::show(requests.iter().filter(is_foreign));
 
-        let (outcome, requests) = self.unstick("--all --yes");
         let title = format!("`unstick --all` on the other {}", others.len());
-        let mut table = Table::new(&title, &["downshift"]);
+        self.clear(&title, &unstick("--all --yes"), others.len())
+    }
+
+    pub(super) fn deprovisioning(&mut self, stuck: &[Cluster]) -> Result<()> {
+        let title = format!(
+            "`deprovision azure` among {}",
+            self.estate.title(stuck.len())
+        );
+        // Only the stuck ones are that old.
+        let line = fleet::deprovision().replace("--ttl 4h", "--ttl 45m");
+        self.clear(&title, &line, stuck.len())
+    }
+
+    fn clear(&mut self, title: &str, line: &str, clusters: usize) -> Result<()> {
+        let (outcome, requests) = self.run_line(line);
+        let mut table = Table::new(title, &["downshift"]);
         let seconds = outcome.wall_time.as_secs_f64();
         table.row("Time", Unit::Seconds, &[seconds], None);
-        let each = |count: usize| [count as f64 / others.len() as f64];
+        let each = |count: usize| [count as f64 / clusters as f64];
         let what = "API requests a cluster";
         table.row(what, Unit::Mean, &each(requests.len()), Some(50.));
         for (what, count) in by_verb_and_kind(&requests) {
@@ -51,10 +65,9 @@ impl Bench<'_> {
         fleet::require_cleared(&outcome, &report).inspect_err(|_| eprint!("{report}"))
     }
 
-    fn unstick(&self, whom: &str) -> (Outcome, Vec<Request>) {
-        self.estate.say(&format!("running `unstick {whom}`"));
-        let line = format!("unstick {whom} --azure-creds {{creds}}");
-        let outcome = self.downshift().run(&line);
+    fn run_line(&self, line: &str) -> (Outcome, Vec<Request>) {
+        self.estate.say(&format!("running `{line}`"));
+        let outcome = self.downshift().run(line);
         outcome.assert_code(0);
         let mut requests = self.scene.requests();
         requests.retain(|it| it.received >= outcome.started);
@@ -62,24 +75,6 @@ impl Bench<'_> {
     }
 }
 
-/// The most frequent first. Those that are rarer than one in a hundred are put together by verb.
-fn by_verb_and_kind(requests: &[Request]) -> Vec<(String, usize)> {
-    let mut exact = BTreeMap::new();
-    for request in requests {
-        let kind = match (request.resource.as_str(), request.subresource.as_str()) {
-            ("", _) => "discovery".to_owned(),
-            (resource, "") => resource.to_owned(),
-            (resource, part) => format!("{resource}/{part}"),
-        };
-        *exact.entry((&request.verb, kind)).or_insert(0) += 1;
-    }
-    let mut rows = BTreeMap::new();
-    for ((verb, kind), count) in exact {
-        let is_rare = count * 100 < requests.len();
-        let kind = if is_rare { "other kinds" } else { &kind };
-        *rows.entry(format!("{verb} {kind}")).or_insert(0) += count;
-    }
-    let mut rows = Vec::from_iter(rows);
-    rows.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    rows
+fn unstick(whom: &str) -> String {
+    format!("unstick {whom} --azure-creds {{creds}}")
 }

@@ -113,6 +113,9 @@ impl<'a> Bench<'a> {
         self.estate.say("starting the controller manager");
         self.scene.restart_controller_manager();
         self.clearing(&stuck)?;
+        let stuck = self.estate.add_stuck(args.stuck);
+        self.scene.restart_controller_manager();
+        self.deprovisioning(&stuck)?;
 
         self.estate.add_inert_stuck(args.stuck);
         let doomed = self.estate.add_whole(args.deletions);
