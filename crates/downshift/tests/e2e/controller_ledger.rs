@@ -99,6 +99,7 @@ fn upgrading_and_removing_the_controller_keep_the_ledger() {
     let settle =
         |flags| downshift(&scene).run(&format!("leaks settle --azure-creds {{creds}} {flags}"));
     let remaining = || kept.iter().filter(|it| scene.azure().exists(it)).count();
+    scene.azure().remove(&kept[0]);
     let refused = settle("");
     assert!(
         refused.assert_code(3).stdout.contains("--trust-copy"),
@@ -108,9 +109,9 @@ fn upgrading_and_removing_the_controller_keep_the_ledger() {
         &downshift(&scene).run(&destroy("kept")),
         &["--trust-copy", "--infra-id"],
     );
-    assert_eq!(remaining(), 3);
-    settle("--trust-copy");
-    assert!(remaining() < 3);
+    assert_eq!(remaining(), 2);
+    settle("--trust-copy").assert_code(0);
+    assert_eq!(remaining(), 0);
 }
 
 #[test]
