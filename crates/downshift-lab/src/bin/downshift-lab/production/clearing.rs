@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use downshift_lab::{Cluster, Outcome, Request};
 
 use super::table::{Table, Unit};
-use super::{Bench, reads};
+use super::{Args, Bench, reads};
 use crate::bench::by_verb_and_kind;
 use crate::fleet;
 
@@ -37,14 +37,17 @@ impl Bench<'_> {
         self.clear(&title, &unstick("--all --yes"), others.len())
     }
 
-    pub(super) fn deprovisioning(&mut self, stuck: &[Cluster]) -> Result<()> {
-        let title = format!(
-            "`deprovision azure` among {}",
-            self.estate.title(stuck.len())
-        );
+    pub(super) fn deprovisioning(&mut self) -> Result<()> {
+        let Args {
+            clusters, stuck, ..
+        } = *self.args;
+        self.estate.add_stuck(stuck - 1);
+        self.estate.add_thin(clusters - stuck);
+        self.scene.restart_controller_manager();
+        let title = format!("`deprovision azure` among {}", self.estate.title(stuck));
         // Only the stuck ones are that old.
         let line = fleet::deprovision().replace("--ttl 4h", "--ttl 45m");
-        self.clear(&title, &line, stuck.len())
+        self.clear(&title, &line, stuck)
     }
 
     fn clear(&mut self, title: &str, line: &str, clusters: usize) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The benchmark on control planes of production shape, in one lab whose fleet grows.
+//! The benchmark on control planes of production shape, in one lab whose fleet grows and a second for `deprovision`.
 
 mod clearing;
 mod controller;
@@ -81,18 +81,22 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
         ensure!(program.is_file(), "{} does not exist", program.display());
     }
     let program = setup.built_product()?;
-    let scene = setup.scene()?;
-    let missed = deletion::guarded(|| {
-        let mut bench = Bench {
-            args,
-            scene: &scene,
-            program,
-            account: scene.install(&["."]),
-            estate: Estate::new(&scene, args.machines),
-            missed: 0,
-        };
-        bench.run().map(|()| bench.missed)
-    })?;
+    let in_a_lab = |work: fn(&mut Bench) -> Result<()>| {
+        let scene = setup.scene()?;
+        deletion::guarded(|| {
+            let mut bench = Bench {
+                args,
+                scene: &scene,
+                program: program.clone(),
+                account: scene.install(&["."]),
+                estate: Estate::new(&scene, args.machines),
+                missed: 0,
+            };
+            work(&mut bench).map(|()| bench.missed)
+        })
+    };
+    // In one lab, the audit of `deprovision` would count as leaks all the infrastructure that `unstick` rightly leaves.
+    let missed = in_a_lab(|it| it.run())? + in_a_lab(|it| it.deprovisioning())?;
     ensure!(missed == 0, "{missed} targets were missed");
     Ok(())
 }
@@ -113,9 +117,6 @@ impl<'a> Bench<'a> {
         self.estate.say("starting the controller manager");
         self.scene.restart_controller_manager();
         self.clearing(&stuck)?;
-        let stuck = self.estate.add_stuck(args.stuck);
-        self.scene.restart_controller_manager();
-        self.deprovisioning(&stuck)?;
 
         self.estate.add_inert_stuck(args.stuck);
         let doomed = self.estate.add_whole(args.deletions);
