@@ -5,7 +5,7 @@ use downshift_core::model::{ClusterName, Identity, Inventory};
 use downshift_core::view::{self, View};
 use downshift_kube::ApiServer;
 
-use crate::Engine;
+use crate::{Engine, Job};
 
 /// How a cluster came to be known.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,5 +64,28 @@ pub fn find(
             .filter(|cluster| is_meant(cluster) && !cluster.infra_id.is_empty())
             .collect(),
         _ => recorded,
+    }
+}
+
+impl<K: ApiServer> Engine<K> {
+    /// The job for a cluster that was chosen by its leftovers, if another run has since recorded it by
+    /// its HostedCluster. A second record would keep doubts that the first can settle.
+    pub(crate) async fn as_recorded(&self, job: &Job) -> Option<Box<Job>> {
+        let ours = &job.cluster;
+        if ours.uid.is_some() || job.teardown.is_some() {
+            return None;
+        }
+        let namesakes = self.ledger.select(|Record { cluster, .. }| {
+            (&cluster.name, &cluster.infra_id) == (&ours.name, &ours.infra_id)
+        });
+        // The run itself reports a ledger that cannot be read.
+        let [record] = <[_; 1]>::try_from(namesakes.await.ok()?.records).ok()?;
+        let is_gone = View::new(&self.excerpt(&ours.name), &record.cluster).is_gone();
+        (record.cluster.uid.is_some() && is_gone).then(|| {
+            Box::new(Job {
+                cluster: record.cluster,
+                ..job.clone()
+            })
+        })
     }
 }

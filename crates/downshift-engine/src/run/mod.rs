@@ -72,6 +72,9 @@ impl<K: ApiServer> Engine<K> {
         reporter: &dyn Reporter,
         stop: &CancellationToken,
     ) -> Outcome {
+        let recorded = stop.run_until_cancelled(Box::pin(self.as_recorded(job)));
+        let recorded = recorded.await.flatten();
+        let job = recorded.as_deref().unwrap_or(job);
         let case = &Case::new(self, job, reporter);
         let mut run = Run {
             case,

@@ -125,7 +125,13 @@ fn has_undecided(world: &World, state: &State, index: usize) -> bool {
         // A profile stays in the ledger while another cluster's nodes run with it.
         let lends_profile =
             state.clusters[index].recorded_destroy && world.scenario.shares(Sharing::Roles);
-        return lends_profile || remains(world, state, index).any(is_kept);
+        // A zone need not go if a namesake may use it, but what pins it keeps it in the ledger all the same.
+        let is_pinned_zone = |it: &Asset| {
+            it.class == Class::Zone && aws::is_pinned(world, it) && world.exists(&it.id)
+        };
+        let keeps_zone = state.clusters[index].recorded_destroy
+            && (state.assets.iter()).any(|it| it.cluster == Some(index) && is_pinned_zone(it));
+        return lends_profile || keeps_zone || remains(world, state, index).any(is_kept);
     }
     let group = world
         .azure

@@ -1,7 +1,7 @@
 //! The ledger's ConfigMaps.
 
 use async_trait::async_trait;
-use downshift_core::ledger::{Chapter, Chronicle, Record};
+use downshift_core::ledger::{Chapter, Chronicle, Entry, Record};
 use downshift_kube::{KubeError, Listing, Shelf, Stored};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -33,8 +33,11 @@ impl Process {
         };
         let [old, new] = [old.as_ref(), new].map(|it| it.map(|it| &it.0));
         if self.world.options.trace {
-            let open =
-                new.map(|it| Vec::from_iter(it.open_entries().map(|it| it.resource.label())));
+            let told = |entry: &Entry| match entry.reason.as_str() {
+                "" => entry.resource.label(),
+                why => format!("{} ({why})", entry.resource.label()),
+            };
+            let open = new.map(|it| Vec::from_iter(it.open_entries().map(told)));
             self.note(state, format_args!("leaves open in the ledger: {open:?}"));
         }
         auditor::recorded(self, state, old, new);

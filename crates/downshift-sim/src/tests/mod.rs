@@ -353,6 +353,18 @@ fn a_new_cluster_whose_objects_are_seen_first_is_not_said_to_be_gone() {
 }
 
 #[test]
+fn a_run_that_starts_from_leftovers_takes_up_the_record_that_another_has_just_written() {
+    holds(60, |scenario| {
+        let cluster = alone(scenario, Verb::Unstick);
+        (cluster.provider, cluster.deleted) =
+            (Provider::Crashing, Some((Duration::from_mins(12), 3)));
+        (scenario.on_aws, scenario.pace, scenario.weather.delay) = (true, 900, 10);
+        scenario.rival = Some((Duration::ZERO, scenario.command));
+        (scenario.meddling).push((Duration::from_millis(250), Meddling::StripHostedCluster));
+    });
+}
+
+#[test]
 fn a_protection_that_comes_during_a_slow_round_stops_its_writes() {
     holds(60, |scenario| {
         let cluster = alone(scenario, Verb::Destroy);

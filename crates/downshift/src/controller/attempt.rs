@@ -10,7 +10,7 @@ use downshift_core::model::Identity;
 use downshift_core::plan::{Policy, Refusal, Rung};
 use downshift_core::text;
 use downshift_core::view::View;
-use downshift_kube::{KubeError, Page};
+use downshift_kube::KubeError;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
@@ -69,7 +69,12 @@ impl Attempt {
             Duty::Shield => engine.remember(&view, &Refusal::Protected).await?,
             // The supervisor's copy of the record is a watch's, which may lag.
             wanted if duty(&view, record, now) != *wanted => return Ok(Retry::OnChange),
-            Duty::Climb => return self.climb(&page).await,
+            Duty::Climb => {
+                // The run can wait for weeks, and keeps its own of each.
+                drop(view);
+                drop((inventory, receipt, page));
+                return self.climb().await;
+            }
             Duty::TellOfHold(held) => self.tell_of(held, &view),
             Duty::ForgetHold => engine.forget_lifted_hold(&page, &view).await?,
             Duty::HandsOff => {}
@@ -100,7 +105,7 @@ impl Attempt {
         }
     }
 
-    async fn climb(&self, page: &Page) -> Result<Retry, KubeError> {
+    async fn climb(&self) -> Result<Retry, KubeError> {
         let controller = &self.term.controller;
         let (engine, settings) = (&controller.engine, &controller.settings);
         let job = Job {
@@ -124,7 +129,8 @@ impl Attempt {
         let (mut ending, mut left) = (outcome.result, outcome.left.len());
         // Below Finish the loop never asks the cloud, and every deletion would end as a leak.
         if ending == Ending::Leaked && job.policy.ceiling < Rung::Finish {
-            left = Box::pin(engine.verify_leaks(page)).await?;
+            let page = engine.ledger.page(&self.cluster);
+            left = Box::pin(engine.verify_leaks(&page)).await?;
             ending = if left == 0 { Ending::Gone } else { ending };
         }
         let (cluster, detail) = (&self.cluster, outcome.detail.as_str());

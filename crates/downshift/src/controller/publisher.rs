@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::diagnosis::{self, Phase};
-use downshift_core::model::{Condition, Identity, Object};
+use downshift_core::model::{Condition, Object};
 use downshift_core::view::View;
 use downshift_kube::{KubeError, Written};
 use jiff::Timestamp;
@@ -26,7 +26,8 @@ const RETRY: Retries = Retries::new(Duration::from_millis(500), Duration::from_s
 type Uid = String;
 
 struct Tracked {
-    cluster: Identity,
+    /// As last seen. It is the watch's own, so that a large fleet is held only once.
+    hosted_cluster: Arc<Object>,
     control_plane_namespace: String,
     /// From the first sight of it deleting.
     progress: Option<Progress>,
@@ -79,7 +80,7 @@ impl Publisher {
         let shard = &controller.settings.shard;
         for object in shard.members(&controller.engine.fleet.inventory(), is_new) {
             let tracked = object.identity().map(|cluster| Tracked {
-                cluster: cluster.clone(),
+                hosted_cluster: object.clone(),
                 control_plane_namespace: cluster.name.control_plane_namespace(),
                 progress: None,
                 is_due: true,
@@ -102,7 +103,8 @@ impl Publisher {
             match &tracked.progress {
                 Some(progress) => {
                     tracked.is_due = true;
-                    deletions.extend(progress.gauges(&tracked.cluster));
+                    let cluster = tracked.hosted_cluster.identity();
+                    deletions.extend(cluster.and_then(|it| progress.gauges(it)));
                 }
                 None => live += 1,
             }
@@ -122,8 +124,8 @@ impl Publisher {
             return;
         };
         tracked.is_writing = false;
-        if let Err(error) = &written {
-            tracing::warn!(cluster = %tracked.cluster.name, %error, "cannot write its conditions");
+        if let (Err(error), Some(cluster)) = (&written, tracked.hosted_cluster.identity()) {
+            tracing::warn!(cluster = %cluster.name, %error, "cannot write its conditions");
         }
         if written == Ok(Written::Applied) {
             tracked.refused = None;
@@ -174,12 +176,19 @@ impl Tracked {
     fn look(&mut self, term: &Term, in_flight: usize) -> Next {
         let (settings, now) = (&term.controller.settings, Timestamp::now());
         let inventory = term.controller.engine.fleet.inventory();
-        let found = inventory.hosted_cluster(&self.cluster.name);
+        let last = &self.hosted_cluster;
+        let found = inventory.get(&last.kind, &last.namespace, &last.name);
+        if let Some(latest) = found.filter(|it| it.uid == last.uid) {
+            self.hosted_cluster = latest.clone();
+        }
+        let Some(cluster) = self.hosted_cluster.identity() else {
+            return Next::Forget;
+        };
         let is_live = found.is_some_and(|object| !object.is_deleting());
         if is_live && in_flight >= WRITES_FOR_LIVE {
             return Next::Later;
         }
-        let mut view = View::new(&inventory, &self.cluster);
+        let mut view = View::new(&inventory, cluster);
         match view.hosted_cluster {
             Some(object) if !settings.shard.includes(object) => return Next::Forget,
             Some(_) => {}

@@ -109,6 +109,19 @@ fn gaps<'r>(
     .collect()
 }
 
+/// Narrow rights leave a gap for each kind in each control plane that they do not reach.
+fn shortened(mut gaps: Vec<String>, general: &[String]) -> Vec<String> {
+    const MOST_OF_CLUSTERS: usize = 6;
+    let (all, mut of_clusters) = (gaps.len(), 0);
+    gaps.retain(|gap| {
+        of_clusters += usize::from(!general.contains(gap));
+        general.contains(gap) || of_clusters <= MOST_OF_CLUSTERS
+    });
+    let more = all - gaps.len();
+    gaps.extend((more > 0).then(|| format!("and {more} more; -o json has each cluster's")));
+    gaps
+}
+
 #[derive(Serialize)]
 struct Status<'a> {
     #[serde(flatten)]
@@ -152,10 +165,9 @@ pub async fn run(args: Args) -> Result {
     let of_readings = readings
         .iter()
         .flat_map(|it| args.placed(it.context.as_ref(), &it.gaps));
-    result.gaps = match args.stuck {
-        true => gaps.clone(),
-        false => omissions.gaps().chain(of_readings).collect(),
-    };
+    let general = Vec::from_iter(omissions.gaps().chain(of_readings));
+    result.gaps = if args.stuck { &gaps } else { &general }.clone();
+    let gaps = shortened(gaps, &general);
     let status = Status {
         reports: &result,
         omissions: &omissions,
@@ -175,4 +187,20 @@ pub async fn run(args: Args) -> Result {
         page
     })?;
     omissions.exit()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_clusters_gaps_are_counted_and_hide_no_general_one() {
+        let gaps = |count| Vec::from_iter((0..count).map(|it: u8| it.to_string()));
+        assert_eq!(shortened(gaps(6), &[]), gaps(6));
+        let shown = shortened(gaps(100), &["99".to_owned()]);
+        assert_eq!(
+            shown[5..],
+            ["5", "99", "and 93 more; -o json has each cluster's"]
+        );
+    }
 }
