@@ -2,6 +2,7 @@
 
 use downshift_core::hold::{Held, HoldKind};
 use downshift_core::ledger::Record;
+use downshift_core::resource::Role;
 use downshift_core::view::View;
 use jiff::Timestamp;
 
@@ -21,6 +22,17 @@ pub enum Duty {
     Shield,
     /// Nothing, and what is under way must stop.
     HandsOff,
+}
+
+/// The record with no more entries than its duty depends on. They are most of its memory.
+pub fn outline(mut record: Record) -> Record {
+    let mut has_open = false;
+    record.entries.retain(|entry| {
+        let is_first_open = entry.is_open() && !std::mem::replace(&mut has_open, true);
+        is_first_open || entry.resource.role == Role::SWEPT_GROUP
+    });
+    record.entries.shrink_to_fit();
+    record
 }
 
 pub fn duty(view: &View, record: Option<&Record>, now: Timestamp) -> Duty {
@@ -138,6 +150,30 @@ mod tests {
                 with(namespace(deleted), None),
                 Duty::TellOfHold(_)
             ));
+        }
+    }
+
+    #[test]
+    fn an_outline_says_as_its_record_does_whether_it_is_spent_or_a_sweeps() {
+        let (open, closed) = (("Vm", "Present"), ("Vm", "Closed"));
+        let swept = ("SweptGroup", "Closed");
+        for entries in [
+            [closed, closed],
+            [closed, open],
+            [open, open],
+            [closed, swept],
+        ] {
+            let entries = entries.map(
+                |(role, state)| json!({"id": "a", "role": role, "holder": "m", "state": state}),
+            );
+            let record = json!({
+                "formatVersion": 1, "deletingSince": DELETED, "entries": entries,
+                "cluster": {"namespace": "n", "name": "c", "infraID": "c-1", "platform": "Azure"},
+            });
+            let whole = Record::decode(&record.to_string()).unwrap();
+            let facts = |it: &Record| (it.is_spent(), it.has_no_cluster());
+            let short = outline(whole.clone());
+            assert!(facts(&short) == facts(&whole) && short.entries.len() < 2);
         }
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::attempt::{Attempt, Retry};
 use super::backlog::Backlog;
-use super::duty::{Duty, duty};
+use super::duty::{Duty, duty, outline};
 use super::journal::Journal;
 use super::outage::Outage;
 use super::queue::Account;
@@ -212,12 +212,12 @@ impl Case {
         }
     }
 
-    /// As the watch shows it, unpacked once for each version.
+    /// As the watch shows it, in outline. It is unpacked once for each version.
     fn read_record(&mut self, controller: &Controller) -> Option<Arc<Record>> {
         let (known, filed) = (self.record.take(), controller.register.get(&self.cluster)?);
         let record = match known {
             Some((old, record)) if Arc::ptr_eq(&old, &filed) => record,
-            _ => Arc::new(filed.record().ok()?),
+            _ => Arc::new(outline(filed.record().ok()?)),
         };
         self.record = Some((filed, record.clone()));
         Some(record)
