@@ -26,6 +26,8 @@ pub struct Etcd {
 pub struct Change<'a> {
     pub key: String,
     pub revision: u64,
+    /// The writes of one transaction share a revision, and come in one message.
+    pub ends_revision: bool,
     /// In base64, since most values are never looked at. `None` for a deletion.
     encoded: Option<&'a str>,
 }
@@ -150,10 +152,15 @@ impl Etcd {
             let mut rest = &chunk[..];
             while rest.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
                 let message: Value = parse(&std::mem::take(&mut line))?;
-                for event in message.items("/result/events") {
+                let mut events = message.items("/result/events").iter().peekable();
+                while let Some(event) = events.next() {
+                    let revision = event.text("/kv/mod_revision");
                     on_change(Change {
                         key: decode_key(&event["kv"])?,
-                        revision: event.text("/kv/mod_revision").parse()?,
+                        revision: revision.parse()?,
+                        ends_revision: events
+                            .peek()
+                            .is_none_or(|it| it.text("/kv/mod_revision") != revision),
                         encoded: (event["type"] != "DELETE").then(|| event.text("/kv/value")),
                     })?;
                 }

@@ -103,7 +103,9 @@ impl Mirror {
                     );
                     notify(kind, &latest);
                 }
-                self.revision.send_replace(change.revision);
+                if change.ends_revision {
+                    self.revision.send_replace(change.revision);
+                }
                 Ok(())
             });
             let ended = tokio::select! {
