@@ -11,7 +11,7 @@ use crate::{ApiServer, Baseline, KubeError, Source};
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Wanted {
     pub cluster: bool,
-    /// All else that can be edited to hold the cluster or a machine.
+    /// All else that can be edited to hold the cluster or a machine, and a namespace that has gone.
     pub holds: bool,
     /// Whether the only writes to a live cluster will be to its HostedCluster, so that only holds matter.
     pub starts_deletion: bool,
@@ -147,7 +147,7 @@ impl<A: ApiServer> Reader<'_, A> {
         let closed = |namespace: &Option<_>| self.baseline.closed(name, top, namespace.as_ref());
         // One that has gone can be made again, with more in it.
         let is_known = self.is_level(&Source::whole(&Kind::NAMESPACE))
-            && (namespace.is_some() || !self.wanted.cluster)
+            && (namespace.is_some() || !self.wanted.holds)
             && (below.is_partial || closed(&namespace).has(Layer::Namespace));
         if !is_known {
             namespace = self.look_up(&Kind::NAMESPACE, "", home).await?;

@@ -23,7 +23,8 @@ pub(crate) enum Depth {
     Changes,
     /// The record only counts if no object has gone since, for another run may have noted why.
     Record,
-    /// Also what can be edited to hold the cluster or a machine, since a watch can stall unnoticed.
+    /// Also what can be edited to hold the cluster or a machine, and a namespace that has gone, since
+    /// a watch can stall unnoticed.
     Holds,
     /// Also every other kind in its namespace.
     Scan,
@@ -35,7 +36,10 @@ impl Depth {
     pub fn of(step: &Step, machines_are_gone: bool) -> Self {
         match &step.action {
             Some(Action::Scan) => Self::Scan,
-            Some(Action::CleanupTask(CleanupTask::DnsRecords)) => Self::Record,
+            // These come last, and share the read that the end needs.
+            Some(Action::CleanupTask(CleanupTask::DnsRecords | CleanupTask::CliSecrets)) => {
+                Self::Holds
+            }
             None | Some(Action::Inspect(_) | Action::CleanupTask(_)) => Self::Changes,
             // What the finalizer guarded has gone, so no hold can be for its sake.
             Some(Action::Write(_, Change::Release(_))) if step.rung == Rung::Finish => {
@@ -57,6 +61,7 @@ pub(crate) struct Reading {
     cluster_read: Option<Instant>,
     holds_read: Option<Instant>,
     doubts_lifting: bool,
+    has_seen_it_gone: bool,
     /// The UIDs of the objects that have been read as the cluster's.
     confirmed: HashSet<String>,
 }
@@ -94,7 +99,8 @@ impl Reading {
     ) -> Result<Inventory, KubeError> {
         let began = Instant::now();
         let wanted = Wanted {
-            cluster: !self.is_recent(),
+            // One that has gone can be given no protection, and every proof looks for a successor.
+            cluster: !self.is_recent() && (depth >= Depth::Holds || !self.has_seen_it_gone),
             holds: depth >= Depth::Holds && !is_recent(self.holds_read),
             starts_deletion,
         };
@@ -103,6 +109,7 @@ impl Reading {
         self.cluster_read = read.has_asked.then_some(began).or(self.cluster_read);
         self.holds_read = wanted.holds.then_some(began).or(self.holds_read);
         let view = View::new(&read.inventory, cluster);
+        self.has_seen_it_gone = view.is_gone();
         self.confirmed
             .extend(view.objects().map(|object| object.uid.clone()));
         Ok(read.inventory)

@@ -237,6 +237,12 @@ async fn the_signs_of_a_hold_are_asked_for_past_a_stalled_watch() {
     for inventory in [&mut bench.served, &mut bench.watched] {
         inventory.remove(&object("HostedCluster", "demo", true));
     }
+    bench.show(edited(object("Namespace", HOME, true)));
+    bench.depth = Depth::Record;
+    bench.read().await;
+    advance(READ_FRESH_FOR).await;
+    assert_eq!(bench.asks().await, [""; 0]);
+    bench.depth = Depth::Holds;
     advance(READ_FRESH_FOR).await;
     assert!(
         bench

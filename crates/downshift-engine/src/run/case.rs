@@ -196,16 +196,17 @@ impl<'e, K: ApiServer> Case<'e, K> {
         };
         let cloud = async {
             match allowed {
-                _ if !asks_cloud => true,
-                Some(allowed) => timeout(allowed, self.ask_cloud(work)).await == Ok(true),
-                None => self.ask_cloud(work).await,
+                _ if !asks_cloud => Ok(false),
+                Some(allowed) => timeout(allowed, self.ask_cloud(work)).await,
+                None => Ok(self.ask_cloud(work).await),
             }
         };
-        let (mut written, in_time) = tokio::join!(writes, cloud);
+        let (mut written, asked) = tokio::join!(writes, cloud);
+        self.patience.lock().has_cut_cloud_off |= asked.is_err();
         // A failure that will not pass must not hide behind one that may.
         written.sort_by_key(|it| it.as_ref().is_err_and(KubeError::is_transient));
         let written: Vec<_> = written.into_iter().collect::<Result<_, _>>()?;
-        Ok(in_time && (asks_cloud || written.contains(&Written::Applied)))
+        Ok(asked == Ok(true) || written.contains(&Written::Applied))
     }
 
     fn note_action(&self, step: &Step) {

@@ -301,9 +301,14 @@ impl<K: ApiServer> Run<'_, K> {
         drop((findings, tasks_done));
         case.forget_refusal_if_unplanned(&plan);
         // Whatever else there is to do in the cloud, and the end, wait for the groups.
-        let is_out_of_retries = matches!(&plan, Plan::Steps(it) if Work::deletes_groups(it))
-            && !plan::is_torn_down(&view)
-            && case.patience.lock().is_out_of_retries(job, now);
+        let is_out_of_retries = match &plan {
+            Plan::Steps(steps) if !plan::is_torn_down(&view) => {
+                let patience = case.patience.lock();
+                patience.has_cut_cloud_off
+                    || (Work::deletes_groups(steps) && patience.is_out_of_retries(job, now))
+            }
+            _ => false,
+        };
         if deletes_groups || is_out_of_retries {
             let Plan::Steps(steps) = &mut plan else {
                 return Ok(Next::Wait);
@@ -316,7 +321,7 @@ impl<K: ApiServer> Run<'_, K> {
                 return Ok(Next::Wait);
             }
         }
-        let may_end = fresh && self.reading.depth >= Depth::Record;
+        let may_end = fresh && self.reading.depth >= Depth::Holds;
         if may_end && matches!(plan, Plan::Done) && plan::is_kept_for_inspection(&view, &job.policy)
         {
             let detail = format!(
@@ -378,7 +383,7 @@ impl<K: ApiServer> Run<'_, K> {
         let depth_of = |step| Depth::of(step, machines_are_gone);
         let depth = match &plan {
             Plan::Steps(steps) => steps.iter().map(depth_of).max().unwrap_or_default(),
-            Plan::Done | Plan::Halt(_) => Depth::Record,
+            Plan::Done | Plan::Halt(_) => Depth::Holds,
         };
         // An inspection changes nothing, so the watches are grounds enough for it.
         let only_inspects = |steps: &[Step]| {

@@ -19,6 +19,9 @@ pub struct Patience {
     pub paused_since: Option<Timestamp>,
     /// How many attempts at the groups in a row have seen nothing go.
     tries_in_vain: u32,
+    /// The deadline ended a step in the cloud. What can be done without the cloud still is, or a
+    /// short grace period would stop every run at the same step.
+    pub has_cut_cloud_off: bool,
     /// Whether this run has set a controller to work again, which takes a while to show.
     pub has_repaired: bool,
     /// Set while a webhook that does not answer fails the run's writes.
@@ -35,6 +38,7 @@ impl Patience {
             watch: None,
             paused_since: None,
             tries_in_vain: 0,
+            has_cut_cloud_off: false,
             has_repaired: false,
             refused_since: None,
         }

@@ -24,6 +24,8 @@ pub(super) struct ConfigMaps {
     pub kube: Kube,
     pub api: Api<ConfigMap>,
     pub namespace: String,
+    /// The first creation goes alone, or each of a fleet's runs would find the namespace missing.
+    has_tried: tokio::sync::Mutex<bool>,
 }
 
 impl ConfigMaps {
@@ -32,6 +34,7 @@ impl ConfigMaps {
             api: Api::namespaced(kube.client.clone(), namespace),
             kube: kube.clone(),
             namespace: namespace.to_owned(),
+            has_tried: false.into(),
         }
     }
 
@@ -66,6 +69,10 @@ impl ConfigMaps {
 
     pub async fn put(&self, map: &ConfigMap, exists: bool) -> Result<ConfigMap, KubeError> {
         let params = post_params();
+        let first = match exists {
+            true => None,
+            false => Some(self.has_tried.lock().await).filter(|it| !**it),
+        };
         let written = match exists {
             true => ask(self.api.replace(&map.name_any(), &params, map)).await,
             false => ask(self.api.create(&params, map)).await,
@@ -75,6 +82,9 @@ impl ConfigMaps {
             self.kube
                 .create_namespace(&self.namespace, json!({}))
                 .await?;
+        }
+        if let Some(mut has_tried) = first {
+            *has_tried = true;
         }
         written
     }

@@ -38,6 +38,19 @@ fn sharing(scenario: &mut Scenario, what: Sharing) {
 }
 
 #[test]
+fn a_deletion_that_outlasts_the_grace_period_does_not_stop_every_run_at_one_step() {
+    holds(6, |scenario| {
+        let cluster = alone(scenario, Verb::Unstick);
+        (cluster.guest_cleanup, cluster.guest_dead) = (true, true);
+        (scenario.on_aws, scenario.operator_down) = (true, true);
+        scenario.estate = Some(Estate {
+            protected: Some(AwsKind::Balancer),
+            ..Estate::default()
+        });
+    });
+}
+
+#[test]
 fn what_others_use_outlasts_a_destroy() {
     holds(2, with_tenant);
     holds(2, |scenario| sharing(scenario, Sharing::Vpc));
