@@ -15,7 +15,7 @@ use downshift_core::view::View;
 pub(crate) enum Closed {
     #[default]
     None,
-    /// Those that are made for the cluster as a whole, and not for a machine.
+    /// Those that the operator makes once, which it does not for a deleting HostedCluster.
     ControlPlane,
     All,
 }
@@ -42,7 +42,7 @@ impl Closed {
             Self::None => false,
             Self::ControlPlane => matches!(
                 layer,
-                Namespace | CapiCluster | ControlPlane | ProviderCluster | PrivateLink | Deployment
+                Namespace | CapiCluster | ControlPlane | ProviderCluster | Deployment
             ),
             Self::All => true,
         }

@@ -63,13 +63,11 @@ impl Inquiry<'_> {
             self.require_no_namesake(&self.at).await?;
             self.require_no_resident().await?;
         }
-        let rests_on_infra_id = |part: &Resource| match self.id.kind() {
-            TaggedInfrastructure | TaggedZones => !part.is_search(),
-            // The others are the customer's, and are listed only to say that they stay.
-            TaggedIam => part.id.name().starts_with(&self.cluster.infra_id),
-            _ => false,
-        };
-        if parts.iter().any(rests_on_infra_id) {
+        let is_for_destroy = matches!(
+            self.id.kind(),
+            TaggedInfrastructure | TaggedZones | TaggedIam
+        );
+        if is_for_destroy && parts.iter().any(|it| !it.is_search()) {
             self.require_loan().await?;
         }
         Ok(Sighting::Listed(parts))

@@ -109,7 +109,8 @@ impl Reading {
         self.cluster_read = read.has_asked.then_some(began).or(self.cluster_read);
         self.holds_read = wanted.holds.then_some(began).or(self.holds_read);
         let view = View::new(&read.inventory, cluster);
-        self.has_seen_it_gone = view.is_gone();
+        // What is known only by its leftovers loses the operator's objects by name, with no proof.
+        self.has_seen_it_gone = view.is_gone() && cluster.uid.is_some();
         self.confirmed
             .extend(view.objects().map(|object| object.uid.clone()));
         Ok(read.inventory)
@@ -128,15 +129,14 @@ impl Reading {
         }
     }
 
-    /// For when the record says that the cluster is held or protected, and its objects do not.
-    /// Returns whether those were read after the record was. If not, the next read will see to it.
-    pub fn confirms_lifting(&mut self, is_fresh: bool) -> bool {
-        let is_confirmed = is_fresh && self.doubts_lifting;
-        self.doubts_lifting = !is_confirmed;
+    /// `is_lifted` if the record says that the cluster is held or protected, and its objects do not.
+    /// Returns whether those have yet to be read after the record, which the next read then does.
+    pub fn doubts_lifting(&mut self, is_lifted: bool, is_fresh: bool) -> bool {
+        self.doubts_lifting = is_lifted && !(is_fresh && self.doubts_lifting);
         if self.doubts_lifting {
             (self.cluster_read, self.holds_read) = (None, None);
         }
-        is_confirmed
+        self.doubts_lifting
     }
 
     pub fn awaits_echo(&self, watched: &Inventory) -> bool {

@@ -281,9 +281,11 @@ async fn stalled_watches_hide_neither_a_lifted_holds_return_nor_a_pause_nor_a_ne
     bench.show(object("Deployment", names::PROVIDER.name, false));
     bench.depth = Depth::Holds;
     bench.read().await;
-    assert!(!bench.reading.confirms_lifting(true));
+    // A doubt that another run has settled confirms no later lifting.
+    let doubts = [true, false, true].map(|it| bench.reading.doubts_lifting(it, true));
+    assert_eq!(doubts, [true, false, true]);
     assert!(bench.asks().await.contains(&"Deployment".to_owned()));
-    assert!(bench.reading.confirms_lifting(true));
+    assert!(!bench.reading.doubts_lifting(true, true));
 
     advance(READ_FRESH_FOR).await;
     bench.served.remove(&object("HostedCluster", "demo", true));

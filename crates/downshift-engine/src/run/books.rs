@@ -24,6 +24,8 @@ const UNVERIFIABLE: &str =
 pub struct Books {
     pub other_records: Vec<Record>,
     pub survey: Option<Survey>,
+    /// Whether this round found lifted the hold, and the protection, that the record had.
+    pub lifted: (bool, bool),
     /// Objects that have gone, as they were last seen.
     departed: Vec<Object>,
     /// Settled once: if the record goes and is written again, it must say the same.
@@ -78,11 +80,12 @@ impl Books {
         let findings = case.findings.lock().clone();
         let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
         let is_over = view.is_gone() && plan::is_torn_down(view);
+        let (hold_is_lifted, protection_is_lifted) = std::mem::take(&mut self.lifted);
         let edit = |record: &mut Record| {
             record.concluded &= is_over;
             // Clear only what this round found lifted; another run may just have set one.
-            record.held &= seen.is_none_or(|seen| !seen.held);
-            record.protected &= seen.is_none_or(|seen| !seen.protected);
+            record.held &= !hold_is_lifted;
+            record.protected &= !protection_is_lifted;
             if let Some((infrastructure, intent)) = self
                 .to_destroy
                 .clone()

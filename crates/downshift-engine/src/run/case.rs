@@ -206,7 +206,7 @@ impl<'e, K: ApiServer> Case<'e, K> {
         // A failure that will not pass must not hide behind one that may.
         written.sort_by_key(|it| it.as_ref().is_err_and(KubeError::is_transient));
         let written: Vec<_> = written.into_iter().collect::<Result<_, _>>()?;
-        Ok(asked == Ok(true) || written.contains(&Written::Applied))
+        Ok(asked != Ok(false) || written.contains(&Written::Applied))
     }
 
     fn note_action(&self, step: &Step) {

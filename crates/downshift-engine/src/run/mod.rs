@@ -227,11 +227,11 @@ impl<K: ApiServer> Run<'_, K> {
             return self.refuse(refusal, &view, fresh).await;
         }
         self.pools_only = view.is_live() && job.policy.destroy.is_none();
-        if record.is_some_and(|it| it.is_withheld() && !self.pools_only)
-            && !self.reading.confirms_lifting(fresh)
-        {
+        let is_lifted = record.is_some_and(Record::is_withheld) && !self.pools_only;
+        if self.reading.doubts_lifting(is_lifted, fresh) {
             return Ok(Next::Reread(Depth::Holds));
         }
+        self.books.lifted = record.map(|it| (it.held, it.protected)).unwrap_or_default();
         if let Some(hold) = self.survey_machines(&view, record, fresh).await? {
             return self.refuse(hold, &view, fresh).await;
         }
@@ -269,9 +269,9 @@ impl<K: ApiServer> Run<'_, K> {
                 Some(receipt)
             }
         };
-        // Another run has just handed the cluster over.
-        if receipt.as_ref().is_some_and(|it| it.record().handed_over) {
-            return self.refuse(Refusal::HandedOver, &view, fresh).await;
+        // Another run has just noted a hold, or handed the cluster over.
+        if receipt.as_ref().is_some_and(|it| it.record().is_withheld()) {
+            return Ok(Next::Reread(Depth::Holds));
         }
         let deletes_groups = case.patience.lock().paused_since.is_some();
         if plan::is_torn_down(&view) {
