@@ -1,5 +1,7 @@
 //! What a run writes in the ledger: before it acts, and at its end.
 
+use std::collections::HashSet;
+
 use downshift_core::cloud::{Findings, GuestCleanup, Survey, Verdict};
 use downshift_core::ledger::{Conclusion, DestroyIntent, NOT_ASKED, Receipt, Record};
 use downshift_core::model::{Inventory, Object};
@@ -28,6 +30,8 @@ pub struct Books {
     pub lifted: (bool, bool),
     /// Objects that have gone, as they were last seen.
     departed: Vec<Object>,
+    /// What a failed write was to record. The objects that told of it may go before the next.
+    unwritten: Vec<Resource>,
     /// Settled once: if the record goes and is written again, it must say the same.
     to_destroy: Option<(Vec<Resource>, DestroyIntent)>,
     /// How many of the third parties' finalizers that this run removed are in the history.
@@ -55,6 +59,36 @@ impl Books {
 
     /// Intent first: nothing is changed for a cluster until its record says what it has in the cloud.
     pub async fn write(
+        &mut self,
+        case: &Case<'_, impl ApiServer>,
+        view: &View<'_>,
+        listener: &Listener,
+    ) -> Result<Receipt, KubeError> {
+        let written = self.try_write(case, view, listener).await;
+        if written.is_ok() {
+            self.unwritten.clear();
+        } else {
+            self.keep_unwritten(case, view).await;
+        }
+        written
+    }
+
+    async fn keep_unwritten(&mut self, case: &Case<'_, impl ApiServer>, view: &View<'_>) {
+        let now = case.engine.now();
+        let mut draft = match case.page.receipt().await {
+            Some(seen) => seen.record().clone(),
+            None => Record::open(view.cluster.clone(), now),
+        };
+        // Another destroy may overrule this one meanwhile, so nothing is kept on its strength.
+        draft.destroy = None;
+        let stored: HashSet<_> = (draft.entries.iter().map(|it| it.resource.id.clone())).collect();
+        draft.add(std::mem::take(&mut self.unwritten));
+        draft.observe(view, case.connection().sees_machines == Some(true), now);
+        let open = draft.open_entries().map(|it| it.resource.clone());
+        self.unwritten = open.filter(|it| !stored.contains(&it.id)).collect();
+    }
+
+    async fn try_write(
         &mut self,
         case: &Case<'_, impl ApiServer>,
         view: &View<'_>,
@@ -95,6 +129,7 @@ impl Books {
                 record.set_out_to_destroy(infrastructure, intent);
             }
             record.restored &= !case.job.outdates_copy(view);
+            record.add(self.unwritten.iter().cloned());
             record.observe(view, asks_cloud, now);
             if case.job.destroys_guest() {
                 record.add_guest_of_destroyed(view);

@@ -365,6 +365,39 @@ fn a_run_that_starts_from_leftovers_takes_up_the_record_that_another_has_just_wr
 }
 
 #[test]
+fn machines_that_go_between_a_failed_write_and_the_next_are_recorded() {
+    let options = Options {
+        trace: true,
+        focus: Some(|scenario| {
+            let cluster = alone(scenario, Verb::Unstick);
+            (cluster.provider, cluster.machines) = (Provider::Failing, 2);
+            (cluster.managed_identity, cluster.guest_dead) = (true, true);
+            cluster.deleted = Some((Duration::from_secs(86_400), 8));
+            (scenario.command.force, scenario.command.credentials) = (true, false);
+            (scenario.pace, scenario.weather.api_error) = (900, 20);
+            (scenario.meddling).push((Duration::from_millis(13), Meddling::OrphanMachines));
+        }),
+        ..Options::default()
+    };
+    let mut cases = 0;
+    for seed in 0..200 {
+        let report = simulate(seed, options);
+        let lines = report.trace.iter();
+        let before: Vec<_> = (lines.take_while(|it| !it.contains("orphans machines"))).collect();
+        let tells = |text| before.iter().any(|it| it.contains(text));
+        let first_write = (report.trace.iter()).find(|it| it.contains("leaves open in the ledger"));
+        // The run has read the cluster, and gets it into the ledger only afterwards.
+        let is_late = !tells("leaves open in the ledger")
+            && first_write.is_some_and(|it| it.contains("downshift 1:"));
+        if tells("says Waiting for") && is_late {
+            assert_eq!(report.violations, [], "seed {seed}");
+            cases += 1;
+        }
+    }
+    assert!(cases >= 5, "only {cases} runs met the race");
+}
+
+#[test]
 fn a_protection_that_comes_during_a_slow_round_stops_its_writes() {
     holds(60, |scenario| {
         let cluster = alone(scenario, Verb::Destroy);
