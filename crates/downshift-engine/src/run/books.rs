@@ -77,7 +77,7 @@ impl Books {
         let now = case.engine.now();
         let mut draft = match case.page.receipt().await {
             Some(seen) => seen.record().clone(),
-            None => Record::open(view.cluster.clone(), now),
+            None => Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now)),
         };
         // Another destroy may overrule this one meanwhile, so nothing is kept on its strength.
         draft.destroy = None;

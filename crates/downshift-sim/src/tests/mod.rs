@@ -365,7 +365,7 @@ fn a_run_that_starts_from_leftovers_takes_up_the_record_that_another_has_just_wr
 }
 
 #[test]
-fn machines_that_go_between_a_failed_write_and_the_next_are_recorded() {
+fn a_machine_that_is_orphaned_before_the_first_record_is_reported_with_the_others() {
     let options = Options {
         trace: true,
         focus: Some(|scenario| {
@@ -382,15 +382,17 @@ fn machines_that_go_between_a_failed_write_and_the_next_are_recorded() {
     let mut cases = 0;
     for seed in 0..200 {
         let report = simulate(seed, options);
+        assert_eq!(report.violations, [], "seed {seed}");
         let lines = report.trace.iter();
         let before: Vec<_> = (lines.take_while(|it| !it.contains("orphans machines"))).collect();
         let tells = |text| before.iter().any(|it| it.contains(text));
         let first_write = (report.trace.iter()).find(|it| it.contains("leaves open in the ledger"));
-        // The run has read the cluster, and gets it into the ledger only afterwards.
+        // A run that saw the machine, and whose write failed, can even name it.
         let is_late = !tells("leaves open in the ledger")
             && first_write.is_some_and(|it| it.contains("downshift 1:"));
         if tells("says Waiting for") && is_late {
-            assert_eq!(report.violations, [], "seed {seed}");
+            let is_named = first_write.is_some_and(|it| it.contains("VM demo-workers-00"));
+            assert!(is_named, "seed {seed}");
             cases += 1;
         }
     }

@@ -13,6 +13,8 @@ use crate::view::View;
 
 pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool, now: Timestamp) {
     const OPERATOR_ORPHANS_AFTER: SignedDuration = SignedDuration::from_mins(10);
+    // The machines that are there at first sight say nothing of those that went before it.
+    let has_seen_machines = record.has(|it| it.role == Role::VM);
     let guarded = all_guarded(view).into_iter();
     record.add(guarded.filter(|resource| resource.is_verifiable()));
     if view.opted_in_to_guest_cleanup() && !view.is_live() {
@@ -25,7 +27,7 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool, now
     // Without the cloud a search can never be closed, so it takes a reason to suspect orphans.
     let machines_went_unseen = !view.cluster.token_needs_guest()
         && now.duration_since(record.deleting_since) >= OPERATOR_ORPHANS_AFTER
-        && !record.has(|it| it.role == Role::VM);
+        && !has_seen_machines;
     if can_ask_cloud || machines_went_unseen {
         add_machine_search(record, view);
     }
