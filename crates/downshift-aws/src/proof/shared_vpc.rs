@@ -1,7 +1,7 @@
 //! The account that owns a shared VPC. A cluster's owner names it, and chooses the infraID too, so the
 //! tag there could be that of a cluster which lives in that account.
 
-use downshift_core::aws::{Attributes, AwsKind, Maker};
+use downshift_core::aws::{Attributes, AwsKind, Maker, trust};
 use downshift_core::cloud::Sighting;
 
 use crate::adapter::{Inquiry, Step, stop};
@@ -46,10 +46,9 @@ impl Inquiry<'_> {
         {
             return Ok(());
         }
-        let principal = format!(":iam::{}:", home.account);
         let lends = |role: &Found| {
             self.is_lent_role(&role.id)
-                && (role.attributes.values.iter()).any(|trust| trust.contains(&principal))
+                && (role.attributes.values.iter()).any(|it| trust::admits(it, &home.account))
         };
         let roles = self.at.list(AwsKind::IamRole, By::Nothing, "").await?;
         match roles.iter().any(lends) {

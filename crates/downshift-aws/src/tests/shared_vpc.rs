@@ -1,4 +1,5 @@
 use downshift_core::aws::AwsKind::*;
+use serde_json::json;
 
 use super::*;
 use crate::{Grant, Grants, Login};
@@ -58,13 +59,15 @@ fn instance(id: &str, name: &str) -> Thing {
 }
 
 fn role(name: &str) -> Thing {
-    role_trusting(name, ACCOUNT)
+    role_that("Allow", ACCOUNT, name)
 }
 
-fn role_trusting(name: &str, account: &str) -> Thing {
-    let trust =
-        format!(r#"{{"Principal": {{"AWS": "arn:aws:iam::{account}:role/demo-x7-ingress"}}}}"#);
-    thing(IamRole, name).tag(MADE_BY_CLI).value(&trust)
+fn role_that(effect: &str, account: &str, name: &str) -> Thing {
+    let principal = format!("arn:aws:iam::{account}:role/demo-x7-control-plane-operator");
+    let statement =
+        json!({"Effect": effect, "Principal": {"AWS": principal}, "Action": "sts:AssumeRole"});
+    let trust = json!({"Version": "2012-10-17", "Statement": [statement]});
+    (thing(IamRole, name).tag(MADE_BY_CLI)).value(&trust.to_string())
 }
 
 #[tokio::test]
@@ -118,7 +121,8 @@ async fn nothing_goes_where_a_cluster_of_the_same_infra_id_lives() {
 async fn a_network_is_not_found_by_its_tag_unless_it_was_lent_to_the_clusters_account() {
     let (vpc, key) = (own_vpc(), thing(KeyPair, "key-1").tag(OWNED));
     let lent = role("demo-x7-shared-vpc-endpoint");
-    let lent_to_another = role_trusting("demo-x7-shared-vpc-endpoint", "999999999999");
+    let lent_to_another = role_that("Allow", "999999999999", "demo-x7-shared-vpc-endpoint");
+    let denied = role_that("Deny", ACCOUNT, "demo-x7-shared-vpc-route53");
     let of_another = role("other-x1-shared-vpc-endpoint");
     let subnet_of = |account: &str| {
         let subnet = thing(Subnet, "subnet-1").in_vpc(VPC);
@@ -129,6 +133,7 @@ async fn a_network_is_not_found_by_its_tag_unless_it_was_lent_to_the_clusters_ac
         (&[&vpc, &key], &subnet_of(OWNER), true),
         (&[&vpc, &key], &subnet_of(ACCOUNT), false),
         (&[&vpc, &key], &[], false),
+        (&[&vpc, &key, &denied], &[], false),
         (&[&vpc, &key, &lent_to_another, &of_another], &[], false),
     ] {
         let search = |again| ask_beside(things, at_home, TaggedInfrastructure, "demo-x7", again);

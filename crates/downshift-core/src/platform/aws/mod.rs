@@ -11,6 +11,7 @@ mod ownership;
 pub mod scan;
 mod sharing;
 pub mod sweep;
+pub mod trust;
 mod warnings;
 
 pub use attributes::{Attributes, cluster_tag};
