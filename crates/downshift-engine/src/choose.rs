@@ -3,7 +3,7 @@
 use downshift_core::ledger::Record;
 use downshift_core::model::{ClusterName, Identity, Inventory};
 use downshift_core::view::{self, View};
-use downshift_kube::ApiServer;
+use downshift_kube::{ApiServer, KubeError};
 
 use crate::{Engine, Job};
 
@@ -68,6 +68,14 @@ pub fn find(
 }
 
 impl<K: ApiServer> Engine<K> {
+    /// The records with the cluster's name and infraID, its own among them.
+    pub(crate) async fn namesakes_of(&self, ours: &Identity) -> Result<Vec<Record>, KubeError> {
+        let namesakes = self.ledger.select(|Record { cluster, .. }| {
+            (&cluster.name, &cluster.infra_id) == (&ours.name, &ours.infra_id)
+        });
+        Ok(namesakes.await?.records)
+    }
+
     /// The job for a cluster that was chosen by its leftovers, if another run has since recorded it by
     /// its HostedCluster. A second record would keep doubts that the first can settle.
     pub(crate) async fn as_recorded(&self, job: &Job) -> Option<Box<Job>> {
@@ -75,11 +83,8 @@ impl<K: ApiServer> Engine<K> {
         if ours.uid.is_some() || job.teardown.is_some() {
             return None;
         }
-        let namesakes = self.ledger.select(|Record { cluster, .. }| {
-            (&cluster.name, &cluster.infra_id) == (&ours.name, &ours.infra_id)
-        });
         // The run itself reports a ledger that cannot be read.
-        let [record] = <[_; 1]>::try_from(namesakes.await.ok()?.records).ok()?;
+        let [record] = <[_; 1]>::try_from(self.namesakes_of(ours).await.ok()?).ok()?;
         let is_gone = View::new(&self.excerpt(&ours.name), &record.cluster).is_gone();
         (record.cluster.uid.is_some() && is_gone).then(|| {
             Box::new(Job {

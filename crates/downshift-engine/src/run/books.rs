@@ -9,6 +9,7 @@ use downshift_core::plan::{self, Rung};
 use downshift_core::resource::{Resource, Role};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Listener};
+use jiff::Timestamp;
 
 use super::case::Case;
 use super::record_read::RecordRead;
@@ -38,6 +39,10 @@ pub struct Books {
     strips_told: usize,
     /// The last time that the record was read, or written on condition that it was unchanged.
     last_read: Option<RecordRead>,
+}
+
+fn blank(view: &View, now: Timestamp) -> Record {
+    Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now))
 }
 
 impl Books {
@@ -75,10 +80,8 @@ impl Books {
 
     async fn keep_unwritten(&mut self, case: &Case<'_, impl ApiServer>, view: &View<'_>) {
         let now = case.engine.now();
-        let mut draft = match case.page.receipt().await {
-            Some(seen) => seen.record().clone(),
-            None => Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now)),
-        };
+        let seen = case.page.receipt().await;
+        let mut draft = seen.map_or_else(|| blank(view, now), |it| it.record().clone());
         // Another destroy may overrule this one meanwhile, so nothing is kept on its strength.
         draft.destroy = None;
         let stored: HashSet<_> = (draft.entries.iter().map(|it| it.resource.id.clone())).collect();
@@ -112,7 +115,6 @@ impl Books {
         let asks_cloud = case.connection().sees_machines == Some(true);
         self.departed.extend(listener.departed());
         let findings = case.findings.lock().clone();
-        let blank = Record::open(view.cluster.clone(), view.deleting_since().unwrap_or(now));
         let is_over = view.is_gone() && plan::is_torn_down(view);
         let (hold_is_lifted, protection_is_lifted) = std::mem::take(&mut self.lifted);
         let edit = |record: &mut Record| {
@@ -149,7 +151,7 @@ impl Books {
                 record.take_reports(object, case.connection().sees_machines == Some(false));
             }
         };
-        let receipt = case.page.update(&blank, edit).await?;
+        let receipt = case.page.update(&blank(view, now), edit).await?;
         if seen != Some(receipt.record()) {
             self.last_read = Some(read);
         }
@@ -194,11 +196,9 @@ impl Books {
         if view.hosted_cluster.is_some() || case.page.receipt().await.is_some_and(was_seen) {
             return Ok(());
         }
-        let others = case.engine.ledger.select(|Record { cluster, .. }| {
-            (&cluster.name, &cluster.infra_id) == (&ours.name, &ours.infra_id)
-                && cluster.uid.is_some() != ours.uid.is_some()
-        });
-        self.other_records = others.await?.records;
+        let mut others = case.engine.namesakes_of(ours).await?;
+        others.retain(|it| it.cluster.uid.is_some() != ours.uid.is_some());
+        self.other_records = others;
         Ok(())
     }
 
