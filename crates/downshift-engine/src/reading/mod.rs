@@ -31,8 +31,8 @@ pub(crate) enum Depth {
 }
 
 impl Depth {
-    /// What must have been read before a step is taken. A hold is for the sake of the machines, so
-    /// once the cloud has proved them gone, the watches may be left to tell of a new one.
+    /// What must have been read before a step is taken. A hold is for the sake of what is in the cloud.
+    /// So once the machines are proved gone, only a step that deletes more there asks for a new one.
     pub fn of(step: &Step, machines_are_gone: bool) -> Self {
         match &step.action {
             Some(Action::Scan) => Self::Scan,
@@ -45,8 +45,8 @@ impl Depth {
             Some(Action::Write(_, Change::Release(_))) if step.rung == Rung::Finish => {
                 Self::Changes
             }
+            Some(Action::Settle(_)) => Self::Holds,
             Some(_) if !machines_are_gone || step.rung == Rung::Repair => Self::Holds,
-            Some(Action::Settle(_)) => Self::Record,
             Some(_) => Self::Changes,
         }
     }
