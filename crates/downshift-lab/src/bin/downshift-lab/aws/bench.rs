@@ -1,13 +1,15 @@
 //! The benchmark of `deprovision aws`: downshift, between the serial baseline and the floor.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use downshift_lab::{AWS_QUOTAS, AwsDelays, AwsPurpose, Cluster, Outcome, Scene};
 
 use super::floor::Work;
+use crate::deletion::traffic::Traffic;
 use crate::fleet;
 use crate::setup::Setup;
 
@@ -35,6 +37,9 @@ pub struct Args {
     /// Leave out the baseline, which mostly waits
     #[arg(long)]
     no_baseline: bool,
+    /// A directory for each run's output and timed list of requests
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
 }
 
 /// The seconds that upstream's job takes over a cluster that goes when asked, and over a stuck one.
@@ -76,7 +81,7 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
             let seconds = baseline.scaled(count);
             println!("Serial baseline: {seconds:.0} s, scaled from two clusters");
         }
-        let missed = measure(&scene, &program, &stale, args);
+        let missed = measure(&scene, &program, &stale, args)?;
         misses.extend(
             missed
                 .iter()
@@ -88,7 +93,7 @@ pub fn run(setup: &Setup, args: &Args) -> Result<()> {
 }
 
 /// Returns the targets that were missed.
-fn measure(scene: &Scene, program: &Path, stale: &[Cluster], args: &Args) -> Vec<String> {
+fn measure(scene: &Scene, program: &Path, stale: &[Cluster], args: &Args) -> Result<Vec<String>> {
     scene.aws().set_delays(DELAYS);
     let mut doomed: Vec<_> = stale.iter().flat_map(Cluster::left_in_aws).collect();
     // The operator deletes these.
@@ -118,6 +123,13 @@ fn measure(scene: &Scene, program: &Path, stale: &[Cluster], args: &Args) -> Vec
     for (what, count) in crate::bench::by_verb_and_kind(&scene.requests()) {
         println!("| {what} | {count} |");
     }
+    if let Some(out) = &args.out {
+        let file = |ending| out.join(format!("aws-{}.{ending}", stale.len()));
+        let requests = Traffic::so_far(scene).log(&scene.aws().calls(), outcome.started);
+        fs::create_dir_all(out)?;
+        fs::write(file("requests"), requests)?;
+        fs::write(file("log"), outcome.to_string())?;
+    }
 
     let cleared = fleet::require_cleared(&outcome, &report).inspect_err(|_| eprint!("{outcome}"));
     let misses = [
@@ -126,7 +138,7 @@ fn measure(scene: &Scene, program: &Path, stale: &[Cluster], args: &Args) -> Vec
         (throttled > 0).then(|| format!("{throttled} throttled requests")),
         (mebibytes > TARGET_MEBIBYTES).then(|| format!("{mebibytes:.0} MiB")),
     ];
-    misses.into_iter().flatten().collect()
+    Ok(misses.into_iter().flatten().collect())
 }
 
 fn print_requests(scene: &Scene, work: &Work) {

@@ -72,7 +72,7 @@ impl<'a> Stage<'a> {
         eprintln!("lab: {scenario}: auditing a run of {seconds:.1} s");
         let traffic = Traffic::so_far(scene);
         let file = |ending| out.join(format!("{scenario}.{ending}").replace(':', "-"));
-        write(&file("requests"), &traffic.log(outcome.started))?;
+        write(&file("requests"), &traffic.log(&[], outcome.started))?;
         let report = downshift.audit(&outcome, &self.stuck);
         write(&file("log"), &format!("{report}\n{outcome}"))?;
         let see = || format!("see {}", file("log").display());

@@ -11,7 +11,7 @@ mod measure;
 mod plot;
 mod scenario;
 mod tables;
-mod traffic;
+pub mod traffic;
 
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -1,7 +1,7 @@
-//! downshift's requests, by the API server's audit log and the emulator's journal.
+//! downshift's requests, by the API server's audit log and the clouds' journals.
 
 use downshift_lab::emulator::{JournalEntry, Kind, Method};
-use downshift_lab::{Request, Scene};
+use downshift_lab::{AwsCall, Request, Scene};
 use jiff::Timestamp;
 
 use super::figures::Tally;
@@ -34,7 +34,7 @@ impl Traffic {
     }
 
     /// A line for each request, in order, with the seconds since `started`.
-    pub fn log(&self, started: Timestamp) -> String {
+    pub fn log(&self, aws: &[AwsCall], started: Timestamp) -> String {
         let kubernetes = self.kubernetes.iter().map(|it| {
             let line = format!("kube  {} {} {}", it.code, it.verb, it.uri);
             (it.received, line)
@@ -43,7 +43,12 @@ impl Traffic {
             let status = it.status.unwrap_or_default();
             (it.time, format!("azure {status} {} {}", it.method, it.path))
         });
-        let mut lines = Vec::from_iter(kubernetes.chain(azure));
+        let aws = aws.iter().map(|it| {
+            let (service, ids) = (it.service, it.ids.join(" "));
+            let line = format!("aws   {} {service:?} {} {ids}", it.status, it.action);
+            (it.time, line)
+        });
+        let mut lines = Vec::from_iter(kubernetes.chain(azure).chain(aws));
         lines.sort();
         let timed = |(time, line): (Timestamp, _)| {
             format!(
