@@ -151,9 +151,18 @@ impl Cloud for Aws {
         true
     }
 
-    /// Enough to fill Route 53's batches, and few enough that IAM soon has work.
+    /// Enough that Route 53 has work while others wait for their balancers, and few enough that IAM soon has.
     fn clusters_at_once(&self) -> Option<usize> {
-        Some(10)
+        Some(32)
+    }
+
+    async fn read_ahead(&self, cluster: &Identity) {
+        if let Some(site) = &cluster.location.aws
+            && self.1.as_ref().is_none_or(|it| it.check_home(site).is_ok())
+            && let Ok(home) = self.account(site, &site.account).await
+        {
+            home.api.read_ahead(cluster).await;
+        }
     }
 
     async fn access(&self, cluster: &Identity) -> Access {

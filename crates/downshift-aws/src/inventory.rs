@@ -144,20 +144,18 @@ impl Aws {
             region: region.clone(),
             ..home.clone()
         };
-        let mut lists = Vec::new();
-        for there in regions.iter().map(there) {
-            lists.extend(REGIONAL.map(|kind| there.clone().list_region(kind)));
+        let places = Vec::from_iter(regions.iter().map(there));
+        let (mut regional, mut named) = (Vec::new(), Vec::new());
+        named.extend([Zone, IamRole, Profile, Provider].map(|it| home.list_by_name(it, exists)));
+        for there in &places {
+            regional.extend(REGIONAL.map(|kind| there.clone().list_region(kind)));
+            named.push(there.list_by_name(Bucket, exists));
         }
-        let mut all: Vec<_> = stream::iter(lists)
-            .buffer_unordered(AT_ONCE)
-            .try_concat()
-            .await?;
-        for kind in [Zone, IamRole, Profile, Provider] {
-            all.extend(home.list_by_name(kind, exists).await?);
-        }
-        for region in regions {
-            all.extend(there(region).list_by_name(Bucket, exists).await?);
-        }
+        // Each action has a quota of its own in each region.
+        let regional = stream::iter(regional).buffer_unordered(2 * REGIONAL.len());
+        let named = stream::iter(named).buffered(AT_ONCE);
+        let (mut all, named) = tokio::try_join!(regional.try_concat(), named.try_concat())?;
+        all.extend(named);
         Ok(all)
     }
 }

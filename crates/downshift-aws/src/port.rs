@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
 use downshift_core::foresight::Foresight;
+use downshift_core::model::Identity;
 
 use crate::AwsError;
 
@@ -22,11 +23,14 @@ pub trait Api: Send + Sync {
         Foresight::default()
     }
 
+    /// See [`downshift_core::cloud::Cloud::read_ahead`].
+    async fn read_ahead(&self, _cluster: &Identity) {}
+
     /// Those that the account has enabled.
     async fn regions(&self) -> Result<Vec<String>, AwsError>;
 
-    /// Every page. Asking by id for what does not exist gives nothing. A list of zones, buckets or IAM
-    /// only says what there is to ask for: it may be half a minute old, and lack tags and links.
+    /// Every page. Asking by id for what does not exist gives nothing. A list of zones, records, buckets
+    /// or IAM only says what there is to ask for: it may be half a minute old, and lack tags and links.
     async fn describe(
         &self,
         region: &str,
@@ -34,6 +38,9 @@ pub trait Api: Send + Sync {
         by: By,
         value: &str,
     ) -> Result<Vec<Found>, AwsError>;
+
+    /// Has the next list of the zone's records made afresh.
+    fn forget_records(&self, _zone: &str) {}
 
     /// One attempt, with whatever has to be emptied or detached first. Sends nothing once `recheck` fails.
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<Removal, AwsError>;

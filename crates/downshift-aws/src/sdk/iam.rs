@@ -12,6 +12,13 @@ use crate::port::{By, Found};
 
 const PAGE_SIZE: i32 = 1000;
 
+/// A role's own by name, and the managed ones by ARN.
+#[derive(Clone)]
+pub struct Policies {
+    inline: Vec<String>,
+    attached: Vec<String>,
+}
+
 fn call(action: &'static str) -> Call<'static> {
     Service::Iam.call("", action)
 }
@@ -114,31 +121,7 @@ impl Sdk {
                     })
                     .await
             }
-            (_, Some(name)) => {
-                let partition = crate::locate::partition_of(session.home_region());
-                let arn = &format!(
-                    "arn:{partition}:iam::{}:oidc-provider/{name}",
-                    session.caller().await?
-                );
-                let request = || {
-                    iam.get_open_id_connect_provider()
-                        .open_id_connect_provider_arn(arn)
-                        .send()
-                };
-                let it = session
-                    .read(call("GetOpenIDConnectProvider"), request)
-                    .await?;
-                let made = time(it.create_date());
-                Ok(vec![found(
-                    name,
-                    it.tags(),
-                    Attributes {
-                        made,
-                        ..Attributes::default()
-                    },
-                )])
-            }
-            (_, None) => {
+            _ => {
                 let request = || iam.list_open_id_connect_providers().send();
                 let answer = session
                     .read(call("ListOpenIDConnectProviders"), request)
@@ -152,6 +135,38 @@ impl Sdk {
                     .collect())
             }
         }
+    }
+
+    /// Only one that has no cluster's tag is remembered.
+    pub(super) async fn describe_provider(&self, name: &str) -> Answer {
+        let read = async {
+            match if_found(self.read_provider(name).await) {
+                Ok(Some(it)) if it.attributes.owners().next().is_none() => Ok(vec![it]),
+                other => Err(other.map(Vec::from_iter)),
+            }
+        };
+        let remembered = self.ownerless_providers.get(name.to_owned(), read);
+        remembered.await.or_else(|fresh| fresh)
+    }
+
+    async fn read_provider(&self, name: &str) -> Answer<Found> {
+        let (session, iam) = (&self.session, &self.session.iam);
+        let partition = crate::locate::partition_of(session.home_region());
+        let account = session.caller().await?;
+        let arn = &format!("arn:{partition}:iam::{account}:oidc-provider/{name}");
+        let request = || {
+            iam.get_open_id_connect_provider()
+                .open_id_connect_provider_arn(arn)
+                .send()
+        };
+        let it = session
+            .read(call("GetOpenIDConnectProvider"), request)
+            .await?;
+        let rest = Attributes {
+            made: time(it.create_date()),
+            ..Attributes::default()
+        };
+        Ok(found(name, it.tags(), rest))
     }
 
     async fn describe_role(&self, name: &str) -> Answer {
@@ -249,8 +264,7 @@ impl Sdk {
         }
     }
 
-    /// A managed policy is only detached, since it is not the cluster's.
-    async fn remove_policies(&self, role: &str, recheck: Recheck<'_>) -> Answer<()> {
+    pub(super) async fn list_policies(&self, role: &str) -> Answer<Policies> {
         let (session, iam) = (&self.session, &self.session.iam);
         let request = |next| {
             iam.list_role_policies()
@@ -261,19 +275,6 @@ impl Sdk {
         let inline = session.pages(call("ListRolePolicies"), request, |page| {
             (page.policy_names().to_vec(), token(page.marker()))
         });
-        for policy in inline.await? {
-            let request = || {
-                iam.delete_role_policy()
-                    .role_name(role)
-                    .policy_name(&policy)
-                    .send()
-            };
-            if_found(
-                session
-                    .write_part(call("DeleteRolePolicy"), &policy, recheck, request)
-                    .await,
-            )?;
-        }
         let request = |next| {
             iam.list_attached_role_policies()
                 .role_name(role)
@@ -281,26 +282,40 @@ impl Sdk {
                 .send()
         };
         let attached = session.pages(call("ListAttachedRolePolicies"), request, |page| {
-            (
-                page.attached_policies()
-                    .iter()
-                    .map(|it| text(it.policy_arn()))
-                    .collect(),
-                token(page.marker()),
-            )
+            let arns = page.attached_policies().iter();
+            let arns = arns.map(|it| text(it.policy_arn()));
+            (arns.collect(), token(page.marker()))
         });
-        for policy in attached.await? {
+        let (inline, attached) = tokio::try_join!(inline, attached)?;
+        Ok(Policies { inline, attached })
+    }
+
+    /// A managed policy is only detached, since it is not the cluster's.
+    async fn remove_policies(&self, role: &str, recheck: Recheck<'_>) -> Answer<()> {
+        let (session, iam) = (&self.session, &self.session.iam);
+        let Policies { inline, attached } = match self.ahead.take_policies(role).await {
+            Some(policies) => policies,
+            None => self.list_policies(role).await?,
+        };
+        for policy in &inline {
+            let request = || {
+                iam.delete_role_policy()
+                    .role_name(role)
+                    .policy_name(policy)
+                    .send()
+            };
+            let removal = session.write_part(call("DeleteRolePolicy"), policy, recheck, request);
+            if_found(removal.await)?;
+        }
+        for policy in &attached {
             let request = || {
                 iam.detach_role_policy()
                     .role_name(role)
-                    .policy_arn(&policy)
+                    .policy_arn(policy)
                     .send()
             };
-            if_found(
-                session
-                    .write_part(call("DetachRolePolicy"), &policy, recheck, request)
-                    .await,
-            )?;
+            let removal = session.write_part(call("DetachRolePolicy"), policy, recheck, request);
+            if_found(removal.await)?;
         }
         Ok(())
     }

@@ -1,7 +1,9 @@
 //! The [`Api`], by way of the AWS SDK.
 
+mod ahead;
 mod balancers;
 mod batch;
+mod connections;
 mod ec2;
 mod ec2_delete;
 mod ec2_shapes;
@@ -21,6 +23,7 @@ use aws_sdk_ec2::primitives::DateTime;
 use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
 use downshift_core::foresight::Foresight;
+use downshift_core::model::Identity;
 use downshift_schedule::{Rank, Recent};
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -51,7 +54,10 @@ pub(crate) struct Sdk {
     reads: Reads,
     deletions: Departures<String>,
     lists: Recent<AwsKind, Arc<[Found]>>,
+    /// By name. A fleet often shares one, and no deletion rests on its being nobody's.
+    ownerless_providers: Recent<String, Vec<Found>>,
     dns: route53::Memory,
+    ahead: ahead::Memory,
     principal: Recent<(), String>,
 }
 
@@ -122,7 +128,9 @@ impl Sdk {
             reads: Batches::default(),
             deletions: Batches::default(),
             lists: Recent::new(LIST_TRUSTED_FOR),
+            ownerless_providers: Recent::new(LIST_TRUSTED_FOR),
             dns: route53::Memory::new(LIST_TRUSTED_FOR),
+            ahead: ahead::Memory::default(),
             principal: Recent::new(LIST_TRUSTED_FOR),
         }
     }
@@ -205,6 +213,14 @@ impl Api for Sdk {
         self.barriers_to(region, kind, doomed).await
     }
 
+    async fn read_ahead(&self, cluster: &Identity) {
+        // Whoever needs an answer that failed asks again, and reports it.
+        let _ = tokio::join!(
+            self.list_records_ahead(cluster),
+            self.list_policies_ahead(cluster)
+        );
+    }
+
     async fn regions(&self) -> Answer<Vec<String>> {
         let region = self.session.home_region();
         let (call, clients) = (
@@ -227,6 +243,7 @@ impl Api for Sdk {
         let alone = |by| self.fetch(region, kind, by, &own);
         let size = match (kind, by) {
             (AwsKind::Record, _) => return self.describe_records(by, value).boxed().await,
+            (AwsKind::Provider, By::Id) => return self.describe_provider(value).boxed().await,
             (AwsKind::Zone, By::Id) => route53::ZONES_AT_ONCE,
             (AwsKind::LaunchTemplate, By::Id) => 1,
             _ if matches!(kind.service(), "ec2" | "elasticloadbalancing") => 100,
@@ -241,7 +258,7 @@ impl Api for Sdk {
                 values.dedup();
                 (values.len(), self.fetch(region, kind, by, &values).await)
             };
-            // A request that takes one value can still serve many, as when a fleet shares one OIDC provider.
+            // A request that takes one value can still serve all who ask for that value.
             let (only, size) = match size {
                 1 => (Some(value.to_owned()), usize::MAX),
                 _ => (None, size),
@@ -261,6 +278,10 @@ impl Api for Sdk {
             .filter(|it| by.selects(value, it))
             .cloned()
             .collect())
+    }
+
+    fn forget_records(&self, zone: &str) {
+        self.dns.records.forget_one(&zone.to_owned());
     }
 
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Answer<Removal> {

@@ -31,7 +31,7 @@ type Tags = HashMap<String, Vec<(String, String)>>;
 
 pub struct Memory {
     /// By zone. A deletion must repeat its record exactly, so one that has changed since is safe.
-    records: Recent<String, Arc<[ResourceRecordSet]>>,
+    pub records: Recent<String, Arc<[ResourceRecordSet]>>,
     /// Only to choose which zones to ask about. A proof reads the tags again.
     tags: Mutex<Tags>,
     changes: Departures<ResourceRecordSet>,

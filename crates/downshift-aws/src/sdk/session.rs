@@ -16,8 +16,8 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Failures;
 use super::quota::{Call, Service};
+use super::{Failures, connections};
 use crate::environment::{bad_endpoint, has_endpoint};
 use crate::{AwsError, ErrorKind};
 
@@ -110,6 +110,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(config: SdkConfig, calls: Counter) -> Self {
+        let config = (config.into_builder().http_client(connections::pool())).build();
         Self {
             iam: aws_sdk_iam::Client::new(&config),
             route53: aws_sdk_route53::Client::new(&config),
@@ -170,6 +171,11 @@ impl Session {
 
     pub async fn admit(&self, call: Call<'_>) {
         self.limiter.admit_by_rank(&call.quotas()).await;
+    }
+
+    /// Whether a request would leave at once.
+    pub fn is_idle(&self, call: Call<'_>) -> bool {
+        (call.quotas().iter()).all(|it| self.limiter.share_left(it) > 0.)
     }
 
     /// Deletions can hang while reads are answered, and so can one service or region alone.

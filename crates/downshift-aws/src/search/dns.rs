@@ -103,10 +103,17 @@ impl Inquiry<'_> {
                     .iter()
                     .any(|name| dns::is_under(name, &zone.attributes.name))
         });
+        let is_wanted = |it: &Found| names.contains(&it.attributes.name);
         let mut records = Vec::new();
+        zones.sort_by_key(|(_, zone)| !is_own(zone));
         for (at, zone) in &zones {
             let mut all = at.list(Record, By::Zone, &zone.id).await?;
-            all.retain(|it| names.contains(&it.attributes.name));
+            // The ingress writes to both zones, and the list of a shared one may be from before that.
+            if !records.is_empty() && !all.iter().any(is_wanted) {
+                at.api.forget_records(&zone.id);
+                all = at.list(Record, By::Zone, &zone.id).await?;
+            }
+            all.retain(is_wanted);
             records.extend(all.into_iter().map(|it| (at, is_own(zone), it)));
         }
         if records.is_empty() {
@@ -117,13 +124,8 @@ impl Inquiry<'_> {
 
         let mut ours = Vec::new();
         for kind in [ClassicBalancer, Balancer] {
-            ours.extend(
-                self.at
-                    .tagged(kind, self.cluster)
-                    .await?
-                    .into_iter()
-                    .map(|it| it.attributes.name),
-            );
+            let balancers = (self.aws).recently_tagged(&self.at, kind, self.cluster, false);
+            ours.extend(balancers.await?.iter().map(|it| it.attributes.name.clone()));
         }
         // With its balancers gone, its own zone still says which one it had, since the ingress writes
         // both records alike. Any other record could point at a live balancer in another account.

@@ -5,7 +5,7 @@ mod iam;
 
 use downshift_core::aws::{self, AwsKind};
 use downshift_core::cloud::{GuestCleanup, Sighting};
-use downshift_core::resource::Resource;
+use downshift_core::resource::{Resource, Role};
 use futures::future::try_join_all;
 
 use crate::adapter::{Inquiry, Step, stop};
@@ -94,17 +94,24 @@ impl Inquiry<'_> {
     }
 
     fn parts_of(&self, found: &[(AwsKind, Found)]) -> Step<Parts> {
-        found
-            .iter()
-            .map(|(kind, it)| self.part(&self.at, *kind, &it.id))
-            .collect()
+        let part = |(kind, it): &(AwsKind, Found)| {
+            let mut part = self.part(&self.at, *kind, &it.id)?;
+            // Its id does not show that it is the network's, and so has another place in the order.
+            if *kind == VpcEndpoint && !it.attributes.is_operators_endpoint() {
+                part.role = Role::FOUND;
+            }
+            Ok(part)
+        };
+        found.iter().map(part).collect()
     }
 
     /// What has the cluster's tag, and is what this search is for.
     async fn tagged(&self, kinds: &[AwsKind]) -> Step<Vec<(AwsKind, Found)>> {
-        let lists = Vec::from_iter(kinds.iter().map(|kind| self.at.tagged(*kind, self.cluster)));
-        let lists = kinds.iter().zip(try_join_all(lists).await?);
-        let all = lists.flat_map(|(kind, list)| list.into_iter().map(|it| (*kind, it)));
+        // Afresh, and for the proofs and searches that follow to share.
+        let list = |kind: &AwsKind| (self.aws).recently_tagged(&self.at, *kind, self.cluster, true);
+        let lists = try_join_all(Vec::from_iter(kinds.iter().map(list))).await?;
+        let all = (kinds.iter().zip(&lists))
+            .flat_map(|(kind, list)| list.iter().map(|it| (*kind, it.clone())));
         Ok(all
             .filter(|(kind, it)| {
                 self.at.owns(it)

@@ -1,4 +1,4 @@
-use downshift_core::aws::AwsKind::{HostnameRecords, Record, Vpc, Zone};
+use downshift_core::aws::AwsKind::{HostnameRecords, Record, Vpc, WildcardRecords, Zone};
 use jiff::SignedDuration;
 
 use super::*;
@@ -58,6 +58,21 @@ async fn a_local_zone_stays_for_a_namesake_in_its_account() {
     );
     assert_eq!(beside("demo-2", ACCOUNT).await, "Ours");
     assert_eq!(beside("demo", "222222222222").await, "Ours");
+}
+
+#[tokio::test]
+async fn an_old_list_of_the_public_zone_hides_no_wildcard_that_the_private_one_has() {
+    let wildcard = |zone| {
+        let name = "*.apps.demo.test";
+        thing(Record, &format!("{zone}/A/{name}")).named(name)
+    };
+    let public = thing(Zone, "Z2")
+        .named("test")
+        .with(|it| it.is_taken = true);
+    let private = zone("demo.test", &[VPC]);
+    let mut destroy = Destroy::of(&[&public, &private, &wildcard("Z1"), &wildcard("Z2")]);
+    destroy.outdated_zone = Some("Z2");
+    assert_eq!(destroy.found(WildcardRecords, Record).await.len(), 2);
 }
 
 /// The address of the API server, and the record in which external-dns says whose it is.

@@ -14,6 +14,7 @@ use downshift_core::cloud::{Cloud, Consent, Owner, Ownership, Recheck, Removal, 
 use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::resource::{INFRASTRUCTURE, Resource};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use crate::port::{Api, By, Found};
 use crate::{Aws, AwsError};
@@ -71,12 +72,28 @@ fn own_vpc() -> Thing {
     vpc.tag(OWNED).tag(("Name", "demo-x7-vpc"))
 }
 
-struct Account(Vec<Thing>, &'static str);
+struct Account {
+    id: &'static str,
+    things: Vec<Thing>,
+    /// The zone whose list is from before it had any record.
+    outdated_zone: Mutex<Option<&'static str>>,
+}
+
+impl Account {
+    fn new(id: &'static str, things: Vec<Thing>) -> Arc<Self> {
+        let outdated_zone = Mutex::default();
+        Arc::new(Self {
+            id,
+            things,
+            outdated_zone,
+        })
+    }
+}
 
 #[async_trait]
 impl Api for Account {
     async fn account(&self) -> Result<String, AwsError> {
-        Ok(self.1.to_owned())
+        Ok(self.id.to_owned())
     }
 
     async fn regions(&self) -> Result<Vec<String>, AwsError> {
@@ -90,13 +107,20 @@ impl Api for Account {
         by: By,
         value: &str,
     ) -> Result<Vec<Found>, AwsError> {
-        let all = self.0.iter().filter(|it| it.0 == kind).map(|it| &it.1);
+        if by == By::Zone && *self.outdated_zone.lock() == Some(value) {
+            return Ok(Vec::new());
+        }
+        let all = self.things.iter().filter(|it| it.0 == kind).map(|it| &it.1);
         let mut selected = Vec::from_iter(all.filter(|it| by.selects(value, it)).cloned());
         if kind.service() == "iam" && by != By::Id {
             // IAM's lists have no tags.
             (selected.iter_mut()).for_each(|it| it.attributes.tags.clear());
         }
         Ok(selected)
+    }
+
+    fn forget_records(&self, zone: &str) {
+        self.outdated_zone.lock().take_if(|it| *it == zone);
     }
 
     async fn delete(&self, _: &Ownership, _: Recheck<'_>) -> Result<Removal, AwsError> {
@@ -129,6 +153,7 @@ struct Destroy {
     neighbours: Vec<Identity>,
     consent: Consent,
     kept_vpcs: Vec<String>,
+    outdated_zone: Option<&'static str>,
     things: Vec<Thing>,
 }
 
@@ -142,6 +167,7 @@ impl Destroy {
                 ..Consent::default()
             },
             kept_vpcs: Vec::new(),
+            outdated_zone: None,
             things: things.iter().copied().cloned().collect(),
         }
     }
@@ -158,7 +184,9 @@ impl Destroy {
 
     /// With a new adapter, which remembers no list.
     async fn inspect(&self, resource: &Resource) -> Sighting {
-        let aws = Aws::over(Arc::new(Account(self.things.clone(), ACCOUNT)));
+        let account = Account::new(ACCOUNT, self.things.clone());
+        *account.outdated_zone.lock() = self.outdated_zone;
+        let aws = Aws::over(account);
         aws.keep_vpcs(&self.kept_vpcs);
         let everyone = self.neighbours.iter().cloned().map(Arc::new);
         let owner = Owner::among_all(&self.cluster, everyone).published_by(vec!["here".to_owned()]);

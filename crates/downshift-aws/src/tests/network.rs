@@ -2,6 +2,7 @@ use downshift_core::aws::AwsKind::{
     ClassicBalancer, Subnet, TaggedInfrastructure, Vpc, WildcardRecords,
 };
 use downshift_core::cloud::GuestCleanup::{NotAsked, Unfinished};
+use downshift_core::resource::Role;
 
 use super::*;
 
@@ -53,4 +54,18 @@ async fn an_instances_proof_names_the_volumes_that_would_go_with_it() {
         Sighting::Ours(it) => assert!(matches!(&it.taken_along[..], [(id, _)] if *id == volume.id)),
         other => panic!("{other:?}"),
     }
+}
+
+#[tokio::test]
+async fn a_search_tells_the_private_links_endpoint_from_the_networks() {
+    let endpoint = |id| thing(AwsKind::VpcEndpoint, id).in_vpc(VPC).tag(OWNED);
+    let private_link = endpoint("vpce-1").tag(("AWSEndpointService", "private-router"));
+    let destroy = Destroy::of(&[&own_vpc(), &private_link, &endpoint("vpce-2")]);
+    let search = aws::infrastructure(&destroy.cluster, TaggedInfrastructure).remove(0);
+    let Sighting::Listed(parts) = destroy.inspect(&search).await else {
+        panic!("the search failed");
+    };
+    let role_of = |name| Some(parts.iter().find(|it| it.id.name() == name)?.role);
+    let roles = ["vpce-1", "vpce-2"].map(role_of);
+    assert_eq!(roles, [Role::VPC_ENDPOINT, Role::FOUND].map(Some));
 }

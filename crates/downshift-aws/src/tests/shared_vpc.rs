@@ -30,7 +30,7 @@ async fn ask_beside(
             entry: "e".to_owned(),
             login: Login::default(),
         };
-        let api: Arc<dyn Api> = Arc::new(Account(things, account));
+        let api: Arc<dyn Api> = Account::new(account, things);
         assert!(aws.seat(&grant).set(api).is_ok());
         grant
     };

@@ -69,6 +69,10 @@ pub trait Cloud: Send + Sync {
         None
     }
 
+    /// Spends idle quota on reads that a destroy will need later. No proof rests on them, and the
+    /// caller may drop it at any time.
+    async fn read_ahead(&self, _cluster: &Identity) {}
+
     async fn access(&self, _cluster: &Identity) -> Access {
         Access::Full
     }

@@ -126,6 +126,25 @@ fn a_network_goes_from_the_inside_out() {
 }
 
 #[test]
+fn only_the_endpoint_that_a_record_can_point_at_holds_up_a_zone() {
+    let site = AwsSite::new("eu-1", &["arn:aws:iam::111111111111:role/r"], None).unwrap();
+    let with_endpoint = |role| {
+        let resource =
+            |kind, name, role| Resource::new(site.id(kind, name).unwrap(), role, "", None);
+        waves(&[
+            resource(AwsKind::VpcEndpoint, "vpce-1", role),
+            resource(AwsKind::Zone, "Z", Role::FOUND),
+            resource(AwsKind::Vpc, "vpc-1", Role::FOUND),
+        ])
+    };
+    let (private_link, networks) = (Role::VPC_ENDPOINT, Role::FOUND);
+    let expected = ["VPC endpoint vpce-1", "VPC vpc-1, private zone Z"];
+    assert_eq!(with_endpoint(private_link), expected);
+    let expected = ["VPC endpoint vpce-1, private zone Z", "VPC vpc-1"];
+    assert_eq!(with_endpoint(networks), expected);
+}
+
+#[test]
 fn in_aws_only_real_dependencies_wait_and_iam_goes_last() {
     use AwsKind::*;
     let site = AwsSite::new("eu-1", &["arn:aws:iam::111111111111:role/r"], None).unwrap();

@@ -116,6 +116,14 @@ impl<'e, K: ApiServer> Case<'e, K> {
         self.reporter.report(&self.cluster.lock(), event);
     }
 
+    pub async fn read_ahead(&self) {
+        let connection = self.connection();
+        if let Some(cloud) = connection.cloud().filter(|_| self.job.teardown.is_some()) {
+            // Once begun it must not wait long, since others may come to need the same answer.
+            self.rank.scope(cloud.read_ahead(&self.cluster())).await;
+        }
+    }
+
     /// The run's time stands still from this call until the future ends.
     pub fn delete_groups(&self, work: Work) -> impl Future<Output = ()> {
         self.patience.lock().paused_since = Some(self.engine.now());

@@ -103,6 +103,7 @@ impl<K: ApiServer> Run<'_, K> {
         let mut fruitless = 0;
         // Groups take minutes, in which the Kubernetes side need not stand still.
         let mut groups = Fuse::terminated();
+        let mut reading_ahead = case.read_ahead().boxed().fuse();
         loop {
             match &mut next {
                 Next::End(ending, detail) => return (*ending, take(detail)),
@@ -118,6 +119,7 @@ impl<K: ApiServer> Run<'_, K> {
                         biased;
                         () = &mut groups => {}
                         result = &mut step => break result,
+                        () = &mut reading_ahead => {}
                     }
                 }
             };

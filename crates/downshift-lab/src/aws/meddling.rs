@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{AWS_REGION, Account};
+use super::{AWS_REGION, Account, AwsRequest, AwsService};
 use crate::Scene;
 
 impl Scene {
@@ -50,6 +50,19 @@ impl Scene {
             self.in_aws("ModifyInstanceAttribute", &mapping, "");
         }
         volume
+    }
+
+    #[track_caller]
+    pub fn add_policy_to_role(&self, role: &str) {
+        let policy = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}]}"#;
+        let parameters = [
+            ("RoleName", role),
+            ("PolicyName", "added"),
+            ("PolicyDocument", policy),
+        ];
+        let request = AwsRequest::query(AwsService::Iam, "PutRolePolicy", &parameters);
+        let (status, body) = self.must(self.world().moto.request(Account::Customer, &request));
+        assert_eq!(status, 200, "{body}");
     }
 
     #[track_caller]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use downshift_lab::AwsPurpose::*;
 use downshift_lab::{
     Account, AwsFault, AwsKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident, Intruder,
-    Launch, Outcome, Scene, Shared,
+    Launch, Outcome, Scene, Shared, wait_until,
 };
 use serde_json::json;
 
@@ -96,6 +96,28 @@ fn a_public_cluster_goes_whole_by_the_documented_policy_and_its_look_alikes_stay
     ));
     assert_gone(&scene, &outcome, &cluster);
     assert_eq!(scene.aws().throttled(), 0);
+}
+
+#[test]
+fn policies_are_listed_while_iam_is_idle_and_again_if_a_role_has_gained_one() {
+    let scene = Scene::new();
+    let cluster = scene.create(dead("gains", Estate::Ci));
+    let role = &cluster.aws.worker_role;
+    let listings = || {
+        let calls = scene.aws().calls().into_iter();
+        calls
+            .filter(|it| it.action == "ListRolePolicies" && it.ids.contains(role))
+            .count()
+    };
+    scene.aws().fail("ec2:DeleteVpc", 503, "Unavailable");
+    let running = downshift(&scene).spawn(&line(&scene, &cluster, ""));
+    wait_until("the role's policies to be listed", || listings() == 1);
+
+    scene.add_policy_to_role(role);
+    scene.aws().restore("ec2:DeleteVpc");
+
+    assert_gone(&scene, &running.wait(), &cluster);
+    assert_eq!(listings(), 2);
 }
 
 #[test]

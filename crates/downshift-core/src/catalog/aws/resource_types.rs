@@ -103,8 +103,8 @@ resource_types! {
     INSTANCE = Type { pins: Pins::IfPresent, is_shareable: true, ..row("instance {}", &[Role::INSTANCE], &[Any(&TAGGED), Any(&INSTANCES), Any(&NAMED), Any(&GUEST), Any(&INFRASTRUCTURE)]) }
         .on("it has the cluster's tag, is in no other VPC, and is a node, bastion or proxy of the cluster");
     ENDPOINT = Type { pins: Pins::IfPresent, is_shareable: true, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&TAGGED), Any(&INFRASTRUCTURE)]) }
-        .on("it has the cluster's tag, is in no other VPC, and was made for its private link or its own VPC");
-    SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT), Any(&NETWORK_ENDPOINT)])
+        .on("it has the cluster's tag, is in no other VPC, and was made for its private link");
+    SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT), Any(&LEFT_ENDPOINT), Any(&NETWORK_ENDPOINT)])
         .on("it has the cluster's tag, and no other cluster shows signs of the same infraID");
     TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER), Any(&INSTANCE)]) }
         .on("it has the cluster's tag and Karpenter's marks, and no node of the cluster is left");
@@ -122,16 +122,19 @@ resource_types! {
         .on("it has the cluster's tag and the storage driver's, and no backup tool's");
     BUCKET = guests("bucket {}", Bucket, &[Any(&INSTANCE), Any(&BUCKETS)])
         .on("it has the cluster's tag and the name of its image registry's bucket");
-    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&INSTANCE), Any(&ENDPOINT), Any(&NETWORK_ENDPOINT), Any(&WILDCARDS), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) }
+    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&BALANCER), Any(&ENDPOINT), Any(&LEFT_ENDPOINT), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) }
         .on("it points at the cluster's load balancer or at a VPC endpoint that has gone, or external-dns wrote it for this control plane");
     ZONE = shareable("private zone {}", Zone, &[Any(&RECORD), Any(&ZONES)])
         .on("it is private, has the cluster's tag, and serves no other VPC or HostedCluster");
 
-    // One that a destroy found may be the VPC's own, which serves all that is in it.
-    NETWORK_ENDPOINT = row("", &[], &[Any(&BALANCER)]);
+    // A private link's that only a destroy found may still serve a node that stays.
+    LEFT_ENDPOINT = row("", &[], &[Any(&BALANCER)]);
+    // The VPC's own, such as S3's, serves all that is in it. No record points at it.
+    NETWORK_ENDPOINT = Type { pins: Pins::Never, ..shareable("VPC endpoint {}", VpcEndpoint, &[Any(&BALANCER)]) }
+        .on(NETWORK);
     INTERFACE = Type { pins: Pins::Never, ..found("network interface {}", Interface, &[Any(&INSTANCE)]) }
         .on("it has the cluster's tag, or is unattached in the cluster's VPC and in only its security groups");
-    GROUP = Type { is_shareable: true, ..row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&NETWORK_ENDPOINT), Any(&INTERFACE)]) }
+    GROUP = Type { is_shareable: true, ..row("security group {}", &[Role::SECURITY_GROUP], &[Any(&ENDPOINT), Any(&LEFT_ENDPOINT), Any(&NETWORK_ENDPOINT), Any(&INTERFACE)]) }
         .on("it has the cluster's tag, and has a name that HyperShift or the guest gives or is in a VPC that was made for the cluster");
     NAT = shareable("NAT gateway {}", NatGateway, &[Any(&BALANCER)])
         .on(NETWORK);

@@ -25,7 +25,7 @@ pub use sharing::uses;
 use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_instances};
 use super::{Facts, Rules, Teardown, guest};
 use crate::advice::{Advice, command};
-use crate::catalog::aws::NETWORK_ENDPOINT;
+use crate::catalog::aws::LEFT_ENDPOINT;
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
 use crate::cloud::Owner;
 use crate::evidence::{Symptom, Trail};
@@ -174,7 +174,7 @@ impl Rules for Aws {
 
     fn type_of(&self, _: &Identity, resource: &Resource) -> &'static ResourceType {
         match resource.role == Role::VPC_ENDPOINT && resource.is_infrastructure() {
-            true => &NETWORK_ENDPOINT,
+            true => &LEFT_ENDPOINT,
             false => resource.kind(),
         }
     }
