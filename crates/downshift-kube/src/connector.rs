@@ -9,10 +9,11 @@ use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::{AuthError, Body, ConfigExt};
 use kube::{Client, Config};
 use percent_encoding::percent_decode_str;
+use tokio::net::TcpStream;
 use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 
@@ -20,6 +21,10 @@ use crate::KubeError;
 use crate::contain::contained;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A burst opens dozens of connections, where the requests in between need a few.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(8);
+/// A connection keeps the largest buffer that it ever needed. An answer's headers must fit in it.
+const READ_BUFFER: usize = 64 << 10;
 
 // hyper-util does not export these by name.
 type TunnelError = <Tunnel<HttpConnector> as Service<Uri>>::Error;
@@ -30,9 +35,10 @@ pub(crate) fn client(mut config: Config) -> Result<Client, KubeError> {
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     let build = || {
-        let client = match config.proxy_url.as_ref().and_then(socks_with_password) {
-            Some(socks) => over_socks(&config, socks),
-            None => Client::try_from(config),
+        let client = match config.proxy_url.as_ref().map(socks_with_password) {
+            None => over(&config, tcp()),
+            Some(Some(socks)) => over(&config, socks),
+            Some(None) => Client::try_from(config),
         };
         client.map_err(KubeError::from)
     };
@@ -43,22 +49,38 @@ pub(crate) fn client(mut config: Config) -> Result<Client, KubeError> {
     })
 }
 
+/// Nagle's algorithm would hold a connection's first request for the server's delayed ACK, 40 ms.
+fn tcp() -> HttpConnector {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp
+}
+
 fn socks_with_password(proxy: &Uri) -> Option<SocksV5<HttpConnector>> {
     let is_socks = matches!(proxy.scheme_str()?, "socks5" | "socks5h");
     let (login, _) = (proxy.authority()?.as_str().rsplit_once('@')).filter(|_| is_socks)?;
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    Some(SocksV5::new(proxy.clone(), tcp).with_auth(decoded(user), decoded(password)))
+    Some(SocksV5::new(proxy.clone(), tcp()).with_auth(decoded(user), decoded(password)))
 }
 
-/// `kube` builds the same, but tells a SOCKS proxy no password.
-fn over_socks(config: &Config, socks: SocksV5<HttpConnector>) -> kube::Result<Client> {
-    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(socks)?);
+/// `kube` builds the same, but takes no options for the socket and tells a SOCKS proxy no password.
+fn over<C>(config: &Config, connector: C) -> kube::Result<Client>
+where
+    C: Service<Uri, Response = TokioIo<TcpStream>> + Clone + Send + Sync + 'static,
+    C::Future: Send,
+    C::Error: Into<BoxError>,
+{
+    let connector = config.rustls_https_connector_with_connector(connector)?;
+    let mut connector = TimeoutConnector::new(connector);
     connector.set_connect_timeout(config.connect_timeout);
+    connector.set_read_timeout(config.read_timeout);
+    connector.set_write_timeout(config.write_timeout);
     let pool = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .http1_max_buf_size(READ_BUFFER)
         .build::<_, Body>(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
