@@ -89,6 +89,7 @@ fn step(rung: Rung, object: &ObjectRef, summary: String) -> Step {
         third_party: None,
         blocked: false,
         dead_end: None,
+        is_shortcut: false,
         action: None,
     }
 }

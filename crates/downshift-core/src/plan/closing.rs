@@ -94,9 +94,7 @@ fn settle_entries(situation: &Situation, may_try: impl Fn(&Resource) -> bool) ->
             .iter()
             .any(|layer| !view.layer(*layer).is_empty());
     // With the machines' own group gone, no controller has work left in the network's.
-    let home = situation.home();
-    let is_free =
-        home.is_some_and(|it| matches!(findings.verdict(&it.id), Some(Verdict::Absent(_))));
+    let is_free = situation.home_is_gone();
     let is_due =
         |it: &&Resource| policy.destroy.is_some() && (!in_use || (is_free && it.is_group()));
     steps(infrastructure(situation).filter(is_due).collect())

@@ -11,7 +11,7 @@ use crate::cloud::Verdict;
 use crate::diagnosis::{self, Blocker, Obstacle};
 use crate::finalizer::{Guard, Row};
 use crate::model::{Layer, Object, ObjectRef, Scan, Spec, names};
-use crate::platform::guarded_by;
+use crate::platform::{finalizer_row, guarded_by};
 use crate::resource::Resource;
 
 /// Until API servers have all seen that a namespace is terminating they still admit content to it.
@@ -68,6 +68,30 @@ fn delete(situation: &Situation, object: &Arc<Object>) -> Attempt {
         );
     }
     write(object, format!("delete {object}"), Change::Delete)
+}
+
+/// Deletes the namespace beside the releases in it, once none of its controllers is waited for or
+/// has anything left to do. The namespace's own controller only begins five seconds later.
+pub(super) fn delete_idle_namespace(situation: &Situation) -> Option<Step> {
+    let (view, findings) = (situation.view, situation.findings);
+    let namespace = view.namespace().filter(|it| !it.is_deleting())?;
+    let is_released_on_proof = |object: &Arc<Object>| {
+        let is_proved =
+            |row: &Row| Release::proved(row, &guarded(situation, object, row), findings).is_some();
+        let mut finalizers = object.finalizers.iter();
+        finalizers.all(|it| finalizer_row(&object.kind, &it.name).is_some_and(is_proved))
+    };
+    let is_idle = situation.is_forcing()
+        && !view.keeps_namespace
+        && view.has_workers()
+        && situation.home_is_gone()
+        && view.layer(Layer::PrivateLink).is_empty()
+        && machines_are_all_due(situation)
+        && view.contents.iter().all(is_released_on_proof);
+    Some(Step {
+        is_shortcut: true,
+        ..is_idle.then(|| delete(situation, namespace))?.ok()?
+    })
 }
 
 /// What the finalizer guards by its object's word, and what the cloud has shown to hang on that.

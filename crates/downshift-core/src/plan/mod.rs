@@ -104,6 +104,11 @@ impl<'s> Situation<'s, '_> {
         self.view.cluster.rules().home(self.view.cluster)
     }
 
+    fn home_is_gone(&self) -> bool {
+        let verdict = self.home().and_then(|it| self.findings.verdict(&it.id));
+        matches!(verdict, Some(Verdict::Absent(_)))
+    }
+
     /// The step for a task, unless this run has done it.
     fn task(&self, task: CleanupTask) -> Option<Step> {
         let (summary, action) = (task.summary().to_owned(), Action::CleanupTask(task));
@@ -121,8 +126,7 @@ impl<'s> Situation<'s, '_> {
         let guarded = entries.map(|it| &it.resource);
         let mut guarded = guarded.filter(|it| !it.is_infrastructure()).peekable();
         !self.view.is_live()
-            && (self.home().is_some_and(|it| is_gone(&it))
-                || (guarded.peek().is_some() && guarded.all(is_gone)))
+            && (self.home_is_gone() || (guarded.peek().is_some() && guarded.all(is_gone)))
     }
 
     /// When Force may begin, if it is allowed at all.
@@ -175,6 +179,9 @@ pub struct Step {
     /// For a wait that time will not end either: what would.
     #[serde(skip)]
     pub dead_end: Option<&'static str>,
+    /// Whether it only saves time, so that a run can do without it if it fails.
+    #[serde(skip)]
+    pub is_shortcut: bool,
     #[serde(skip)]
     pub action: Option<Action>,
 }
@@ -189,6 +196,7 @@ impl Step {
             third_party: None,
             blocked: false,
             dead_end: None,
+            is_shortcut: false,
             action,
         }
     }
@@ -260,9 +268,8 @@ pub fn plan(situation: &Situation) -> Plan {
     let blockers = diagnosis::blockers(&trees);
     let is_destroys = |blocker: &&diagnosis::Blocker| matches!(blocker.obstacle, Obstacle::Finalizer(row) if row.controller == Controller::DestroyCommand);
     let climbed = blockers.iter().filter(|blocker| !is_destroys(blocker));
-    let mut steps: Vec<_> = climbed
-        .map(|blocker| ladder::climb(situation, &analyzer, blocker))
-        .collect();
+    let mut steps = Vec::from_iter(finish::delete_idle_namespace(situation));
+    steps.extend(climbed.map(|blocker| ladder::climb(situation, &analyzer, blocker)));
     if view.is_live() && steps.is_empty() {
         return Plan::Done;
     }

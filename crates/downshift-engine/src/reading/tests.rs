@@ -252,6 +252,24 @@ async fn the_signs_of_a_hold_are_asked_for_past_a_stalled_watch() {
     );
 }
 
+#[test]
+fn no_deletion_in_the_cloud_leaves_a_hold_to_the_watches() {
+    let step = Step {
+        rung: Rung::Finish,
+        object: object("HostedCluster", "demo", true).reference(),
+        summary: String::new(),
+        passed_over: Vec::new(),
+        third_party: None,
+        blocked: false,
+        dead_end: None,
+        is_shortcut: false,
+        action: Some(Action::Settle(Vec::new())),
+    };
+    for machines_are_gone in [false, true] {
+        assert_eq!(Depth::of(&step, machines_are_gone), Depth::Holds);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_lists_that_a_command_began_with_serve_as_a_read_of_all_but_the_hosted_cluster() {
     for (is_deleting, has_gap, is_enough) in [

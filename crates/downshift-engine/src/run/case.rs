@@ -289,6 +289,11 @@ impl<'e, K: ApiServer> Case<'e, K> {
         match &written {
             Ok(Written::Applied) => self.note_admitted(&step.object),
             Ok(Written::Stale | Written::Unconfirmed) => {}
+            // The same write comes again in its turn, and is reported then.
+            Err(_) if step.is_shortcut => {
+                self.patience.lock().shortcut_failed = true;
+                return Ok(Written::Stale);
+            }
             Err(error) => self.note_refusal(&step.object, error),
         }
         written
@@ -422,6 +427,7 @@ mod tests {
                 third_party: None,
                 blocked: false,
                 dead_end: None,
+                is_shortcut: false,
                 action,
             }
         };

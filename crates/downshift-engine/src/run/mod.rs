@@ -299,6 +299,11 @@ impl<K: ApiServer> Run<'_, K> {
         };
         case.patience.lock().force_at = situation.force_at();
         let mut plan = plan::plan(&situation);
+        if let Plan::Steps(steps) = &mut plan
+            && case.patience.lock().shortcut_failed
+        {
+            steps.retain(|it| !it.is_shortcut);
+        }
         let machines_are_gone = plan.calls_for_action() && situation.machines_are_gone();
         drop((findings, tasks_done));
         case.forget_refusal_if_unplanned(&plan);

@@ -26,6 +26,8 @@ pub struct Patience {
     pub has_repaired: bool,
     /// Set while a webhook that does not answer fails the run's writes.
     pub refused_since: Option<Timestamp>,
+    /// The run then takes no more steps that only save time.
+    pub shortcut_failed: bool,
 }
 
 impl Patience {
@@ -41,6 +43,7 @@ impl Patience {
             has_cut_cloud_off: false,
             has_repaired: false,
             refused_since: None,
+            shortcut_failed: false,
         }
     }
 

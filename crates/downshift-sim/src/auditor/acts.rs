@@ -61,10 +61,14 @@ pub fn writing(process: &Process, state: &mut State, object: &Object, change: &C
             .world
             .broke(state, promise, format!("{change:?} on {object}, but {why}"));
     }
+    let has_machines = cluster_of(object).is_some_and(|it| has_layer(state, it, Layer::Machine));
     state.count(match change {
         Change::Release(_) => "action: a finalizer is released",
         Change::LiftGate(_) => "action: a gate is lifted",
         Change::FinalizeNamespace(..) => "action: a namespace is finalized",
+        Change::Delete if object.layer() == Layer::Namespace && has_machines => {
+            "action: a namespace is deleted beside its machines' releases"
+        }
         Change::Delete | Change::DeleteNow => "action: an object is deleted",
         _ => "action: an object is edited",
     });
@@ -89,6 +93,11 @@ fn check_write(process: &Process, state: &State, object: &Object, change: &Chang
             "only destroy starts a deletion",
         ),
         (Change::Delete, Layer::ControlPlane) => is_clear_of(&WORKERS),
+        (Change::Delete, Layer::Namespace)
+            if command.force && needs_no_controller(process, state, index) =>
+        {
+            Ok(())
+        }
         (Change::Delete, Layer::Namespace) => {
             is_clear_of(&WORKERS).and(is_clear_of(&[Layer::CapiCluster, Layer::ControlPlane]))
         }
@@ -154,6 +163,23 @@ fn check_write(process: &Process, state: &State, object: &Object, change: &Chang
         }
         _ => Ok(()),
     }
+}
+
+/// Whether nothing that usually goes before the namespace is a third party's to let go, or guards
+/// what is still in the cloud.
+fn needs_no_controller(process: &Process, state: &State, index: usize) -> bool {
+    let above = [Layer::CapiCluster, Layer::ControlPlane, Layer::PrivateLink];
+    let goes_first = |it: Layer| WORKERS.contains(&it) || above.contains(&it);
+    let mut objects = (state.store.of_cluster(index)).filter(|it| goes_first(it.layer()));
+    objects.all(|object| {
+        let is_idle = |finalizer: &str| {
+            finalizer != THIRD_PARTY
+                && !remains(&process.world, state, index)
+                    .any(|asset| guards(state, object, finalizer, asset))
+        };
+        object.finalizers.iter().all(|it| is_idle(&it.name))
+            && !(object.annotations.iter()).any(|(key, _)| key.ends_with(THIRD_PARTY))
+    })
 }
 
 fn asks_for_cleanup(state: &State, control_plane: &Object) -> bool {

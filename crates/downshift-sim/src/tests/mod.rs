@@ -32,7 +32,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
             .count()
     };
     let seen = (kinds("fault: "), kinds("action: "), kinds("ending: "));
-    assert_eq!(seen, (25, 6, 4), "some no longer occur:\n{report}");
+    assert_eq!(seen, (25, 7, 4), "some no longer occur:\n{report}");
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! The Force rung, and the ledger that it leaves.
 
 use downshift_lab::emulator::{ArmError, When};
-use downshift_lab::{ClusterSpec, Incident, Kind, Lab, Options, Purpose, Ref, Scene, names};
+use downshift_lab::{
+    ClusterSpec, Incident, Kind, Lab, Options, Purpose, Ref, Request, Scene, names,
+};
 use serde_json::json;
 
 use crate::downshift;
@@ -52,6 +54,34 @@ fn a_403_releases_nothing_without_force_and_with_it_every_survivor_is_in_the_led
     denial.lift();
     assert_cleared(&scene, &downshift(&scene).run(UNSTICK_ALL), [&cluster]);
     assert_eq!(leaked(&scene), [""; 0]);
+}
+
+#[test]
+fn once_its_group_has_gone_the_namespace_does_not_wait_for_the_releases() {
+    let scene = Scene::new();
+    let cluster = scene.create(deadlocked("big").deleting_for(DAY));
+
+    let outcome = downshift(&scene).run(&format!("{} --force", destroy("big")));
+
+    assert_cleared(&scene, &outcome, [&cluster]);
+    let requests = scene.requests();
+    let first = |verb, resource| {
+        let is_it = |it: &&Request| it.verb == verb && it.resource == resource && it.is_write();
+        requests.iter().find(is_it).unwrap().received
+    };
+    let cloud = scene.cloud_requests();
+    let group_is_gone = cloud.iter().find(|it| {
+        it.status == Some(404)
+            && it
+                .path
+                .to_lowercase()
+                .ends_with(&cluster.main_group.to_lowercase())
+    });
+    let namespace_deleted = first("delete", "namespaces");
+    assert!(group_is_gone.unwrap().time < namespace_deleted);
+    let deleted = "big: Finish: delete Namespace";
+    let before = outcome.stderr.split(deleted).next().unwrap();
+    assert!(!before.contains("release HostedControlPlane"), "{outcome}");
 }
 
 #[test]

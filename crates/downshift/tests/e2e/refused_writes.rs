@@ -1,10 +1,12 @@
 //! The API server's admission refuses downshift's own writes.
 
-use downshift_lab::{Cluster, ClusterSpec, Lab, Object, Options, Platform, StandIn, wait_until};
+use downshift_lab::{
+    Cluster, ClusterSpec, Lab, Object, Options, Platform, Ref, Request, StandIn, wait_until,
+};
 use serde_json::{Value, json};
 
 use crate::downshift;
-use crate::support::{DAY, part};
+use crate::support::{DAY, deadlocked, destroy, part};
 
 const API: &str = "admissionregistration.k8s.io/v1";
 
@@ -89,4 +91,41 @@ fn a_dead_webhook_and_a_denial_are_the_cause_and_end_the_run() {
         assert!(denied.assert_code(1).stdout.contains(words), "{denied}");
     }
     assert!(!scene.get(&guarded.hosted_cluster()).unwrap().is_deleting());
+}
+
+#[test]
+fn a_namespace_that_only_the_operator_may_delete_holds_up_no_release() {
+    let options = Options {
+        admission: true,
+        ..Options::default()
+    };
+    let scene = Lab::start(options).unwrap().scene();
+    let cluster = scene.create(deadlocked("guarded").deleting_for(DAY));
+    let namespaces = json!([{
+        "apiGroups": [""], "apiVersions": ["*"], "resources": ["namespaces"], "operations": ["DELETE"],
+    }]);
+    scene.apply(json!({
+        "apiVersion": API, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": "guard"},
+        "spec": {
+            "matchConstraints": {"resourceRules": namespaces},
+            "validations": [{"expression": "request.userInfo.username == 'downshift-lab'"}],
+        },
+    }));
+    scene.apply(json!({
+        "apiVersion": API, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": "guard"},
+        "spec": {"policyName": "guard", "validationActions": ["Deny"]},
+    }));
+    let home = &cluster.control_plane_namespace;
+    wait_until("the policy to take effect", || {
+        let line = format!("delete namespace {home} --dry-run=server");
+        scene.kubectl().run(&line).stderr.contains("denied")
+    });
+
+    let outcome = downshift(&scene).run(&format!("{} --force", destroy("guarded")));
+
+    // Whether it also asks in its turn depends on how soon the operator does.
+    let is_refused = |it: &Request| it.resource == "namespaces" && it.is_write() && it.code == 422;
+    assert!(scene.requests().iter().any(is_refused), "{outcome}");
+    assert!(!scene.exists(&cluster.hosted_control_plane()), "{outcome}");
+    scene.wait_until_absent(&Ref::namespace(home));
 }

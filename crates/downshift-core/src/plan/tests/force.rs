@@ -225,3 +225,50 @@ fn only_a_machine_whose_provider_gave_out_is_orphaned_and_only_in_time() {
         world.passes_over(Rung::Force, "it needs --force");
     }
 }
+
+#[test]
+fn the_namespace_goes_beside_the_releases_only_once_no_controller_in_it_is_needed() {
+    let idle = || deadlocked().forced().inspected(GROUP, absent());
+    let deletes_it = |world: World| {
+        let lines = lines(&world.with(planned).unwrap());
+        lines.contains(&format!("Finish: delete Namespace {HOME}"))
+    };
+    assert!(deletes_it(idle()));
+    let hook = format!("{}/backup", names::PRE_TERMINATE_HOOK);
+    let in_another_group = json!(
+        "azure:///subscriptions/s/resourceGroups/other/providers/Microsoft.Compute/virtualMachines/m"
+    );
+    let needed = [
+        ("without --force", idle().up_to(Rung::Finish)),
+        ("within the grace period", idle().after(GRACE - 1)),
+        (
+            "with its group",
+            deadlocked().tried(&PARTS, absent()).forced(),
+        ),
+        (
+            "with a doubt",
+            idle().but(|it| it.findings.doubt = Some("403".into())),
+        ),
+        ("before its Cluster goes", idle().not_deleting("Cluster")),
+        ("with a hook", idle().annotated("Machine", &hook, "")),
+        (
+            "with a third party",
+            idle().held_by("MachineSet", &[FOREIGN]),
+        ),
+        (
+            "with a private link",
+            idle().containing("AzurePrivateLinkService", ""),
+        ),
+        (
+            "with a machine elsewhere",
+            idle().set("AzureMachine", "spec providerID", in_another_group),
+        ),
+        (
+            "if it is to stay",
+            idle().annotated("HostedCluster", names::SKIP_NAMESPACE_DELETION, "true"),
+        ),
+    ];
+    for (case, world) in needed {
+        assert!(!deletes_it(world), "{case}");
+    }
+}

@@ -103,6 +103,7 @@ mod tests {
             third_party: None,
             blocked: false,
             dead_end: None,
+            is_shortcut: false,
             action: None,
         }
     }
