@@ -8,7 +8,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-type Slot<V> = Arc<tokio::sync::Mutex<Option<(Instant, V)>>>;
+type Slot<V> = Arc<tokio::sync::Mutex<Option<Known<V>>>>;
+
+#[derive(Debug)]
+struct Known<V> {
+    sent: Instant,
+    expires: Instant,
+    answer: V,
+}
 
 /// Those who ask together share one request, and its answer serves for a moment longer.
 #[derive(Debug)]
@@ -37,21 +44,37 @@ impl<K: Eq + Hash, V: Clone> Recent<K, V> {
 
     /// An error is not kept.
     pub async fn get<E>(&self, key: K, read: impl Future<Output = Result<V, E>>) -> Result<V, E> {
+        self.get_unless(key, |_| false, read).await
+    }
+
+    /// The same, from a request that was made at `since` or later.
+    pub async fn get_since<E>(
+        &self,
+        key: K,
+        since: Instant,
+        read: impl Future<Output = Result<V, E>>,
+    ) -> Result<V, E> {
+        self.get_unless(key, |it| it.sent < since, read).await
+    }
+
+    async fn get_unless<E>(
+        &self,
+        key: K,
+        is_too_old: impl Fn(&Known<V>) -> bool,
+        read: impl Future<Output = Result<V, E>>,
+    ) -> Result<V, E> {
         let asked = Instant::now();
-        let serves = |known: &&(Instant, V)| known.0 + self.lifetime > asked;
+        let serves = |known: &Known<V>| known.expires > asked;
         let slot = {
             let mut slots = self.slots.lock();
             slots.retain(|_, slot| {
-                Arc::strong_count(slot) > 1
-                    || slot
-                        .try_lock()
-                        .is_ok_and(|it| it.iter().any(|it| serves(&it)))
+                Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|it| it.iter().any(serves))
             });
             slots.entry(key).or_default().clone()
         };
         let mut known = slot.lock().await;
-        if let Some((_, answer)) = known.as_ref().filter(serves) {
-            return Ok(answer.clone());
+        if let Some(known) = known.as_ref().filter(|it| serves(it) && !is_too_old(it)) {
+            return Ok(known.answer.clone());
         }
         let sent = Instant::now();
         let answer = read.await?;
@@ -60,14 +83,27 @@ impl<K: Eq + Hash, V: Clone> Recent<K, V> {
         } else {
             Instant::now()
         };
-        Ok(known.insert((since, answer)).1.clone())
+        let expires = since + self.lifetime;
+        let known = known.insert(Known {
+            sent,
+            expires,
+            answer,
+        });
+        Ok(known.answer.clone())
+    }
+
+    /// Removes the answer. One that is on its way is waited for.
+    pub async fn take(&self, key: &K) -> Option<V> {
+        let slot = self.slots.lock().remove(key)?;
+        let known = slot.lock().await.take()?;
+        (known.expires > Instant::now()).then_some(known.answer)
     }
 
     /// Edits the answer, which gets no younger by it. One that is on its way is waited for.
     pub async fn amend(&self, key: &K, edit: impl FnOnce(&V) -> V) {
         let slot = self.slots.lock().get(key).cloned();
         if let Some(slot) = slot
-            && let Some((_, answer)) = &mut *slot.lock().await
+            && let Some(Known { answer, .. }) = &mut *slot.lock().await
         {
             *answer = edit(answer);
         }

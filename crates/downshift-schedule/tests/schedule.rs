@@ -190,3 +190,28 @@ async fn only_earlier_groups_keep_one_out_of_a_window() {
     drop(other);
     assert!(later.now_or_never().is_some());
 }
+
+#[tokio::test(start_paused = true)]
+async fn those_who_need_an_answer_from_after_some_moment_share_one() {
+    let (recent, requests) = (Recent::new(60 * SECOND), Mutex::new(0));
+    let read = || async {
+        sleep(SECOND).await;
+        *requests.lock().unwrap() += 1;
+        Ok::<_, ()>(*requests.lock().unwrap())
+    };
+    let start = Instant::now();
+    // The first request is on its way when they come, so its answer may be from before them.
+    let latecomer = async |delay| {
+        sleep(delay).await;
+        recent.get_since((), Instant::now(), read()).await
+    };
+    let answers = tokio::join!(
+        recent.get((), read()),
+        latecomer(SECOND / 4),
+        latecomer(SECOND / 2)
+    );
+    assert_eq!(answers, (Ok(1), Ok(2), Ok(2)));
+    assert_eq!(recent.get_since((), start, read()).await, Ok(2));
+    assert_eq!(recent.take(&()).await, Some(2));
+    assert_eq!(recent.take(&()).await, None);
+}
