@@ -35,12 +35,28 @@ impl Obstacles {
     async fn of(at: &Place, id: &AwsId) -> Result<Self, AwsError> {
         use AwsKind::*;
         let (kind, mut obstacles) = (id.kind(), Self::default());
-        if ![SecurityGroup, Subnet, InternetGateway, Address, Vpc].contains(&kind) {
+        if ![
+            SecurityGroup,
+            Subnet,
+            InternetGateway,
+            Address,
+            Vpc,
+            TargetGroup,
+        ]
+        .contains(&kind)
+        {
             return Ok(obstacles);
         }
         let Some(Found { attributes: it, .. }) = at.get(kind, id.name()).await? else {
             return Ok(obstacles);
         };
+        if kind == TargetGroup {
+            for balancer in it.linked(Balancer) {
+                let live = at.get(Balancer, balancer).await?;
+                (obstacles.lasting).extend(live.map(|it| format!("load balancer {}", it.id)));
+            }
+            return Ok(obstacles);
+        }
         let vpc = it.vpc.as_deref().unwrap_or_default();
         let interfaces = match it.linked(Interface).next() {
             Some(interface) => at.list(Interface, By::Id, interface).await?,

@@ -143,6 +143,7 @@ impl Inquiry<'_> {
         }
         match kind {
             Volume => self.require_detached(it).await,
+            TargetGroup => self.require_no_lasting_balancer(it).await,
             Zone => self.prove_zone(it).await,
             IamRole | Profile | Provider => self.prove_unused_iam(it).await,
             _ => Ok(()),
@@ -224,6 +225,25 @@ impl Inquiry<'_> {
             if self.at.get(AwsKind::Instance, instance).await?.is_some() {
                 return stop(Sighting::Retained(format!(
                     "it is attached to {instance}, which is not a node of the cluster"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// AWS would refuse for as long as the balancer stays, and the cluster would stay with it.
+    async fn require_no_lasting_balancer(&self, targets: &Attributes) -> Step {
+        let kind = AwsKind::Balancer;
+        let goes = |it: &Attributes| {
+            it.is_owned_by(self.cluster)
+                && Maker::of(self.cluster, kind, it) == Maker::Guest
+                && aws::is_unclaimed(self.cluster, kind, Maker::Guest, it).is_ok()
+        };
+        for id in targets.linked(kind) {
+            let balancer = self.at.get(kind, id).await?;
+            if balancer.is_some_and(|it| !goes(&it.attributes)) {
+                return stop(Sighting::Retained(format!(
+                    "load balancer {id} uses it, and stays"
                 )));
             }
         }

@@ -69,3 +69,27 @@ async fn a_search_tells_the_private_links_endpoint_from_the_networks() {
     let roles = ["vpce-1", "vpce-2"].map(role_of);
     assert_eq!(roles, [Role::VPC_ENDPOINT, Role::FOUND].map(Some));
 }
+
+#[tokio::test]
+async fn a_target_group_stays_with_a_balancer_that_does() {
+    let targets = (thing(AwsKind::TargetGroup, "k8s-web/1")
+        .in_vpc(VPC)
+        .tag(OWNED))
+    .link(AwsKind::Balancer, "net/a1/1");
+    let bare = thing(AwsKind::Balancer, "net/a1/1").in_vpc(VPC);
+    let service = ("kubernetes.io/service-name", "shop/web");
+    let guests = bare.clone().tag(OWNED).tag(service);
+    let stays = "Retained: load balancer net/a1/1 uses it, and stays";
+    for (balancer, verdict) in [
+        (guests.clone(), "Ours"),
+        (guests.clone().tag(PROTECTED), stays),
+        (guests.tag(("kubernetes.io/cluster/other", "owned")), stays),
+        (bare.clone().tag(OWNED), stays),
+        (bare.tag(service), stays),
+    ] {
+        let destroy = Destroy::of(&[&own_vpc(), &balancer, &targets]);
+        assert_eq!(destroy.verdict(&targets).await, verdict);
+    }
+    let alone = Destroy::of(&[&own_vpc(), &targets]);
+    assert_eq!(alone.verdict(&targets).await, "Ours");
+}

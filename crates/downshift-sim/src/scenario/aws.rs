@@ -19,6 +19,9 @@ pub enum Sharing {
 pub struct Estate {
     /// Or else a network balancer with a target group.
     pub classic_balancer: bool,
+    /// The target group does not name its balancer, so each attempt at it takes all its retries.
+    /// Only tests set this.
+    pub hides_balancer: bool,
     pub sharing: Option<Sharing>,
     /// A stranger's instance, or the interface of a stranger's database, in the first cluster's VPC.
     pub tenant: Option<AwsKind>,
@@ -63,6 +66,7 @@ impl Scenario {
         ];
         let mut estate = Estate {
             classic_balancer,
+            hides_balancer: false,
             sharing: None,
             tenant: rng.percent(15).then(|| rng.one_of(&[Instance, Interface])),
             protected: rng.percent(15).then(|| rng.one_of(&kinds)),

@@ -45,6 +45,21 @@ fn a_deletion_that_outlasts_the_grace_period_does_not_stop_every_run_at_one_step
         (scenario.on_aws, scenario.operator_down) = (true, true);
         scenario.estate = Some(Estate {
             protected: Some(AwsKind::Balancer),
+            hides_balancer: true,
+            ..Estate::default()
+        });
+    });
+}
+
+#[test]
+fn the_target_group_of_a_protected_balancer_does_not_hold_the_control_plane() {
+    holds(3, |scenario| {
+        let cluster = alone(scenario, Verb::Unstick);
+        (cluster.guest_cleanup, cluster.guest_dead) = (true, true);
+        cluster.control_plane_operator_down = true;
+        scenario.on_aws = true;
+        scenario.estate = Some(Estate {
+            protected: Some(AwsKind::Balancer),
             ..Estate::default()
         });
     });
@@ -142,6 +157,7 @@ fn retries_behind_a_protected_balancer_do_not_put_the_end_of_a_run_off() {
     holds(2, |scenario| {
         let estate = Estate {
             protected: Some(AwsKind::Balancer),
+            hides_balancer: true,
             ..Estate::default()
         };
         let cluster = in_aws(scenario, Verb::Destroy, estate);

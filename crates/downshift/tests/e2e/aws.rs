@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use downshift_lab::{
-    Account, AssetKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident, Kind, Object, Platform,
-    Running, Scene, names, wait_until,
+    Account, AssetKind, AwsKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident, Kind, Object,
+    Platform, Running, Scene, names, wait_until,
 };
 use serde_json::json;
 
@@ -395,6 +395,22 @@ fn what_a_dead_guest_made_is_deleted_and_its_data_waits_for_the_users_word() {
     let outcome = downshift(&scene).run(&format!("leaks settle {flags} --delete-guest-data"));
     audit(&scene, outcome.assert_code(0), [&cluster]);
     assert_eq!(purposes(), [Network, Zone, Iam].into(), "{outcome}");
+}
+
+#[test]
+fn a_protected_balancer_keeps_its_target_group_and_not_the_cluster() {
+    let scene = Scene::new();
+    let cluster = scene.create(doomed("guarded").estate(Estate::Public).cleanup_opt_in());
+    let left_of = |kind| cluster.left_in_aws().into_iter().find(|it| it.kind == kind);
+    scene.protect_in_aws(&left_of(AwsKind::NetworkBalancer).unwrap().id);
+
+    let line = format!("unstick guarded -n {{ns}} {}", creds(&scene));
+    let outcome = watch(&scene, &line, &[&cluster]).wait();
+    let said = &outcome.assert_code(3).stdout;
+    assert!(said.contains("uses it, and stays"), "{outcome}");
+    assert!(left_of(AwsKind::TargetGroup).is_some(), "{outcome}");
+    let calls = scene.aws().calls();
+    assert!(calls.iter().all(|it| it.action != "DeleteTargetGroup"));
 }
 
 #[test]

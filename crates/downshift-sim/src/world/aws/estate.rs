@@ -280,7 +280,9 @@ impl Maker<'_> {
                 format!("{name}-1.{REGION}.elb.amazonaws.com"),
             ),
             false => (
-                new(TargetGroup, format!("{targets}/1")).named(&targets),
+                (new(TargetGroup, format!("{targets}/1")).named(&targets))
+                    .link(Balancer, &format!("net/{name}/1"))
+                    .with(|it| it.links.retain(|_| !estate.hides_balancer)),
                 new(Balancer, format!("net/{name}/1")).pin(&format!("{targets}/1")),
                 format!("{name}-1.elb.{REGION}.amazonaws.com"),
             ),

@@ -101,7 +101,7 @@ impl Account {
             let life = item.life(is_summary)?;
             let mut attributes = item.attributes.clone();
             // An attachment ends with what it is to. A zone goes on naming a VPC that has gone.
-            if matches!(kind, Volume | Address | RouteTable | IamRole) {
+            if matches!(kind, Volume | Address | RouteTable | IamRole | TargetGroup) {
                 (attributes.links).retain(|(_, id)| items.get(id).is_some_and(Item::exists));
             }
             if (kind, by) == (Zone, By::Vpc) && attributes.linked(Vpc).any(|it| it == value) {
