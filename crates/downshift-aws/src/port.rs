@@ -5,6 +5,7 @@ use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
 use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
+use tokio::time::Instant;
 
 use crate::AwsError;
 
@@ -39,8 +40,18 @@ pub trait Api: Send + Sync {
         value: &str,
     ) -> Result<Vec<Found>, AwsError>;
 
-    /// Has the next list of the zone's records made afresh.
-    fn forget_records(&self, _zone: &str) {}
+    /// A zone's records, from a list that was asked for at `since` or later.
+    async fn records_since(&self, zone: &str, _since: Instant) -> Result<Vec<Found>, AwsError> {
+        self.describe("", AwsKind::Record, By::Zone, zone).await
+    }
+
+    /// From now on, a deletion in Route 53 or IAM is noted, and not read back.
+    fn defer_read_back(&self) {}
+
+    /// Ends that, and gives what was noted. Later lists are made afresh.
+    fn end_deferral(&self) -> Vec<AwsId> {
+        Vec::new()
+    }
 
     /// One attempt, with whatever has to be emptied or detached first. Sends nothing once `recheck` fails.
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<Removal, AwsError>;
@@ -71,7 +82,7 @@ pub struct Found {
 }
 
 /// What a question's value is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum By {
     Id,
     /// The beginning of a name.

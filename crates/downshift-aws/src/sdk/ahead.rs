@@ -1,7 +1,6 @@
 //! Reads that a destroy makes early. Route 53 and IAM set a fleet's pace, and would otherwise lie
 //! idle until its first machines and networks have gone.
 
-use std::future::ready;
 use std::time::Duration;
 
 use downshift_core::aws::{AwsKind, dns, iam};
@@ -38,9 +37,7 @@ impl Default for Memory {
 
 impl Memory {
     pub async fn take_policies(&self, role: &str) -> Option<Policies> {
-        let known = self.policies.get(role.to_owned(), ready(Err(()))).await;
-        self.policies.forget_one(&role.to_owned());
-        known.ok()
+        self.policies.take(&role.to_owned()).await
     }
 }
 
@@ -68,11 +65,7 @@ impl Sdk {
         }) else {
             return Ok(());
         };
-        let records = Box::pin(self.describe_records(By::Zone, &zone.id)).await?;
-        // The guest may still run, and write it yet.
-        if records.iter().all(|it| it.attributes.name != wildcard) {
-            self.forget_records(&zone.id);
-        }
+        Box::pin(self.describe_records(By::Zone, &zone.id)).await?;
         Ok(())
     }
 

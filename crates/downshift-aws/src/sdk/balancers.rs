@@ -7,7 +7,7 @@ use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::Recheck;
 
 use super::quota::Service::{Balancing, ClassicBalancing};
-use super::{Answer, Sdk, if_found, present, text, time, token};
+use super::{Answer, Question, Sdk, if_found, present, text, time, token};
 use crate::port::{By, Found};
 
 const PAGE_SIZE: i32 = 400;
@@ -17,6 +17,11 @@ const TAGGED_AT_ONCE: usize = 20;
 type Listed = (String, Found);
 type Tags = HashMap<String, Vec<(String, String)>>;
 
+fn id_in(handle: &str) -> String {
+    let id = handle.split_once('/').map_or(handle, |(_, id)| id);
+    id.to_owned()
+}
+
 fn listed(
     handle: Option<&str>,
     name: Option<&str>,
@@ -24,10 +29,7 @@ fn listed(
     made: Option<&DateTime>,
 ) -> Listed {
     let handle = text(handle);
-    let id = handle
-        .split_once('/')
-        .map_or(&*handle, |(_, id)| id)
-        .to_owned();
+    let id = id_in(&handle);
     let (name, vpc, made) = (text(name), vpc.map(str::to_owned), time(made));
     (
         handle,
@@ -48,15 +50,17 @@ impl Sdk {
         &self,
         region: &str,
         kind: AwsKind,
-        by: By,
-        values: &[String],
+        questions: &[Question],
     ) -> Answer {
-        let name = match (by, values) {
-            (By::Id, [id]) => id.split('/').nth(usize::from(kind == AwsKind::Balancer)),
+        let name = match questions {
+            [(By::Id, id)] => id.split('/').nth(usize::from(kind == AwsKind::Balancer)),
             _ => None,
         };
         let mut all = Box::pin(self.list_balancers(region, kind, name)).await?;
-        all.retain(|(_, it)| by == By::Tag || values.iter().any(|value| by.selects(value, it)));
+        all.retain(|(_, it)| {
+            let mut questions = questions.iter();
+            questions.any(|(by, value)| *by == By::Tag || by.selects(value, it))
+        });
         let mut tags = Tags::new();
         for chunk in all.chunks(TAGGED_AT_ONCE) {
             if let Some(read) = if_found(self.balancer_tags(region, kind, chunk).await)? {
@@ -156,12 +160,12 @@ impl Sdk {
                         |page| {
                             let all = page.target_groups().iter();
                             let all = all.map(|it| {
-                                listed(
-                                    it.target_group_arn(),
-                                    it.target_group_name(),
-                                    it.vpc_id(),
-                                    None,
-                                )
+                                let (arn, name) = (it.target_group_arn(), it.target_group_name());
+                                let (handle, mut found) = listed(arn, name, it.vpc_id(), None);
+                                let users = it.load_balancer_arns().iter();
+                                (found.attributes.links)
+                                    .extend(users.map(|it| (AwsKind::Balancer, id_in(it))));
+                                (handle, found)
                             });
                             (all.collect(), token(page.next_marker()))
                         },

@@ -27,6 +27,8 @@ use downshift_core::model::Identity;
 use downshift_schedule::{Rank, Recent};
 use futures::FutureExt;
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use self::batch::{Batches, Departure};
 use self::quota::{Call, Service};
@@ -43,8 +45,9 @@ type Answer<T = Vec<Found>> = Result<T, AwsError>;
 type Shared<T> = (usize, Answer<T>);
 /// The id and the error of each member that failed in a request that succeeded.
 type Failures = Arc<[(String, AwsError)]>;
-/// By region and question, and by its value if a request takes only one.
-type Reads = Batches<(String, AwsKind, By, Option<String>), String, Shared<Arc<[Found]>>>;
+type Question = (By, String);
+/// By region and sort of question, and by its value if a request takes only one.
+type Reads = Batches<(String, AwsKind, By, Option<String>), Question, Shared<Arc<[Found]>>>;
 /// By action, and region or zone.
 type Departures<I> =
     Batches<(&'static str, String), (), Arc<Departure<(I, Aim), Shared<Failures>>>>;
@@ -59,6 +62,8 @@ pub(crate) struct Sdk {
     dns: route53::Memory,
     ahead: ahead::Memory,
     principal: Recent<(), String>,
+    /// The deletions that have not been read back, while that is deferred.
+    deferred: Mutex<Option<Vec<AwsId>>>,
 }
 
 fn text(text: Option<&str>) -> String {
@@ -132,20 +137,22 @@ impl Sdk {
             dns: route53::Memory::new(LIST_TRUSTED_FOR),
             ahead: ahead::Memory::default(),
             principal: Recent::new(LIST_TRUSTED_FOR),
+            deferred: Mutex::default(),
         }
     }
 
-    /// At least what the questions ask for.
+    /// At least what the questions ask for. Only those about balancers may be of different sorts.
     async fn fetch(
         &self,
         region: &str,
         kind: AwsKind,
-        by: By,
-        values: &[String],
+        questions: &[Question],
     ) -> Answer<Arc<[Found]>> {
+        let by = questions.first().map_or(By::Nothing, |(by, _)| *by);
+        let values = &Vec::from_iter(questions.iter().map(|(_, value)| value.clone()))[..];
         let answer = match kind.service() {
             "ec2" => self.describe_in_ec2(region, kind, by, values).boxed(),
-            "elasticloadbalancing" => self.describe_balancers(region, kind, by, values).boxed(),
+            "elasticloadbalancing" => self.describe_balancers(region, kind, questions).boxed(),
             "route53" => self.describe_zones(region, by, values).boxed(),
             "iam" => self.describe_in_iam(kind, by, values).boxed(),
             "s3" => self.describe_in_s3(region, kind, by, values).boxed(),
@@ -239,8 +246,7 @@ impl Api for Sdk {
     }
 
     async fn describe(&self, region: &str, kind: AwsKind, by: By, value: &str) -> Answer {
-        let own = [value.to_owned()];
-        let alone = |by| self.fetch(region, kind, by, &own);
+        let alone = |by| async move { self.fetch(region, kind, &[(by, value.to_owned())]).await };
         let size = match (kind, by) {
             (AwsKind::Record, _) => return self.describe_records(by, value).boxed().await,
             (AwsKind::Provider, By::Id) => return self.describe_provider(value).boxed().await,
@@ -253,20 +259,25 @@ impl Api for Sdk {
         {
             self.lists.get(kind, alone(By::Nothing)).await?
         } else {
-            let serve = |mut values: Vec<String>| async move {
-                values.sort();
-                values.dedup();
-                (values.len(), self.fetch(region, kind, by, &values).await)
+            let serve = |mut questions: Vec<Question>| async move {
+                questions.sort();
+                questions.dedup();
+                (questions.len(), self.fetch(region, kind, &questions).await)
             };
             // A request that takes one value can still serve all who ask for that value.
             let (only, size) = match size {
                 1 => (Some(value.to_owned()), usize::MAX),
                 _ => (None, size),
             };
-            let key = (region.to_owned(), kind, by, only);
+            // Balancers are listed whole, so a search rides with the proofs that would otherwise starve it.
+            let sort = match (kind.service(), by) {
+                ("elasticloadbalancing", By::Name | By::Vpc) => By::Id,
+                _ => by,
+            };
+            let key = (region.to_owned(), kind, sort, only);
             match self
                 .reads
-                .join(key, value.to_owned(), size, || async {}, serve)
+                .join(key, (by, value.to_owned()), size, || async {}, serve)
                 .await
             {
                 shared if is_worth_asking_alone(&shared) => alone(by).await?,
@@ -280,46 +291,44 @@ impl Api for Sdk {
             .collect())
     }
 
-    fn forget_records(&self, zone: &str) {
-        self.dns.records.forget_one(&zone.to_owned());
+    fn defer_read_back(&self) {
+        self.deferred.lock().get_or_insert_default();
+    }
+
+    fn end_deferral(&self) -> Vec<AwsId> {
+        self.lists.forget();
+        self.dns.forget_records();
+        self.deferred.lock().take().unwrap_or_default()
+    }
+
+    async fn records_since(&self, zone: &str, since: Instant) -> Answer {
+        Box::pin(self.describe_records_since(zone, since)).await
     }
 
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Answer<Removal> {
         let id: &AwsId = proof.resource().id.aws().ok_or_else(not_a_resource)?;
         let region = id.region().unwrap_or_default();
-        let (deletion, removal) = match id.kind().service() {
-            "ec2" => (
-                self.delete_in_ec2(region, id, recheck).boxed(),
-                Removal::Requested,
-            ),
-            "elasticloadbalancing" => (
-                self.delete_balancer(region, id, recheck).boxed(),
-                Removal::Requested,
-            ),
-            // Route 53 has made the change by the time it answers, and has no calls to spare.
-            "route53" => (
-                self.delete_in_route53(id, proof.etag(), recheck).boxed(),
-                Removal::Done,
-            ),
-            // So has IAM, whose reads may then be behind.
-            "iam" => (
-                self.delete_in_iam(id, proof.etag(), recheck).boxed(),
-                Removal::Done,
-            ),
-            "s3" => (
-                self.delete_in_s3(region, id, proof.etag(), recheck).boxed(),
-                Removal::Requested,
-            ),
-            _ => (
-                self.delete_share(region, id, recheck).boxed(),
-                Removal::Requested,
-            ),
+        let deletion = match id.kind().service() {
+            "ec2" => self.delete_in_ec2(region, id, recheck).boxed(),
+            "elasticloadbalancing" => self.delete_balancer(region, id, recheck).boxed(),
+            "route53" => self.delete_in_route53(id, proof.etag(), recheck).boxed(),
+            "iam" => self.delete_in_iam(id, proof.etag(), recheck).boxed(),
+            "s3" => (self.delete_in_s3(region, id, proof.etag(), recheck)).boxed(),
+            _ => self.delete_share(region, id, recheck).boxed(),
         };
         deletion.await?;
         // A sweep would ask for each that its list still has.
         let rest = |all: &Arc<[Found]>| without(all, |it| it.id == id.name());
         self.lists.amend(&id.kind(), rest).await;
-        Ok(removal)
+        // These have made the change by the time they answer.
+        if matches!(id.kind().service(), "route53" | "iam")
+            && let Some(deferred) = &mut *self.deferred.lock()
+        {
+            deferred.push(id.clone());
+            return Ok(Removal::Done);
+        }
+        Box::pin(self.relist_zone_of(id)).await;
+        Ok(Removal::Requested)
     }
 
     async fn revoke(&self, proof: &Ownership, holder: &str, recheck: Recheck<'_>) -> Answer<()> {

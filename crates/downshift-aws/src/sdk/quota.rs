@@ -34,6 +34,15 @@ impl Service {
 }
 
 impl Call<'_> {
+    /// The published limit, where its burst is too small for deletions that were admitted one by one
+    /// and, after a slow recheck, leave together. Requests pass it as they leave.
+    pub fn ceiling(self) -> Option<Quota> {
+        (self.service == Service::Route53).then(|| Quota {
+            scope: "Route53 ceiling".to_owned(),
+            limit: Limit::Bucket(5, 5, Duration::from_secs(1)),
+        })
+    }
+
     pub fn quotas(self) -> Vec<Quota> {
         let Self {
             service,

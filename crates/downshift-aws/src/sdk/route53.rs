@@ -13,6 +13,8 @@ use downshift_schedule::Rank;
 use downshift_schedule::Recent;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::Instant;
 
 use super::quota::{Call, Service};
 use super::{
@@ -31,12 +33,12 @@ type Tags = HashMap<String, Vec<(String, String)>>;
 
 pub struct Memory {
     /// By zone. A deletion must repeat its record exactly, so one that has changed since is safe.
-    pub records: Recent<String, Arc<[ResourceRecordSet]>>,
+    records: Recent<String, Arc<[ResourceRecordSet]>>,
     /// Only to choose which zones to ask about. A proof reads the tags again.
     tags: Mutex<Tags>,
     changes: Departures<ResourceRecordSet>,
-    /// A zone refuses a change while it is busy with the last.
-    changer: tokio::sync::Mutex<()>,
+    /// By zone, which refuses a change while it is busy with the last.
+    changers: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Memory {
@@ -45,8 +47,21 @@ impl Memory {
             records: Recent::new(lifetime),
             tags: Mutex::default(),
             changes: Departures::default(),
-            changer: tokio::sync::Mutex::default(),
+            changers: Mutex::default(),
         }
+    }
+
+    pub fn forget_records(&self) {
+        self.records.forget();
+    }
+
+    async fn turn_to_change(&self, zone: &str) -> OwnedMutexGuard<()> {
+        let changer = {
+            let mut changers = self.changers.lock();
+            changers.retain(|_, it| Arc::strong_count(it) > 1);
+            Arc::clone(changers.entry(zone.to_owned()).or_default())
+        };
+        changer.lock_owned().await
     }
 }
 
@@ -101,6 +116,15 @@ fn values(it: &ResourceRecordSet) -> Vec<String> {
     all.filter(|_| it.set_identifier().is_none())
         .map(spell)
         .collect()
+}
+
+fn record(zone: &str, it: &ResourceRecordSet) -> Found {
+    let attributes = Attributes {
+        name: domain(it.name()),
+        values: values(it),
+        ..Attributes::default()
+    };
+    present(record_id(zone, it), attributes)
 }
 
 fn removal(records: Vec<ResourceRecordSet>) -> Option<ChangeBatch> {
@@ -264,32 +288,28 @@ impl Sdk {
     }
 
     /// None if the zone has gone.
+    async fn fresh_records(&self, zone: &str) -> Answer<Arc<[ResourceRecordSet]>> {
+        let listed = if_found(Box::pin(self.list_records(zone)).await)?;
+        Ok(listed.unwrap_or_default().into())
+    }
+
     async fn records(&self, zone: &str) -> Answer<Arc<[ResourceRecordSet]>> {
-        let list = async {
-            Ok(if_found(Box::pin(self.list_records(zone)).await)?
-                .unwrap_or_default()
-                .into())
-        };
+        let list = self.fresh_records(zone);
         self.dns.records.get(zone.to_owned(), list).await
+    }
+
+    pub(super) async fn describe_records_since(&self, zone: &str, since: Instant) -> Answer {
+        let list = self.fresh_records(zone);
+        let all = self.dns.records.get_since(zone.to_owned(), since, list);
+        Ok(all.await?.iter().map(|it| record(zone, it)).collect())
     }
 
     pub(super) async fn describe_records(&self, by: By, value: &str) -> Answer {
         let zone = value.split('/').next().unwrap_or_default();
-        let record = |it: &ResourceRecordSet| {
-            let (name, values) = (domain(it.name()), values(it));
-            present(
-                record_id(zone, it),
-                Attributes {
-                    name,
-                    values,
-                    ..Attributes::default()
-                },
-            )
-        };
         let all = self.records(zone).await?;
         Ok(all
             .iter()
-            .map(record)
+            .map(|it| record(zone, it))
             .filter(|it| by.selects(value, it))
             .collect())
     }
@@ -314,7 +334,7 @@ impl Sdk {
             call("ChangeResourceRecordSets"),
         );
         let send = |records, aims| async move {
-            let _alone = self.dns.changer.lock().await;
+            let _alone = self.dns.turn_to_change(zone).await;
             let request = self
                 .session
                 .route53
@@ -334,6 +354,15 @@ impl Sdk {
         let rest = |all: &Arc<[_]>| without(all, |it| *it == record);
         self.dns.records.amend(&zone.to_owned(), rest).await;
         Ok(())
+    }
+
+    /// So that what confirms a record's deletion is a new list, and not our own edit of an old one.
+    pub(super) async fn relist_zone_of(&self, id: &AwsId) {
+        if let (AwsKind::Record, Some((zone, _))) = (id.kind(), id.name().split_once('/'))
+            && (self.describe_records_since(zone, Instant::now()).await).is_err()
+        {
+            self.dns.records.forget_one(&zone.to_owned());
+        }
     }
 
     /// Most zones are empty by now, so it asks what is in one only if it must.

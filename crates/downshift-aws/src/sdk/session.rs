@@ -15,6 +15,7 @@ use downshift_schedule::{Allowance, Grace, Limiter, Patience, Recent};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 
 use super::quota::{Call, Service};
 use super::{Failures, connections};
@@ -25,6 +26,8 @@ const READ_ATTEMPTS: u32 = 4;
 const READ_RETRY: Backoff = Backoff::new(Duration::from_millis(300), Duration::from_secs(3));
 /// How long everyone leaves a quota alone that AWS says is spent.
 const COOLING: Duration = Duration::from_millis(500);
+/// How long a deletion may wait after its last recheck. Then it is left to the next attempt.
+const LAST_WAIT: Duration = Duration::from_millis(500);
 const IN_FLIGHT: usize = 8;
 /// Of one action. Each may hold a token while it rechecks, and so leave later than it was let.
 const WRITERS: usize = 4;
@@ -173,6 +176,10 @@ impl Session {
         self.limiter.admit_by_rank(&call.quotas()).await;
     }
 
+    async fn keep_under_ceiling(&self, call: Call<'_>) {
+        self.limiter.admit_by_rank(call.ceiling().as_slice()).await;
+    }
+
     /// Whether a request would leave at once.
     pub fn is_idle(&self, call: Call<'_>) -> bool {
         (call.quotas().iter()).all(|it| self.limiter.share_left(it) > 0.)
@@ -228,6 +235,7 @@ impl Session {
                 _ => None,
             };
             self.admit(call).await;
+            self.keep_under_ceiling(call).await;
             let answer = self.send(call, &mut allowance, &request).await;
             drop(slot);
             match (answer, pauses.next()) {
@@ -310,8 +318,8 @@ impl Session {
         Ok(answer.await?.0)
     }
 
-    /// Every irreversible request passes here. It leaves at once, and each of `aims` gets a line in
-    /// the audit log, but for those that are among the `failures` of an answer.
+    /// Every irreversible request passes here. It has been admitted, and each of `aims` gets a line
+    /// in the audit log, but for those that are among the `failures` of an answer.
     pub async fn send_logged<T: RequestId, R: Request<T>>(
         &self,
         call: Call<'_>,
@@ -319,6 +327,10 @@ impl Session {
         request: impl FnOnce() -> R,
         failures: impl FnOnce(&T) -> Failures,
     ) -> Result<(T, Failures), AwsError> {
+        if (timeout(LAST_WAIT, self.keep_under_ceiling(call)).await).is_err() {
+            let why = format!("{}: too many requests were due at once", call.action);
+            return Err(AwsError::new(ErrorKind::Throttled, why));
+        }
         let act = |aim: &Aim| Act {
             system: "aws",
             action: call.action,
@@ -371,5 +383,37 @@ impl Session {
         };
         let answer = async { self.last_answer.get((), ask).await? };
         self.account.get((), answer).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_config::BehaviorVersion;
+    use aws_sdk_route53::operation::delete_hosted_zone::{
+        DeleteHostedZoneError, DeleteHostedZoneOutput,
+    };
+    use futures::future::join_all;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn deletions_that_come_due_together_keep_to_route_53s_limit_or_are_put_off() {
+        let config = SdkConfig::builder().behavior_version(BehaviorVersion::latest());
+        let session = Session::new(config.build(), Counter::default());
+        let (began, sent) = (Instant::now(), Mutex::new(Vec::new()));
+        let request = || async {
+            sent.lock().push(began.elapsed().as_millis() / 100);
+            Ok::<_, SdkError<DeleteHostedZoneError>>(DeleteHostedZoneOutput::builder().build())
+        };
+        let call = Service::Route53.call("", "DeleteHostedZone");
+        let delete = |_| session.send_logged(call, Vec::new(), request, |_| Failures::default());
+
+        let answers = join_all((0..8).map(delete)).await;
+
+        assert_eq!(*sent.lock(), [0, 0, 0, 0, 2, 4]);
+        let failures = answers.iter().filter_map(|it| it.as_ref().err());
+        let kinds = Vec::from_iter(failures.map(AwsError::kind));
+        assert_eq!(kinds, [ErrorKind::Throttled; 2]);
     }
 }

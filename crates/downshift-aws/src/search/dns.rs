@@ -2,6 +2,7 @@
 
 use downshift_core::aws::{AwsKind, dns};
 use downshift_core::resource::Resource;
+use tokio::time::Instant;
 
 use super::Parts;
 use crate::adapter::{Inquiry, Step};
@@ -9,6 +10,21 @@ use crate::place::Place;
 use crate::port::{By, Found};
 
 use AwsKind::{Balancer, ClassicBalancer, Record, Zone};
+
+/// A zone's records, for a search that `began` then. Clusters share lists, and one from before the
+/// search may predate a record, so it is trusted only if it has what is looked for.
+async fn records_for(
+    at: &Place,
+    zone: &Found,
+    began: Instant,
+    is_complete: impl Fn(&[Found]) -> bool,
+) -> Step<Vec<Found>> {
+    let shared = at.list(Record, By::Zone, &zone.id).await?;
+    Ok(match is_complete(&shared) {
+        true => shared,
+        false => at.api.records_since(&zone.id, began).await?,
+    })
+}
 
 impl Inquiry<'_> {
     /// The zones of the cluster's accounts. One of the two may be out of reach, if the other has every
@@ -87,7 +103,7 @@ impl Inquiry<'_> {
     }
 
     pub(super) async fn wildcards(&self) -> Step<Parts> {
-        let mut zones = self.all_zones().await?;
+        let (began, mut zones) = (Instant::now(), self.all_zones().await?);
         let is_own = |zone: &Found| zone.attributes.is_owned_by(self.cluster);
         // Its private zone is named after its domain, which flags may not give.
         let own = zones
@@ -105,14 +121,8 @@ impl Inquiry<'_> {
         });
         let is_wanted = |it: &Found| names.contains(&it.attributes.name);
         let mut records = Vec::new();
-        zones.sort_by_key(|(_, zone)| !is_own(zone));
         for (at, zone) in &zones {
-            let mut all = at.list(Record, By::Zone, &zone.id).await?;
-            // The ingress writes to both zones, and the list of a shared one may be from before that.
-            if !records.is_empty() && !all.iter().any(is_wanted) {
-                at.api.forget_records(&zone.id);
-                all = at.list(Record, By::Zone, &zone.id).await?;
-            }
+            let mut all = records_for(at, zone, began, |all| all.iter().any(is_wanted)).await?;
             all.retain(is_wanted);
             records.extend(all.into_iter().map(|it| (at, is_own(zone), it)));
         }
@@ -148,6 +158,7 @@ impl Inquiry<'_> {
 
     /// external-dns may write in an account that downshift is not given, and then sees to them itself.
     pub(super) async fn hostname_records(&self) -> Step<Parts> {
+        let began = Instant::now();
         let mut zones = self.at.list(Zone, By::Nothing, "").await?;
         zones.retain(|zone| {
             self.site
@@ -155,22 +166,34 @@ impl Inquiry<'_> {
                 .iter()
                 .any(|it| dns::is_under(it, &zone.attributes.name))
         });
+        let is_address = |it: &Found, hostname: &str| {
+            it.attributes.name == hostname
+                && matches!(it.id.split('/').nth(1), Some("A" | "AAAA" | "CNAME"))
+        };
+        let claims = |it: &Found, hostname: &str| {
+            dns::is_owner_record_of(&it.attributes.name, hostname)
+                && dns::names_control_plane(&it.attributes, self.cluster)
+        };
         let mut parts = Vec::new();
         for zone in zones {
-            let records = self.at.list(Record, By::Zone, &zone.id).await?;
+            let is_complete = |all: &[Found]| {
+                let hostnames = self.site.hostnames.iter();
+                let mut here = hostnames.filter(|it| dns::is_under(it, &zone.attributes.name));
+                here.all(|name| {
+                    all.iter().any(|it| claims(it, name))
+                        && all.iter().any(|it| is_address(it, name))
+                })
+            };
+            let records = records_for(&self.at, &zone, began, is_complete).await?;
             for hostname in &self.site.hostnames {
-                let is_ours = |it: &&Found| {
-                    dns::is_owner_record_of(&it.attributes.name, hostname)
-                        && dns::names_control_plane(&it.attributes, self.cluster)
-                };
+                let is_ours = |it: &&Found| claims(it, hostname);
                 let Some(owner) = records.iter().find(is_ours) else {
                     continue;
                 };
-                let is_address = |it: &Found| {
-                    it.attributes.name == *hostname
-                        && matches!(it.id.split('/').nth(1), Some("A" | "AAAA" | "CNAME"))
-                };
-                for record in records.iter().filter(|it| is_address(it) || is_ours(it)) {
+                for record in records
+                    .iter()
+                    .filter(|it| is_address(it, hostname) || is_ours(it))
+                {
                     parts.push(match dns::is_written_here(&owner.attributes, self.owner) {
                         true => self.proved_by(&self.at, record, Record, &owner.id)?,
                         false => self.part(&self.at, Record, &record.id)?,
@@ -184,11 +207,12 @@ impl Inquiry<'_> {
     /// control-plane-operator takes the first zone of the right name, which need not be the cluster's own.
     pub(super) async fn endpoint_records(&self) -> Step<Parts> {
         let (name, mut parts) = (dns::local_zone(self.cluster), Vec::new());
+        let began = Instant::now();
         for (at, zone) in self.all_zones().await? {
             if zone.attributes.name != name {
                 continue;
             }
-            for record in at.list(Record, By::Zone, &zone.id).await? {
+            for record in at.api.records_since(&zone.id, began).await? {
                 let Some(endpoint) = dns::endpoint_behind(&record.attributes, &self.site.region)
                 else {
                     continue;

@@ -61,7 +61,7 @@ async fn a_local_zone_stays_for_a_namesake_in_its_account() {
 }
 
 #[tokio::test]
-async fn an_old_list_of_the_public_zone_hides_no_wildcard_that_the_private_one_has() {
+async fn an_old_list_of_a_zone_hides_no_wildcard() {
     let wildcard = |zone| {
         let name = "*.apps.demo.test";
         thing(Record, &format!("{zone}/A/{name}")).named(name)
@@ -70,9 +70,15 @@ async fn an_old_list_of_the_public_zone_hides_no_wildcard_that_the_private_one_h
         .named("test")
         .with(|it| it.is_taken = true);
     let private = zone("demo.test", &[VPC]);
-    let mut destroy = Destroy::of(&[&public, &private, &wildcard("Z1"), &wildcard("Z2")]);
-    destroy.outdated_zone = Some("Z2");
-    assert_eq!(destroy.found(WildcardRecords, Record).await.len(), 2);
+    for zones in [&["Z1", "Z2"][..], &["Z1"], &["Z2"]] {
+        for outdated in zones {
+            let mut destroy = Destroy::of(&[&public, &private]);
+            destroy.things.extend(zones.iter().map(wildcard));
+            destroy.outdated_zone = Some(outdated);
+            let found = destroy.found(WildcardRecords, Record).await;
+            assert_eq!(found.len(), zones.len(), "{outdated} of {zones:?}");
+        }
+    }
 }
 
 /// The address of the API server, and the record in which external-dns says whose it is.
@@ -88,6 +94,13 @@ fn written_for(namespace: &str, owner: &str) -> (Destroy, [Thing; 2]) {
     let mut destroy = Destroy::of(&[&zone, &records[0], &records[1]]);
     destroy.site().hostnames = vec!["api-demo.test".to_owned()];
     (destroy, records)
+}
+
+#[tokio::test]
+async fn an_old_list_of_a_zone_hides_no_record_of_external_dns() {
+    let (mut destroy, _) = written_for("clusters-demo", "here");
+    destroy.outdated_zone = Some("Z2");
+    assert_eq!(destroy.found(HostnameRecords, Record).await.len(), 2);
 }
 
 #[tokio::test]

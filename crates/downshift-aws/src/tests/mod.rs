@@ -15,6 +15,7 @@ use downshift_core::model::{ClusterName, Identity, Platform};
 use downshift_core::resource::{INFRASTRUCTURE, Resource};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::port::{Api, By, Found};
 use crate::{Aws, AwsError};
@@ -119,8 +120,9 @@ impl Api for Account {
         Ok(selected)
     }
 
-    fn forget_records(&self, zone: &str) {
+    async fn records_since(&self, zone: &str, _: Instant) -> Result<Vec<Found>, AwsError> {
         self.outdated_zone.lock().take_if(|it| *it == zone);
+        self.describe("", AwsKind::Record, By::Zone, zone).await
     }
 
     async fn delete(&self, _: &Ownership, _: Recheck<'_>) -> Result<Removal, AwsError> {

@@ -111,8 +111,10 @@ impl Api for Process {
             answer
         };
         let answer = self.change_aws(action, delete).await;
-        // Route 53 has made the change by the time it answers.
-        answer.map(|()| match id.contains(":route53:") {
+        // As when a sweep's lists are to confirm it.
+        let is_deferred =
+            (id.contains(":route53:") || id.contains(":iam:")) && self.world.lock().rng.bool();
+        answer.map(|()| match is_deferred {
             true => Removal::Done,
             false => Removal::Requested,
         })

@@ -215,3 +215,16 @@ fn a_stale_cluster_goes_without_a_vpc_that_is_to_be_kept(scene: &Scene) {
     );
     assert!(scene.exists_in_aws(&cluster.aws.subnet), "{outcome}");
 }
+
+#[test]
+fn what_iam_only_claimed_to_delete_is_reported_though_no_sweep_would_take_it() {
+    let scene = Lab::start(Options::default()).unwrap().scene();
+    let cluster = scene.create(dead("claimed", Estate::Public).age(DAY));
+    // The gateway answers with success, and deletes nothing.
+    scene.aws().fail("iam:DeleteRole", 200, "None");
+    let line = format!("deprovision aws -n {{ns}} --ttl 4h {}", creds(&scene));
+    let outcome = downshift(&scene).run(&line);
+    let said = &outcome.assert_code(1).stdout;
+    let survivor = format!("{}: AWS accepted its deletion", cluster.aws.worker_role);
+    assert!(said.contains(&survivor), "{said}");
+}
