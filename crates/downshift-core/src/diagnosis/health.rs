@@ -31,7 +31,7 @@ pub enum Health {
     ScaledToZero,
     #[display("missing")]
     Missing,
-    #[display("dead with its terminating namespace")]
+    #[display("unable to run in a terminating namespace")]
     DiedWithNamespace,
 }
 

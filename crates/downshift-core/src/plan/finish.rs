@@ -88,10 +88,12 @@ pub(super) fn delete_idle_namespace(situation: &Situation) -> Option<Step> {
         && view.layer(Layer::PrivateLink).is_empty()
         && machines_are_all_due(situation)
         && view.contents.iter().all(is_released_on_proof);
-    Some(Step {
-        is_shortcut: true,
-        ..is_idle.then(|| delete(situation, namespace))?.ok()?
-    })
+    let mut step = is_idle.then(|| delete(situation, namespace))?.ok()?;
+    if matches!(step.action, Some(Action::Write(_, Change::Delete))) {
+        step.summary += ", whose controllers have nothing left to delete";
+    }
+    step.is_shortcut = true;
+    Some(step)
 }
 
 /// What the finalizer guards by its object's word, and what the cloud has shown to hang on that.

@@ -21,7 +21,7 @@ pub(crate) enum Depth {
     /// The HostedCluster, its record, and whatever the watches may have missed.
     #[default]
     Changes,
-    /// The record only counts if no object has gone since, for another run may have noted why.
+    /// For a run's first read. Its record is read again if any object has gone since the command read it.
     Record,
     /// Also what can be edited to hold the cluster or a machine, and a namespace that has gone, since
     /// a watch can stall unnoticed.

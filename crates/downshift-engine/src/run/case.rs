@@ -59,6 +59,10 @@ impl Work {
         Self(steps.extract_if(.., is_in_cloud).collect())
     }
 
+    pub fn first(&self) -> Option<&Step> {
+        self.0.first()
+    }
+
     pub fn deletes_groups(steps: &[Step]) -> bool {
         steps.iter().any(|step| matches!(&step.action, Some(Action::Settle(all)) if all.iter().any(Resource::takes_minutes)))
     }

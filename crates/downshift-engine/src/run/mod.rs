@@ -320,7 +320,13 @@ impl<K: ApiServer> Run<'_, K> {
             let Plan::Steps(steps) = &mut plan else {
                 return Ok(Next::Wait);
             };
-            Work::take(steps);
+            let work = Work::take(steps);
+            if let Some(first) = work
+                .first()
+                .filter(|_| is_out_of_retries && steps.is_empty())
+            {
+                self.waiting_for = format!("ran out of time trying to {}", first.summary);
+            }
             if is_out_of_retries && steps.iter().all(|it| it.action.is_none()) {
                 self.note_wait(steps);
             }

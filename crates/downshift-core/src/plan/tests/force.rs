@@ -231,7 +231,8 @@ fn the_namespace_goes_beside_the_releases_only_once_no_controller_in_it_is_neede
     let idle = || deadlocked().forced().inspected(GROUP, absent());
     let deletes_it = |world: World| {
         let lines = lines(&world.with(planned).unwrap());
-        lines.contains(&format!("Finish: delete Namespace {HOME}"))
+        let deletion = format!("Finish: delete Namespace {HOME}");
+        lines.iter().any(|it| it.starts_with(&deletion))
     };
     assert!(deletes_it(idle()));
     let hook = format!("{}/backup", names::PRE_TERMINATE_HOOK);
