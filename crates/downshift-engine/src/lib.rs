@@ -35,7 +35,7 @@ use downshift_core::resource::{CloudId, Resource};
 use downshift_core::view::{self, View};
 use downshift_kube::{ApiServer, FirstLists, Fleet, Kube, KubeError, Ledger};
 pub use downshift_schedule::Grace;
-use downshift_schedule::{Line, Recent};
+use downshift_schedule::Line;
 pub use fate::{Fate, Settled};
 use jiff::{SignedDuration, Timestamp};
 pub use leaks::Settling;
@@ -62,7 +62,7 @@ pub struct Engine<K = Kube> {
     turns: settle::Turns,
     approval: OnceLock<Arc<Approval>>,
     options: RwLock<Options>,
-    roster: Recent<(), Arc<[Arc<Identity>]>>,
+    roster: owners::Roster,
     /// What was listed for runs that have not begun.
     expected: Mutex<HashMap<ClusterName, Reading>>,
     /// The names of all that were expected.
@@ -141,7 +141,7 @@ impl<K: ApiServer> Engine<K> {
             turns: settle::Turns::default(),
             approval: OnceLock::new(),
             options: RwLock::default(),
-            roster: Recent::from_request(owners::ROSTER_FRESH_FOR),
+            roster: owners::Roster::default(),
             expected: Mutex::default(),
             company: RwLock::default(),
         }

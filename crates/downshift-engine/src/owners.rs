@@ -1,5 +1,6 @@
 //! Who else could claim a cluster's resources, and what may be done to them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,9 +13,11 @@ use downshift_core::platform::all_guarded;
 use downshift_core::resource::Resource;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Ledger};
+use downshift_schedule::Recent;
 use futures::FutureExt;
 use futures::future::try_join_all;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use crate::clouds::Connection;
 use crate::settle::{Surroundings, Turns};
@@ -35,17 +38,52 @@ pub(crate) async fn claimants(
     Ok(present.chain(ledger.held_clusters().await?).collect())
 }
 
+type Everyone = Arc<[Arc<Identity>]>;
+
+pub(crate) struct Roster {
+    recent: Recent<(), Everyone>,
+    last: Mutex<Everyone>,
+}
+
+impl Default for Roster {
+    fn default() -> Self {
+        Self {
+            recent: Recent::from_request(ROSTER_FRESH_FOR),
+            last: Mutex::default(),
+        }
+    }
+}
+
+impl Roster {
+    pub fn forget(&self) {
+        self.recent.forget();
+    }
+
+    /// Each proof that waits keeps its list, so a new list reuses what has not changed since the last.
+    fn share(&self, listed: Vec<Identity>) -> Everyone {
+        let mut last = self.last.lock();
+        let known = HashMap::<_, _>::from_iter(last.iter().map(|it| (&it.name, it)));
+        let share = |it: Identity| match known.get(&it.name) {
+            Some(same) if ***same == it => Arc::clone(same),
+            _ => Arc::new(it),
+        };
+        let everyone = Everyone::from_iter(listed.into_iter().map(share));
+        last.clone_from(&everyone);
+        everyone
+    }
+}
+
 impl<K: ApiServer> Engine<K> {
     /// Every HostedCluster, and those that a ledger knows to be held, in every context.
-    async fn everyone(&self) -> Result<Arc<[Arc<Identity>]>, KubeError> {
+    async fn everyone(&self) -> Result<Everyone, KubeError> {
         let list = async {
             let mut everyone = claimants(&self.kube, &self.ledger).await?;
             let others = self.options.read().other_contexts.clone();
             let others = others.iter().map(|(kube, ledger)| claimants(kube, ledger));
             everyone.extend(try_join_all(Vec::from_iter(others)).await?.concat());
-            Ok(everyone.into_iter().map(Arc::new).collect())
+            Ok(self.roster.share(everyone))
         };
-        self.roster.get((), list).await
+        self.roster.recent.get((), list).await
     }
 
     pub(crate) async fn owner(&self, cluster: &Identity) -> Result<Owner, KubeError> {
