@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use downshift_lab::{Kind, Lab, Object, Options, Ref, Scene, wait_until};
+use downshift_lab::{Kind, Object, Ref, Scene, wait_until};
 use serde_json::{Value, json};
 
 use crate::controller_harness::{Replica, machine_parts, wait_until_ledger_is_empty};
 use crate::downshift;
-use crate::support::{deadlocked, leaked};
+use crate::support::{deadlocked, lab_with_admission, leaked};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const PROGRAM: &str = env!("CARGO_BIN_EXE_downshift");
@@ -48,11 +48,7 @@ fn names(scene: &Scene, kinds: &str) -> Vec<String> {
 
 #[test]
 fn helm_installs_upgrades_and_removes_the_controller_and_the_ledger_survives() {
-    let options = Options {
-        admission: true,
-        ..Options::default()
-    };
-    let scene = &Lab::start(options).unwrap().scene_in("clusters", HOME);
+    let scene = &lab_with_admission().scene_in("clusters", HOME);
     scene.install_kinds(&[
         monitoring("ServiceMonitor", "servicemonitors"),
         monitoring("PrometheusRule", "prometheusrules"),

@@ -7,11 +7,11 @@ use downshift_core::foresight::{BarrierKind, Foresight};
 use downshift_core::model::{Kind, Object};
 use downshift_core::plan::Change;
 use downshift_kube::{ApiServer, Kube, Permission, Target};
-use downshift_lab::{ClusterSpec, Lab, Options, Ref, wait_until};
+use downshift_lab::{ClusterSpec, Ref, wait_until};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::support::assert_nothing_changed;
+use crate::support::{assert_nothing_changed, lab_with_admission};
 
 const API: &str = "admissionregistration.k8s.io/v1";
 
@@ -50,11 +50,7 @@ fn rule(resource: &str, operation: &str) -> Value {
 
 #[test]
 fn dry_runs_find_a_denial_a_dead_webhook_and_missing_rights_and_store_nothing() {
-    let options = Options {
-        admission: true,
-        ..Options::default()
-    };
-    let scene = Lab::start(options).unwrap().scene();
+    let scene = lab_with_admission().scene();
     let cluster = scene.create(ClusterSpec::new("live").machines(2).private_link());
     let admin = Connection::of(&scene.kubeconfig());
     let hosted_cluster = admin.read(&Kind::HOSTED_CLUSTER, &cluster.hosted_cluster());

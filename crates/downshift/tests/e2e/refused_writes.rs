@@ -1,12 +1,10 @@
 //! The API server's admission refuses downshift's own writes.
 
-use downshift_lab::{
-    Cluster, ClusterSpec, Lab, Object, Options, Platform, Ref, Request, StandIn, wait_until,
-};
+use downshift_lab::{Cluster, ClusterSpec, Object, Platform, Ref, Request, StandIn, wait_until};
 use serde_json::{Value, json};
 
 use crate::downshift;
-use crate::support::{DAY, deadlocked, destroy, part};
+use crate::support::{DAY, deadlocked, destroy, lab_with_admission, part};
 
 const API: &str = "admissionregistration.k8s.io/v1";
 
@@ -19,11 +17,7 @@ fn on_hosted_clusters(operation: &str) -> Value {
 
 #[test]
 fn a_dead_webhook_and_a_denial_are_the_cause_and_end_the_run() {
-    let options = Options {
-        admission: true,
-        ..Options::default()
-    };
-    let scene = Lab::start(options).unwrap().scene();
+    let scene = lab_with_admission().scene();
     let spec = |name| ClusterSpec::new(name).on(Platform::None).pools(0).age(DAY);
     let (guarded, stuck) = (scene.create(spec("guarded")), scene.create(spec("stuck")));
     stuck.switch_off(StandIn::Operator);
@@ -95,11 +89,7 @@ fn a_dead_webhook_and_a_denial_are_the_cause_and_end_the_run() {
 
 #[test]
 fn a_namespace_that_only_the_operator_may_delete_holds_up_no_release() {
-    let options = Options {
-        admission: true,
-        ..Options::default()
-    };
-    let scene = Lab::start(options).unwrap().scene();
+    let scene = lab_with_admission().scene();
     let cluster = scene.create(deadlocked("guarded").deleting_for(DAY));
     let namespaces = json!([{
         "apiGroups": [""], "apiVersions": ["*"], "resources": ["namespaces"], "operations": ["DELETE"],

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use downshift_kube::{Kube, Target};
-use downshift_lab::{Cluster, ClusterSpec, Incident, Outcome, Product, Report, Scene};
+use downshift_lab::{
+    Cluster, ClusterSpec, Incident, Lab, Options, Outcome, Product, Report, Scene,
+};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
@@ -120,4 +122,13 @@ pub fn is_kept(outcome: &Outcome, name: &str, id: &str) -> bool {
             .as_str()
             .is_some_and(|it| it.eq_ignore_ascii_case(id))
     })
+}
+
+/// One of its own, whose API server runs the admission plugins.
+pub fn lab_with_admission() -> Lab {
+    let options = Options {
+        admission: true,
+        ..Options::default()
+    };
+    Lab::start(options).unwrap()
 }
