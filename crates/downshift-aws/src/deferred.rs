@@ -1,7 +1,7 @@
 //! Confirms a fleet's deletions in Route 53 and IAM with one list of each kind. Their quotas set
 //! its pace, and reading each one back would make it take half as long again.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use downshift_core::aws::{AwsId, AwsKind, AwsSite};
@@ -9,7 +9,7 @@ use downshift_core::backoff::Backoff;
 use tokio::time::{Instant, sleep};
 
 use crate::place::Place;
-use crate::port::By;
+use crate::port::{Accepted, By};
 use crate::{Aws, AwsError};
 
 /// IAM's reads can be a few seconds behind.
@@ -20,7 +20,7 @@ const REREADS: u32 = 3;
 pub struct Deferral(Place);
 
 /// The deletions that were taken on AWS's word.
-pub struct Unconfirmed(Place, Vec<AwsId>);
+pub struct Unconfirmed(pub(crate) Place, pub(crate) Vec<Accepted>);
 
 impl Aws {
     pub async fn defer_confirmations(&self, home: &AwsSite) -> Result<Deferral, AwsError> {
@@ -38,60 +38,55 @@ impl Deferral {
 }
 
 impl Unconfirmed {
-    /// Those that are still there.
-    pub async fn survivors(self) -> Result<Vec<AwsId>, AwsError> {
-        let Self(at, deleted) = self;
-        let mut left = still_listed(&at, deleted).await?;
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = &AwsId> {
+        self.1.iter().map(|it| &it.id)
+    }
+
+    /// Drops each that a read shows to have gone. If it ends well, the rest are still there.
+    pub async fn confirm(&mut self) -> Result<(), AwsError> {
+        self.confirm_by_lists().await?;
+        let Self(at, open) = self;
         for reread in 0..REREADS {
-            if left.is_empty() {
+            if open.is_empty() {
                 break;
             }
             sleep(CATCHING_UP.after(reread)).await;
-            let (since, mut still) = (Instant::now(), Vec::new());
-            for id in left {
+            let since = Instant::now();
+            for id in Vec::from_iter(open.iter().map(|it| it.id.clone())) {
                 let read = match zone_of(&id) {
                     Some(zone) => at.api.records_since(zone, since).await?,
                     None => at.list(id.kind(), By::Id, id.name()).await?,
                 };
-                still.extend(read.iter().any(|it| it.id == id.name()).then_some(id));
+                open.retain(|it| it.id != id || read.iter().any(|found| it.survives_as(found)));
             }
-            left = still;
         }
-        Ok(left)
+        Ok(())
+    }
+
+    async fn confirm_by_lists(&mut self) -> Result<(), AwsError> {
+        let Self(at, open) = self;
+        let names = async |kind, by, value: &str| {
+            let all = at.list(kind, by, value).await?.into_iter();
+            Ok::<_, AwsError>(HashSet::<String>::from_iter(all.map(|it| it.id)))
+        };
+        // A record cannot outlive its zone.
+        if open.iter().any(|it| zone_of(&it.id).is_some()) {
+            let zones = names(AwsKind::Zone, By::Nothing, "").await?;
+            open.retain(|it| zone_of(&it.id).is_none_or(|zone| zones.contains(zone)));
+        }
+        let list_of = |it: &Accepted| (it.id.kind(), zone_of(&it.id).map(str::to_owned));
+        for list in BTreeSet::from_iter(open.iter().map(list_of)) {
+            let listed = match &list {
+                (kind, Some(zone)) => names(*kind, By::Zone, zone).await?,
+                (kind, None) => names(*kind, By::Nothing, "").await?,
+            };
+            open.retain(|it| list_of(it) != list || listed.contains(it.id.name()));
+        }
+        Ok(())
     }
 }
 
 fn zone_of(id: &AwsId) -> Option<&str> {
     let (zone, _) = id.name().split_once('/')?;
     (id.kind() == AwsKind::Record).then_some(zone)
-}
-
-async fn still_listed(at: &Place, mut deleted: Vec<AwsId>) -> Result<Vec<AwsId>, AwsError> {
-    let names = async |kind, by, value: &str| {
-        let all = at.list(kind, by, value).await?;
-        Ok::<_, AwsError>(HashSet::<String>::from_iter(
-            all.into_iter().map(|it| it.id),
-        ))
-    };
-    // A record cannot outlive its zone.
-    if deleted.iter().any(|id| zone_of(id).is_some()) {
-        let zones = names(AwsKind::Zone, By::Nothing, "").await?;
-        deleted.retain(|id| zone_of(id).is_none_or(|it| zones.contains(it)));
-    }
-    let mut by_list = BTreeMap::<_, Vec<_>>::new();
-    for id in &deleted {
-        let list = (id.kind(), zone_of(id));
-        by_list.entry(list).or_default().push(id);
-    }
-    let mut left = Vec::new();
-    for ((kind, zone), ids) in by_list {
-        let by = zone.map_or(By::Nothing, |_| By::Zone);
-        let listed = names(kind, by, zone.unwrap_or_default()).await?;
-        left.extend(
-            ids.into_iter()
-                .filter(|it| listed.contains(it.name()))
-                .cloned(),
-        );
-    }
-    Ok(left)
 }

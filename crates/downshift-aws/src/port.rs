@@ -5,6 +5,7 @@ use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
 use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::AwsError;
@@ -49,7 +50,7 @@ pub trait Api: Send + Sync {
     fn defer_read_back(&self) {}
 
     /// Ends that, and gives what was noted. Later lists are made afresh.
-    fn end_deferral(&self) -> Vec<AwsId> {
+    fn end_deferral(&self) -> Vec<Accepted> {
         Vec::new()
     }
 
@@ -79,6 +80,24 @@ pub struct Found {
     pub id: String,
     pub life: Life,
     pub attributes: Attributes,
+}
+
+/// A deletion that AWS has accepted.
+pub struct Accepted {
+    pub id: AwsId,
+    /// That of its proof.
+    pub etag: Option<String>,
+    pub at: Timestamp,
+}
+
+impl Accepted {
+    /// Whether this is what was to go, and not a new cluster's of the same name.
+    pub fn survives_as(&self, found: &Found) -> bool {
+        let it = &found.attributes;
+        found.id == self.id.name()
+            && it.made.is_none_or(|made| made <= self.at)
+            && (self.id.kind() != AwsKind::Record || self.etag == Some(it.values.concat()))
+    }
 }
 
 /// What a question's value is.

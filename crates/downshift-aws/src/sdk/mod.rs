@@ -28,17 +28,19 @@ use downshift_schedule::{Rank, Recent};
 use futures::FutureExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use self::batch::{Batches, Departure};
 use self::quota::{Call, Service};
 use self::session::Aim;
 pub(crate) use self::session::{Counter, Session};
-use crate::port::{Api, By, Found, Life};
+use crate::port::{Accepted, Api, By, Found, Life};
 use crate::{AwsError, ErrorKind};
 
 /// Zones, records and IAM are made long before a cluster's deletion, and are slow to list.
 const LIST_TRUSTED_FOR: Duration = Duration::from_secs(30);
+/// A read that still shows what has been deleted is behind, and the next would be too.
+const IAM_CATCHES_UP: Duration = Duration::from_secs(2);
 
 type Answer<T = Vec<Found>> = Result<T, AwsError>;
 /// The size of the batch, and its answer.
@@ -63,7 +65,7 @@ pub(crate) struct Sdk {
     ahead: ahead::Memory,
     principal: Recent<(), String>,
     /// The deletions that have not been read back, while that is deferred.
-    deferred: Mutex<Option<Vec<AwsId>>>,
+    deferred: Mutex<Option<Vec<Accepted>>>,
 }
 
 fn text(text: Option<&str>) -> String {
@@ -295,7 +297,7 @@ impl Api for Sdk {
         self.deferred.lock().get_or_insert_default();
     }
 
-    fn end_deferral(&self) -> Vec<AwsId> {
+    fn end_deferral(&self) -> Vec<Accepted> {
         self.lists.forget();
         self.dns.forget_records();
         self.deferred.lock().take().unwrap_or_default()
@@ -316,7 +318,12 @@ impl Api for Sdk {
             "s3" => (self.delete_in_s3(region, id, proof.etag(), recheck)).boxed(),
             _ => self.delete_share(region, id, recheck).boxed(),
         };
-        deletion.await?;
+        if let Err(error) = deletion.await {
+            if id.kind().service() == "iam" && error.kind() == ErrorKind::NotFound {
+                sleep(IAM_CATCHES_UP).await;
+            }
+            return Err(error);
+        }
         // A sweep would ask for each that its list still has.
         let rest = |all: &Arc<[Found]>| without(all, |it| it.id == id.name());
         self.lists.amend(&id.kind(), rest).await;
@@ -324,7 +331,11 @@ impl Api for Sdk {
         if matches!(id.kind().service(), "route53" | "iam")
             && let Some(deferred) = &mut *self.deferred.lock()
         {
-            deferred.push(id.clone());
+            deferred.push(Accepted {
+                id: id.clone(),
+                etag: proof.etag().map(str::to_owned),
+                at: Timestamp::now(),
+            });
             return Ok(Removal::Done);
         }
         Box::pin(self.relist_zone_of(id)).await;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use downshift_lab::{
     Account, AwsKind, Cluster, ClusterSpec, Estate, Lab, Options, Outcome, Platform, Scene,
+    wait_until,
 };
 use serde_json::Value;
 
@@ -227,4 +228,26 @@ fn what_iam_only_claimed_to_delete_is_reported_though_no_sweep_would_take_it() {
     let said = &outcome.assert_code(1).stdout;
     let survivor = format!("{}: AWS accepted its deletion", cluster.aws.worker_role);
     assert!(said.contains(&survivor), "{said}");
+}
+
+#[test]
+fn deletions_that_no_list_could_confirm_are_counted_as_left() {
+    let scene = Lab::start(Options::default()).unwrap().scene();
+    scene.create(dead("unseen", Estate::Ci).age(DAY));
+    scene.aws().fail("iam:DeleteRole", 503, "Unavailable");
+    let line = format!("deprovision aws -n {{ns}} --ttl 4h {}", creds(&scene));
+    let running = downshift(&scene).spawn(&line);
+    wait_until("the first attempt at a role", || {
+        let calls = scene.aws().calls();
+        calls.iter().any(|it| it.action == "DeleteRole")
+    });
+    scene.aws().deny("iam:ListRoles");
+    scene.aws().restore("iam:DeleteRole");
+
+    let outcome = running.wait();
+    let said = &outcome.assert_code(1).stdout;
+    assert!(
+        said.contains("accepted by AWS, and not confirmed"),
+        "{said}"
+    );
 }
