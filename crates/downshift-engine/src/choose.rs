@@ -68,10 +68,11 @@ pub fn find(
 }
 
 impl<K: ApiServer> Engine<K> {
-    /// The records with the cluster's name and infraID, its own among them.
+    /// The records with the cluster's name and infraID, its own among them. Leftovers may not tell the infraID.
     pub(crate) async fn namesakes_of(&self, ours: &Identity) -> Result<Vec<Record>, KubeError> {
         let namesakes = self.ledger.select(|Record { cluster, .. }| {
-            (&cluster.name, &cluster.infra_id) == (&ours.name, &ours.infra_id)
+            cluster.name == ours.name
+                && (ours.infra_id.is_empty() || cluster.infra_id == ours.infra_id)
         });
         Ok(namesakes.await?.records)
     }

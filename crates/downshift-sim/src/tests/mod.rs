@@ -305,6 +305,24 @@ fn a_hold_in_either_of_two_records_counts() {
 }
 
 #[test]
+fn so_does_one_whose_infra_id_the_leftovers_do_not_tell() {
+    let options = Options {
+        trace: true,
+        focus: Some(Scenario::crowd),
+        ..Options::default()
+    };
+    // The race is too rare to aim at, so this checks that the seed still runs into it.
+    let report = simulate(9607, options);
+    let line_of = |words| report.trace.iter().position(|it| it.contains(words));
+    let chosen = line_of(r#"takes on clusters/demo "" None"#);
+    assert!(
+        chosen.is_some() && chosen < line_of("leaves open in the ledger"),
+        "{report}"
+    );
+    assert!(report.violations.is_empty(), "{report}");
+}
+
+#[test]
 fn a_destroy_clears_the_record_of_a_stopped_run_that_knew_only_leftovers() {
     holds(150, |scenario| {
         let cluster = alone(scenario, Verb::Destroy);
