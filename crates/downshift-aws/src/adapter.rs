@@ -8,6 +8,7 @@ use downshift_core::aws::{self, AwsId, AwsSite};
 use downshift_core::cloud::{Access, Cloud, Owner, Ownership, Recheck, Removal, Sighting, Survey};
 use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
+use downshift_core::platform::Teardown;
 use downshift_core::resource::{CloudId, Resource};
 use futures::future::join_all;
 
@@ -116,6 +117,15 @@ impl Cloud for Aws {
         Cause::of(&proof).scope(self.remove(&proof, recheck)).await
     }
 
+    async fn is_gone(&self, resource: &Resource) -> bool {
+        let Some(id) = resource.id.aws() else {
+            return false;
+        };
+        // After a failure the inspection says what is wrong.
+        let read = async { self.place_of(id).await?.api.is_gone(id).await };
+        read.await.unwrap_or(false)
+    }
+
     async fn foresee(&self, doomed: &[CloudId]) -> Foresight {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for id in doomed.iter().filter_map(CloudId::aws) {
@@ -156,12 +166,12 @@ impl Cloud for Aws {
         Some(32)
     }
 
-    async fn read_ahead(&self, cluster: &Identity) {
+    async fn read_ahead(&self, cluster: &Identity, choices: &Teardown) {
         if let Some(site) = &cluster.location.aws
             && self.1.as_ref().is_none_or(|it| it.check_home(site).is_ok())
             && let Ok(home) = self.account(site, &site.account).await
         {
-            home.api.read_ahead(cluster).await;
+            home.api.read_ahead(cluster, choices).await;
         }
     }
 

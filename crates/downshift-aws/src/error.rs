@@ -103,6 +103,15 @@ impl AwsError {
         )
     }
 
+    /// For a request that was not sent.
+    pub(crate) fn put_off(action: &str) -> Self {
+        let detail = format!("{action} was put off to keep within AWS's quota; try again");
+        Self {
+            is_whole: true,
+            ..Self::new(ErrorKind::Throttled, detail)
+        }
+    }
+
     /// Stops a deletion whose proof no longer holds.
     pub(crate) fn unless(still_holds: bool) -> Result<(), Self> {
         still_holds.then_some(()).ok_or_else(Self::changed)

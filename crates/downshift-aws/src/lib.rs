@@ -4,7 +4,6 @@
 
 mod accounts;
 mod adapter;
-mod deferred;
 mod deletion;
 mod environment;
 mod error;
@@ -22,7 +21,6 @@ mod search;
 mod tests;
 
 pub use accounts::Aws;
-pub use deferred::{Deferral, Unconfirmed};
 pub use error::{AwsError, ErrorKind};
 pub use locate::Wanted;
 pub use login::{BadFile, Login, Settings};

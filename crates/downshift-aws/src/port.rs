@@ -5,7 +5,7 @@ use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
 use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
-use jiff::Timestamp;
+use downshift_core::platform::Teardown;
 use tokio::time::Instant;
 
 use crate::AwsError;
@@ -26,7 +26,7 @@ pub trait Api: Send + Sync {
     }
 
     /// See [`downshift_core::cloud::Cloud::read_ahead`].
-    async fn read_ahead(&self, _cluster: &Identity) {}
+    async fn read_ahead(&self, _cluster: &Identity, _choices: &Teardown) {}
 
     /// Those that the account has enabled.
     async fn regions(&self) -> Result<Vec<String>, AwsError>;
@@ -46,16 +46,13 @@ pub trait Api: Send + Sync {
         self.describe("", AwsKind::Record, By::Zone, zone).await
     }
 
-    /// From now on, a deletion in Route 53 or IAM is noted, and not read back.
-    fn defer_read_back(&self) {}
-
-    /// Ends that, and gives what was noted. Later lists are made afresh.
-    fn end_deferral(&self) -> Vec<Accepted> {
-        Vec::new()
-    }
-
     /// One attempt, with whatever has to be emptied or detached first. Sends nothing once `recheck` fails.
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<Removal, AwsError>;
+
+    /// See [`downshift_core::cloud::Cloud::is_gone`].
+    async fn is_gone(&self, _id: &AwsId) -> Result<bool, AwsError> {
+        Ok(false)
+    }
 
     /// Takes the rules that name the proved security group out of the group `holder`.
     async fn revoke(
@@ -80,24 +77,6 @@ pub struct Found {
     pub id: String,
     pub life: Life,
     pub attributes: Attributes,
-}
-
-/// A deletion that AWS has accepted.
-pub struct Accepted {
-    pub id: AwsId,
-    /// That of its proof.
-    pub etag: Option<String>,
-    pub at: Timestamp,
-}
-
-impl Accepted {
-    /// Whether this is what was to go, and not a new cluster's of the same name.
-    pub fn survives_as(&self, found: &Found) -> bool {
-        let it = &found.attributes;
-        found.id == self.id.name()
-            && it.made.is_none_or(|made| made <= self.at)
-            && (self.id.kind() != AwsKind::Record || self.etag == Some(it.values.concat()))
-    }
 }
 
 /// What a question's value is.
@@ -126,7 +105,7 @@ impl By {
             Self::Name => it.name.starts_with(value),
             Self::Tag => it.tag(value) == Some("owned"),
             Self::Vpc => it.vpc.as_deref() == Some(value),
-            Self::Zone => found.id.split('/').next() == Some(value),
+            Self::Zone => AwsId::zone_in(&found.id) == value,
             Self::Profile => it.linked(AwsKind::Profile).any(|name| name == value),
             Self::Nothing => true,
         }

@@ -70,12 +70,20 @@ impl<K: Clone + Eq + Hash, T, B: Clone> Graph<K, T, B> {
         None
     }
 
+    /// Has each node after these classes that is yet to be taken come with `blocker`.
+    pub fn block(&mut self, classes: &[K], blocker: &B) {
+        for key in classes {
+            if let Some(class) = self.classes.get_mut(key) {
+                class.blocker.get_or_insert_with(|| blocker.clone());
+            }
+        }
+    }
+
     /// Counts a node as finished in these of its classes.
-    pub fn finish(&mut self, classes: &[K], blocker: Option<B>) {
+    pub fn finish(&mut self, classes: &[K]) {
         for key in classes {
             if let Some(class) = self.classes.get_mut(key) {
                 class.unfinished = class.unfinished.saturating_sub(1);
-                class.blocker = class.blocker.take().or(blocker.clone());
                 if class.unfinished == 0 {
                     self.candidates.extend(class.waiting.drain(..));
                 }

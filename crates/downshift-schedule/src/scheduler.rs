@@ -37,13 +37,20 @@ impl<'w, K: Clone + Eq + Hash + Send + 'w, T, B: Clone, R: 'w> Scheduler<'w, K, 
         }
         self.running.next().await
     }
+
+    /// Goes on with what is left of a finished node's work. Nothing waits for it but the end.
+    pub fn carry_on(&mut self, rest: BoxFuture<'w, R>) {
+        let (classes, after) = (Vec::new(), Vec::new());
+        let nowhere = Place { classes, after };
+        self.running.push(Box::pin(async { (nowhere, rest.await) }));
+    }
 }
 
 impl<'w, K: Clone + Eq + Hash + Send + 'w, T, R: 'w> Scheduler<'w, K, T, (), R> {
     /// Works through a graph whose nodes reveal nothing and block nothing.
     pub async fn run(mut self, start: impl Fn(T) -> BoxFuture<'w, R>) {
         while let Some((place, _)) = self.next(|node, _| start(node)).await {
-            self.graph.finish(&place.classes, None);
+            self.graph.finish(&place.classes);
         }
     }
 }

@@ -30,7 +30,7 @@ async fn starts(limit: usize, nodes: &[(char, u32, &str)]) -> String {
     };
     let mut starts = Vec::new();
     while let Some((place, started)) = scheduler.next(start).await {
-        scheduler.graph.finish(&place.classes, None);
+        scheduler.graph.finish(&place.classes);
         starts.push(started);
     }
     starts.sort();

@@ -119,7 +119,7 @@ impl Inquiry<'_> {
     }
 
     async fn prove_hostname(&self, hostname: &str) -> Step {
-        let zone = self.id.name().split('/').next().unwrap_or_default();
+        let zone = self.id.zone().unwrap_or_default();
         let mut owners = self.at.list(AwsKind::Record, By::Zone, zone).await?;
         owners.retain(|it| dns::is_owner_record_of(&it.attributes.name, hostname));
         let all =

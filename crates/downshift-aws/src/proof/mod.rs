@@ -234,14 +234,15 @@ impl Inquiry<'_> {
     /// AWS would refuse for as long as the balancer stays, and the cluster would stay with it.
     async fn require_no_lasting_balancer(&self, targets: &Attributes) -> Step {
         let kind = AwsKind::Balancer;
-        let goes = |it: &Attributes| {
-            it.is_owned_by(self.cluster)
-                && Maker::of(self.cluster, kind, it) == Maker::Guest
-                && aws::is_unclaimed(self.cluster, kind, Maker::Guest, it).is_ok()
-        };
         for id in targets.linked(kind) {
-            let balancer = self.at.get(kind, id).await?;
-            if balancer.is_some_and(|it| !goes(&it.attributes)) {
+            let Some(found) = self.at.get(kind, id).await? else {
+                continue;
+            };
+            let balancer = self.part(&self.at, kind, id)?;
+            if !matches!(
+                aws::prove(self.owner, &balancer, &found.attributes),
+                Ok(Maker::Guest)
+            ) {
                 return stop(Sighting::Retained(format!(
                     "load balancer {id} uses it, and stays"
                 )));

@@ -7,7 +7,6 @@ use downshift_core::aws::{AwsKind, dns, iam};
 use downshift_core::model::Identity;
 use downshift_schedule::Recent;
 use tokio::sync::{Mutex, MutexGuard};
-use tokio::time::sleep;
 
 use super::iam::Policies;
 use super::quota::Service;
@@ -16,7 +15,6 @@ use crate::port::{Api, By};
 
 /// IAM refuses to delete a role that has gained a policy since, and the next attempt lists them again.
 const POLICIES_KEPT_FOR: Duration = Duration::from_mins(15);
-const LOOK_FOR_LULL_EVERY: Duration = Duration::from_millis(50);
 
 pub struct Memory {
     /// By role.
@@ -45,9 +43,7 @@ impl Sdk {
     /// Waits outside the quota's queue, where whoever needs the same answer now would wait behind it.
     async fn lull<'a>(&self, line: &'a Mutex<()>, service: Service) -> MutexGuard<'a, ()> {
         let turn = line.lock().await;
-        while !self.session.is_idle(service.call("", "")) {
-            sleep(LOOK_FOR_LULL_EVERY).await;
-        }
+        self.session.lull(service).await;
         turn
     }
 

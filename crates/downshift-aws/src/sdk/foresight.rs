@@ -18,7 +18,7 @@ const NOTHING: &str = "00000000000000000";
 fn simulated(id: &AwsId) -> Vec<(&'static [&'static str], String)> {
     use AwsKind::*;
     let (partition, name) = (id.partition(), id.name());
-    let zone = name.split('/').next().unwrap_or_default();
+    let zone = id.zone().unwrap_or_default();
     let zone = format!("arn:{partition}:route53:::hostedzone/{zone}");
     let (own, in_s3) = (id.to_string(), format!("arn:{partition}:s3:::{name}"));
     match id.kind() {

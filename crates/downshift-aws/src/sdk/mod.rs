@@ -3,6 +3,7 @@
 mod ahead;
 mod balancers;
 mod batch;
+mod confirm;
 mod connections;
 mod ec2;
 mod ec2_delete;
@@ -24,23 +25,21 @@ use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
 use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
+use downshift_core::platform::Teardown;
 use downshift_schedule::{Rank, Recent};
 use futures::FutureExt;
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use self::batch::{Batches, Departure};
 use self::quota::{Call, Service};
 use self::session::Aim;
 pub(crate) use self::session::{Counter, Session};
-use crate::port::{Accepted, Api, By, Found, Life};
+use crate::port::{Api, By, Found, Life};
 use crate::{AwsError, ErrorKind};
 
 /// Zones, records and IAM are made long before a cluster's deletion, and are slow to list.
 const LIST_TRUSTED_FOR: Duration = Duration::from_secs(30);
-/// A read that still shows what has been deleted is behind, and the next would be too.
-const IAM_CATCHES_UP: Duration = Duration::from_secs(2);
 
 type Answer<T = Vec<Found>> = Result<T, AwsError>;
 /// The size of the batch, and its answer.
@@ -64,8 +63,7 @@ pub(crate) struct Sdk {
     dns: route53::Memory,
     ahead: ahead::Memory,
     principal: Recent<(), String>,
-    /// The deletions that have not been read back, while that is deferred.
-    deferred: Mutex<Option<Vec<Accepted>>>,
+    confirmations: confirm::Memory,
 }
 
 fn text(text: Option<&str>) -> String {
@@ -106,10 +104,6 @@ fn if_found<T>(answer: Answer<T>) -> Answer<Option<T>> {
     }
 }
 
-fn without<T: Clone>(all: &[T], is_gone: impl Fn(&T) -> bool) -> Arc<[T]> {
-    all.iter().filter(|it| !is_gone(it)).cloned().collect()
-}
-
 fn not_a_resource() -> AwsError {
     AwsError::new(
         ErrorKind::Other,
@@ -139,7 +133,7 @@ impl Sdk {
             dns: route53::Memory::new(LIST_TRUSTED_FOR),
             ahead: ahead::Memory::default(),
             principal: Recent::new(LIST_TRUSTED_FOR),
-            deferred: Mutex::default(),
+            confirmations: confirm::Memory::default(),
         }
     }
 
@@ -222,12 +216,15 @@ impl Api for Sdk {
         self.barriers_to(region, kind, doomed).await
     }
 
-    async fn read_ahead(&self, cluster: &Identity) {
+    async fn read_ahead(&self, cluster: &Identity, choices: &Teardown) {
+        let policies = async {
+            match choices.preserve_iam {
+                true => Ok(()),
+                false => self.list_policies_ahead(cluster).await,
+            }
+        };
         // Whoever needs an answer that failed asks again, and reports it.
-        let _ = tokio::join!(
-            self.list_records_ahead(cluster),
-            self.list_policies_ahead(cluster)
-        );
+        let _ = tokio::join!(self.list_records_ahead(cluster), policies);
     }
 
     async fn regions(&self) -> Answer<Vec<String>> {
@@ -293,16 +290,6 @@ impl Api for Sdk {
             .collect())
     }
 
-    fn defer_read_back(&self) {
-        self.deferred.lock().get_or_insert_default();
-    }
-
-    fn end_deferral(&self) -> Vec<Accepted> {
-        self.lists.forget();
-        self.dns.forget_records();
-        self.deferred.lock().take().unwrap_or_default()
-    }
-
     async fn records_since(&self, zone: &str, since: Instant) -> Answer {
         Box::pin(self.describe_records_since(zone, since)).await
     }
@@ -318,28 +305,17 @@ impl Api for Sdk {
             "s3" => (self.delete_in_s3(region, id, proof.etag(), recheck)).boxed(),
             _ => self.delete_share(region, id, recheck).boxed(),
         };
-        if let Err(error) = deletion.await {
-            if id.kind().service() == "iam" && error.kind() == ErrorKind::NotFound {
-                sleep(IAM_CATCHES_UP).await;
-            }
-            return Err(error);
+        match (deletion.await, id.kind().service()) {
+            // These have made the change by the time they answer.
+            (Ok(()), "route53" | "iam") => Ok(Removal::Accepted),
+            // Somebody has just deleted it, and IAM's reads may be behind.
+            (Err(error), "iam") if error.kind() == ErrorKind::NotFound => Ok(Removal::Accepted),
+            (answer, _) => answer.map(|()| Removal::Requested),
         }
-        // A sweep would ask for each that its list still has.
-        let rest = |all: &Arc<[Found]>| without(all, |it| it.id == id.name());
-        self.lists.amend(&id.kind(), rest).await;
-        // These have made the change by the time they answer.
-        if matches!(id.kind().service(), "route53" | "iam")
-            && let Some(deferred) = &mut *self.deferred.lock()
-        {
-            deferred.push(Accepted {
-                id: id.clone(),
-                etag: proof.etag().map(str::to_owned),
-                at: Timestamp::now(),
-            });
-            return Ok(Removal::Done);
-        }
-        Box::pin(self.relist_zone_of(id)).await;
-        Ok(Removal::Requested)
+    }
+
+    async fn is_gone(&self, id: &AwsId) -> Answer<bool> {
+        Box::pin(self.confirm(id)).await
     }
 
     async fn revoke(&self, proof: &Ownership, holder: &str, recheck: Recheck<'_>) -> Answer<()> {

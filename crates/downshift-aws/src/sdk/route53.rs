@@ -17,9 +17,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::quota::{Call, Service};
-use super::{
-    Answer, Departures, Failures, Sdk, if_found, not_a_resource, present, text, token, without,
-};
+use super::{Answer, Departures, Failures, Sdk, if_found, not_a_resource, present, text, token};
 use crate::AwsError;
 use crate::port::{By, Found};
 
@@ -51,8 +49,8 @@ impl Memory {
         }
     }
 
-    pub fn forget_records(&self) {
-        self.records.forget();
+    pub fn forget_records(&self, zone: &str) {
+        self.records.forget_one(&zone.to_owned());
     }
 
     async fn turn_to_change(&self, zone: &str) -> OwnedMutexGuard<()> {
@@ -92,6 +90,8 @@ fn zone(it: &HostedZone) -> Found {
         name: domain(it.name()),
         made: made.and_then(|it| Timestamp::from_second(it).ok()),
         is_taken: !it.config().is_some_and(|it| it.private_zone()),
+        // Its SOA and NS.
+        is_empty: it.resource_record_set_count() == Some(2),
         ..Attributes::default()
     };
     present(zone_id(it.id()), attributes)
@@ -305,7 +305,7 @@ impl Sdk {
     }
 
     pub(super) async fn describe_records(&self, by: By, value: &str) -> Answer {
-        let zone = value.split('/').next().unwrap_or_default();
+        let zone = AwsId::zone_in(value);
         let all = self.records(zone).await?;
         Ok(all
             .iter()
@@ -320,11 +320,12 @@ impl Sdk {
         etag: Option<&str>,
         recheck: Recheck<'_>,
     ) -> Answer<()> {
-        let Some((zone, _)) = id.name().split_once('/') else {
-            let answer = Box::pin(self.delete_zone(id.name(), recheck)).await;
-            self.dns.records.forget_one(&id.name().to_owned());
+        let zone = id.zone().ok_or_else(not_a_resource)?;
+        if id.kind() == AwsKind::Zone {
+            let answer = Box::pin(self.delete_zone(zone, recheck)).await;
+            self.dns.forget_records(zone);
             return answer;
-        };
+        }
         let is_as_proved = |it: &&ResourceRecordSet| {
             record_id(zone, it) == id.name() && Some(&*values(it).concat()) == etag
         };
@@ -345,24 +346,12 @@ impl Sdk {
                 .session
                 .send_logged(call, aims, request, |_| Failures::default())
                 .await;
-            answer.inspect_err(|_| self.dns.records.forget_one(&zone.to_owned()))?;
+            answer.inspect_err(|_| self.dns.forget_records(zone))?;
             Ok(Failures::default())
         };
-        let (departures, item) = ((&self.dns.changes, zone), (id.name(), record.clone()));
+        let (departures, item) = ((&self.dns.changes, zone), (id.name(), record));
         self.delete_together(departures, call, item, recheck, send)
-            .await?;
-        let rest = |all: &Arc<[_]>| without(all, |it| *it == record);
-        self.dns.records.amend(&zone.to_owned(), rest).await;
-        Ok(())
-    }
-
-    /// So that what confirms a record's deletion is a new list, and not our own edit of an old one.
-    pub(super) async fn relist_zone_of(&self, id: &AwsId) {
-        if let (AwsKind::Record, Some((zone, _))) = (id.kind(), id.name().split_once('/'))
-            && (self.describe_records_since(zone, Instant::now()).await).is_err()
-        {
-            self.dns.records.forget_one(&zone.to_owned());
-        }
+            .await
     }
 
     /// Most zones are empty by now, so it asks what is in one only if it must.

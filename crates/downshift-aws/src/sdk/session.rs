@@ -15,7 +15,7 @@ use downshift_schedule::{Allowance, Grace, Limiter, Patience, Recent};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::quota::{Call, Service};
 use super::{Failures, connections};
@@ -28,6 +28,7 @@ const READ_RETRY: Backoff = Backoff::new(Duration::from_millis(300), Duration::f
 const COOLING: Duration = Duration::from_millis(500);
 /// How long a deletion may wait after its last recheck. Then it is left to the next attempt.
 const LAST_WAIT: Duration = Duration::from_millis(500);
+const LOOK_FOR_LULL_EVERY: Duration = Duration::from_millis(50);
 const IN_FLIGHT: usize = 8;
 /// Of one action. Each may hold a token while it rechecks, and so leave later than it was let.
 const WRITERS: usize = 4;
@@ -180,9 +181,12 @@ impl Session {
         self.limiter.admit_by_rank(call.ceiling().as_slice()).await;
     }
 
-    /// Whether a request would leave at once.
-    pub fn is_idle(&self, call: Call<'_>) -> bool {
-        (call.quotas().iter()).all(|it| self.limiter.share_left(it) > 0.)
+    /// Ends when a request to this global service would leave at once.
+    pub async fn lull(&self, service: Service) {
+        let quotas = service.call("", "").quotas();
+        while quotas.iter().any(|it| self.limiter.share_left(it) <= 0.) {
+            sleep(LOOK_FOR_LULL_EVERY).await;
+        }
     }
 
     /// Deletions can hang while reads are answered, and so can one service or region alone.
@@ -328,8 +332,7 @@ impl Session {
         failures: impl FnOnce(&T) -> Failures,
     ) -> Result<(T, Failures), AwsError> {
         if (timeout(LAST_WAIT, self.keep_under_ceiling(call)).await).is_err() {
-            let why = format!("{}: too many requests were due at once", call.action);
-            return Err(AwsError::new(ErrorKind::Throttled, why));
+            return Err(AwsError::put_off(call.action));
         }
         let act = |aim: &Aim| Act {
             system: "aws",

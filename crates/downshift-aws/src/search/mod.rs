@@ -77,7 +77,7 @@ impl Inquiry<'_> {
         self.at.account == self.site.account
     }
 
-    fn part(&self, at: &Place, kind: AwsKind, name: &str) -> Step<Resource> {
+    pub fn part(&self, at: &Place, kind: AwsKind, name: &str) -> Step<Resource> {
         match self.site.id_in(&at.account, kind, name) {
             Some(id) => Ok(self.resource.reveals(id, kind.role())),
             None => stop(Sighting::Unknown(format!(

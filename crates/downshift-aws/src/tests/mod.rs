@@ -1,7 +1,6 @@
 //! The proofs and searches, over an account in memory. Each case that keeps a resource has a twin in
 //! which it goes, so that one check alone makes the difference.
 
-mod deferred;
 mod dns;
 mod iam;
 mod network;

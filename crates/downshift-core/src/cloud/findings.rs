@@ -1,6 +1,6 @@
 //! What one run has heard from the cloud about each resource.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -74,6 +74,8 @@ struct Finding {
 #[derive(Debug, Clone, Default)]
 pub struct Findings {
     each: HashMap<CloudId, Finding>,
+    /// Those whose deletion the cloud has accepted, until that attempt ends.
+    accepted: HashSet<CloudId>,
     /// The groups among them, whose absence answers for what they held.
     groups: Vec<CloudId>,
     /// Of each group that was proved to be the cluster's.
@@ -98,8 +100,16 @@ impl Findings {
         self.each.entry(id).or_insert(blank).verdict = verdict;
     }
 
+    /// The verdict that stands if the attempt is cut off before a read has confirmed it.
+    pub fn accepted(&mut self, id: &CloudId) {
+        let why = "its deletion was accepted, and no read has confirmed that yet";
+        self.inspected(id.clone(), Verdict::Unknown(why.to_owned()));
+        self.accepted.insert(id.clone());
+    }
+
     /// Records an attempt to delete, and backs off before the next.
     pub fn tried(&mut self, id: CloudId, verdict: Verdict, now: Timestamp) {
+        self.accepted.remove(&id);
         self.note_if_group(&id);
         let attempts = self.each.get(&id).map_or(0, |finding| finding.attempts);
         let wait = Self::RETRY.after(attempts);
@@ -153,6 +163,15 @@ impl Findings {
 
     pub fn is_final(&self, id: &CloudId) -> bool {
         self.verdict(id).is_some_and(Verdict::is_final)
+    }
+
+    pub fn is_accepted(&self, id: &CloudId) -> bool {
+        self.accepted.contains(id)
+    }
+
+    /// Whether those after it need not wait for it.
+    pub fn is_out_of_the_way(&self, id: &CloudId) -> bool {
+        self.is_final(id) || self.is_accepted(id)
     }
 
     pub fn is_deletable(&self, id: &CloudId) -> bool {

@@ -14,12 +14,13 @@ use async_trait::async_trait;
 pub use self::findings::{Findings, Verdict};
 pub use self::owner::{Consent, GuestCleanup, Owner};
 pub use self::proof::{
-    Absence, Deletion, Inspection, NotFound, Ownership, delete, inspect, survey,
+    Absence, Accepted, Deletion, Inspection, NotFound, Ownership, delete, inspect, survey,
 };
 use crate::approval::Reach;
 use crate::foresight::Foresight;
 use crate::hold::Held;
 use crate::model::Identity;
+use crate::platform::Teardown;
 use crate::resource::{CloudId, Resource};
 
 type Answer<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -38,6 +39,12 @@ pub trait Cloud: Send + Sync {
     async fn inspect(&self, owner: &Owner, resource: &Resource) -> Sighting;
 
     async fn delete(&self, proof: Ownership, recheck: Recheck<'_>) -> Removal;
+
+    /// Whether a read that is made from now on misses a resource whose deletion was
+    /// [`Removal::Accepted`]. It may wait for one that serves many. On `false` it is inspected.
+    async fn is_gone(&self, _resource: &Resource) -> bool {
+        false
+    }
 
     /// Reads the cluster's machines before anything is done to them. `guarded` is what its
     /// finalizers guard.
@@ -71,7 +78,7 @@ pub trait Cloud: Send + Sync {
 
     /// Spends idle quota on reads that a destroy will need later. No proof rests on them, and the
     /// caller may drop it at any time.
-    async fn read_ahead(&self, _cluster: &Identity) {}
+    async fn read_ahead(&self, _cluster: &Identity, _choices: &Teardown) {}
 
     async fn access(&self, _cluster: &Identity) -> Access {
         Access::Full
@@ -203,6 +210,8 @@ pub enum Removal {
     Requested,
     /// The same, and a read has since not found it.
     NotFound,
+    /// The cloud says that it is done. What comes after it may begin, and [`Cloud::is_gone`] confirms it.
+    Accepted,
     /// The cloud carried it out before it answered.
     Done,
     /// It is no longer as it was read.

@@ -156,9 +156,25 @@ pub async fn survey(
     survey
 }
 
+/// The cloud's word that it has deleted a resource. Only a read turns it into a proof.
+///
+/// ```compile_fail,E0423
+/// # use downshift_core::{cloud::Accepted, resource::Resource};
+/// fn forge(resource: Resource) -> Accepted { Accepted(resource) }
+/// ```
+#[derive(Debug)]
+pub struct Accepted(Resource);
+
+impl Accepted {
+    pub async fn confirm(self, cloud: &dyn Cloud) -> Option<NotFound> {
+        cloud.is_gone(&self.0).await.then_some(NotFound(self.0))
+    }
+}
+
 #[derive(Debug)]
 pub enum Deletion {
     Absent(Absence),
+    Accepted(Accepted),
     NotFound(NotFound),
     /// Anything that shows neither.
     Other(Removal),
@@ -169,6 +185,7 @@ pub async fn delete(cloud: &dyn Cloud, proof: Ownership, recheck: Recheck<'_>) -
     match cloud.delete(proof, recheck).await {
         Removal::Done => Deletion::Absent(Absence(Some(resource.id))),
         Removal::NotFound => Deletion::NotFound(NotFound(resource)),
+        Removal::Accepted => Deletion::Accepted(Accepted(resource)),
         other => Deletion::Other(other),
     }
 }

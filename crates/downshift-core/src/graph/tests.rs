@@ -43,9 +43,7 @@ fn waves(resources: &[Resource]) -> Vec<String> {
         }
         labels.sort();
         waves.push(labels.join(", "));
-        places
-            .into_iter()
-            .for_each(|it| graph.finish(&it.classes, None));
+        places.into_iter().for_each(|it| graph.finish(&it.classes));
     }
 }
 
@@ -67,9 +65,9 @@ fn a_machines_parts_wait_for_that_machine_alone() {
     );
     let (labels, mut places) = ready(&mut graph);
     assert_eq!(labels, ["VM a", "VM b"]);
-    graph.finish(&places.remove(0).classes, None);
+    graph.finish(&places.remove(0).classes);
     assert_eq!(ready(&mut graph).0, ["NIC a"]);
-    graph.finish(&places.remove(0).classes, None);
+    graph.finish(&places.remove(0).classes);
     let (mut labels, _) = ready(&mut graph);
     labels.sort();
     assert_eq!(labels, ["NIC b", "availability set a"]);
@@ -178,7 +176,7 @@ fn what_a_search_finds_goes_before_what_was_waiting() {
     add(&mut graph, &[search, part(types::DISK, Role::GUEST, "v")]);
     let (_, mut places) = ready(&mut graph);
     add(&mut graph, &[part(types::VM, Role::VM, "a")]);
-    graph.finish(&places.remove(0).classes, None);
+    graph.finish(&places.remove(0).classes);
     assert_eq!(ready(&mut graph).0, ["VM a"]);
 }
 
@@ -199,7 +197,8 @@ fn a_blocker_reaches_only_what_waited_for_it() {
         .into_iter()
         .zip([Some("it stays"), None])
     {
-        graph.finish(&place.classes, blocker);
+        blocker.inspect(|it| graph.block(&place.classes, it));
+        graph.finish(&place.classes);
     }
     let blockers = std::iter::from_fn(|| graph.take_ready()).map(|(.., blocker)| blocker);
     assert_eq!(Vec::from_iter(blockers), [Some("it stays"), None]);

@@ -122,9 +122,11 @@ impl<'e, K: ApiServer> Case<'e, K> {
 
     pub async fn read_ahead(&self) {
         let connection = self.connection();
-        if let Some(cloud) = connection.cloud().filter(|_| self.job.teardown.is_some()) {
+        if let Some((cloud, teardown)) = connection.cloud().zip(self.job.teardown.as_ref()) {
             // Once begun it must not wait long, since others may come to need the same answer.
-            self.rank.scope(cloud.read_ahead(&self.cluster())).await;
+            self.rank
+                .scope(cloud.read_ahead(&self.cluster(), &teardown.choices))
+                .await;
         }
     }
 

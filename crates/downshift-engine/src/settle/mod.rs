@@ -12,11 +12,13 @@ use downshift_core::cloud::{Cloud, Consent, Findings, Verdict};
 use downshift_core::graph::{Place, TypeKey};
 use downshift_core::ledger::Record;
 use downshift_core::model::Identity;
-use downshift_core::resource::{Due, Pins, Resource};
+use downshift_core::resource::{CloudId, Due, Pins, Resource};
 use downshift_kube::Page;
 use downshift_schedule::{Grace, Rank, Scheduler, Vigil};
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 pub(crate) use self::surroundings::Surroundings;
 pub(crate) use self::turns::Turns;
@@ -25,6 +27,14 @@ pub(crate) use self::turns::Turns;
 pub enum Intent {
     Inspect,
     Delete,
+}
+
+/// How far the settling of one resource has come.
+enum Progress<'w> {
+    /// The cloud says that it is deleted, which lets those after it begin. The rest confirms that.
+    Accepted(CloudId, BoxFuture<'w, Progress<'w>>),
+    /// With the number of its batch, and what it brought to light.
+    Settled(Box<Resource>, usize, Verdict, Vec<Resource>),
 }
 
 pub struct Settler<'a, S> {
@@ -122,15 +132,35 @@ impl<'a, S: Surroundings> Settler<'a, S> {
             let intent = intents[batch];
             // A run tries these again in other company, so a plan must not count on their being pinned.
             let blocker = blocker.filter(|_| !self.plans(intent) || resource.is_infrastructure());
+            let (id, (accepted, is_accepted)) = (resource.id.clone(), oneshot::channel());
+            let mut whole = async move {
+                let settle = self.settle_one(&resource, intent, blocker.as_deref(), Some(accepted));
+                let (verdict, parts) = settle.await;
+                Progress::Settled(Box::new(resource), batch, verdict, parts)
+            }
+            .boxed();
             async move {
-                let settled = self.settle_one(&resource, intent, blocker.as_deref()).await;
-                (resource, batch, settled)
+                tokio::select! {
+                    biased;
+                    settled = &mut whole => settled,
+                    Ok(()) = is_accepted => Progress::Accepted(id, whole),
+                }
             }
             .boxed()
         };
-        let mut discovered = Vec::new();
-        while let Some((place, (resource, batch, (verdict, parts)))) = scheduler.next(&start).await
-        {
+        let (mut discovered, mut unconfirmed) = (Vec::new(), HashMap::new());
+        while let Some((place, progress)) = scheduler.next(&start).await {
+            let (resource, batch, verdict, parts) = match progress {
+                Progress::Settled(resource, batch, verdict, parts) => {
+                    (resource, batch, verdict, parts)
+                }
+                Progress::Accepted(id, rest) => {
+                    scheduler.graph.finish(&place.classes);
+                    unconfirmed.insert(id, place.classes);
+                    scheduler.carry_on(rest);
+                    continue;
+                }
+            };
             for part in parts {
                 let mut claims = claims.lock();
                 if let Some(known) = claims.get_mut(&part.id) {
@@ -157,10 +187,12 @@ impl<'a, S: Surroundings> Settler<'a, S> {
                 Pins::IfPresent => matches!(verdict, Verdict::Present(_)),
                 Pins::IfPresentOrUnknown => verdict.problem().is_some(),
             };
-            let (own, all): (Vec<_>, _) =
-                (place.classes.into_iter()).partition(|it| it.1.is_some());
-            scheduler.graph.finish(&own, pins.then(|| resource.label()));
-            scheduler.graph.finish(&all, None);
+            scheduler.graph.finish(&place.classes);
+            let mut classes = unconfirmed.remove(&resource.id).unwrap_or(place.classes);
+            if pins {
+                classes.retain(|(_, batch)| batch.is_some());
+                scheduler.graph.block(&classes, &resource.label());
+            }
         }
         discovered
     }

@@ -13,6 +13,7 @@ use downshift_schedule::Rank;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::turns::Turn;
@@ -29,6 +30,9 @@ const OUR_DELETION: Duration = Duration::from_mins(45);
 const DETACHING: Duration = Duration::from_secs(30);
 /// A resource can outlive a finished deletion for a moment, or change under one.
 const DELETE_ATTEMPTS: u32 = 4;
+
+/// Tells the graph that the cloud has accepted a deletion.
+type OnAccepted = Option<oneshot::Sender<()>>;
 
 /// What a proof rests on.
 struct Basis {
@@ -51,8 +55,10 @@ impl<S: Surroundings> Settler<'_, S> {
         resource: &'s Resource,
         intent: Intent,
         in_the_way: Option<&'s str>,
+        on_accepted: OnAccepted,
     ) -> BoxFuture<'s, (Verdict, Vec<Resource>)> {
-        self.decide(resource, intent, in_the_way).boxed()
+        self.decide(resource, intent, in_the_way, on_accepted)
+            .boxed()
     }
 
     fn final_verdict(&self, resource: &Resource) -> Option<Verdict> {
@@ -68,6 +74,7 @@ impl<S: Surroundings> Settler<'_, S> {
         resource: &Resource,
         intent: Intent,
         in_the_way: Option<&str>,
+        on_accepted: OnAccepted,
     ) -> (Verdict, Vec<Resource>) {
         if let Some(verdict) = self.final_verdict(resource) {
             return (verdict, Vec::new());
@@ -81,8 +88,8 @@ impl<S: Surroundings> Settler<'_, S> {
                 true => self.take_turn(resource).await,
                 false => None,
             };
-            let resolve = Box::pin(self.resolve(resource, may_delete, turn, &mut parts));
-            let verdict = Rank::last().scope(resolve).await?;
+            let resolve = self.resolve(resource, may_delete, turn, on_accepted, &mut parts);
+            let verdict = Rank::last().scope(Box::pin(resolve)).await?;
             // What was to go with a group that stays must now go by itself.
             let is_spared_whole = || self.around.reprieve(self.cluster, resource).is_some();
             if verdict.why_kept().is_some()
@@ -240,7 +247,7 @@ impl<S: Surroundings> Settler<'_, S> {
         self.record(dependents.clone(), parts).await?;
         for first in &dependents {
             basis.turn = None;
-            self.settle_one(first, Intent::Delete, None).await;
+            self.settle_one(first, Intent::Delete, None, None).await;
         }
         let basis = &Mutex::new(basis);
         let is_first_try = !self.findings.lock().was_tried(&resource.id);
@@ -275,6 +282,7 @@ impl<S: Surroundings> Settler<'_, S> {
         resource: &Resource,
         may_delete: bool,
         mut turn: Option<Turn>,
+        mut on_accepted: OnAccepted,
         parts: &mut Vec<Resource>,
     ) -> Result<Verdict, KubeError> {
         let started = Instant::now();
@@ -298,7 +306,8 @@ impl<S: Surroundings> Settler<'_, S> {
                     // From the first answer to the second question, so the two are truly apart.
                     let first = run_began.unwrap_or_else(|| self.around.now());
                     if let Some(absence) = answer.into_absence(first, asked) {
-                        if deletes > 0 {
+                        // The attempt that deleted it may have been cut off.
+                        if deletes > 0 || self.findings.lock().is_accepted(&resource.id) {
                             (self.on_deleted)(resource);
                         }
                         return Ok(Verdict::Absent(absence));
@@ -339,6 +348,14 @@ impl<S: Surroundings> Settler<'_, S> {
                         }
                         Deletion::NotFound(answer) => {
                             already_seen = Some((asked, Inspection::NotFound(answer)));
+                            continue;
+                        }
+                        Deletion::Accepted(accepted) => {
+                            self.findings.lock().accepted(&resource.id);
+                            on_accepted.take().map(|graph| graph.send(()));
+                            if let Some(answer) = accepted.confirm(self.cloud).await {
+                                already_seen = Some((asked, Inspection::NotFound(answer)));
+                            }
                             continue;
                         }
                         Deletion::Other(Removal::Retained(why)) => {
@@ -391,7 +408,9 @@ impl<S: Surroundings> Settler<'_, S> {
                 Verdict::Deletable
             }
             // The cloud can take a moment to notice that a machine has gone.
-            Sighting::Attached(vm) if findings.is_final(&vm) && waited < DETACHING => return None,
+            Sighting::Attached(vm) if findings.is_out_of_the_way(&vm) && waited < DETACHING => {
+                return None;
+            }
             Sighting::Attached(vm) => Verdict::Present(format!("it is attached to {vm}")),
             Sighting::Shared => Verdict::Shared,
             Sighting::Kept(why) => Verdict::Kept(why),

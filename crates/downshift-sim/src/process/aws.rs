@@ -3,8 +3,9 @@
 use async_trait::async_trait;
 use downshift_aws::AwsError;
 use downshift_aws::port::{Api, By, Found};
-use downshift_core::aws::AwsKind;
+use downshift_core::aws::{AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
+use tokio::time::sleep;
 
 use super::Process;
 use crate::auditor;
@@ -104,19 +105,29 @@ impl Api for Process {
         } else {
             "Delete"
         };
+        let answers_when_done = id.contains(":route53:") || id.contains(":iam:");
         let delete = |state: &mut State| {
             auditor::deleting(self, state, &id);
+            if answers_when_done && state.rng.percent(self.world.weather(state).cloud_fault) {
+                (self.world).happened(state, "fault: AWS accepts a deletion and does nothing");
+                return Ok(());
+            }
             let answer = self.world.aws.delete(&id, state.rng.millis(4_000));
             self.note(state, format_args!("deletes {id}: {answer:?}"));
             answer
         };
-        let answer = self.change_aws(action, delete).await;
-        // As when a sweep's lists are to confirm it.
-        let is_deferred =
-            (id.contains(":route53:") || id.contains(":iam:")) && self.world.lock().rng.bool();
-        answer.map(|()| match is_deferred {
-            true => Removal::Done,
+        self.change_aws(action, delete).await?;
+        Ok(match answers_when_done {
+            true => Removal::Accepted,
             false => Removal::Requested,
         })
+    }
+
+    async fn is_gone(&self, id: &AwsId) -> Result<bool, AwsError> {
+        // As when it waits for a fleet's next list.
+        let wait = self.world.lock().rng.millis(1_500);
+        sleep(wait).await;
+        let found = self.describe("", id.kind(), By::Id, id.name()).await?;
+        Ok(found.is_empty())
     }
 }

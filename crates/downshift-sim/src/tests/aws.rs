@@ -111,6 +111,20 @@ fn a_killed_destroy_or_sweep_of_an_estate_is_resumed() {
 }
 
 #[test]
+fn a_deletion_that_was_only_accepted_stays_in_the_ledger_through_a_kill() {
+    let options = Options {
+        focus: Some(|scenario| {
+            in_aws(scenario, Verb::Destroy, Estate::default()).guest_dead = true;
+            (scenario.weather.crash, scenario.weather.cloud_fault) = (100, 10);
+        }),
+        ..Options::default()
+    };
+    let report = simulate_all(0..20, options, 1);
+    assert_eq!(report.violations, []);
+    assert!(report.tally["fault: AWS accepts a deletion and does nothing"] >= 5);
+}
+
+#[test]
 fn the_guests_opt_in_counts_after_the_hosted_cluster_has_gone() {
     holds(4, |scenario| {
         let cluster = in_aws(scenario, Verb::Unstick, Estate::default());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use downshift_core::diagnosis::CauseCode;
+use downshift_core::resource::CloudId;
 use downshift_core::text::{age, count};
 
 use super::plan_text::{grouped, list_data};
@@ -40,9 +41,23 @@ fn row(outcome: &Outcome) -> Vec<String> {
     ]
 }
 
-fn remarks(text: &mut Text, outcome: &Outcome) {
+/// What several clusters keep for one reason, such as a fleet's OIDC provider, and how many do.
+type KeptByMany<'o> = BTreeMap<(&'o CloudId, &'o String), usize>;
+
+fn kept_by_many(outcomes: &[Outcome]) -> KeptByMany<'_> {
+    let mut counts = KeptByMany::new();
+    for kept in outcomes.iter().flat_map(|it| &it.kept) {
+        *counts.entry((&kept.resource, &kept.reason)).or_default() += 1;
+    }
+    counts.retain(|_, clusters| *clusters > 1);
+    counts
+}
+
+fn remarks(text: &mut Text, outcome: &Outcome, shared: &KeptByMany) {
+    let mut kept = Vec::from_iter(&outcome.kept);
+    kept.retain(|it| !shared.contains_key(&(&it.resource, &it.reason)));
     if outcome.detail.is_empty()
-        && outcome.kept.is_empty()
+        && kept.is_empty()
         && outcome.above.is_empty()
         && outcome.data_deleted_with_groups.is_empty()
         && outcome.third_party_finalizers.is_empty()
@@ -70,7 +85,7 @@ fn remarks(text: &mut Text, outcome: &Outcome) {
     }
     let data = Vec::from_iter(&outcome.data_deleted_with_groups);
     list_data(text, "Deleted data with its group", &data);
-    for (reason, all) in grouped(&outcome.kept, |it| &it.reason) {
+    for (reason, all) in grouped(kept, |it| &it.reason) {
         match all.as_slice() {
             [one] => text.line(format_args!("  Kept {}: {reason}", one.resource)),
             _ => {
@@ -100,10 +115,18 @@ pub(super) fn text(outcomes: &[Outcome]) -> Text {
         return text;
     }
     text.table(&HEADER, outcomes.iter().map(row));
-    let mut tally = BTreeMap::<_, usize>::new();
+    let (mut tally, shared) = (BTreeMap::<_, usize>::new(), kept_by_many(outcomes));
     for outcome in outcomes {
-        remarks(&mut text, outcome);
+        remarks(&mut text, outcome, &shared);
         *tally.entry(outcome.result).or_default() += 1;
+    }
+    if !shared.is_empty() {
+        text.line("");
+    }
+    for ((resource, reason), clusters) in shared {
+        text.line(format_args!(
+            "{clusters} clusters kept {resource}: {reason}"
+        ));
     }
     let counts = tally.iter().map(|(it, n)| format!("{n} {}", it.words()));
     let counts = Vec::from_iter(counts).join(", ");

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use downshift_lab::{
-    Account, AwsKind, Cluster, ClusterSpec, Estate, Lab, Options, Outcome, Platform, Scene,
-    wait_until,
+    Account, AwsDelays, AwsKind, Cluster, ClusterSpec, Estate, Lab, Options, Outcome, Platform,
+    Scene,
 };
 use serde_json::Value;
 
@@ -123,6 +123,7 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
     // These go on in the same lab, to spare starting others.
     a_shared_vpcs_orphan_needs_its_owners_credentials_and_enough_budget(&scene, &doomed);
     a_stale_cluster_goes_without_a_vpc_that_is_to_be_kept(&scene);
+    the_provider_that_a_fleet_shares_is_mentioned_once(&scene);
 
     scene.create(dead("lodger", Estate::SharedVpc).age(DAY));
     let writes = || {
@@ -217,37 +218,53 @@ fn a_stale_cluster_goes_without_a_vpc_that_is_to_be_kept(scene: &Scene) {
     assert!(scene.exists_in_aws(&cluster.aws.subnet), "{outcome}");
 }
 
-#[test]
-fn what_iam_only_claimed_to_delete_is_reported_though_no_sweep_would_take_it() {
-    let scene = Lab::start(Options::default()).unwrap().scene();
-    let cluster = scene.create(dead("claimed", Estate::Public).age(DAY));
-    // The gateway answers with success, and deletes nothing.
-    scene.aws().fail("iam:DeleteRole", 200, "None");
-    let line = format!("deprovision aws -n {{ns}} --ttl 4h {}", creds(&scene));
-    let outcome = downshift(&scene).run(&line);
-    let said = &outcome.assert_code(1).stdout;
-    let survivor = format!("{}: AWS accepted its deletion", cluster.aws.worker_role);
-    assert!(said.contains(&survivor), "{said}");
+fn the_provider_that_a_fleet_shares_is_mentioned_once(scene: &Scene) {
+    let spec = |name| dead(name, Estate::Ci).age(DAY).label("team", "pair");
+    let [left, _] = ["left", "right"].map(|it| scene.create(spec(it)));
+    let outcome = downshift(scene).run(&format!(
+        "deprovision aws -n {{ns}} -l team=pair --ttl 4h --region us-east-1 {}",
+        creds(scene)
+    ));
+    let provider = &left.aws.provider;
+    let mut lines = Vec::from_iter(outcome.assert_code(0).stdout.lines());
+    lines.retain(|it| it.contains(provider));
+    let once = format!("2 clusters kept {provider}: ");
+    assert!(
+        matches!(lines[..], [it] if it.starts_with(&once)),
+        "{outcome}"
+    );
 }
 
+/// Its clusters have no `expirationDate`, so no sweep makes up for a closed entry.
 #[test]
-fn deletions_that_no_list_could_confirm_are_counted_as_left() {
+fn what_aws_only_accepted_is_never_said_to_be_gone_and_a_later_run_deletes_it() {
     let scene = Lab::start(Options::default()).unwrap().scene();
-    scene.create(dead("unseen", Estate::Ci).age(DAY));
-    scene.aws().fail("iam:DeleteRole", 503, "Unavailable");
+    let clusters = ["one", "two"].map(|it| scene.create(dead(it, Estate::Public).age(DAY)));
+    scene.aws().set_delays(AwsDelays::all(Duration::ZERO));
+    // A new process knows nothing of the quota that the last one spent.
+    scene.aws().set_quotas(&[]);
     let line = format!("deprovision aws -n {{ns}} --ttl 4h {}", creds(&scene));
-    let running = downshift(&scene).spawn(&line);
-    wait_until("the first attempt at a role", || {
-        let calls = scene.aws().calls();
-        calls.iter().any(|it| it.action == "DeleteRole")
-    });
-    scene.aws().deny("iam:ListRoles");
-    scene.aws().restore("iam:DeleteRole");
+    let left = |kind| {
+        let all = clusters.iter().flat_map(Cluster::left_in_aws);
+        all.filter(|it| it.kind == kind).count()
+    };
 
-    let outcome = running.wait();
-    let said = &outcome.assert_code(1).stdout;
-    assert!(
-        said.contains("accepted by AWS, and not confirmed"),
-        "{said}"
-    );
+    scene.aws().pretend("route53:DeleteHostedZone");
+    scene.aws().pretend("iam:DeleteRole");
+    let killed = downshift(&scene).run_until(&line, |it| it.method == "DeleteHostedZone");
+    assert!(killed.was_killed(), "{}", killed.outcome);
+
+    let outcome = downshift(&scene).run(&line);
+    let said = format!("{}{}", killed.outcome, outcome.assert_code(1));
+    assert!(said.contains("still there after being deleted"), "{said}");
+    let is_claimed = |it: &str| it.contains(": role ") || it.contains(": private zone ");
+    let mut gone = said.lines().filter(|it| it.ends_with(" is gone"));
+    assert!(gone.clone().any(|it| it.contains(": VPC ")), "{said}");
+    assert!(!gone.any(is_claimed), "{said}");
+    assert_eq!(left(AwsKind::Zone), 4);
+
+    scene.aws().restore("route53:DeleteHostedZone");
+    scene.aws().restore("iam:DeleteRole");
+    assert_cleared(&scene, &downshift(&scene).run(&line), &clusters);
+    assert_eq!((left(AwsKind::Zone), left(AwsKind::Role)), (0, 0));
 }

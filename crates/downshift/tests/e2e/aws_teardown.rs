@@ -121,29 +121,24 @@ fn policies_are_listed_while_iam_is_idle_and_again_if_a_role_has_gained_one() {
 }
 
 #[test]
-fn a_deletion_in_iam_or_route_53_counts_only_once_a_read_confirms_it() {
+fn iam_that_is_to_be_preserved_is_not_read_ahead() {
+    let scene = Scene::new();
+    let cluster = scene.create(dead("preserved", Estate::Ci));
+    destroy(&scene, &cluster, "--preserve-iam").assert_code(0);
+    assert_eq!(purposes(&cluster), [Iam].into());
+    let calls = scene.aws().calls();
+    assert!(calls.iter().all(|it| it.action != "ListRolePolicies"));
+}
+
+#[test]
+fn a_deletion_that_is_only_accepted_is_a_leak_under_force() {
     let scene = Scene::new();
     let cluster = scene.create(dead("claimed", Estate::Ci));
-    // The gateway answers with success, and deletes nothing.
-    scene.aws().fail("iam:DeleteRole", 200, "None");
+    scene.aws().pretend("iam:DeleteRole");
     let outcome = destroy(&scene, &cluster, "--cluster-grace-period 1s --force");
     let said = part(outcome.assert_code(3), "claimed")["left"].to_string();
     assert!(said.contains("still there after being deleted"), "{said}");
     assert_eq!(purposes(&cluster), [Iam].into(), "{outcome}");
-
-    let calls = scene.aws().calls();
-    for (deletion, read) in [
-        ("ChangeResourceRecordSets", "ListResourceRecordSets"),
-        ("DeleteHostedZone", "GetHostedZone"),
-    ] {
-        let places = (0..calls.len()).filter(|it| calls[*it].action == deletion);
-        let is_read_back = |at: usize| {
-            let mut later = calls[at..].iter();
-            later.any(|it| it.action == read && it.ids.first() == calls[at].ids.first())
-        };
-        let confirmed = Vec::from_iter(places.map(is_read_back));
-        assert_eq!(confirmed, [true, true], "{deletion}");
-    }
 }
 
 #[test]

@@ -105,6 +105,16 @@ impl AwsId {
         &self.name
     }
 
+    /// The id of the zone that it is, or is in.
+    pub fn zone(&self) -> Option<&str> {
+        matches!(self.kind, AwsKind::Zone | AwsKind::Record).then(|| Self::zone_in(&self.name))
+    }
+
+    /// The same, by the name of a zone or a record.
+    pub fn zone_in(name: &str) -> &str {
+        name.split_once('/').map_or(name, |(zone, _)| zone)
+    }
+
     /// The part of its name that a person knows it by.
     pub fn short_name(&self) -> &str {
         let part = match self.kind {

@@ -232,7 +232,9 @@ fn the_namespace_goes_beside_the_releases_only_once_no_controller_in_it_is_neede
     let deletes_it = |world: World| {
         let lines = lines(&world.with(planned).unwrap());
         let deletion = format!("Finish: delete Namespace {HOME}");
-        lines.iter().any(|it| it.starts_with(&deletion))
+        let line = lines.iter().find_map(|it| it.strip_prefix(&deletion));
+        line.inspect(|why| assert_eq!(*why, ", whose controllers have nothing left to delete"))
+            .is_some()
     };
     assert!(deletes_it(idle()));
     let hook = format!("{}/backup", names::PRE_TERMINATE_HOOK);

@@ -37,6 +37,8 @@ pub struct Attributes {
     /// Whether it plainly serves others: an interface that is attached or AWS's own, a route table
     /// with routes, or a public zone.
     pub is_taken: bool,
+    /// Whether a zone has only the two records that it cannot be without.
+    pub is_empty: bool,
 }
 
 impl Attributes {

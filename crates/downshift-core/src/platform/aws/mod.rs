@@ -19,7 +19,7 @@ pub use claims::{infrastructure, instance_search, shared_vpc_search};
 use jiff::Timestamp;
 pub use maker::Maker;
 pub use namesakes::{NO_NAMESPACE, objection};
-pub use ownership::{Proof, guests_may_go, is_unclaimed, is_wanted, prove};
+pub use ownership::{Proof, guests_may_go, is_wanted, prove};
 pub use sharing::uses;
 
 use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_instances};

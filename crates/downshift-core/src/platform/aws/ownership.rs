@@ -106,7 +106,7 @@ pub fn prove(owner: &Owner, resource: &Resource, it: &Attributes) -> Proof<Maker
 }
 
 /// That no tag protects it, or shares it with another cluster.
-pub fn is_unclaimed(cluster: &Identity, kind: AwsKind, maker: Maker, it: &Attributes) -> Proof {
+fn is_unclaimed(cluster: &Identity, kind: AwsKind, maker: Maker, it: &Attributes) -> Proof {
     // What a controller should have deleted holds its finalizer. Nothing else holds the cluster up.
     let stays = |why: String, otherwise: fn(String) -> Sighting| match maker {
         Maker::Controller | Maker::Unknown => refuse(why),

@@ -17,6 +17,8 @@ pub(super) enum Refusal {
     Denied,
     Throttled,
     ZoneBusy,
+    /// Says that a write to IAM or Route 53 is done.
+    Pretended,
     Other(u16, &'static str),
 }
 
@@ -40,6 +42,7 @@ impl Refusal {
             (Self::Throttled, Elb | ElbV2) => (400, "ThrottlingException"),
             (Self::Throttled, _) => (400, "Throttling"),
             (Self::ZoneBusy, _) => (400, "PriorRequestNotComplete"),
+            (Self::Pretended, _) => (200, ""),
             (Self::Other(status, code), _) => (status, code),
         }
     }
@@ -51,6 +54,12 @@ impl Refusal {
         let mut headers = HeaderMap::new();
         let mut kind = "text/xml";
         let body = match call.service {
+            // `ChangeInfo` is in botocore's route53/2013-04-01/service-2.json. IAM's answers are empty.
+            _ if self == Self::Pretended => format!(
+                "<{0}Response><ChangeInfo><Id>/change/C0</Id><Status>PENDING</Status>\
+                 <SubmittedAt>{1}</SubmittedAt></ChangeInfo></{0}Response>",
+                call.action, call.time
+            ),
             Ec2 => format!(
                 "<Response><Errors><Error>{fields}</Error></Errors><RequestID>lab</RequestID></Response>"
             ),

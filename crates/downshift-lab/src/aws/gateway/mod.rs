@@ -195,7 +195,12 @@ impl Gateway {
         self.refuse(action, Refusal::Other(status, code));
     }
 
-    /// Undoes [`deny`](Self::deny) and [`fail`](Self::fail).
+    /// Answers this write to IAM or Route 53 with success, and does nothing. AWS is not known to.
+    pub fn pretend(&self, action: &str) {
+        self.refuse(action, Refusal::Pretended);
+    }
+
+    /// Undoes [`deny`](Self::deny), [`fail`](Self::fail) and [`pretend`](Self::pretend).
     pub fn restore(&self, action: &str) {
         self.shared
             .state

@@ -151,15 +151,18 @@ fn every_type() {
         let before = writes();
         it.delete(stale, NO_LONGER_HOLDS);
         assert_eq!(writes(), before, "{id}");
-        for proof in [first, second] {
-            let deletion = it.delete(proof, HOLDS);
-            assert!(
-                !matches!(deletion, Deletion::Other(Removal::Failed(_))),
-                "{id}: {deletion:?}"
-            );
+        for deletion in [first, second].map(|proof| it.delete(proof, HOLDS)) {
+            match deletion {
+                Deletion::Accepted(accepted) => {
+                    let confirmed = it.runtime.block_on(accepted.confirm(&*it.cloud));
+                    assert!(confirmed.is_some(), "{id}");
+                }
+                Deletion::Other(Removal::Failed(why)) => panic!("{id}: {why}"),
+                _ => {}
+            }
         }
         it.wait_until_gone(&owner, resource);
-        graph.finish(&place.classes, None);
+        graph.finish(&place.classes);
     }
 
     let mut lines = lines_in(&std::fs::read_to_string(log).unwrap());
@@ -172,6 +175,51 @@ fn every_type() {
             .iter()
             .any(|it| it["action"] == "DeleteObjects" && it["part"].is_string())
     );
+}
+
+#[test]
+fn deletions_in_route_53_and_iam_are_confirmed_by_lists_that_are_newer_and_shared() {
+    let spec = ClusterSpec::new("confirmed").estate(Estate::Ci).machines(0);
+    let it = Subject::of(Platform::Aws, spec);
+    let (aws, own) = (it.scene.aws(), it.owner().cluster().clone());
+    let owner = destroying(&own, &[]);
+    let all = it.find_all(&owner);
+    // Enough to outlast either quota's burst, so that the rest share.
+    let times = 80;
+    let answers = |resource: &Resource| {
+        let earlier = aws.calls().len();
+        let asked = (0..times).map(|_| it.cloud.is_gone(resource));
+        let answers = BTreeSet::from_iter(it.runtime.block_on(join_all(asked)));
+        assert!(
+            aws.calls().len() - earlier < times * 3 / 4,
+            "{}",
+            resource.id
+        );
+        Vec::from_iter(answers)
+    };
+    for (kind, action) in [
+        (AwsKind::Record, "route53:ChangeResourceRecordSets"),
+        (AwsKind::Zone, "route53:DeleteHostedZone"),
+        (AwsKind::Profile, "iam:DeleteInstanceProfile"),
+    ] {
+        let is_of_kind = |it: &&Resource| it.id.aws().is_some_and(|id| id.kind() == kind);
+        let mut seen = 0;
+        for resource in all.iter().filter(is_of_kind) {
+            let delete = || match it.inspect_as(&owner, resource) {
+                Inspection::Ours(proof, _) => it.delete(proof, HOLDS),
+                other => panic!("{} is not proved: {other:?}", resource.id),
+            };
+            aws.pretend(action);
+            assert!(matches!(delete(), Deletion::Accepted(_)), "{}", resource.id);
+            assert_eq!(answers(resource), [false], "{}", resource.id);
+            aws.restore(action);
+            assert!(matches!(delete(), Deletion::Accepted(_)), "{}", resource.id);
+            assert_eq!(answers(resource), [true], "{}", resource.id);
+            it.wait_until_gone(&owner, resource);
+            seen += 1;
+        }
+        assert!(seen > 0, "{kind:?}");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Listing;
 use crate::aws::sweep::Tagged;
-use crate::aws::{Attributes, AwsKind, dns};
+use crate::aws::{Attributes, AwsId, AwsKind, dns};
 use crate::resource::CloudId;
 use crate::scan::{Dangling, Known, Target};
 
@@ -39,7 +39,7 @@ impl Pointer {
     }
 
     fn zone(&self) -> &str {
-        self.id.split('/').next().unwrap_or_default()
+        AwsId::zone_in(&self.id)
     }
 }
 

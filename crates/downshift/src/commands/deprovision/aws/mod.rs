@@ -1,12 +1,11 @@
 //! `deprovision aws`, which takes the variables of HyperShift's CI job.
 
 mod orphans;
-mod survivors;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use downshift_aws::{Deferral, ErrorKind, Login};
+use downshift_aws::{ErrorKind, Login};
 use downshift_azure::sweep::Ending;
 use downshift_core::aws::{AwsSite, NO_NAMESPACE, sweep};
 use downshift_core::ledger::Record;
@@ -311,15 +310,8 @@ pub async fn run(mut args: Args) -> Result {
         home,
     });
     let pass = async |dry_run, limits: &Limits| {
-        // Without it each deletion is read back at once.
-        let deferral = match home {
-            Some(home) => engine.clouds.aws.defer_confirmations(home).await.ok(),
-            None => None,
-        };
-        let destroyed = batch.phase(dry_run, limits).await;
-        let unconfirmed = deferral.map(Deferral::end);
-        let (clusters, first) = destroyed?;
-        let (mut swept, tried) = match &orphans {
+        let (clusters, first) = batch.phase(dry_run, limits).await?;
+        let (swept, tried) = match &orphans {
             Some(orphans) => orphans.sweep(dry_run, limits).await,
             None => {
                 let why = "a sweep is for one account, so it needs a run without --credentials-map"
@@ -336,9 +328,6 @@ pub async fn run(mut args: Args) -> Result {
                 )
             }
         };
-        if let Some(unconfirmed) = unconfirmed {
-            survivors::add_to(&mut swept, unconfirmed, limits).await;
-        }
         let is_wanted = |record: &Record| {
             let cluster = &record.cluster;
             let is_planned =
