@@ -3,9 +3,11 @@
 import copy
 
 from moto.core.responses import ActionResult
+from moto.ec2.models.elastic_block_store import VolumeAttachment
 from moto.ec2.models.instances import Instance
 from moto.ec2.responses import EC2Response
 
+import rules
 from network import free_addresses
 from rules import after, refuse, rule
 
@@ -33,12 +35,29 @@ def terminate(self, moto):
     return previous
 
 
+def goes_with_instance(attachment):
+    """`DeleteOnTermination`, which moto shows on the instance and not on the volume."""
+    device = attachment.instance.block_device_mapping.get(attachment.device)
+    return device.delete_on_termination if rules.settings and device else None
+
+
+VolumeAttachment.delete_on_termination = property(goes_with_instance)
+
+
 @rule(EC2Response)
 def delete_key_pair(self, moto):
     # moto goes by name alone, and reports success for an id without deleting anything.
     for name, pair in self.ec2_backend.key_pairs.items():
         if pair.id == self._get_param("KeyPairId"):
             self.params["KeyName"] = name
+    return moto()
+
+
+@rule(EC2Response)
+def describe_launch_templates(self, moto):
+    """moto shows the tags that a template was made with."""
+    for it in self.ec2_backend.launch_templates.values():
+        it.tags = it.get_tags()
     return moto()
 
 
