@@ -24,7 +24,7 @@ const NAMED: usize = 5;
 
 /// What keeps a resource from being deleted.
 #[derive(Default)]
-struct Obstacles {
+pub(crate) struct Obstacles {
     lasting: Vec<String>,
     leaving: Vec<String>,
     /// The cluster's own security groups that have a rule which names it.
@@ -32,9 +32,14 @@ struct Obstacles {
 }
 
 impl Obstacles {
-    async fn of(at: &Place, id: &AwsId) -> Result<Self, AwsError> {
+    pub async fn of(at: &Place, id: &AwsId) -> Result<Self, AwsError> {
         use AwsKind::*;
         let (kind, mut obstacles) = (id.kind(), Self::default());
+        if kind == DhcpOptions {
+            let mut vpcs = at.list(Vpc, By::Nothing, "").await?;
+            vpcs.retain(|it| it.attributes.linked(kind).any(|it| it == id.name()));
+            obstacles.lasting.extend(vpcs.into_iter().map(|it| it.id));
+        }
         if ![
             SecurityGroup,
             Subnet,
@@ -130,7 +135,7 @@ impl Obstacles {
         }
     }
 
-    fn names(&self) -> Option<String> {
+    pub fn names(&self) -> Option<String> {
         let all = Vec::from_iter(self.lasting.iter().chain(&self.leaving).map(String::as_str));
         match all.split_at(all.len().min(NAMED)) {
             ([], _) => None,

@@ -12,9 +12,11 @@ use crate::{Aws, AwsError};
 
 use AwsKind::*;
 
-/// Whatever can outlive its VPC or is dated, and the VPC. The rest cannot exist without one of these.
-pub(crate) const REGIONAL: [AwsKind; 15] = [
+/// A tag on any of these can keep the whole cluster.
+pub(crate) const REGIONAL: [AwsKind; 17] = [
     Vpc,
+    Subnet,
+    RouteTable,
     Instance,
     VpcEndpoint,
     NatGateway,
@@ -66,9 +68,7 @@ impl Place {
         exists: &(dyn Fn(&str) -> bool + Sync),
     ) -> Result<Vec<Tagged>, AwsError> {
         let region = (kind == Bucket).then_some(self.region.as_str());
-        let mut all = self
-            .list(kind, region.map_or(By::Nothing, |_| By::Name), "")
-            .await?;
+        let mut all = self.list(kind, By::Nothing, "").await?;
         all.retain(|it| {
             let named = match kind {
                 Bucket => it.id.split_once("-image-registry").map(|(it, _)| it),

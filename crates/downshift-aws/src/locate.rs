@@ -54,10 +54,19 @@ impl Place {
         )
     }
 
-    /// A cluster in a customer's VPC has only security groups to show for it, and the rest outlive a VPC.
+    /// A cluster in another's VPC has only groups or subnets to show for it, and the rest outlive a VPC.
     async fn has_trace_of(&self, cluster: &Identity) -> Result<bool, AwsError> {
         use AwsKind::*;
-        for kind in [Vpc, SecurityGroup, Address, DhcpOptions, Volume, Snapshot] {
+        let loose = [
+            Address,
+            DhcpOptions,
+            InternetGateway,
+            Volume,
+            Snapshot,
+            KeyPair,
+            LaunchTemplate,
+        ];
+        for kind in [Vpc, SecurityGroup, Subnet].into_iter().chain(loose) {
             if !self.tagged(kind, cluster).await?.is_empty() {
                 return Ok(true);
             }
@@ -128,6 +137,25 @@ impl Aws {
         Ok(())
     }
 
+    /// Once its subnets have gone, only the right to assume the owner's roles shows that a cluster had a
+    /// shared VPC. `create iam` grants it in no other case.
+    pub async fn require_unshared_iam(&self, infra_id: &str, region: &str) -> Result<(), AwsError> {
+        let home = self.own_account(region).await?;
+        for role in ["control-plane-operator", "shared-role"].map(|it| format!("{infra_id}-{it}")) {
+            if home
+                .api
+                .inline_policies(&role)
+                .await?
+                .contains(&format!("{role}-assume"))
+            {
+                return mistake(format!(
+                    "role {role} was made for a shared VPC, whose owner's account has more of {infra_id}; pass its --vpc-owner-aws-creds"
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// Finds out where a cluster lives of which only flags tell.
     pub async fn locate(
         &self,
@@ -139,7 +167,7 @@ impl Aws {
             self.own_account(region).await?,
             self.vpc_owners_account(region).await?,
         );
-        let infra_id = cluster.infra_id.clone();
+        let (infra_id, has_owner) = (cluster.infra_id.clone(), owners.is_some());
         (cluster.platform, cluster.location) = (Platform::Aws, Default::default());
         // A cluster that has subnets of its own shares no VPC, whatever credentials were given.
         let has_subnets = home
@@ -193,6 +221,9 @@ impl Aws {
             return mistake(format!(
                 "{infra_id} runs in {vpc}, which account {account} does not own; pass its owner's --vpc-owner-aws-creds"
             ));
+        }
+        if vpcs.is_empty() && !has_owner {
+            self.require_unshared_iam(&infra_id, region).await?;
         }
         let site = AwsSite {
             network_account: network.account,

@@ -46,6 +46,11 @@ pub trait Api: Send + Sync {
         self.describe("", AwsKind::Record, By::Zone, zone).await
     }
 
+    /// Their names. None if there is no such role.
+    async fn inline_policies(&self, _role: &str) -> Result<Vec<String>, AwsError> {
+        Ok(Vec::new())
+    }
+
     /// One attempt, with whatever has to be emptied or detached first. Sends nothing once `recheck` fails.
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<Removal, AwsError>;
 

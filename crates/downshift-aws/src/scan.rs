@@ -13,7 +13,7 @@ use crate::{Aws, AwsError};
 use AwsKind::*;
 
 /// A sweep finds these through their cluster. They may be all that is left in a customer's VPC.
-const BESIDES: [AwsKind; 4] = [Subnet, RouteTable, Interface, EndpointService];
+const BESIDES: [AwsKind; 2] = [Interface, EndpointService];
 
 type Exists<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use downshift_core::approval::Approval;
 use downshift_core::cloud::{Cloud, Consent, Owner};
 use downshift_core::ledger::Record;
-use downshift_core::model::Identity;
+use downshift_core::model::{Identity, Inventory};
 use downshift_core::resource::Resource;
 use downshift_kube::{Kube, KubeError, Ledger};
 use downshift_schedule::Recent;
@@ -23,8 +23,10 @@ use crate::settle::{Intent, Settler, Surroundings, Turns};
 pub struct Standalone {
     /// The management clusters that are read for other users of a resource. There may be none.
     contexts: Vec<(Kube, Ledger)>,
-    /// The UIDs of HostedClusters that are on their way out, and so claim nothing.
-    leaving: Vec<String>,
+    /// Their NodePools, which may name a cluster's profile or security group.
+    pub pools: Inventory,
+    /// The HostedClusters that are on their way out, and so claim nothing.
+    leaving: Vec<Identity>,
     delete_guest_data: bool,
     pub approval: Option<Arc<Approval>>,
     turns: Turns,
@@ -34,11 +36,12 @@ pub struct Standalone {
 impl Standalone {
     pub fn new(
         contexts: Vec<(Kube, Ledger)>,
-        leaving: Vec<String>,
+        leaving: Vec<Identity>,
         delete_guest_data: bool,
     ) -> Self {
         Self {
             contexts,
+            pools: Inventory::default(),
             leaving,
             delete_guest_data,
             approval: None,
@@ -108,16 +111,14 @@ impl Surroundings for Standalone {
                     .map(|(kube, ledger)| claimants(kube, ledger)),
             );
             let mut everyone = try_join_all(lists).await?.concat();
-            everyone.retain(|it| {
-                it.uid
-                    .as_ref()
-                    .is_none_or(|uid| !self.leaving.contains(uid))
-            });
+            everyone
+                .retain(|it| it.uid.is_none() || self.leaving.iter().all(|own| own.uid != it.uid));
             Ok::<_, KubeError>(everyone.into_iter().map(Arc::new).collect())
         };
         let everyone = self.roster.get((), list).await?;
         let consent = Consent {
             guest_data: self.delete_guest_data,
+            has_no_ledger: true,
             ..consent
         };
         Ok(Owner::among_all(cluster, everyone.iter().cloned())
@@ -125,8 +126,10 @@ impl Surroundings for Standalone {
             .with(consent))
     }
 
-    fn reprieve(&self, _: &Identity, _: &Resource) -> Option<String> {
-        None
+    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {
+        // Flags do not say which NodePools are its own.
+        let cluster = self.leaving.first().unwrap_or(cluster);
+        cluster.rules().borrower(&self.pools, cluster, resource)
     }
 
     fn approval(&self) -> Option<&Approval> {

@@ -101,6 +101,9 @@ impl Inquiry<'_> {
             return self.prove_endpoints(&endpoint).await;
         } else if it.name.starts_with("*.") {
             self.prove_wildcard(it).await?;
+        } else if self.has_lost_hostnames() && dns::names_control_plane(it, self.cluster) {
+            let why = "external-dns wrote it for a control plane of this name, and no HostedCluster says which hostname was its own; check it, and delete it and its address by hand";
+            return stop(Sighting::Retained(why.to_owned()));
         } else {
             return keep("no controller of the cluster wrote it");
         }

@@ -27,14 +27,15 @@ impl Inquiry<'_> {
             .describe(&at.region, id.kind(), By::Id, id.name())
             .await
         {
-            // Only a provider's name leads here, and the operator has most likely deleted it.
+            // The operator has most likely deleted it, so it holds nothing up.
             Err(error)
                 if id.kind() == AwsKind::Document
                     && self.resource.is_infrastructure()
+                    && !self.aws.knows_management_account()
                     && error.kind() == ErrorKind::Denied =>
             {
-                let why = "not checked: it would be in the management cluster's bucket; pass --aws-management-creds";
-                return Ok(Sighting::Kept(why.to_owned()));
+                let why = "not checked: it would be in the management cluster's bucket; pass --aws-management-account and --aws-management-creds, or check it by hand";
+                return Ok(Sighting::Retained(why.to_owned()));
             }
             found => found?.pop(),
         };
@@ -97,7 +98,15 @@ impl Inquiry<'_> {
     async fn prove(&self, it: &Attributes) -> Step {
         use AwsKind::*;
         let kind = self.id.kind();
-        if !self.site.holds(self.id) {
+        if let Some(region) = self
+            .id
+            .region()
+            .filter(|it| kind == Bucket && *it != self.site.region)
+        {
+            return stop(Sighting::Retained(format!(
+                "it is in {region}, where a copy of the cluster may run; check it, and delete it by hand"
+            )));
+        } else if !self.site.holds(self.id) {
             return stop(Sighting::Refused(
                 "it is outside the cluster's account and region".to_owned(),
             ));

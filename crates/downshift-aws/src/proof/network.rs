@@ -86,16 +86,27 @@ impl Inquiry<'_> {
             .unwrap_or(Ok(None))
     }
 
+    /// For a part that lies in no VPC, and so may have outlived the cluster's own.
+    async fn serves_a_customer(&self, part: &Attributes, vpc: &str) -> Step<bool> {
+        if part.is_from_create(self.cluster) {
+            return Ok(false);
+        }
+        let found = self.network().await?.get(AwsKind::Vpc, vpc).await?;
+        Ok(found.is_some_and(|it| !it.attributes.is_vpc_of(self.cluster)))
+    }
+
     pub(super) async fn prove_network(&self, it: &Attributes) -> Step {
         // An address or DHCP options lie in no VPC, and serve the cluster's.
         let vpc = it.vpc.as_ref().or(self.site.vpc.as_ref());
         let Some(own) = self.own_vpc(&self.at, vpc).await? else {
-            let customers = |vpc| {
-                stop(Sighting::Kept(format!(
-                    "{vpc} was not made for the cluster, so it is the customer's"
-                )))
+            return match vpc {
+                Some(vpc) if it.vpc.is_some() || self.serves_a_customer(it, vpc).await? => {
+                    stop(Sighting::Kept(format!(
+                        "{vpc} was not made for the cluster, so it is the customer's"
+                    )))
+                }
+                _ => Ok(()),
             };
-            return it.vpc.as_ref().map_or(Ok(()), customers);
         };
         // AWS itself refuses to delete these while they are in use, and they serve nothing else.
         if matches!(self.id.kind(), AwsKind::SecurityGroup | AwsKind::Interface) {

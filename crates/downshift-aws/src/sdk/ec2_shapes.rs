@@ -78,10 +78,13 @@ pub fn profile_user(it: &ec2::IamInstanceProfileAssociation) -> Option<Found> {
 }
 
 pub fn endpoint(it: &ec2::VpcEndpoint) -> Option<Found> {
-    let date = |found: &mut Attributes| found.made = time(it.creation_timestamp());
+    let add = |found: &mut Attributes| {
+        found.made = time(it.creation_timestamp());
+        found.values.extend(it.service_name.clone());
+    };
     in_state(
         it.state().map(|it| it.as_str()),
-        found(it.vpc_endpoint_id(), it.tags(), it.vpc_id(), date),
+        found(it.vpc_endpoint_id(), it.tags(), it.vpc_id(), add),
     )
 }
 
@@ -106,7 +109,10 @@ pub fn service(it: &ec2::ServiceConfiguration) -> Option<Found> {
 
 pub fn vpc(it: &ec2::Vpc) -> Option<Found> {
     found(it.vpc_id(), it.tags(), it.vpc_id(), |found| {
-        found.account = it.owner_id.clone()
+        found.account = it.owner_id.clone();
+        found
+            .links
+            .extend(link(AwsKind::DhcpOptions, it.dhcp_options_id()));
     })
 }
 

@@ -264,7 +264,7 @@ impl Sdk {
         }
     }
 
-    pub(super) async fn list_policies(&self, role: &str) -> Answer<Policies> {
+    pub(super) async fn list_inline_policies(&self, role: &str) -> Answer<Vec<String>> {
         let (session, iam) = (&self.session, &self.session.iam);
         let request = |next| {
             iam.list_role_policies()
@@ -275,6 +275,11 @@ impl Sdk {
         let inline = session.pages(call("ListRolePolicies"), request, |page| {
             (page.policy_names().to_vec(), token(page.marker()))
         });
+        inline.await
+    }
+
+    pub(super) async fn list_policies(&self, role: &str) -> Answer<Policies> {
+        let (session, iam) = (&self.session, &self.session.iam);
         let request = |next| {
             iam.list_attached_role_policies()
                 .role_name(role)
@@ -286,7 +291,7 @@ impl Sdk {
             let arns = arns.map(|it| text(it.policy_arn()));
             (arns.collect(), token(page.marker()))
         });
-        let (inline, attached) = tokio::try_join!(inline, attached)?;
+        let (inline, attached) = tokio::try_join!(self.list_inline_policies(role), attached)?;
         Ok(Policies { inline, attached })
     }
 

@@ -294,6 +294,10 @@ impl Api for Sdk {
         Box::pin(self.describe_records_since(zone, since)).await
     }
 
+    async fn inline_policies(&self, role: &str) -> Answer<Vec<String>> {
+        Ok(if_found(Box::pin(self.list_inline_policies(role)).await)?.unwrap_or_default())
+    }
+
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Answer<Removal> {
         let id: &AwsId = proof.resource().id.aws().ok_or_else(not_a_resource)?;
         let region = id.region().unwrap_or_default();

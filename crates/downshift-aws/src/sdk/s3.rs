@@ -99,23 +99,31 @@ impl Sdk {
                     },
                 )])
             }
-            (AwsKind::Bucket, By::Name) => {
+            // A name is sought in every region.
+            (AwsKind::Bucket, By::Name | By::Nothing) => {
                 let request = || {
                     clients
                         .s3
                         .list_buckets()
                         .prefix(value)
-                        .bucket_region(region)
+                        .set_bucket_region((by == By::Nothing).then(|| region.to_owned()))
                         .max_buckets(1000)
                 };
                 let request = |next| request().set_continuation_token(next).send();
                 session
                     .pages(S3.call(region, "ListBuckets"), request, |page| {
-                        let names = page.buckets().iter().map(|it| text(it.name()));
-                        (
-                            names.map(|it| present(&it, named(&it))).collect(),
-                            token(page.continuation_token()),
-                        )
+                        let buckets = page.buckets().iter().map(|it| {
+                            let (name, values) =
+                                (text(it.name()), Vec::from_iter(it.bucket_region.clone()));
+                            present(
+                                &name,
+                                Attributes {
+                                    values,
+                                    ..named(&name)
+                                },
+                            )
+                        });
+                        (buckets.collect(), token(page.continuation_token()))
                     })
                     .await
             }

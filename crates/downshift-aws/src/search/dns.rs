@@ -1,7 +1,7 @@
 //! Searches of Route 53.
 
-use downshift_core::aws::{AwsKind, dns};
-use downshift_core::resource::Resource;
+use downshift_core::aws::{AwsKind, NO_NAMESPACE, dns};
+use downshift_core::resource::{Resource, Role};
 use tokio::time::Instant;
 
 use super::Parts;
@@ -147,19 +147,50 @@ impl Inquiry<'_> {
                 }
             }
         }
-        let part = |(at, _, record): &(&Place, bool, Found)| match target(record)
-            .filter(|it| ours.contains(it))
-        {
-            Some(name) => self.proved_by(at, record, ClassicBalancer, &name),
-            None => self.part(at, Record, &record.id),
+        let part = |(at, is_own, record): &(&Place, bool, Found)| {
+            let Some(name) = target(record).filter(|it| ours.contains(it)) else {
+                return self.part(at, Record, &record.id);
+            };
+            let mut part = self.proved_by(at, record, ClassicBalancer, &name)?;
+            if !is_own && self.owner.consent().has_no_ledger {
+                part.role = Role::UNRECORDED_WILDCARD;
+            }
+            Ok(part)
         };
         records.iter().map(part).collect()
+    }
+
+    /// Whether flags name its control plane, and the HostedCluster that had the hostnames has gone.
+    pub fn has_lost_hostnames(&self) -> bool {
+        let cluster = self.cluster;
+        cluster.uid.is_none()
+            && cluster.name.namespace != NO_NAMESPACE
+            && self.site.hostnames.is_empty()
+    }
+
+    /// What external-dns says it wrote for the control plane, in the base domain and the zones under it.
+    async fn owner_records(&self, zones: &[Found], began: Instant) -> Step<Parts> {
+        let domain = &self.cluster.base_domain;
+        let is_near =
+            |it: &&Found| it.attributes.is_taken && dns::is_under(&it.attributes.name, domain);
+        let mut parts = Vec::new();
+        for zone in zones.iter().filter(is_near) {
+            for record in self.at.api.records_since(&zone.id, began).await? {
+                if dns::names_control_plane(&record.attributes, self.cluster) {
+                    parts.push(self.part(&self.at, Record, &record.id)?);
+                }
+            }
+        }
+        Ok(parts)
     }
 
     /// external-dns may write in an account that downshift is not given, and then sees to them itself.
     pub(super) async fn hostname_records(&self) -> Step<Parts> {
         let began = Instant::now();
         let mut zones = self.at.list(Zone, By::Nothing, "").await?;
+        if self.has_lost_hostnames() {
+            return self.owner_records(&zones, began).await;
+        }
         zones.retain(|zone| {
             self.site
                 .hostnames

@@ -3,7 +3,7 @@
 mod dns;
 mod iam;
 
-use downshift_core::aws::{self, AwsKind};
+use downshift_core::aws::{self, AwsKind, AwsSite};
 use downshift_core::cloud::{GuestCleanup, Sighting};
 use downshift_core::resource::{Resource, Role};
 use futures::future::try_join_all;
@@ -158,15 +158,30 @@ impl Inquiry<'_> {
             format!("{}-image-registry", self.cluster.infra_id),
             Vec::new(),
         );
-        for Found { id, .. } in self.at.list(Bucket, By::Name, &prefix).await? {
-            if self
-                .at
-                .get(Bucket, &id)
-                .await?
-                .is_some_and(|it| it.attributes.is_owned_by(self.cluster))
-            {
-                parts.push(self.part(&self.at, Bucket, &id)?);
-            }
+        for Found {
+            id, mut attributes, ..
+        } in self.at.list(Bucket, By::Name, &prefix).await?
+        {
+            let region = attributes
+                .values
+                .pop()
+                .unwrap_or_else(|| self.at.region.clone());
+            let site = &AwsSite {
+                region: region.clone(),
+                ..self.site.clone()
+            };
+            let at = Place {
+                region,
+                ..self.at.clone()
+            };
+            let there = Inquiry { site, at, ..*self };
+            let part = there.part(&there.at, Bucket, &id)?;
+            let found = there.at.get(Bucket, &id).await?;
+            parts.extend(
+                found
+                    .filter(|it| it.attributes.is_owned_by(self.cluster))
+                    .map(|_| part),
+            );
         }
         Ok(parts)
     }
@@ -179,7 +194,8 @@ impl Inquiry<'_> {
             kinds.extend(GUESTS);
             searches.extend([TaggedBuckets, TaggedByKarpenter]);
             searches.extend((!self.spares_balancers().await?).then_some(WildcardRecords));
-            searches.extend((!self.site.hostnames.is_empty()).then_some(HostnameRecords));
+            let may_have_hostnames = !self.site.hostnames.is_empty() || self.has_lost_hostnames();
+            searches.extend(may_have_hostnames.then_some(HostnameRecords));
         } else {
             kinds.push(Share);
         }
@@ -214,10 +230,18 @@ impl Inquiry<'_> {
             }
         }
         let mut parts = [self.parts_of(&found)?, self.follow_ups(&searches)?].concat();
+        // It may be in an account that downshift was not given, and only its endpoint says that there is one.
+        let endpoints = found
+            .iter()
+            .filter(|(_, it)| it.attributes.is_operators_endpoint());
+        let services = endpoints.flat_map(|(_, it)| &it.attributes.values);
+        let services = services.filter_map(|name| self.site.service_id(name));
+        parts.extend(services.map(|id| self.resource.reveals(id, EndpointService.role())));
         if self.is_at_home() {
             let management = self.aws.management_account(&self.site.region).await?;
             for service in management.tagged(EndpointService, self.cluster).await? {
-                parts.push(self.part(&management, EndpointService, &service.id)?);
+                let part = self.part(&management, EndpointService, &service.id)?;
+                parts.extend((!parts.contains(&part)).then_some(part));
             }
         }
         Ok(parts)

@@ -141,3 +141,17 @@ async fn a_hostname_with_no_owner_record_stays() {
         "Retained: no TXT record is left to say whose it is; check and delete it by hand"
     );
 }
+
+#[tokio::test]
+async fn without_the_hosted_cluster_what_external_dns_left_is_reported_and_stays() {
+    for (namespace, count) in [("clusters-demo", 1), ("clusters-demo-2", 0)] {
+        let (mut destroy, [_, claim]) = written_for(namespace, "here");
+        destroy.things[0].1.attributes.is_taken = true;
+        destroy.site().hostnames.clear();
+        (destroy.cluster.uid, destroy.cluster.base_domain) = (None, "test".to_owned());
+        let searches = destroy.found(AwsKind::TaggedInfrastructure, HostnameRecords);
+        assert_eq!(searches.await.len(), 1);
+        assert_eq!(destroy.found(HostnameRecords, Record).await.len(), count);
+        assert_begins(destroy.verdict(&claim).await, ["Kept", "Retained"][count]);
+    }
+}

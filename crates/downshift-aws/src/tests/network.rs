@@ -93,3 +93,74 @@ async fn a_target_group_stays_with_a_balancer_that_does() {
     let alone = Destroy::of(&[&own_vpc(), &targets]);
     assert_eq!(alone.verdict(&targets).await, "Ours");
 }
+
+#[tokio::test]
+async fn what_lies_in_no_vpc_stays_with_a_customers_network() {
+    let customers = thing(Vpc, VPC).in_vpc(VPC).tag(OWNED);
+    for kind in [AwsKind::DhcpOptions, AwsKind::InternetGateway] {
+        let name = match kind {
+            AwsKind::DhcpOptions => "dopt-1",
+            _ => "igw-1",
+        };
+        let (tagged, made) = (
+            thing(kind, name).tag(OWNED),
+            thing(kind, name).tag(OWNED).tag(MADE_BY_CLI),
+        );
+        let verdict = async |things: &[&Thing]| Destroy::of(things).verdict(things[0]).await;
+        let kept = "Kept: vpc-1 was not made for the cluster, so it is the customer's";
+        assert_eq!(verdict(&[&tagged, &customers]).await, kept);
+        assert_eq!(verdict(&[&made, &customers]).await, "Ours");
+        assert_eq!(verdict(&[&tagged, &own_vpc()]).await, "Ours");
+        assert_eq!(verdict(&[&tagged]).await, "Ours");
+    }
+}
+
+#[tokio::test]
+async fn only_the_private_links_endpoint_leads_to_a_service_in_another_account() {
+    let endpoint = |id: &str| {
+        let service = format!("com.amazonaws.vpce.{REGION}.vpce-svc-{id}");
+        let endpoint = thing(AwsKind::VpcEndpoint, &format!("vpce-{id}"));
+        endpoint.in_vpc(VPC).tag(OWNED).value(&service)
+    };
+    let private_link = endpoint("1").tag(("AWSEndpointService", "private-router"));
+    let destroy = Destroy::of(&[&own_vpc(), &private_link, &endpoint("2")]);
+    let kind = AwsKind::EndpointService;
+    assert_eq!(
+        destroy.found(TaggedInfrastructure, kind).await,
+        ["vpce-svc-1"]
+    );
+    let verdict = destroy.verdict(&thing(kind, "vpce-svc-1")).await;
+    assert!(
+        verdict.contains("pass --aws-management-account"),
+        "{verdict}"
+    );
+}
+
+#[tokio::test]
+async fn a_registry_bucket_in_another_region_is_reported_and_stays() {
+    for (region, goes) in [(REGION, true), ("eu-west-1", false)] {
+        let name = format!("demo-x7-image-registry-{region}");
+        let destroy = Destroy::of(&[&thing(AwsKind::Bucket, &name).tag(OWNED).value(region)]);
+        let search = aws::infrastructure(&destroy.cluster, AwsKind::TaggedBuckets).remove(0);
+        let Sighting::Listed(parts) = destroy.inspect(&search).await else {
+            panic!("the search failed");
+        };
+        match destroy.inspect(&parts[0]).await {
+            Sighting::Ours(_) => assert!(goes),
+            Sighting::Retained(why) => assert!(!goes && why.contains(region), "{why}"),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_vpc_that_still_uses_dhcp_options_is_named() {
+    let using = |vpc, options| thing(Vpc, vpc).link(AwsKind::DhcpOptions, options);
+    let vpcs = vec![using("vpc-2", "dopt-1"), using("vpc-3", "dopt-2")];
+    let aws = Aws::over(Account::new(ACCOUNT, vpcs));
+    let options = Destroy::of(&[]).resource(AwsKind::DhcpOptions, "dopt-1");
+    let id = options.id.aws().unwrap();
+    let at = aws.place_of(id).await.unwrap();
+    let obstacles = crate::deletion::Obstacles::of(&at, id).await.unwrap();
+    assert_eq!(obstacles.names().as_deref(), Some("vpc-2"));
+}

@@ -263,10 +263,10 @@ async fn delete_hosts(
     };
     while let Some((place, outcome)) = scheduler.next(&start).await {
         first_done.get_or_insert_with(Instant::now);
-        scheduler.graph.finish(
-            &place.classes,
-            Some(outcome).filter(|it| *it != Outcome::Deleted),
-        );
+        if outcome != Outcome::Deleted {
+            scheduler.graph.block(&place.classes, &outcome);
+        }
+        scheduler.graph.finish(&place.classes);
     }
     first_done
 }

@@ -35,6 +35,8 @@ pub struct Consent {
     pub guest_data: bool,
     /// `--override-hold`: machines that another copy of the cluster made are this one's now.
     pub inherited_machines: bool,
+    /// Nothing keeps what a search finds, so a second run has only what is left to go by.
+    pub has_no_ledger: bool,
 }
 
 /// How the removal of what the guest made in the cloud stands.

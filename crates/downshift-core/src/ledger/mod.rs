@@ -275,6 +275,7 @@ impl Record {
             inherited_machines: self.hold_overridden,
             named_zone: false,
             has_found: false,
+            has_no_ledger: false,
         }
     }
 

@@ -374,6 +374,12 @@ impl<S: Surroundings> Settler<'_, S> {
                     return self.leave_for_others(resource, why).await;
                 }
                 Inspection::Other(sighting) => {
+                    // What it waits for, such as a role's profile, stays for the same reason.
+                    if matches!(sighting, Sighting::Attached(_))
+                        && let Some(why) = self.around.reprieve(self.cluster, resource)
+                    {
+                        return Ok(Verdict::Kept(why));
+                    }
                     let patience = match deletes > 0 || resource.takes_minutes() {
                         true => OUR_DELETION,
                         false => OTHERS_DELETION,

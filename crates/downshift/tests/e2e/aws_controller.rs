@@ -1,8 +1,10 @@
 //! The controller, on AWS and GCP.
 
-use downshift_lab::{AssetKind, Incident, Object, Platform, Scene};
+use downshift_lab::AwsPurpose::{Guest, Iam, Network, Zone};
+use downshift_lab::{AssetKind, Estate, Incident, Object, Platform, Scene};
 
 use crate::aws::{assert_untouched, creds, left, management};
+use crate::aws_teardown::purposes;
 use crate::controller_harness::{DELETING, Replica, audit, member, record, shown};
 use crate::support::leaked;
 
@@ -40,6 +42,29 @@ fn the_controller_settles_what_the_operator_orphans() {
     replica.stop();
     assert_untouched(&neighbour);
     audit(&scene, &[&dead], &[&neighbour]);
+}
+
+#[test]
+fn the_controller_deletes_what_a_dead_guest_made_and_leaves_the_network() {
+    let scene = Scene::new();
+    let spec = member(&scene, "guest").estate(Estate::Ci).machines(1);
+    let spec = spec.without_guest_data().incident(Incident::GuestApiDead);
+    let dead = scene.create(spec.cleanup_opt_in().incident(Incident::ForeignFinalizer));
+    assert!(purposes(&dead).contains(&Guest));
+    let replica = Replica::start(&scene, &scene.kubeconfig(), &creds(&scene));
+    replica.wait_until_ready();
+
+    dead.delete();
+    downshift_lab::wait_until("its deletion to be recorded", || {
+        record(&scene, &dead).is_some()
+    });
+    scene.wait_for(&dead.hosted_cluster(), |it| it.finalizers().len() == 1);
+    scene.strip_finalizers(&dead.hosted_cluster());
+    downshift_lab::wait_until("its balancers, records and bucket to go", || {
+        purposes(&dead) == [Network, Zone, Iam].into()
+    });
+    replica.stop();
+    audit(&scene, &[&dead], &[]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use downshift_lab::{
 };
 use serde_json::Value;
 
-use crate::aws::{allow_only_what_is_documented, creds};
+use crate::aws::{allow_only_what_is_documented, creds, management};
 use crate::aws_teardown::{dead, owners, purposes};
 use crate::downshift;
 use crate::support::{DAY, assert_cleared, assert_refused, is_kept, part};
@@ -42,6 +42,9 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
         ci("remains", DAY).orphaned_without_vpc(),
     ];
     let doomed = doomed.map(|spec| scene.create(spec));
+    let just_now = (jiff::Timestamp::now() - HOUR / 60)
+        .strftime("%Y-%m-%dT%H:%M+00:00")
+        .to_string();
     let spared = [
         // Past the job's margin of 30 minutes, and short of its age of four hours.
         expiring(ci("young", HOUR), "2020-01-01T00:00+00:00"),
@@ -49,12 +52,13 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
         expiring(ci("young-orphan", HOUR), "2020-01-01T00:00+00:00").orphaned(),
         dead("untimed", Estate::Public).age(DAY).orphaned(),
         ci("protected", DAY).orphaned(),
+        expiring(ci("in-margin", DAY), &just_now),
     ];
     let spared = spared.map(|spec| scene.create(spec));
-    let [_, _, young, untimed, protected] = &spared;
+    let [_, _, young, untimed, protected, _] = &spared;
     let elsewhere = ClusterSpec::new("other-job").on(Platform::Aws).pools(0);
     scene.create(profiled(elsewhere.age(DAY), "aws-2"));
-    scene.protect_in_aws(&protected.aws.vpc);
+    scene.protect_in_aws(&protected.aws.subnet);
     scene.look_alikes(untimed);
     let bucket = scene.create(ci("bucket", DAY).orphaned_without_vpc());
     let others = bucket.left_in_aws().into_iter().rev();
@@ -100,6 +104,16 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
     );
     assert_eq!(code_of(&plan, young), "TooYoung");
     assert_eq!(code_of(&plan, untimed), "Protected");
+    let name = format!("{}-vpc", untimed.infra_id);
+    scene.tag_in_aws(&untimed.aws.vpc, "Name", "hypershift-ci-2-vpc");
+    let preset = downshift(&scene).run(&format!(
+        "{line} -n {{ns}} --region us-east-1 --preset hypershift-ci --dry-run"
+    ));
+    assert_eq!(
+        [young, untimed].map(|it| code_of(&preset, it)),
+        ["TooYoung", "Protected"]
+    );
+    scene.tag_in_aws(&untimed.aws.vpc, "Name", &name);
     assert!(scene.aws().calls().iter().all(|it| !it.is_write()));
 
     let outcome = job.run(&line);
@@ -115,7 +129,9 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
         !swept(&outcome).to_string().contains("*.apps.stale."),
         "{outcome}"
     );
-    assert_eq!(part(&outcome, "extended")["result"], "Skipped");
+    for name in ["extended", "in-margin"] {
+        assert_eq!(part(&outcome, name)["result"], "Skipped");
+    }
     assert!(scene.dir().join("logs/junit_deprovision.xml").exists());
     let other = part(&outcome, "other-job").to_string();
     assert!(other.contains("cluster-profile is not aws"), "{outcome}");
@@ -190,7 +206,7 @@ fn a_shared_vpcs_orphan_needs_its_owners_credentials_and_enough_budget(
     assert_eq!(swept(hurried.assert_code(1))["state"], "OutOfTime");
     assert_eq!(orphan.left_in_aws().len(), whole, "{hurried}");
 
-    let outcome = sweep(&owners(scene));
+    let outcome = sweep(&format!("{} {}", owners(scene), management(scene)));
     assert_cleared(scene, &outcome, gone.iter().chain([&orphan]));
     assert_eq!(purposes(&orphan), [].into(), "{outcome}");
 }
@@ -265,6 +281,24 @@ fn what_aws_only_accepted_is_never_said_to_be_gone_and_a_later_run_deletes_it() 
 
     scene.aws().restore("route53:DeleteHostedZone");
     scene.aws().restore("iam:DeleteRole");
-    assert_cleared(&scene, &downshift(&scene).run(&line), &clusters);
-    assert_eq!((left(AwsKind::Zone), left(AwsKind::Role)), (0, 0));
+    let outcome = downshift(&scene).run(&line);
+    outcome.assert_code(0);
+    assert!(
+        clusters.iter().all(|it| purposes(it).is_empty()),
+        "{outcome}"
+    );
+
+    // With no HostedCluster left, nothing shows that the kubeconfig is the right one.
+    let orphan = scene.create(dead("last", Estate::Ci).age(DAY).orphaned());
+    let line = format!("{line} --region us-east-1 -o json");
+    let refused = downshift(&scene).run(&line);
+    assert_eq!(swept(refused.assert_code(1))["state"], "FailedClosed");
+    assert!(scene.exists_in_aws(&orphan.aws.vpc));
+    scene.aws().set_plain(true);
+    let domain = scene.base_domain();
+    let outcome = downshift(&scene).run(&format!(
+        "{line} --allow-no-clusters --base-domain {domain}"
+    ));
+    outcome.assert_code(0);
+    assert_eq!(purposes(&orphan), [].into(), "{outcome}");
 }

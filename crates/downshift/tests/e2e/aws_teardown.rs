@@ -324,6 +324,16 @@ fn infra_and_iam_go_by_their_tags_with_no_management_cluster_and_on_plain_moto()
 }
 
 #[test]
+fn a_cluster_is_destroyed_on_plain_moto() {
+    let scene = Scene::new();
+    let cluster = scene.create(dead("plain", Estate::Ci));
+    scene.aws().set_plain(true);
+    let outcome = destroy(&scene, &cluster, "");
+    outcome.assert_code(0);
+    assert_eq!(purposes(&cluster), [].into(), "{outcome}");
+}
+
+#[test]
 fn a_gone_cluster_is_destroyed_by_its_flags_but_its_network_stays_for_a_database() {
     let scene = Scene::new();
     let orphan = scene.create(dead("flagged", Estate::Public).orphaned());

@@ -8,6 +8,7 @@ mod audit_log;
 #[cfg(feature = "aws")]
 mod aws;
 #[cfg(feature = "aws")]
+mod aws_by_flags;
 mod aws_controller;
 #[cfg(feature = "aws")]
 mod aws_deprovision;

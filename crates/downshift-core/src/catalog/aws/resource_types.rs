@@ -13,6 +13,8 @@ impl Role {
     pub const VPC_ENDPOINT: Self = Self("VpcEndpoint");
     pub const SECURITY_GROUP: Self = Self("SecurityGroup");
     pub const ENDPOINT_SERVICE: Self = Self("EndpointService");
+    /// A public `*.apps` record whose proof no ledger keeps.
+    pub const UNRECORDED_WILDCARD: Self = Self("UnrecordedWildcard");
     /// Any other resource in AWS. Its id says of what type.
     pub const FOUND: Self = Self("Found");
 }
@@ -82,6 +84,7 @@ const fn pinning(row: Type) -> Type {
 const GUESTS: &str =
     "it has the cluster's tag and the guest's marks, and no node of the cluster is left";
 const NETWORK: &str = "it has the cluster's tag, and is part of a network that was made for the cluster and that nobody else uses";
+const POINTS_AT_OURS: &str = "it points at the cluster's load balancer or at a VPC endpoint that has gone, or external-dns wrote it for this control plane";
 const UNUSED_IAM: &str = "it is tagged with the cluster's infraID, and nothing else uses it";
 
 resource_types! {
@@ -111,8 +114,11 @@ resource_types! {
     KEY_PAIR = found("key pair {}", KeyPair, &[Any(&INSTANCE)])
         .on("it has the cluster's tag, and no node of the cluster is left");
 
+    // A second run could prove it only by the balancer or the private record, so those wait for it.
+    UNRECORDED_WILDCARD = Type { roles: &[Role::UNRECORDED_WILDCARD], ..shareable("DNS record {}", Record, &[Any(&INSTANCE), Any(&WILDCARDS)]) }
+        .on(POINTS_AT_OURS);
     // The search for wildcards goes by the balancers that they point at.
-    BALANCER = guests("load balancer {}", Balancer, &[Any(&INSTANCE), Any(&WILDCARDS)])
+    BALANCER = guests("load balancer {}", Balancer, &[Any(&UNRECORDED_WILDCARD)])
         .on(GUESTS);
     TARGET_GROUP = guests("target group {}", TargetGroup, &[Any(&BALANCER)])
         .on(GUESTS);
@@ -123,7 +129,7 @@ resource_types! {
     BUCKET = guests("bucket {}", Bucket, &[Any(&INSTANCE), Any(&BUCKETS)])
         .on("it has the cluster's tag and the name of its image registry's bucket");
     RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&BALANCER), Any(&ENDPOINT), Any(&LEFT_ENDPOINT), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) }
-        .on("it points at the cluster's load balancer or at a VPC endpoint that has gone, or external-dns wrote it for this control plane");
+        .on(POINTS_AT_OURS);
     ZONE = shareable("private zone {}", Zone, &[Any(&RECORD), Any(&ZONES)])
         .on("it is private, has the cluster's tag, and serves no other VPC or HostedCluster");
 

@@ -176,7 +176,7 @@ impl AwsSite {
     }
 
     /// From a name such as `com.amazonaws.vpce.us-east-1.vpce-svc-0123`, which has no account in it.
-    pub(crate) fn service_id(&self, service_name: &str) -> Option<AwsId> {
+    pub fn service_id(&self, service_name: &str) -> Option<AwsId> {
         let (_, rest) = service_name.split_once("amazonaws.vpce.")?;
         let (region, name) = rest.split_once('.')?;
         AwsId::new(&self.partition, region, "", AwsKind::EndpointService, name)

@@ -28,7 +28,7 @@ pub struct Attributes {
     /// What it is attached to, lies in or refers to.
     pub links: Vec<(AwsKind, String)>,
     /// A record's values, a role's trust policy, a profile's role, a document's etag, the region of each of a
-    /// zone's VPCs, an instance's running vCPUs, or a volume's GiB.
+    /// zone's VPCs or of a listed bucket, an endpoint's service, an instance's running vCPUs, or a volume's GiB.
     pub values: Vec<String>,
     /// The account that it belongs to, for what a shared VPC shows in another.
     pub account: Option<String>,
@@ -71,11 +71,16 @@ impl Attributes {
         crate::protection::tag_on(|key| self.tag(key))
     }
 
+    /// Whether it has the tag that HyperShift's command line adds. An older one did not.
+    pub fn is_from_create(&self, cluster: &Identity) -> bool {
+        self.tag(INFRA_ID_TAG) == Some(&cluster.infra_id)
+    }
+
     /// Whether `create infra` made this VPC for the cluster. A customer may tag their own VPC too.
     pub fn is_vpc_of(&self, cluster: &Identity) -> bool {
         let infra_id = cluster.infra_id.as_str();
         self.is_owned_by(cluster)
-            && (self.tag(INFRA_ID_TAG) == Some(infra_id)
+            && (self.is_from_create(cluster)
                 || self.tag("Name") == Some(&format!("{infra_id}-vpc")))
     }
 

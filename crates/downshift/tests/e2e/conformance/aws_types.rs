@@ -76,34 +76,33 @@ impl Subject {
     }
 }
 
-#[test]
-fn every_type() {
-    let spec = ClusterSpec::new("every-type")
-        .estate(Estate::Public)
-        .machines(0)
-        .bastion();
-    let it = Subject::of(Platform::Aws, spec);
-    it.scene
-        .aws()
-        .set_delays(AwsDelays::all(std::time::Duration::ZERO));
-    it.scene.aws().set_quotas(&[]);
-    let own = it.owner().cluster().clone();
-    let owner = destroying(&own, &[]);
+/// All that a destroy of `own` finds. Short pages hide none of it, and a refusal proves none absent.
+fn find_under_faults(it: &Subject, own: &Identity) -> Vec<Resource> {
+    let aws = it.scene.aws();
+    aws.set_delays(AwsDelays::all(std::time::Duration::ZERO));
+    aws.set_quotas(&[]);
+    let owner = destroying(own, &[]);
     let all = it.find_all(&owner);
-    let kinds = BTreeSet::from_iter(all.iter().filter_map(|it| Some(it.id.aws()?.kind())));
-    assert!(kinds.len() >= 21, "{kinds:?}");
     assert_eq!(it.under(Fault::ShortPages, |it| it.find_all(&owner)), all);
     for fault in [Fault::Denied, Fault::WrongAccount] {
         it.under(fault, |it| it.inspect_all(&owner, &all))
             .into_iter()
             .for_each(assert_unknown);
     }
+    all
+}
 
-    aws_foresight::foresees_each_refusal_and_deletes_nothing(&it, &all);
-    let (log, earlier) = (OWN_LOG.path(), it.scene.aws().calls().len());
+fn kinds(all: &[Resource]) -> BTreeSet<AwsKind> {
+    all.iter()
+        .filter_map(|it| Some(it.id.aws()?.kind()))
+        .collect()
+}
 
+/// In order, and only for its owner, unprotected and while its proof holds.
+fn delete_each(it: &Subject, own: &Identity, all: &[Resource]) {
+    let owner = destroying(own, &[]);
     let twin = destroying(
-        &own,
+        own,
         &[Identity {
             uid: Some("twin".to_owned()),
             ..own.clone()
@@ -118,16 +117,17 @@ fn every_type() {
         &[],
     );
     let mut graph = Graph::<_, _, ()>::default();
-    all.iter().for_each(|it| graph.add(it, Place::of(&own, it)));
+    all.iter().for_each(|it| graph.add(it, Place::of(own, it)));
     while let Some((resource, place, _)) = graph.take_ready() {
         let id = resource.id.aws().unwrap();
         let is_ours = |owner| matches!(it.inspect_as(owner, resource), Inspection::Ours(..));
-        // A record has no tag. Its balancer proved it, in the search.
+        // These have no tag. A record's balancer proved it, in the search.
+        let is_tagged = !matches!(id.kind(), AwsKind::Record | AwsKind::Document);
         assert!(
             !is_ours(&twin) && (id.kind() == AwsKind::Record || !is_ours(&stranger)),
             "{id}"
         );
-        if id.kind() != AwsKind::Record {
+        if is_tagged {
             let mut known = it.cluster.aws.resources.iter();
             let known = known
                 .find(|it| it.id.ends_with(id.name()))
@@ -164,6 +164,34 @@ fn every_type() {
         it.wait_until_gone(&owner, resource);
         graph.finish(&place.classes);
     }
+}
+
+#[test]
+fn the_types_of_a_shared_vpc_karpenter_and_the_management_account() {
+    use AwsKind::*;
+    let spec = ClusterSpec::new("rare-types").estate(Estate::SharedVpc);
+    let it = Subject::of(Platform::Aws, spec.machines(0).karpenter().private_link());
+    // Only without a HostedCluster does a search lead to the documents.
+    let own = Identity {
+        uid: None,
+        ..it.owner().cluster().clone()
+    };
+    let all = find_under_faults(&it, &own);
+    let rare = [Share, LaunchTemplate, EndpointService, Document].into();
+    assert!(kinds(&all).is_superset(&rare), "{:?}", kinds(&all));
+    delete_each(&it, &own, &all);
+}
+
+#[test]
+fn every_other_type() {
+    let spec = ClusterSpec::new("every-type").estate(Estate::Public);
+    let it = Subject::of(Platform::Aws, spec.machines(0).bastion());
+    let own = it.owner().cluster().clone();
+    let all = find_under_faults(&it, &own);
+    assert!(kinds(&all).len() >= 21, "{:?}", kinds(&all));
+    aws_foresight::foresees_each_refusal_and_deletes_nothing(&it, &all);
+    let (log, earlier) = (OWN_LOG.path(), it.scene.aws().calls().len());
+    delete_each(&it, &own, &all);
 
     let mut lines = lines_in(&std::fs::read_to_string(log).unwrap());
     lines.retain(|line| line["infraID"] == own.infra_id);

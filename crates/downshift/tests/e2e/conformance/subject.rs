@@ -67,16 +67,19 @@ fn adapter(
             Arc::new(Azure::new(arm.unwrap()))
         }
         Platform::Aws => {
-            let account = if is_stranger {
-                Account::Stranger
-            } else {
-                Account::Customer
+            let login = |account: Account| {
+                let account = if is_stranger {
+                    Account::Stranger
+                } else {
+                    account
+                };
+                Login::from_file(&scene.write_file("credentials", account.credentials())).unwrap()
             };
-            let file = scene.write_file("credentials", account.credentials());
+            let management = Account::Management;
             Arc::new(Aws::new(Settings {
-                cluster: Login::from_file(&file).unwrap(),
-                vpc_owner: None,
-                management: None,
+                cluster: login(Account::Customer),
+                vpc_owner: Some(login(Account::NetworkOwner)),
+                management: Some((management.id().to_owned(), login(management))),
                 endpoint: Some(scene.aws().url().to_owned()),
             }))
         }

@@ -187,22 +187,19 @@ impl Orphans<'_> {
         cluster: &Identity,
         parts: &[&Tagged],
     ) -> Result<Identity, AwsError> {
-        let may_share = self.has_vpc_owner || parts.iter().any(|it| it.attributes.vpc.is_some());
-        match cluster
-            .location
-            .aws
-            .as_ref()
-            .filter(|it| it.vpc.is_none() && may_share)
-        {
-            Some(site) => {
-                self.engine
-                    .clouds
-                    .aws
-                    .locate(cluster.clone(), &site.region, Wanted::Network)
-                    .await
-            }
-            None => Ok(cluster.clone()),
+        let aws = &self.engine.clouds.aws;
+        let Some(site) = cluster.location.aws.as_ref().filter(|it| it.vpc.is_none()) else {
+            return Ok(cluster.clone());
+        };
+        if self.has_vpc_owner || parts.iter().any(|it| it.attributes.vpc.is_some()) {
+            return aws
+                .locate(cluster.clone(), &site.region, Wanted::Network)
+                .await;
+        } else if parts.iter().any(|it| it.kind == AwsKind::IamRole) {
+            aws.require_unshared_iam(&cluster.infra_id, &site.region)
+                .await?;
         }
+        Ok(cluster.clone())
     }
 
     async fn delete(
@@ -245,8 +242,12 @@ impl Orphans<'_> {
     /// Also returns the clusters that it set out to delete.
     pub async fn sweep(&self, dry_run: bool, limits: &Limits) -> (Phase, Vec<Identity>) {
         let started = Timestamp::now();
-        let planner = dry_run
-            .then(|| Standalone::new(self.estate.contexts(), Vec::new(), self.delete_guest_data));
+        let planner = dry_run.then(|| {
+            let mut planner =
+                Standalone::new(self.estate.contexts(), Vec::new(), self.delete_guest_data);
+            planner.pools = self.engine.fleet.inventory().clone();
+            planner
+        });
         let work = limits.run(async |stop| {
             let (mut orphans, mut items) = match stop.run_until_cancelled(self.find(!dry_run)).await
             {

@@ -6,7 +6,7 @@ use clap::Subcommand;
 use downshift_aws::Login;
 use downshift_core::aws::{self, AwsKind, NO_NAMESPACE};
 use downshift_core::ledger::Record;
-use downshift_core::model::{ClusterName, Identity};
+use downshift_core::model::{ClusterName, Identity, Kind};
 use downshift_core::plan::{self, Policy};
 use downshift_core::resource::Resource;
 use downshift_core::view::{self, View};
@@ -21,6 +21,8 @@ use crate::procedure::{Procedure, ProcedureArgs, Setting};
 use crate::report::{Command, Item, Phase, PhaseName, Report};
 use crate::sweeping::Limits;
 use crate::ui;
+
+const WITHOUT_ONE: &str = "to go on without a management cluster, set KUBECONFIG=/dev/null";
 
 #[derive(Debug, Subcommand)]
 pub enum Infra {
@@ -93,9 +95,7 @@ impl Common {
     async fn surroundings(&self, delete_guest_data: bool) -> Result<Standalone> {
         let unread = |why: KubeError| match why.is_transient() {
             true => Failure::from(why),
-            false => Failure::bad_input(format_args!(
-                "{why}; to go on without a management cluster, set KUBECONFIG=/dev/null"
-            )),
+            false => Failure::bad_input(format_args!("{why}; {WITHOUT_ONE}")),
         };
         let kube = match self.kube.kubeconfig.is_some() || !self.kube.context.is_empty() {
             true => Some(self.kube.connect().await?),
@@ -112,12 +112,18 @@ impl Common {
         let (ledger, mut leaving) = (self.kube.ledger.on(&kube), Vec::new());
         let (all, listing) =
             tokio::try_join!(kube.hosted_clusters(None), ledger.list()).map_err(unread)?;
+        let fleet = Fleet::open(&kube, Upkeep::ListOnce, None).await;
+        let pools = fleet.inventory().clone();
+        if let Some(why) = pools.gap(&Kind::NODE_POOL, "") {
+            return Err(Failure::bad_input(format_args!(
+                "cannot list the NodePools, which may use its resources: {why}; {WITHOUT_ONE}"
+            )));
+        }
         for cluster in all
             .iter()
             .filter_map(|it| it.identity())
             .filter(|it| it.infra_id == self.infra_id)
         {
-            let fleet = Fleet::open(&kube, Upkeep::ListOnce, None).await;
             fleet
                 .cover(&[cluster.name.control_plane_namespace()].into())
                 .await;
@@ -135,13 +141,11 @@ impl Common {
                     "HostedCluster {name} has this infraID, and {why}"
                 )));
             }
-            leaving.extend(cluster.uid.clone());
+            leaving.push(cluster.clone());
         }
-        Ok(Standalone::new(
-            vec![(kube, ledger)],
-            leaving,
-            delete_guest_data,
-        ))
+        let mut surroundings = Standalone::new(vec![(kube, ledger)], leaving, delete_guest_data);
+        surroundings.pools = pools;
+        Ok(surroundings)
     }
 
     /// Without `infra`, only IAM goes.
