@@ -17,27 +17,20 @@ use crate::port::{Api, By, Found};
 /// Short at first, since a fleet has little else to do until its first clusters move on. In the end
 /// it only makes the lists that are due anyway.
 const BETWEEN_ROUNDS: Backoff = Backoff::new(Duration::from_secs(4), LIST_TRUSTED_FOR);
+/// So many are cheaper to read one by one than with a list, which may have many pages.
+const FEW: usize = 2;
 /// IAM's reads can be this far behind.
 const IAM_CATCHES_UP: Duration = Duration::from_secs(2);
 
 /// Gathers one service's deletions for a round of reads.
+#[derive(Default)]
 pub struct Rounds {
-    /// How many are cheaper to read one by one, within the quota's burst.
-    few: usize,
-    waiting: Batches<(), (), usize>,
+    waiting: Batches<(), (), Option<Instant>>,
     /// When the last round began, and how many in a row the quota has been too busy for.
     last: Mutex<Option<(Instant, u32)>>,
 }
 
 impl Rounds {
-    fn new(few: usize) -> Self {
-        Self {
-            few,
-            waiting: Batches::default(),
-            last: Mutex::default(),
-        }
-    }
-
     async fn until_due(&self, lull: impl Future<Output = ()>) {
         let now = Instant::now();
         let last = (*self.last.lock()).filter(|(began, _)| now < *began + 2 * LIST_TRUSTED_FOR);
@@ -47,26 +40,18 @@ impl Rounds {
         *self.last.lock() = Some((Instant::now(), busy));
     }
 
-    /// Waits for the next round, which a `lull` brings forward. Returns whether it has enough for a list.
-    async fn join<L: Future<Output = ()>>(&self, lull: impl Fn() -> L) -> bool {
-        let count = |all: Vec<()>| std::future::ready(all.len());
+    /// Waits for the next round, which a `lull` brings forward. Returns when it began, if it has enough for a list.
+    async fn join<L: Future<Output = ()>>(&self, lull: impl Fn() -> L) -> Option<Instant> {
+        let count = |all: Vec<()>| std::future::ready((all.len() > FEW).then(Instant::now));
         let due = || self.until_due(lull());
-        self.waiting.join((), (), usize::MAX, due, count).await > self.few
+        self.waiting.join((), (), usize::MAX, due, count).await
     }
 }
 
+#[derive(Default)]
 pub struct Memory {
     route53: Rounds,
     iam: Rounds,
-}
-
-impl Default for Memory {
-    fn default() -> Self {
-        Self {
-            route53: Rounds::new(2),
-            iam: Rounds::new(30),
-        }
-    }
 }
 
 impl Sdk {
@@ -76,20 +61,20 @@ impl Sdk {
             Some(_) => (Service::Route53, &self.confirmations.route53),
             None => (Service::Iam, &self.confirmations.iam),
         };
-        let is_shared = rounds.join(|| self.session.lull(service)).await;
+        let shared = rounds.join(|| self.session.lull(service)).await;
         let is_it = |it: &Found| it.id == id.name();
-        let is_shown = match id.zone().filter(|_| kind == AwsKind::Record) {
-            Some(zone) if is_shared && self.is_empty_since(zone, deleted).await => {
+        let is_shown = match (id.zone().filter(|_| kind == AwsKind::Record), shared) {
+            (Some(zone), Some(round)) if self.is_empty_since(zone, round).await => {
                 self.dns.forget_records(zone);
                 false
             }
-            Some(zone) => {
+            (Some(zone), _) => {
                 let all = self.describe_records_since(zone, deleted).await;
                 let all = all.inspect_err(|_| self.dns.forget_records(zone))?;
                 all.iter().any(is_it)
             }
-            None if is_shared => self.list_since(kind, deleted).await?.iter().any(is_it),
-            None => self.read_back(id).await?,
+            (None, Some(_)) => self.list_since(kind, deleted).await?.iter().any(is_it),
+            (None, None) => self.read_back(id).await?,
         };
         if is_shown && service == Service::Iam {
             sleep_until(deleted + IAM_CATCHES_UP).await;
@@ -141,10 +126,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_busy_quota_gets_ever_fewer_rounds_until_it_has_rested() {
-        let (rounds, began) = (&Rounds::new(2), Instant::now());
+        let (rounds, began) = (&Rounds::default(), Instant::now());
         let confirmed_at = |second: u64| async move {
             sleep(Duration::from_secs(second) + Duration::from_millis(second.min(1))).await;
-            let is_shared = rounds.join(pending).await;
+            let is_shared = rounds.join(pending).await.is_some();
             (began.elapsed().as_secs(), is_shared)
         };
         let mut times = join_all((0..80).chain([500]).map(confirmed_at)).await;
@@ -156,7 +141,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn in_a_lull_nothing_waits() {
         let began = Instant::now();
-        assert!(!Rounds::new(2).join(|| ready(())).await);
+        assert_eq!(Rounds::default().join(|| ready(())).await, None);
         assert_eq!(began.elapsed(), Duration::ZERO);
     }
 }

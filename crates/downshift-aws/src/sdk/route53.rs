@@ -22,7 +22,7 @@ use crate::AwsError;
 use crate::port::{By, Found};
 
 /// More would share a call for their tags, and would make the first one's proof stale.
-pub const ZONES_AT_ONCE: usize = 5;
+pub const ZONES_AT_ONCE: usize = 7;
 const TAGGED_AT_ONCE: usize = 10;
 /// A batch holds 1,000 values or 32,000 characters, and a record can have many.
 const CHANGES_AT_ONCE: usize = 100;
