@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use downshift_core::aws::sweep::Tagged;
 use downshift_core::aws::{AwsKind, AwsSite, dns, iam};
+use downshift_core::model::Identity;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::place::Place;
@@ -130,6 +131,23 @@ impl Aws {
 
     pub async fn regions(&self, home: &AwsSite) -> Result<Vec<String>, AwsError> {
         self.account(home, &home.account).await?.api.regions().await
+    }
+
+    /// The cluster's network, if another account owns that.
+    pub async fn tagged_in_shared_vpc(&self, cluster: &Identity) -> Result<Vec<Tagged>, AwsError> {
+        let Some(site) = cluster.location.aws.as_ref().filter(|it| it.shares_a_vpc()) else {
+            return Ok(Vec::new());
+        };
+        let (at, mut all) = (self.account(site, &site.network_account).await?, Vec::new());
+        for kind in REGIONAL {
+            let own = at
+                .tagged(kind, cluster)
+                .await?
+                .into_iter()
+                .filter(|it| at.owns(it));
+            all.extend(own.filter_map(|it| tagged(kind, Some(&at.region), it)));
+        }
+        Ok(all)
     }
 
     /// Fails if any list does.

@@ -167,7 +167,7 @@ impl Aws {
             self.own_account(region).await?,
             self.vpc_owners_account(region).await?,
         );
-        let (infra_id, has_owner) = (cluster.infra_id.clone(), owners.is_some());
+        let infra_id = cluster.infra_id.clone();
         (cluster.platform, cluster.location) = (Platform::Aws, Default::default());
         // A cluster that has subnets of its own shares no VPC, whatever credentials were given.
         let has_subnets = home
@@ -222,7 +222,9 @@ impl Aws {
                 "{infra_id} runs in {vpc}, which account {account} does not own; pass its owner's --vpc-owner-aws-creds"
             ));
         }
-        if vpcs.is_empty() && !has_owner {
+        if vpcs.is_empty()
+            && (network.account == home.account || !network.has_remains_of(&cluster).await?)
+        {
             self.require_unshared_iam(&infra_id, region).await?;
         }
         let site = AwsSite {

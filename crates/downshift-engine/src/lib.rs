@@ -83,6 +83,8 @@ pub struct Options {
     pub dns_zones: Vec<CloudId>,
     /// The other management clusters that the user named.
     pub other_contexts: Arc<[(Kube, Ledger)]>,
+    /// Their NodePools, as the run began.
+    pub other_pools: Vec<Inventory>,
 }
 
 /// One cluster to see to its end.

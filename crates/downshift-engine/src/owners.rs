@@ -7,7 +7,7 @@ use std::time::Duration;
 use downshift_core::approval::{Approval, Reach};
 use downshift_core::cloud::{self, Cloud, Consent, DnsRecord, Owner, Survey};
 use downshift_core::ledger::{Entry, Record};
-use downshift_core::model::Identity;
+use downshift_core::model::{Identity, Inventory};
 use downshift_core::plan::Refusal;
 use downshift_core::platform::all_guarded;
 use downshift_core::resource::Resource;
@@ -219,11 +219,12 @@ impl<K: ApiServer> Surroundings for Engine<K> {
         let is_named = |it: &String| {
             resource.id.is_group() && it.to_lowercase() == resource.id.name().to_lowercase()
         };
-        match self.options.read().kept_groups.iter().any(is_named) {
+        let options = self.options.read();
+        let borrower = |pools: &Inventory| cluster.rules().borrower(pools, cluster, resource);
+        match options.kept_groups.iter().any(is_named) {
             true => Some("--keep-group names it".to_owned()),
-            false => cluster
-                .rules()
-                .borrower(&self.fleet.inventory(), cluster, resource),
+            false => borrower(&self.fleet.inventory())
+                .or_else(|| options.other_pools.iter().find_map(borrower)),
         }
     }
 

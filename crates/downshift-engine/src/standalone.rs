@@ -24,7 +24,7 @@ pub struct Standalone {
     /// The management clusters that are read for other users of a resource. There may be none.
     contexts: Vec<(Kube, Ledger)>,
     /// Their NodePools, which may name a cluster's profile or security group.
-    pub pools: Inventory,
+    pub pools: Vec<Inventory>,
     /// The HostedClusters that are on their way out, and so claim nothing.
     leaving: Vec<Identity>,
     delete_guest_data: bool,
@@ -41,7 +41,7 @@ impl Standalone {
     ) -> Self {
         Self {
             contexts,
-            pools: Inventory::default(),
+            pools: Vec::new(),
             leaving,
             delete_guest_data,
             approval: None,
@@ -129,7 +129,7 @@ impl Surroundings for Standalone {
     fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {
         // Flags do not say which NodePools are its own.
         let cluster = self.leaving.first().unwrap_or(cluster);
-        cluster.rules().borrower(&self.pools, cluster, resource)
+        (self.pools.iter()).find_map(|it| cluster.rules().borrower(it, cluster, resource))
     }
 
     fn approval(&self) -> Option<&Approval> {

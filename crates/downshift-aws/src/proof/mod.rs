@@ -34,8 +34,18 @@ impl Inquiry<'_> {
                     && !self.aws.knows_management_account()
                     && error.kind() == ErrorKind::Denied =>
             {
-                let why = "not checked: it would be in the management cluster's bucket; pass --aws-management-account and --aws-management-creds, or check it by hand";
-                return Ok(Sighting::Retained(why.to_owned()));
+                let next = match self.owner.consent().has_no_ledger {
+                    true => {
+                        "check it by hand, since nothing leads to it once its provider has gone"
+                    }
+                    false => "pass --aws-management-account and --aws-management-creds",
+                };
+                return Ok(Sighting::Retained(format!(
+                    "not checked: it would be in the management cluster's bucket; {next}"
+                )));
+            }
+            Err(error) if error.kind() == ErrorKind::Denied && self.is_far_bucket() => {
+                return Ok(self.far_bucket(&Attributes::default()));
             }
             found => found?.pop(),
         };
@@ -72,6 +82,20 @@ impl Inquiry<'_> {
         }))
     }
 
+    fn is_far_bucket(&self) -> bool {
+        self.id.kind() == AwsKind::Bucket && self.at.region != self.site.region
+    }
+
+    fn far_bucket(&self, it: &Attributes) -> Sighting {
+        match it.protection() {
+            Some(tag) => Sighting::Protected(format!("it is tagged {tag}")),
+            None => Sighting::Retained(format!(
+                "it is in {}, where a copy of the cluster may run; check it, and delete it by hand",
+                self.at.region
+            )),
+        }
+    }
+
     /// What it means that the account does not know the resource.
     fn explain_silence(&self) -> Sighting {
         let is_recent = |since| {
@@ -88,9 +112,16 @@ impl Inquiry<'_> {
             AwsKind::Instance if self.resource.since.is_some_and(is_recent) => Sighting::Unknown(
                 "AWS does not show it yet, as can happen in an instance's first five minutes; try again then".to_owned(),
             ),
-            AwsKind::EndpointService if !is_its_account() => Sighting::Unknown(format!(
-                "account {account} does not have it, and may not be the management cluster's; pass --aws-management-account"
-            )),
+            AwsKind::EndpointService if !is_its_account() => {
+                let why = format!(
+                    "account {account} does not have it, and may not be the management cluster's; pass --aws-management-account"
+                );
+                // Running again would not help, and would no longer know of it.
+                match self.owner.consent().has_no_ledger {
+                    true => Sighting::Retained(why),
+                    false => Sighting::Unknown(why),
+                }
+            }
             _ => Sighting::NotFound,
         }
     }
@@ -98,14 +129,8 @@ impl Inquiry<'_> {
     async fn prove(&self, it: &Attributes) -> Step {
         use AwsKind::*;
         let kind = self.id.kind();
-        if let Some(region) = self
-            .id
-            .region()
-            .filter(|it| kind == Bucket && *it != self.site.region)
-        {
-            return stop(Sighting::Retained(format!(
-                "it is in {region}, where a copy of the cluster may run; check it, and delete it by hand"
-            )));
+        if self.is_far_bucket() {
+            return stop(self.far_bucket(it));
         } else if !self.site.holds(self.id) {
             return stop(Sighting::Refused(
                 "it is outside the cluster's account and region".to_owned(),

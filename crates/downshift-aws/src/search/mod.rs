@@ -8,6 +8,7 @@ use downshift_core::cloud::{GuestCleanup, Sighting};
 use downshift_core::resource::{Resource, Role};
 use futures::future::try_join_all;
 
+use crate::ErrorKind;
 use crate::adapter::{Inquiry, Step, stop};
 use crate::place::Place;
 use crate::port::{By, Found};
@@ -176,12 +177,12 @@ impl Inquiry<'_> {
             };
             let there = Inquiry { site, at, ..*self };
             let part = there.part(&there.at, Bucket, &id)?;
-            let found = there.at.get(Bucket, &id).await?;
-            parts.extend(
-                found
-                    .filter(|it| it.attributes.is_owned_by(self.cluster))
-                    .map(|_| part),
-            );
+            let may_be_ours = match there.at.get(Bucket, &id).await {
+                // An organisation often forbids other regions.
+                Err(error) if error.kind() == ErrorKind::Denied && site != self.site => true,
+                found => found?.is_some_and(|it| it.attributes.is_owned_by(self.cluster)),
+            };
+            parts.extend(may_be_ours.then_some(part));
         }
         Ok(parts)
     }

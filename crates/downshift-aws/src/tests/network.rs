@@ -145,6 +145,11 @@ async fn a_registry_bucket_in_another_region_is_reported_and_stays() {
         let Sighting::Listed(parts) = destroy.inspect(&search).await else {
             panic!("the search failed");
         };
+        let protected = Destroy::of(&[&destroy.things[0].clone().tag(PROTECTED)]);
+        assert!(matches!(
+            protected.inspect(&parts[0]).await,
+            Sighting::Protected(_)
+        ));
         match destroy.inspect(&parts[0]).await {
             Sighting::Ours(_) => assert!(goes),
             Sighting::Retained(why) => assert!(!goes && why.contains(region), "{why}"),

@@ -277,6 +277,14 @@ impl<S: Surroundings> Settler<'_, S> {
         Ok(Verdict::InUse(why))
     }
 
+    /// The user keeps a group for good. Anything else is reprieved only while it is borrowed.
+    async fn spare(&self, resource: &Resource, why: String) -> Result<Verdict, KubeError> {
+        match resource.id.is_group() {
+            true => Ok(Verdict::Kept(why)),
+            false => self.leave_for_others(resource, why).await,
+        }
+    }
+
     async fn resolve(
         &self,
         resource: &Resource,
@@ -318,7 +326,7 @@ impl<S: Surroundings> Settler<'_, S> {
                 }
                 Inspection::Ours(proof, evidence) => {
                     if let Some(why) = self.around.reprieve(self.cluster, resource) {
-                        return Ok(Verdict::Kept(why));
+                        return self.spare(resource, why).await;
                     }
                     if let Some(why) = self.may_be_outdated().or(self.takes_forgotten(&evidence)) {
                         return Ok(Verdict::Present(format!("not deleted: {why}")));
@@ -378,7 +386,7 @@ impl<S: Surroundings> Settler<'_, S> {
                     if matches!(sighting, Sighting::Attached(_))
                         && let Some(why) = self.around.reprieve(self.cluster, resource)
                     {
-                        return Ok(Verdict::Kept(why));
+                        return self.spare(resource, why).await;
                     }
                     let patience = match deletes > 0 || resource.takes_minutes() {
                         true => OUR_DELETION,

@@ -160,6 +160,22 @@ impl Estate {
         claimants(&self.sites[1..], |record| record.held).await
     }
 
+    /// Each context's NodePools, which may name another cluster's profile or security group.
+    #[cfg(feature = "aws")]
+    pub async fn pools(&self) -> Result<Vec<downshift_core::model::Inventory>, String> {
+        use downshift_core::model::Kind;
+        use downshift_kube::{Fleet, Upkeep};
+        let read = async |site: &Site| {
+            let fleet = Fleet::open(&site.kube, Upkeep::ListOnce, None).await;
+            let inventory = fleet.inventory().clone();
+            match inventory.gap(&Kind::NODE_POOL, "") {
+                Some(why) => Err(format!("{}cannot list the NodePools: {why}", site.label)),
+                None => Ok(inventory),
+            }
+        };
+        try_join_all(self.sites.iter().map(read)).await
+    }
+
     /// Every HostedCluster, and every cluster whose record says to leave it alone.
     #[cfg(feature = "aws")]
     pub async fn everyone(&self) -> Result<Vec<Identity>, String> {

@@ -1,7 +1,9 @@
 //! Destroys on AWS that have only flags and tags to go by, since the HostedCluster has gone.
 
 use downshift_lab::AwsPurpose::*;
-use downshift_lab::{Account, AwsKind, Cluster, ClusterSpec, Estate, Outcome, Platform, Scene};
+use downshift_lab::{
+    Account, AwsKind, Cluster, ClusterSpec, Estate, Object, Outcome, Platform, Scene,
+};
 use serde_json::json;
 
 use crate::aws::{allow_only_what_is_documented, creds, management};
@@ -41,6 +43,16 @@ fn what_another_clusters_empty_node_pool_names_stays() {
     );
     let left = Vec::from_iter(orphan.left_in_aws().iter().map(|it| it.kind));
     assert_eq!(left, [AwsKind::Role, AwsKind::Profile], "{outcome}");
+
+    // A pool that has outlived its HostedCluster uses nothing.
+    let held = json!({"metadata": {"finalizers": ["example.com/hold"]}});
+    scene.patch(&borrower.node_pool(0), held);
+    borrower.delete();
+    scene.wait_for(&borrower.node_pool(0), |it| it.is_deleting());
+    scene.strip_finalizers(&borrower.hosted_cluster());
+    scene.wait_until_absent(&borrower.hosted_cluster());
+    destroy(&scene, "iam", &orphan, "").assert_code(0);
+    assert_eq!(purposes(&orphan), [].into());
 }
 
 #[test]
@@ -76,9 +88,26 @@ fn what_is_in_the_management_account_is_never_passed_over() {
 }
 
 #[test]
+fn without_a_ledger_an_endpoint_service_out_of_reach_is_a_leak_that_the_flag_finds_again() {
+    let scene = Scene::new();
+    let orphan = scene.create(dead("unlinked", Estate::Private).orphaned());
+    let outcome = destroy(&scene, "infra", &orphan, "");
+    assert!(
+        outcome.assert_code(3).stdout.contains("vpce-svc-"),
+        "{outcome}"
+    );
+    destroy(&scene, "infra", &orphan, &management(&scene)).assert_code(0);
+    assert!(!has(&orphan, AwsKind::EndpointService));
+}
+
+#[test]
 fn a_shared_vpcs_owner_is_asked_for_in_any_region_and_when_only_roles_are_left() {
     let scene = Scene::new();
     let orphan = scene.create(dead("tenant", Estate::SharedVpc).orphaned());
+    let strangers = format!(
+        "--vpc-owner-aws-creds {}",
+        scene.aws_creds(Account::Stranger)
+    );
     let refused = |what, flags, words| {
         let outcome = destroy(&scene, what, &orphan, flags);
         assert!(outcome.assert_code(2).stderr.contains(words), "{outcome}");
@@ -86,6 +115,7 @@ fn a_shared_vpcs_owner_is_asked_for_in_any_region_and_when_only_roles_are_left()
     refused("infra", "--region eu-west-1", "pass --region us-east-1");
     destroy(&scene, "infra", &orphan, &owners(&scene)).assert_code(0);
     refused("iam", "", "--vpc-owner-aws-creds");
+    refused("iam", &strangers, "--vpc-owner-aws-creds");
 
     let flags = format!("{} {}", owners(&scene), management(&scene));
     let outcome = destroy(&scene, "iam", &orphan, &flags);

@@ -202,6 +202,10 @@ fn a_shared_vpcs_orphan_needs_its_owners_credentials_and_enough_budget(
     assert!(listed.contains(&orphan.aws.vpc), "{plan}");
     assert!(!listed.contains("the infrastructure of"), "{plan}");
 
+    scene.tag_in_aws(&orphan.aws.subnet, "DO-NOT-DELETE", "");
+    assert_eq!(code_of(&sweep(&owners(scene)), &orphan), "Protected");
+    scene.untag_in_aws(&orphan.aws.subnet, "DO-NOT-DELETE");
+
     let hurried = sweep(&format!("{} --budget 1ms", owners(scene)));
     assert_eq!(swept(hurried.assert_code(1))["state"], "OutOfTime");
     assert_eq!(orphan.left_in_aws().len(), whole, "{hurried}");

@@ -165,8 +165,10 @@ resource_types! {
         .on(UNUSED_IAM);
     ROLE = shareable("role {}", IamRole, &[Any(&PROFILE)])
         .on(UNUSED_IAM);
+    // While the cluster's roles say that it had a shared VPC, these show whose.
+    LENT_ROLE = Type { pins: Pins::IfPresentOrUnknown, ..row("", &[], &[Any(&ROLE)]) };
     // The provider is all that leads to its documents, and every role that trusts it needs it.
-    DOCUMENT = shareable("OIDC document {}", Document, &[Any(&ROLE)])
+    DOCUMENT = shareable("OIDC document {}", Document, &[Any(&LENT_ROLE)])
         .on("it lies under the cluster's infraID, is not newer than the cluster's end, and no other HostedCluster uses it");
     PROVIDER = shareable("OIDC provider {}", Provider, &[Any(&DOCUMENT)])
         .on(UNUSED_IAM);

@@ -54,7 +54,9 @@ impl Maker {
             Volume | Snapshot => Self::StorageDriver,
             KeyPair | Zone | IamRole | Profile | Provider => Self::CommandLine,
             // An address cannot be had back, and customers tag their own for a Service.
-            Address if !name.starts_with(&format!("{infra_id}-")) => Self::Unknown,
+            Address if !name.starts_with(&format!("{infra_id}-eip-")) => Self::Unknown,
+            // Nor does AWS refuse to delete a share that others rely on.
+            Share if it.name != format!("{infra_id}-share") => Self::Unknown,
             Vpc | Subnet | RouteTable | InternetGateway | NatGateway | Address | DhcpOptions
             | VpcEndpoint | Interface | Share => Self::Network,
             _ => Self::Unknown,

@@ -25,8 +25,8 @@ pub use sharing::uses;
 use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_instances};
 use super::{Facts, Rules, Teardown, guest};
 use crate::advice::{Advice, command};
-use crate::catalog::aws::LEFT_ENDPOINT;
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
+use crate::catalog::aws::{LEFT_ENDPOINT, LENT_ROLE};
 use crate::cloud::Owner;
 use crate::evidence::{Symptom, Trail};
 use crate::finalizer::Controller::{ControlPlaneOperator, Karpenter, Operator, Provider};
@@ -173,9 +173,14 @@ impl Rules for Aws {
     }
 
     fn type_of(&self, _: &Identity, resource: &Resource) -> &'static ResourceType {
-        match resource.role == Role::VPC_ENDPOINT && resource.is_infrastructure() {
-            true => &LEFT_ENDPOINT,
-            false => resource.kind(),
+        match resource.id.aws() {
+            _ if resource.role == Role::VPC_ENDPOINT && resource.is_infrastructure() => {
+                &LEFT_ENDPOINT
+            }
+            Some(id) if id.kind() == AwsKind::IamRole && id.name().contains("-shared-vpc-") => {
+                &LENT_ROLE
+            }
+            _ => resource.kind(),
         }
     }
 

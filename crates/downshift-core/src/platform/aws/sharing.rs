@@ -1,7 +1,7 @@
 //! What another HostedCluster's spec shows that it uses.
 
 use super::{AwsId, AwsKind, dns, iam};
-use crate::model::{Identity, Inventory, Layer, Spec};
+use crate::model::{ClusterName, Identity, Inventory, Layer, Spec};
 
 /// Whether `other` needs something that was made for `maker`. `vpc` is where the resource is, if
 /// that is known to differ from what the maker's spec says.
@@ -57,6 +57,15 @@ pub(super) fn borrowing_pool(fleet: &Inventory, cluster: &Identity, id: &AwsId) 
         .all_of(Layer::NodePool)
         .find(|pool| match &pool.spec {
             _ if pool.is_pool_of(&cluster.name) => false,
+            // One that has outlived its cluster launches nothing, and may be this cluster's own.
+            Spec::NodePool { cluster_name, .. }
+                if pool.is_deleting()
+                    && fleet
+                        .hosted_cluster(&ClusterName::new(&*pool.namespace, &**cluster_name))
+                        .is_none() =>
+            {
+                false
+            }
             Spec::NodePool { platform, .. } => match profile {
                 Some(_) => platform.instance_profile.as_deref() == profile,
                 None => platform.security_groups.iter().any(|it| it == id.name()),

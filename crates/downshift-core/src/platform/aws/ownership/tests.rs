@@ -85,6 +85,7 @@ fn what_the_guest_or_the_command_line_made_goes_only_with_the_right_consent() {
         (Subnet, "subnet-1", &[OURS], Unfinished, false, true, "refused"),
         (Subnet, "subnet-1", &[OURS], NotAsked, true, false, "ours"),
         (Address, "eipalloc-1", &[OURS, ("Name", "demo-x7-eip-a")], NotAsked, true, false, "ours"),
+        (Address, "eipalloc-1", &[OURS, ("Name", "demo-x7-shop")], Unfinished, true, true, "retained"),
         (Address, "eipalloc-1", &[OURS, ("Name", "shop")], Unfinished, true, true, "retained"),
         (IamRole, "r", &[(INFRA_ID_TAG, "demo-x7")], NotAsked, true, false, "ours"),
         (IamRole, "r", &[(INFRA_ID_TAG, "demo-x7")], Unfinished, false, true, "refused"),

@@ -252,10 +252,11 @@ pub async fn run(mut args: Args) -> Result {
     clouds.aws.keep_vpcs(&args.stale.keep_vpc);
     let estate = Estate::connect(&common.contexts).await?;
 
-    let (everyone, elsewhere) = match tokio::try_join!(estate.everyone(), estate.elsewhere()) {
-        Ok(listed) => listed,
-        Err(why) => return super::fail_closed(&procedure, &why),
-    };
+    let (everyone, elsewhere, mut pools) =
+        match tokio::try_join!(estate.everyone(), estate.elsewhere(), estate.pools()) {
+            Ok(listed) => listed,
+            Err(why) => return super::fail_closed(&procedure, &why),
+        };
     let sites = || everyone.iter().filter_map(|it| it.location.aws.as_ref());
     let region = args
         .stale
@@ -284,6 +285,11 @@ pub async fn run(mut args: Args) -> Result {
     let (kube, ledger) = (estate.kube().clone(), &common.contexts.ledger);
     let mut batch = Batch::start(kube, ledger, clouds, &common.ladder, Chosen::InBulk).await?;
     estate.configure(&batch.engine);
+    // The engine watches the first context's.
+    pools.remove(0);
+    batch
+        .engine
+        .configure(|it| it.other_pools.clone_from(&pools));
     let stale = pass::stale(
         &batch.engine.fleet.inventory(),
         &batch.records,
@@ -296,6 +302,7 @@ pub async fn run(mut args: Args) -> Result {
     let orphans = home.map(|home| Orphans {
         engine,
         estate: &estate,
+        other_pools: &pools,
         criteria: sweep::Criteria {
             made_before: cutoff,
             expired_before: expiry,

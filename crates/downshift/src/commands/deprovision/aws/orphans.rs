@@ -8,7 +8,7 @@ use downshift_azure::sweep::Ending;
 use downshift_core::aws::sweep::{self, Criteria, Keep, Tagged};
 use downshift_core::aws::{self, AwsKind, AwsSite};
 use downshift_core::ledger::{REASON_LIMIT, Record};
-use downshift_core::model::Identity;
+use downshift_core::model::{Identity, Inventory};
 use downshift_core::text::cut;
 use downshift_engine::Standalone;
 use futures::future::join_all;
@@ -22,6 +22,8 @@ use crate::sweeping::{self, Estate, Limits};
 pub struct Orphans<'a> {
     pub engine: &'a Engine,
     pub estate: &'a Estate,
+    /// The NodePools of every context but the engine's.
+    pub other_pools: &'a [Inventory],
     pub home: &'a AwsSite,
     pub criteria: Criteria<'a>,
     pub regions: &'a [String],
@@ -114,7 +116,13 @@ impl Orphans<'_> {
             match sweep::assess(&cluster, &parts, &everyone, &self.criteria) {
                 _ if records.iter().any(is_in_hand) => {}
                 Ok(()) => match self.with_network(&cluster, &parts).await {
-                    Ok(cluster) => orphans.push(cluster),
+                    Ok((cluster, lent)) => {
+                        let parts = Vec::from_iter(parts.into_iter().chain(&lent));
+                        match sweep::assess(&cluster, &parts, &everyone, &self.criteria) {
+                            Ok(()) => orphans.push(cluster),
+                            Err(why) => items.push(kept(&cluster, &why)),
+                        }
+                    }
                     Err(why) => items.push(self.put_off(&cluster, &why, may_write).await?),
                 },
                 Err(Keep::InUse(_)) => {}
@@ -182,24 +190,23 @@ impl Orphans<'_> {
     }
 
     /// One that has no VPC in this account may have it, and more, in a shared VPC's owner's.
+    /// Also returns what it has there.
     async fn with_network(
         &self,
         cluster: &Identity,
         parts: &[&Tagged],
-    ) -> Result<Identity, AwsError> {
-        let aws = &self.engine.clouds.aws;
-        let Some(site) = cluster.location.aws.as_ref().filter(|it| it.vpc.is_none()) else {
-            return Ok(cluster.clone());
-        };
-        if self.has_vpc_owner || parts.iter().any(|it| it.attributes.vpc.is_some()) {
-            return aws
-                .locate(cluster.clone(), &site.region, Wanted::Network)
-                .await;
-        } else if parts.iter().any(|it| it.kind == AwsKind::IamRole) {
-            aws.require_unshared_iam(&cluster.infra_id, &site.region)
-                .await?;
+    ) -> Result<(Identity, Vec<Tagged>), AwsError> {
+        let (aws, mut cluster) = (&self.engine.clouds.aws, cluster.clone());
+        if let Some(site) = cluster.location.aws.clone().filter(|it| it.vpc.is_none()) {
+            if self.has_vpc_owner || parts.iter().any(|it| it.attributes.vpc.is_some()) {
+                cluster = aws.locate(cluster, &site.region, Wanted::Network).await?;
+            } else if parts.iter().any(|it| it.kind == AwsKind::IamRole) {
+                aws.require_unshared_iam(&cluster.infra_id, &site.region)
+                    .await?;
+            }
         }
-        Ok(cluster.clone())
+        let lent = aws.tagged_in_shared_vpc(&cluster).await?;
+        Ok((cluster, lent))
     }
 
     async fn delete(
@@ -245,7 +252,8 @@ impl Orphans<'_> {
         let planner = dry_run.then(|| {
             let mut planner =
                 Standalone::new(self.estate.contexts(), Vec::new(), self.delete_guest_data);
-            planner.pools = self.engine.fleet.inventory().clone();
+            planner.pools = self.other_pools.to_vec();
+            planner.pools.push(self.engine.fleet.inventory().clone());
             planner
         });
         let work = limits.run(async |stop| {

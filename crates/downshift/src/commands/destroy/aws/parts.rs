@@ -144,7 +144,7 @@ impl Common {
             leaving.push(cluster.clone());
         }
         let mut surroundings = Standalone::new(vec![(kube, ledger)], leaving, delete_guest_data);
-        surroundings.pools = pools;
+        surroundings.pools.push(pools);
         Ok(surroundings)
     }
 
