@@ -61,7 +61,10 @@ impl Sdk {
         }) else {
             return Ok(());
         };
-        Box::pin(self.describe_records(By::Zone, &zone.id)).await?;
+        // The search may have come first, and then the zone may have gone.
+        if !self.dns.was_listed(&zone.id) {
+            Box::pin(self.describe_records(By::Zone, &zone.id)).await?;
+        }
         Ok(())
     }
 

@@ -14,54 +14,104 @@ use super::quota::Service;
 use super::{Answer, LIST_TRUSTED_FOR, Sdk};
 use crate::port::{Api, By, Found};
 
-/// Short at first, since a fleet has little else to do until its first clusters move on. In the end
-/// it only makes the lists that are due anyway.
-const BETWEEN_ROUNDS: Backoff = Backoff::new(Duration::from_secs(4), LIST_TRUSTED_FOR);
+/// Deletions come in waves, and the first waits this long for the rest.
+const WAVE: Duration = Duration::from_secs(2);
+/// The least time between two rounds, for each page that they read.
+const PER_PAGE: Duration = Duration::from_secs(8);
+/// The first rounds come sooner, since IAM has nothing to do until some clusters have moved on.
+const AT_FIRST: Backoff = Backoff::new(WAVE, LIST_TRUSTED_FOR);
 /// So many are cheaper to read one by one than with a list, which may have many pages.
 const FEW: usize = 2;
+/// The time of two requests, and a little more.
+const ROUTE53_IS_QUIET: Duration = Duration::from_millis(450);
+const IAM_IS_QUIET: Duration = Duration::from_millis(120);
 /// IAM's reads can be this far behind.
 const IAM_CATCHES_UP: Duration = Duration::from_secs(2);
 
-/// Gathers one service's deletions for a round of reads.
+/// Gathers deletions for a round of reads.
 #[derive(Default)]
-pub struct Rounds {
+struct Rounds {
     waiting: Batches<(), (), Option<Instant>>,
-    /// When the last round began, and how many in a row the quota has been too busy for.
+    /// When the last round began, and how many there have been in a row.
     last: Mutex<Option<(Instant, u32)>>,
 }
 
-impl Rounds {
-    async fn until_due(&self, lull: impl Future<Output = ()>) {
-        let now = Instant::now();
-        let last = (*self.last.lock()).filter(|(began, _)| now < *began + 2 * LIST_TRUSTED_FOR);
-        let (began, busy) = last.unwrap_or((now, 0));
-        let is_busy = timeout_at(began + BETWEEN_ROUNDS.after(busy), lull).await;
-        let busy = busy.saturating_add(is_busy.is_err().into());
-        *self.last.lock() = Some((Instant::now(), busy));
-    }
+#[derive(Clone, Copy)]
+struct Pace {
+    after_first_deletion: Duration,
+    after_last_round: Duration,
+}
 
+impl Pace {
+    /// For what only a cluster's end waits for.
+    const IDLE: Self = Self {
+        after_first_deletion: LIST_TRUSTED_FOR,
+        after_last_round: Duration::ZERO,
+    };
+
+    fn prompt(pages: u32) -> Self {
+        Self {
+            after_first_deletion: WAVE,
+            after_last_round: PER_PAGE.saturating_mul(pages).min(LIST_TRUSTED_FOR),
+        }
+    }
+}
+
+impl Rounds {
     /// Waits for the next round, which a `lull` brings forward. Returns when it began, if it has enough for a list.
-    async fn join<L: Future<Output = ()>>(&self, lull: impl Fn() -> L) -> Option<Instant> {
+    async fn join<L: Future<Output = ()>>(
+        &self,
+        pace: Pace,
+        lull: impl Fn() -> L,
+    ) -> Option<Instant> {
+        let until_due = || async {
+            let now = Instant::now();
+            let last = (*self.last.lock()).filter(|(began, _)| now < *began + 2 * LIST_TRUSTED_FOR);
+            let (began, rounds) = last.unwrap_or((now, 0));
+            let pause = AT_FIRST.after(rounds).min(pace.after_last_round);
+            timeout_at((now + pace.after_first_deletion).max(began + pause), lull())
+                .await
+                .ok();
+            *self.last.lock() = Some((Instant::now(), rounds.saturating_add(1)));
+        };
         let count = |all: Vec<()>| std::future::ready((all.len() > FEW).then(Instant::now));
-        let due = || self.until_due(lull());
-        self.waiting.join((), (), usize::MAX, due, count).await
+        self.waiting
+            .join((), (), usize::MAX, until_due, count)
+            .await
     }
 }
 
 #[derive(Default)]
 pub struct Memory {
-    route53: Rounds,
+    records: Rounds,
+    zones: Rounds,
     iam: Rounds,
 }
 
 impl Sdk {
+    async fn next_round(&self, kind: AwsKind) -> Option<Instant> {
+        let Memory {
+            records,
+            zones,
+            iam,
+        } = &self.confirmations;
+        let (rounds, pace, service, gap) = match kind {
+            // A cluster's network waits for these.
+            AwsKind::Record => (
+                records,
+                Pace::prompt(self.dns.pages_of_zones()),
+                Service::Route53,
+                ROUTE53_IS_QUIET,
+            ),
+            AwsKind::Zone => (zones, Pace::IDLE, Service::Route53, ROUTE53_IS_QUIET),
+            _ => (iam, Pace::prompt(1), Service::Iam, IAM_IS_QUIET),
+        };
+        rounds.join(pace, || self.session.quiet(service, gap)).await
+    }
+
     pub(super) async fn confirm(&self, id: &AwsId) -> Answer<bool> {
         let (deleted, kind) = (Instant::now(), id.kind());
-        let (service, rounds) = match id.zone() {
-            Some(_) => (Service::Route53, &self.confirmations.route53),
-            None => (Service::Iam, &self.confirmations.iam),
-        };
-        let shared = rounds.join(|| self.session.lull(service)).await;
+        let shared = self.next_round(kind).await;
         let is_it = |it: &Found| it.id == id.name();
         let is_shown = match (id.zone().filter(|_| kind == AwsKind::Record), shared) {
             (Some(zone), Some(round)) if self.is_empty_since(zone, round).await => {
@@ -76,7 +126,7 @@ impl Sdk {
             (None, Some(_)) => self.list_since(kind, deleted).await?.iter().any(is_it),
             (None, None) => self.read_back(id).await?,
         };
-        if is_shown && service == Service::Iam {
+        if is_shown && id.zone().is_none() {
             sleep_until(deleted + IAM_CATCHES_UP).await;
         }
         Ok(!is_shown)
@@ -124,24 +174,38 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn a_busy_quota_gets_ever_fewer_rounds_until_it_has_rested() {
+    /// When the rounds are for deletions at these seconds, and whether each makes a list.
+    async fn rounds(pace: Pace, seconds: impl Iterator<Item = u64>) -> Vec<(u64, bool)> {
         let (rounds, began) = (&Rounds::default(), Instant::now());
         let confirmed_at = |second: u64| async move {
             sleep(Duration::from_secs(second) + Duration::from_millis(second.min(1))).await;
-            let is_shared = rounds.join(pending).await.is_some();
+            let is_shared = rounds.join(pace, pending).await.is_some();
             (began.elapsed().as_secs(), is_shared)
         };
-        let mut times = join_all((0..80).chain([500]).map(confirmed_at)).await;
+        let mut times = join_all(seconds.map(confirmed_at)).await;
         times.dedup();
-        let listed = [4, 12, 28, 58, 88].map(|it| (it, true));
-        assert_eq!(times, [&listed[..], &[(504, false)]].concat());
+        times
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn on_a_busy_quota_a_longer_list_is_made_less_often() {
+        let small = rounds(Pace::prompt(1), (0..22).chain([100])).await;
+        assert_eq!(
+            small,
+            [(2, false), (6, true), (14, true), (22, true), (102, false)]
+        );
+        let large = rounds(Pace::prompt(6), 0..60).await;
+        assert_eq!(
+            large,
+            [(2, false), (6, true), (14, true), (30, true), (60, true)]
+        );
+        assert_eq!(rounds(Pace::IDLE, 0..10).await, [(30, true)]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn in_a_lull_nothing_waits() {
         let began = Instant::now();
-        assert_eq!(Rounds::default().join(|| ready(())).await, None);
+        assert_eq!(Rounds::default().join(Pace::IDLE, || ready(())).await, None);
         assert_eq!(began.elapsed(), Duration::ZERO);
     }
 }

@@ -1,5 +1,7 @@
 //! Deletions in EC2.
 
+use std::time::Duration;
+
 use aws_sdk_ec2::types::{IpPermission, UnsuccessfulItem};
 use downshift_core::aws::{AwsId, AwsKind};
 use downshift_core::cloud::Recheck;
@@ -58,8 +60,14 @@ impl Sdk {
                     Ok(answer.await?.1)
                 };
                 let item = (name, name.to_owned());
-                Box::pin(self.delete_together((&self.deletions, region), call, item, recheck, send))
-                    .await
+                Box::pin(self.delete_together(
+                    (&self.deletions, region),
+                    (call, Duration::MAX),
+                    item,
+                    recheck,
+                    send,
+                ))
+                .await
             }};
         }
 

@@ -29,7 +29,7 @@ use downshift_core::platform::Teardown;
 use downshift_schedule::{Rank, Recent};
 use futures::FutureExt;
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use self::batch::{Batches, Departure};
 use self::quota::{Call, Service};
@@ -162,10 +162,11 @@ impl Sdk {
     }
 
     /// Deletes `item` in one request with the others that wait for the same `call` and `scope`.
+    /// For as long as `patience`, that request lets all others go first.
     async fn delete_together<I: Clone, S: Future<Output = Answer<Failures>>>(
         &self,
         (departures, scope): (&Departures<I>, &str),
-        call: Call<'_>,
+        (call, patience): (Call<'_>, Duration),
         (id, item): (&str, I),
         recheck: Recheck<'_>,
         send: impl Fn(Vec<I>, Vec<Aim>) -> S,
@@ -178,7 +179,12 @@ impl Sdk {
             AwsError::unless(recheck().await)?;
             let key = (call.action, scope.to_owned());
             // At the back of the queue it gathers members, whose rechecks spend none of this quota.
-            let admit = || Rank::last().scope(self.session.admit(call));
+            let admit = || async {
+                let at_the_back = Rank::last().scope(self.session.admit(call));
+                if timeout(patience, at_the_back).await.is_err() {
+                    self.session.admit(call).await;
+                }
+            };
             let make = |members: Vec<()>| std::future::ready(Departure::of(members.len()));
             let departure = departures.join(key, (), SIZE, admit, make).await;
             AwsError::unless(recheck().await).inspect_err(|_| departure.stay_behind())?;
@@ -274,9 +280,15 @@ impl Api for Sdk {
                 _ => by,
             };
             let key = (region.to_owned(), kind, sort, only);
+            let ready = || async {
+                if (kind, by) == (AwsKind::Zone, By::Id) {
+                    let lull = self.session.lull(Service::Route53);
+                    timeout(route53::ZONES_GATHER_FOR, lull).await.ok();
+                }
+            };
             match self
                 .reads
-                .join(key, (by, value.to_owned()), size, || async {}, serve)
+                .join(key, (by, value.to_owned()), size, ready, serve)
                 .await
             {
                 shared if is_worth_asking_alone(&shared) => alone(by).await?,

@@ -23,6 +23,13 @@ use crate::port::{By, Found};
 
 /// More would share a call for their tags, and would make the first one's proof stale.
 pub const ZONES_AT_ONCE: usize = 7;
+/// How long a zone's proof waits for others to share that call, while the quota is busy anyway.
+pub const ZONES_GATHER_FOR: Duration = Duration::from_secs(1);
+/// For each page of zones. A cluster that waits longer for its records would end after all the rest.
+const CHANGES_GATHER_FOR: Duration = Duration::from_secs(5);
+/// Longer than a cluster waits to read ahead.
+const LISTING_NOTED_FOR: Duration = Duration::from_hours(1);
+const ZONES_IN_A_PAGE: usize = 100;
 const TAGGED_AT_ONCE: usize = 10;
 /// A batch holds 1,000 values or 32,000 characters, and a record can have many.
 const CHANGES_AT_ONCE: usize = 100;
@@ -34,6 +41,8 @@ pub struct Memory {
     records: Recent<String, Arc<[ResourceRecordSet]>>,
     /// Only to choose which zones to ask about. A proof reads the tags again.
     tags: Mutex<Tags>,
+    /// When each zone's records were last asked for.
+    listed: Mutex<HashMap<String, Instant>>,
     changes: Departures<ResourceRecordSet>,
     /// By zone, which refuses a change while it is busy with the last.
     changers: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
@@ -44,9 +53,25 @@ impl Memory {
         Self {
             records: Recent::new(lifetime),
             tags: Mutex::default(),
+            listed: Mutex::default(),
             changes: Departures::default(),
             changers: Mutex::default(),
         }
+    }
+
+    /// About how many requests the list of zones takes.
+    pub fn pages_of_zones(&self) -> u32 {
+        u32::try_from(self.tags.lock().len() / ZONES_IN_A_PAGE + 1).unwrap_or(u32::MAX)
+    }
+
+    pub fn was_listed(&self, zone: &str) -> bool {
+        self.listed.lock().contains_key(zone)
+    }
+
+    fn note_listed(&self, zone: &str) {
+        let mut listed = self.listed.lock();
+        listed.retain(|_, at| at.elapsed() < LISTING_NOTED_FOR);
+        listed.insert(zone.to_owned(), Instant::now());
     }
 
     pub fn forget_records(&self, zone: &str) {
@@ -289,6 +314,7 @@ impl Sdk {
 
     /// None if the zone has gone.
     async fn fresh_records(&self, zone: &str) -> Answer<Arc<[ResourceRecordSet]>> {
+        self.dns.note_listed(zone);
         let listed = if_found(Box::pin(self.list_records(zone)).await)?;
         Ok(listed.unwrap_or_default().into())
     }
@@ -350,7 +376,8 @@ impl Sdk {
             Ok(Failures::default())
         };
         let (departures, item) = ((&self.dns.changes, zone), (id.name(), record));
-        self.delete_together(departures, call, item, recheck, send)
+        let patience = CHANGES_GATHER_FOR.saturating_mul(self.dns.pages_of_zones());
+        self.delete_together(departures, (call, patience), item, recheck, send)
             .await
     }
 

@@ -15,7 +15,7 @@ use downshift_schedule::{Allowance, Grace, Limiter, Patience, Recent};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::quota::{Call, Service};
 use super::{Failures, connections};
@@ -106,6 +106,7 @@ pub struct Session {
     /// Why no request may be sent.
     unusable: Option<AwsError>,
     limiter: Limiter,
+    last_admitted: Mutex<HashMap<Service, Instant>>,
     patience: Patience,
     in_flight: Semaphore,
     writers: Mutex<HashMap<Action, Arc<Semaphore>>>,
@@ -126,6 +127,7 @@ impl Session {
             last_answer: Recent::new(FAILURE_KEPT_FOR),
             unusable: bad_endpoint(),
             limiter: Limiter::default(),
+            last_admitted: Mutex::default(),
             patience: Patience::default(),
             in_flight: Semaphore::new(IN_FLIGHT),
             writers: Mutex::default(),
@@ -175,6 +177,9 @@ impl Session {
 
     pub async fn admit(&self, call: Call<'_>) {
         self.limiter.admit_by_rank(&call.quotas()).await;
+        self.last_admitted
+            .lock()
+            .insert(call.service, Instant::now());
     }
 
     async fn keep_under_ceiling(&self, call: Call<'_>) {
@@ -186,6 +191,18 @@ impl Session {
         let quotas = service.call("", "").quotas();
         while quotas.iter().any(|it| self.limiter.share_left(it) <= 0.) {
             sleep(LOOK_FOR_LULL_EVERY).await;
+        }
+    }
+
+    /// A lull in which nothing has been sent for `length`. What is spent in a shorter gap delays the next request.
+    pub async fn quiet(&self, service: Service, length: Duration) {
+        loop {
+            self.lull(service).await;
+            let last = self.last_admitted.lock().get(&service).copied();
+            match last.and_then(|it| length.checked_sub(it.elapsed())) {
+                Some(rest) if !rest.is_zero() => sleep(rest).await,
+                _ => return,
+            }
         }
     }
 
