@@ -33,15 +33,28 @@ pub struct Quota {
 /// A cloud counts a request when it arrives, which is not when it left, so leave some room.
 const BURST_SHARE: f64 = 0.95;
 const PERIOD_STRETCH: f64 = 1.02;
+/// Two clocks never run quite alike.
+const DRIFT: f64 = 1.001;
 
-#[derive(Default)]
 pub struct Limiter {
+    stretch: f64,
     meters: Mutex<HashMap<Quota, Meter>>,
     /// One queue for each quota that requests name first.
     queues: Mutex<HashMap<Quota, Arc<Line>>>,
 }
 
+impl Default for Limiter {
+    fn default() -> Self {
+        Self {
+            stretch: PERIOD_STRETCH,
+            meters: Mutex::default(),
+            queues: Mutex::default(),
+        }
+    }
+}
+
 struct Meter {
+    stretch: f64,
     closed_until: Instant,
     /// When the allowance is whole again.
     rested_at: Instant,
@@ -50,8 +63,9 @@ struct Meter {
 }
 
 impl Meter {
-    fn new(now: Instant) -> Self {
+    fn new(now: Instant, stretch: f64) -> Self {
         Self {
+            stretch,
             closed_until: now,
             rested_at: now,
             expiries: VecDeque::new(),
@@ -63,7 +77,7 @@ impl Meter {
             Limit::Bucket(size, refill, period) => {
                 let spare = (f64::from(size) * BURST_SHARE).floor() - 1.0;
                 let debt = self.rested_at - now;
-                debt.saturating_sub((period / refill).mul_f64(PERIOD_STRETCH * spare))
+                debt.saturating_sub((period / refill).mul_f64(self.stretch * spare))
             }
             Limit::Window(size, _) => match self.expiries.front() {
                 Some(oldest) if self.expiries.len() >= size as usize => *oldest - now,
@@ -77,8 +91,7 @@ impl Meter {
     fn take(&mut self, limit: Limit, now: Instant) {
         match limit {
             Limit::Bucket(_, refill, period) => {
-                self.rested_at =
-                    self.rested_at.max(now) + (period / refill).mul_f64(PERIOD_STRETCH);
+                self.rested_at = self.rested_at.max(now) + (period / refill).mul_f64(self.stretch);
             }
             Limit::Window(_, period) => {
                 while self
@@ -95,6 +108,15 @@ impl Meter {
 }
 
 impl Limiter {
+    /// For buckets that are declared smaller than they are. The rest of the burst absorbs late
+    /// arrivals, which do not add up, so these refill at their whole rate.
+    pub fn at_full_rate() -> Self {
+        Self {
+            stretch: DRIFT,
+            ..Self::default()
+        }
+    }
+
     /// Waits until the request may go. Fails at once, with the wait, if that ends after `deadline`.
     /// It goes in order of arrival, since a deadline leaves no time to be overtaken.
     pub async fn admit(&self, quotas: &[Quota], deadline: Instant) -> Result<(), Duration> {
@@ -146,7 +168,9 @@ impl Limiter {
     pub fn close(&self, quota: &Quota, pause: Duration) {
         let now = Instant::now();
         let mut meters = self.meters.lock();
-        let meter = meters.entry(quota.clone()).or_insert(Meter::new(now));
+        let meter = meters
+            .entry(quota.clone())
+            .or_insert(Meter::new(now, self.stretch));
         meter.closed_until = meter.closed_until.max(now + pause);
     }
 
@@ -181,7 +205,9 @@ impl Limiter {
             meters.retain(|_, meter| meter.rested_at.max(meter.closed_until) > now);
         }
         for quota in quotas {
-            let meter = meters.entry(quota.clone()).or_insert(Meter::new(now));
+            let meter = meters
+                .entry(quota.clone())
+                .or_insert(Meter::new(now, self.stretch));
             meter.take(quota.limit, now);
         }
         true

@@ -104,7 +104,7 @@ impl Sdk {
                 ROUTE53_IS_QUIET,
             ),
             AwsKind::Zone => (zones, Pace::IDLE, Service::Route53, ROUTE53_IS_QUIET),
-            _ => (iam, Pace::prompt(1), Service::Iam, IAM_IS_QUIET),
+            _ => (iam, Pace::IDLE, Service::Iam, IAM_IS_QUIET),
         };
         rounds.join(pace, || self.session.quiet(service, gap)).await
     }

@@ -22,11 +22,11 @@ use crate::AwsError;
 use crate::port::{By, Found};
 
 /// More would share a call for their tags, and would make the first one's proof stale.
-pub const ZONES_AT_ONCE: usize = 7;
+pub const ZONES_AT_ONCE: usize = 6;
 /// How long a zone's proof waits for others to share that call, while the quota is busy anyway.
 pub const ZONES_GATHER_FOR: Duration = Duration::from_secs(1);
 /// For each page of zones. A cluster that waits longer for its records would end after all the rest.
-const CHANGES_GATHER_FOR: Duration = Duration::from_secs(5);
+const CHANGES_GATHER_FOR: Duration = Duration::from_secs(10);
 /// Longer than a cluster waits to read ahead.
 const LISTING_NOTED_FOR: Duration = Duration::from_hours(1);
 const ZONES_IN_A_PAGE: usize = 100;

@@ -126,7 +126,7 @@ impl Session {
             user: Mutex::default(),
             last_answer: Recent::new(FAILURE_KEPT_FOR),
             unusable: bad_endpoint(),
-            limiter: Limiter::default(),
+            limiter: Limiter::at_full_rate(),
             last_admitted: Mutex::default(),
             patience: Patience::default(),
             in_flight: Semaphore::new(IN_FLIGHT),
