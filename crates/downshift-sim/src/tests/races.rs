@@ -382,3 +382,23 @@ fn a_run_gives_up_on_deletions_that_never_end_and_loses_none() {
         assert!(second < 240.0, "case {case}: {report}");
     }
 }
+
+#[test]
+fn an_endpoint_that_only_a_leftover_names_is_recorded_before_a_namesake_hides_it() {
+    let options = Options {
+        trace: true,
+        focus: Some(Scenario::crowd),
+        ..Options::default()
+    };
+    let report = simulate(82_846, options);
+    let says = |words| report.trace.iter().any(|it| it.contains(words));
+    let trace = report.trace.join("\n");
+    assert!(
+        says(r#"takes on clusters/demo "" None"#) && says("re-created under the same name"),
+        "{trace}"
+    );
+    assert!(
+        says("says gone with leaks") && !says("VIOLATION"),
+        "{trace}"
+    );
+}

@@ -39,7 +39,9 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
     record.add(all_guarded(view).into_iter().filter(is_named));
     // What cannot be verified, and is not going to be deleted either.
     let is_dropping = guest_is_down(view) || operator_distrusts_aws(view);
-    if is_dropping {
+    // No search can find it again once a new cluster of the same name hides the leftovers.
+    let is_only_lead = view.is_gone() && cluster.location.aws.is_none();
+    if is_dropping || is_only_lead {
         let is_dropped = |row: &Row| row.controller == Controller::Provider || row.is_endpoints();
         record.add(guarded_by_some(view, is_dropped));
     }
