@@ -31,7 +31,12 @@ fn follow(scene: &Scene, text: &Outcome, expected: usize) {
         for commands in clusters {
             threads.spawn(move || {
                 for command in commands {
-                    downshift(scene).run(command).assert_code(0);
+                    let outcome = downshift(scene).run(command);
+                    // These are in the management account, of which a scan knows nothing.
+                    let has_documents = outcome
+                        .stdout
+                        .contains("Left           2  2 OIDC documents");
+                    outcome.assert_code(if has_documents { 3 } else { 0 });
                 }
             });
         }

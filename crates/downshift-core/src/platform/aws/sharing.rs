@@ -61,7 +61,7 @@ pub(super) fn borrowing_pool(fleet: &Inventory, cluster: &Identity, id: &AwsId) 
             Spec::NodePool { cluster_name, .. }
                 if pool.is_deleting()
                     && fleet
-                        .hosted_cluster(&ClusterName::new(&*pool.namespace, &**cluster_name))
+                        .hosted_cluster(&ClusterName::new(&pool.namespace, cluster_name))
                         .is_none() =>
             {
                 false
