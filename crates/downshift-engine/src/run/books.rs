@@ -311,11 +311,20 @@ impl Books {
                     format!("cannot close its record in the ledger: {error}"),
                 );
             }
+            // Another run has found a hold meanwhile. Its entries are no leaks, and have not gone either.
+            _ if finished && receipt.iter().map(Receipt::record).any(is_held_open) => {
+                let why = "its objects have gone, but the ledger now says that it is held, so its cloud resources stay; run again to see why";
+                (outcome.result, outcome.detail) = (Ending::Blocked, why.to_owned());
+            }
             _ if finished => outcome.admit_leaks(),
             _ => {}
         }
         outcome
     }
+}
+
+fn is_held_open(record: &Record) -> bool {
+    record.held && !record.handed_over && record.open_entries().next().is_some()
 }
 
 /// Removes the record or, if leaks keep it, notes whether the controller still owes it a run. That

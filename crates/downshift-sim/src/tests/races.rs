@@ -402,3 +402,17 @@ fn an_endpoint_that_only_a_leftover_names_is_recorded_before_a_namesake_hides_it
         "{trace}"
     );
 }
+
+#[test]
+fn a_cluster_that_another_run_finds_held_is_not_said_to_be_gone() {
+    let options = Options {
+        trace: true,
+        focus: Some(Scenario::crowd),
+        ..Options::default()
+    };
+    let trace = simulate(101_532, options).trace.join("\n");
+    assert!(
+        trace.contains("the ledger now says that it is held") && !trace.contains("VIOLATION"),
+        "{trace}"
+    );
+}
