@@ -70,24 +70,30 @@ pub fn find(
 impl<K: ApiServer> Engine<K> {
     /// The records with the cluster's name and infraID, its own among them. Leftovers may not tell the infraID.
     pub(crate) async fn namesakes_of(&self, ours: &Identity) -> Result<Vec<Record>, KubeError> {
-        let namesakes = self.ledger.select(|Record { cluster, .. }| {
-            cluster.name == ours.name
-                && (ours.infra_id.is_empty() || cluster.infra_id == ours.infra_id)
+        let namesakes = self.ledger.select(|record| {
+            let infra_id = &record.cluster.infra_id;
+            let is_no_older = ours.created.is_some_and(|at| at <= record.deleting_since);
+            record.cluster.name == ours.name
+                && (ours.infra_id.is_empty()
+                    || *infra_id == ours.infra_id
+                    || (infra_id.is_empty() && is_no_older))
         });
         Ok(namesakes.await?.records)
     }
 
-    /// The job for a cluster that was chosen by its leftovers, if another run has since recorded it by
+    /// The job for a cluster that was chosen by its leftovers or by flags, if another run has since recorded it by
     /// its HostedCluster. A second record would keep doubts that the first can settle.
     pub(crate) async fn as_recorded(&self, job: &Job) -> Option<Box<Job>> {
         let ours = &job.cluster;
-        if ours.uid.is_some() || job.teardown.is_some() {
+        if ours.uid.is_some() {
             return None;
         }
         // The run itself reports a ledger that cannot be read.
         let [record] = <[_; 1]>::try_from(self.namesakes_of(ours).await.ok()?).ok()?;
         let is_gone = View::new(&self.excerpt(&ours.name), &record.cluster).is_gone();
-        (record.cluster.uid.is_some() && is_gone).then(|| {
+        // A destroy has checked its flags against one place.
+        let is_same = job.teardown.is_none() || ours.location.has_home_of(&record.cluster.location);
+        (record.cluster.uid.is_some() && is_gone && is_same).then(|| {
             Box::new(Job {
                 cluster: record.cluster,
                 ..job.clone()

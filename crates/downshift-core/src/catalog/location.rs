@@ -84,6 +84,16 @@ impl Location {
         self.azure.is_some() || self.aws.is_some()
     }
 
+    /// Whether both name the same resource group, or the same accounts and region.
+    pub fn has_home_of(&self, other: &Self) -> bool {
+        let group = |it: &Self| it.azure.as_ref().map(|site| site.group.clone());
+        let place = |it: &Self| {
+            let site = it.aws.as_ref()?;
+            Some([&site.account, &site.network_account, &site.region].map(String::clone))
+        };
+        group(self) == group(other) && place(self) == place(other)
+    }
+
     /// Whether the cluster is known to have no private link objects.
     pub fn is_public(&self) -> bool {
         self.azure.as_ref().is_some_and(|site| !site.private)

@@ -26,6 +26,8 @@ const UNVERIFIABLE: &str =
 #[derive(Default)]
 pub struct Books {
     pub other_records: Vec<Record>,
+    /// Whether objects were seen to outlive the HostedCluster, by which another run may know the cluster.
+    saw_leftovers: bool,
     pub survey: Option<Survey>,
     /// Whether this round found lifted the hold, and the protection, that the record had.
     pub lifted: (bool, bool),
@@ -178,7 +180,8 @@ impl Books {
     }
 
     /// A run that knows the cluster by its HostedCluster and one that knows it by its leftovers keep a
-    /// record each. Whichever never saw the HostedCluster may lack the other's leaks, or its hold.
+    /// record each, and either may lack the other's leaks, or its hold. Finding those takes a list of the
+    /// whole ledger, which a deletion that went in order is spared.
     pub async fn read(
         &mut self,
         case: &Case<'_, impl ApiServer>,
@@ -193,7 +196,9 @@ impl Books {
             self.last_read = Some(now);
         }
         let was_seen = |own: Receipt| own.record().labels.is_some();
-        if view.hosted_cluster.is_some() || case.page.receipt().await.is_some_and(was_seen) {
+        self.saw_leftovers |= view.is_gone() && view.objects().next().is_some();
+        let is_alone = !self.saw_leftovers && case.page.receipt().await.is_some_and(was_seen);
+        if view.hosted_cluster.is_some() || is_alone {
             return Ok(());
         }
         let mut others = case.engine.namesakes_of(ours).await?;
@@ -293,7 +298,12 @@ impl Books {
         let others = (self.other_records.iter()).filter(|record| finished && !record.is_withheld());
         for entry in others.flat_map(Record::open_entries) {
             let id = &entry.resource.id;
-            if !findings.is_final(id) && outcome.left.iter().all(|leak| leak.resource != *id) {
+            // What this run would keep, the other may have had the consent to delete.
+            let is_settled = matches!(
+                findings.verdict(id),
+                Some(Verdict::Absent(_) | Verdict::Searched)
+            );
+            if !is_settled && outcome.left.iter().all(|leak| leak.resource != *id) {
                 outcome.left.push(Leak::of(&case.job.cluster.name, entry));
             }
         }
