@@ -124,7 +124,7 @@ impl Args {
 
     fn check(&self, cluster: &Identity) -> Result<()> {
         let name = &cluster.name;
-        if is_unplaced(cluster) {
+        if is_unplaced(cluster) || lacks_group(cluster) {
             return Err(Failure::bad_input(format_args!(
                 "what is left of {name} does not say where it ran; pass --infra-id {}",
                 cluster.infra_id
@@ -144,6 +144,11 @@ impl Args {
             _ => Ok(()),
         }
     }
+}
+
+/// Whether it is known by leftovers that show its platform and no more, as a private link does.
+fn lacks_group(cluster: &Identity) -> bool {
+    cluster.uid.is_none() && cluster.platform == Platform::Azure && !cluster.location.is_known()
 }
 
 /// Checks what only flags or leftovers say of a cluster, and learns the base domain, which names its
@@ -191,6 +196,12 @@ pub async fn run(common: Common, mut azure: Args) -> Result {
     let guest_cleanup = common.cleans_guest();
     let mut jobs = Vec::new();
     for mut cluster in destruction.clusters("its infrastructure remains", describe)? {
+        if let Some(infra_id) = common.infra_id.clone().filter(|_| lacks_group(&cluster)) {
+            cluster = describe(Identity {
+                infra_id,
+                ..cluster
+            })?;
+        }
         azure.check(&cluster)?;
         let mut choices = Teardown {
             named_group: azure.resource_group_name.clone(),
