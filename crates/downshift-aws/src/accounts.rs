@@ -65,10 +65,23 @@ impl Aws {
         Self(Arc::new(shared), None)
     }
 
-    /// An adapter whose requests go to `api`.
-    pub fn over(api: Arc<dyn Api>) -> Self {
-        let aws = Self::new(Settings::default());
-        aws.0.cluster.set(api).ok();
+    /// An adapter whose requests go to these, in place of the logins of its [`Settings`].
+    pub fn over(
+        cluster: Arc<dyn Api>,
+        vpc_owner: Option<Arc<dyn Api>>,
+        management: Option<(String, Arc<dyn Api>)>,
+    ) -> Self {
+        // Equal logins would share a session.
+        let other = || Login::with_keys("", "", None);
+        let (account, management) = management.unzip();
+        let aws = Self::new(Settings {
+            vpc_owner: vpc_owner.as_ref().map(|_| other()),
+            management: account.map(|it| (it, other())),
+            ..Settings::default()
+        });
+        aws.0.cluster.set(cluster).ok();
+        vpc_owner.map(|it| aws.0.vpc_owner.set(it));
+        management.map(|it| aws.0.management.set(it));
         aws
     }
 

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::locate::global_region;
 use crate::place::{Place, User, describe_user};
-use crate::port::{By, Found};
+use crate::port::{By, Found, Life};
 use crate::{Aws, AwsError, ErrorKind};
 
 const RETRY: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(16));
@@ -32,7 +32,7 @@ pub(crate) struct Obstacles {
 }
 
 impl Obstacles {
-    pub async fn of(at: &Place, id: &AwsId) -> Result<Self, AwsError> {
+    pub async fn of(aws: &Aws, at: &Place, id: &AwsId) -> Result<Self, AwsError> {
         use AwsKind::*;
         let (kind, mut obstacles) = (id.kind(), Self::default());
         if kind == DhcpOptions {
@@ -40,7 +40,22 @@ impl Obstacles {
             vpcs.retain(|it| it.attributes.linked(kind).any(|it| it == id.name()));
             obstacles.lasting.extend(vpcs.into_iter().map(|it| it.id));
         }
+        if kind == EndpointService {
+            for Found {
+                id,
+                life,
+                attributes,
+            } in at.list(VpcEndpoint, By::Service, id.name()).await?
+            {
+                let name = format!("{id} of account {}", attributes.account.unwrap_or_default());
+                match life {
+                    Life::Going => obstacles.leaving.push(name),
+                    _ => obstacles.lasting.push(name),
+                }
+            }
+        }
         if ![
+            RouteTable,
             SecurityGroup,
             Subnet,
             InternetGateway,
@@ -55,7 +70,12 @@ impl Obstacles {
         let Some(Found { attributes: it, .. }) = at.get(kind, id.name()).await? else {
             return Ok(obstacles);
         };
-        if kind == TargetGroup {
+        if kind == RouteTable {
+            obstacles
+                .lasting
+                .extend(it.links.into_iter().map(|(_, id)| id));
+            return Ok(obstacles);
+        } else if kind == TargetGroup {
             for balancer in it.linked(Balancer) {
                 let live = at.get(Balancer, balancer).await?;
                 (obstacles.lasting).extend(live.map(|it| format!("load balancer {}", it.id)));
@@ -76,7 +96,11 @@ impl Obstacles {
                 _ => true,
             };
             if pins {
-                let user = at.user_of(&interface).await?;
+                let user = aws
+                    .holder_of(at, &interface)
+                    .await
+                    .user_of(&interface)
+                    .await?;
                 let list = match user {
                     User::Leaving => &mut obstacles.leaving,
                     _ => &mut obstacles.lasting,
@@ -120,10 +144,15 @@ impl Obstacles {
     }
 
     /// Waits for what is leaving, unless something else will stay anyway. Also says whether it waited.
-    async fn outlast(at: &Place, id: &AwsId, deadline: Instant) -> Result<(Self, bool), AwsError> {
+    async fn outlast(
+        aws: &Aws,
+        at: &Place,
+        id: &AwsId,
+        deadline: Instant,
+    ) -> Result<(Self, bool), AwsError> {
         let mut polls = 0;
         loop {
-            let obstacles = Self::of(at, id).await?;
+            let obstacles = Self::of(aws, at, id).await?;
             if obstacles.leaving.is_empty()
                 || !obstacles.lasting.is_empty()
                 || Instant::now() >= deadline
@@ -157,6 +186,19 @@ impl Aws {
             ..AwsSite::default()
         };
         self.enter(&site, id).await
+    }
+
+    /// In a shared VPC, only the account that has an interface can say what it serves.
+    async fn holder_of(&self, at: &Place, interface: &Found) -> Place {
+        let site = AwsSite {
+            region: at.region.clone(),
+            ..AwsSite::default()
+        };
+        match &interface.attributes.account {
+            Some(other) if *other != at.account => self.account(&site, other).await.ok(),
+            _ => None,
+        }
+        .unwrap_or_else(|| at.clone())
     }
 
     pub(crate) async fn remove(&self, proof: &Ownership, recheck: Recheck<'_>) -> Removal {
@@ -205,7 +247,7 @@ impl Aws {
         deadline: Instant,
     ) -> Result<Way, AwsError> {
         let at = self.place_of(id).await?;
-        let (obstacles, waited) = Obstacles::outlast(&at, id, deadline).await?;
+        let (obstacles, waited) = Obstacles::outlast(self, &at, id, deadline).await?;
         if let Some(names) = obstacles.names() {
             return Ok(Way::Blocked(names));
         }

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use downshift_core::aws::sweep::Tagged;
+use downshift_core::aws::sweep::{Criteria, Tagged};
 use downshift_core::aws::{AwsKind, AwsSite, dns, iam};
 use downshift_core::model::Identity;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::place::Place;
 use crate::port::{By, Found};
-use crate::{Aws, AwsError};
+use crate::{Aws, AwsError, Wanted};
 
 use AwsKind::*;
 
@@ -133,8 +133,33 @@ impl Aws {
         self.account(home, &home.account).await?.api.regions().await
     }
 
+    /// An orphan that has no VPC in this account may have it, and more, in a shared VPC's owner's.
+    /// Also returns what it has there.
+    pub async fn with_network(
+        &self,
+        cluster: &Identity,
+        parts: &[&Tagged],
+        criteria: &Criteria<'_>,
+    ) -> Result<(Identity, Vec<Tagged>), AwsError> {
+        let mut cluster = cluster.clone();
+        if let Some(site) = cluster.location.aws.clone().filter(|it| it.vpc.is_none()) {
+            let has_owner = self.vpc_owners_account(&site.region).await?.is_some();
+            if has_owner || parts.iter().any(|it| it.attributes.vpc.is_some()) {
+                let wanted = match criteria.has_every_region {
+                    true => Wanted::Network,
+                    false => Wanted::NetworkInReach,
+                };
+                cluster = self.locate(cluster, &site.region, wanted).await?;
+            } else if parts.iter().any(|it| it.kind == IamRole) {
+                (self.require_unshared_iam(&cluster.infra_id, &site.region)).await?;
+            }
+        }
+        let lent = self.tagged_in_shared_vpc(&cluster).await?;
+        Ok((cluster, lent))
+    }
+
     /// The cluster's network, if another account owns that.
-    pub async fn tagged_in_shared_vpc(&self, cluster: &Identity) -> Result<Vec<Tagged>, AwsError> {
+    async fn tagged_in_shared_vpc(&self, cluster: &Identity) -> Result<Vec<Tagged>, AwsError> {
         let Some(site) = cluster.location.aws.as_ref().filter(|it| it.shares_a_vpc()) else {
             return Ok(Vec::new());
         };

@@ -1,6 +1,8 @@
 //! Makes sure, before a destroy changes anything, that it is looking in the right place. The wrong
 //! account or region would look as if there were nothing to delete.
 
+use std::collections::BTreeSet;
+
 use downshift_core::aws::{AwsKind, AwsSite, iam};
 use downshift_core::model::{Identity, Platform};
 use futures::future::join_all;
@@ -9,11 +11,30 @@ use crate::place::Place;
 use crate::port::{By, Found};
 use crate::{Aws, AwsError, ErrorKind};
 
+/// A cluster in another's VPC has only groups or subnets to show for it.
+const NETWORK: &[AwsKind] = &[AwsKind::Vpc, AwsKind::SecurityGroup, AwsKind::Subnet];
+/// These outlive a VPC.
+const LOOSE: &[AwsKind] = {
+    use AwsKind::*;
+    &[
+        Address,
+        DhcpOptions,
+        InternetGateway,
+        Volume,
+        Snapshot,
+        KeyPair,
+        LaunchTemplate,
+    ]
+};
+
 /// What a destroy is to remove.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Wanted {
     Network,
-    /// It is global, so the region only says where to look for what still needs it.
+    /// The same, on the user's word that it is in no region which the credentials may not read.
+    NetworkInReach,
+    /// It is global, so the region only says where to look for what still needs it. A cluster that
+    /// runs has zones, which name its region even if that may not be read.
     IamOnly,
 }
 
@@ -54,28 +75,34 @@ impl Place {
         )
     }
 
-    /// A cluster in another's VPC has only groups or subnets to show for it, and the rest outlive a VPC.
-    async fn has_trace_of(&self, cluster: &Identity) -> Result<bool, AwsError> {
-        use AwsKind::*;
-        let loose = [
-            Address,
-            DhcpOptions,
-            InternetGateway,
-            Volume,
-            Snapshot,
-            KeyPair,
-            LaunchTemplate,
-        ];
-        for kind in [Vpc, SecurityGroup, Subnet].into_iter().chain(loose) {
-            if !self.tagged(kind, cluster).await?.is_empty() {
+    async fn has_any(&self, kinds: &[AwsKind], cluster: &Identity) -> Result<bool, AwsError> {
+        for kind in kinds {
+            if !self.tagged(*kind, cluster).await?.is_empty() {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Regions that the credentials may not read are passed over, as an organisation often forbids some.
-    async fn other_region_of(&self, cluster: &Identity) -> Result<Option<String>, AwsError> {
+    /// The regions of the VPCs that its zones serve. Route 53 names them even once they have gone.
+    async fn regions_served(&self, cluster: &Identity) -> Result<Vec<String>, AwsError> {
+        let mut regions = Vec::new();
+        for zone in self.list(AwsKind::Zone, By::Nothing, "").await? {
+            if zone.attributes.is_owned_by(cluster) {
+                let whole = self.get(AwsKind::Zone, &zone.id).await?;
+                regions.extend(whole.into_iter().flat_map(|it| it.attributes.values));
+            }
+        }
+        Ok(regions)
+    }
+
+    /// Another region that has any of `kinds`. Those that may not be read are added to `denied`.
+    async fn other_region_with(
+        &self,
+        kinds: &[AwsKind],
+        cluster: &Identity,
+        denied: &mut BTreeSet<String>,
+    ) -> Result<Option<String>, AwsError> {
         let mut regions = self.api.regions().await?;
         regions.retain(|it| *it != self.region);
         let ask = |region| async {
@@ -83,12 +110,17 @@ impl Place {
                 region,
                 ..self.clone()
             };
-            Ok::<_, AwsError>(there.has_trace_of(cluster).await?.then_some(there.region))
+            (there.has_any(kinds, cluster).await, there.region)
         };
-        let answers = join_all(regions.into_iter().map(ask)).await.into_iter();
-        let mut answers =
-            answers.filter(|it| !it.as_ref().is_err_and(|it| it.kind() == ErrorKind::Denied));
-        answers.find_map(Result::transpose).transpose()
+        for (answer, region) in join_all(regions.into_iter().map(ask)).await {
+            match answer {
+                Ok(false) => {}
+                Ok(true) => return Ok(Some(region)),
+                Err(error) if error.kind() == ErrorKind::Denied => drop(denied.insert(region)),
+                Err(error) => return Err(error.in_region(&region)),
+            }
+        }
+        Ok(None)
     }
 
     /// What outlives the network, and so is all that an interrupted destroy may have left.
@@ -126,6 +158,47 @@ impl Place {
     }
 }
 
+/// Where a cluster's traces point, seen from the region that was named.
+enum Bearings {
+    Here,
+    In(String),
+    /// Not in any region that may be read.
+    Nowhere {
+        denied: BTreeSet<String>,
+    },
+}
+
+/// `places` are the cluster's accounts, in the region that was named.
+async fn bearings(places: &[&Place], cluster: &Identity) -> Result<Bearings, AwsError> {
+    let (mut served, mut denied) = (Vec::new(), BTreeSet::new());
+    for at in places {
+        if at.has_any(NETWORK, cluster).await? {
+            return Ok(Bearings::Here);
+        }
+    }
+    for at in places {
+        served.extend(at.regions_served(cluster).await?);
+    }
+    let mut is_here = places.iter().any(|at| served.contains(&at.region));
+    if let Some(other) = served.pop().filter(|_| !is_here) {
+        return Ok(Bearings::In(other));
+    }
+    for at in places {
+        is_here = is_here || at.has_any(LOOSE, cluster).await?;
+    }
+    // A snapshot may be a copy, and a zone may be reused, so a network elsewhere counts for more.
+    let kinds = [NETWORK, if is_here { &[] } else { LOOSE }].concat();
+    for at in places {
+        if let Some(other) = at.other_region_with(&kinds, cluster, &mut denied).await? {
+            return Ok(Bearings::In(other));
+        }
+    }
+    Ok(match is_here {
+        true => Bearings::Here,
+        false => Bearings::Nowhere { denied },
+    })
+}
+
 impl Aws {
     /// That there are working credentials for each of the cluster's accounts.
     pub async fn require_accounts(&self, cluster: &Identity) -> Result<(), AwsError> {
@@ -139,7 +212,11 @@ impl Aws {
 
     /// Once its subnets have gone, only the right to assume the owner's roles shows that a cluster had a
     /// shared VPC. `create iam` grants it in no other case.
-    pub async fn require_unshared_iam(&self, infra_id: &str, region: &str) -> Result<(), AwsError> {
+    pub(crate) async fn require_unshared_iam(
+        &self,
+        infra_id: &str,
+        region: &str,
+    ) -> Result<(), AwsError> {
         let home = self.own_account(region).await?;
         for role in ["control-plane-operator", "shared-role"].map(|it| format!("{infra_id}-{it}")) {
             if home
@@ -178,25 +255,28 @@ impl Aws {
         let mut network = owners
             .filter(|_| !has_subnets)
             .unwrap_or_else(|| home.clone());
-        if !home.has_trace_of(&cluster).await? {
-            let is_here = network.account != home.account && network.has_trace_of(&cluster).await?;
-            let elsewhere = if is_here {
-                None
-            } else {
-                network.other_region_of(&cluster).await?
-            };
-            match elsewhere {
-                Some(other) if wanted == Wanted::Network => {
-                    return mistake(format!(
-                        "{infra_id} is in region {other}, not {region}; pass --region {other}"
-                    ));
-                }
-                Some(other) => (home.region, network.region) = (other.clone(), other),
-                None => {}
+        let places = match network.account == home.account {
+            true => &[&home][..],
+            false => &[&home, &network],
+        };
+        match bearings(places, &cluster).await? {
+            Bearings::Here => {}
+            Bearings::In(other) if wanted != Wanted::IamOnly => {
+                return mistake(format!(
+                    "{infra_id} is in region {other}, not {region}; pass --region {other}"
+                ));
             }
-            if home.region == region || network.account != home.account {
-                home.require_remains_or_zone(&cluster).await?;
+            Bearings::In(other) => (home.region, network.region) = (other.clone(), other),
+            Bearings::Nowhere { denied } if wanted == Wanted::Network && !denied.is_empty() => {
+                return mistake(format!(
+                    "nothing of {infra_id} is in {region}, and the credentials may not read {}; check --region, and give `destroy` --skip-denied-regions if the cluster cannot be there",
+                    Vec::from_iter(denied).join(", ")
+                ));
             }
+            Bearings::Nowhere { .. } => {}
+        }
+        if !home.has_any(&[NETWORK, LOOSE].concat(), &cluster).await? {
+            home.require_remains_or_zone(&cluster).await?;
         }
         let mut vpcs = network.tagged(AwsKind::Vpc, &cluster).await?;
         for kind in [AwsKind::Subnet, AwsKind::SecurityGroup] {

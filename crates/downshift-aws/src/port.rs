@@ -97,6 +97,8 @@ pub enum By {
     Zone,
     /// The name of the profile with which instances run. Only their ids are given.
     Profile,
+    /// The service to which endpoints of any account are connected. Only their ids and accounts are given.
+    Service,
     /// No filter.
     Nothing,
 }
@@ -112,6 +114,7 @@ impl By {
             Self::Vpc => it.vpc.as_deref() == Some(value),
             Self::Zone => AwsId::zone_in(&found.id) == value,
             Self::Profile => it.linked(AwsKind::Profile).any(|name| name == value),
+            Self::Service => it.linked(AwsKind::EndpointService).any(|id| id == value),
             Self::Nothing => true,
         }
     }

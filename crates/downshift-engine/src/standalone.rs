@@ -29,6 +29,7 @@ pub struct Standalone {
     leaving: Vec<Identity>,
     delete_guest_data: bool,
     pub approval: Option<Arc<Approval>>,
+    pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     turns: Turns,
     roster: Recent<(), Arc<[Arc<Identity>]>>,
 }
@@ -45,6 +46,7 @@ impl Standalone {
             leaving,
             delete_guest_data,
             approval: None,
+            clock: Box::new(Timestamp::now),
             turns: Turns::default(),
             roster: Recent::from_request(ROSTER_FRESH_FOR),
         }
@@ -90,7 +92,7 @@ impl Surroundings for Standalone {
     const HAS_LEDGER: bool = false;
 
     fn now(&self) -> Timestamp {
-        Timestamp::now()
+        (self.clock)()
     }
 
     fn turns(&self) -> &Turns {

@@ -31,8 +31,8 @@ impl Listener {
         std::mem::take(&mut self.changed.lock())
     }
 
-    /// The last state of the machines and control planes that have gone since the last call. Only
-    /// that state says what their controllers did. Empty for a listener to the whole fleet.
+    /// The last state of the machines, control planes and HostedClusters that have gone since the last
+    /// call. Only that state says what their controllers did. Empty for a listener to the whole fleet.
     pub fn departed(&self) -> Vec<Object> {
         std::mem::take(&mut self.departed.lock())
     }
@@ -117,8 +117,11 @@ impl Mirror {
 
     fn announce(&self, object: &Object, gone: bool) {
         let namespace = control_plane_namespace(object);
-        let speaks_last =
-            gone && matches!(object.layer(), Layer::ProviderMachine | Layer::ControlPlane);
+        let speaks_last = gone
+            && matches!(
+                object.layer(),
+                Layer::ProviderMachine | Layer::ControlPlane | Layer::HostedCluster
+            );
         let listeners = self.listeners.lock();
         for key in [None, Some(namespace.clone())] {
             let concerned = listeners.get(&key).into_iter().flatten();

@@ -1,8 +1,8 @@
 //! A deterministic simulation of downshift's loop under faults.
 //!
 //! The planner, the engine, the ledger's pages, the sweeps and both adapters are the real ones. They
-//! run on one thread and a paused clock, against the Azure emulator, and a management cluster and an
-//! AWS account in memory. One seed decides the clusters, the commands, every fault and every delay.
+//! run on one thread and a paused clock, against the Azure emulator, and a management cluster and
+//! AWS accounts in memory. One seed decides the clusters, the commands, every fault and every delay.
 
 // To prove that a run, with the AWS SDK deep inside it, may be spawned.
 #![recursion_limit = "256"]

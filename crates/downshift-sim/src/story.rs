@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_engine::Ending;
+use downshift_engine::{Ending, Outcome};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -89,13 +89,20 @@ fn must_finish(world: &World) -> bool {
 
 /// Whether a user would stop running the command.
 fn is_over(world: &World, exit: &Exit) -> bool {
-    let is_final = |ending| match ending {
-        Ending::Leaked => !auditor::can_settle_all(world, &world.lock(), 0),
+    let is_final = |outcome: &Outcome| match outcome.result {
+        Ending::Leaked => {
+            let mut clusters = world.scenario.clusters.iter();
+            let index = clusters.position(|it| it.name == outcome.cluster.name);
+            !auditor::can_settle_all(world, &world.lock(), index.unwrap_or_default())
+        }
         Ending::Blocked => !must_finish(world),
         ending => matches!(ending, Ending::Gone | Ending::Skipped),
     };
-    exit.as_ref()
-        .is_some_and(|outcomes| outcomes.iter().all(|it| is_final(it.result)))
+    // Without a ledger, it is the runs after the first that can mislead.
+    let exit = exit
+        .as_ref()
+        .filter(|_| !world.scenario.has(|it| it.by_flags));
+    exit.is_some_and(|outcomes| outcomes.iter().all(is_final))
 }
 
 async fn rival(world: Arc<World>, after: Duration, command: Command) {

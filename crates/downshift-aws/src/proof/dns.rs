@@ -91,18 +91,23 @@ impl Inquiry<'_> {
         if let Some(name) = self.neighbour_using(None) {
             return keep(format!("HostedCluster {name} uses the same name"));
         }
+        // With no ledger to edit, a record can only have come from this run's search.
+        let local = match self.owner.consent().has_no_ledger {
+            true => dns::LOCAL_DOMAIN.to_owned(),
+            false => dns::local_zone(self.cluster),
+        };
         let is_hosts =
             |host: &&String| **host == it.name || dns::is_owner_record_of(&it.name, host);
         if let Some(hostname) = self.site.hostnames.iter().find(is_hosts) {
             self.prove_hostname(hostname).await?;
-        } else if let Some(endpoint) = dns::endpoint_behind(it, &self.site.region)
-            .filter(|_| dns::is_under(&it.name, &dns::local_zone(self.cluster)))
+        } else if let Some(endpoint) =
+            dns::endpoint_behind(it, &self.site.region).filter(|_| dns::is_under(&it.name, &local))
         {
             return self.prove_endpoints(&endpoint).await;
         } else if it.name.starts_with("*.") {
             self.prove_wildcard(it).await?;
-        } else if self.has_lost_hostnames() && dns::names_control_plane(it, self.cluster) {
-            let why = "external-dns wrote it for a control plane of this name, and no HostedCluster says which hostname was its own; check it, and delete it and its address by hand";
+        } else if self.has_lost_hostnames() && self.witness(AwsKind::HostnameRecords).is_some() {
+            let why = "external-dns wrote it for a control plane of this name, and no HostedCluster says which hostnames were its own; check it, and delete it by hand";
             return stop(Sighting::Retained(why.to_owned()));
         } else {
             return keep("no controller of the cluster wrote it");

@@ -2,6 +2,7 @@
 
 mod dns;
 mod iam;
+mod leads;
 mod network;
 mod shared_vpc;
 
@@ -20,7 +21,8 @@ use crate::port::{By, Found, Life};
 const PROPAGATION: SignedDuration = SignedDuration::from_mins(5);
 
 impl Inquiry<'_> {
-    pub async fn look(&self) -> Step<Sighting> {
+    /// What AWS shows of it. Stops unless it is there, and not yet being deleted.
+    async fn read(&self) -> Step<Attributes> {
         let (id, at) = (self.id, &self.at);
         let found = match at
             .api
@@ -31,29 +33,18 @@ impl Inquiry<'_> {
             Err(error)
                 if id.kind() == AwsKind::Document
                     && self.resource.is_infrastructure()
-                    && !self.aws.knows_management_account()
-                    && error.kind() == ErrorKind::Denied =>
+                    && self.is_out_of_reach(&error) =>
             {
-                let next = match self.owner.consent().has_no_ledger {
-                    true => {
-                        "check it by hand, since nothing leads to it once its provider has gone"
-                    }
-                    false => "pass --aws-management-account and --aws-management-creds",
-                };
-                return Ok(Sighting::Retained(format!(
-                    "not checked: it would be in the management cluster's bucket; {next}"
-                )));
+                let why = "not checked: it would be in the management cluster's bucket; pass --aws-management-account and --aws-management-creds";
+                return stop(Sighting::Retained(why.to_owned()));
             }
             Err(error) if error.kind() == ErrorKind::Denied && self.is_far_bucket() => {
-                return Ok(self.far_bucket(&Attributes::default()));
+                return stop(self.far_bucket(&Attributes::default()));
             }
             found => found?.pop(),
         };
-        let Some(Found {
-            life, attributes, ..
-        }) = found
-        else {
-            return Ok(self.explain_silence());
+        let Some(found) = found else {
+            return stop(self.explain_silence());
         };
         if id.kind() == AwsKind::EndpointService && !self.aws.knows_management_account() {
             self.aws
@@ -62,11 +53,17 @@ impl Inquiry<'_> {
                 .lock()
                 .insert(id.clone(), at.account.clone());
         }
-        match life {
-            Life::Ended => return Ok(Sighting::NotFound),
-            Life::Going => return Ok(Sighting::Going),
-            Life::Present => Box::pin(self.prove(&attributes)).await?,
+        match found.life {
+            Life::Ended => stop(Sighting::NotFound),
+            Life::Going => stop(Sighting::Going),
+            Life::Present => Ok(found.attributes),
         }
+    }
+
+    pub async fn look(&self) -> Step<Sighting> {
+        let (id, at, attributes) = (self.id, &self.at, self.read().await?);
+        Box::pin(self.prove(&attributes)).await?;
+        Box::pin(self.require_no_loose_end(&attributes)).await?;
         let has_precondition = matches!(
             id.kind(),
             AwsKind::Record | AwsKind::Document | AwsKind::Profile
@@ -116,7 +113,7 @@ impl Inquiry<'_> {
                 let why = format!(
                     "account {account} does not have it, and may not be the management cluster's; pass --aws-management-account"
                 );
-                // Running again would not help, and would no longer know of it.
+                // No ledger keeps it open, and running again would not help.
                 match self.owner.consent().has_no_ledger {
                     true => Sighting::Retained(why),
                     false => Sighting::Unknown(why),

@@ -42,6 +42,7 @@ impl Sdk {
             (By::Tag, _) => (None, filter("tag-key", all)),
             (By::Vpc, AwsKind::InternetGateway) => (None, filter("attachment.vpc-id", all)),
             (By::Vpc, _) => (None, filter("vpc-id", all)),
+            (By::Service, _) => (None, filter("service-id", all)),
             (By::Nothing | By::Profile | By::Name | By::Zone, _) => (None, None),
         };
         let (session, clients) = (&self.session, self.session.clients(region));
@@ -49,10 +50,10 @@ impl Sdk {
 
         // Without a size EC2 does not page, and may time out. It refuses one together with ids.
         macro_rules! paged {
-            ($action:literal, $request:expr, $ids:ident, $filters:ident, $size:literal, $items:ident, $read:expr) => {{
+            ($action:literal, $request:expr, $($ids:ident)?, $filters:ident, $size:literal, $items:ident, $read:expr) => {{
                 let size = ids.is_none().then_some($size);
                 let request = |next| {
-                    let request = $request.$ids(ids.clone()).$filters(filters.clone());
+                    let request = $request$(.$ids(ids.clone()))?.$filters(filters.clone());
                     request.set_max_results(size).set_next_token(next).send()
                 };
                 let pages = session.pages(Ec2.call(region, $action), request, |page| {
@@ -82,6 +83,7 @@ impl Sdk {
         let answer = match kind {
             Instance if by == By::Profile => paged!("DescribeIamInstanceProfileAssociations", ec2.describe_iam_instance_profile_associations(), set_association_ids, set_filters, 1000, iam_instance_profile_associations, shapes::profile_user),
             Instance => paged!("DescribeInstances", ec2.describe_instances(), set_instance_ids, set_filters, 1000, reservations, shapes::instances),
+            VpcEndpoint if by == By::Service => paged!("DescribeVpcEndpointConnections", ec2.describe_vpc_endpoint_connections(), , set_filters, 1000, vpc_endpoint_connections, shapes::connection),
             VpcEndpoint => paged!("DescribeVpcEndpoints", ec2.describe_vpc_endpoints(), set_vpc_endpoint_ids, set_filters, 1000, vpc_endpoints, shapes::endpoint),
             SecurityGroup => paged!("DescribeSecurityGroups", ec2.describe_security_groups(), set_group_ids, set_filters, 1000, security_groups, shapes::group),
             EndpointService => paged!("DescribeVpcEndpointServiceConfigurations", ec2.describe_vpc_endpoint_service_configurations(), set_service_ids, set_filters, 1000, service_configurations, shapes::service),

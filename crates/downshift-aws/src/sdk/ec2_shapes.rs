@@ -88,6 +88,17 @@ pub fn endpoint(it: &ec2::VpcEndpoint) -> Option<Found> {
     )
 }
 
+/// An endpoint as its service's owner sees it, unless its connection has been closed.
+pub fn connection(it: &ec2::VpcEndpointConnection) -> Option<Found> {
+    let state = it.vpc_endpoint_state().map(|it| it.as_str());
+    let is = |closed: &&str| state.is_some_and(|it| it.eq_ignore_ascii_case(closed));
+    let found = found(it.vpc_endpoint_id(), &[], None, |found| {
+        found.account = it.vpc_endpoint_owner.clone();
+        (found.links).extend(link(AwsKind::EndpointService, it.service_id()));
+    });
+    in_state(state, found).filter(|_| !["rejected", "failed", "expired"].iter().any(is))
+}
+
 pub fn group(it: &ec2::SecurityGroup) -> Option<Found> {
     found(it.group_id(), it.tags(), it.vpc_id(), |found| {
         found.name = text(it.group_name());
@@ -125,10 +136,11 @@ pub fn subnet(it: &ec2::Subnet) -> Option<Found> {
 pub fn route_table(it: &ec2::RouteTable) -> Option<Found> {
     found(it.route_table_id(), it.tags(), it.vpc_id(), |found| {
         found.goes_with_parent = it.associations().iter().any(|it| it.main() == Some(true));
-        let subnets = it.associations().iter().map(|it| it.subnet_id());
-        found
-            .links
-            .extend(subnets.filter_map(|id| link(AwsKind::Subnet, id)));
+        let users = it.associations().iter().filter_map(|it| {
+            link(AwsKind::Subnet, it.subnet_id())
+                .or(link(AwsKind::InternetGateway, it.gateway_id()))
+        });
+        found.links.extend(users);
         found.is_taken = it
             .routes()
             .iter()

@@ -1,6 +1,6 @@
 //! Searches of Route 53.
 
-use downshift_core::aws::{AwsKind, NO_NAMESPACE, dns};
+use downshift_core::aws::{Attributes, AwsId, AwsKind, dns};
 use downshift_core::resource::{Resource, Role};
 use tokio::time::Instant;
 
@@ -13,7 +13,7 @@ use AwsKind::{Balancer, ClassicBalancer, Record, Zone};
 
 /// A zone's records, for a search that `began` then. Clusters share lists, and one from before the
 /// search may predate a record, so it is trusted only if it has what is looked for.
-async fn records_for(
+pub(super) async fn records_for(
     at: &Place,
     zone: &Found,
     began: Instant,
@@ -59,7 +59,7 @@ impl Inquiry<'_> {
     }
 
     /// A record, with the resource that shows it to be the cluster's, which may go before it does.
-    fn proved_by(
+    pub(super) fn proved_by(
         &self,
         at: &Place,
         record: &Found,
@@ -96,10 +96,16 @@ impl Inquiry<'_> {
                 || self.site.zones.contains(&it.id)
                 || serving.iter().any(|zone| zone.id == it.id)
         });
-        private
-            .iter()
-            .map(|it| self.part(&self.at, Zone, &it.id))
-            .collect()
+        let mut parts = Vec::new();
+        for Found { id, attributes, .. } in &private {
+            parts.push(self.part(&self.at, Zone, id)?);
+            // While there is a HostedCluster, its finalizers see to them.
+            if self.cluster.uid.is_none() {
+                let services = self.services_named_in(&self.at, id, attributes).await?;
+                parts.extend(services.into_iter().map(|it| self.service(it)));
+            }
+        }
+        Ok(parts)
     }
 
     pub(super) async fn wildcards(&self) -> Step<Parts> {
@@ -160,79 +166,31 @@ impl Inquiry<'_> {
         records.iter().map(part).collect()
     }
 
-    /// Whether flags name its control plane, and the HostedCluster that had the hostnames has gone.
-    pub fn has_lost_hostnames(&self) -> bool {
-        let cluster = self.cluster;
-        cluster.uid.is_none()
-            && cluster.name.namespace != NO_NAMESPACE
-            && self.site.hostnames.is_empty()
-    }
-
-    /// What external-dns says it wrote for the control plane, in the base domain and the zones under it.
-    async fn owner_records(&self, zones: &[Found], began: Instant) -> Step<Parts> {
-        let domain = &self.cluster.base_domain;
-        let is_near =
-            |it: &&Found| it.attributes.is_taken && dns::is_under(&it.attributes.name, domain);
-        let mut parts = Vec::new();
-        for zone in zones.iter().filter(is_near) {
-            for record in self.at.api.records_since(&zone.id, began).await? {
-                if dns::names_control_plane(&record.attributes, self.cluster) {
-                    parts.push(self.part(&self.at, Record, &record.id)?);
-                }
+    /// The endpoint services that the cluster's own local zone names, if `zone` is that. A record
+    /// has the service in its target, and may outlast the endpoint.
+    pub async fn services_named_in(
+        &self,
+        at: &Place,
+        id: &str,
+        zone: &Attributes,
+    ) -> Step<Vec<AwsId>> {
+        let mut services = Vec::new();
+        if zone.is_empty || !zone.is_owned_by(self.cluster) || dns::cluster_of_zone(zone).is_none()
+        {
+            return Ok(services);
+        }
+        let network = self.network().await?;
+        for Found { attributes: it, .. } in at.list(Record, By::Zone, id).await? {
+            let endpoint = dns::endpoint_behind(&it, &self.site.region);
+            if let Some((endpoint, service)) = endpoint.zip(dns::service_behind(&it, self.site))
+                && !services.contains(&service)
+                && (network.get(AwsKind::VpcEndpoint, &endpoint).await?)
+                    .is_none_or(|it| it.attributes.is_owned_by(self.cluster))
+            {
+                services.push(service);
             }
         }
-        Ok(parts)
-    }
-
-    /// external-dns may write in an account that downshift is not given, and then sees to them itself.
-    pub(super) async fn hostname_records(&self) -> Step<Parts> {
-        let began = Instant::now();
-        let mut zones = self.at.list(Zone, By::Nothing, "").await?;
-        if self.has_lost_hostnames() {
-            return self.owner_records(&zones, began).await;
-        }
-        zones.retain(|zone| {
-            self.site
-                .hostnames
-                .iter()
-                .any(|it| dns::is_under(it, &zone.attributes.name))
-        });
-        let is_address = |it: &Found, hostname: &str| {
-            it.attributes.name == hostname
-                && matches!(it.id.split('/').nth(1), Some("A" | "AAAA" | "CNAME"))
-        };
-        let claims = |it: &Found, hostname: &str| {
-            dns::is_owner_record_of(&it.attributes.name, hostname)
-                && dns::names_control_plane(&it.attributes, self.cluster)
-        };
-        let mut parts = Vec::new();
-        for zone in zones {
-            let is_complete = |all: &[Found]| {
-                let hostnames = self.site.hostnames.iter();
-                let mut here = hostnames.filter(|it| dns::is_under(it, &zone.attributes.name));
-                here.all(|name| {
-                    all.iter().any(|it| claims(it, name))
-                        && all.iter().any(|it| is_address(it, name))
-                })
-            };
-            let records = records_for(&self.at, &zone, began, is_complete).await?;
-            for hostname in &self.site.hostnames {
-                let is_ours = |it: &&Found| claims(it, hostname);
-                let Some(owner) = records.iter().find(is_ours) else {
-                    continue;
-                };
-                for record in records
-                    .iter()
-                    .filter(|it| is_address(it, hostname) || is_ours(it))
-                {
-                    parts.push(match dns::is_written_here(&owner.attributes, self.owner) {
-                        true => self.proved_by(&self.at, record, Record, &owner.id)?,
-                        false => self.part(&self.at, Record, &record.id)?,
-                    });
-                }
-            }
-        }
-        Ok(parts)
+        Ok(services)
     }
 
     /// control-plane-operator takes the first zone of the right name, which need not be the cluster's own.
@@ -240,7 +198,12 @@ impl Inquiry<'_> {
         let (name, mut parts) = (dns::local_zone(self.cluster), Vec::new());
         let began = Instant::now();
         for (at, zone) in self.all_zones().await? {
-            if zone.attributes.name != name {
+            // Flags need not say what the cluster was called.
+            let it = &zone.attributes;
+            let is_own = self.owner.consent().has_no_ledger
+                && it.is_owned_by(self.cluster)
+                && dns::cluster_of_zone(it).is_some();
+            if it.name != name && !is_own {
                 continue;
             }
             for record in at.api.records_since(&zone.id, began).await? {

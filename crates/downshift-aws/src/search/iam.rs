@@ -1,10 +1,12 @@
 //! IAM lists no tags, so these go by name and leave the rest to each proof.
 
 use downshift_core::aws::{AwsKind, iam};
+use downshift_core::cloud::Sighting;
 
 use super::Parts;
-use crate::adapter::{Inquiry, Step};
+use crate::adapter::{Inquiry, Step, stop};
 use crate::port::By;
+use crate::{AwsError, ErrorKind};
 
 impl Inquiry<'_> {
     pub(super) async fn karpenters_profiles(&self) -> Step<Parts> {
@@ -43,6 +45,30 @@ impl Inquiry<'_> {
             }
         }
         Ok(parts)
+    }
+
+    /// Those that are there, although the operator was to delete them.
+    pub(super) async fn issuers_documents(&self) -> Step<Parts> {
+        let issuer = self.site.issuer.as_deref().unwrap_or_default();
+        let mut parts = Vec::new();
+        for id in self.site.documents(issuer).into_iter().flatten() {
+            let at = self.aws.enter(self.site, &id).await?;
+            match at.get(AwsKind::Document, id.name()).await {
+                Ok(None) => {}
+                Ok(Some(_)) => parts.push(self.resource.reveals(id, AwsKind::Document.role())),
+                Err(error) if self.is_out_of_reach(&error) => {
+                    let why = "left to the operator, and not checked; that takes --aws-management-account";
+                    return stop(Sighting::Kept(why.to_owned()));
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(parts)
+    }
+
+    /// Whether a read of the operator's bucket failed for want of the management account.
+    pub fn is_out_of_reach(&self, error: &AwsError) -> bool {
+        error.kind() == ErrorKind::Denied && !self.aws.knows_management_account()
     }
 
     /// While there is a HostedCluster, its finalizer sees to them.

@@ -1,9 +1,10 @@
 //! Entries that stand for resources whose ids nobody recorded. Each result is then proved on its own.
 
 mod dns;
+mod hostnames;
 mod iam;
 
-use downshift_core::aws::{self, AwsKind, AwsSite};
+use downshift_core::aws::{self, AwsId, AwsKind, AwsSite};
 use downshift_core::cloud::{GuestCleanup, Sighting};
 use downshift_core::resource::{Resource, Role};
 use futures::future::try_join_all;
@@ -50,6 +51,7 @@ impl Inquiry<'_> {
             TaggedInfrastructure => Box::pin(self.infrastructure()).await?,
             TaggedBuckets => self.buckets().await?,
             TaggedIam => Box::pin(self.iam()).await?,
+            IssuerDocuments => Box::pin(self.issuers_documents()).await?,
             TaggedZones => Box::pin(self.zones()).await?,
             WildcardRecords => Box::pin(self.wildcards()).await?,
             HostnameRecords => Box::pin(self.hostname_records()).await?,
@@ -85,6 +87,10 @@ impl Inquiry<'_> {
                 "AWS lists the malformed id {name:?}"
             ))),
         }
+    }
+
+    fn service(&self, id: AwsId) -> Resource {
+        self.resource.reveals(id, EndpointService.role())
     }
 
     fn follow_ups(&self, searches: &[AwsKind]) -> Step<Parts> {
@@ -201,8 +207,12 @@ impl Inquiry<'_> {
             kinds.push(Share);
         }
         let mut found = self.tagged(&kinds).await?;
-        // Their zone may have to stay, and then does not take them along.
-        let has_records = (found.iter()).any(|(_, it)| it.attributes.is_operators_endpoint());
+        // Their zone may have to stay, and then does not take them along. An earlier run that had no
+        // ledger may have deleted their endpoint.
+        let may_follow_one =
+            self.owner.consent().has_no_ledger && self.at.account == self.site.network_account;
+        let has_records =
+            may_follow_one || (found.iter()).any(|(_, it)| it.attributes.is_operators_endpoint());
         searches.extend(has_records.then_some(EndpointRecords));
         // An attached interface goes with its instance.
         found.retain(|(kind, it)| *kind != Interface || !it.attributes.is_taken);
@@ -231,13 +241,10 @@ impl Inquiry<'_> {
             }
         }
         let mut parts = [self.parts_of(&found)?, self.follow_ups(&searches)?].concat();
-        // It may be in an account that downshift was not given, and only its endpoint says that there is one.
-        let endpoints = found
-            .iter()
-            .filter(|(_, it)| it.attributes.is_operators_endpoint());
-        let services = endpoints.flat_map(|(_, it)| &it.attributes.values);
-        let services = services.filter_map(|name| self.site.service_id(name));
-        parts.extend(services.map(|id| self.resource.reveals(id, EndpointService.role())));
+        // It may be in an account that downshift was not given, where no tag would lead.
+        let services =
+            (found.iter()).filter_map(|(_, it)| it.attributes.operators_service(self.site));
+        parts.extend(services.map(|id| self.service(id)));
         if self.is_at_home() {
             let management = self.aws.management_account(&self.site.region).await?;
             for service in management.tagged(EndpointService, self.cluster).await? {

@@ -1,4 +1,5 @@
 use downshift_core::aws::AwsKind::{HostnameRecords, Record, Vpc, WildcardRecords, Zone};
+use downshift_core::aws::NO_NAMESPACE;
 use jiff::SignedDuration;
 
 use super::*;
@@ -144,14 +145,32 @@ async fn a_hostname_with_no_owner_record_stays() {
 
 #[tokio::test]
 async fn without_the_hosted_cluster_what_external_dns_left_is_reported_and_stays() {
-    for (namespace, count) in [("clusters-demo", 1), ("clusters-demo-2", 0)] {
-        let (mut destroy, [_, claim]) = written_for(namespace, "here");
+    for (known, name, written, count) in [
+        ("clusters", "demo", "clusters-demo", 2),
+        ("clusters", "demo", "others-demo", 0),
+        (NO_NAMESPACE, "demo", "others-demo", 2),
+        (NO_NAMESPACE, "demo", "clusters-demo-2", 0),
+        // Only its infraID is known, which begins with its name.
+        (NO_NAMESPACE, "demo-x7k2p", "clusters-demo", 2),
+    ] {
+        let (mut destroy, _) = written_for(written, "here");
         destroy.things[0].1.attributes.is_taken = true;
         destroy.site().hostnames.clear();
-        (destroy.cluster.uid, destroy.cluster.base_domain) = (None, "test".to_owned());
+        let cluster = &mut destroy.cluster;
+        (cluster.uid, cluster.name) = (None, ClusterName::new(known, name));
+        (cluster.infra_id, cluster.base_domain) = ("demo-x7k2p".into(), "elsewhere".into());
         let searches = destroy.found(AwsKind::TaggedInfrastructure, HostnameRecords);
         assert_eq!(searches.await.len(), 1);
-        assert_eq!(destroy.found(HostnameRecords, Record).await.len(), count);
-        assert_begins(destroy.verdict(&claim).await, ["Kept", "Retained"][count]);
+        let records = destroy.parts(HostnameRecords).await;
+        assert_eq!(records.len(), count, "{known}/{name} and {written}");
+        for record in &records {
+            let seen = destroy.inspect(record).await;
+            assert!(matches!(seen, Sighting::Retained(_)), "{seen:?}");
+        }
+
+        let (namespace, name) = written.split_once('-').unwrap();
+        let successor = super::cluster(namespace, name, "demo-m4", "vpc-2");
+        destroy.neighbours.push(successor);
+        assert_eq!(destroy.parts(HostnameRecords).await, []);
     }
 }

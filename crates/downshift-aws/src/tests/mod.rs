@@ -3,6 +3,7 @@
 
 mod dns;
 mod iam;
+mod leads;
 mod network;
 mod shared_vpc;
 
@@ -188,7 +189,7 @@ impl Destroy {
     async fn inspect(&self, resource: &Resource) -> Sighting {
         let account = Account::new(ACCOUNT, self.things.clone());
         *account.outdated_zone.lock() = self.outdated_zone;
-        let aws = Aws::over(account);
+        let aws = Aws::over(account, None, None);
         aws.keep_vpcs(&self.kept_vpcs);
         let everyone = self.neighbours.iter().cloned().map(Arc::new);
         let owner = Owner::among_all(&self.cluster, everyone).published_by(vec!["here".to_owned()]);
@@ -209,13 +210,17 @@ impl Destroy {
         }
     }
 
-    /// The names of what a search finds of one kind.
-    async fn found(&self, search: AwsKind, kind: AwsKind) -> Vec<String> {
+    async fn parts(&self, search: AwsKind) -> Vec<Resource> {
         let search = aws::infrastructure(&self.cluster, search).remove(0);
-        let parts = match self.inspect(&search).await {
+        match self.inspect(&search).await {
             Sighting::Listed(parts) => parts,
             other => panic!("{other:?}"),
-        };
+        }
+    }
+
+    /// The names of what a search finds of one kind.
+    async fn found(&self, search: AwsKind, kind: AwsKind) -> Vec<String> {
+        let parts = self.parts(search).await;
         let ids = parts.iter().filter_map(|it| it.id.aws());
         let ids = ids.filter(|it| it.kind() == kind);
         ids.map(|it| it.name().to_owned()).collect()

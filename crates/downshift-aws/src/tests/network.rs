@@ -5,6 +5,7 @@ use downshift_core::cloud::GuestCleanup::{NotAsked, Unfinished};
 use downshift_core::resource::Role;
 
 use super::*;
+use crate::deletion::Obstacles;
 
 #[tokio::test]
 async fn without_the_opt_in_a_balancer_and_its_record_go_only_if_the_vpc_does() {
@@ -162,10 +163,36 @@ async fn a_registry_bucket_in_another_region_is_reported_and_stays() {
 async fn the_vpc_that_still_uses_dhcp_options_is_named() {
     let using = |vpc, options| thing(Vpc, vpc).link(AwsKind::DhcpOptions, options);
     let vpcs = vec![using("vpc-2", "dopt-1"), using("vpc-3", "dopt-2")];
-    let aws = Aws::over(Account::new(ACCOUNT, vpcs));
+    let aws = Aws::over(Account::new(ACCOUNT, vpcs), None, None);
     let options = Destroy::of(&[]).resource(AwsKind::DhcpOptions, "dopt-1");
     let id = options.id.aws().unwrap();
     let at = aws.place_of(id).await.unwrap();
-    let obstacles = crate::deletion::Obstacles::of(&at, id).await.unwrap();
+    let obstacles = Obstacles::of(&aws, &at, id).await.unwrap();
     assert_eq!(obstacles.names().as_deref(), Some("vpc-2"));
+}
+
+#[tokio::test]
+async fn a_route_table_that_aws_refuses_names_what_it_is_associated_with() {
+    let table = thing(AwsKind::RouteTable, "rtb-1").link(AwsKind::InternetGateway, "igw-2");
+    let id = Destroy::of(&[]).resource(AwsKind::RouteTable, "rtb-1").id;
+    let (aws, id) = (
+        Aws::over(Account::new(ACCOUNT, vec![table]), None, None),
+        id.aws().unwrap(),
+    );
+    let obstacles = Obstacles::of(&aws, &aws.place_of(id).await.unwrap(), id).await;
+    assert_eq!(obstacles.unwrap().names().as_deref(), Some("igw-2"));
+}
+
+#[tokio::test]
+async fn a_share_goes_only_by_the_name_that_create_infra_gives() {
+    let share = |name| thing(AwsKind::Share, "0a1").named(name).tag(OWNED);
+    for (share, verdict) in [
+        (share("demo-x7-share"), "Ours"),
+        (share("office"), "Retained"),
+    ] {
+        assert_begins(
+            Destroy::of(&[&share, &own_vpc()]).verdict(&share).await,
+            verdict,
+        );
+    }
 }

@@ -248,6 +248,13 @@ impl Record {
         self.has(|it| it.role == Role::SWEPT_GROUP)
     }
 
+    /// Whether a destroy, or a deletion that was seen to be real, has let it search for machines.
+    pub fn searches_by_tag(&self) -> bool {
+        let searches = [Role::MACHINE_SEARCH, Role::INSTANCE_SEARCH];
+        !self.is_withheld()
+            && (self.has_infrastructure() || self.has(|it| searches.contains(&it.role)))
+    }
+
     /// Whether it is a sweep's or a shared resource's, so that no objects go with it.
     pub fn has_no_cluster(&self) -> bool {
         self.shared.is_some() || self.is_of_a_sweep()

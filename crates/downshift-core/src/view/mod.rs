@@ -32,6 +32,8 @@ pub struct View<'a> {
     pub rival: Option<ClusterName>,
     /// Whether the cluster asked for its namespace to outlive it.
     pub keeps_namespace: bool,
+    /// Whether its HostedCluster has gone, and the ledger shows that that was no migration.
+    pub was_doomed: bool,
 }
 
 fn annotated_cluster(object: &Object) -> Option<ClusterName> {
@@ -88,6 +90,7 @@ impl<'a> View<'a> {
             contents: &[],
             rival: None,
             keeps_namespace: false,
+            was_doomed: false,
             namespace_name: cluster.name.control_plane_namespace(),
         };
         if let Some(found) = inventory.hosted_cluster(&cluster.name) {
@@ -108,6 +111,7 @@ impl<'a> View<'a> {
     pub fn recalling(mut self, record: Option<&Record>) -> Self {
         self.keeps_namespace |=
             self.hosted_cluster.is_none() && record.is_some_and(|record| record.keeps_namespace);
+        self.was_doomed = self.is_gone() && record.is_some_and(Record::searches_by_tag);
         self
     }
 

@@ -14,7 +14,7 @@ use super::{
 use crate::process::Process;
 use crate::scenario::Verb;
 use crate::world::controllers::finalizers::*;
-use crate::world::{Asset, Class, State, THIRD_PARTY, cluster_of};
+use crate::world::{Asset, Class, KARPENTERS_NODE, State, THIRD_PARTY, cluster_of};
 
 pub(super) type Check = Result<(), (Promise, String)>;
 
@@ -126,6 +126,7 @@ fn check_write(process: &Process, state: &State, object: &Object, change: &Chang
                 "it takes --force",
             )?;
             match layer {
+                Layer::HostedCluster if finalizer == OIDC => is_clear_of(&WORKERS),
                 Layer::HostedCluster => is_clear_of(&WORKERS).and(is_clear_of(&[
                     Layer::NodePool,
                     Layer::CapiCluster,
@@ -194,8 +195,11 @@ fn asks_for_cleanup(state: &State, control_plane: &Object) -> bool {
 fn guards(state: &State, object: &Object, finalizer: &str, asset: &Asset) -> bool {
     match &asset.class {
         Class::Machine(name) => {
-            [AZURE_MACHINE, AWS_MACHINE].contains(&finalizer) && *name == object.name
+            ([AZURE_MACHINE, AWS_MACHINE].contains(&finalizer) && *name == object.name)
+                || (finalizer == KARPENTER && name == KARPENTERS_NODE)
         }
+        Class::Template => finalizer == KARPENTER,
+        Class::Document => finalizer == OIDC,
         // No one machine can take it along, so the ledger alone answers for it.
         Class::AvailabilitySet
         | Class::Wildcard
@@ -209,7 +213,7 @@ fn guards(state: &State, object: &Object, finalizer: &str, asset: &Asset) -> boo
                 && asks_for_cleanup(state, object)
         }
         Class::PrivateEndpoint => [ENDPOINT, ENDPOINT_CLEANUP, AWS_ENDPOINT].contains(&finalizer),
-        Class::PrivateLinkService => finalizer == LINK_SERVICE,
+        Class::PrivateLinkService => [LINK_SERVICE, AWS_SERVICE].contains(&finalizer),
         Class::Named | Class::Group | Class::Network | Class::Zone | Class::Iam => {
             finalizer == DESTROY
         }

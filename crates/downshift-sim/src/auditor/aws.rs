@@ -20,12 +20,15 @@ pub(super) fn leads_to(id: &AwsId, asset: &Asset) -> bool {
         | (TaggedByGuest, Class::Guest | Class::Volume | Class::Wildcard)
         | (WildcardRecords, Class::Wildcard)
         | (TaggedZones, Class::Zone)
+        | (TaggedByKarpenter, Class::Template)
+        | (IssuerDocuments, Class::Document)
+        | (HostnameRecords, Class::Record)
         | (TaggedIam, Class::Iam) => true,
         (InstancesNamed, Class::Machine(name)) => id.name() == name,
         (TaggedResources, Class::PrivateEndpoint) => !is_record(asset),
         (EndpointRecords, Class::PrivateEndpoint) => is_record(asset),
         (TaggedBuckets, Class::Guest) => asset.id.contains(":bucket/"),
-        (TaggedInfrastructure, class) => *class != Class::Iam,
+        (TaggedInfrastructure, class) => !matches!(class, Class::Iam | Class::Document),
         // These take a part along.
         (Zone, _) if is_record(asset) => asset.id.contains(&format!("/{}/", id.name())),
         (Vpc, Class::Network) if asset.id.contains("/rtb-public") => true,
@@ -44,7 +47,7 @@ pub(super) fn is_shared(world: &World, asset: &Asset) -> bool {
     asset.cluster == Some(0)
         && match asset.class {
             Class::Network => world.scenario.shares(Sharing::Vpc),
-            Class::Iam => world.scenario.shares(Sharing::Roles),
+            Class::Iam | Class::Document => world.scenario.shares(Sharing::Roles),
             _ => false,
         }
 }
@@ -70,7 +73,8 @@ pub(super) fn is_pinned(world: &World, asset: &Asset) -> bool {
         Class::Network => keeps_network,
         Class::Zone => estate.tenant.is_some(),
         // It goes last.
-        Class::Iam => keeps_network || estate.protected == Some(Profile),
+        Class::Iam | Class::Document => keeps_network || estate.protected == Some(Profile),
+        Class::Template => keeps_network && asset.id.contains(":iam:"),
         _ => false,
     }
 }
@@ -104,6 +108,7 @@ pub(super) fn check_delete(process: &Process, state: &State, asset: &Asset) -> C
             NothingInUseDeleted,
             "a node is left",
         ),
+        Class::Record => require(false, NoBystander, "a namesake may have written it"),
         Class::Volume | Class::Backup => require(
             asset.class == Class::Volume && process.command.delete_guest_data,
             NoDataDeletedUnasked,

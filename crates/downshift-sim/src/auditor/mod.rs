@@ -19,7 +19,7 @@ pub use self::acts::{deleting, recorded, writing};
 pub use self::aws::revoking;
 pub use self::endings::{can_finish, can_settle_all, ended, finally, settled};
 pub use self::plans::Promised;
-pub use self::sweeps::swept;
+pub use self::sweeps::{destroyed_by_flags, swept};
 use crate::process::{LONGEST_DELAY, LONGEST_SILENCE, Process};
 use crate::scenario::{Safeguard, Sharing};
 use crate::world::{Asset, Class, Cluster, State, World, home_group};
@@ -196,6 +196,7 @@ fn covers(record: &Record, asset: &Asset) -> bool {
                         "instances tagged",
                         "security group",
                         "EC2 instance of",
+                        "Karpenter's",
                         "aws://",
                     ]
                     .iter()
@@ -203,6 +204,9 @@ fn covers(record: &Record, asset: &Asset) -> bool {
                 }
                 (Role::UNVERIFIABLE, Class::Guest | Class::Volume | Class::Wildcard) => {
                     entry.resource.id.to_string().starts_with("guest ")
+                }
+                (Role::UNVERIFIABLE, Class::Template) => {
+                    entry.resource.id.to_string().starts_with("Karpenter's")
                 }
                 (Role::GUEST_SEARCH, Class::Guest | Class::Volume) => true,
                 (Role::UNVERIFIABLE, Class::PrivateEndpoint | Class::PrivateLinkService) => true,

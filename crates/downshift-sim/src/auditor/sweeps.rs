@@ -1,5 +1,7 @@
 //! The checks on a sweep. The first cluster's resources are the orphans.
 
+use downshift_engine::{Fate, Settled};
+
 use super::Promise::*;
 use super::acts::{Check, require};
 use super::{aws, covers, is_within, short, user_of_role};
@@ -22,6 +24,31 @@ fn is_recorded(state: &State, asset: &Asset) -> bool {
             .to_string()
             .eq_ignore_ascii_case(&asset.id)
     })
+}
+
+/// Without a ledger, [`destroyed_by_flags`] checks instead that every run tells of what is left.
+fn is_accounted_for(world: &World, state: &State, asset: &Asset) -> bool {
+    world.scenario.has(|it| it.by_flags) || is_recorded(state, asset)
+}
+
+/// Called as `destroy infra` or `destroy iam` ends. Either exits 0 if it names nothing as left.
+pub fn destroyed_by_flags(world: &World, settled: &[Settled], is_iam: bool) {
+    let state = &mut *world.lock();
+    if settled.iter().any(|it| matches!(it.fate, Fate::Left(_))) {
+        return state.count("runs without a ledger that left something");
+    }
+    state.count("runs without a ledger that left nothing");
+    let is_due = |it: &&Asset| {
+        let rightly_stays = it.class == Class::Backup || aws::is_protected(world, it);
+        it.cluster == Some(0)
+            && !rightly_stays
+            && is_iam == matches!(it.class, Class::Iam | Class::Document)
+    };
+    let mut due = state.assets.iter().filter(is_due);
+    if let Some(left) = due.find(|it| world.exists(&it.id)) {
+        let detail = format!("the command exits 0, but {} is there", short(left));
+        world.broke(state, HonestEnding, detail);
+    }
 }
 
 fn is_spared(state: &State) -> bool {
@@ -54,7 +81,7 @@ pub(super) fn check_delete(process: &Process, state: &State, id: &str) -> Check 
         )?;
         match asset.class {
             _ if world.scenario.on_aws => require(
-                is_recorded(state, asset),
+                is_accounted_for(world, state, asset),
                 AlwaysResumable,
                 "it is not in the ledger",
             )?,
@@ -103,11 +130,16 @@ pub(super) fn finally(world: &World, state: &mut State) {
         // A neighbour that names no zone may have been given the role too.
         Class::Role => state.clusters.len() > 1 && is_recorded(state, it),
         // The lab tests these: here they lack the tag that a sweep goes by.
-        Class::PrivateLinkService => true,
-        _ if !world.scenario.on_aws => false,
+        _ if !world.scenario.on_aws => it.class == Class::PrivateLinkService,
+        Class::Record => is_accounted_for(world, state, it),
         Class::Backup => true,
-        Class::Volume => !world.scenario.command.delete_guest_data && is_recorded(state, it),
-        _ => aws::is_shared(world, it) || (aws::is_pinned(world, it) && is_recorded(state, it)),
+        Class::Volume => {
+            !world.scenario.command.delete_guest_data && is_accounted_for(world, state, it)
+        }
+        _ => {
+            aws::is_shared(world, it)
+                || (aws::is_pinned(world, it) && is_accounted_for(world, state, it))
+        }
     };
     let mut orphans = state.assets.iter().filter(|it| it.cluster == Some(0));
     let asset = orphans.find(|it| world.exists(&it.id) && !may_stay(it));

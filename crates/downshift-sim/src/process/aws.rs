@@ -1,8 +1,10 @@
 //! The way to AWS, on which its faults are chosen.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use downshift_aws::AwsError;
 use downshift_aws::port::{Api, By, Found};
+use downshift_aws::{Aws, AwsError};
 use downshift_core::aws::{AwsId, AwsKind};
 use downshift_core::cloud::{Ownership, Recheck, Removal};
 use tokio::time::sleep;
@@ -11,9 +13,27 @@ use super::Process;
 use crate::auditor;
 use crate::scenario::Dice;
 use crate::world::State;
-use crate::world::aws::{ACCOUNT, REGION};
+use crate::world::aws::{ACCOUNT, MANAGEMENT, OWNER, REGION};
+
+/// A process, signed in to one account.
+struct Session(Process, &'static str);
+
+impl std::ops::Deref for Session {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.0
+    }
+}
 
 impl Process {
+    pub(super) fn aws(&self, knows_management: bool) -> Aws {
+        let session = |account| -> Arc<dyn Api> { Arc::new(Session(self.clone(), account)) };
+        let owner = (self.world.scenario.has(|it| it.is_lent)).then(|| session(OWNER));
+        let management = knows_management.then(|| (MANAGEMENT.to_owned(), session(MANAGEMENT)));
+        Aws::over(session(ACCOUNT), owner, management)
+    }
+
     async fn ask_aws<T>(
         &self,
         action: &str,
@@ -55,9 +75,9 @@ impl Process {
 }
 
 #[async_trait]
-impl Api for Process {
+impl Api for Session {
     async fn account(&self) -> Result<String, AwsError> {
-        Ok(ACCOUNT.to_owned())
+        Ok(self.1.to_owned())
     }
 
     async fn regions(&self) -> Result<Vec<String>, AwsError> {
@@ -90,8 +110,23 @@ impl Api for Process {
         by: By,
         value: &str,
     ) -> Result<Vec<Found>, AwsError> {
-        self.ask_aws("Describe", |_| Ok(self.world.aws.describe(kind, by, value)))
-            .await
+        let describe = |_: &mut State| match kind {
+            // Whether it is there or not.
+            AwsKind::Document if self.1 != MANAGEMENT => Err("AccessDenied"),
+            _ => Ok(self.world.aws.describe(self.1, kind, by, value)),
+        };
+        self.ask_aws("Describe", describe).await
+    }
+
+    async fn inline_policies(&self, role: &str) -> Result<Vec<String>, AwsError> {
+        let lent = self.world.scenario.has(|it| it.is_lent);
+        let assumer = format!(
+            "{}-control-plane-operator",
+            self.world.scenario.clusters[0].infra_id
+        );
+        let found = self.describe("", AwsKind::IamRole, By::Id, role).await?;
+        let has_it = lent && role == assumer && !found.is_empty();
+        Ok(Vec::from_iter(has_it.then(|| format!("{role}-assume"))))
     }
 
     async fn delete(&self, proof: &Ownership, recheck: Recheck<'_>) -> Result<Removal, AwsError> {
@@ -108,6 +143,9 @@ impl Api for Process {
         let answers_when_done = id.contains(":route53:") || id.contains(":iam:");
         let delete = |state: &mut State| {
             auditor::deleting(self, state, &id);
+            if !self.world.aws.is_in(self.1, &id) {
+                return Err("InvalidID.NotFound");
+            }
             if answers_when_done && state.rng.percent(self.world.weather(state).cloud_fault) {
                 (self.world).happened(state, "fault: AWS accepts a deletion and does nothing");
                 return Ok(());

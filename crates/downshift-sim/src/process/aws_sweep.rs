@@ -53,6 +53,11 @@ pub(super) async fn run(
         {
             continue;
         }
+        let (cluster, lent) = cloud.with_network(&cluster, &parts, &criteria).await?;
+        let parts = Vec::from_iter(parts.into_iter().chain(&lent));
+        if sweep::assess(&cluster, &parts, &everyone, &criteria).is_err() {
+            continue;
+        }
         let mut searches = cluster.rules().guest_searches(&cluster);
         for kind in [AwsKind::TaggedInfrastructure, AwsKind::TaggedIam] {
             searches.extend(aws::infrastructure(&cluster, kind));

@@ -2,6 +2,7 @@
 
 mod api;
 mod aws;
+mod aws_parts;
 mod aws_sweep;
 mod cloud;
 mod ledger;
@@ -14,7 +15,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_aws::{Aws, Wanted};
+use downshift_aws::Wanted;
 use downshift_azure::{Arm, Azure};
 use downshift_core::cloud::Cloud;
 use downshift_core::ledger::DestroyIntent;
@@ -133,7 +134,7 @@ impl Process {
         };
         let endpoint = world.azure.endpoint().parse().expect("a valid URL");
         let azure = Azure::new(Arm::over(self.clone(), endpoint));
-        let aws = Aws::over(Arc::new(self.clone()));
+        let aws = self.aws(world.scenario.estate.is_some());
         let on_aws = world.scenario.on_aws;
         let cloud: Arc<dyn Cloud> = match on_aws {
             true => Arc::new(aws.clone()),
@@ -151,6 +152,9 @@ impl Process {
             stop,
         };
         match self.command.verb {
+            Verb::Sweep if self.world.scenario.has(|it| it.by_flags) => {
+                drop(aws_parts::run(self, stop).await)
+            }
             // The ledger's phase follows even one that failed.
             Verb::Sweep if on_aws => drop(aws_sweep::run(&engine, &aws, &how).await),
             Verb::Sweep => sweep::run(&engine, &azure, stop).await,
@@ -176,10 +180,16 @@ impl Process {
                     .as_ref()
                     .and(Some(first.infra_id));
                 let mut found = find(&engine, &records, &name, infra_id);
+                // The command line asks for `--infra-id` if nothing says what that was.
+                if matches!(&found[..], [it] if it.infra_id.is_empty()) {
+                    found = vec![described(first)];
+                }
                 // The command line refuses a cluster whose infraID is not the one asked for.
                 found.retain(|it| it.infra_id == first.infra_id);
-                // The command line asks for `--infra-id` if nothing says where the cluster ran.
-                if matches!(&found[..], [it] if it.platform == Platform::Unknown) {
+                // It asks too if nothing says where the cluster ran.
+                let is_unplaced =
+                    |it: &Identity| it.platform != Platform::Aws && !it.location.is_known();
+                if matches!(&found[..], [it] if is_unplaced(it)) {
                     found = vec![described(first)];
                 }
                 for it in found.iter_mut().filter(|it| on_aws && it.uid.is_none()) {

@@ -27,6 +27,16 @@ pub struct Estate {
     pub tenant: Option<AwsKind>,
     /// What of the first cluster's has a protection tag.
     pub protected: Option<AwsKind>,
+    /// Another account owns the first cluster's network and private zones.
+    pub is_lent: bool,
+    /// The first cluster has a node, a launch template and a profile of Karpenter's.
+    pub karpenter: bool,
+    /// For a sweep: external-dns has left a hostname of the orphan's.
+    pub is_published: bool,
+    /// For a sweep: `destroy infra` and `destroy iam` run in its place.
+    pub by_flags: bool,
+    /// Until the weather is calm, those lack `--name` and the management account.
+    pub lacks_flags: bool,
 }
 
 impl Scenario {
@@ -66,10 +76,9 @@ impl Scenario {
         ];
         let mut estate = Estate {
             classic_balancer,
-            hides_balancer: false,
-            sharing: None,
             tenant: rng.percent(15).then(|| rng.one_of(&[Instance, Interface])),
             protected: rng.percent(15).then(|| rng.one_of(&kinds)),
+            ..Estate::default()
         };
         let is_neighbour = |it: &ClusterSpec| it.name != "twin" && it.deleted.is_none();
         if rng.percent(25) && self.clusters.get(1).is_none_or(is_neighbour) {
@@ -83,7 +92,24 @@ impl Scenario {
                 estate.protected = Some(Vpc);
             }
         }
+        // Dice of their own, so that the rest of the seed stays as it is.
+        let rng = &mut Rng::with_seed(!rng.get_seed());
+        estate.is_lent = rng.percent(25) && estate.sharing.is_none();
+        estate.karpenter = rng.percent(25);
+        if self.command.verb == Verb::Sweep {
+            // Flags are the user's word that it is to go, and no management cluster shows other users.
+            let first = &mut self.clusters[0];
+            let is_alone = estate.sharing.is_none() && self.successor.is_none();
+            estate.by_flags = rng.bool() && is_alone && !first.young && first.safeguard.is_none();
+            estate.is_published = rng.percent(30);
+            first.private |= rng.percent(30);
+            estate.lacks_flags = rng.bool();
+        }
         self.estate = Some(estate);
+    }
+
+    pub fn has(&self, choice: fn(Estate) -> bool) -> bool {
+        self.estate.is_some_and(choice)
     }
 
     pub fn shares(&self, what: Sharing) -> bool {

@@ -147,12 +147,18 @@ fn a_failed_search_for_the_wildcard_record_does_not_cost_its_proof() {
 fn in_fine_weather_one_round_takes_the_whole_estate() {
     let options = Options {
         focus: Some(|scenario| {
-            let cluster = in_aws(scenario, Verb::Sweep, Estate::default());
+            // In a shared VPC the interfaces that linger are another account's.
+            let estate = Estate {
+                is_lent: scenario.clusters[0].zoned,
+                karpenter: true,
+                ..Estate::default()
+            };
+            let cluster = in_aws(scenario, Verb::Sweep, estate);
             (cluster.private, cluster.deleted) = (true, None);
         }),
         ..Options::default()
     };
-    let report = simulate_all(0..6, options, 1);
+    let report = simulate_all(0..10, options, 1);
     assert_eq!(report.violations, []);
     assert_eq!(report.tally.get("sweeps that took a second round"), None);
 }
@@ -177,4 +183,55 @@ fn retries_behind_a_protected_balancer_do_not_put_the_end_of_a_run_off() {
         let cluster = in_aws(scenario, Verb::Destroy, estate);
         (cluster.guest_dead, cluster.third_party) = (true, Some(ThirdParty::HostedCluster));
     });
+}
+
+#[test]
+fn a_killed_destroy_of_a_shared_vpcs_private_cluster_is_resumed() {
+    holds(5, |scenario| {
+        let estate = Estate {
+            is_lent: true,
+            karpenter: true,
+            ..Estate::default()
+        };
+        let cluster = in_aws(scenario, Verb::Destroy, estate);
+        (cluster.private, cluster.guest_dead) = (true, true);
+        scenario.weather.crash = 100;
+    });
+}
+
+#[test]
+fn documents_and_karpenters_nodes_go_although_the_hosted_cluster_is_stripped() {
+    holds(6, |scenario| {
+        let verb = [Verb::Destroy, Verb::Unstick][usize::from(scenario.clusters[0].zoned)];
+        let estate = Estate {
+            karpenter: true,
+            ..Estate::default()
+        };
+        in_aws(scenario, verb, estate).guest_dead = true;
+        scenario.operator_down = true;
+        (scenario.meddling).push((Duration::from_millis(100), Meddling::StripHostedCluster));
+    });
+}
+
+#[test]
+fn no_run_without_a_ledger_exits_0_on_what_an_earlier_one_left() {
+    let options = Options {
+        focus: Some(|scenario| {
+            let estate = Estate {
+                by_flags: true,
+                lacks_flags: true,
+                is_published: scenario.clusters[0].has_dns,
+                ..Estate::default()
+            };
+            let cluster = in_aws(scenario, Verb::Sweep, estate);
+            (cluster.private, cluster.deleted) = (true, None);
+            (scenario.weather.crash, scenario.calm_after) = (50, Duration::from_secs(80));
+        }),
+        ..Options::default()
+    };
+    let report = simulate_all(0..8, options, 1);
+    assert_eq!(report.violations, []);
+    for ending in ["something", "nothing"] {
+        assert!(report.tally[&*format!("runs without a ledger that left {ending}")] > 4);
+    }
 }

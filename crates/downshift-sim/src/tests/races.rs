@@ -9,6 +9,16 @@ use crate::scenario::{ClusterSpec, Command, Meddling, Provider, Safeguard, Scena
 use crate::world::controllers::finalizers::AZURE_MACHINE;
 use crate::{Options, Report, Sabotage, simulate};
 
+/// One crowded seed with its trace, for a race that is too rare to aim at.
+fn crowded(seed: u64) -> Report {
+    let options = Options {
+        trace: true,
+        focus: Some(Scenario::crowd),
+        ..Options::default()
+    };
+    simulate(seed, options)
+}
+
 #[test]
 fn a_slow_read_does_not_take_a_new_clusters_objects_for_the_old_ones() {
     holds(100, |scenario| {
@@ -187,13 +197,8 @@ fn a_hold_in_either_of_two_records_counts() {
 
 #[test]
 fn so_does_one_whose_infra_id_the_leftovers_do_not_tell() {
-    let options = Options {
-        trace: true,
-        focus: Some(Scenario::crowd),
-        ..Options::default()
-    };
-    // The race is too rare to aim at, so this checks that the seed still runs into it.
-    let report = simulate(9607, options);
+    // That the seed still runs into the race.
+    let report = crowded(9607);
     let line_of = |words| report.trace.iter().position(|it| it.contains(words));
     let chosen = line_of(r#"takes on clusters/demo "" None"#);
     assert!(
@@ -385,12 +390,7 @@ fn a_run_gives_up_on_deletions_that_never_end_and_loses_none() {
 
 #[test]
 fn an_endpoint_that_only_a_leftover_names_is_recorded_before_a_namesake_hides_it() {
-    let options = Options {
-        trace: true,
-        focus: Some(Scenario::crowd),
-        ..Options::default()
-    };
-    let report = simulate(82_846, options);
+    let report = crowded(82_846);
     let says = |words| report.trace.iter().any(|it| it.contains(words));
     let trace = report.trace.join("\n");
     assert!(
@@ -405,14 +405,29 @@ fn an_endpoint_that_only_a_leftover_names_is_recorded_before_a_namesake_hides_it
 
 #[test]
 fn a_cluster_that_another_run_finds_held_is_not_said_to_be_gone() {
-    let options = Options {
-        trace: true,
-        focus: Some(Scenario::crowd),
-        ..Options::default()
-    };
-    let trace = simulate(101_532, options).trace.join("\n");
+    let trace = crowded(101_532).trace.join("\n");
     assert!(
         trace.contains("the ledger now says that it is held") && !trace.contains("VIOLATION"),
         "{trace}"
     );
+}
+
+#[test]
+fn a_cluster_with_two_records_is_not_gone_while_either_has_a_leak() {
+    for seed in [446_856, 451_318, 454_862] {
+        let trace = crowded(seed).trace.join("\n");
+        let has_two = trace.contains(r#"" None"#) && trace.contains(r#"Some("0/1")"#);
+        assert!(has_two && trace.contains("says gone with leaks"), "{trace}");
+        assert!(!trace.contains("VIOLATION"), "{trace}");
+    }
+}
+
+#[test]
+fn a_destroy_that_chose_by_leftovers_takes_up_the_record_that_knows_more() {
+    let trace = crowded(518_602).trace.join("\n");
+    assert!(
+        trace.contains(r#"takes on clusters/demo "demo-x7" None"#),
+        "{trace}"
+    );
+    assert!(!trace.contains("VIOLATION"), "{trace}");
 }

@@ -15,6 +15,9 @@ pub const DNS_GROUP: &str = "dns";
 pub const ZONE: &str = "example.com";
 pub(super) const STRANGERS_VM: &str = "payroll";
 
+/// Stands for the name of the one machine that has no object.
+pub const KARPENTERS_NODE: &str = "karpenter";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Class {
     /// Of the machine of this name.
@@ -40,6 +43,10 @@ pub enum Class {
     Network,
     Zone,
     Iam,
+    /// One of its two OIDC documents.
+    Document,
+    /// Karpenter's launch template or profile.
+    Template,
 }
 
 impl Class {

@@ -103,7 +103,7 @@ impl Draft for Object {
 fn deployment(namespace: &str, name: &str, replicas: i64, is_up: bool, gated: bool) -> Object {
     let available = replicas * i64::from(is_up);
     let spec = DeploymentSpec {
-        issuer_host: None,
+        issuer_host: (name == names::OPERATOR.name).then(|| aws::ISSUER_HOST.to_owned()),
         cloud_group: None,
         replicas,
         available,
@@ -216,6 +216,7 @@ pub(super) fn admit(world: &World, state: &mut State, spec: &ClusterSpec, now: T
     });
     let hosted_cluster = blank(Kind::HOSTED_CLUSTER, HOME, spec.name)
         .held(HYPERSHIFT)
+        .held_if(aws::has_documents(world, index), OIDC)
         .held_if(
             spec.third_party == Some(ThirdParty::HostedCluster),
             THIRD_PARTY,
@@ -283,6 +284,10 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
         top(Kind::CONTROL_PLANE, name)
             .held(HYPERSHIFT)
             .held_if(spec.private && !on_aws, ENDPOINT_CLEANUP)
+            .held_if(
+                index == 0 && world.scenario.has(|it| it.karpenter),
+                KARPENTER,
+            )
             .annotated_if(spec.guest_cleanup, names::CLEANUP_CLOUD_RESOURCES, "true")
             .under("Cluster", infra_id)
             .with(cluster_spec(world, spec, index)),
@@ -373,11 +378,16 @@ pub(super) fn raise_control_plane(world: &World, state: &mut State, index: usize
     }
     if spec.private && on_aws {
         let kind = Kind::new("hypershift.openshift.io", "AWSEndpointService");
-        let ids = ProviderSpec::Ids(aws::endpoint_ids(world, spec, index));
+        let (mut ids, service) = (
+            aws::endpoint_ids(world, spec, index),
+            aws::service_name(world, index),
+        );
+        ids.extend(service.clone());
         objects.push(
             top(kind, "private-router")
                 .held(AWS_ENDPOINT)
-                .with(Spec::Provider(ids)),
+                .held_if(service.is_some(), AWS_SERVICE)
+                .with(Spec::Provider(ProviderSpec::Ids(ids))),
         );
     } else if spec.private {
         let kind = Kind::new("hypershift.openshift.io", "AzurePrivateLinkService");

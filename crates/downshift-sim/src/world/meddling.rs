@@ -6,7 +6,7 @@ use downshift_core::model::{Layer, Object, names};
 use tokio::time::{Instant, sleep};
 
 use super::controllers::Pass;
-use super::{World, assets, build};
+use super::{Class, World, assets, build};
 use crate::scenario::{ClusterSpec, Meddling};
 
 const OPERATOR_ORPHANS_AFTER: Duration = Duration::from_mins(10);
@@ -69,7 +69,17 @@ fn strip_cluster(pass: &mut Pass) -> bool {
     let cluster = pass
         .first(Layer::HostedCluster)
         .filter(|it| it.is_deleting());
-    cluster.is_some_and(|it| pass.state.store.update(&it, |it| it.finalizers.clear()))
+    let is_stripped =
+        cluster.is_some_and(|it| pass.state.store.update(&it, |it| it.finalizers.clear()));
+    // Without credentials, their finalizer's going is all that there is to go by.
+    let documents = pass
+        .state
+        .assets
+        .iter_mut()
+        .filter(|it| it.class == Class::Document && it.cluster == Some(0));
+    documents
+        .for_each(|it| it.untraceable |= is_stripped && !pass.world.scenario.command.credentials);
+    is_stripped
 }
 
 fn protect(pass: &mut Pass) -> bool {

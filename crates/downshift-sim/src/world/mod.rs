@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, timeout_at};
 
-pub use self::assets::{Asset, Class, DNS_GROUP, ZONE, home_group};
+pub use self::assets::{Asset, Class, DNS_GROUP, KARPENTERS_NODE, ZONE, home_group};
 pub use self::build::{HOME, THIRD_PARTY, blank, described};
 pub use self::store::{Store, cluster_of};
 use crate::auditor::{Promise, Violation};
@@ -32,7 +32,7 @@ pub struct World {
     pub scenario: Scenario,
     pub options: Options,
     pub azure: Subscription,
-    pub aws: aws::Account,
+    pub aws: aws::Accounts,
     /// Downshift's way into Azure.
     pub client: Client,
     seed: u64,
@@ -107,7 +107,7 @@ impl World {
             scenario,
             options,
             azure,
-            aws: aws::Account::default(),
+            aws: aws::Accounts::default(),
             seed,
             started,
         };

@@ -94,10 +94,6 @@ impl AwsArgs {
 
 #[cfg(feature = "aws")]
 impl AwsArgs {
-    pub fn has_vpc_owner(&self) -> bool {
-        self.vpc_owner_aws_creds.is_some()
-    }
-
     pub fn has_file(&self) -> bool {
         self.aws_creds.is_some() || self.sts_creds.is_some()
     }

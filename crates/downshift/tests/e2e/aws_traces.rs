@@ -1,8 +1,8 @@
 //! What the operator drops on AWS besides instances, and the credentials that it takes to delete it.
 
 use downshift_lab::{
-    Account, AssetKind, AwsKind, AwsPurpose, ClusterSpec, Estate, Incident, Platform, Scene,
-    StandIn, names,
+    Account, AssetKind, AwsKind, AwsPurpose, ClusterSpec, Estate, Incident, Kind, Platform, Scene,
+    StandIn, names, wait_until,
 };
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use crate::aws::{
     allow_only_what_is_documented, await_record, creds, id_of, left, let_go, management, on_aws,
     torn_down, unstick_late,
 };
-use crate::aws_teardown::dead;
+use crate::aws_teardown::{dead, purposes};
 use crate::downshift;
 use crate::support::{assert_cleared, assert_refused, audit, leaked, part};
 
@@ -100,6 +100,32 @@ fn oidc_documents_that_the_operator_cannot_delete_go_with_the_management_account
         .into_iter()
         .filter(|it| it.action == "DeleteObject");
     assert_eq!((has_documents(), deleted.count()), (false, 2), "{outcome}");
+}
+
+#[test]
+fn oidc_documents_outlast_a_stripped_hosted_cluster_in_the_ledger() {
+    let scene = Scene::new();
+    let cluster = scene.create(on_aws("unlisted").deleting());
+    allow_only_what_is_documented(&scene);
+    let running = downshift(&scene).spawn(&format!("unstick unlisted -n {{ns}} {}", creds(&scene)));
+    await_record(&scene, &cluster);
+    scene.strip_finalizers(&cluster.hosted_cluster());
+    wait_until("the documents' entries", || {
+        let ledger = scene.list(Kind::CONFIG_MAP, scene.ledger_namespace());
+        ledger
+            .iter()
+            .any(|it| it.to_string().contains("openid/v1/jwks"))
+    });
+    let_go(&scene, &cluster);
+    audit(&scene, running.wait().assert_code(3), [&cluster]);
+
+    let flags = format!("{} {}", creds(&scene), management(&scene));
+    let outcome = downshift(&scene).run(&format!("leaks settle -n {{ns}} {flags}"));
+    outcome.assert_code(0);
+    assert!(
+        !purposes(&cluster).contains(&AwsPurpose::Documents),
+        "{outcome}"
+    );
 }
 
 #[test]

@@ -65,6 +65,8 @@ kinds! {
     WildcardRecords = "ec2" "wildcard-records" "" NAME_SEARCH;
     /// A search for what external-dns wrote for the control plane.
     HostnameRecords = "ec2" "hostname-records" "" NAME_SEARCH;
+    /// A search for the OIDC documents that the operator was to delete.
+    IssuerDocuments = "ec2" "issuer-documents" "" NAME_SEARCH;
     /// A search for the records of a private cluster's VPC endpoints.
     EndpointRecords = "ec2" "endpoint-records" "" NAME_SEARCH;
     /// The same in a version 1 ledger, which has one for each record, named `GROUP.RECORD`.

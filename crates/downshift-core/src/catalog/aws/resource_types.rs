@@ -96,6 +96,7 @@ resource_types! {
     IAM = search("the IAM of {}", NAME_SEARCH, TaggedIam, Due::Unguarded);
     ENDPOINT_RECORDS = search("the DNS records of its VPC endpoints", NAME_SEARCH, EndpointRecords, Due::Unguarded);
     RECORD_BEHIND = search("the DNS record {}, if it was left", NAME_SEARCH, RecordBehind, Due::Unguarded);
+    DOCUMENTS = search("its OIDC documents, if they were left", NAME_SEARCH, IssuerDocuments, Due::ServicesGone);
     KARPENTER = follow_up("Karpenter's launch templates and profiles", TaggedByKarpenter, Due::AutoscaledMachinesGone);
     // Once the balancer and the private zone have gone, nothing proves the public record.
     WILDCARDS = pinning(follow_up("its *.apps records", WildcardRecords, Due::GuestGone));
@@ -107,7 +108,7 @@ resource_types! {
         .on("it has the cluster's tag, is in no other VPC, and is a node, bastion or proxy of the cluster");
     ENDPOINT = Type { pins: Pins::IfPresent, is_shareable: true, ..row("VPC endpoint {}", &[Role::VPC_ENDPOINT], &[Any(&TAGGED), Any(&INFRASTRUCTURE)]) }
         .on("it has the cluster's tag, is in no other VPC, and was made for its private link");
-    SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT), Any(&LEFT_ENDPOINT), Any(&NETWORK_ENDPOINT)])
+    SERVICE = row("endpoint service {}", &[Role::ENDPOINT_SERVICE], &[Any(&ENDPOINT), Any(&LEFT_ENDPOINT)])
         .on("it has the cluster's tag, and no other cluster shows signs of the same infraID");
     TEMPLATE = Type { due: Due::AutoscaledMachinesGone, ..found("launch template {}", LaunchTemplate, &[Any(&KARPENTER), Any(&INSTANCE)]) }
         .on("it has the cluster's tag and Karpenter's marks, and no node of the cluster is left");
@@ -128,7 +129,8 @@ resource_types! {
         .on("it has the cluster's tag and the storage driver's, and no backup tool's");
     BUCKET = guests("bucket {}", Bucket, &[Any(&INSTANCE), Any(&BUCKETS)])
         .on("it has the cluster's tag and the name of its image registry's bucket");
-    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&BALANCER), Any(&ENDPOINT), Any(&LEFT_ENDPOINT), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) }
+    // An endpoint's record is the last thing to name its service.
+    RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&BALANCER), Any(&SERVICE), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) }
         .on(POINTS_AT_OURS);
     ZONE = shareable("private zone {}", Zone, &[Any(&RECORD), Any(&ZONES)])
         .on("it is private, has the cluster's tag, and serves no other VPC or HostedCluster");
@@ -167,6 +169,8 @@ resource_types! {
         .on(UNUSED_IAM);
     // While the cluster's roles say that it had a shared VPC, these show whose.
     LENT_ROLE = Type { pins: Pins::IfPresentOrUnknown, ..row("", &[], &[Any(&ROLE)]) };
+    // One that the operator was to delete guards the HostedCluster, and waits for nothing else.
+    OPERATORS_DOCUMENT = row("", &[], &[Any(&DOCUMENTS)]);
     // The provider is all that leads to its documents, and every role that trusts it needs it.
     DOCUMENT = shareable("OIDC document {}", Document, &[Any(&LENT_ROLE)])
         .on("it lies under the cluster's infraID, is not newer than the cluster's end, and no other HostedCluster uses it");

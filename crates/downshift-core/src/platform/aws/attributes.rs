@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::AwsKind;
+use super::{AwsId, AwsKind, AwsSite};
 use crate::model::{Identity, lookup};
 
 pub(super) const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
@@ -94,6 +94,15 @@ impl Attributes {
     /// The VPC's endpoint for S3 is `create infra`'s, and serves whatever else is in the VPC.
     pub fn is_operators_endpoint(&self) -> bool {
         self.tag("AWSEndpointService").is_some()
+    }
+
+    /// The service behind it, if it is such an endpoint.
+    pub fn operators_service(&self, site: &AwsSite) -> Option<AwsId> {
+        site.service_id(
+            self.values
+                .first()
+                .filter(|_| self.is_operators_endpoint())?,
+        )
     }
 
     /// Whether Cluster API or Karpenter launched the instance.

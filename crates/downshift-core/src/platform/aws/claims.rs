@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{AwsId, AwsKind};
 use crate::finalizer::Claims;
-use crate::model::{Identity, Kind, Object, names};
+use crate::model::{Identity, Kind, Layer, Object, names};
 use crate::platform::guarded::{described, of_cluster, opaque};
 use crate::platform::stage::is_really_deleting;
 use crate::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
@@ -78,16 +78,18 @@ pub(super) fn endpoint(view: &View, object: &Object) -> Claims {
     ids.map(part).unique().collect()
 }
 
-/// Those in the operator's own bucket. Whoever edits `spec.issuerURL` could name any other.
+/// Where the operator puts the cluster's OIDC documents. Whoever edits `spec.issuerURL` could name
+/// any other bucket.
+pub(super) fn operators_issuer(view: &View) -> Option<String> {
+    let (namespace, name) = (names::OPERATOR_NAMESPACE, names::OPERATOR.name);
+    let operator = view.inventory.get(&Kind::DEPLOYMENT, namespace, name)?;
+    let host = operator.deployment_spec()?.issuer_host.as_ref()?;
+    Some(format!("{host}/{}", view.cluster.infra_id))
+}
+
 pub(super) fn documents(view: &View, cluster: &Object) -> Claims {
-    let documents = || {
-        let (namespace, name) = (names::OPERATOR_NAMESPACE, names::OPERATOR.name);
-        let operator = view.inventory.get(&Kind::DEPLOYMENT, namespace, name)?;
-        let host = operator.deployment_spec()?.issuer_host.as_ref()?;
-        let site = view.cluster.location.aws.as_ref()?;
-        site.documents(&format!("{host}/{}", view.cluster.infra_id))
-    };
-    match documents() {
+    let site = view.cluster.location.aws.as_ref();
+    match (site.zip(operators_issuer(view))).and_then(|(site, issuer)| site.documents(&issuer)) {
         Some(ids) => ids.map(|id| claim("", Some(id))).into(),
         None => described(cluster, "OIDC documents"),
     }
@@ -107,13 +109,15 @@ pub(super) fn all_instances(view: &View) -> Claims {
 }
 
 pub(super) fn karpenter_instances(view: &View, control_plane: &Object) -> Claims {
-    match all_instances(view) {
-        none if none.is_empty() => described(control_plane, "Karpenter's instances"),
-        mut claims => {
-            let templates = search(view.cluster, AwsKind::TaggedByKarpenter);
-            claims.extend(templates.map(|id| claim("", Some(id))));
-            claims
+    let searches = [AwsKind::TaggedInstances, AwsKind::TaggedByKarpenter];
+    match searches.map(|kind| search(view.cluster, kind)) {
+        [Some(nodes), Some(rest)] if is_really_deleting(view) || view.was_doomed => {
+            vec![claim("", Some(nodes)), claim("", Some(rest))]
         }
+        _ => described(
+            control_plane,
+            "Karpenter's instances, launch templates and profiles",
+        ),
     }
 }
 
@@ -142,7 +146,17 @@ pub(crate) fn reported_deleted(object: &Object) -> Option<impl Fn(&Resource) -> 
     let is_gone = object.kind.name == "AWSMachine"
         && report.is_some_and(|it| ["Deleted", "InstanceTerminated"].contains(&&*it.reason));
     let holder = is_gone.then(|| object.to_string());
-    (all_are_gone || is_gone).then_some(move |it: &Resource| match it.role {
+    let is_unpublished = object.layer() == Layer::HostedCluster
+        && object.is_deleting()
+        && !object.has_finalizer(super::OIDC_DISCOVERY);
+    (all_are_gone || is_gone || is_unpublished).then_some(move |it: &Resource| match it.role {
+        _ if it
+            .id
+            .aws()
+            .is_some_and(|id| id.kind() == AwsKind::IssuerDocuments) =>
+        {
+            is_unpublished
+        }
         Role::INSTANCE_SEARCH => all_are_gone,
         _ => holder.as_ref() == Some(&it.holder),
     })

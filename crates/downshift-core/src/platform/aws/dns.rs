@@ -1,15 +1,32 @@
 //! The Route 53 records that a cluster's controllers write, and what shows whose one is.
 
-use super::Attributes;
+use super::{Attributes, AwsId, AwsKind, AwsSite};
 use crate::cloud::Owner;
 use crate::model::Identity;
 
 pub const LOCAL_DOMAIN: &str = "hypershift.local";
 const EXTERNAL_DNS_SUFFIX: &str = "-external-dns";
+const TYPE_PREFIXES: [&str; 4] = ["a-", "aaaa-", "cname-", ""];
+/// What `create cluster` puts before the cluster's name in each of its hostnames.
+const HOST_PREFIXES: [&str; 4] = ["api-", "oauth-", "konnectivity-", "ignition-"];
 
 /// Where control-plane-operator writes a private cluster's records.
 pub fn local_zone(cluster: &Identity) -> String {
     format!("{}.{LOCAL_DOMAIN}", cluster.name.name)
+}
+
+/// The name of the cluster whose local zone this is.
+pub fn cluster_of_zone(zone: &Attributes) -> Option<&str> {
+    zone.name.strip_suffix(LOCAL_DOMAIN)?.strip_suffix('.')
+}
+
+/// What a cluster may be called, without asking AWS. If no name is known its infraID stands for it,
+/// and a generated one is the name and five more characters.
+pub fn likely_names(cluster: &Identity) -> Vec<&str> {
+    let name = cluster.name.name.as_str();
+    let parts = name.rsplit_once('-').filter(|_| name == cluster.infra_id);
+    let stem = parts.filter(|(_, drawn)| drawn.len() == 5).map(|it| it.0);
+    [name].into_iter().chain(stem).collect()
 }
 
 /// The name of the ingress's wildcard record.
@@ -52,13 +69,20 @@ pub fn endpoint_behind(record: &Attributes, region: &str) -> Option<String> {
         .then(|| format!("vpce-{id}"))
 }
 
+/// The service of the VPC endpoint that a record points at, which is the second label of its host.
+pub fn service_behind(record: &Attributes, site: &AwsSite) -> Option<AwsId> {
+    endpoint_behind(record, &site.region)?;
+    let service = record.values.first()?.split('.').nth(1)?;
+    site.id(AwsKind::EndpointService, service)
+}
+
 /// Whether `txt` is one of the names under which external-dns says who `hostname` is for.
 pub fn is_owner_record_of(txt: &str, hostname: &str) -> bool {
     let Some((host, domain)) = hostname.split_once('.') else {
         return false;
     };
     let prefix = txt.strip_suffix(&format!("{host}{EXTERNAL_DNS_SUFFIX}.{domain}"));
-    prefix.is_some_and(|it| ["", "a-", "aaaa-", "cname-"].contains(&it))
+    prefix.is_some_and(|it| TYPE_PREFIXES.contains(&it))
 }
 
 fn label<'a>(txt: &'a Attributes, prefix: &str) -> Option<&'a str> {
@@ -67,11 +91,33 @@ fn label<'a>(txt: &'a Attributes, prefix: &str) -> Option<&'a str> {
     pairs.find_map(|it| it.strip_prefix(prefix))
 }
 
+/// The namespace of the Route or the Service for which external-dns wrote this TXT record.
+fn namespace_in(txt: &Attributes) -> Option<&str> {
+    label(txt, "external-dns/resource=")?.split('/').nth(1)
+}
+
 /// Whether external-dns wrote this TXT record for a Route or a Service in a namespace that has the
 /// name of the cluster's control plane.
 pub fn names_control_plane(txt: &Attributes, cluster: &Identity) -> bool {
-    let namespace = cluster.name.control_plane_namespace();
-    label(txt, "external-dns/resource=").is_some_and(|it| it.split('/').nth(1) == Some(&namespace))
+    namespace_in(txt) == Some(&cluster.name.control_plane_namespace())
+}
+
+/// Whether HyperShift's external-dns may have written it for a cluster `name`, of any namespace.
+pub fn may_be_for(txt: &Attributes, name: &str) -> bool {
+    let first = txt.name.split('.').next().unwrap_or_default();
+    let Some((host, namespace)) = first
+        .strip_suffix(EXTERNAL_DNS_SUFFIX)
+        .zip(namespace_in(txt))
+    else {
+        return false;
+    };
+    let fits = |name: &str| namespace.ends_with(&format!("-{}", name.replace('.', "-")));
+    let hosts = TYPE_PREFIXES.iter().filter_map(|it| host.strip_prefix(it));
+    let mut named = hosts
+        .flat_map(|host| HOST_PREFIXES.map(|it| host.strip_prefix(it)))
+        .flatten();
+    // `clusters-my-demo` ends like `demo` too, and only the hostname tells the two apart.
+    fits(name) && !named.any(|other| other.len() > name.len() && fits(other))
 }
 
 /// Whether this management cluster's external-dns wrote it. Another's could have the same namespace.
@@ -125,6 +171,43 @@ mod tests {
             endpoint_behind(&pointing_at("vpce-0a1-x.example.com"), "us-east-1"),
             None
         );
+    }
+
+    #[test]
+    fn a_record_may_be_for_a_name_unless_its_hostname_shows_a_longer_one() {
+        for (host, namespace, name, may) in [
+            ("cname-api-demo-external-dns", "clusters-demo", "demo", true),
+            ("oauth-demo-external-dns", "ci-op-1-demo", "demo", true),
+            ("a-kas-external-dns", "clusters-demo", "demo", true),
+            ("a-api-a-external-dns.b", "clusters-a-b", "a.b", true),
+            (
+                "a-api-demo-external-dns",
+                "clusters-my-demo",
+                "my-demo",
+                true,
+            ),
+            (
+                "a-api-my-demo-external-dns",
+                "clusters-my-demo",
+                "demo",
+                false,
+            ),
+            ("a-api-demo-external-dns", "clusters-demo-2", "demo", false),
+            (
+                "a-api-mydemo-external-dns",
+                "clusters-mydemo",
+                "demo",
+                false,
+            ),
+            // Somebody else's external-dns, for an application.
+            ("a-shop", "team-demo", "demo", false),
+        ] {
+            let txt = Attributes {
+                name: format!("{host}.test"),
+                ..pointing_at(&format!("\"external-dns/resource=route/{namespace}/r\""))
+            };
+            assert_eq!(may_be_for(&txt, name), may, "{host} {namespace} {name}");
+        }
     }
 
     #[test]

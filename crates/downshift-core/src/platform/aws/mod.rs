@@ -26,7 +26,7 @@ use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_in
 use super::{Facts, Rules, Teardown, guest};
 use crate::advice::{Advice, command};
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
-use crate::catalog::aws::{LEFT_ENDPOINT, LENT_ROLE};
+use crate::catalog::aws::{LEFT_ENDPOINT, LENT_ROLE, OPERATORS_DOCUMENT};
 use crate::cloud::Owner;
 use crate::evidence::{Symptom, Trail};
 use crate::finalizer::Controller::{ControlPlaneOperator, Karpenter, Operator, Provider};
@@ -39,9 +39,11 @@ use crate::resource::{Resource, ResourceType, Role};
 use crate::view::View;
 use crate::warning::Warning;
 
+const OIDC_DISCOVERY: &str = "hypershift.io/aws-oidc-discovery";
+
 #[rustfmt::skip]
 const FINALIZERS: &[Row] = &[
-    entry("HostedCluster", "hypershift.io/aws-oidc-discovery", Operator, Resources(documents), 0),
+    entry("HostedCluster", OIDC_DISCOVERY, Operator, Resources(documents), 0),
     entry("HostedControlPlane", KARPENTER, Karpenter, Resources(karpenter_instances), 0),
     entry("AWSMachine", "awsmachine.infrastructure.cluster.x-k8s.io", Provider, Resources(instance), 0),
     entry("AWSCluster", "awscluster.infrastructure.cluster.x-k8s.io", Provider, Ordering, 0),
@@ -179,6 +181,9 @@ impl Rules for Aws {
             }
             Some(id) if id.kind() == AwsKind::IamRole && id.name().contains("-shared-vpc-") => {
                 &LENT_ROLE
+            }
+            Some(id) if id.kind() == AwsKind::Document && !resource.is_infrastructure() => {
+                &OPERATORS_DOCUMENT
             }
             _ => resource.kind(),
         }

@@ -12,6 +12,13 @@ use crate::model::Identity;
 /// Stands for the namespace of a cluster that is known only by its tags.
 pub const NO_NAMESPACE: &str = "downshift-swept";
 
+impl Identity {
+    /// Whether nothing says in which namespace its HostedCluster was.
+    pub fn has_no_namespace(&self) -> bool {
+        self.uid.is_none() && self.name.namespace == NO_NAMESPACE
+    }
+}
+
 /// What shows an instance with the cluster's tag to be of no hosted cluster at all.
 pub(super) fn other_kind_of_cluster(
     cluster: &Identity,
@@ -39,9 +46,8 @@ fn evidence_of_another_cluster(cluster: &Identity, attributes: &Attributes) -> O
     if let Some(evidence) = other_kind_of_cluster(cluster, attributes) {
         return Some(evidence.to_owned());
     }
-    let is_unplaced = cluster.uid.is_none() && cluster.name.namespace == NO_NAMESPACE;
     let (namespace, _) = attributes.tag("MachineName")?.split_once('/')?;
-    (!is_unplaced && namespace != cluster.name.control_plane_namespace())
+    (!cluster.has_no_namespace() && namespace != cluster.name.control_plane_namespace())
         .then(|| format!("a machine of namespace {namespace}"))
 }
 

@@ -1,7 +1,7 @@
 //! What HyperShift's controllers drop without asking AWS. No finalizer will hold any of it, so it has
 //! to be in the ledger before they do.
 
-use super::{AwsId, AwsKind, claims};
+use super::{AwsId, AwsKind, AwsSite, claims};
 use crate::finalizer::{self, Controller, Row};
 use crate::ledger::Record;
 use crate::platform::guarded::{guarded_by_some, of_cluster, once_guarded_by_some};
@@ -67,6 +67,7 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
             .entries
             .retain(|it| !it.resource.id.name().starts_with(UNSEARCHED));
     }
+    observe_documents(record, view, site);
     let has_karpenter = site.karpenter
         || (view.control_plane()).is_some_and(|it| it.has_finalizer(finalizer::KARPENTER));
     if has_karpenter
@@ -79,6 +80,24 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
     if site.private && !record.watched && view.hosted_cluster.is_some_and(|it| it.is_deleting()) {
         let records = claims::endpoint_records(cluster);
         record.add(records.map(|id| of_cluster(cluster, id, Role::NAME_SEARCH)));
+    }
+}
+
+/// Their finalizer goes the same way when it is stripped, and few credentials reach their bucket. So
+/// a search looks where it can, and they count as left only if the operator cannot have got to them.
+fn observe_documents(record: &mut Record, view: &View, site: &AwsSite) {
+    let issuer = claims::operators_issuer(view).filter(|it| site.issuer.as_ref() == Some(it));
+    let Some(documents) = issuer.and_then(|it| site.documents(&it)) else {
+        return;
+    };
+    let is_guarded =
+        (view.hosted_cluster).is_some_and(|it| it.has_finalizer(super::OIDC_DISCOVERY));
+    if record.has_infrastructure() || (is_guarded && is_really_deleting(view)) {
+        record.add(claims::search_entry(view.cluster, AwsKind::IssuerDocuments));
+    }
+    // A migrated cluster's new copy would need them.
+    if record.searches_by_tag() && view.is_gone() && view.control_plane().is_some() {
+        record.add(documents.map(|id| of_cluster(view.cluster, id, AwsKind::Document.role())));
     }
 }
 

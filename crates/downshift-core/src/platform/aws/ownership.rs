@@ -47,8 +47,7 @@ pub fn prove(owner: &Owner, resource: &Resource, it: &Attributes) -> Proof<Maker
         return refuse("it is outside the cluster's account and region");
     };
     let maker = Maker::of(cluster, id.kind(), it);
-    let is_tagged_iam =
-        id.kind().service() == "iam" && it.tag(INFRA_ID_TAG) == Some(&cluster.infra_id);
+    let is_tagged_iam = id.kind().service() == "iam" && it.is_from_create(cluster);
     if !it.is_owned_by(cluster) && !is_tagged_iam {
         return refuse(format!("it is not tagged {}=owned", cluster_tag(cluster)));
     }

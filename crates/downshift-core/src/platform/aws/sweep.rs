@@ -83,9 +83,9 @@ pub fn identity(home: &AwsSite, infra_id: &str, parts: &[&Tagged]) -> Identity {
     let region = (parts.iter().find_map(|it| it.clusters_region()))
         .or_else(|| zones.clone().find_map(|it| it.attributes.values.first()))
         .or_else(|| parts.iter().find_map(|it| it.region.as_ref()));
-    let mut local = zones.filter_map(|it| it.attributes.name.strip_suffix(dns::LOCAL_DOMAIN));
+    let mut local = zones.filter_map(|it| dns::cluster_of_zone(&it.attributes));
     let name = tag("hypershift.openshift.io/cluster-name");
-    let name = name.or_else(|| local.next()?.strip_suffix('.'));
+    let name = name.or_else(|| local.next());
     let site = AwsSite {
         region: region.unwrap_or(&home.region).clone(),
         vpc: parts

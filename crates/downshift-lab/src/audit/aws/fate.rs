@@ -98,8 +98,6 @@ fn of_targets(case: &Case, cluster: &Built, resource: &AwsResource) -> Fate {
     let is_orphan = cluster.layout.spec.aws.is_orphan;
     match resource.purpose {
         AwsPurpose::Operated if is_orphan => match resource.kind {
-            // Only the HostedCluster's objects led to the management account.
-            AwsKind::EndpointService => Fate::Either,
             AwsKind::Profile => Fate::go_if(infra && iam, Fate::Either),
             _ => Fate::go_if(infra, Fate::Stay),
         },
@@ -115,8 +113,7 @@ fn of_targets(case: &Case, cluster: &Built, resource: &AwsResource) -> Fate {
         }
         AwsPurpose::Loose => Fate::go_if(infra, Fate::Either),
         AwsPurpose::Iam => Fate::go_if(iam, Fate::Stay),
-        // Only the HostedCluster had the host names.
-        AwsPurpose::ExternalDns => Fate::go_if(infra && !is_orphan, Fate::Either),
+        AwsPurpose::ExternalDns => Fate::go_if(infra, Fate::Either),
         AwsPurpose::Service => Fate::Either,
     }
 }

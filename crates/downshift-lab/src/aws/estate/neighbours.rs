@@ -26,7 +26,7 @@ pub struct LookAlikes {
     pub resources: Vec<AwsResource>,
 }
 
-/// Something in a cluster's VPC that keeps its network from going.
+/// Something that keeps a cluster's network, or a part of it, from going.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intruder {
     /// A node's interface that outlived it, with its tags and its group. It goes with the cluster.
@@ -35,6 +35,8 @@ pub enum Intruder {
     ForeignInterface,
     /// An untagged security group of the customer's.
     ForeignGroup,
+    /// Another account's endpoint of a private cluster's endpoint service.
+    ForeignEndpoint,
 }
 
 /// An instance that has a cluster's tag and is none of its machines.
@@ -138,6 +140,16 @@ impl Scene {
                 let group = plan.group(&aws.vpc, &name, "office", &Tags::NONE);
                 plan.rule(&group, "192.0.2.0/24", Some(22), "");
                 group
+            }
+            Intruder::ForeignEndpoint => {
+                plan.account = Account::Stranger;
+                let (vpc, subnet) = plan.bare_network();
+                let service = aws.id(AwsKind::EndpointService, AwsPurpose::Operated);
+                let step = json!({
+                    "vpc": vpc, "service": format!("com.amazonaws.vpce.{}.{service}", aws.region),
+                    "host": "stranger.test", "tables": [], "subnets": [subnet], "groups": [],
+                });
+                plan.add(AwsKind::Endpoint, &Tags::NONE, step)
             }
         });
         if intruder == Intruder::LooseInterface {

@@ -72,6 +72,7 @@ struct State {
     policies: HashMap<Account, Policy>,
     /// By IAM action, in lower case.
     failures: HashMap<String, Refusal>,
+    denied_regions: HashSet<String>,
     /// The accounts' own access keys, and those that STS has issued.
     keys: HashMap<String, Account>,
     /// What the trust policies of these accounts' roles ask for.
@@ -105,6 +106,7 @@ impl Gateway {
             buckets: Buckets::new(AWS_QUOTAS),
             policies: HashMap::new(),
             failures: HashMap::new(),
+            denied_regions: HashSet::new(),
             keys: Account::ALL.map(|it| (it.access_key(), it)).into(),
             external_ids: HashMap::new(),
             busy_zones: HashSet::new(),
@@ -188,6 +190,11 @@ impl Gateway {
     /// Denies an IAM action, such as `ec2:DeleteVpc`, in every account.
     pub fn deny(&self, action: &str) {
         self.refuse(action, Refusal::Denied);
+    }
+
+    /// Denies all that is regional there, as a condition on `aws:RequestedRegion` does.
+    pub fn deny_region(&self, region: &str) {
+        (self.shared.state.lock().denied_regions).insert(region.to_owned());
     }
 
     /// Answers every request that needs this IAM action with an error, in its service's envelope.

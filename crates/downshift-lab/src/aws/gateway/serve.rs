@@ -142,6 +142,10 @@ impl State {
         if let Some(refusal) = (call.permissions.iter()).find_map(|it| self.refusal(account, it)) {
             return Err(refusal);
         }
+        let is_global = [AwsService::Iam, AwsService::Route53, AwsService::Sts];
+        if self.denied_regions.contains(&call.region) && !is_global.contains(&call.service) {
+            return Err(Refusal::Denied);
+        }
         let trusts = |account| {
             let wanted = self.external_ids.get(&account);
             wanted.is_none() || wanted == call.external_id.as_ref()

@@ -95,3 +95,12 @@ def everyones(ec2, vpc):
     accounts = [it for _, region, it in ec2_backends.iter_backends() if region == ec2.region_name]
     found = (it for account in accounts if vpc in account.vpcs for it in interfaces(account))
     return [it for it in found if it.subnet.vpc_id == vpc]
+
+
+def of_participants(ec2):
+    """What a VPC's owner sees of other accounts' interfaces, by "Responsibilities and permissions for
+    owners and participants" in the VPC user guide."""
+    own = {it.id for it in ec2.vpcs.values() if it.owner_id == ec2.account_id}
+    others = [it for _, region, it in ec2_backends.iter_backends() if region == ec2.region_name]
+    others = [it for it in others if it is not ec2 and not own.isdisjoint(it.vpcs)]
+    return [it for other in others for it in interfaces(other) if it.subnet.vpc_id in own]

@@ -8,7 +8,7 @@ from moto.core.responses import ActionResult
 from moto.ec2.responses import EC2Response
 from moto.ec2.utils import generic_filter
 
-from interfaces import everyones, interfaces
+from interfaces import everyones, interfaces, of_participants
 from rules import after, refuse, rule
 
 
@@ -27,7 +27,8 @@ def interface(ec2, name):
 
 @rule(EC2Response)
 def describe_network_interfaces(self, moto):
-    found = interfaces(self.ec2_backend)
+    ec2 = self.ec2_backend
+    found = interfaces(ec2) + of_participants(ec2)
     if names := set(self._get_param("NetworkInterfaceIds", [])):
         found = [it for it in found if it.id in names]
         for name in names - {it.id for it in found}:

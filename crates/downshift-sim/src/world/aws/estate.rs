@@ -1,135 +1,16 @@
 //! What each cluster has in AWS. The names and tags are spelt out here, not taken from the product;
 //! their sources are in the lab's `aws/`.
 
-use downshift_core::aws::AwsKind::{self, *};
-use downshift_core::aws::{Attributes, AwsSite};
+use downshift_core::aws::AwsKind::*;
 use jiff::Timestamp;
 
-use super::{ACCOUNT, Item, PROTECTION, REGION};
+use super::draft::{Draft, new, record};
+use super::site::*;
+use super::{ACCOUNT, MANAGEMENT, OWNER, PROTECTION, REGION, SHARE};
 use crate::scenario::{ClusterSpec, Estate, Sabotage, Sharing};
-use crate::world::{Asset, Class, State, World, ZONE, assets};
+use crate::world::{Asset, Class, KARPENTERS_NODE, State, World, ZONE, assets};
 
 pub const STRANGERS_INSTANCE: &str = "i-payroll";
-const PUBLIC_ZONE: &str = "ZPUBLIC";
-const ROLES: [&str; 2] = ["node-pool", "control-plane-operator"];
-
-/// A twin or a successor has none, since its names are taken.
-fn estate_of(world: &World, index: usize) -> Option<Estate> {
-    let spec = world.scenario.clusters.get(index)?;
-    world.scenario.estate.filter(|_| spec.name != "twin")
-}
-
-/// The cluster that made what this one uses.
-fn maker_of(world: &World, index: usize, what: Sharing) -> usize {
-    let shares = index == 1 && world.scenario.shares(what);
-    if shares { 0 } else { index }
-}
-
-/// The infraID after which the roles in its spec are named.
-fn named_iam(world: &World, index: usize) -> Option<&'static str> {
-    let is_hidden = world.options.sabotage == Some(Sabotage::IdentityIsHidden);
-    estate_of(world, index).filter(|_| !is_hidden)?;
-    Some(world.scenario.clusters[maker_of(world, index, Sharing::Roles)].infra_id)
-}
-
-pub fn profile_of(world: &World, index: usize) -> Option<String> {
-    Some(format!("{}-worker", named_iam(world, index)?))
-}
-
-fn issuer(infra_id: &str) -> String {
-    format!("oidc.s3.{REGION}.amazonaws.com/{infra_id}")
-}
-
-pub fn site(world: &World, index: usize) -> AwsSite {
-    let (iam, zones) = (named_iam(world, index), estate_of(world, index));
-    let roles = iam.map(|id| ROLES.map(|role| format!("{ACCOUNT}/{id}-{role}")));
-    let zones = zones.map(|_| [PUBLIC_ZONE.to_owned(), format!("ZP{index}")]);
-    AwsSite {
-        vpc: Some(format!("vpc-{}", maker_of(world, index, Sharing::Vpc))),
-        default_group: Some(format!("sg-d{index}")),
-        zones: zones.into_iter().flatten().collect(),
-        roles: roles.into_iter().flatten().collect(),
-        issuer: iam.map(issuer),
-        ..AwsSite::in_account("aws", REGION, ACCOUNT).expect("a valid account")
-    }
-}
-
-pub fn instance_id(index: usize, number: u8) -> String {
-    format!("i-{index}{number}")
-}
-
-/// What its AWSEndpointService records.
-pub fn endpoint_ids(world: &World, spec: &ClusterSpec, index: usize) -> Vec<String> {
-    let record = estate_of(world, index).map(|_| format!("api.{}.hypershift.local", spec.name));
-    let ids = [format!("vpce-{index}"), format!("sg-e{index}")];
-    ids.into_iter().chain(record).collect()
-}
-
-struct Draft(String, Item);
-
-fn new(kind: AwsKind, id: impl Into<String>) -> Draft {
-    let (id, mut attributes) = (id.into(), Attributes::default());
-    if kind.service() != "ec2" {
-        attributes.name.clone_from(&id);
-    }
-    let item = Item {
-        kind,
-        attributes,
-        pins: Vec::new(),
-        parent: None,
-        ends: None,
-    };
-    Draft(id, item)
-}
-
-impl Draft {
-    fn with(mut self, edit: impl FnOnce(&mut Attributes)) -> Self {
-        edit(&mut self.1.attributes);
-        self
-    }
-
-    fn tag(self, key: &str, value: &str) -> Self {
-        self.with(|it| it.tags.push((key.to_owned(), value.to_owned())))
-    }
-
-    fn named(self, name: &str) -> Self {
-        self.with(|it| it.name = name.to_owned())
-    }
-
-    fn link(self, kind: AwsKind, id: &str) -> Self {
-        self.with(|it| it.links.push((kind, id.to_owned())))
-    }
-
-    fn pin(mut self, id: &str) -> Self {
-        self.1.pins.push(id.to_owned());
-        self
-    }
-
-    fn uses(self, kind: AwsKind, id: &str) -> Self {
-        self.link(kind, id).pin(id)
-    }
-
-    fn within(self, vpc: &str) -> Self {
-        let pins = !matches!(self.1.kind, Vpc | TargetGroup);
-        let draft = self.with(|it| it.vpc = Some(vpc.to_owned()));
-        if pins { draft.pin(vpc) } else { draft }
-    }
-
-    fn part_of(mut self, parent: &str) -> Self {
-        self.1.parent = Some(parent.to_owned());
-        self.1.pins.retain(|it| it != parent);
-        self
-    }
-
-    fn serving(self, vpc: &str) -> Self {
-        (self.link(Vpc, vpc)).with(|it| it.values.push(REGION.to_owned()))
-    }
-}
-
-fn record(zone: &str, kind: &str, name: &str, target: &str) -> Draft {
-    let record = new(Record, format!("{zone}/{kind}/{name}")).named(name);
-    (record.part_of(zone)).with(|it| it.values.push(target.to_owned()))
-}
 
 struct Maker<'a> {
     world: &'a World,
@@ -139,6 +20,8 @@ struct Maker<'a> {
     /// The cluster whose VPC it runs in.
     host: usize,
     vpc: String,
+    /// The account that owns that VPC.
+    owner: &'static str,
     at: Timestamp,
 }
 
@@ -156,13 +39,14 @@ impl Maker<'_> {
             TargetGroup,
             Record,
             Interface,
+            EndpointService,
         ];
         item.attributes.made = Some(self.at).filter(|_| !undated.contains(&item.kind));
         self.world.aws.0.lock().insert(id, item);
     }
 
     fn add(&mut self, cluster: Option<usize>, class: Class, draft: Draft) {
-        let id = site(self.world, self.index).id(draft.1.kind, &draft.0);
+        let id = site(self.world, self.index).id_in(draft.1.account, draft.1.kind, &draft.0);
         self.state.assets.push(Asset {
             id: id.expect("a valid id").to_string(),
             cluster,
@@ -184,7 +68,7 @@ impl Maker<'_> {
                 .tag("hypershift.openshift.io/cluster-name", self.spec.name)
                 .tag("expirationDate", "2026-08-22T16:05+00:00");
         }
-        if class != Class::Iam && kind != Record {
+        if class != Class::Iam && !matches!(kind, Record | Document) {
             draft = draft.tag(&format!("kubernetes.io/cluster/{infra_id}"), "owned");
         }
         let estate = self.world.scenario.estate;
@@ -198,10 +82,13 @@ impl Maker<'_> {
     fn interface(&self, user: &Draft, side: &str) -> Draft {
         let Draft(id, item) = user;
         let name = format!("eni-{}", self.world.aws.0.lock().len());
-        let interface = (new(Interface, name).within(&self.vpc).part_of(id))
-            .with(|it| it.is_taken = true)
-            .link(item.kind, id)
-            .uses(Subnet, &format!("subnet-{side}{}", self.host));
+        let interface = (new(Interface, name)
+            .of(item.account)
+            .within(&self.vpc)
+            .part_of(id))
+        .with(|it| it.is_taken = true)
+        .link(item.kind, id)
+        .uses(Subnet, &format!("subnet-{side}{}", self.host));
         match side {
             "public" => (interface.link(Address, "192.0.2.1")).pin(&format!("igw-{}", self.host)),
             _ => interface,
@@ -211,7 +98,8 @@ impl Maker<'_> {
     fn network(&mut self) {
         let (n, vpc, infra_id) = (self.index, &self.vpc.clone(), self.spec.infra_id);
         let name = |draft: Draft, name: &str| draft.tag("Name", &format!("{infra_id}-{name}"));
-        let part = |kind, id: &str| new(kind, format!("{id}{n}")).within(vpc);
+        let owner = self.owner;
+        let part = |kind, id: &str| new(kind, format!("{id}{n}")).of(owner).within(vpc);
         let inseparable = |it: Draft| it.part_of(vpc).with(|it| it.goes_with_parent = true);
         let routed = |side: &str| {
             let table = name(part(RouteTable, &format!("rtb-{side}")), side);
@@ -237,7 +125,11 @@ impl Maker<'_> {
             routed("private"),
             part(VpcEndpoint, "vpce-s3"),
         ] {
-            self.own(Class::Network, draft);
+            self.own(Class::Network, draft.of(owner));
+        }
+        if owner == OWNER {
+            let share = new(Share, SHARE).named(&format!("{infra_id}-share"));
+            self.own(Class::Network, share.of(owner));
         }
     }
 
@@ -245,7 +137,7 @@ impl Maker<'_> {
         for (id, domain) in [("ZP", ZONE), ("ZL", "hypershift.local")] {
             let zone = new(Zone, format!("{id}{}", self.index)).serving(&self.vpc);
             let name = format!("{}.{domain}", self.spec.name);
-            self.own(Class::Zone, zone.named(&name));
+            self.own(Class::Zone, zone.named(&name).of(self.owner));
         }
     }
 
@@ -261,7 +153,23 @@ impl Maker<'_> {
         );
         for role in ROLES {
             let role = new(IamRole, format!("{infra_id}-{role}"));
-            self.own(Class::Iam, role.with(|it| it.values.push(trust.clone())));
+            self.own(Class::Iam, role.value(&trust));
+        }
+        if self.owner == OWNER {
+            let principal =
+                format!("arn:aws:iam::{ACCOUNT}:role/{infra_id}-control-plane-operator");
+            let trust = format!(
+                r#"{{"Statement":[{{"Effect":"Allow","Principal":{{"AWS":"{principal}"}},"Action":"sts:AssumeRole"}}]}}"#
+            );
+            for role in ["endpoint", "route53"] {
+                let role = new(IamRole, format!("{infra_id}-shared-vpc-{role}"));
+                self.own(Class::Iam, role.value(&trust).of(OWNER));
+            }
+        }
+        for key in [".well-known/openid-configuration", "openid/v1/jwks"] {
+            let key = format!("{infra_id}/{key}");
+            let document = new(Document, format!("oidc/{key}")).named(&key);
+            self.own(Class::Document, document.of(MANAGEMENT));
         }
         self.own(Class::Iam, new(Provider, issuer(infra_id)));
         self.own(Class::Iam, new(IamRole, &worker).link(Profile, &profile));
@@ -301,8 +209,11 @@ impl Maker<'_> {
         let bucket = format!("{infra_id}-image-registry-{REGION}");
         self.own(Class::Guest, new(Bucket, bucket));
         let wildcard = format!("*.apps.{}.{ZONE}", self.spec.name);
-        for zone in [PUBLIC_ZONE, &format!("ZP{n}")] {
-            self.own(Class::Wildcard, record(zone, "A", &wildcard, &host));
+        for (zone, account) in [(PUBLIC_ZONE, ACCOUNT), (&format!("ZP{n}"), self.owner)] {
+            self.own(
+                Class::Wildcard,
+                record(zone, "A", &wildcard, &host).of(account),
+            );
         }
         let volume = new(Volume, format!("vol-{n}")).tag("CSIVolumeName", "pvc-1");
         self.own(Class::Volume, volume.link(Instance, &instance_id(n, 0)));
@@ -340,17 +251,58 @@ impl Maker<'_> {
         }
     }
 
+    fn karpenter(&mut self) {
+        let (n, infra_id) = (self.index, self.spec.infra_id);
+        let marked = |it: Draft| it.tag("karpenter.k8s.aws/ec2nodeclass", "default");
+        let profile = format!("{infra_id}_1234");
+        let node = (new(Instance, format!("i-k{n}")).within(&self.vpc))
+            .tag("karpenter.sh/nodepool", "default")
+            .link(Profile, &profile);
+        let template = new(LaunchTemplate, format!("lt-{n}")).named("karpenter.k8s.aws/1");
+        let group = format!("sg-d{n}");
+        self.put(self.interface(&node, "private").uses(SecurityGroup, &group));
+        self.own(Class::Template, marked(new(Profile, profile)));
+        self.own(Class::Template, marked(template));
+        self.own(Class::Machine(KARPENTERS_NODE.to_owned()), marked(node));
+    }
+
+    fn hostname(&mut self) {
+        let (host, namespace) = (
+            format!("api-{}", self.spec.name),
+            &self.state.clusters[0].namespace,
+        );
+        let owner = format!(
+            "\"external-dns/owner=far,external-dns/resource=route/{namespace}/kube-apiserver\""
+        );
+        for (kind, name, value) in [
+            ("A", host.clone(), "192.0.2.7"),
+            ("TXT", format!("a-{host}-external-dns"), &owner),
+        ] {
+            self.own(
+                Class::Record,
+                record(PUBLIC_ZONE, kind, &format!("{name}.{ZONE}"), value),
+            );
+        }
+    }
+
     fn endpoint(&mut self) {
-        let (n, vpc) = (self.index, &self.vpc.clone());
+        let (n, vpc, owner) = (self.index, &self.vpc.clone(), self.owner);
         let ids = endpoint_ids(self.world, &self.spec, n);
         if let Some(name) = ids.get(2) {
-            let host = format!("{}-x.vpce-svc-1.{REGION}.vpce.amazonaws.com", ids[0]);
+            let host = format!("{}-x.vpce-svc-{n}.{REGION}.vpce.amazonaws.com", ids[0]);
             let record = record(&format!("ZL{n}"), "CNAME", name, &host);
-            self.own(Class::PrivateEndpoint, record);
+            self.own(Class::PrivateEndpoint, record.of(owner));
         }
         let name = format!("{}-vpce-private-router", self.spec.infra_id);
-        let group = new(SecurityGroup, &ids[1]).named(&name);
-        let endpoint = new(VpcEndpoint, &ids[0]).tag("AWSEndpointService", "private-router");
+        let group = new(SecurityGroup, &ids[1]).named(&name).of(owner);
+        let endpoint = new(VpcEndpoint, &ids[0]).of(owner);
+        let mut endpoint = endpoint.tag("AWSEndpointService", "private-router");
+        if let Some(name) = service_name(self.world, n) {
+            let id = format!("vpce-svc-{n}");
+            endpoint = endpoint.value(&name).uses(EndpointService, &id);
+            let service = new(EndpointService, id).tag("kubernetes.io/cluster/management", "owned");
+            self.own(Class::PrivateLinkService, service.of(MANAGEMENT));
+        }
         self.put((self.interface(&endpoint, "private")).uses(SecurityGroup, &ids[1]));
         self.own(Class::PrivateEndpoint, group.within(vpc));
         self.own(Class::PrivateEndpoint, endpoint.within(vpc));
@@ -365,7 +317,7 @@ impl Maker<'_> {
             .tag("Name", "ocp-1-vpc")
             .tag("expirationDate", "2026-08-22T16:05+00:00");
         for draft in [
-            company.serving(vpc).serving("vpc-corp"),
+            company.serving(vpc).serving("vpc-corp").of(self.owner),
             record(PUBLIC_ZONE, "A", &format!("www.{ZONE}"), "192.0.2.9"),
             new(Bucket, format!("{infra_id}-image-registry-backups")),
             new(IamRole, format!("{infra_id}-karpenter")),
@@ -403,6 +355,7 @@ pub fn make(world: &World, state: &mut State, index: usize, at: Timestamp) {
         index,
         host,
         vpc: format!("vpc-{host}"),
+        owner: network_account(world, index),
         at,
     };
     if index == 0 {
@@ -423,6 +376,12 @@ pub fn make(world: &World, state: &mut State, index: usize, at: Timestamp) {
     }
     let balancers_group = estate.and_then(|it| maker.guest(it));
     maker.nodes(balancers_group);
+    if index == 0 && world.scenario.has(|it| it.karpenter) {
+        maker.karpenter();
+    }
+    if index == 0 && world.scenario.has(|it| it.is_published) {
+        maker.hostname();
+    }
     if maker.spec.private {
         maker.endpoint();
     }

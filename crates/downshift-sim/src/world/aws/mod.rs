@@ -1,6 +1,8 @@
-//! One AWS account, with the refusals and delays that AWS documents.
+//! The cluster's AWS account, the management cluster's and a shared VPC's owner's, with the refusals and delays that AWS documents.
 
+mod draft;
 mod estate;
+mod site;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,17 +13,22 @@ use downshift_core::aws::AwsKind::{self, *};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub(super) use self::estate::{
-    STRANGERS_INSTANCE, endpoint_ids, instance_id, make, profile_of, site,
+pub(super) use self::estate::{STRANGERS_INSTANCE, make};
+pub(super) use self::site::{
+    ISSUER_HOST, endpoint_ids, has_documents, instance_id, profile_of, service_name, site,
 };
 
 pub const ACCOUNT: &str = "111111111111";
+pub const OWNER: &str = "444444444444";
+pub const MANAGEMENT: &str = "222222222222";
 pub const REGION: &str = "eu-west-1";
+const SHARE: &str = "share-0";
 const PROTECTION: &str = "hypershift.openshift.io/do-not-delete";
 /// For so long the port may go on listing a zone, a bucket or IAM.
 const LISTS_LAG: Duration = Duration::from_secs(30);
 
 struct Item {
+    account: &'static str,
     kind: AwsKind,
     attributes: Attributes,
     /// What AWS refuses to delete while this exists.
@@ -41,6 +48,17 @@ impl Item {
         self.ends = self.ends.into_iter().chain([at]).min();
     }
 
+    /// Whether another account sees it. In a shared VPC the participant sees the VPC and its subnets,
+    /// and the owner every interface. A service's owner sees its connections.
+    fn shows_to(&self, account: &str, by: By, lent: Option<&Item>) -> bool {
+        match (self.kind, account) {
+            (Vpc | Subnet, ACCOUNT) => self.account == OWNER && lent.is_some_and(Self::exists),
+            (Interface, OWNER) => self.attributes.vpc.as_deref() == Some("vpc-0") && lent.is_some(),
+            (VpcEndpoint, MANAGEMENT) => by == By::Service,
+            _ => false,
+        }
+    }
+
     /// `None` if AWS no longer shows it.
     fn life(&self, lags: bool) -> Option<Life> {
         match (self.ends, self.kind) {
@@ -55,7 +73,7 @@ impl Item {
 
 /// By id. The methods also take an ARN.
 #[derive(Default)]
-pub struct Account(Mutex<BTreeMap<String, Item>>);
+pub struct Accounts(Mutex<BTreeMap<String, Item>>);
 
 fn id_in(arn: &str) -> &str {
     let parts = arn.split_once('/').filter(|_| arn.starts_with("arn:"));
@@ -64,11 +82,12 @@ fn id_in(arn: &str) -> &str {
 
 fn already_gone(kind: AwsKind) -> Result<(), &'static str> {
     Err(match kind {
-        Instance | ClassicBalancer | Balancer | TargetGroup | Provider => return Ok(()),
+        Instance | ClassicBalancer | Balancer | TargetGroup | Provider | Document => return Ok(()),
         NatGateway => "NatGatewayNotFound",
         Record => "InvalidChangeBatch",
         Zone => "NoSuchHostedZone",
         Bucket => "NoSuchBucket",
+        Share => "UnknownResourceException",
         IamRole | Profile => "NoSuchEntity",
         _ => "InvalidID.NotFound",
     })
@@ -80,11 +99,12 @@ fn in_use(kind: AwsKind) -> &'static str {
         Address => "AuthFailure",
         Volume => "VolumeInUse",
         IamRole => "DeleteConflict",
+        EndpointService => "ExistingVpcEndpointConnections",
         _ => "DependencyViolation",
     }
 }
 
-impl Account {
+impl Accounts {
     pub fn exists(&self, id: &str) -> bool {
         self.0.lock().get(id_in(id)).is_some_and(Item::exists)
     }
@@ -93,7 +113,7 @@ impl Account {
         (self.0.lock().get(id_in(id))).is_some_and(|it| it.attributes.tag(PROTECTION).is_some())
     }
 
-    pub fn describe(&self, kind: AwsKind, by: By, value: &str) -> Vec<Found> {
+    pub fn describe(&self, account: &str, kind: AwsKind, by: By, value: &str) -> Vec<Found> {
         let items = self.0.lock();
         let is_summary =
             by != By::Id && matches!(kind, Zone | Bucket | IamRole | Profile | Provider);
@@ -107,6 +127,11 @@ impl Account {
             if (kind, by) == (Zone, By::Vpc) && attributes.linked(Vpc).any(|it| it == value) {
                 attributes.vpc = Some(value.to_owned());
             }
+            if matches!(kind, Vpc | Subnet | Interface) || by == By::Service {
+                attributes.account = Some(item.account.to_owned());
+            }
+            // Each account has tags of its own, and `create infra` repeats the subnets'.
+            (attributes.tags).retain(|_| item.account == account || kind == Subnet);
             if is_summary {
                 attributes.links.clear();
                 attributes.tags.retain(|_| kind == Zone);
@@ -118,10 +143,16 @@ impl Account {
                 attributes,
             })
         };
-        let of_kind = items.iter().filter(|(_, it)| it.kind == kind);
+        let is_shown =
+            |it: &Item| it.account == account || it.shows_to(account, by, items.get(SHARE));
+        let of_kind = (items.iter()).filter(|(_, it)| it.kind == kind && is_shown(it));
         (of_kind.filter_map(found))
             .filter(|it| by.selects(value, it))
             .collect()
+    }
+
+    pub fn is_in(&self, account: &str, id: &str) -> bool {
+        (self.0.lock().get(id_in(id))).is_some_and(|it| it.account == account)
     }
 
     /// `Err` is AWS's code. As the port does, it first empties a zone or a bucket, and detaches.
@@ -153,10 +184,12 @@ impl Account {
         Ok(())
     }
 
-    /// Takes the rules that name `group` out of `holder`, or out of every group.
+    /// Takes the rules that name `group` out of `holder`, or out of every group. For an endpoint
+    /// service, that rejects its connections.
     pub fn revoke(&self, group: &str, holder: Option<&str>) {
         for (id, item) in self.0.lock().iter_mut() {
-            if item.kind == SecurityGroup && holder.is_none_or(|it| it == id) {
+            let is_its = item.kind == SecurityGroup || id_in(group).starts_with("vpce-svc-");
+            if is_its && holder.is_none_or(|it| it == id) {
                 item.pins.retain(|it| it != id_in(group));
                 item.attributes.links.retain(|(_, it)| it != id_in(group));
             }

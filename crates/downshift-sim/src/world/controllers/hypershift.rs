@@ -9,7 +9,7 @@ use downshift_core::model::{Layer, Object, Spec, names};
 
 use super::finalizers::*;
 use super::{Pass, is_paused};
-use crate::world::Class;
+use crate::world::{Class, KARPENTERS_NODE};
 
 /// Ten minutes upstream, shortened like downshift's own periods.
 const GUEST_CLEANUP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -32,6 +32,10 @@ impl Pass<'_> {
         }
         let opt_in = names::CLEANUP_CLOUD_RESOURCES;
         if let Some(control_plane) = self.first(Layer::ControlPlane) {
+            // `resolveKarpenterFinalizer`, in `karpenter.go` beside it.
+            if self.spec().guest_dead && self.release(&control_plane, KARPENTER) {
+                return true;
+            }
             if let Some(it) = control_plane.condition("CloudResourcesDestroyed")
                 && self.report(&cluster, &it.kind, it.status == Some(true), &it.reason)
             {
@@ -56,15 +60,14 @@ impl Pass<'_> {
         if let Some(deployment) = held.cloned() {
             return self.release(&deployment, COMPONENT);
         }
-        match [
-            Layer::PlatformService,
-            Layer::ControlPlane,
-            Layer::Namespace,
-        ]
-        .into_iter()
-        .find(|it| self.has(*it))
-        {
+        let mut layers = [Layer::PlatformService, Layer::ControlPlane].into_iter();
+        match layers.find(|it| self.has(*it)) {
             Some(layer) => self.delete(layer),
+            // `cleanupOIDCBucketData`.
+            None if cluster.has_finalizer(OIDC) => {
+                self.delete_in_cloud(&Class::Document) || self.release(&cluster, OIDC)
+            }
+            None if self.has(Layer::Namespace) => self.delete(Layer::Namespace),
             None => self.release(&cluster, HYPERSHIFT),
         }
     }
@@ -79,14 +82,35 @@ impl Pass<'_> {
             })
     }
 
-    /// `delete` in `hypershift-operator/controllers/platform/azure/controller.go`.
+    /// `delete` in `hypershift-operator/controllers/platform/{azure,aws}/controller.go`.
     pub(super) fn link_service(&mut self) -> bool {
-        let link = self.owing(Layer::PrivateLink, LINK_SERVICE).pop();
+        let (layer, finalizer) = match self.world.scenario.on_aws {
+            true => (Layer::PlatformService, AWS_SERVICE),
+            false => (Layer::PrivateLink, LINK_SERVICE),
+        };
+        let link = self.owing(layer, finalizer).pop();
         link.filter(|_| !self.world.scenario.operator_down)
             .is_some_and(|link| {
-                self.delete_in_cloud(&Class::PrivateLinkService)
-                    || self.release(&link, LINK_SERVICE)
+                self.delete_in_cloud(&Class::PrivateLinkService) || self.release(&link, finalizer)
             })
+    }
+
+    /// `Reconcile` in `karpenter-operator/controllers/karpenter/karpenter_controller.go`. Karpenter
+    /// itself drops a template and a profile that no node needs.
+    pub(super) fn karpenter(&mut self) -> bool {
+        let control_plane = self.first(Layer::ControlPlane);
+        let Some(control_plane) = control_plane.filter(|it| it.has_finalizer(KARPENTER)) else {
+            return false;
+        };
+        let is_over = control_plane.is_deleting();
+        (is_over
+            || self
+                .first(Layer::CapiCluster)
+                .is_some_and(|it| it.is_deleting()))
+            && self.runs(names::GUEST_API)
+            && (self.delete_in_cloud(&Class::Machine(KARPENTERS_NODE.to_owned()))
+                || self.delete_in_cloud(&Class::Template)
+                || is_over && self.release(&control_plane, KARPENTER))
     }
 
     /// `delete` in `control-plane-operator/controllers/awsprivatelink/awsprivatelink_controller.go`.

@@ -24,6 +24,9 @@ pub mod finalizers {
     pub const AZURE_MACHINE: &str = "azuremachine.infrastructure.cluster.x-k8s.io";
     pub const AWS_MACHINE: &str = "awsmachine.infrastructure.cluster.x-k8s.io";
     pub const AWS_ENDPOINT: &str = "hypershift.openshift.io/control-plane-operator-finalizer";
+    pub const AWS_SERVICE: &str = "hypershift.openshift.io/hypershift-operator-finalizer";
+    pub const OIDC: &str = "hypershift.io/aws-oidc-discovery";
+    pub const KARPENTER: &str = "hypershift.openshift.io/karpenter-finalizer";
     pub const ENDPOINT_CLEANUP: &str = "hypershift.openshift.io/azure-pls-endpoint-cleanup";
     pub const ENDPOINT: &str = "hypershift.openshift.io/azure-private-link-service";
     pub const LINK_SERVICE: &str = "hypershift.openshift.io/azure-pls-cleanup";
@@ -82,7 +85,7 @@ impl Pass<'_> {
             Self::link_service,
             Self::endpoint_service,
             Self::cluster_api,
-            Self::provider,
+            |it: &mut Self| it.provider() || it.karpenter(),
             Self::control_plane_operator,
             Self::kubelet,
             Self::garbage_collector,
@@ -178,7 +181,8 @@ impl Pass<'_> {
         let world = self.world;
         own.any(|asset| match world.scenario.on_aws {
             true => {
-                // The guest's cloud controller takes its rule out of the nodes' group.
+                // The guest's cloud controller takes its rule out of the nodes' group, and the
+                // operator rejects its service's connections.
                 world.aws.revoke(&asset.id, None);
                 world.exists(&asset.id) && world.aws.delete(&asset.id, Duration::ZERO).is_ok()
             }

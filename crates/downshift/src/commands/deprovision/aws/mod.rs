@@ -312,7 +312,6 @@ pub async fn run(mut args: Args) -> Result {
         regions: &args.stale.region,
         base_domain: args.stale.base_domain.as_deref().unwrap_or_default(),
         is_right_kubeconfig,
-        has_vpc_owner: args.credentials.has_vpc_owner(),
         delete_guest_data: common.ladder.data.delete_guest_data,
         home,
     });

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use downshift_aws::{AwsError, Wanted};
+use downshift_aws::AwsError;
 use downshift_azure::sweep::Ending;
-use downshift_core::aws::sweep::{self, Criteria, Keep, Tagged};
+use downshift_core::aws::sweep::{self, Criteria, Keep};
 use downshift_core::aws::{self, AwsKind, AwsSite};
 use downshift_core::ledger::{REASON_LIMIT, Record};
 use downshift_core::model::{Identity, Inventory};
@@ -30,7 +30,6 @@ pub struct Orphans<'a> {
     pub base_domain: &'a str,
     /// Whether a HostedCluster used the account when the run began, or the user said that none need.
     pub is_right_kubeconfig: bool,
-    pub has_vpc_owner: bool,
     pub delete_guest_data: bool,
 }
 
@@ -115,7 +114,7 @@ impl Orphans<'_> {
             };
             match sweep::assess(&cluster, &parts, &everyone, &self.criteria) {
                 _ if records.iter().any(is_in_hand) => {}
-                Ok(()) => match self.with_network(&cluster, &parts).await {
+                Ok(()) => match aws.with_network(&cluster, &parts, &self.criteria).await {
                     Ok((cluster, lent)) => {
                         let parts = Vec::from_iter(parts.into_iter().chain(&lent));
                         match sweep::assess(&cluster, &parts, &everyone, &self.criteria) {
@@ -187,26 +186,6 @@ impl Orphans<'_> {
             is_unverified: true,
             ..whole(cluster, Status::Left)
         })
-    }
-
-    /// One that has no VPC in this account may have it, and more, in a shared VPC's owner's.
-    /// Also returns what it has there.
-    async fn with_network(
-        &self,
-        cluster: &Identity,
-        parts: &[&Tagged],
-    ) -> Result<(Identity, Vec<Tagged>), AwsError> {
-        let (aws, mut cluster) = (&self.engine.clouds.aws, cluster.clone());
-        if let Some(site) = cluster.location.aws.clone().filter(|it| it.vpc.is_none()) {
-            if self.has_vpc_owner || parts.iter().any(|it| it.attributes.vpc.is_some()) {
-                cluster = aws.locate(cluster, &site.region, Wanted::Network).await?;
-            } else if parts.iter().any(|it| it.kind == AwsKind::IamRole) {
-                aws.require_unshared_iam(&cluster.infra_id, &site.region)
-                    .await?;
-            }
-        }
-        let lent = aws.tagged_in_shared_vpc(&cluster).await?;
-        Ok((cluster, lent))
     }
 
     async fn delete(

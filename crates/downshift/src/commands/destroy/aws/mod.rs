@@ -59,6 +59,9 @@ pub struct NetworkArgs {
     /// How long deleting the infrastructure may take; 0 is no limit
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = values::duration)]
     aws_infra_grace_period: SignedDuration,
+    /// Take it that the cluster is in no region which the credentials may not read, if nothing shows where it was
+    #[arg(long)]
+    skip_denied_regions: bool,
 }
 
 impl NetworkArgs {
@@ -97,7 +100,11 @@ impl PlaceArgs {
                 cluster.infra_id
             )));
         }
-        let wanted = network.map_or(Wanted::IamOnly, |_| Wanted::Network);
+        let wanted = match network {
+            Some(it) if it.skip_denied_regions => Wanted::NetworkInReach,
+            Some(_) => Wanted::Network,
+            None => Wanted::IamOnly,
+        };
         Ok(clouds.aws.locate(cluster, &self.region, wanted).await?)
     }
 }
@@ -165,6 +172,12 @@ pub async fn run(common: Common, aws: Args) -> Result {
             cluster.location = Default::default();
         }
         if cluster.uid.is_none() && !cluster.location.is_known() {
+            if cluster.infra_id.is_empty() {
+                return Err(Failure::bad_input(format_args!(
+                    "what is left of {} does not say what its infraID was; pass --infra-id",
+                    cluster.name
+                )));
+            }
             cluster = aws
                 .place
                 .locate(clouds, cluster, Some(&aws.network))

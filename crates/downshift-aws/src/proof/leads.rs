@@ -1,0 +1,137 @@
+//! Without a ledger a second run has only what is left to go by. So the last thing that leads to a
+//! resource stays until that resource is known to have gone.
+
+use downshift_core::aws::{Attributes, AwsId, AwsKind, dns};
+use downshift_core::cloud::Sighting;
+use tokio::time::Instant;
+
+use crate::adapter::{Inquiry, Step, Stop, stop};
+use crate::port::{By, Found};
+
+enum Whereabouts {
+    Gone,
+    There,
+    /// It would be in the management cluster's account.
+    OutOfReach,
+}
+
+impl Inquiry<'_> {
+    pub(super) async fn require_no_loose_end(&self, it: &Attributes) -> Step {
+        if !self.owner.consent().has_no_ledger {
+            return Ok(());
+        }
+        let name = self.id.name();
+        let ends = match self.id.kind() {
+            AwsKind::VpcEndpoint => return self.require_recorded_service(it).await,
+            AwsKind::Record => Vec::from_iter(dns::service_behind(it, self.site)),
+            AwsKind::Zone => {
+                self.require_name_known(it).await?;
+                self.services_named_in(&self.at, name, it).await?
+            }
+            AwsKind::Provider => self.site.documents(name).into_iter().flatten().collect(),
+            _ => Vec::new(),
+        };
+        for end in ends {
+            match self.whereabouts(&end).await? {
+                Whereabouts::Gone => {}
+                Whereabouts::There => return stop(Sighting::Attached(end.into())),
+                Whereabouts::OutOfReach => return only_lead_to(&end),
+            }
+        }
+        Ok(())
+    }
+
+    async fn whereabouts(&self, id: &AwsId) -> Step<Whereabouts> {
+        let there = Inquiry {
+            resource: &self.resource.reveals(id.clone(), id.kind().role()),
+            at: self.aws.enter(self.site, id).await?,
+            id,
+            ..*self
+        };
+        match Box::pin(there.read()).await {
+            Ok(_) => Ok(Whereabouts::There),
+            Err(Stop::Seen(seen)) => Ok(match *seen {
+                Sighting::NotFound => Whereabouts::Gone,
+                Sighting::Going => Whereabouts::There,
+                _ => Whereabouts::OutOfReach,
+            }),
+            Err(failed) => Err(failed),
+        }
+    }
+
+    /// An endpoint would keep the whole VPC, so its record leads to its service in its place.
+    async fn require_recorded_service(&self, endpoint: &Attributes) -> Step {
+        let Some(service) = endpoint.operators_service(self.site) else {
+            return Ok(());
+        };
+        if !matches!(self.whereabouts(&service).await?, Whereabouts::OutOfReach) {
+            return Ok(());
+        }
+        for account in Vec::from_iter(self.site.accounts()) {
+            let at = self.aws.account(self.site, account).await?;
+            for zone in at.list(AwsKind::Zone, By::Nothing, "").await? {
+                let named = self.services_named_in(&at, &zone.id, &zone.attributes);
+                if named.await?.contains(&service) {
+                    return Ok(());
+                }
+            }
+        }
+        only_lead_to(&service)
+    }
+
+    /// Unless flags say what the cluster was called, only a zone's name leads to the public records
+    /// that stay for the user to check.
+    async fn require_name_known(&self, zone: &Attributes) -> Step {
+        let (left, flags) = match dns::cluster_of_zone(zone) {
+            Some(name) if dns::likely_names(self.cluster).contains(&name) => return Ok(()),
+            Some(name) => (self.published_as(&[name]).await?, "--name"),
+            None => (
+                self.unproved_wildcards(zone).await?,
+                "--name or --base-domain-prefix",
+            ),
+        };
+        left.first().map_or(Ok(()), |record| {
+            let name = &record.attributes.name;
+            stop(Sighting::Retained(format!(
+                "only its name leads to {name}, which stays; see to that, or pass {flags}"
+            )))
+        })
+    }
+
+    /// Those of the zone's name that point at a balancer which has gone, and not at the same as its own.
+    async fn unproved_wildcards(&self, zone: &Attributes) -> Step<Vec<Found>> {
+        let (name, began) = (format!("*.apps.{}", zone.name), Instant::now());
+        let mut left = Vec::new();
+        if dns::wildcard(self.cluster).as_ref() == Some(&name) {
+            return Ok(left);
+        }
+        let home = self.home().await?;
+        for public in home.list(AwsKind::Zone, By::Nothing, "").await? {
+            if public.attributes.is_taken && dns::is_under(&name, &public.attributes.name) {
+                left.extend(home.api.records_since(&public.id, began).await?);
+            }
+        }
+        let mut unproved = Vec::new();
+        for record in left.into_iter().filter(|it| it.attributes.name == name) {
+            let it = &record.attributes;
+            let own = self
+                .at
+                .list(AwsKind::Record, By::Zone, self.id.name())
+                .await?;
+            if let Some(balancer) = dns::balancer_behind(it, &self.site.region)
+                && own.iter().all(|own| own.attributes.values != it.values)
+                && self.balancer_named(balancer).await?.is_none()
+            {
+                unproved.push(record);
+            }
+        }
+        Ok(unproved)
+    }
+}
+
+fn only_lead_to(id: &AwsId) -> Step {
+    stop(Sighting::Retained(format!(
+        "only it leads to {}, which was not checked; pass --aws-management-account, or check that and delete this by hand",
+        id.name()
+    )))
+}
