@@ -71,6 +71,10 @@ impl Standalone {
                 deleted.lock().insert(resource.id.clone());
                 on_deleted.inspect(|tell| tell(resource));
             },
+            consent: Consent {
+                is_plan: on_deleted.is_none(),
+                ..record.consent(false)
+            },
             on_found: &|resource| found.lock().push(resource.clone()),
             ..Settler::new(self, cloud, record, &findings)
         };

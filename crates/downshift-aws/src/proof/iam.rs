@@ -102,11 +102,15 @@ impl Inquiry<'_> {
             ));
         }
         self.require_no_neighbour(None)?;
-        if !self.resource.is_infrastructure() {
+        // Behind its finalizer, the operator would delete it whoever else needs it.
+        let is_found = self.resource.found_through.is_some() || self.resource.is_infrastructure();
+        if !is_found && self.cluster.gone_since.is_none() {
             return Ok(());
         }
-        // A provider that stays is of no use without its documents.
         let home = self.home().await?;
+        self.require_no_namesake(&home).await?;
+        self.require_no_nodes().await?;
+        // A provider that stays is of no use without its documents.
         for Found { id, .. } in home.list(AwsKind::Provider, By::Nothing, "").await? {
             if self
                 .site

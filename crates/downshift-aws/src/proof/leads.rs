@@ -3,6 +3,7 @@
 
 use downshift_core::aws::{Attributes, AwsId, AwsKind, dns};
 use downshift_core::cloud::Sighting;
+use downshift_core::resource::Role;
 use tokio::time::Instant;
 
 use crate::adapter::{Inquiry, Step, Stop, stop};
@@ -98,28 +99,31 @@ impl Inquiry<'_> {
         })
     }
 
-    /// Those of the zone's name that point at a balancer which has gone, and not at the same as its own.
+    /// The public ones of the zone's name that point at a balancer which has gone. One that the
+    /// search proved has been deleted by now, except in a plan.
     async fn unproved_wildcards(&self, zone: &Attributes) -> Step<Vec<Found>> {
         let (name, began) = (format!("*.apps.{}", zone.name), Instant::now());
-        let mut left = Vec::new();
         if dns::wildcard(self.cluster).as_ref() == Some(&name) {
-            return Ok(left);
+            return Ok(Vec::new());
         }
-        let home = self.home().await?;
+        let (home, mut left) = (self.home().await?, Vec::new());
         for public in home.list(AwsKind::Zone, By::Nothing, "").await? {
             if public.attributes.is_taken && dns::is_under(&name, &public.attributes.name) {
-                left.extend(home.api.records_since(&public.id, began).await?);
+                let records = home.api.records_since(&public.id, began).await?.into_iter();
+                left.extend(records.filter(|it| it.attributes.name == name));
             }
         }
+        if self.owner.consent().is_plan && !left.is_empty() {
+            let search = Inquiry { at: home, ..*self };
+            let mut proved = Box::pin(search.wildcards()).await?;
+            proved.retain(|it| it.role == Role::UNRECORDED_WILDCARD);
+            let proved =
+                Vec::from_iter(proved.iter().filter_map(|it| it.id.aws()).map(AwsId::name));
+            left.retain(|it| !proved.contains(&it.id.as_str()));
+        }
         let mut unproved = Vec::new();
-        for record in left.into_iter().filter(|it| it.attributes.name == name) {
-            let it = &record.attributes;
-            let own = self
-                .at
-                .list(AwsKind::Record, By::Zone, self.id.name())
-                .await?;
-            if let Some(balancer) = dns::balancer_behind(it, &self.site.region)
-                && own.iter().all(|own| own.attributes.values != it.values)
+        for record in left {
+            if let Some(balancer) = dns::balancer_behind(&record.attributes, &self.site.region)
                 && self.balancer_named(balancer).await?.is_none()
             {
                 unproved.push(record);

@@ -108,7 +108,7 @@ impl Inquiry<'_> {
         Ok(parts)
     }
 
-    pub(super) async fn wildcards(&self) -> Step<Parts> {
+    pub async fn wildcards(&self) -> Step<Parts> {
         let (began, mut zones) = (Instant::now(), self.all_zones().await?);
         let is_own = |zone: &Found| zone.attributes.is_owned_by(self.cluster);
         // Its private zone is named after its domain, which flags may not give.
@@ -226,6 +226,12 @@ impl Inquiry<'_> {
     async fn is_own_zone(&self, at: &Place, zone: &Found) -> Step<bool> {
         if zone.attributes.is_owned_by(self.cluster) || self.site.zones.contains(&zone.id) {
             return Ok(true);
+        }
+        // It may be a namesake's whose endpoint is in another account, and so looks as if it had gone.
+        if self.site.vpc.is_none()
+            && (self.owner.consent().has_no_ledger || zone.attributes.owners().next().is_some())
+        {
+            return Ok(false);
         }
         let serves = |it: Found| {
             (self.site.vpc.as_deref())

@@ -52,8 +52,15 @@ impl Inquiry<'_> {
         let issuer = self.site.issuer.as_deref().unwrap_or_default();
         let mut parts = Vec::new();
         for id in self.site.documents(issuer).into_iter().flatten() {
-            let at = self.aws.enter(self.site, &id).await?;
-            match at.get(AwsKind::Document, id.name()).await {
+            let read = async {
+                (self
+                    .aws
+                    .enter(self.site, &id)
+                    .await?
+                    .get(id.kind(), id.name()))
+                .await
+            };
+            match read.await {
                 Ok(None) => {}
                 Ok(Some(_)) => parts.push(self.resource.reveals(id, AwsKind::Document.role())),
                 Err(error) if self.is_out_of_reach(&error) => {
@@ -68,7 +75,8 @@ impl Inquiry<'_> {
 
     /// Whether a read of the operator's bucket failed for want of the management account.
     pub fn is_out_of_reach(&self, error: &AwsError) -> bool {
-        error.kind() == ErrorKind::Denied && !self.aws.knows_management_account()
+        matches!(error.kind(), ErrorKind::Denied | ErrorKind::WrongAccount)
+            && !self.aws.knows_management_account()
     }
 
     /// While there is a HostedCluster, its finalizer sees to them.

@@ -28,7 +28,7 @@ const NETWORK: &[AwsKind] = &[
     Interface,
 ];
 
-type Parts = Vec<Resource>;
+pub(crate) type Parts = Vec<Resource>;
 
 impl Inquiry<'_> {
     pub async fn search(&self) -> Step<Sighting> {

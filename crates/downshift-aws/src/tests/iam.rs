@@ -94,3 +94,25 @@ async fn an_orphans_documents_go_by_way_of_its_provider_if_that_is_tagged_and_no
     let untagged = orphan(thing(Provider, ISSUER));
     assert!(untagged.found(TaggedIam, Document).await.is_empty());
 }
+
+#[tokio::test]
+async fn documents_that_no_finalizer_guards_stay_for_whoever_still_needs_them() {
+    let [document, _] = documents();
+    let node = thing(Instance, "i-1").in_vpc(VPC).tag(OWNED);
+    let node = node.tag(("karpenter.sh/nodepool", "default"));
+    let restored = node.clone().with(|it| it.launched = Some(NOW));
+    for (beside, verdict) in [
+        (provider(), "Ours"),
+        (provider().tag(PROTECTED), "Protected"),
+        (trusting("other-k2-node-pool", ISSUER), "Retained"),
+        (node, "Attached"),
+        (restored, "Refused"),
+    ] {
+        let mut destroy = Destroy::of(&[&provider(), &document, &beside]);
+        let mut entry = destroy.resource(Document, &document.1.id);
+        entry.holder = "HostedCluster demo".to_owned();
+        assert!(matches!(destroy.inspect(&entry).await, Sighting::Ours(_)));
+        destroy.cluster.gone_since = Some(NOW - jiff::SignedDuration::from_hours(1));
+        assert_begins(format!("{:?}", destroy.inspect(&entry).await), verdict);
+    }
+}

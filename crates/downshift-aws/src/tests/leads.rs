@@ -71,22 +71,41 @@ async fn a_private_zone_stays_while_only_its_name_leads_to_a_public_record_that_
     let public = thing(Zone, "Z2")
         .named("test")
         .with(|it| it.is_taken = true);
-    let wildcard = |zone| record(zone, name, "a1-1.us-east-1.elb.amazonaws.com");
-    let (left, alike, balancer) = (wildcard("Z2"), wildcard("Z1"), thing(ClassicBalancer, "a1"));
-    for (beside, prefix, verdict) in [
-        (
-            &[&left][..],
-            None,
-            "Retained: only its name leads to *.apps.shop.test",
-        ),
-        (&[&left], Some("shop"), "Ours"),
-        (&[&left, &alike], None, "Ours"),
-        (&[&left, &balancer], None, "Ours"),
-        (&[], None, "Ours"),
+    let gone = format!("a{:031x}", 1);
+    let wildcard = |zone| record(zone, name, &format!("{gone}-1.us-east-1.elb.amazonaws.com"));
+    let (left, alike, its) = (
+        wildcard("Z2"),
+        wildcard("Z1"),
+        thing(ClassicBalancer, &gone),
+    );
+    let another = thing(ClassicBalancer, "a2").in_vpc(VPC).tag(OWNED);
+    let stays = "Retained: only its name leads to *.apps.shop.test";
+    for (beside, prefix, is_plan, verdict) in [
+        (&[&left][..], None, false, stays),
+        (&[&left], Some("shop"), false, "Ours"),
+        (&[&left, &its], None, false, "Ours"),
+        (&[], None, false, "Ours"),
+        // A run would have deleted it by now, unless a balancer that is left casts doubt on it.
+        (&[&left, &alike], None, true, "Ours"),
+        (&[&left, &alike, &another], None, true, stays),
+        (&[&left, &alike], None, false, stays),
     ] {
         let mut destroy = without_ledger(&[beside, &[&private, &public]].concat());
-        destroy.cluster.base_domain = "test".to_owned();
+        (destroy.cluster.base_domain, destroy.consent.is_plan) = ("test".to_owned(), is_plan);
         destroy.cluster.base_domain_prefix = prefix.map(str::to_owned);
         assert_begins(destroy.verdict(&private).await, verdict);
+    }
+}
+
+#[tokio::test]
+async fn with_no_vpc_left_only_the_tag_shows_whose_a_local_zones_records_are() {
+    let local = thing(Zone, "Z1").named("demo.hypershift.local");
+    let namesakes = local
+        .clone()
+        .tag(("kubernetes.io/cluster/demo-k2", "owned"));
+    for (zone, count) in [(local.clone().tag(OWNED), 1), (local, 0), (namesakes, 0)] {
+        let mut destroy = without_ledger(&[&zone, &endpoints_record()]);
+        destroy.site().vpc = None;
+        assert_eq!(destroy.found(EndpointRecords, Record).await.len(), count);
     }
 }

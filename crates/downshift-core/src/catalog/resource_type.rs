@@ -80,6 +80,8 @@ pub enum Due {
     GuestGone,
     /// The control plane and its platform's services have gone.
     ServicesGone,
+    /// The same, and so has the HostedCluster's finalizer for what the operator published.
+    Unpublished,
 }
 
 impl ResourceType {

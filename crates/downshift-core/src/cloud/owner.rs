@@ -37,6 +37,8 @@ pub struct Consent {
     pub inherited_machines: bool,
     /// Nothing keeps what a search finds, so a second run has only what is left to go by.
     pub has_no_ledger: bool,
+    /// With no ledger: it is a dry run, so what would have gone first is still there.
+    pub is_plan: bool,
 }
 
 /// How the removal of what the guest made in the cloud stands.

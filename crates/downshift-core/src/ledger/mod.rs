@@ -283,6 +283,7 @@ impl Record {
             named_zone: false,
             has_found: false,
             has_no_ledger: false,
+            is_plan: false,
         }
     }
 

@@ -81,6 +81,8 @@ impl Prospects<'_> {
         let verdict = self.before.verdict(id);
         let doubt = match verdict {
             Some(Verdict::Absent(_) | Verdict::Searched) => return None,
+            // It is left to a controller, for whose finalizer the plan has the resources themselves.
+            Some(Verdict::Kept(_)) if resource.is_search() => return None,
             Some(Verdict::Deletable | Verdict::Shared) => None,
             Some(Verdict::Retained(why)) => Some(why.as_str()),
             Some(other) => other.why_kept().or(other.problem()),

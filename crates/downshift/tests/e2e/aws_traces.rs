@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::aws::{
     allow_only_what_is_documented, await_record, creds, id_of, left, let_go, management, on_aws,
-    torn_down, unstick_late,
+    torn_down, unstick_late, watch,
 };
 use crate::aws_teardown::{dead, purposes};
 use crate::downshift;
@@ -100,6 +100,26 @@ fn oidc_documents_that_the_operator_cannot_delete_go_with_the_management_account
         .into_iter()
         .filter(|it| it.action == "DeleteObject");
     assert_eq!((has_documents(), deleted.count()), (false, 2), "{outcome}");
+}
+
+#[test]
+fn a_healthy_deletion_leaves_its_oidc_documents_to_the_operator() {
+    let scene = Scene::new();
+    let cluster = scene.create(on_aws("tidy").deleting());
+    let flags = format!("{} {}", creds(&scene), management(&scene));
+    let outcome = watch(
+        &scene,
+        &format!("unstick tidy -n {{ns}} {flags}"),
+        &[&cluster],
+    )
+    .wait();
+    assert_cleared(&scene, &outcome, [&cluster]);
+    let calls = scene.aws().calls().into_iter();
+    let calls = Vec::from_iter(calls.filter(|it| it.action.ends_with("Object")));
+    assert!(
+        !calls.is_empty() && calls.iter().all(|it| it.status == 404),
+        "{calls:#?}"
+    );
 }
 
 #[test]

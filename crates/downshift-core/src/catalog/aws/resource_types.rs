@@ -96,7 +96,7 @@ resource_types! {
     IAM = search("the IAM of {}", NAME_SEARCH, TaggedIam, Due::Unguarded);
     ENDPOINT_RECORDS = search("the DNS records of its VPC endpoints", NAME_SEARCH, EndpointRecords, Due::Unguarded);
     RECORD_BEHIND = search("the DNS record {}, if it was left", NAME_SEARCH, RecordBehind, Due::Unguarded);
-    DOCUMENTS = search("its OIDC documents, if they were left", NAME_SEARCH, IssuerDocuments, Due::ServicesGone);
+    DOCUMENTS = search("its OIDC documents, if they were left", NAME_SEARCH, IssuerDocuments, Due::Unpublished);
     KARPENTER = follow_up("Karpenter's launch templates and profiles", TaggedByKarpenter, Due::AutoscaledMachinesGone);
     // Once the balancer and the private zone have gone, nothing proves the public record.
     WILDCARDS = pinning(follow_up("its *.apps records", WildcardRecords, Due::GuestGone));
@@ -169,10 +169,10 @@ resource_types! {
         .on(UNUSED_IAM);
     // While the cluster's roles say that it had a shared VPC, these show whose.
     LENT_ROLE = Type { pins: Pins::IfPresentOrUnknown, ..row("", &[], &[Any(&ROLE)]) };
-    // One that the operator was to delete guards the HostedCluster, and waits for nothing else.
-    OPERATORS_DOCUMENT = row("", &[], &[Any(&DOCUMENTS)]);
+    // One that the operator was to delete guards the HostedCluster, and does not wait for the network.
+    OPERATORS_DOCUMENT = row("", &[], &[Any(&DOCUMENTS), Any(&INSTANCE)]);
     // The provider is all that leads to its documents, and every role that trusts it needs it.
-    DOCUMENT = shareable("OIDC document {}", Document, &[Any(&LENT_ROLE)])
+    DOCUMENT = Type { due: Due::Unpublished, ..shareable("OIDC document {}", Document, &[Any(&LENT_ROLE)]) }
         .on("it lies under the cluster's infraID, is not newer than the cluster's end, and no other HostedCluster uses it");
     PROVIDER = shareable("OIDC provider {}", Provider, &[Any(&DOCUMENT)])
         .on(UNUSED_IAM);

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{AwsId, AwsKind};
-use crate::finalizer::Claims;
+use crate::finalizer::{Claims, OIDC_DISCOVERY};
 use crate::model::{Identity, Kind, Layer, Object, names};
 use crate::platform::guarded::{described, of_cluster, opaque};
 use crate::platform::stage::is_really_deleting;
@@ -148,7 +148,7 @@ pub(crate) fn reported_deleted(object: &Object) -> Option<impl Fn(&Resource) -> 
     let holder = is_gone.then(|| object.to_string());
     let is_unpublished = object.layer() == Layer::HostedCluster
         && object.is_deleting()
-        && !object.has_finalizer(super::OIDC_DISCOVERY);
+        && !object.has_finalizer(OIDC_DISCOVERY);
     (all_are_gone || is_gone || is_unpublished).then_some(move |it: &Resource| match it.role {
         _ if it
             .id

@@ -31,15 +31,13 @@ use crate::cloud::Owner;
 use crate::evidence::{Symptom, Trail};
 use crate::finalizer::Controller::{ControlPlaneOperator, Karpenter, Operator, Provider};
 use crate::finalizer::Guard::{Ordering, Resources};
-use crate::finalizer::{Claims, KARPENTER, Row, entry};
+use crate::finalizer::{Claims, KARPENTER, OIDC_DISCOVERY, Row, entry};
 use crate::ledger::Record;
 use crate::model::{Identity, Inventory, Layer, Object};
 use crate::phase::Phase;
 use crate::resource::{Resource, ResourceType, Role};
 use crate::view::View;
 use crate::warning::Warning;
-
-const OIDC_DISCOVERY: &str = "hypershift.io/aws-oidc-discovery";
 
 #[rustfmt::skip]
 const FINALIZERS: &[Row] = &[

@@ -3,7 +3,7 @@
 
 use super::{AwsId, AwsKind, AwsSite, claims};
 use crate::finalizer::{self, Controller, Row};
-use crate::ledger::Record;
+use crate::ledger::{Entry, Record};
 use crate::platform::guarded::{guarded_by_some, of_cluster, once_guarded_by_some};
 use crate::platform::stage::{guest_is_down, is_really_deleting};
 use crate::platform::{all_guarded, guest};
@@ -90,13 +90,15 @@ fn observe_documents(record: &mut Record, view: &View, site: &AwsSite) {
     let Some(documents) = issuer.and_then(|it| site.documents(&it)) else {
         return;
     };
-    let is_guarded =
-        (view.hosted_cluster).is_some_and(|it| it.has_finalizer(super::OIDC_DISCOVERY));
-    if record.has_infrastructure() || (is_guarded && is_really_deleting(view)) {
-        record.add(claims::search_entry(view.cluster, AwsKind::IssuerDocuments));
-    }
-    // A migrated cluster's new copy would need them.
-    if record.searches_by_tag() && view.is_gone() && view.control_plane().is_some() {
+    let Some(search) = claims::search_entry(view.cluster, AwsKind::IssuerDocuments) else {
+        return;
+    };
+    if (view.hosted_cluster).is_some_and(|it| it.has_finalizer(finalizer::OIDC_DISCOVERY)) {
+        // A migrated cluster's new copy would need them.
+        let is_doomed = record.has_infrastructure() || is_really_deleting(view);
+        record.add(is_doomed.then_some(search));
+    } else if view.control_plane().is_some() && record.entry(&search.id).is_some_and(Entry::is_open)
+    {
         record.add(documents.map(|id| of_cluster(view.cluster, id, AwsKind::Document.role())));
     }
 }
