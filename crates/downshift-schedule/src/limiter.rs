@@ -164,6 +164,19 @@ impl Limiter {
         }
     }
 
+    /// Lets a batch gather, the longer the less is left of a burst. Otherwise its first members
+    /// would spend the burst one by one, and the crowd behind them would wait for the refill.
+    pub async fn spare_burst(&self, quotas: &[Quota]) {
+        let gathering = |quota: &Quota| match quota.limit {
+            Limit::Bucket(_, refill, period) => {
+                let spent = (1. - self.share_left(quota)).clamp(0., 1.);
+                (period / refill).mul_f64(spent / 2.)
+            }
+            _ => Duration::ZERO,
+        };
+        pause(quotas.iter().map(gathering).max().unwrap_or_default()).await;
+    }
+
     /// Obeys a `Retry-After` for every request that shares the quota.
     pub fn close(&self, quota: &Quota, pause: Duration) {
         let now = Instant::now();

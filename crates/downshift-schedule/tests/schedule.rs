@@ -164,6 +164,41 @@ async fn a_quota_serves_urgent_work_and_then_finishes_the_oldest() {
     assert_eq!(*order.lock().unwrap(), "cccaaabbb");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_bucket_at_its_full_rate_is_never_outrun_and_loses_only_what_clocks_drift() {
+    let quotas = &[Quota {
+        scope: String::new(),
+        limit: Limit::Bucket(3, 5, SECOND),
+    }];
+    let seconds_for_502 = async |limiter: Limiter| {
+        let began = Instant::now();
+        for _ in 0..502 {
+            limiter.admit_by_rank(quotas).await;
+        }
+        began.elapsed().as_secs()
+    };
+    // Two go at once.
+    assert_eq!(seconds_for_502(Limiter::at_full_rate()).await, 100);
+    assert_eq!(seconds_for_502(Limiter::default()).await, 102);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_gathers_only_once_some_of_the_burst_is_spent() {
+    let limiter = Limiter::at_full_rate();
+    let quotas = &[Quota {
+        scope: String::new(),
+        limit: Limit::Bucket(4, 1, 8 * SECOND),
+    }];
+    let mut gathered = Vec::new();
+    for _ in 0..4 {
+        let began = Instant::now();
+        limiter.spare_burst(quotas).await;
+        gathered.push(began.elapsed().as_secs_f64().round());
+        limiter.admit_by_rank(quotas).await;
+    }
+    assert_eq!(gathered, [0., 1., 2., 4.]);
+}
+
 #[tokio::test]
 async fn a_turn_passes_over_those_who_were_cancelled() {
     let line = Line::new(1);

@@ -11,19 +11,19 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::batch::Batches;
 use super::quota::Service;
-use super::{Answer, LIST_TRUSTED_FOR, Sdk};
+use super::{Answer, LIST_TRUSTED_FOR, Sdk, route53};
 use crate::port::{Api, By, Found};
 
 /// Deletions come in waves, and the first waits this long for the rest.
 const WAVE: Duration = Duration::from_secs(2);
-/// The least time between two rounds, for each page that they read.
-const PER_PAGE: Duration = Duration::from_secs(8);
+/// The least time between two rounds of one page. It grows with the square of the pages: the
+/// list costs more, and a larger fleet has more to do meanwhile.
+const FOR_ONE_PAGE: Duration = Duration::from_secs(4);
 /// The first rounds come sooner, since IAM has nothing to do until some clusters have moved on.
 const AT_FIRST: Backoff = Backoff::new(WAVE, LIST_TRUSTED_FOR);
 /// So many are cheaper to read one by one than with a list, which may have many pages.
 const FEW: usize = 2;
 /// The time of two requests, and a little more.
-const ROUTE53_IS_QUIET: Duration = Duration::from_millis(450);
 const IAM_IS_QUIET: Duration = Duration::from_millis(120);
 /// IAM's reads can be this far behind.
 const IAM_CATCHES_UP: Duration = Duration::from_secs(2);
@@ -52,7 +52,9 @@ impl Pace {
     fn prompt(pages: u32) -> Self {
         Self {
             after_first_deletion: WAVE,
-            after_last_round: PER_PAGE.saturating_mul(pages).min(LIST_TRUSTED_FOR),
+            after_last_round: FOR_ONE_PAGE
+                .saturating_mul(pages.saturating_pow(2))
+                .min(LIST_TRUSTED_FOR),
         }
     }
 }
@@ -101,9 +103,9 @@ impl Sdk {
                 records,
                 Pace::prompt(self.dns.pages_of_zones()),
                 Service::Route53,
-                ROUTE53_IS_QUIET,
+                route53::IS_QUIET_AFTER,
             ),
-            AwsKind::Zone => (zones, Pace::IDLE, Service::Route53, ROUTE53_IS_QUIET),
+            AwsKind::Zone => (zones, Pace::IDLE, Service::Route53, route53::IS_QUIET_AFTER),
             _ => (iam, Pace::IDLE, Service::Iam, IAM_IS_QUIET),
         };
         rounds.join(pace, || self.session.quiet(service, gap)).await
@@ -189,12 +191,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn on_a_busy_quota_a_longer_list_is_made_less_often() {
-        let small = rounds(Pace::prompt(1), (0..22).chain([100])).await;
+        let small = rounds(Pace::prompt(1), (0..14).chain([100])).await;
         assert_eq!(
             small,
-            [(2, false), (6, true), (14, true), (22, true), (102, false)]
+            [(2, false), (6, true), (10, true), (14, true), (102, false)]
         );
-        let large = rounds(Pace::prompt(6), 0..60).await;
+        let large = rounds(Pace::prompt(3), 0..60).await;
         assert_eq!(
             large,
             [(2, false), (6, true), (14, true), (30, true), (60, true)]

@@ -1,7 +1,5 @@
 //! Deletions in EC2.
 
-use std::time::Duration;
-
 use aws_sdk_ec2::types::{IpPermission, UnsuccessfulItem};
 use downshift_core::aws::{AwsId, AwsKind};
 use downshift_core::cloud::Recheck;
@@ -62,7 +60,7 @@ impl Sdk {
                 let item = (name, name.to_owned());
                 Box::pin(self.delete_together(
                     (&self.deletions, region),
-                    (call, Duration::MAX),
+                    (call, || self.session.admit_batch(call)),
                     item,
                     recheck,
                     send,

@@ -26,7 +26,7 @@ use downshift_core::cloud::{Ownership, Recheck, Removal};
 use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
 use downshift_core::platform::Teardown;
-use downshift_schedule::{Rank, Recent};
+use downshift_schedule::Recent;
 use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout};
@@ -162,11 +162,15 @@ impl Sdk {
     }
 
     /// Deletes `item` in one request with the others that wait for the same `call` and `scope`.
-    /// For as long as `patience`, that request lets all others go first.
-    async fn delete_together<I: Clone, S: Future<Output = Answer<Failures>>>(
+    /// `admit` waits for the quota, and so decides how long that request gathers members.
+    async fn delete_together<
+        I: Clone,
+        A: Future<Output = ()>,
+        S: Future<Output = Answer<Failures>>,
+    >(
         &self,
         (departures, scope): (&Departures<I>, &str),
-        (call, patience): (Call<'_>, Duration),
+        (call, admit): (Call<'_>, impl Fn() -> A),
         (id, item): (&str, I),
         recheck: Recheck<'_>,
         send: impl Fn(Vec<I>, Vec<Aim>) -> S,
@@ -178,15 +182,8 @@ impl Sdk {
         let shared = loop {
             AwsError::unless(recheck().await)?;
             let key = (call.action, scope.to_owned());
-            // At the back of the queue it gathers members, whose rechecks spend none of this quota.
-            let admit = || async {
-                let at_the_back = Rank::last().scope(self.session.admit(call));
-                if timeout(patience, at_the_back).await.is_err() {
-                    self.session.admit(call).await;
-                }
-            };
             let make = |members: Vec<()>| std::future::ready(Departure::of(members.len()));
-            let departure = departures.join(key, (), SIZE, admit, make).await;
+            let departure = departures.join(key, (), SIZE, &admit, make).await;
             AwsError::unless(recheck().await).inspect_err(|_| departure.stay_behind())?;
             let counted = |members: Vec<(I, Aim)>| {
                 let size = members.len();

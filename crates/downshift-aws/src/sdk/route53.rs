@@ -14,7 +14,7 @@ use downshift_schedule::Recent;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::quota::{Call, Service};
 use super::{Answer, Departures, Failures, Sdk, if_found, not_a_resource, present, text, token};
@@ -25,8 +25,10 @@ use crate::port::{By, Found};
 pub const ZONES_AT_ONCE: usize = 6;
 /// How long a zone's proof waits for others to share that call, while the quota is busy anyway.
 pub const ZONES_GATHER_FOR: Duration = Duration::from_secs(1);
-/// For each page of zones. A cluster that waits longer for its records would end after all the rest.
-const CHANGES_GATHER_FOR: Duration = Duration::from_secs(10);
+/// For each page of zones. Networks wait for these, and IAM lies idle until some have gone.
+const CHANGES_GATHER_FOR: Duration = Duration::from_secs(3);
+/// The time of two requests, and a little more.
+pub const IS_QUIET_AFTER: Duration = Duration::from_millis(450);
 /// Longer than a cluster waits to read ahead.
 const LISTING_NOTED_FOR: Duration = Duration::from_hours(1);
 const ZONES_IN_A_PAGE: usize = 100;
@@ -62,6 +64,11 @@ impl Memory {
     /// About how many requests the list of zones takes.
     pub fn pages_of_zones(&self) -> u32 {
         u32::try_from(self.tags.lock().len() / ZONES_IN_A_PAGE + 1).unwrap_or(u32::MAX)
+    }
+
+    /// Only a private zone's tags are read.
+    fn is_private(&self, zone: &str) -> bool {
+        self.tags.lock().contains_key(zone)
     }
 
     pub fn was_listed(&self, zone: &str) -> bool {
@@ -376,9 +383,20 @@ impl Sdk {
             Ok(Failures::default())
         };
         let (departures, item) = ((&self.dns.changes, zone), (id.name(), record));
-        let patience = CHANGES_GATHER_FOR.saturating_mul(self.dns.pages_of_zones());
-        self.delete_together(departures, (call, patience), item, recheck, send)
+        let admit = || self.admit_change(zone, call);
+        self.delete_together(departures, (call, admit), item, recheck, send)
             .await
+    }
+
+    /// While the quota is busy, a zone that clusters share gathers their changes, and then goes first.
+    async fn admit_change(&self, zone: &str, call: Call<'_>) {
+        if self.dns.is_private(zone) {
+            return Rank::last().scope(self.session.admit(call)).await;
+        }
+        let most = CHANGES_GATHER_FOR.saturating_mul(self.dns.pages_of_zones());
+        let quiet = self.session.quiet(call.service, IS_QUIET_AFTER);
+        timeout(most, quiet).await.ok();
+        self.session.admit(call).await;
     }
 
     /// Most zones are empty by now, so it asks what is in one only if it must.

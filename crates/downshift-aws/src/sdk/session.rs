@@ -182,6 +182,12 @@ impl Session {
             .insert(call.service, Instant::now());
     }
 
+    /// For a request that others can join until it is admitted.
+    pub async fn admit_batch(&self, call: Call<'_>) {
+        self.limiter.spare_burst(&call.quotas()).await;
+        self.admit(call).await;
+    }
+
     async fn keep_under_ceiling(&self, call: Call<'_>) {
         self.limiter.admit_by_rank(call.ceiling().as_slice()).await;
     }
