@@ -144,7 +144,7 @@ impl<K: ApiServer> Engine<K> {
             .is_gone()
             .then(|| record.gone_by(self.now()))
             .or(cluster.gone_since);
-        if let Some(sharing) = record.shared {
+        if let Some(sharing) = &record.shared {
             if sharing.other_contexts > self.options.read().other_contexts.len() {
                 let why =
                     "a cluster of another management cluster may use it; pass every --context";

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::Engine;
 use crate::clouds::Connection;
-use crate::settle::{Settler, Surroundings, Turns};
+use crate::settle::{Reprieve, Settler, Surroundings, Turns};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Look {
@@ -129,7 +129,7 @@ impl<K: ApiServer> Surroundings for Watched<'_, K> {
         Ok((self.engine).owner_among(self.everyone.iter(), cluster, record, consent, resource))
     }
 
-    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {
+    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<Reprieve> {
         self.engine.reprieve(cluster, resource)
     }
 

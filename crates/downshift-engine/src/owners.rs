@@ -7,7 +7,7 @@ use std::time::Duration;
 use downshift_core::approval::{Approval, Reach};
 use downshift_core::cloud::{self, Cloud, Consent, DnsRecord, Owner, Survey};
 use downshift_core::ledger::{Entry, Record};
-use downshift_core::model::{Identity, Inventory};
+use downshift_core::model::{ClusterName, Identity, Inventory};
 use downshift_core::plan::Refusal;
 use downshift_core::platform::all_guarded;
 use downshift_core::resource::Resource;
@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::clouds::Connection;
-use crate::settle::{Surroundings, Turns};
+use crate::settle::{Reprieve, Surroundings, Turns};
 use crate::{Engine, Job};
 
 /// The other HostedClusters are listed afresh for every proof of ownership; proofs made within this
@@ -133,6 +133,27 @@ impl<K: ApiServer> Engine<K> {
         })
     }
 
+    /// As if the clusters that `has_left` had gone, with their NodePools.
+    pub(crate) fn reprieve_without(
+        &self,
+        has_left: impl Fn(&ClusterName) -> bool,
+        cluster: &Identity,
+        resource: &Resource,
+    ) -> Option<Reprieve> {
+        let is_named = |it: &String| {
+            resource.id.is_group() && it.to_lowercase() == resource.id.name().to_lowercase()
+        };
+        let options = self.options.read();
+        if options.kept_groups.iter().any(is_named) {
+            return Some(Reprieve::Kept("--keep-group names it".to_owned()));
+        }
+        let borrowers = |pools: &Inventory| cluster.rules().borrowers(pools, cluster, resource);
+        let here = borrowers(&self.fleet.inventory()).into_iter();
+        let mut all = (here.filter(|it| !has_left(&it.cluster)))
+            .chain(options.other_pools.iter().flat_map(borrowers));
+        all.next().map(|it| Reprieve::Borrowed(it.to_string()))
+    }
+
     /// Lists the cluster's machines before anything is done to them.
     pub(crate) async fn survey(
         &self,
@@ -215,17 +236,8 @@ impl<K: ApiServer> Surroundings for Engine<K> {
         (self.owner_without(|_| false, cluster, record, consent, resource)).await
     }
 
-    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {
-        let is_named = |it: &String| {
-            resource.id.is_group() && it.to_lowercase() == resource.id.name().to_lowercase()
-        };
-        let options = self.options.read();
-        let borrower = |pools: &Inventory| cluster.rules().borrower(pools, cluster, resource);
-        match options.kept_groups.iter().any(is_named) {
-            true => Some("--keep-group names it".to_owned()),
-            false => borrower(&self.fleet.inventory())
-                .or_else(|| options.other_pools.iter().find_map(borrower)),
-        }
+    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<Reprieve> {
+        self.reprieve_without(|_| false, cluster, resource)
     }
 
     fn trusts_copy(&self) -> bool {

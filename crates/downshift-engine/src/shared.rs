@@ -22,9 +22,19 @@ impl<K: ApiServer> Engine<K> {
         why: &str,
     ) -> Result<(), KubeError> {
         let other_contexts = self.options.read().other_contexts.len();
-        let mut blank = Record::left_by(maker, Sharing { other_contexts }, self.now());
+        let sharing = Sharing {
+            other_contexts,
+            ..Sharing::default()
+        };
+        let mut blank = Record::left_by(maker, sharing, self.now());
         let resource = Resource::new(id.clone(), role, INFRASTRUCTURE, maker.created);
+        let borrowers = (maker.rules()).borrowers(&self.fleet.inventory(), maker, &resource);
         let edit = |record: &mut Record| {
+            if let Some(sharing) = &mut record.shared {
+                (sharing.borrowers).extend(borrowers.iter().map(|it| it.cluster.clone()));
+                sharing.borrowers.sort();
+                sharing.borrowers.dedup();
+            }
             record.reopen(std::slice::from_ref(&resource));
             for entry in (record.entries.iter_mut()).filter(|it| it.resource.id == resource.id) {
                 entry.state = EntryState::Present;

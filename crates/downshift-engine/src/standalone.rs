@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::fate::{Settled, fates};
 use crate::owners::{ROSTER_FRESH_FOR, claimants};
-use crate::settle::{Intent, Settler, Surroundings, Turns};
+use crate::settle::{Intent, Reprieve, Settler, Surroundings, Turns};
 
 pub struct Standalone {
     /// The management clusters that are read for other users of a resource. There may be none.
@@ -132,10 +132,13 @@ impl Surroundings for Standalone {
             .with(consent))
     }
 
-    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {
+    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<Reprieve> {
         // Flags do not say which NodePools are its own.
         let cluster = self.leaving.first().unwrap_or(cluster);
-        (self.pools.iter()).find_map(|it| cluster.rules().borrower(it, cluster, resource))
+        (self.pools.iter())
+            .flat_map(|it| cluster.rules().borrowers(it, cluster, resource))
+            .next()
+            .map(|it| Reprieve::Borrowed(it.to_string()))
     }
 
     fn approval(&self) -> Option<&Approval> {

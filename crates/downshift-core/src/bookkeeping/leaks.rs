@@ -76,7 +76,11 @@ impl Record {
 
     /// Whether it holds something for a cluster such as this one.
     pub fn may_serve(&self, other: &Identity) -> bool {
-        self.shared.is_some() && self.open_entries().any(|it| self.may_use(other, it))
+        self.shared.as_ref().is_some_and(|sharing| {
+            let has_borrowed = sharing.borrowers.contains(&other.name);
+            self.open_entries()
+                .any(|it| has_borrowed || self.may_use(other, it))
+        })
     }
 
     fn may_use(&self, other: &Identity, entry: &Entry) -> bool {
@@ -84,8 +88,17 @@ impl Record {
     }
 
     fn unused_entries(&self, inventory: &Inventory) -> Vec<&Entry> {
-        let is_used = |entry| inventory.identities().any(|it| self.may_use(it, entry));
-        let sees_all = self.shared.is_some_and(|it| it.other_contexts == 0);
+        let is_used = |entry: &Entry| {
+            let rules = self.cluster.rules();
+            inventory.identities().any(|it| self.may_use(it, entry))
+                || !rules
+                    .borrowers(inventory, &self.cluster, &entry.resource)
+                    .is_empty()
+        };
+        let sees_all = self
+            .shared
+            .as_ref()
+            .is_some_and(|it| it.other_contexts == 0);
         self.open_entries()
             .filter(|entry| sees_all && !is_used(entry))
             .collect()

@@ -360,7 +360,7 @@ fn what_is_left_for_others_keeps_its_makers_namespace_under_the_key_it_always_ha
         infra_id: "demo-x7".to_owned(),
         ..Identity::named(ClusterName::new("team-a", "demo"))
     };
-    let record = Record::left_by(&maker, Sharing { other_contexts: 0 }, Timestamp::UNIX_EPOCH);
+    let record = Record::left_by(&maker, Sharing::default(), Timestamp::UNIX_EPOCH);
     let read = |stored: &Value| serde_json::from_value::<Record>(stored.clone()).unwrap();
     let mut stored = serde_json::to_value(&record).unwrap();
     assert_eq!(read(&stored).cluster.acts_for(), "team-a");

@@ -15,7 +15,7 @@ pub use self::chronicle::{Author, Chapter, Chronicle, Conclusion, Disposal, Lot,
 pub use self::receipt::{Receipt, Storage};
 use crate::cloud::{Consent, Findings, GuestCleanup, Verdict};
 use crate::hold::HoldNote;
-use crate::model::{Identity, Object};
+use crate::model::{ClusterName, Identity, Object};
 use crate::resource::{CloudId, Resource, Role};
 use crate::text;
 
@@ -92,11 +92,14 @@ pub struct DestroyIntent {
     pub keeps_guest_resources: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sharing {
     /// How many other management clusters were consulted. A run with fewer may miss a user.
     pub other_contexts: usize,
+    /// The clusters whose NodePools named something here. By their own end, those pools have gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub borrowers: Vec<ClusterName>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use derive_more::Display;
 use jiff::Timestamp;
 
-use super::{ClusterName, Identity, Kind, Layer, SharedList, names};
+use super::{Identity, Kind, Layer, SharedList, names};
 use crate::catalog::{CloudId, ObjectRef, PoolSpec, ProviderSpec};
 
 #[derive(Debug, Clone, PartialEq, Display)]
@@ -206,11 +206,6 @@ impl Object {
     /// The namespace and the name of the NodePool that it was made for.
     pub(crate) fn node_pool(&self) -> Option<(&str, &str)> {
         self.annotation(names::NODE_POOL)?.split_once('/')
-    }
-
-    pub(crate) fn is_pool_of(&self, cluster: &ClusterName) -> bool {
-        self.namespace == cluster.namespace
-            && matches!(&self.spec, Spec::NodePool { cluster_name, .. } if *cluster_name == cluster.name)
     }
 
     /// Whether it is a Namespace that still has `spec.finalizers`.

@@ -23,7 +23,7 @@ use crate::cloud::Owner;
 use crate::evidence::Trail;
 use crate::finalizer::{Claims, Row};
 use crate::ledger::Record;
-use crate::model::{Identity, Inventory, Object, Platform};
+use crate::model::{ClusterName, Identity, Inventory, Object, Platform};
 use crate::phase::Phase;
 use crate::resource::{CloudId, Resource, ResourceType};
 use crate::view::View;
@@ -94,6 +94,14 @@ pub struct Teardown {
     pub dns_zone_group: Option<String>,
     /// Private zones that may be those of a cluster whose base domain is unknown.
     pub unlinked_zones: Vec<CloudId>,
+}
+
+/// Another cluster's NodePool that names a resource.
+#[derive(Debug, derive_more::Display)]
+#[display("NodePool {}/{pool} uses it", cluster.namespace)]
+pub struct Borrower {
+    pub cluster: ClusterName,
+    pub pool: String,
 }
 
 /// The defaults are those of a platform whose cloud downshift cannot ask.
@@ -189,14 +197,14 @@ pub trait Rules: Sync {
         resource.kind()
     }
 
-    /// Why a resource stays for another cluster's objects, although the cloud shows it to be this one's.
-    fn borrower(
+    /// Those that a resource stays for, although the cloud shows it to be this cluster's.
+    fn borrowers(
         &self,
         fleet: &Inventory,
         cluster: &Identity,
         resource: &Resource,
-    ) -> Option<String> {
-        None
+    ) -> Vec<Borrower> {
+        Vec::new()
     }
 
     /// Whether `other` may use what `maker` left.

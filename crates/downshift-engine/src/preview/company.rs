@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::{Planned, Prospect};
 use crate::Engine;
-use crate::settle::{Settler, Surroundings, Turns};
+use crate::settle::{Reprieve, Settler, Surroundings, Turns};
 
 type Leaving<'a> = HashMap<&'a ClusterName, Vec<&'a Identity>>;
 
@@ -58,6 +58,7 @@ impl<'c> Company<'c> {
         for record in self.records {
             let sees_every_user = record
                 .shared
+                .as_ref()
                 .is_some_and(|it| it.other_contexts <= contexts);
             if !(sees_every_user && record.may_serve(cluster)) {
                 continue;
@@ -112,8 +113,9 @@ impl<K: ApiServer> Surroundings for Foreseeing<'_, K> {
         .await
     }
 
-    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String> {
-        self.engine.reprieve(cluster, resource)
+    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<Reprieve> {
+        let has_left = |name: &ClusterName| self.leaving.contains_key(name);
+        self.engine.reprieve_without(has_left, cluster, resource)
     }
 
     fn approval(&self) -> Option<&Approval> {

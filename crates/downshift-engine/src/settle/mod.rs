@@ -20,7 +20,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-pub(crate) use self::surroundings::Surroundings;
+pub(crate) use self::surroundings::{Reprieve, Surroundings};
 pub(crate) use self::turns::Turns;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::turns::Turn;
-use super::{Intent, Settler, Surroundings};
+use super::{Intent, Reprieve, Settler, Surroundings};
 
 pub(super) const PROOF_FRESH_FOR: Duration = Duration::from_secs(2);
 /// Only clusters that keep appearing make more than one necessary.
@@ -277,11 +277,10 @@ impl<S: Surroundings> Settler<'_, S> {
         Ok(Verdict::InUse(why))
     }
 
-    /// The user keeps a group for good. Anything else is reprieved only while it is borrowed.
-    async fn spare(&self, resource: &Resource, why: String) -> Result<Verdict, KubeError> {
-        match resource.id.is_group() {
-            true => Ok(Verdict::Kept(why)),
-            false => self.leave_for_others(resource, why).await,
+    async fn spare(&self, resource: &Resource, why: Reprieve) -> Result<Verdict, KubeError> {
+        match why {
+            Reprieve::Kept(why) => Ok(Verdict::Kept(why)),
+            Reprieve::Borrowed(why) => self.leave_for_others(resource, why).await,
         }
     }
 

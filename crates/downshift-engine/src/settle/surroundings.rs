@@ -10,6 +10,14 @@ use jiff::Timestamp;
 
 use super::Turns;
 
+/// Why a resource stays although the cloud shows it to be the cluster's.
+pub enum Reprieve {
+    /// The user keeps it for good.
+    Kept(String),
+    /// It goes with its last user.
+    Borrowed(String),
+}
+
 pub trait Surroundings: Sync {
     /// Whether a deletion needs a ledger entry first.
     const HAS_LEDGER: bool;
@@ -28,8 +36,7 @@ pub trait Surroundings: Sync {
         resource: &Resource,
     ) -> impl Future<Output = Result<Owner, KubeError>> + Send;
 
-    /// Why a resource stays although the cloud shows it to be the cluster's.
-    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<String>;
+    fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<Reprieve>;
 
     /// Whether the user has checked the records that came back from the ledger's copy.
     fn trusts_copy(&self) -> bool {

@@ -6,12 +6,12 @@ use std::time::Duration;
 use downshift_lab::AwsPurpose::*;
 use downshift_lab::{
     Account, AwsCall, AwsDelays, AwsKind, AwsPurpose, AwsResource, Cluster, ClusterSpec, Estate,
-    Intruder, Object, Outcome, Platform, Scene,
+    Intruder, Kind, Object, Outcome, Platform, Scene, StandIn,
 };
 use serde_json::json;
 
 use crate::aws::{allow_only_what_is_documented, creds, management};
-use crate::aws_teardown::{dead, owners, purposes};
+use crate::aws_teardown::{borrow_profile, dead, kinds_left, owners, purposes};
 use crate::downshift;
 use crate::support::{assert_refused, audit, leaked};
 
@@ -40,9 +40,7 @@ fn what_another_clusters_empty_node_pool_names_stays() {
     let scene = Scene::new();
     let orphan = scene.create(dead("named", Estate::Ci).orphaned());
     let borrower = scene.create(ClusterSpec::new("namer").on(Platform::Aws).machines(0));
-    let profile = &orphan.aws.worker_profile;
-    let named = json!({"spec": {"platform": {"aws": {"instanceProfile": profile}}}});
-    scene.patch(&borrower.node_pool(0), named);
+    borrow_profile(&scene, &borrower.node_pool(0), &orphan);
 
     destroy(&scene, "infra", &orphan, "").assert_code(0);
     let outcome = destroy(&scene, "iam", &orphan, "");
@@ -50,8 +48,11 @@ fn what_another_clusters_empty_node_pool_names_stays() {
         outcome.assert_code(0).stdout.contains("namer-workers"),
         "{outcome}"
     );
-    let left = Vec::from_iter(orphan.left_in_aws().iter().map(|it| it.kind));
-    assert_eq!(left, [AwsKind::Role, AwsKind::Profile], "{outcome}");
+    assert_eq!(
+        kinds_left(&orphan),
+        [AwsKind::Role, AwsKind::Profile],
+        "{outcome}"
+    );
 
     // A pool that has outlived its HostedCluster uses nothing.
     let held = json!({"metadata": {"finalizers": ["example.com/hold"]}});
@@ -337,4 +338,40 @@ fn upstreams_flags_name_the_record_and_its_component_files_are_passed_over() {
     );
     assert!(!has(&orphan, AwsKind::Record), "{outcome}");
     assert!(!has(&orphan, AwsKind::Volume), "{outcome}");
+}
+
+#[test]
+fn a_destroy_asks_for_the_infra_id_if_the_ledger_knows_the_cluster_only_by_an_endpoint_service() {
+    let scene = Scene::new();
+    let spec = ClusterSpec::new("nameless").estate(Estate::Private);
+    let cluster = scene.create(spec.pools(0));
+    StandIn::ALL
+        .into_iter()
+        .for_each(|it| cluster.switch_off(it));
+    let unowned = json!({"metadata": {"ownerReferences": null}});
+    scene.patch(&cluster.private_link_object(), unowned);
+    for object in [
+        cluster.hosted_cluster(),
+        cluster.hosted_control_plane(),
+        cluster.capi_cluster(),
+        cluster.object(Kind::AWS_CLUSTER, "nameless"),
+    ] {
+        scene.strip_finalizers(&object);
+        scene.delete(&object);
+        scene.wait_until_absent(&object);
+    }
+    let unstick = "unstick nameless -n {ns} --force --cluster-grace-period 0s";
+    downshift(&scene).run(unstick).assert_code(3);
+
+    let flags = format!("--name nameless -n {{ns}} {} --dry-run -v", creds(&scene));
+    let run = |line: &str| downshift(&scene).run(&format!("{line} {flags}"));
+    assert_refused(
+        &run("destroy cluster aws"),
+        &["what its infraID was", "--infra-id"],
+    );
+    let plan = run(&line(&scene, "cluster", &cluster));
+    assert!(
+        plan.assert_code(0).stdout.contains(&cluster.aws.vpc),
+        "{plan}"
+    );
 }

@@ -9,9 +9,9 @@ use downshift_lab::{
 use serde_json::Value;
 
 use crate::aws::{allow_only_what_is_documented, creds, management};
-use crate::aws_teardown::{dead, owners, purposes};
+use crate::aws_teardown::{borrow_profile, dead, kinds_left, owners, purposes};
 use crate::downshift;
-use crate::support::{DAY, assert_cleared, assert_refused, is_kept, part};
+use crate::support::{DAY, assert_cleared, assert_refused, downshift_with, is_kept, part};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -305,4 +305,29 @@ fn what_aws_only_accepted_is_never_said_to_be_gone_and_a_later_run_deletes_it() 
     ));
     outcome.assert_code(0);
     assert_eq!(purposes(&orphan), [].into(), "{outcome}");
+}
+
+#[test]
+fn a_profile_that_another_contexts_node_pool_names_outlives_its_cluster_and_the_sweep() {
+    let [scene, far] = [(); 2].map(|()| Lab::start(Options::default()).unwrap().scene());
+    let stale = scene.create(dead("stale", Estate::Ci).age(DAY));
+    let orphan = scene.create(dead("orphan", Estate::Ci).age(DAY).orphaned());
+    let spec = ClusterSpec::new("afar").on(Platform::Aws);
+    let borrower = far.create(spec.pools(2).machines(0));
+    borrow_profile(&far, &borrower.node_pool(0), &stale);
+    borrow_profile(&far, &borrower.node_pool(1), &orphan);
+
+    let outcome = downshift_with(&scene, &far).run(&format!(
+        "deprovision aws -n {{ns}} --ttl 4h --region us-east-1 --base-domain {} {} --context lab --context far",
+        scene.base_domain(),
+        creds(&scene)
+    ));
+    outcome.assert_code(0);
+    for cluster in [&stale, &orphan] {
+        assert_eq!(
+            kinds_left(cluster),
+            [AwsKind::Role, AwsKind::Profile],
+            "{outcome}"
+        );
+    }
 }

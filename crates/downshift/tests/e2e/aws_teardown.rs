@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use downshift_lab::AwsPurpose::*;
 use downshift_lab::{
     Account, AwsFault, AwsKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident, Intruder,
-    Launch, Outcome, Scene, Shared, wait_until,
+    Launch, Outcome, Ref, Scene, Shared, wait_until,
 };
 use serde_json::json;
 
@@ -20,6 +20,18 @@ pub fn dead(name: &str, estate: Estate) -> ClusterSpec {
 
 pub fn purposes(cluster: &Cluster) -> BTreeSet<AwsPurpose> {
     cluster.left_in_aws().iter().map(|it| it.purpose).collect()
+}
+
+pub fn kinds_left(cluster: &Cluster) -> Vec<AwsKind> {
+    cluster.left_in_aws().iter().map(|it| it.kind).collect()
+}
+
+pub fn borrow_profile(scene: &Scene, pool: &Ref, owner: &Cluster) {
+    let profile = &owner.aws.worker_profile;
+    scene.patch(
+        pool,
+        json!({"spec": {"platform": {"aws": {"instanceProfile": profile}}}}),
+    );
 }
 
 pub fn line(scene: &Scene, cluster: &Cluster, flags: &str) -> String {
@@ -202,6 +214,62 @@ fn what_another_cluster_uses_stays_and_goes_with_its_last_user() {
         Default::default(),
         "{outcome}"
     );
+}
+
+#[test]
+fn a_profile_that_only_a_node_pool_borrows_goes_with_that_pools_cluster() {
+    let scene = Scene::new();
+    let owner = scene.create(dead("profiled", Estate::Ci));
+    let borrower = scene.create(dead("pooled", Estate::Ci).machines(0));
+    borrow_profile(&scene, &borrower.node_pool(0), &owner);
+
+    let outcome = destroy(&scene, &owner, "");
+    let kept = part(outcome.assert_code(0), "profiled")["kept"].to_string();
+    assert!(kept.contains("pooled-workers"), "{outcome}");
+    assert_eq!(
+        kinds_left(&owner),
+        [AwsKind::Role, AwsKind::Profile],
+        "{outcome}"
+    );
+
+    assert_eq!(
+        leaked(&scene),
+        [""; 0],
+        "it is no leak while the pool is there"
+    );
+
+    let plan = destroy(&scene, &borrower, "--dry-run");
+    let planned = &plan.assert_code(0).stdout;
+    assert_eq!(
+        planned.matches("this is its last user").count(),
+        2,
+        "{plan}"
+    );
+    let outcome = destroy(&scene, &borrower, "");
+    assert_cleared(&scene, &outcome, [&owner, &borrower]);
+    assert_eq!(kinds_left(&owner), [], "{outcome}");
+}
+
+#[test]
+fn iam_stays_if_a_deletion_before_it_was_accepted_and_then_failed() {
+    let scene = Scene::new();
+    let cluster = scene.create(dead("unconfirmed", Estate::Ci));
+    scene.aws().pretend("route53:ChangeResourceRecordSets");
+    let outcome = destroy(&scene, &cluster, "");
+    outcome.assert_code(1);
+    let calls = scene.aws().calls();
+    assert!(
+        calls
+            .iter()
+            .any(|it| it.action == "ChangeResourceRecordSets")
+    );
+    assert!(
+        calls.iter().all(|it| it.action != "DeleteRole"),
+        "{outcome}"
+    );
+
+    scene.aws().restore("route53:ChangeResourceRecordSets");
+    assert_gone(&scene, &destroy(&scene, &cluster, ""), &cluster);
 }
 
 #[test]

@@ -187,13 +187,17 @@ impl Rules for Aws {
         }
     }
 
-    fn borrower(
+    fn borrowers(
         &self,
         fleet: &Inventory,
         cluster: &Identity,
         resource: &Resource,
-    ) -> Option<String> {
-        sharing::borrowing_pool(fleet, cluster, resource.id.aws()?)
+    ) -> Vec<super::Borrower> {
+        let pools = resource
+            .id
+            .aws()
+            .and_then(|id| sharing::borrowing_pools(fleet, cluster, id));
+        pools.unwrap_or_default()
     }
 
     fn may_use(&self, other: &Identity, maker: &Identity, resource: &Resource) -> bool {

@@ -2,6 +2,7 @@
 
 use super::{AwsId, AwsKind, dns, iam};
 use crate::model::{ClusterName, Identity, Inventory, Layer, Spec};
+use crate::platform::Borrower;
 
 /// Whether `other` needs something that was made for `maker`. `vpc` is where the resource is, if
 /// that is known to differ from what the maker's spec says.
@@ -41,9 +42,13 @@ pub fn uses(other: &Identity, maker: &Identity, id: &AwsId, vpc: Option<&str>) -
     }
 }
 
-/// Another cluster's NodePool that names the resource. AWS protects a group or a profile only while
-/// the pool has an instance.
-pub(super) fn borrowing_pool(fleet: &Inventory, cluster: &Identity, id: &AwsId) -> Option<String> {
+/// Other clusters' NodePools that name the resource, if a pool can. AWS protects a group or a
+/// profile only while the pool has an instance.
+pub(super) fn borrowing_pools(
+    fleet: &Inventory,
+    cluster: &Identity,
+    id: &AwsId,
+) -> Option<Vec<Borrower>> {
     let profile = match id.kind() {
         AwsKind::SecurityGroup => None,
         AwsKind::Profile => Some(id.name()),
@@ -53,24 +58,26 @@ pub(super) fn borrowing_pool(fleet: &Inventory, cluster: &Identity, id: &AwsId) 
         }
         _ => return None,
     };
-    let pool = fleet
-        .all_of(Layer::NodePool)
-        .find(|pool| match &pool.spec {
-            _ if pool.is_pool_of(&cluster.name) => false,
-            // One that has outlived its cluster launches nothing, and may be this cluster's own.
-            Spec::NodePool { cluster_name, .. }
-                if pool.is_deleting()
-                    && fleet
-                        .hosted_cluster(&ClusterName::new(&pool.namespace, cluster_name))
-                        .is_none() =>
-            {
-                false
-            }
-            Spec::NodePool { platform, .. } => match profile {
-                Some(_) => platform.instance_profile.as_deref() == profile,
-                None => platform.security_groups.iter().any(|it| it == id.name()),
-            },
-            _ => false,
-        })?;
-    Some(format!("NodePool {}/{} uses it", pool.namespace, pool.name))
+    let borrowers = fleet.all_of(Layer::NodePool).filter_map(|pool| {
+        let Spec::NodePool {
+            cluster_name,
+            platform,
+            ..
+        } = &pool.spec
+        else {
+            return None;
+        };
+        let names_it = match profile {
+            Some(_) => platform.instance_profile.as_deref() == profile,
+            None => platform.security_groups.iter().any(|it| it == id.name()),
+        };
+        let theirs = names_it.then(|| ClusterName::new(&pool.namespace, cluster_name))?;
+        // One that has outlived its cluster launches nothing, and may be this cluster's own.
+        let is_left_over = pool.is_deleting() && fleet.hosted_cluster(&theirs).is_none();
+        (theirs != cluster.name && !is_left_over).then(|| Borrower {
+            cluster: theirs,
+            pool: pool.name.clone(),
+        })
+    });
+    Some(borrowers.collect())
 }

@@ -172,7 +172,7 @@ fn what_a_cluster_left_for_others_has_that_clusters_identity() {
     let mut clouds = crate::clouds::Clouds::new(None);
     clouds.map = Some(bench().keyring);
     let is_served = |namespace| {
-        let (maker, sharing) = (cluster(namespace, A), Sharing { other_contexts: 0 });
+        let (maker, sharing) = (cluster(namespace, A), Sharing::default());
         let record = Record::left_by(&maker, sharing, jiff::Timestamp::UNIX_EPOCH);
         clouds.azure_of(&record.cluster).is_ok()
     };
