@@ -15,6 +15,7 @@ mod ram;
 mod route53;
 mod s3;
 mod session;
+mod sighted;
 
 use std::sync::Arc;
 use std::time::Duration;

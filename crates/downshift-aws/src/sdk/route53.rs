@@ -17,6 +17,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, timeout};
 
 use super::quota::{Call, Service};
+use super::sighted::Sighted;
 use super::{Answer, Departures, Failures, Sdk, if_found, not_a_resource, present, text, token};
 use crate::AwsError;
 use crate::port::{By, Found};
@@ -29,6 +30,8 @@ pub const ZONES_GATHER_FOR: Duration = Duration::from_secs(1);
 const CHANGES_GATHER_FOR: Duration = Duration::from_secs(3);
 /// The time of two requests, and a little more.
 pub const IS_QUIET_AFTER: Duration = Duration::from_millis(450);
+/// How long a change in a private zone lets other requests go first.
+const CHANGE_YIELDS_FOR: Duration = Duration::from_secs(10);
 /// Longer than a cluster waits to read ahead.
 const LISTING_NOTED_FOR: Duration = Duration::from_hours(1);
 const ZONES_IN_A_PAGE: usize = 100;
@@ -41,6 +44,7 @@ type Tags = HashMap<String, Vec<(String, String)>>;
 pub struct Memory {
     /// By zone. A deletion must repeat its record exactly, so one that has changed since is safe.
     records: Recent<String, Arc<[ResourceRecordSet]>>,
+    sighted: Sighted,
     /// Only to choose which zones to ask about. A proof reads the tags again.
     tags: Mutex<Tags>,
     /// When each zone's records were last asked for.
@@ -54,6 +58,7 @@ impl Memory {
     pub fn new(lifetime: Duration) -> Self {
         Self {
             records: Recent::new(lifetime),
+            sighted: Sighted::default(),
             tags: Mutex::default(),
             listed: Mutex::default(),
             changes: Departures::default(),
@@ -83,6 +88,7 @@ impl Memory {
 
     pub fn forget_records(&self, zone: &str) {
         self.records.forget_one(&zone.to_owned());
+        self.sighted.forget(zone);
     }
 
     async fn turn_to_change(&self, zone: &str) -> OwnedMutexGuard<()> {
@@ -323,12 +329,28 @@ impl Sdk {
     async fn fresh_records(&self, zone: &str) -> Answer<Arc<[ResourceRecordSet]>> {
         self.dns.note_listed(zone);
         let listed = if_found(Box::pin(self.list_records(zone)).await)?;
-        Ok(listed.unwrap_or_default().into())
+        let records = Arc::from(listed.unwrap_or_default());
+        if self.dns.is_private(zone) {
+            self.dns.sighted.note(zone, &records);
+        }
+        Ok(records)
     }
 
     async fn records(&self, zone: &str) -> Answer<Arc<[ResourceRecordSet]>> {
         let list = self.fresh_records(zone);
         self.dns.records.get(zone.to_owned(), list).await
+    }
+
+    /// A list that has the record `id` if it exists, and may be older if it has it.
+    async fn records_for(&self, zone: &str, id: &str) -> Answer<Arc<[ResourceRecordSet]>> {
+        match self
+            .dns
+            .sighted
+            .list_with(zone, |it| record_id(zone, it) == id)
+        {
+            Some(records) => Ok(records),
+            None => self.records(zone).await,
+        }
     }
 
     pub(super) async fn describe_records_since(&self, zone: &str, since: Instant) -> Answer {
@@ -339,7 +361,10 @@ impl Sdk {
 
     pub(super) async fn describe_records(&self, by: By, value: &str) -> Answer {
         let zone = AwsId::zone_in(value);
-        let all = self.records(zone).await?;
+        let all = match by {
+            By::Id => self.records_for(zone, value).await?,
+            _ => self.records(zone).await?,
+        };
         Ok(all
             .iter()
             .map(|it| record(zone, it))
@@ -362,7 +387,8 @@ impl Sdk {
         let is_as_proved = |it: &&ResourceRecordSet| {
             record_id(zone, it) == id.name() && Some(&*values(it).concat()) == etag
         };
-        let record = self.records(zone).await?.iter().find(is_as_proved).cloned();
+        let records = self.records_for(zone, id.name()).await?;
+        let record = records.iter().find(is_as_proved).cloned();
         let (record, call) = (
             record.ok_or_else(AwsError::changed)?,
             call("ChangeResourceRecordSets"),
@@ -379,6 +405,7 @@ impl Sdk {
                 .session
                 .send_logged(call, aims, request, |_| Failures::default())
                 .await;
+            self.dns.sighted.forget(zone);
             answer.inspect_err(|_| self.dns.forget_records(zone))?;
             Ok(Failures::default())
         };
@@ -391,11 +418,15 @@ impl Sdk {
     /// While the quota is busy, a zone that clusters share gathers their changes, and then goes first.
     async fn admit_change(&self, zone: &str, call: Call<'_>) {
         if self.dns.is_private(zone) {
-            return Rank::last().scope(self.session.admit(call)).await;
+            let at_the_back = Rank::last().scope(self.session.admit(call));
+            if timeout(CHANGE_YIELDS_FOR, at_the_back).await.is_ok() {
+                return;
+            }
+        } else {
+            let most = CHANGES_GATHER_FOR.saturating_mul(self.dns.pages_of_zones());
+            let quiet = self.session.quiet(call.service, IS_QUIET_AFTER);
+            timeout(most, quiet).await.ok();
         }
-        let most = CHANGES_GATHER_FOR.saturating_mul(self.dns.pages_of_zones());
-        let quiet = self.session.quiet(call.service, IS_QUIET_AFTER);
-        timeout(most, quiet).await.ok();
         self.session.admit(call).await;
     }
 
