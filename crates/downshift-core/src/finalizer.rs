@@ -11,7 +11,6 @@ use crate::view::View;
 pub const HYPERSHIFT: &str = names::HYPERSHIFT_FINALIZER;
 pub const DESTROY: &str = "openshift.io/destroy-cluster";
 pub const COMPONENT: &str = "hypershift.openshift.io/component-finalizer";
-pub const OIDC_DISCOVERY: &str = "hypershift.io/aws-oidc-discovery";
 pub const KARPENTER: &str = "hypershift.openshift.io/karpenter-finalizer";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]

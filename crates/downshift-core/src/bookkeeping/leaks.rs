@@ -37,14 +37,14 @@ impl Record {
             Due::AutoscaledMachinesGone => control_plane
                 .is_none_or(|it| it.is_deleting() && !it.has_finalizer(finalizer::KARPENTER)),
             Due::GuestGone => stage::guest_is_gone(view),
-            Due::Unpublished
+            Due::Unpublished(guard)
                 if view
                     .hosted_cluster
-                    .is_some_and(|it| it.has_finalizer(finalizer::OIDC_DISCOVERY)) =>
+                    .is_some_and(|it| it.has_finalizer(guard)) =>
             {
                 false
             }
-            Due::ServicesGone | Due::Unpublished => {
+            Due::ServicesGone | Due::Unpublished(_) => {
                 control_plane.is_none() && view.layer(Layer::PlatformService).is_empty()
             }
         };

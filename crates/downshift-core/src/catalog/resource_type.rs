@@ -80,8 +80,8 @@ pub enum Due {
     GuestGone,
     /// The control plane and its platform's services have gone.
     ServicesGone,
-    /// The same, and so has the HostedCluster's finalizer for what the operator published.
-    Unpublished,
+    /// The same, and so has this finalizer, which guards what the operator published for the HostedCluster.
+    Unpublished(&'static str),
 }
 
 impl ResourceType {

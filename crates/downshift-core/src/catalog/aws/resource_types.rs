@@ -4,6 +4,9 @@ use super::AwsKind::{self, *};
 use crate::catalog::After::Any;
 use crate::catalog::{After, Class, Due, Pins, ResourceType as Type, Role};
 
+/// The finalizer with which the operator guards a cluster's OIDC documents.
+pub const OIDC_DISCOVERY: &str = "hypershift.io/aws-oidc-discovery";
+
 impl Role {
     /// Stands for the cluster's EC2 instances and their default security group.
     pub const INSTANCE_SEARCH: Self = Self("InstanceSearch");
@@ -96,7 +99,7 @@ resource_types! {
     IAM = search("the IAM of {}", NAME_SEARCH, TaggedIam, Due::Unguarded);
     ENDPOINT_RECORDS = search("the DNS records of its VPC endpoints", NAME_SEARCH, EndpointRecords, Due::Unguarded);
     RECORD_BEHIND = search("the DNS record {}, if it was left", NAME_SEARCH, RecordBehind, Due::Unguarded);
-    DOCUMENTS = search("its OIDC documents, if they were left", NAME_SEARCH, IssuerDocuments, Due::Unpublished);
+    DOCUMENTS = search("its OIDC documents, if they were left", NAME_SEARCH, IssuerDocuments, Due::Unpublished(OIDC_DISCOVERY));
     KARPENTER = follow_up("Karpenter's launch templates and profiles", TaggedByKarpenter, Due::AutoscaledMachinesGone);
     // Once the balancer and the private zone have gone, nothing proves the public record.
     WILDCARDS = pinning(follow_up("its *.apps records", WildcardRecords, Due::GuestGone));
@@ -172,7 +175,7 @@ resource_types! {
     // One that the operator was to delete guards the HostedCluster, and does not wait for the network.
     OPERATORS_DOCUMENT = row("", &[], &[Any(&DOCUMENTS), Any(&INSTANCE)]);
     // The provider is all that leads to its documents, and every role that trusts it needs it.
-    DOCUMENT = Type { due: Due::Unpublished, ..shareable("OIDC document {}", Document, &[Any(&LENT_ROLE)]) }
+    DOCUMENT = Type { due: Due::Unpublished(OIDC_DISCOVERY), ..shareable("OIDC document {}", Document, &[Any(&LENT_ROLE)]) }
         .on("it lies under the cluster's infraID, is not newer than the cluster's end, and no other HostedCluster uses it");
     PROVIDER = shareable("OIDC provider {}", Provider, &[Any(&DOCUMENT)])
         .on(UNUSED_IAM);

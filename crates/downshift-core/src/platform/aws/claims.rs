@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::{AwsId, AwsKind};
-use crate::finalizer::{Claims, OIDC_DISCOVERY};
+use crate::catalog::aws::OIDC_DISCOVERY;
+use crate::finalizer::Claims;
 use crate::model::{Identity, Kind, Layer, Object, names};
 use crate::platform::guarded::{described, of_cluster, opaque};
 use crate::platform::stage::is_really_deleting;

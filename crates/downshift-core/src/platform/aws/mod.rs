@@ -26,12 +26,12 @@ use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_in
 use super::{Facts, Rules, Teardown, guest};
 use crate::advice::{Advice, command};
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
-use crate::catalog::aws::{LEFT_ENDPOINT, LENT_ROLE, OPERATORS_DOCUMENT};
+use crate::catalog::aws::{LEFT_ENDPOINT, LENT_ROLE, OIDC_DISCOVERY, OPERATORS_DOCUMENT};
 use crate::cloud::Owner;
 use crate::evidence::{Symptom, Trail};
 use crate::finalizer::Controller::{ControlPlaneOperator, Karpenter, Operator, Provider};
 use crate::finalizer::Guard::{Ordering, Resources};
-use crate::finalizer::{Claims, KARPENTER, OIDC_DISCOVERY, Row, entry};
+use crate::finalizer::{Claims, KARPENTER, Row, entry};
 use crate::ledger::Record;
 use crate::model::{Identity, Inventory, Layer, Object};
 use crate::phase::Phase;

@@ -2,6 +2,7 @@
 //! to be in the ledger before they do.
 
 use super::{AwsId, AwsKind, AwsSite, claims};
+use crate::catalog::aws::OIDC_DISCOVERY;
 use crate::finalizer::{self, Controller, Row};
 use crate::ledger::{Entry, Record};
 use crate::platform::guarded::{guarded_by_some, of_cluster, once_guarded_by_some};
@@ -93,7 +94,7 @@ fn observe_documents(record: &mut Record, view: &View, site: &AwsSite) {
     let Some(search) = claims::search_entry(view.cluster, AwsKind::IssuerDocuments) else {
         return;
     };
-    if (view.hosted_cluster).is_some_and(|it| it.has_finalizer(finalizer::OIDC_DISCOVERY)) {
+    if (view.hosted_cluster).is_some_and(|it| it.has_finalizer(OIDC_DISCOVERY)) {
         // A migrated cluster's new copy would need them.
         let is_doomed = record.has_infrastructure() || is_really_deleting(view);
         record.add(is_doomed.then_some(search));
