@@ -350,11 +350,12 @@ fn a_destroy_asks_for_the_infra_id_if_the_ledger_knows_the_cluster_only_by_an_en
         .for_each(|it| cluster.switch_off(it));
     let unowned = json!({"metadata": {"ownerReferences": null}});
     scene.patch(&cluster.private_link_object(), unowned);
+    // The Cluster goes last, or the garbage collector would race for what it owns.
     for object in [
         cluster.hosted_cluster(),
         cluster.hosted_control_plane(),
-        cluster.capi_cluster(),
         cluster.object(Kind::AWS_CLUSTER, "nameless"),
+        cluster.capi_cluster(),
     ] {
         scene.strip_finalizers(&object);
         scene.delete(&object);
