@@ -177,6 +177,13 @@ impl<K: ApiServer> Engine<K> {
         present.filter(|it| it.is_deleting()).cloned().collect()
     }
 
+    /// The NodePools of every context.
+    pub fn pools(&self) -> Vec<Inventory> {
+        let mut pools = self.options.read().other_pools.clone();
+        pools.push(self.fleet.inventory().clone());
+        pools
+    }
+
     pub fn configure(&self, change: impl FnOnce(&mut Options)) {
         change(&mut self.options.write());
     }

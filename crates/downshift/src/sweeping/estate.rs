@@ -163,15 +163,9 @@ impl Estate {
     /// Each context's NodePools, which may name another cluster's profile or security group.
     #[cfg(feature = "aws")]
     pub async fn pools(&self) -> Result<Vec<downshift_core::model::Inventory>, String> {
-        use downshift_core::model::Kind;
-        use downshift_kube::{Fleet, Upkeep};
-        let read = async |site: &Site| {
-            let fleet = Fleet::open(&site.kube, Upkeep::ListOnce, None).await;
-            let inventory = fleet.inventory().clone();
-            match inventory.gap(&Kind::NODE_POOL, "") {
-                Some(why) => Err(format!("{}cannot list the NodePools: {why}", site.label)),
-                None => Ok(inventory),
-            }
+        let read = async |site: &Site| match fleet_with_pools(&site.kube).await {
+            Ok(fleet) => Ok(fleet.inventory().clone()),
+            Err(why) => Err(format!("{}{why}", site.label)),
         };
         try_join_all(self.sites.iter().map(read)).await
     }
@@ -181,6 +175,18 @@ impl Estate {
     pub async fn everyone(&self) -> Result<Vec<Identity>, String> {
         claimants(&self.sites, Record::is_withheld).await
     }
+}
+
+/// Lists once, and fails unless that has every NodePool.
+#[cfg(feature = "aws")]
+pub async fn fleet_with_pools(kube: &Kube) -> Result<downshift_kube::Fleet, String> {
+    use downshift_core::model::Kind;
+    use downshift_kube::{Fleet, Upkeep};
+    let fleet = Fleet::open(kube, Upkeep::ListOnce, None).await;
+    if let Some(why) = fleet.inventory().gap(&Kind::NODE_POOL, "") {
+        return Err(format!("cannot list the NodePools: {why}"));
+    }
+    Ok(fleet)
 }
 
 async fn claimants(sites: &[Site], counts: fn(&Record) -> bool) -> Result<Vec<Identity>, String> {

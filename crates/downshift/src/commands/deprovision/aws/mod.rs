@@ -287,9 +287,7 @@ pub async fn run(mut args: Args) -> Result {
     estate.configure(&batch.engine);
     // The engine watches the first context's.
     pools.remove(0);
-    batch
-        .engine
-        .configure(|it| it.other_pools.clone_from(&pools));
+    batch.engine.configure(|it| it.other_pools = pools);
     let stale = pass::stale(
         &batch.engine.fleet.inventory(),
         &batch.records,
@@ -302,7 +300,6 @@ pub async fn run(mut args: Args) -> Result {
     let orphans = home.map(|home| Orphans {
         engine,
         estate: &estate,
-        other_pools: &pools,
         criteria: sweep::Criteria {
             made_before: cutoff,
             expired_before: expiry,

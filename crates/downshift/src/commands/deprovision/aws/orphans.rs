@@ -8,7 +8,7 @@ use downshift_azure::sweep::Ending;
 use downshift_core::aws::sweep::{self, Criteria, Keep};
 use downshift_core::aws::{self, AwsKind, AwsSite};
 use downshift_core::ledger::{REASON_LIMIT, Record};
-use downshift_core::model::{Identity, Inventory};
+use downshift_core::model::Identity;
 use downshift_core::text::cut;
 use downshift_engine::Standalone;
 use futures::future::join_all;
@@ -22,8 +22,6 @@ use crate::sweeping::{self, Estate, Limits};
 pub struct Orphans<'a> {
     pub engine: &'a Engine,
     pub estate: &'a Estate,
-    /// The NodePools of every context but the engine's.
-    pub other_pools: &'a [Inventory],
     pub home: &'a AwsSite,
     pub criteria: Criteria<'a>,
     pub regions: &'a [String],
@@ -231,8 +229,7 @@ impl Orphans<'_> {
         let planner = dry_run.then(|| {
             let mut planner =
                 Standalone::new(self.estate.contexts(), Vec::new(), self.delete_guest_data);
-            planner.pools = self.other_pools.to_vec();
-            planner.pools.push(self.engine.fleet.inventory().clone());
+            planner.pools = self.engine.pools();
             planner
         });
         let work = limits.run(async |stop| {

@@ -6,12 +6,12 @@ use clap::Subcommand;
 use downshift_aws::Login;
 use downshift_core::aws::{self, AwsKind, NO_NAMESPACE};
 use downshift_core::ledger::Record;
-use downshift_core::model::{ClusterName, Identity, Kind};
+use downshift_core::model::{ClusterName, Identity};
 use downshift_core::plan::{self, Policy};
 use downshift_core::resource::Resource;
 use downshift_core::view::{self, View};
 use downshift_engine::Standalone;
-use downshift_kube::{Fleet, Kube, KubeError, Upkeep};
+use downshift_kube::{Kube, KubeError};
 use jiff::Timestamp;
 
 use super::{NetworkArgs, PlaceArgs};
@@ -20,6 +20,7 @@ use crate::exit::{Exit, Failure, Result};
 use crate::procedure::{Procedure, ProcedureArgs, Setting};
 use crate::report::{Command, Item, Phase, PhaseName, Report};
 use crate::sweeping::Limits;
+use crate::sweeping::estate::fleet_with_pools;
 use crate::ui;
 
 const WITHOUT_ONE: &str = "to go on without a management cluster, set KUBECONFIG=/dev/null";
@@ -112,13 +113,9 @@ impl Common {
         let (ledger, mut leaving) = (self.kube.ledger.on(&kube), Vec::new());
         let (all, listing) =
             tokio::try_join!(kube.hosted_clusters(None), ledger.list()).map_err(unread)?;
-        let fleet = Fleet::open(&kube, Upkeep::ListOnce, None).await;
+        let fleet = (fleet_with_pools(&kube).await)
+            .map_err(|why| Failure::bad_input(format_args!("{why}; {WITHOUT_ONE}")))?;
         let pools = fleet.inventory().clone();
-        if let Some(why) = pools.gap(&Kind::NODE_POOL, "") {
-            return Err(Failure::bad_input(format_args!(
-                "cannot list the NodePools, which may use its resources: {why}; {WITHOUT_ONE}"
-            )));
-        }
         for cluster in all
             .iter()
             .filter_map(|it| it.identity())
