@@ -103,6 +103,41 @@ fn oidc_documents_that_the_operator_cannot_delete_go_with_the_management_account
 }
 
 #[test]
+fn oidc_documents_stay_a_leak_while_the_maps_management_entry_is_for_another_namespace() {
+    let scene = Scene::new();
+    let spec = ClusterSpec::new("unserved").on(Platform::Aws).machines(0);
+    let cluster = scene.create(spec.incident(Incident::OperatorDenied).deleting());
+    let run = |line: &str, served: &str| {
+        let entries = [
+            (Account::Customer, "*", "clusters"),
+            (Account::Management, served, "management"),
+        ];
+        let entries = entries.map(|(account, namespace, r#use)| {
+            json!({
+                "name": r#use, "accounts": [account.id()], "namespaces": [namespace], "use": r#use,
+                "credentials": {"file": scene.aws_creds(account)},
+            })
+        });
+        scene.write_file("map.json", json!({"aws": entries}).to_string());
+        downshift(&scene).run(&format!("{line} -n {{ns}} --credentials-map map.json"))
+    };
+    let has_documents = || purposes(&cluster).contains(&AwsPurpose::Documents);
+
+    let force = "unstick unserved --stall-after 1s --force --cluster-grace-period 2s";
+    let outcome = run(force, "somebody-else");
+    assert!(
+        outcome.assert_code(3).stdout.contains("openid/v1/jwks"),
+        "{outcome}"
+    );
+    run("leaks settle", "somebody-else").assert_code(3);
+    assert!(has_documents());
+
+    let outcome = run("leaks settle", "*");
+    outcome.assert_code(0);
+    assert!(!has_documents(), "{outcome}");
+}
+
+#[test]
 fn a_healthy_deletion_leaves_its_oidc_documents_to_the_operator() {
     let scene = Scene::new();
     let cluster = scene.create(on_aws("tidy").deleting());

@@ -248,6 +248,11 @@ fn deletions_in_route_53_and_iam_are_confirmed_by_lists_that_are_newer_and_share
         }
         assert!(seen > 0, "{kind:?}");
     }
+    // A private zone that has gone since answers for its records.
+    let is_record = |it: &&Resource| it.id.aws().is_some_and(|id| id.kind() == AwsKind::Record);
+    for record in all.iter().filter(is_record) {
+        assert_eq!(answers(record), [true], "{}", record.id);
+    }
 }
 
 #[test]
