@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use downshift_core::ledger::{EntryState, REASON_LIMIT, Record, Sharing};
-use downshift_core::model::Identity;
+use downshift_core::model::{ClusterName, Identity};
 use downshift_core::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 use downshift_core::text;
 use downshift_kube::{ApiServer, KubeError};
@@ -30,11 +30,7 @@ impl<K: ApiServer> Engine<K> {
         let resource = Resource::new(id.clone(), role, INFRASTRUCTURE, maker.created);
         let borrowers = (maker.rules()).borrowers(&self.fleet.inventory(), maker, &resource);
         let edit = |record: &mut Record| {
-            if let Some(sharing) = &mut record.shared {
-                (sharing.borrowers).extend(borrowers.iter().map(|it| it.cluster.clone()));
-                sharing.borrowers.sort();
-                sharing.borrowers.dedup();
-            }
+            record.add_borrowers(borrowers.iter().map(|it| it.cluster.clone()));
             record.reopen(std::slice::from_ref(&resource));
             for entry in (record.entries.iter_mut()).filter(|it| it.resource.id == resource.id) {
                 entry.state = EntryState::Present;
@@ -57,6 +53,28 @@ impl<K: ApiServer> Engine<K> {
                 break;
             }
             blank.cluster.name.name = format!("{}-{number}", maker.infra_id);
+        }
+        Ok(())
+    }
+
+    /// Notes what the NodePools of the `leaving` clusters have come to borrow, before they go.
+    pub async fn note_borrowers(
+        &self,
+        records: &[Record],
+        leaving: impl Fn(&ClusterName) -> bool,
+    ) -> Result<(), KubeError> {
+        for record in records {
+            let mut new = record.new_borrowers(&self.fleet.inventory());
+            new.retain(&leaving);
+            if new.is_empty() {
+                continue;
+            }
+            let page = self.ledger.page(&record.cluster);
+            page.reload().await?;
+            if page.receipt().await.is_some() {
+                let add = |it: &mut Record| it.add_borrowers(new.clone());
+                page.update(&record.spent(), add).await?;
+            }
         }
         Ok(())
     }
@@ -87,7 +105,8 @@ impl<K: ApiServer> Engine<K> {
             rivals: &[],
             stop,
         };
-        for record in records.iter().filter(|record| record.may_serve(cluster)) {
+        let may_serve = |record: &&Record| record.may_serve(cluster, &self.fleet.inventory());
+        for record in records.iter().filter(may_serve) {
             for settled in self.settle_record(record, &how).await {
                 let id = settled.resource.id;
                 match (settled.fate, record.entry(&id)) {

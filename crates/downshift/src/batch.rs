@@ -296,6 +296,10 @@ impl Batch {
     /// The same for real, with the work above the clusters and on what they shared.
     async fn run_whole(&mut self, command: Command, limits: &Limits) -> Result<Report> {
         let (started, stop) = (Timestamp::now(), &limits.signal);
+        let is_destroyed = |name: &_| {
+            (self.jobs.iter()).any(|it| it.teardown.is_some() && it.cluster.name == *name)
+        };
+        (self.engine.note_borrowers(&self.records, is_destroyed)).await?;
         let (mut above, mut barred) = (self.above.take(), Vec::new());
         if let Some(above) = &mut above {
             barred.extend(limits.approval.iter().flat_map(|it| above.confine_to(it)));

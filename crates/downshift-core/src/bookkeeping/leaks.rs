@@ -1,6 +1,6 @@
 //! Which of a record's open entries are leaks.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
@@ -74,10 +74,30 @@ impl Record {
             == (theirs.acts_for(), &theirs.infra_id, &theirs.location)
     }
 
+    /// The clusters whose NodePools name what it holds for others, and that it does not list yet.
+    pub fn new_borrowers(&self, fleet: &Inventory) -> BTreeSet<ClusterName> {
+        let Some(sharing) = &self.shared else {
+            return BTreeSet::new();
+        };
+        let rules = self.cluster.rules();
+        (self.open_entries())
+            .flat_map(|it| rules.borrowers(fleet, &self.cluster, &it.resource))
+            .map(|it| it.cluster)
+            .filter(|it| !sharing.borrowers.contains(it))
+            .collect()
+    }
+
+    pub fn add_borrowers(&mut self, more: impl IntoIterator<Item = ClusterName>) {
+        if let Some(sharing) = &mut self.shared {
+            sharing.borrowers.extend(more);
+        }
+    }
+
     /// Whether it holds something for a cluster such as this one.
-    pub fn may_serve(&self, other: &Identity) -> bool {
+    pub fn may_serve(&self, other: &Identity, fleet: &Inventory) -> bool {
         self.shared.as_ref().is_some_and(|sharing| {
-            let has_borrowed = sharing.borrowers.contains(&other.name);
+            let has_borrowed = sharing.borrowers.contains(&other.name)
+                || self.new_borrowers(fleet).contains(&other.name);
             self.open_entries()
                 .any(|it| has_borrowed || self.may_use(other, it))
         })

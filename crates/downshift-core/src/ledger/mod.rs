@@ -5,7 +5,7 @@ mod handover;
 mod receipt;
 mod stand_in;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -98,8 +98,8 @@ pub struct Sharing {
     /// How many other management clusters were consulted. A run with fewer may miss a user.
     pub other_contexts: usize,
     /// The clusters whose NodePools named something here. By their own end, those pools have gone.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub borrowers: Vec<ClusterName>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub borrowers: BTreeSet<ClusterName>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -60,7 +60,7 @@ impl<'c> Company<'c> {
                 .shared
                 .as_ref()
                 .is_some_and(|it| it.other_contexts <= contexts);
-            if !(sees_every_user && record.may_serve(cluster)) {
+            if !(sees_every_user && record.may_serve(cluster, &around.engine.fleet.inventory())) {
                 continue;
             }
             // As in a real run, with its maker's credentials and not its last user's.

@@ -251,6 +251,31 @@ fn a_profile_that_only_a_node_pool_borrows_goes_with_that_pools_cluster() {
 }
 
 #[test]
+fn a_profile_whose_maker_has_gone_passes_from_one_borrower_to_the_next() {
+    let scene = Scene::new();
+    let [owner, first, second] =
+        ["handed", "heir", "next"].map(|it| scene.create(dead(it, Estate::Ci).machines(0)));
+    borrow_profile(&scene, &first.node_pool(0), &owner);
+    destroy(&scene, &owner, "").assert_code(0);
+
+    borrow_profile(&scene, &second.node_pool(0), &owner);
+    let outcome = destroy(&scene, &first, "");
+    outcome.assert_code(0);
+    assert_eq!(
+        kinds_left(&owner),
+        [AwsKind::Role, AwsKind::Profile],
+        "{outcome}"
+    );
+
+    let plan = destroy(&scene, &second, "--dry-run");
+    let planned = plan.assert_code(0).stdout.matches("this is its last user");
+    assert_eq!(planned.count(), 2, "{plan}");
+    let outcome = destroy(&scene, &second, "");
+    assert_cleared(&scene, &outcome, [&owner, &first, &second]);
+    assert_eq!(kinds_left(&owner), [], "{outcome}");
+}
+
+#[test]
 fn iam_stays_if_a_deletion_before_it_was_accepted_and_then_failed() {
     let scene = Scene::new();
     let cluster = scene.create(dead("unconfirmed", Estate::Ci));
