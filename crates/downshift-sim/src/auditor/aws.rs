@@ -74,7 +74,9 @@ pub(super) fn is_pinned(world: &World, asset: &Asset) -> bool {
         Class::Zone => estate.tenant.is_some(),
         // It goes last.
         Class::Iam | Class::Document => keeps_network || estate.protected == Some(Profile),
-        Class::Template => keeps_network && asset.id.contains(":iam:"),
+        Class::Template => {
+            (keeps_network || estate.protected == Some(Profile)) && asset.id.contains(":iam:")
+        }
         _ => false,
     }
 }
@@ -83,8 +85,11 @@ pub(super) fn is_pinned(world: &World, asset: &Asset) -> bool {
 pub(super) fn takes_force(world: &World) -> bool {
     let is_destroy = world.scenario.command.verb == Verb::Destroy;
     // A classic balancer also keeps its security group, which the control plane's finalizer guards.
-    let stays =
-        |it: Estate| it.protected == Some(ClassicBalancer) || is_destroy && keeps_network(it);
+    // Karpenter's finalizer guards its profile.
+    let is_guarded = |it: Estate| {
+        it.protected == Some(ClassicBalancer) || it.karpenter && it.protected == Some(Profile)
+    };
+    let stays = |it: Estate| is_guarded(it) || is_destroy && keeps_network(it);
     world.scenario.estate.is_some_and(stays)
 }
 

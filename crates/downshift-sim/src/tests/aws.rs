@@ -214,6 +214,24 @@ fn documents_and_karpenters_nodes_go_although_the_hosted_cluster_is_stripped() {
 }
 
 #[test]
+fn karpenters_profile_is_recorded_although_a_namesake_hides_its_control_plane() {
+    for seed in [17_736, 29_547] {
+        let options = Options {
+            focus: Some(Scenario::with_estate),
+            trace: true,
+            ..Options::default()
+        };
+        let trace = simulate(seed, options).trace.join("\n");
+        let says = |words| trace.contains(words);
+        assert!(
+            says("re-created under the same name") && says("Karpenter's launch templates"),
+            "{trace}"
+        );
+        assert!(!says("VIOLATION"), "{trace}");
+    }
+}
+
+#[test]
 fn no_run_without_a_ledger_exits_0_on_what_an_earlier_one_left() {
     let options = Options {
         focus: Some(|scenario| {

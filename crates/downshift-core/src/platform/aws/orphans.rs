@@ -71,10 +71,12 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
     observe_documents(record, view, site);
     let has_karpenter = site.karpenter
         || (view.control_plane()).is_some_and(|it| it.has_finalizer(finalizer::KARPENTER));
-    if has_karpenter
-        && is_really_deleting(view)
-        && (can_ask_cloud || is_dropping || !record.watched)
-    {
+    let may_be_dropped =
+        is_really_deleting(view) && (can_ask_cloud || is_dropping || !record.watched);
+    // Its control plane never said that its nodes had gone, and a namesake may hide it by now.
+    let was_cut_short = view.is_gone()
+        && (record.open_entries()).any(|it| it.resource.role == Role::INSTANCE_SEARCH);
+    if has_karpenter && (may_be_dropped || was_cut_short) {
         record.add(claims::search_entry(cluster, AwsKind::TaggedByKarpenter));
     }
     // A search finds the endpoints that went unseen, but not their records.
