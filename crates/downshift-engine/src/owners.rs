@@ -147,11 +147,11 @@ impl<K: ApiServer> Engine<K> {
         if options.kept_groups.iter().any(is_named) {
             return Some(Reprieve::Kept("--keep-group names it".to_owned()));
         }
-        let borrowers = |pools: &Inventory| cluster.rules().borrowers(pools, cluster, resource);
-        let here = borrowers(&self.fleet.inventory()).into_iter();
-        let mut all = (here.filter(|it| !has_left(&it.cluster)))
-            .chain(options.other_pools.iter().flat_map(borrowers));
-        all.next().map(|it| Reprieve::Borrowed(it.to_string()))
+        let (here, unread) = (self.fleet.inventory(), Inventory::default());
+        let elsewhere = (0..options.other_contexts.len())
+            .map(|context| options.other_pools.get(context).unwrap_or(&unread));
+        Reprieve::for_pools([&*here], has_left, cluster, resource)
+            .or_else(|| Reprieve::for_pools(elsewhere, |_| false, cluster, resource))
     }
 
     /// Lists the cluster's machines before anything is done to them.

@@ -1,16 +1,21 @@
 //! What a gone cluster leaves for others: it enters a record of its own, and goes with its last user.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use downshift_core::ledger::{EntryState, REASON_LIMIT, Record, Sharing};
 use downshift_core::model::{ClusterName, Identity};
 use downshift_core::resource::{CloudId, INFRASTRUCTURE, Resource, Role};
 use downshift_core::text;
 use downshift_kube::{ApiServer, KubeError};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::outcome::{Ending, Leak, Outcome};
 use crate::{Engine, Fate, Settling};
+
+const WATCH_CATCHES_UP: Duration = Duration::from_secs(15);
+const WATCH_POLL: Duration = Duration::from_millis(100);
 
 impl<K: ApiServer> Engine<K> {
     /// Records that `id`, which was made for `maker`, stays for this reason.
@@ -64,8 +69,11 @@ impl<K: ApiServer> Engine<K> {
         leaving: impl Fn(&ClusterName) -> bool,
     ) -> Result<(), KubeError> {
         for record in records {
-            let mut new = record.new_borrowers(&self.fleet.inventory());
-            new.retain(&leaving);
+            let Some(sharing) = &record.shared else {
+                continue;
+            };
+            let mut new = record.borrowers_in(&self.fleet.inventory());
+            new.retain(|it| leaving(it) && !sharing.borrowers.contains(it));
             if new.is_empty() {
                 continue;
             }
@@ -77,6 +85,22 @@ impl<K: ApiServer> Engine<K> {
             }
         }
         Ok(())
+    }
+
+    /// Waits until the watch, which can be late, no longer shows `cluster` to borrow from `record`.
+    async fn sees_pools_gone(
+        &self,
+        cluster: &Identity,
+        record: &Record,
+        stop: &CancellationToken,
+    ) -> bool {
+        let caught_up = async {
+            while (record.borrowers_in(&self.fleet.inventory())).contains(&cluster.name) {
+                sleep(WATCH_POLL).await;
+            }
+        };
+        let ended = stop.run_until_cancelled(timeout(WATCH_CATCHES_UP, caught_up));
+        matches!(ended.await, Some(Ok(())))
     }
 
     /// Deletes what was kept only for `cluster`, which has just been destroyed.
@@ -107,9 +131,14 @@ impl<K: ApiServer> Engine<K> {
         };
         let may_serve = |record: &&Record| record.may_serve(cluster, &self.fleet.inventory());
         for record in records.iter().filter(may_serve) {
+            let is_behind = !self.sees_pools_gone(cluster, record, stop).await;
             for settled in self.settle_record(record, &how).await {
                 let id = settled.resource.id;
-                match (settled.fate, record.entry(&id)) {
+                let fate = match settled.fate {
+                    Fate::Kept(why) if is_behind => Fate::Left(why),
+                    fate => fate,
+                };
+                match (fate, record.entry(&id)) {
                     (Fate::Deleted, _) => outcome.credit(&id),
                     (Fate::Left(reason), Some(entry)) => {
                         outcome.left.push(Leak {

@@ -135,10 +135,7 @@ impl Surroundings for Standalone {
     fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<Reprieve> {
         // Flags do not say which NodePools are its own.
         let cluster = self.leaving.first().unwrap_or(cluster);
-        (self.pools.iter())
-            .flat_map(|it| cluster.rules().borrowers(it, cluster, resource))
-            .next()
-            .map(|it| Reprieve::Borrowed(it.to_string()))
+        Reprieve::for_pools(&self.pools, |_| false, cluster, resource)
     }
 
     fn approval(&self) -> Option<&Approval> {

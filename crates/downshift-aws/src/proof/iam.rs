@@ -31,7 +31,7 @@ impl Inquiry<'_> {
             match self.at.get(AwsKind::Instance, &id).await? {
                 Some(it) if it.attributes.is_owned_by(self.cluster) => own = Some(id),
                 Some(_) => {
-                    return stop(Sighting::Retained(format!(
+                    return stop(Sighting::Occupied(format!(
                         "{id}, which is not the cluster's, runs with profile {profile}"
                     )));
                 }

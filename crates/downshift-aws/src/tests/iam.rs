@@ -49,7 +49,7 @@ async fn a_profile_and_its_role_stay_for_an_instance_that_is_not_the_clusters() 
 
     let strangers = Destroy::of(&[&profile, &role, &running("demo-x7-worker")]);
     for it in [&profile, &role] {
-        let why = "Retained: i-1, which is not the cluster's, runs with profile demo-x7-worker";
+        let why = "Occupied: i-1, which is not the cluster's, runs with profile demo-x7-worker";
         assert_eq!(strangers.verdict(it).await, why);
     }
 

@@ -205,6 +205,7 @@ impl Destroy {
             Sighting::Kept(why) => format!("Kept: {why}"),
             Sighting::Protected(why) => format!("Protected: {why}"),
             Sighting::Retained(why) => format!("Retained: {why}"),
+            Sighting::Occupied(why) => format!("Occupied: {why}"),
             Sighting::InUse(why) => format!("InUse: {why}"),
             other => format!("{other:?}"),
         }

@@ -74,16 +74,12 @@ impl Record {
             == (theirs.acts_for(), &theirs.infra_id, &theirs.location)
     }
 
-    /// The clusters whose NodePools name what it holds for others, and that it does not list yet.
-    pub fn new_borrowers(&self, fleet: &Inventory) -> BTreeSet<ClusterName> {
-        let Some(sharing) = &self.shared else {
-            return BTreeSet::new();
-        };
+    /// The clusters whose NodePools name what it holds.
+    pub fn borrowers_in(&self, fleet: &Inventory) -> BTreeSet<ClusterName> {
         let rules = self.cluster.rules();
         (self.open_entries())
             .flat_map(|it| rules.borrowers(fleet, &self.cluster, &it.resource))
             .map(|it| it.cluster)
-            .filter(|it| !sharing.borrowers.contains(it))
             .collect()
     }
 
@@ -96,8 +92,9 @@ impl Record {
     /// Whether it holds something for a cluster such as this one.
     pub fn may_serve(&self, other: &Identity, fleet: &Inventory) -> bool {
         self.shared.as_ref().is_some_and(|sharing| {
-            let has_borrowed = sharing.borrowers.contains(&other.name)
-                || self.new_borrowers(fleet).contains(&other.name);
+            let has_borrowed = other.location.has_account_of(&self.cluster.location)
+                && (sharing.borrowers.contains(&other.name)
+                    || self.borrowers_in(fleet).contains(&other.name));
             self.open_entries()
                 .any(|it| has_borrowed || self.may_use(other, it))
         })

@@ -94,6 +94,11 @@ impl Location {
         group(self) == group(other) && place(self) == place(other)
     }
 
+    /// Whether both are in one account, and so can use the same IAM.
+    pub fn has_account_of(&self, other: &Self) -> bool {
+        (self.aws.as_ref().zip(other.aws.as_ref())).is_some_and(|(a, b)| a.account == b.account)
+    }
+
     /// Whether the cluster is known to have no private link objects.
     pub fn is_public(&self) -> bool {
         self.azure.as_ref().is_some_and(|site| !site.private)

@@ -180,6 +180,9 @@ pub enum Sighting {
     Retained(String),
     /// It is the cluster's, and another still uses it. It goes with its last user.
     InUse(String),
+    /// It is the cluster's, and a machine that is not runs with it. As `InUse` if a NodePool
+    /// accounts for that, and else as `Retained`.
+    Occupied(String),
     /// It exists, and may be the cluster's, but may not be deleted.
     Refused(String),
     Unknown(String),

@@ -207,6 +207,11 @@ pub trait Rules: Sync {
         Vec::new()
     }
 
+    /// Whether a NodePool can name it.
+    fn can_be_borrowed(&self, resource: &Resource) -> bool {
+        false
+    }
+
     /// Whether `other` may use what `maker` left.
     fn may_use(&self, other: &Identity, maker: &Identity, resource: &Resource) -> bool {
         false

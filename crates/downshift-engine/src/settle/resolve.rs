@@ -217,6 +217,9 @@ impl<S: Surroundings> Settler<'_, S> {
             let Ok(owner) = self.owner_of(resource).await else {
                 return false;
             };
+            if self.around.reprieve(self.cluster, resource).is_some() {
+                return false;
+            }
             if is_fresh && owner.has_no_news_since(&basis.lock().owner) {
                 return true;
             }
@@ -281,6 +284,7 @@ impl<S: Surroundings> Settler<'_, S> {
         match why {
             Reprieve::Kept(why) => Ok(Verdict::Kept(why)),
             Reprieve::Borrowed(why) => self.leave_for_others(resource, why).await,
+            Reprieve::Unknown(why) => Ok(Verdict::Unknown(why)),
         }
     }
 
@@ -381,8 +385,8 @@ impl<S: Surroundings> Settler<'_, S> {
                     return self.leave_for_others(resource, why).await;
                 }
                 Inspection::Other(sighting) => {
-                    // What it waits for, such as a role's profile, stays for the same reason.
-                    if matches!(sighting, Sighting::Attached(_))
+                    // What is in its way, such as a role's profile or a pool's node, stays for the same reason.
+                    if matches!(sighting, Sighting::Attached(_) | Sighting::Occupied(_))
                         && let Some(why) = self.around.reprieve(self.cluster, resource)
                     {
                         return self.spare(resource, why).await;
@@ -427,7 +431,7 @@ impl<S: Surroundings> Settler<'_, S> {
             Sighting::Attached(vm) => Verdict::Present(format!("it is attached to {vm}")),
             Sighting::Shared => Verdict::Shared,
             Sighting::Kept(why) => Verdict::Kept(why),
-            Sighting::Retained(why) => Verdict::Retained(why),
+            Sighting::Retained(why) | Sighting::Occupied(why) => Verdict::Retained(why),
             Sighting::Protected(why) => Verdict::Protected(why),
             Sighting::Refused(why) | Sighting::Inherited(why) => {
                 Verdict::Present(format!("not deleted: {why}"))

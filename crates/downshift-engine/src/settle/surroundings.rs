@@ -3,7 +3,7 @@
 use downshift_core::approval::Approval;
 use downshift_core::cloud::{Consent, Owner};
 use downshift_core::ledger::Record;
-use downshift_core::model::Identity;
+use downshift_core::model::{ClusterName, Identity, Inventory, Kind};
 use downshift_core::resource::Resource;
 use downshift_kube::KubeError;
 use jiff::Timestamp;
@@ -16,6 +16,31 @@ pub enum Reprieve {
     Kept(String),
     /// It goes with its last user.
     Borrowed(String),
+    /// A user may be out of sight.
+    Unknown(String),
+}
+
+impl Reprieve {
+    /// For a NodePool of these contexts that names it, unless the pool's cluster `has_left`.
+    pub fn for_pools<'a>(
+        contexts: impl IntoIterator<Item = &'a Inventory>,
+        has_left: impl Fn(&ClusterName) -> bool,
+        cluster: &Identity,
+        resource: &Resource,
+    ) -> Option<Self> {
+        let (rules, mut gap) = (cluster.rules(), None);
+        for pools in contexts {
+            let borrowers = rules.borrowers(pools, cluster, resource);
+            if let Some(borrower) = borrowers.iter().find(|it| !has_left(&it.cluster)) {
+                return Some(Self::Borrowed(borrower.to_string()));
+            }
+            gap = gap.or(pools.gap(&Kind::NODE_POOL, ""));
+        }
+        let why = gap.filter(|_| rules.can_be_borrowed(resource))?;
+        Some(Self::Unknown(format!(
+            "cannot see every NodePool that may use it: {why}"
+        )))
+    }
 }
 
 pub trait Surroundings: Sync {

@@ -160,14 +160,16 @@ impl Estate {
         claimants(&self.sites[1..], |record| record.held).await
     }
 
-    /// Each context's NodePools, which may name another cluster's profile or security group.
+    /// The other contexts' NodePools, which may name another cluster's profile or security group.
     #[cfg(feature = "aws")]
-    pub async fn pools(&self) -> Result<Vec<downshift_core::model::Inventory>, String> {
+    pub async fn other_pools(&self) -> Result<Vec<downshift_core::model::Inventory>, String> {
         let read = async |site: &Site| match fleet_with_pools(&site.kube).await {
             Ok(fleet) => Ok(fleet.inventory().clone()),
             Err(why) => Err(format!("{}{why}", site.label)),
         };
-        try_join_all(self.sites.iter().map(read)).await
+        // The engine watches the first context's, which only have to be readable.
+        let all = try_join_all(self.sites.iter().map(read)).await?;
+        Ok(all.into_iter().skip(1).collect())
     }
 
     /// Every HostedCluster, and every cluster whose record says to leave it alone.

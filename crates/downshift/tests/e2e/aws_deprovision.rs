@@ -322,12 +322,21 @@ fn a_profile_that_another_contexts_node_pool_names_outlives_its_cluster_and_the_
         scene.base_domain(),
         creds(&scene)
     ));
-    outcome.assert_code(0);
-    for cluster in [&stale, &orphan] {
-        assert_eq!(
-            kinds_left(cluster),
-            [AwsKind::Role, AwsKind::Profile],
-            "{outcome}"
-        );
-    }
+    let assert_kept = |outcome: &Outcome| {
+        outcome.assert_code(0);
+        for cluster in [&stale, &orphan] {
+            assert_eq!(
+                kinds_left(cluster),
+                [AwsKind::Role, AwsKind::Profile],
+                "{outcome}"
+            );
+        }
+    };
+    assert_kept(&outcome);
+
+    let settle = format!(
+        "leaks settle -A {} --context lab --context far",
+        creds(&scene)
+    );
+    assert_kept(&downshift_with(&scene, &far).run(&settle));
 }

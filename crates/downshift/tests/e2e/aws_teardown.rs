@@ -276,6 +276,61 @@ fn a_profile_whose_maker_has_gone_passes_from_one_borrower_to_the_next() {
 }
 
 #[test]
+fn a_profile_with_which_a_borrowers_node_runs_goes_with_that_cluster() {
+    let scene = Scene::new();
+    let owner = scene.create(dead("worn", Estate::Ci));
+    let borrower = scene.create(dead("wearer", Estate::Ci).sharing(Shared::Roles, &owner));
+    borrow_profile(&scene, &borrower.node_pool(0), &owner);
+    // So that only its pool shows what it borrows.
+    scene.rewrite(&borrower.hosted_cluster(), |it| {
+        let roles = &mut it["spec"]["platform"]["aws"]["rolesRef"];
+        let own = roles
+            .to_string()
+            .replace(&owner.infra_id, &borrower.infra_id);
+        *roles = serde_json::from_str(&own).unwrap();
+    });
+
+    let outcome = destroy(&scene, &owner, "");
+    let kept = part(outcome.assert_code(0), "worn")["kept"].to_string();
+    assert!(kept.contains("wearer-workers"), "{outcome}");
+    assert_eq!(
+        kinds_left(&owner),
+        [AwsKind::Role, AwsKind::Profile],
+        "{outcome}"
+    );
+
+    let outcome = destroy(&scene, &borrower, "");
+    outcome.assert_code(0);
+    assert_eq!(kinds_left(&owner), [], "{outcome}");
+}
+
+#[test]
+fn a_borrowed_profile_stays_while_the_node_pools_cannot_be_listed() {
+    let scene = Scene::new();
+    let owner = scene.create(dead("unseen", Estate::Ci).machines(0));
+    let borrower = scene.create(dead("unseeing", Estate::Ci).machines(0));
+    borrow_profile(&scene, &borrower.node_pool(0), &owner);
+    destroy(&scene, &owner, "").assert_code(0);
+
+    let kubeconfig = scene.limited_kubeconfig(json!([
+        {"apiGroups": [""], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["hypershift.openshift.io"], "resources": ["hostedclusters"], "verbs": ["*"]},
+    ]));
+    let outcome = downshift(&scene).run(&format!(
+        "leaks settle -A {} --kubeconfig {}",
+        creds(&scene),
+        kubeconfig.display()
+    ));
+    let said = &outcome.assert_code(3).stdout;
+    assert!(said.contains("cannot see every NodePool"), "{outcome}");
+    assert_eq!(
+        kinds_left(&owner),
+        [AwsKind::Role, AwsKind::Profile],
+        "{outcome}"
+    );
+}
+
+#[test]
 fn iam_stays_if_a_deletion_before_it_was_accepted_and_then_failed() {
     let scene = Scene::new();
     let cluster = scene.create(dead("unconfirmed", Estate::Ci));

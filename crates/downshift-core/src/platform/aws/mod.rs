@@ -23,6 +23,7 @@ pub use ownership::{Proof, guests_may_go, is_wanted, prove};
 pub use sharing::uses;
 
 use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_instances};
+use self::sharing::Loan;
 use super::{Facts, Rules, Teardown, guest};
 use crate::advice::{Advice, command};
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
@@ -193,11 +194,12 @@ impl Rules for Aws {
         cluster: &Identity,
         resource: &Resource,
     ) -> Vec<super::Borrower> {
-        let pools = resource
-            .id
-            .aws()
-            .and_then(|id| sharing::borrowing_pools(fleet, cluster, id));
-        pools.unwrap_or_default()
+        let pools = |it| sharing::borrowing_pools(fleet, cluster, it);
+        (resource.id.aws().and_then(Loan::of)).map_or_else(Vec::new, pools)
+    }
+
+    fn can_be_borrowed(&self, resource: &Resource) -> bool {
+        resource.id.aws().and_then(Loan::of).is_some()
     }
 
     fn may_use(&self, other: &Identity, maker: &Identity, resource: &Resource) -> bool {

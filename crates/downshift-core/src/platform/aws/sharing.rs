@@ -42,22 +42,29 @@ pub fn uses(other: &Identity, maker: &Identity, id: &AwsId, vpc: Option<&str>) -
     }
 }
 
-/// Other clusters' NodePools that name the resource, if a pool can. AWS protects a group or a
-/// profile only while the pool has an instance.
-pub(super) fn borrowing_pools(
-    fleet: &Inventory,
-    cluster: &Identity,
-    id: &AwsId,
-) -> Option<Vec<Borrower>> {
-    let profile = match id.kind() {
-        AwsKind::SecurityGroup => None,
-        AwsKind::Profile => Some(id.name()),
-        AwsKind::IamRole => {
-            let mut suffixes = ["-role", "-ROSA-Worker-Role"].into_iter();
-            Some(suffixes.find_map(|it| id.name().strip_suffix(it))?)
+/// What a NodePool would name to use a resource.
+#[derive(Clone, Copy)]
+pub(super) enum Loan<'a> {
+    Profile(&'a str),
+    Group(&'a str),
+}
+
+impl<'a> Loan<'a> {
+    pub fn of(id: &'a AwsId) -> Option<Self> {
+        match id.kind() {
+            AwsKind::SecurityGroup => Some(Self::Group(id.name())),
+            AwsKind::Profile => Some(Self::Profile(id.name())),
+            AwsKind::IamRole => ["-role", "-ROSA-Worker-Role"]
+                .into_iter()
+                .find_map(|it| id.name().strip_suffix(it))
+                .map(Self::Profile),
+            _ => None,
         }
-        _ => return None,
-    };
+    }
+}
+
+/// Other clusters' NodePools that name it. AWS protects a group or a profile only while the pool has an instance.
+pub(super) fn borrowing_pools(fleet: &Inventory, cluster: &Identity, loan: Loan) -> Vec<Borrower> {
     let borrowers = fleet.all_of(Layer::NodePool).filter_map(|pool| {
         let Spec::NodePool {
             cluster_name,
@@ -67,9 +74,9 @@ pub(super) fn borrowing_pools(
         else {
             return None;
         };
-        let names_it = match profile {
-            Some(_) => platform.instance_profile.as_deref() == profile,
-            None => platform.security_groups.iter().any(|it| it == id.name()),
+        let names_it = match loan {
+            Loan::Profile(name) => platform.instance_profile.as_deref() == Some(name),
+            Loan::Group(id) => platform.security_groups.iter().any(|it| it == id),
         };
         let theirs = names_it.then(|| ClusterName::new(&pool.namespace, cluster_name))?;
         // One that has outlived its cluster launches nothing, and may be this cluster's own.
@@ -79,5 +86,5 @@ pub(super) fn borrowing_pools(
             pool: pool.name.clone(),
         })
     });
-    Some(borrowers.collect())
+    borrowers.collect()
 }

@@ -123,6 +123,13 @@ pub async fn run(args: Args) -> Result {
         let (name, why) = (&held.cluster.name, held.why_held());
         ui::note(format_args!("{name} is left alone: {why}"));
     }
+    #[cfg(feature = "aws")]
+    if records.iter().any(|it| it.cluster.location.aws.is_some()) {
+        match estate.other_pools().await {
+            Ok(pools) => engine.configure(|it| it.other_pools = pools),
+            Err(why) => ui::note(format_args!("warning: {why}; what one may use stays")),
+        }
+    }
     // A record whose cloud cannot be asked just stays open.
     let chosen = match args.names.is_empty() {
         true => Chosen::InBulk,

@@ -252,8 +252,8 @@ pub async fn run(mut args: Args) -> Result {
     clouds.aws.keep_vpcs(&args.stale.keep_vpc);
     let estate = Estate::connect(&common.contexts).await?;
 
-    let (everyone, elsewhere, mut pools) =
-        match tokio::try_join!(estate.everyone(), estate.elsewhere(), estate.pools()) {
+    let (everyone, elsewhere, pools) =
+        match tokio::try_join!(estate.everyone(), estate.elsewhere(), estate.other_pools()) {
             Ok(listed) => listed,
             Err(why) => return super::fail_closed(&procedure, &why),
         };
@@ -285,8 +285,6 @@ pub async fn run(mut args: Args) -> Result {
     let (kube, ledger) = (estate.kube().clone(), &common.contexts.ledger);
     let mut batch = Batch::start(kube, ledger, clouds, &common.ladder, Chosen::InBulk).await?;
     estate.configure(&batch.engine);
-    // The engine watches the first context's.
-    pools.remove(0);
     batch.engine.configure(|it| it.other_pools = pools);
     let stale = pass::stale(
         &batch.engine.fleet.inventory(),
