@@ -131,7 +131,17 @@ fn has_undecided(world: &World, state: &State, index: usize) -> bool {
         };
         let keeps_zone = state.clusters[index].recorded_destroy
             && (state.assets.iter()).any(|it| it.cluster == Some(index) && is_pinned_zone(it));
-        return lends_profile || keeps_zone || remains(world, state, index).any(is_kept);
+        // What a controller made stays in the ledger for its protection tag.
+        let is_protected_profile = |it: &Asset| {
+            it.cluster == Some(index)
+                && it.class == Class::Template
+                && aws::is_protected(world, it)
+                && world.exists(&it.id)
+        };
+        return lends_profile
+            || keeps_zone
+            || state.assets.iter().any(is_protected_profile)
+            || remains(world, state, index).any(is_kept);
     }
     let group = world
         .azure

@@ -431,3 +431,16 @@ fn a_destroy_that_chose_by_leftovers_takes_up_the_record_that_knows_more() {
     );
     assert!(!trace.contains("VIOLATION"), "{trace}");
 }
+
+#[test]
+fn a_hosted_cluster_that_is_stripped_before_it_is_seen_deleting_still_gets_its_searches() {
+    for seed in [30_562, 32_343, 59_956, 62_951, 78_685, 86_148] {
+        let trace = crowded(seed).trace.join("\n");
+        let has_karpenter = trace.contains("Karpenter's launch templates and profiles");
+        assert!(
+            has_karpenter && trace.contains("stripped by hand"),
+            "{trace}"
+        );
+        assert!(!trace.contains("VIOLATION"), "{trace}");
+    }
+}

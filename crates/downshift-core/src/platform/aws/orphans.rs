@@ -13,6 +13,12 @@ use crate::view::View;
 
 /// How the entry begins that stands for a search which is not safe to make.
 const UNSEARCHED: &str = "instances tagged";
+/// The same for what Karpenter made besides instances.
+const UNSEARCHED_KARPENTER: &str = "Karpenter's launch templates and profiles tagged";
+
+fn stands_for(entry: &Entry, search: &str) -> bool {
+    entry.resource.id.name().starts_with(search)
+}
 
 /// Whether the operator will let AWSMachines go unasked. The HostedCluster's copy of the identity
 /// check turns Unknown at the end of every deletion, so the control plane's own comes first.
@@ -56,7 +62,7 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
 
     record.watched |= view.control_plane().is_some();
     let has_search = record.has(|it| it.role == Role::MACHINE_SEARCH);
-    let searches = searches(view, can_ask_cloud, record.watched).into_iter();
+    let searches = searches(view, can_ask_cloud, record).into_iter();
     record.add(searches.filter(|search| search.is_search() || !has_search));
 
     let Some(site) = &cluster.location.aws else {
@@ -64,9 +70,8 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
     };
     // A destroy searches by the tag in any case.
     if record.has_infrastructure() {
-        record
-            .entries
-            .retain(|it| !it.resource.id.name().starts_with(UNSEARCHED));
+        (record.entries)
+            .retain(|it| !stands_for(it, UNSEARCHED) && !stands_for(it, UNSEARCHED_KARPENTER));
     }
     observe_documents(record, view, site);
     let has_karpenter = site.karpenter
@@ -78,6 +83,14 @@ pub(super) fn observe(record: &mut Record, view: &View, can_ask_cloud: bool) {
         && (record.open_entries()).any(|it| it.resource.role == Role::INSTANCE_SEARCH);
     if has_karpenter && (may_be_dropped || was_cut_short) {
         record.add(claims::search_entry(cluster, AwsKind::TaggedByKarpenter));
+    }
+    if has_karpenter && record.open_entries().any(|it| stands_for(it, UNSEARCHED)) {
+        let what = format!("{UNSEARCHED_KARPENTER} {}", super::cluster_tag(cluster));
+        record.add([of_cluster(
+            cluster,
+            CloudId::Opaque(what),
+            Role::UNVERIFIABLE,
+        )]);
     }
     // A search finds the endpoints that went unseen, but not their records.
     if site.private && !record.watched && view.hosted_cluster.is_some_and(|it| it.is_deleting()) {
@@ -129,14 +142,19 @@ fn observe_guest(record: &mut Record, view: &View) {
     }
 }
 
-/// The searches of AWS that this deletion calls for. `was_watched` is whether its control plane was
-/// ever seen, and with it every AWSMachine that the operator could have dropped.
-fn searches(view: &View, can_ask_cloud: bool, was_watched: bool) -> Vec<Resource> {
-    let cluster = view.cluster;
+/// The searches of AWS that this deletion calls for.
+fn searches(view: &View, can_ask_cloud: bool, record: &Record) -> Vec<Resource> {
+    // With its control plane, every AWSMachine was seen that the operator could have dropped.
+    let (cluster, was_watched) = (view.cluster, record.watched);
     let may_have_orphans =
         !was_watched || view.is_gone() || guest_is_down(view) || operator_distrusts_aws(view);
     let only_leftovers = view.is_gone() && cluster.uid.is_none() && view.objects().next().is_some();
-    let is_deleting = only_leftovers || view.hosted_cluster.is_some_and(|it| it.is_deleting());
+    let has_searched =
+        record.has(|it| [Role::MACHINE_SEARCH, Role::INSTANCE_SEARCH].contains(&it.role));
+    let was_stripped_unseen = view.is_gone() && view.control_plane().is_some() && !has_searched;
+    let is_deleting = only_leftovers
+        || was_stripped_unseen
+        || view.hosted_cluster.is_some_and(|it| it.is_deleting());
     // With no infraID the operator has made nothing.
     if !is_deleting || cluster.infra_id.is_empty() {
         return Vec::new();
@@ -146,7 +164,8 @@ fn searches(view: &View, can_ask_cloud: bool, was_watched: bool) -> Vec<Resource
     let search = |kind| claims::search(cluster, kind).map(of_id);
     // An AWSEndpointService outlasts the control plane, so with that one its ids were seen too.
     let unseen_endpoints = claims::shared_vpc_search(cluster).filter(|_| !was_watched);
-    match search(AwsKind::TaggedResources).filter(|_| is_really_deleting(view)) {
+    let is_doomed = is_really_deleting(view) || (was_stripped_unseen && view.was_doomed);
+    match search(AwsKind::TaggedResources).filter(|_| is_doomed) {
         // Only the default group can be left, as it is by every deletion without the opt-in.
         Some(_) if !can_ask_cloud && !may_have_orphans => {
             Vec::from_iter(search(AwsKind::TaggedInstances))
