@@ -3,9 +3,10 @@ use serde_json::{Value, json};
 
 use crate::cloud::{Findings, Verdict};
 use crate::finalizer::HYPERSHIFT;
-use crate::ledger::{NOT_ASKED, Record};
-use crate::model::{ClusterName, Coverage, Identity, Inventory, KINDS, Object, names};
+use crate::ledger::{NOT_ASKED, Record, Sharing};
+use crate::model::{ClusterName, Coverage, Identity, Inventory, KINDS, Object, Platform, names};
 use crate::platform::{all_guarded, aws, guest};
+use crate::resource::{INFRASTRUCTURE, Resource};
 use crate::view::View;
 
 const HOME: &str = "clusters-demo";
@@ -372,4 +373,30 @@ fn what_is_left_for_others_keeps_its_makers_namespace_under_the_key_it_always_ha
     let old = read(&stored);
     assert_eq!(old.cluster.acts_for(), "downshift-shared");
     assert!(old.is_of(&record.cluster));
+}
+
+#[test]
+fn a_borrowers_namesake_in_another_account_has_borrowed_nothing() {
+    let site = |account| aws::AwsSite::in_account("aws", "us-east-1", account).unwrap();
+    let cluster = |name, account| Identity {
+        platform: Platform::Aws,
+        infra_id: format!("{name}-x7"),
+        location: site(account).into(),
+        ..Identity::named(ClusterName::new("clusters", name))
+    };
+    let (ours, another) = ("111111111111", "222222222222");
+    let (maker, borrower) = (cluster("maker", ours), cluster("borrower", ours));
+    let sharing = Sharing {
+        other_contexts: 0,
+        borrowers: [borrower.name.clone()].into(),
+    };
+    let mut record = Record::left_by(&maker, sharing, Timestamp::UNIX_EPOCH);
+    let kind = aws::AwsKind::Profile;
+    let profile = site(ours).id(kind, "maker-x7-worker").unwrap();
+    record.add([Resource::new(profile, kind.role(), INFRASTRUCTURE, None)]);
+
+    let serves = |it: &Identity| record.may_serve(it, &Inventory::default());
+    assert!(serves(&borrower));
+    assert!(!serves(&cluster("borrower", another)));
+    assert!(!serves(&cluster("bystander", ours)));
 }
