@@ -54,7 +54,7 @@ pub type WallClock = Box<dyn Fn() -> Timestamp + Send + Sync>;
 
 pub struct Engine<K = Kube> {
     pub kube: K,
-    pub fleet: Fleet,
+    pub fleet: Arc<Fleet>,
     pub ledger: Ledger,
     clouds: Arc<dyn Clouds>,
     clock: WallClock,
@@ -83,8 +83,8 @@ pub struct Options {
     pub dns_zones: Vec<CloudId>,
     /// The other management clusters that the user named.
     pub other_contexts: Arc<[(Kube, Ledger)]>,
-    /// Their NodePools, as the run began.
-    pub other_pools: Vec<Inventory>,
+    /// Their NodePools, watched.
+    pub other_pools: Vec<Arc<Fleet>>,
 }
 
 /// One cluster to see to its end.
@@ -135,7 +135,7 @@ impl<K: ApiServer> Engine<K> {
     ) -> Self {
         Self {
             kube,
-            fleet,
+            fleet: Arc::new(fleet),
             ledger,
             clouds,
             clock,
@@ -178,9 +178,9 @@ impl<K: ApiServer> Engine<K> {
     }
 
     /// The NodePools of every context.
-    pub fn pools(&self) -> Vec<Inventory> {
+    pub fn pools(&self) -> Vec<Arc<Fleet>> {
         let mut pools = self.options.read().other_pools.clone();
-        pools.push(self.fleet.inventory().clone());
+        pools.push(self.fleet.clone());
         pools
     }
 

@@ -147,11 +147,12 @@ impl<K: ApiServer> Engine<K> {
         if options.kept_groups.iter().any(is_named) {
             return Some(Reprieve::Kept("--keep-group names it".to_owned()));
         }
-        let (here, unread) = (self.fleet.inventory(), Inventory::default());
-        let elsewhere = (0..options.other_contexts.len())
-            .map(|context| options.other_pools.get(context).unwrap_or(&unread));
-        Reprieve::for_pools([&*here], has_left, cluster, resource)
+        let has_unread = options.other_pools.len() < options.other_contexts.len();
+        let elsewhere = options.other_pools.iter().map(|it| it.inventory());
+        let unread = has_unread.then(|| Box::new(Inventory::default()));
+        Reprieve::for_pools([self.fleet.inventory()], has_left, cluster, resource)
             .or_else(|| Reprieve::for_pools(elsewhere, |_| false, cluster, resource))
+            .or_else(|| Reprieve::for_pools(unread, |_| false, cluster, resource))
     }
 
     /// Lists the cluster's machines before anything is done to them.

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use downshift_core::approval::Approval;
 use downshift_core::cloud::{Cloud, Consent, Owner};
 use downshift_core::ledger::Record;
-use downshift_core::model::{Identity, Inventory};
+use downshift_core::model::Identity;
 use downshift_core::resource::Resource;
-use downshift_kube::{Kube, KubeError, Ledger};
+use downshift_kube::{Fleet, Kube, KubeError, Ledger};
 use downshift_schedule::Recent;
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -24,7 +24,7 @@ pub struct Standalone {
     /// The management clusters that are read for other users of a resource. There may be none.
     contexts: Vec<(Kube, Ledger)>,
     /// Their NodePools, which may name a cluster's profile or security group.
-    pub pools: Vec<Inventory>,
+    pub pools: Vec<Arc<Fleet>>,
     /// The HostedClusters that are on their way out, and so claim nothing.
     leaving: Vec<Identity>,
     delete_guest_data: bool,
@@ -135,7 +135,8 @@ impl Surroundings for Standalone {
     fn reprieve(&self, cluster: &Identity, resource: &Resource) -> Option<Reprieve> {
         // Flags do not say which NodePools are its own.
         let cluster = self.leaving.first().unwrap_or(cluster);
-        Reprieve::for_pools(&self.pools, |_| false, cluster, resource)
+        let pools = self.pools.iter().map(|it| it.inventory());
+        Reprieve::for_pools(pools, |_| false, cluster, resource)
     }
 
     fn approval(&self) -> Option<&Approval> {

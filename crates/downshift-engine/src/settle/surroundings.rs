@@ -1,5 +1,7 @@
 //! What settling a resource asks of anything but the cloud.
 
+use std::ops::Deref;
+
 use downshift_core::approval::Approval;
 use downshift_core::cloud::{Consent, Owner};
 use downshift_core::ledger::Record;
@@ -22,19 +24,19 @@ pub enum Reprieve {
 
 impl Reprieve {
     /// For a NodePool of these contexts that names it, unless the pool's cluster `has_left`.
-    pub fn for_pools<'a>(
-        contexts: impl IntoIterator<Item = &'a Inventory>,
+    pub fn for_pools(
+        contexts: impl IntoIterator<Item: Deref<Target = Inventory>>,
         has_left: impl Fn(&ClusterName) -> bool,
         cluster: &Identity,
         resource: &Resource,
     ) -> Option<Self> {
         let (rules, mut gap) = (cluster.rules(), None);
         for pools in contexts {
-            let borrowers = rules.borrowers(pools, cluster, resource);
+            let borrowers = rules.borrowers(&pools, cluster, resource);
             if let Some(borrower) = borrowers.iter().find(|it| !has_left(&it.cluster)) {
                 return Some(Self::Borrowed(borrower.to_string()));
             }
-            gap = gap.or(pools.gap(&Kind::NODE_POOL, ""));
+            gap = gap.or_else(|| pools.gap(&Kind::NODE_POOL, "").map(str::to_owned));
         }
         let why = gap.filter(|_| rules.can_be_borrowed(resource))?;
         Some(Self::Unknown(format!(

@@ -162,10 +162,10 @@ impl Estate {
 
     /// The other contexts' NodePools, which may name another cluster's profile or security group.
     #[cfg(feature = "aws")]
-    pub async fn other_pools(&self) -> Result<Vec<downshift_core::model::Inventory>, String> {
-        let read = async |site: &Site| match fleet_with_pools(&site.kube).await {
-            Ok(fleet) => Ok(fleet.inventory().clone()),
-            Err(why) => Err(format!("{}{why}", site.label)),
+    pub async fn other_pools(&self) -> Result<Vec<Pools>, String> {
+        let read = async |site: &Site| {
+            let pools = fleet_with_pools(&site.kube).await;
+            pools.map_err(|why| format!("{}{why}", site.label))
         };
         // The engine watches the first context's, which only have to be readable.
         let all = try_join_all(self.sites.iter().map(read)).await?;
@@ -179,16 +179,19 @@ impl Estate {
     }
 }
 
-/// Lists once, and fails unless that has every NodePool.
 #[cfg(feature = "aws")]
-pub async fn fleet_with_pools(kube: &Kube) -> Result<downshift_kube::Fleet, String> {
+type Pools = std::sync::Arc<downshift_kube::Fleet>;
+
+/// Fails unless it has every NodePool. They are watched, since one can begin to borrow during a run.
+#[cfg(feature = "aws")]
+pub async fn fleet_with_pools(kube: &Kube) -> Result<Pools, String> {
     use downshift_core::model::Kind;
     use downshift_kube::{Fleet, Upkeep};
-    let fleet = Fleet::open(kube, Upkeep::ListOnce, None).await;
+    let fleet = Fleet::open(kube, Upkeep::Watch, None).await;
     if let Some(why) = fleet.inventory().gap(&Kind::NODE_POOL, "") {
         return Err(format!("cannot list the NodePools: {why}"));
     }
-    Ok(fleet)
+    Ok(fleet.into())
 }
 
 async fn claimants(sites: &[Site], counts: fn(&Record) -> bool) -> Result<Vec<Identity>, String> {

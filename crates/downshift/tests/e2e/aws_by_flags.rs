@@ -6,7 +6,7 @@ use std::time::Duration;
 use downshift_lab::AwsPurpose::*;
 use downshift_lab::{
     Account, AwsCall, AwsDelays, AwsKind, AwsPurpose, AwsResource, Cluster, ClusterSpec, Estate,
-    Intruder, Kind, Object, Outcome, Platform, Scene, StandIn,
+    Intruder, Kind, Object, Outcome, Platform, Scene, StandIn, wait_until,
 };
 use serde_json::json;
 
@@ -63,6 +63,32 @@ fn what_another_clusters_empty_node_pool_names_stays() {
     scene.wait_until_absent(&borrower.hosted_cluster());
     destroy(&scene, "iam", &orphan, "").assert_code(0);
     assert_eq!(purposes(&orphan), [].into());
+}
+
+#[test]
+fn a_pool_that_borrows_a_profile_while_its_deletion_waits_stops_it() {
+    let scene = Scene::new();
+    let orphan = scene.create(dead("wanted", Estate::Ci).orphaned());
+    let borrower = scene.create(ClusterSpec::new("latecomer").on(Platform::Aws).machines(0));
+    destroy(&scene, "infra", &orphan, "").assert_code(0);
+
+    let action = "RemoveRoleFromInstanceProfile";
+    (scene.aws()).fail(&format!("iam:{action}"), 503, "ServiceUnavailable");
+    let line = format!("{} {}", line(&scene, "iam", &orphan), creds(&scene));
+    let running = downshift(&scene).spawn(&line);
+    wait_until("the first attempt", || {
+        scene.aws().calls().iter().any(|it| it.action == action)
+    });
+    borrow_profile(&scene, &borrower.node_pool(0), &orphan);
+
+    let outcome = running.wait();
+    let said = &outcome.assert_code(0).stdout;
+    assert!(said.contains("latecomer-workers"), "{outcome}");
+    assert_eq!(
+        kinds_left(&orphan),
+        [AwsKind::Role, AwsKind::Profile],
+        "{outcome}"
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use downshift_lab::{
     Account, AwsDelays, AwsKind, Cluster, ClusterSpec, Estate, Lab, Options, Outcome, Platform,
-    Scene,
+    Scene, wait_until,
 };
 use serde_json::Value;
 
@@ -315,13 +315,20 @@ fn a_profile_that_another_contexts_node_pool_names_outlives_its_cluster_and_the_
     let spec = ClusterSpec::new("afar").on(Platform::Aws);
     let borrower = far.create(spec.pools(2).machines(0));
     borrow_profile(&far, &borrower.node_pool(0), &stale);
-    borrow_profile(&far, &borrower.node_pool(1), &orphan);
 
-    let outcome = downshift_with(&scene, &far).run(&format!(
+    scene.aws().fail("ec2:DeleteVpc", 503, "Unavailable");
+    let running = downshift_with(&scene, &far).spawn(&format!(
         "deprovision aws -n {{ns}} --ttl 4h --region us-east-1 --base-domain {} {} --context lab --context far",
         scene.base_domain(),
         creds(&scene)
     ));
+    // One pool begins to borrow only during the run.
+    wait_until("the first phase", || {
+        (scene.aws().calls().iter()).any(|it| it.action == "DeleteVpc")
+    });
+    borrow_profile(&far, &borrower.node_pool(1), &orphan);
+    scene.aws().restore("ec2:DeleteVpc");
+    let outcome = running.wait();
     let assert_kept = |outcome: &Outcome| {
         outcome.assert_code(0);
         for cluster in [&stale, &orphan] {

@@ -115,7 +115,6 @@ impl Common {
             tokio::try_join!(kube.hosted_clusters(None), ledger.list()).map_err(unread)?;
         let fleet = (fleet_with_pools(&kube).await)
             .map_err(|why| Failure::bad_input(format_args!("{why}; {WITHOUT_ONE}")))?;
-        let pools = fleet.inventory().clone();
         for cluster in all
             .iter()
             .filter_map(|it| it.identity())
@@ -141,7 +140,7 @@ impl Common {
             leaving.push(cluster.clone());
         }
         let mut surroundings = Standalone::new(vec![(kube, ledger)], leaving, delete_guest_data);
-        surroundings.pools.push(pools);
+        surroundings.pools.push(fleet);
         Ok(surroundings)
     }
 
