@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::sleep;
 
 use crate::Scene;
 use crate::crash::{Proxy, Turnstile};
@@ -39,7 +41,11 @@ pub enum Cut {
     AnswersToWrites,
     /// On [`Route::Plain`]: nothing is answered any more once a request has these words.
     HangAt(&'static str),
+    /// On [`Route::Plain`]: once a request has these words, what the server sends comes seconds late.
+    LagAt(&'static str),
 }
+
+const LAG: Duration = Duration::from_secs(5);
 
 /// It stops when it is dropped.
 pub struct Relay {
@@ -224,6 +230,7 @@ impl Shared {
             Some(Cut::After(bytes)) => bytes,
             _ => usize::MAX,
         };
+        let mut lags = false;
         let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
         loop {
             tokio::select! {
@@ -236,6 +243,10 @@ impl Shared {
                         Some(Cut::HangAt(words)) if text().contains(words) => {
                             self.is_hung.store(true, Ordering::Relaxed);
                         }
+                        Some(Cut::LagAt(words)) if text().contains(words) => {
+                            lags = true;
+                            self.cuts.fetch_add(1, Ordering::Relaxed);
+                        }
                         _ => {}
                     }
                     if !self.is_hung.load(Ordering::Relaxed) {
@@ -245,6 +256,9 @@ impl Shared {
                 read = server.read(&mut down) => {
                     let length = read?;
                     ensure!(length > 0, "the server closed");
+                    if lags {
+                        sleep(LAG).await;
+                    }
                     client.write_all(&down[..length.min(allowance)]).await?;
                     let Some(left) = allowance.checked_sub(length) else { return Ok(()) };
                     allowance = left;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use downshift_lab::AwsPurpose::*;
 use downshift_lab::{
-    Account, AwsFault, AwsKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident, Intruder,
-    Launch, Outcome, Ref, Scene, Shared, wait_until,
+    Account, AwsFault, AwsKind, AwsPurpose, Cluster, ClusterSpec, Cut, Estate, Incident, Intruder,
+    Launch, Outcome, Ref, Route, Scene, Shared, wait_until,
 };
 use serde_json::json;
 
@@ -247,6 +247,23 @@ fn a_profile_that_only_a_node_pool_borrows_goes_with_that_pools_cluster() {
     );
     let outcome = destroy(&scene, &borrower, "");
     assert_cleared(&scene, &outcome, [&owner, &borrower]);
+    assert_eq!(kinds_left(&owner), [], "{outcome}");
+}
+
+#[test]
+fn a_late_watch_of_its_own_pool_does_not_make_the_last_borrower_keep_a_profile() {
+    let scene = Scene::new();
+    let [owner, borrower] =
+        ["lent", "lagging"].map(|it| scene.create(dead(it, Estate::Ci).machines(0)));
+    borrow_profile(&scene, &borrower.node_pool(0), &owner);
+    destroy(&scene, &owner, "").assert_code(0);
+    assert_eq!(kinds_left(&owner), [AwsKind::Role, AwsKind::Profile]);
+
+    let relay = scene.relay(Route::Plain, |_| Some(Cut::LagAt("nodepools?&watch=true")));
+    let kubeconfig = scene.write_file("lagging", relay.kubeconfig().to_string());
+    let outcome = (downshift(&scene).kubeconfig(&kubeconfig)).run(&line(&scene, &borrower, ""));
+    outcome.assert_code(0);
+    assert!(relay.cuts() > 0, "no watch was late");
     assert_eq!(kinds_left(&owner), [], "{outcome}");
 }
 
