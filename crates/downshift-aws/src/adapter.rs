@@ -1,6 +1,7 @@
 //! Is it there, is it ours, delete it.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use downshift_audit::Cause;
@@ -25,6 +26,8 @@ pub(crate) struct Inquiry<'a> {
     pub id: &'a AwsId,
     /// Where `id` is.
     pub at: Place,
+    /// In a plan: the first resource that `id` has to wait for.
+    pub awaited: &'a OnceLock<AwsId>,
 }
 
 /// Why an inquiry ends early.
@@ -93,6 +96,7 @@ impl Aws {
             resource,
             id,
             at,
+            awaited: &OnceLock::new(),
         };
         let answer = match resource.is_search() {
             true => Box::pin(inquiry.search()).await,

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use downshift_core::cloud::{Cloud, Findings, Owner, Verdict};
+use downshift_core::cloud::{Cloud, Consent, Findings, Owner, Verdict};
 use downshift_core::ledger::{Chapter, Conclusion, Entry, Receipt, Record};
 use downshift_core::model::{Identity, Inventory};
 use downshift_core::plan::{self, Policy, Refusal};
@@ -229,6 +229,10 @@ impl<K: ApiServer> Work<'_, K> {
             cluster: owner,
             // Even a look records what it finds, since it closes the search that found it.
             page: (!self.how.dry_run).then_some(self.page),
+            consent: Consent {
+                is_plan: self.how.dry_run,
+                ..self.record.consent(false)
+            },
             guest_is_gone,
             on_deleted: &|resource| _ = self.deleted.lock().insert(resource.id.clone()),
             ..Settler::new(self.engine, self.cloud, self.record, &self.findings)

@@ -35,7 +35,7 @@ impl Inquiry<'_> {
         for end in ends {
             match self.whereabouts(&end).await? {
                 Whereabouts::Gone => {}
-                Whereabouts::There => return stop(Sighting::Attached(end.into())),
+                Whereabouts::There => self.goes_after(end)?,
                 Whereabouts::OutOfReach => return only_lead_to(&end),
             }
         }

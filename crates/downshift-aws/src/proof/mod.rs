@@ -6,7 +6,7 @@ mod leads;
 mod network;
 mod shared_vpc;
 
-use downshift_core::aws::{self, Attributes, AwsKind, Maker};
+use downshift_core::aws::{self, Attributes, AwsId, AwsKind, Maker};
 use downshift_core::cloud::{Evidence, Sighting};
 use downshift_core::ledger::NOT_ASKED;
 use downshift_core::model::ClusterName;
@@ -64,6 +64,9 @@ impl Inquiry<'_> {
         let (id, at, attributes) = (self.id, &self.at, self.read().await?);
         Box::pin(self.prove(&attributes)).await?;
         Box::pin(self.require_no_loose_end(&attributes)).await?;
+        if let Some(first) = self.awaited.get() {
+            return Ok(Sighting::Attached(first.clone().into()));
+        }
         let has_precondition = matches!(
             id.kind(),
             AwsKind::Record | AwsKind::Document | AwsKind::Profile
@@ -230,18 +233,19 @@ impl Inquiry<'_> {
         Ok(())
     }
 
+    fn is_own_node(&self, Found { attributes, .. }: &Found) -> bool {
+        attributes.is_node(self.cluster) && attributes.foreign_vpc(self.cluster).is_none()
+    }
+
     /// A node shows that some copy of the cluster still runs, and needs all that the guest has.
     async fn require_no_nodes(&self) -> Step {
         let (home, mut node) = (self.home().await?, None);
-        let is_own = |it: &&Found| {
-            it.attributes.is_node(self.cluster) && it.attributes.foreign_vpc(self.cluster).is_none()
-        };
         for fresh in [false, true] {
             let instances = self
                 .aws
                 .recently_tagged(&home, AwsKind::Instance, self.cluster, fresh)
                 .await?;
-            node = instances.iter().find(is_own).map(|it| it.id.clone());
+            node = (instances.iter().find(|it| self.is_own_node(it))).map(|it| it.id.clone());
             if node.is_none() {
                 break;
             }
@@ -253,10 +257,16 @@ impl Inquiry<'_> {
 
     async fn require_detached(&self, volume: &Attributes) -> Step {
         for instance in volume.linked(AwsKind::Instance) {
-            if self.at.get(AwsKind::Instance, instance).await?.is_some() {
-                return stop(Sighting::Retained(format!(
-                    "it is attached to {instance}, which is not a node of the cluster"
-                )));
+            match self.at.get(AwsKind::Instance, instance).await? {
+                Some(it) if self.is_own_node(&it) => {
+                    self.waits_for(&self.at, AwsKind::Instance, instance)?;
+                }
+                Some(_) => {
+                    return stop(Sighting::Retained(format!(
+                        "it is attached to {instance}, which is not a node of the cluster"
+                    )));
+                }
+                None => {}
             }
         }
         Ok(())
@@ -284,10 +294,21 @@ impl Inquiry<'_> {
 
     /// It cannot go before this other resource of the cluster's.
     fn waits_for(&self, at: &Place, kind: AwsKind, name: &str) -> Step {
-        stop(match self.site.id_in(&at.account, kind, name) {
-            Some(id) => Sighting::Attached(id.into()),
-            None => Sighting::Unknown(format!("AWS lists the malformed id {name:?}")),
-        })
+        match self.site.id_in(&at.account, kind, name) {
+            Some(id) => self.goes_after(id),
+            None => stop(Sighting::Unknown(format!(
+                "AWS lists the malformed id {name:?}"
+            ))),
+        }
+    }
+
+    /// A run asks again once `first` has gone. A plan cannot, so it makes the rest of the proof now.
+    fn goes_after(&self, first: AwsId) -> Step {
+        if !self.owner.consent().is_plan {
+            return stop(Sighting::Attached(first.into()));
+        }
+        self.awaited.get_or_init(|| first);
+        Ok(())
     }
 
     /// Another HostedCluster whose spec shows that it uses the resource, which is in `vpc`.

@@ -113,7 +113,7 @@ impl Inquiry<'_> {
             return self.require_unprotected(&own);
         }
         if let Some((at, kind, id)) = self.require_unshared_vpc(&self.at, vpc).await? {
-            return self.waits_for(&at, kind, &id);
+            self.waits_for(&at, kind, &id)?;
         }
         for subnet in it.linked(AwsKind::Subnet) {
             match self.at.get(AwsKind::Subnet, subnet).await? {

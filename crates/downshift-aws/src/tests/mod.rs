@@ -5,6 +5,7 @@ mod dns;
 mod iam;
 mod leads;
 mod network;
+mod plans;
 mod shared_vpc;
 
 use std::sync::Arc;

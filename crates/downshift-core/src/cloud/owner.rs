@@ -37,7 +37,7 @@ pub struct Consent {
     pub inherited_machines: bool,
     /// Nothing keeps what a search finds, so a second run has only what is left to go by.
     pub has_no_ledger: bool,
-    /// With no ledger: it is a dry run, so what would have gone first is still there.
+    /// It is a dry run, so what would have gone first is still there.
     pub is_plan: bool,
 }
 

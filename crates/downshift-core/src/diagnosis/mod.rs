@@ -22,7 +22,7 @@ pub(crate) use chain::fold;
 pub use chain::{CloudAnswer, CloudState, Debt, Link, LinkState, chain};
 pub use gaps::{UNLISTED, unseen_guards};
 pub use grace::has_unreadable_grace_period;
-pub use health::{Fitness, Health};
+pub use health::{Fitness, Health, fitness_of};
 pub use phase::{awaiting_capi_cluster, phase};
 pub use progress::{Clock, Watch};
 use serde::Serialize;

@@ -107,6 +107,10 @@ impl<K: ApiServer> Surroundings for Foreseeing<'_, K> {
                 && !is_twin
                 && (self.leaving.get(&other.name).into_iter().flatten()).any(|it| it.is(other))
         };
+        let consent = Consent {
+            is_plan: true,
+            ..consent
+        };
         (self
             .engine
             .owner_without(has_left, cluster, record, consent, resource))

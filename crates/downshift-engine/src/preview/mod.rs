@@ -8,7 +8,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use downshift_core::approval::Reach;
 use downshift_core::cloud::{Cloud, Findings, GuestCleanup, Survey};
-use downshift_core::diagnosis::{self, Cause, Clock};
+use downshift_core::diagnosis::{self, Cause, Clock, Health};
+use downshift_core::finalizer::Controller;
 use downshift_core::ledger::Record;
 use downshift_core::model::{ClusterName, Identity, Inventory};
 use downshift_core::plan::{self, Action, CleanupTask, Refusal, Situation, Step};
@@ -211,6 +212,8 @@ impl<K: ApiServer> Engine<K> {
             before: findings,
             forecast: &forecast,
             no_cloud: connection.why_none(),
+            operator_runs: diagnosis::fitness_of(&view, Controller::Operator, &clock).health
+                == Health::Running,
             only_pools_go: view.is_live() && job.policy.destroy.is_none(),
         };
         let mut resources = prospects.list(&read.unasked);

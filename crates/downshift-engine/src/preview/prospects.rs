@@ -10,7 +10,7 @@ use downshift_core::ledger::{Entry, NOT_ASKED, Record};
 use downshift_core::model::Identity;
 use downshift_core::plan::Forecast;
 use downshift_core::platform::all_guarded;
-use downshift_core::resource::{CloudId, Resource};
+use downshift_core::resource::{CloudId, Due, Resource};
 use downshift_core::view::View;
 
 use super::{Planned, Prospect};
@@ -25,6 +25,7 @@ pub(super) struct Prospects<'a> {
     pub before: &'a Findings,
     pub forecast: &'a Forecast,
     pub no_cloud: Option<&'a str>,
+    pub operator_runs: bool,
     /// The cluster is live and stays so.
     pub only_pools_go: bool,
 }
@@ -45,6 +46,16 @@ impl Prospects<'_> {
         self.record.guest_cleanup() == GuestCleanup::Unfinished
             && self.view.control_plane().is_some()
             && !self.view.guest_api_is_dead()
+    }
+
+    /// Force does not stop the operator, which deletes what it published whoever else needs that.
+    fn operator_unpublishes(&self, resource: &Resource) -> bool {
+        let Due::Unpublished(guard) = resource.kind().due else {
+            return false;
+        };
+        self.operator_runs
+            && self.forecast.stops_at.is_none()
+            && (self.view.hosted_cluster).is_some_and(|it| it.has_finalizer(guard))
     }
 
     /// What machines share goes only with the last of them.
@@ -99,12 +110,19 @@ impl Prospects<'_> {
                 &format!("{} cannot be listed: {why}", resource.label()),
             ),
             (_, None) if goes => new(Delete, resource.grounds()),
-            (_, Some(why)) if goes => by_controller(format!("its controller deletes it; {why}")),
+            (_, Some(why)) if goes || self.operator_unpublishes(resource) => {
+                by_controller(format!("its controller deletes it; {why}"))
+            }
             (Some(Verdict::Retained(_) | Verdict::Present(_)), _) if is_data && guest_cleans_up => {
                 by_controller(
                     "the guest's own clean-up deletes it, unless it is set to be retained"
                         .to_owned(),
                 )
+            }
+            (Some(Verdict::Protected(why)), _) if resource.kind().is_guests && guest_cleans_up => {
+                by_controller(format!(
+                    "the guest's own clean-up may delete it, although {why}"
+                ))
             }
             (None | Some(Verdict::Unknown(_)), Some(why)) => new(Unverified, why),
             (Some(Verdict::Retained(why) | Verdict::Present(why)), _) => Planned {

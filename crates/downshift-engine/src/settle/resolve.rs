@@ -7,7 +7,7 @@ use downshift_core::cloud::{
     self, Absence, Deletion, Evidence, Inspection, Owner, Ownership, Removal, Sighting, Verdict,
 };
 use downshift_core::ledger::FROM_THE_COPY;
-use downshift_core::resource::Resource;
+use downshift_core::resource::{CloudId, Resource};
 use downshift_kube::KubeError;
 use downshift_schedule::Rank;
 use futures::FutureExt;
@@ -417,6 +417,11 @@ impl<S: Surroundings> Settler<'_, S> {
         patience: Duration,
     ) -> Option<Verdict> {
         let findings = self.findings.lock();
+        let may_be_leaving = |id: &CloudId| {
+            let stays = (findings.verdict(id))
+                .is_some_and(|it| it.is_final() && !matches!(it, Verdict::Absent(_)));
+            findings.is_out_of_the_way(id) && (may_delete || !stays)
+        };
         Some(match sighting {
             Sighting::Going if !may_delete => Verdict::Deletable,
             Sighting::Going if waited <= patience => return None,
@@ -425,7 +430,7 @@ impl<S: Surroundings> Settler<'_, S> {
                 Verdict::Deletable
             }
             // The cloud can take a moment to notice that a machine has gone.
-            Sighting::Attached(vm) if findings.is_out_of_the_way(&vm) && waited < DETACHING => {
+            Sighting::Attached(vm) if may_be_leaving(&vm) && waited < DETACHING => {
                 return None;
             }
             Sighting::Attached(vm) => Verdict::Present(format!("it is attached to {vm}")),

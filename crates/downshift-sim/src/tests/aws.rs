@@ -72,6 +72,54 @@ fn what_others_use_outlasts_a_destroy() {
     holds(2, |scenario| sharing(scenario, Sharing::Roles));
 }
 
+#[track_caller]
+fn runs_as_planned(seeds: u64, focus: fn(&mut Scenario)) {
+    let options = Options {
+        plans: true,
+        focus: Some(focus),
+        ..Options::default()
+    };
+    let report = simulate_all(0..seeds, options, 1);
+    assert!(report.violations.is_empty(), "{:#?}", report.violations);
+    assert_eq!(report.tally["runs held against a plan"], seeds);
+}
+
+/// A live cluster, so that its nodes still run while the plan is made.
+fn live(scenario: &mut Scenario, estate: Estate) {
+    in_aws(scenario, Verb::Destroy, estate).deleted = None;
+}
+
+#[test]
+fn a_plan_keeps_the_roles_that_a_neighbour_uses() {
+    runs_as_planned(2, |scenario| {
+        sharing(scenario, Sharing::Roles);
+        scenario.clusters[0].deleted = None;
+    });
+}
+
+#[test]
+fn a_plan_has_karpenters_profile_go_although_the_network_stays() {
+    runs_as_planned(2, |scenario| {
+        let estate = Estate {
+            tenant: Some(AwsKind::Interface),
+            karpenter: true,
+            ..Estate::default()
+        };
+        live(scenario, estate);
+    });
+}
+
+#[test]
+fn a_plan_says_that_a_live_guest_does_not_heed_a_protection_tag() {
+    runs_as_planned(2, |scenario| {
+        let estate = Estate {
+            protected: Some(AwsKind::Volume),
+            ..Estate::default()
+        };
+        live(scenario, estate);
+    });
+}
+
 #[test]
 fn the_auditor_notices_when_it_does_not() {
     let notices = |sabotage, focus: fn(&mut Scenario), promise| {

@@ -5,6 +5,8 @@ mod site;
 
 pub use id::AwsId;
 pub use kind::AwsKind;
-pub use resource_types::{LEFT_ENDPOINT, LENT_ROLE, OIDC_DISCOVERY, OPERATORS_DOCUMENT, TYPES};
+pub use resource_types::{
+    KARPENTERS_PROFILE, LEFT_ENDPOINT, LENT_ROLE, OIDC_DISCOVERY, OPERATORS_DOCUMENT, TYPES,
+};
 pub use site::AwsSite;
 pub(super) use site::operators_bucket;

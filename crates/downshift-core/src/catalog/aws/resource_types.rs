@@ -164,8 +164,10 @@ resource_types! {
     DHCP = shareable("DHCP options {}", DhcpOptions, &[Any(&VPC)])
         .on(NETWORK);
 
+    // It guards the control plane, so it cannot wait for the network.
+    KARPENTERS_PROFILE = Type { pins: Pins::IfPresentOrUnknown, ..row("", &[], &[Any(&TEMPLATE)]) };
     PROFILE = shareable("instance profile {}", Profile, &[
-        Any(&IAM), Any(&DHCP), Any(&ADDRESS), Any(&ZONE), Any(&BUCKET), Any(&VOLUME), Any(&SNAPSHOT), Any(&TEMPLATE), Any(&KEY_PAIR),
+        Any(&IAM), Any(&DHCP), Any(&ADDRESS), Any(&ZONE), Any(&BUCKET), Any(&VOLUME), Any(&SNAPSHOT), Any(&KARPENTERS_PROFILE), Any(&KEY_PAIR),
     ])
         .on(UNUSED_IAM);
     ROLE = shareable("role {}", IamRole, &[Any(&PROFILE)])

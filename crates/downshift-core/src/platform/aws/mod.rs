@@ -27,7 +27,9 @@ use self::sharing::Loan;
 use super::{Facts, Rules, Teardown, guest};
 use crate::advice::{Advice, command};
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
-use crate::catalog::aws::{LEFT_ENDPOINT, LENT_ROLE, OIDC_DISCOVERY, OPERATORS_DOCUMENT};
+use crate::catalog::aws::{
+    KARPENTERS_PROFILE, LEFT_ENDPOINT, LENT_ROLE, OIDC_DISCOVERY, OPERATORS_DOCUMENT,
+};
 use crate::cloud::Owner;
 use crate::evidence::{Symptom, Trail};
 use crate::finalizer::Controller::{ControlPlaneOperator, Karpenter, Operator, Provider};
@@ -173,13 +175,19 @@ impl Rules for Aws {
         searches
     }
 
-    fn type_of(&self, _: &Identity, resource: &Resource) -> &'static ResourceType {
+    fn type_of(&self, cluster: &Identity, resource: &Resource) -> &'static ResourceType {
         match resource.id.aws() {
             _ if resource.role == Role::VPC_ENDPOINT && resource.is_infrastructure() => {
                 &LEFT_ENDPOINT
             }
             Some(id) if id.kind() == AwsKind::IamRole && id.name().contains("-shared-vpc-") => {
                 &LENT_ROLE
+            }
+            Some(id)
+                if id.kind() == AwsKind::Profile
+                    && iam::is_karpenters_profile(&cluster.infra_id, id.name()) =>
+            {
+                &KARPENTERS_PROFILE
             }
             Some(id) if id.kind() == AwsKind::Document && !resource.is_infrastructure() => {
                 &OPERATORS_DOCUMENT
