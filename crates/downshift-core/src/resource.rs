@@ -84,6 +84,12 @@ impl Resource {
         }
     }
 
+    /// Whether a destroy's search only came first to what a finalizer has to wait for.
+    pub fn yields_to(&self, seen: &Self) -> bool {
+        let are_found = self.found_through.is_some() && seen.found_through.is_some();
+        are_found && self.is_infrastructure() && !seen.is_infrastructure()
+    }
+
     pub fn is_infrastructure(&self) -> bool {
         self.holder == INFRASTRUCTURE
     }

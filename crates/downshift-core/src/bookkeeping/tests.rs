@@ -400,3 +400,30 @@ fn a_borrowers_namesake_in_another_account_has_borrowed_nothing() {
     assert!(!serves(&cluster("borrower", another)));
     assert!(!serves(&cluster("bystander", ours)));
 }
+
+#[test]
+fn a_finalizer_waits_for_what_its_search_finds_whichever_search_came_first() {
+    let [hosted_cluster, _] = cluster("AWS", true);
+    let blank = Run::new(&hosted_cluster, true).record;
+    let network = aws::infrastructure(&blank.cluster, aws::AwsKind::TaggedInfrastructure).remove(0);
+    let guests = blank
+        .cluster
+        .rules()
+        .guest_searches(&blank.cluster)
+        .remove(0);
+    let (site, kind) = (
+        blank.cluster.location.aws.as_ref().unwrap(),
+        aws::AwsKind::ClassicBalancer,
+    );
+    let find = |search: &Resource| search.reveals(site.id(kind, "a1").unwrap(), kind.role());
+
+    for order in [[&network, &guests], [&guests, &network]] {
+        let mut record = blank.clone();
+        for search in order {
+            record.add([search.clone(), find(search)]);
+        }
+        assert_eq!(record.entries.len(), 3);
+        let guarded = record.with_discoveries(vec![guests.clone()]);
+        assert_eq!(guarded, [guests.clone(), find(&guests)]);
+    }
+}

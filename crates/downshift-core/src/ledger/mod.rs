@@ -318,10 +318,21 @@ impl Record {
         }
         let ids = self.entries.iter().map(|entry| entry.resource.id.clone());
         let mut places: HashMap<_, _> = ids.zip(0..).collect();
+        let mut moved = HashSet::new();
         for resource in resources {
             let end = self.entries.len();
             let at = *places.entry(resource.id.clone()).or_insert(end);
             match self.entries.get_mut(at) {
+                // It moves behind what now leads to it.
+                Some(known) if known.resource.yields_to(&resource) => {
+                    moved.insert(at);
+                    places.insert(resource.id.clone(), end);
+                    let entry = Entry {
+                        resource,
+                        ..known.clone()
+                    };
+                    self.entries.push(entry);
+                }
                 // The VM or the address that proves the claim is about to be deleted.
                 Some(known) => known.resource.strengthen(&resource),
                 None => self.entries.push(Entry {
@@ -332,6 +343,8 @@ impl Record {
                 }),
             }
         }
+        let mut stays = (0..).map(|at| !moved.contains(&at));
+        self.entries.retain(|_| stays.next() == Some(true));
     }
 
     /// As [`add`](Self::add), and opens the entries that were closed.

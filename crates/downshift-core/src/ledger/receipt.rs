@@ -134,7 +134,7 @@ impl Receipt {
             self.entry(&seen.id).is_some_and(|known| {
                 let mut stronger = known.resource.clone();
                 stronger.strengthen(seen);
-                stronger == known.resource
+                stronger == known.resource && !known.resource.yields_to(seen)
             })
         })
     }
