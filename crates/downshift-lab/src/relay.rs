@@ -45,7 +45,7 @@ pub enum Cut {
     LagAt(&'static str),
 }
 
-const LAG: Duration = Duration::from_secs(5);
+const LAG: Duration = Duration::from_secs(14);
 
 /// It stops when it is dropped.
 pub struct Relay {
@@ -254,10 +254,12 @@ impl Shared {
                     }
                 }
                 read = server.read(&mut down) => {
-                    let length = read?;
+                    let mut length = read?;
                     ensure!(length > 0, "the server closed");
                     if lags {
                         sleep(LAG).await;
+                        // What came meanwhile goes along, so that the delays do not add up.
+                        length += server.try_read(&mut down[length..]).unwrap_or(0);
                     }
                     client.write_all(&down[..length.min(allowance)]).await?;
                     let Some(left) = allowance.checked_sub(length) else { return Ok(()) };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use downshift_lab::AwsPurpose::*;
 use downshift_lab::{
     Account, AwsFault, AwsKind, AwsPurpose, Cluster, ClusterSpec, Cut, Estate, Incident, Intruder,
-    Launch, Outcome, Ref, Route, Scene, Shared, wait_until,
+    Launch, Outcome, Platform, Ref, Route, Scene, Shared, wait_until,
 };
 use serde_json::json;
 
@@ -253,8 +253,9 @@ fn a_profile_that_only_a_node_pool_borrows_goes_with_that_pools_cluster() {
 #[test]
 fn a_late_watch_of_its_own_pool_does_not_make_the_last_borrower_keep_a_profile() {
     let scene = Scene::new();
-    let [owner, borrower] =
-        ["lent", "lagging"].map(|it| scene.create(dead(it, Estate::Ci).machines(0)));
+    let owner = scene.create(dead("lent", Estate::Ci).machines(0));
+    // With no network of its own, its destroy ends before the watch has caught up.
+    let borrower = scene.create(ClusterSpec::new("lagging").on(Platform::Aws).machines(0));
     borrow_profile(&scene, &borrower.node_pool(0), &owner);
     destroy(&scene, &owner, "").assert_code(0);
     assert_eq!(kinds_left(&owner), [AwsKind::Role, AwsKind::Profile]);
