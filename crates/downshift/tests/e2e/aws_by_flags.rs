@@ -11,7 +11,8 @@ use downshift_lab::{
 use serde_json::json;
 
 use crate::aws::{allow_only_what_is_documented, creds, management};
-use crate::aws_teardown::{borrow_profile, dead, kinds_left, owners, purposes};
+use crate::aws_borrowing::borrow_profile;
+use crate::aws_teardown::{dead, kinds_left, owners, purposes};
 use crate::downshift;
 use crate::support::{assert_refused, audit, leaked};
 

@@ -8,6 +8,8 @@ mod audit_log;
 #[cfg(feature = "aws")]
 mod aws;
 #[cfg(feature = "aws")]
+mod aws_borrowing;
+#[cfg(feature = "aws")]
 mod aws_by_flags;
 mod aws_controller;
 #[cfg(feature = "aws")]
