@@ -10,6 +10,7 @@ use downshift_core::cloud::{Access, Cloud, Owner, Ownership, Recheck, Removal, S
 use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
 use downshift_core::platform::Teardown;
+use downshift_core::protection::{Deleter, Exposure};
 use downshift_core::resource::{CloudId, Resource};
 use futures::future::join_all;
 
@@ -158,6 +159,10 @@ impl Cloud for Aws {
             Err(error) if error.kind() == ErrorKind::Denied => Survey::default(),
             Err(error) => Survey::doubting(error.to_string()),
         }
+    }
+
+    async fn exposure(&self, owner: &Owner, deleter: Deleter, _: &[Resource]) -> Exposure {
+        Box::pin(self.exposure_to(deleter, owner.cluster())).await
     }
 
     /// The SDK's chain can take as long as the operator takes to drop every machine.

@@ -7,6 +7,7 @@ mod adapter;
 mod deletion;
 mod environment;
 mod error;
+mod exposure;
 mod inventory;
 mod locate;
 mod login;

@@ -12,3 +12,34 @@ pub fn tag_on<'t>(tag: impl Fn(&str) -> Option<&'t str>) -> Option<&'static str>
     let is_true = |key: &&str| tag(key).is_some_and(|value| value.eq_ignore_ascii_case("true"));
     (tag(ANY_VALUE).map(|_| ANY_VALUE)).or_else(|| WHEN_TRUE.into_iter().find(is_true))
 }
+
+/// Who deletes a cluster's resources besides downshift. Neither reads these tags.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deleter {
+    /// They act in every deletion.
+    Controllers,
+    /// It acts if the cluster has opted in.
+    GuestCleanup,
+}
+
+/// Whether a [`Deleter`] would take something that is protected. Of several answers, the greatest counts.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exposure {
+    #[default]
+    None,
+    /// The credentials may not read its tags, and waiting does not change that.
+    Denied(String),
+    Unknown(String),
+    /// Such as `volume vol-1, which is tagged DO-NOT-DELETE`.
+    Of(String),
+}
+
+impl Exposure {
+    pub fn tagged(label: &str, tag: &str) -> Self {
+        Self::Of(format!("{label}, which is tagged {tag}"))
+    }
+
+    pub fn worst(all: impl IntoIterator<Item = Self>) -> Self {
+        all.into_iter().max().unwrap_or_default()
+    }
+}

@@ -17,6 +17,7 @@ mod run;
 mod settle;
 mod shared;
 mod standalone;
+mod survey;
 mod swept;
 mod verify;
 

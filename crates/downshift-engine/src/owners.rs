@@ -5,13 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::approval::{Approval, Reach};
-use downshift_core::cloud::{self, Cloud, Consent, DnsRecord, Owner, Survey};
+use downshift_core::cloud::{Cloud, Consent, DnsRecord, Owner};
 use downshift_core::ledger::{Entry, Record};
 use downshift_core::model::{ClusterName, Identity, Inventory};
-use downshift_core::plan::Refusal;
-use downshift_core::platform::all_guarded;
 use downshift_core::resource::Resource;
-use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Ledger};
 use downshift_schedule::Recent;
 use futures::FutureExt;
@@ -19,14 +16,12 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::clouds::Connection;
+use crate::Engine;
 use crate::settle::{Reprieve, Surroundings, Turns};
-use crate::{Engine, Job};
 
 /// The other HostedClusters are listed afresh for every proof of ownership; proofs made within this
 /// time share one list.
 pub(crate) const ROSTER_FRESH_FOR: Duration = Duration::from_secs(2);
-const SURVEY_LIMIT: Duration = Duration::from_mins(2);
 
 pub(crate) async fn claimants(
     kube: &impl ApiServer,
@@ -75,7 +70,7 @@ impl Roster {
 
 impl<K: ApiServer> Engine<K> {
     /// Every HostedCluster, and those that a ledger knows to be held, in every context.
-    async fn everyone(&self) -> Result<Everyone, KubeError> {
+    pub(crate) async fn everyone(&self) -> Result<Everyone, KubeError> {
         let list = async {
             let mut everyone = claimants(&self.kube, &self.ledger).await?;
             let others = self.options.read().other_contexts.clone();
@@ -155,27 +150,6 @@ impl<K: ApiServer> Engine<K> {
             .or_else(|| Reprieve::for_pools(unread, |_| false, cluster, resource))
     }
 
-    /// Lists the cluster's machines before anything is done to them.
-    pub(crate) async fn survey(
-        &self,
-        cloud: &dyn Cloud,
-        view: &View<'_>,
-        overrides_hold: bool,
-    ) -> Result<Survey, KubeError> {
-        let consent = Consent {
-            inherited_machines: overrides_hold,
-            ..Consent::default()
-        };
-        let owner = self.owner(view.cluster).await?.with(consent);
-        let guarded = all_guarded(view);
-        let survey = cloud::survey(cloud, &owner, &guarded, self.now());
-        let survey = tokio::time::timeout(SURVEY_LIMIT, survey);
-        let late = |_| Survey::doubting("the cloud did not answer in time".to_owned());
-        let mut survey = survey.await.unwrap_or_else(late);
-        survey.doubt.take_if(|_| overrides_hold);
-        Ok(survey)
-    }
-
     pub(crate) async fn remove_dns_records(
         &self,
         cloud: &dyn Cloud,
@@ -198,21 +172,6 @@ impl<K: ApiServer> Engine<K> {
         let zones = record.destroy.as_ref().map_or(&[][..], |it| &it.dns_zones);
         let entries = Vec::from_iter(record.entries.iter().map(|it| it.resource.clone()));
         (cloud.remove_dns_records(cluster, zones, &entries, &others, reach)).await
-    }
-
-    /// The hold that only the cloud shows, for a command to refuse a cluster before it starts.
-    pub async fn hold_in_cloud(
-        &self,
-        job: &Job,
-        view: &View<'_>,
-        record: Option<&Record>,
-    ) -> Result<Option<Refusal>, KubeError> {
-        let connection = Connection::new(&*self.clouds, &job.cluster);
-        let Some(cloud) = connection.cloud_of_machines() else {
-            return Ok(None);
-        };
-        let survey = self.survey(cloud, view, job.overrides_hold(record)).await?;
-        Ok(survey.hold().map(|it| Refusal::Held(it.in_view(view))))
     }
 }
 

@@ -9,7 +9,7 @@ use downshift_core::cloud::{Cloud, Owner, Ownership, Recheck, Removal, Sighting,
 use downshift_core::foresight::Foresight;
 use downshift_core::model::{Identity, Kind, Object, names};
 use downshift_core::plan::Change;
-use downshift_core::protection;
+use downshift_core::protection::{self, Deleter, Exposure};
 use downshift_core::resource::{CloudId, Resource, Role};
 use downshift_kube::{ApiServer, Kube, KubeError, Source, Written};
 use futures::future::join_all;
@@ -100,6 +100,26 @@ impl Cloud for KubeVirt {
         // A refusal here is about one machine, and says nothing of another copy.
         seen.retain(|it| !matches!(it, Sighting::Refused(_)));
         Survey::of(seen)
+    }
+
+    /// The guest's own volumes are not looked for: they go with the namespace in any case.
+    async fn exposure(&self, _: &Owner, deleter: Deleter, guarded: &[Resource]) -> Exposure {
+        let exposure = async |it: &Resource| match find(&self.0, it.id.virtual_machine()?).await {
+            Ok(found) => {
+                let label = protection::tag_on(|key| found.as_ref()?.label(key))?;
+                let what = format!("{}, which is labelled {label}", it.label());
+                Some(Exposure::Of(what))
+            }
+            Err(error @ KubeError::Forbidden(_)) => Some(Exposure::Denied(error.to_string())),
+            Err(error) => Some(Exposure::Unknown(error.to_string())),
+        };
+        let doomed = guarded.iter().filter(|_| deleter == Deleter::Controllers);
+        Exposure::worst(
+            join_all(doomed.map(|it| exposure(it)))
+                .await
+                .into_iter()
+                .flatten(),
+        )
     }
 
     async fn foresee(&self, doomed: &[CloudId]) -> Foresight {

@@ -152,7 +152,7 @@ impl Batch {
             let view = View::new(&inventory, &job.cluster);
             let mut refusal = plan::refusal(&view, &job.policy, record, Timestamp::now());
             if refusal.is_none() && is_named && (job.policy.destroy.is_some() || !view.is_live()) {
-                refusal = self.engine.hold_in_cloud(&job, &view, record).await?;
+                refusal = self.engine.refusal_in_cloud(&job, &view, record).await?;
             }
             // A named cluster is refused with nothing changed, unless entries are at stake.
             match (refusal.as_ref()).filter(|_| !dry_run && (!is_named || record.is_some())) {

@@ -155,8 +155,13 @@ impl Inquiry<'_> {
             ));
         }
         if maker == Maker::Controller && !matches!(kind, LaunchTemplate | Profile) {
-            return self.require_no_namesake(&self.at).await;
+            let (namesake, volume) = tokio::join!(
+                self.require_no_namesake(&self.at),
+                self.require_no_protected_volume()
+            );
+            return namesake.and(volume);
         }
+        self.require_no_protected_volume().await?;
         self.require_no_namesake(&self.home().await?).await?;
         if it.vpc.is_none() {
             self.require_no_second_cluster().await?;
@@ -204,6 +209,27 @@ impl Inquiry<'_> {
                 .map(|it| (*kind, it.id.as_str(), &it.attributes))
         });
         aws::objection(self.owner, tagged, is_at_home).map_or(Ok(()), stop)
+    }
+
+    /// EC2 deletes an instance's root volume with it. Credentials that may not list volumes still serve for instances.
+    async fn require_no_protected_volume(&self) -> Step {
+        if self.id.kind() != AwsKind::Instance {
+            return Ok(());
+        }
+        let volumes = (self.aws).recently_tagged(&self.at, AwsKind::Volume, self.cluster, false);
+        let volumes = match volumes.await {
+            Err(error) if error.kind() == ErrorKind::Denied => return Ok(()),
+            volumes => volumes?,
+        };
+        let objection = |Found { id, attributes, .. }: &Found| {
+            let mut hosts = attributes.linked(AwsKind::Instance);
+            let goes = attributes.goes_with_parent && hosts.any(|it| it == self.id.name());
+            let tag = attributes.protection().filter(|_| goes)?;
+            Some(Sighting::Refused(format!(
+                "volume {id} would go with it, and is tagged {tag}; turn off that volume's DeleteOnTermination"
+            )))
+        };
+        volumes.iter().find_map(objection).map_or(Ok(()), stop)
     }
 
     /// What lies in no VPC could as well belong to a cluster with the same infraID in another one.

@@ -8,6 +8,7 @@ use downshift_core::cloud::{
 };
 use downshift_core::foresight::Foresight;
 use downshift_core::model::Identity;
+use downshift_core::protection::{Deleter, Exposure};
 use downshift_core::resource::{CloudId, Resource, Role};
 
 use super::{Azure, dns};
@@ -51,6 +52,10 @@ impl Cloud for Azure {
             Err(error) if error.kind() == ErrorKind::Forbidden => Survey::default(),
             Err(error) => Survey::doubting(error.to_string()),
         }
+    }
+
+    async fn exposure(&self, owner: &Owner, deleter: Deleter, guarded: &[Resource]) -> Exposure {
+        self.exposure_to(deleter, owner, guarded).await
     }
 
     async fn check_credentials(&self, cluster: &Identity) -> Result<(), String> {

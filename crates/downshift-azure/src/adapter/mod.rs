@@ -2,6 +2,7 @@
 
 mod cloud;
 mod dns;
+mod exposure;
 mod foresight;
 mod groups;
 mod ownership;

@@ -91,7 +91,7 @@ impl Claim<'_> {
         };
         let why = format!("it is tagged {tag}");
         match self.resource.kind().is_guests {
-            true => keep(why),
+            true => Err(Sighting::Protected(why).into()),
             false => Err(protected(self.resource, why).into()),
         }
     }

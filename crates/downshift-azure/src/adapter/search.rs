@@ -9,7 +9,7 @@ use downshift_core::resource::{Resource, Role};
 
 use super::Azure;
 use crate::facts::guest::{
-    GuestTags, guest_tags, is_internal_load_balancer, is_service_load_balancer,
+    GuestTags, guest_tags, is_backup, is_internal_load_balancer, is_service_load_balancer,
 };
 use crate::facts::{has_owner_tag, id_in};
 use crate::{ArmError, ArmResource, Lookup};
@@ -28,7 +28,7 @@ fn machine_part(cluster: &Identity, found: &ArmResource) -> Option<(ArmId, Role)
 
 /// The provider does not tag disks. It deletes a machine's NIC after its disk, though, so a disk
 /// that has lost its VM still has a tagged NIC to be named after.
-fn machine_parts(cluster: &Identity, listed: &[ArmResource]) -> Vec<(ArmId, Role)> {
+pub(super) fn machine_parts(cluster: &Identity, listed: &[ArmResource]) -> Vec<(ArmId, Role)> {
     let tagged: Vec<_> = listed
         .iter()
         .filter_map(|found| machine_part(cluster, found))
@@ -100,6 +100,17 @@ fn guest_ties<'a>(owner: &Owner, listed: &'a [ArmResource]) -> Vec<(&'a ArmId, T
         Some((&found.id, tie))
     };
     listed.iter().filter_map(tie).collect()
+}
+
+/// All that the guest's clean-up may delete.
+pub(super) fn cleaned_up<'a>(owner: &Owner, listed: &'a [ArmResource]) -> Vec<&'a ArmResource> {
+    let tied: HashSet<_> = guest_ties(owner, listed)
+        .into_iter()
+        .map(|it| it.0)
+        .collect();
+    let is_taken_over = |it| guest_tags(owner.cluster(), it) == GuestTags::TakenOver;
+    let all = listed.iter().filter(|it| tied.contains(&it.id));
+    Vec::from_iter(all.filter(|it| !is_backup(it) && !is_taken_over(it)))
 }
 
 /// What the private zones in its group tell of a cluster that is known only by its infraID.

@@ -15,6 +15,11 @@ use crate::facts::guest::{GuestTags, guest_tags, is_internal_load_balancer, serv
 use crate::facts::{addresses_of, read_addresses};
 use crate::{ArmError, ArmResource, ErrorKind, Lookup};
 
+/// A record has metadata in place of tags.
+pub(super) fn protection_of(record: &ArmResource) -> Option<&'static str> {
+    protection::tag_on(|key| record.properties["metadata"][key].as_str())
+}
+
 impl Azure {
     /// The records that must go before `doomed`, which is an address, a load balancer or a group.
     pub(super) async fn records_pointing_at(
@@ -153,10 +158,10 @@ impl Azure {
             }
             Err(error) => return Err(error),
         };
-        let metadata = &found.properties["metadata"];
-        if let Some(tag) = protection::tag_on(|key| metadata[key].as_str()) {
+        if let Some(tag) = protection_of(&found) {
             return Ok(Sighting::Protected(format!("it is tagged {tag}")));
         }
+        let metadata = &found.properties["metadata"];
         let keys = metadata
             .as_object()
             .into_iter()

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Absence, Contents};
+use super::{Absence, Collateral, Contents};
 use crate::backoff::Backoff;
 use crate::resource::{CloudId, Resource};
 
@@ -84,6 +84,7 @@ pub struct Findings {
     goes_before: HashMap<CloudId, CloudId>,
     /// See [`Survey::doubt`](crate::cloud::Survey::doubt).
     pub doubt: Option<String>,
+    pub collateral: Collateral,
 }
 
 impl Findings {

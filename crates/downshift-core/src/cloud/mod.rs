@@ -1,6 +1,7 @@
 //! What downshift asks of a cloud. An adapter reports what it saw; only [`inspect`], [`survey`] and
 //! [`delete`] turn that into proofs.
 
+mod collateral;
 mod findings;
 mod owner;
 mod proof;
@@ -11,6 +12,7 @@ use std::pin::Pin;
 
 use async_trait::async_trait;
 
+pub use self::collateral::Collateral;
 pub use self::findings::{Findings, Verdict};
 pub use self::owner::{Consent, GuestCleanup, Owner};
 pub use self::proof::{
@@ -21,6 +23,7 @@ use crate::foresight::Foresight;
 use crate::hold::Held;
 use crate::model::Identity;
 use crate::platform::Teardown;
+use crate::protection::{Deleter, Exposure};
 use crate::resource::{CloudId, Resource};
 
 type Answer<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -49,6 +52,9 @@ pub trait Cloud: Send + Sync {
     /// Reads the cluster's machines before anything is done to them. `guarded` is what its
     /// finalizers guard.
     async fn survey(&self, owner: &Owner, guarded: &[Resource]) -> Survey;
+
+    /// What `deleter` would take although a tag protects it. Nothing is changed.
+    async fn exposure(&self, owner: &Owner, deleter: Deleter, guarded: &[Resource]) -> Exposure;
 
     /// Fails only on credentials that can never work. A 403 or an outage is the cloud's "unknown".
     async fn check_credentials(&self, _cluster: &Identity) -> Result<(), String> {
@@ -239,6 +245,8 @@ pub struct Survey {
     pub home_not_found: bool,
     /// That group, if [`survey`] found the answer to be proof.
     pub absent_home: Option<(CloudId, Absence)>,
+    /// No adapter sets this: it takes the run's policy and the other clusters.
+    pub collateral: Collateral,
 }
 
 impl Survey {

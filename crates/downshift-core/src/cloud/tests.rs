@@ -360,6 +360,10 @@ impl Cloud for Plain {
             ..Survey::default()
         }
     }
+
+    async fn exposure(&self, _: &Owner, _: Deleter, _: &[Resource]) -> Exposure {
+        Exposure::None
+    }
 }
 
 fn at_once<T>(answer: impl Future<Output = T>) -> T {

@@ -110,6 +110,14 @@ impl Release {
         })
     }
 
+    /// What it guards is to stay for another cluster.
+    pub(super) fn lent(row: &Row, guarded: &[Resource], receipt: &Receipt) -> Option<Self> {
+        receipt.covers(guarded).then(|| Self {
+            finalizer: row.name.to_owned(),
+            grounds: "another HostedCluster uses what it guards, which is in the ledger",
+        })
+    }
+
     /// What it guards is another copy's, and is to stay.
     pub(super) fn handed_over(finalizer: &str, receipt: &Receipt) -> Option<Self> {
         receipt.record().handed_over.then(|| Self {

@@ -57,6 +57,7 @@ fn delete(situation: &Situation, object: &Arc<Object>) -> Attempt {
     // The operator passes the opt-in on before it deletes anything.
     let key = names::CLEANUP_CLOUD_RESOURCES;
     if view.opted_in_to_guest_cleanup()
+        && situation.may_ask_guest()
         && let Some(control_plane) = view.control_plane()
         && control_plane.annotation(key) != Some("true")
     {

@@ -7,6 +7,7 @@ mod finish;
 mod forecast;
 pub mod handover;
 mod ladder;
+mod opening;
 mod refusal;
 mod refused_write;
 #[cfg(test)]
@@ -21,15 +22,17 @@ pub use dead_end::dead_end;
 use derive_more::Display;
 pub use forecast::{Forecast, forecast};
 use jiff::{SignedDuration, Timestamp};
-pub use refusal::{Refusal, is_held_or_protected, refusal};
+pub use opening::deleters_set_to_work;
+pub use refusal::{Refusal, is_held_or_protected, refusal, refusal_in_cloud};
 pub use refused_write::{Admission, refused_write};
 use serde::Serialize;
 
 use crate::cloud::{Findings, Verdict};
 use crate::diagnosis::{self, Analyzer, Clock, Obstacle};
-use crate::finalizer::{self, Controller};
+use crate::finalizer::Controller;
 use crate::ledger::{Receipt, Record};
-use crate::model::{Kind, Object, ObjectRef, names};
+use crate::model::{Kind, Object, ObjectRef};
+use crate::protection::Exposure;
 use crate::resource::Resource;
 use crate::view::View;
 
@@ -157,6 +160,11 @@ impl<'s> Situation<'s, '_> {
         }
     }
 
+    /// Whether the guest may be asked to clean up. It reads no protection tag.
+    fn may_ask_guest(&self) -> bool {
+        self.findings.collateral.of_guest == Exposure::None
+    }
+
     fn is_forcing(&self) -> bool {
         self.force_at().is_some_and(|at| at <= self.clock.now)
     }
@@ -254,7 +262,7 @@ impl Plan {
 /// Plans one round for a cluster for which [`refusal`] found nothing.
 pub fn plan(situation: &Situation) -> Plan {
     let view = situation.view;
-    if let Some(step) = opening(situation) {
+    if let Some(step) = opening::first_step(situation) {
         return Plan::Steps(vec![step]);
     }
     if is_torn_down(view) || is_kept_for_inspection(view, situation.policy) {
@@ -275,36 +283,6 @@ pub fn plan(situation: &Situation) -> Plan {
     }
     steps.extend(closing::settle_as_we_go(situation));
     Plan::Steps(without_repeats(steps))
-}
-
-/// What comes before the ladder: starting a destroy, and giving stranded objects a namespace.
-fn opening(situation: &Situation) -> Option<Step> {
-    let view = situation.view;
-    if diagnosis::is_stranded(view) && !view.is_live() && situation.policy.ceiling >= Rung::Repair {
-        let namespace = ObjectRef::new(&Kind::NAMESPACE, "", &view.namespace_name);
-        let summary =
-            format!("re-create {namespace}, so that what is stranded in it can be removed");
-        let action = Action::RecreateNamespace(view.namespace_name.clone());
-        return Some(Step::new(Rung::Repair, namespace, summary, Some(action)));
-    }
-    let (destroy, cluster) = (situation.policy.destroy?, view.hosted_cluster?);
-    if let (false, Err(why)) = (cluster.is_deleting(), situation.knows_its_machines()) {
-        let summary = format!("wait for the cloud to list the machines of {cluster}");
-        return Some(Step::blocked(cluster, summary, why));
-    }
-    let step = |summary, change| Some(Step::write(Rung::Finish, cluster, summary, change));
-    let key = names::CLEANUP_CLOUD_RESOURCES;
-    if destroy.guest_cleanup && cluster.annotation(key) != Some("true") {
-        let summary = "opt in to the clean-up of the guest's resources".to_owned();
-        step(summary, Change::Annotate(vec![(key, "true")]))
-    } else if cluster.is_deleting() {
-        None
-    } else if destroy.finalizer && !cluster.has_finalizer(finalizer::DESTROY) {
-        let summary = format!("add {}", finalizer::DESTROY);
-        step(summary, Change::AddFinalizer(finalizer::DESTROY))
-    } else {
-        step(format!("delete {cluster}"), Change::Delete)
-    }
 }
 
 /// Many blockers share one remedy, and an object takes one guarded write in a round.

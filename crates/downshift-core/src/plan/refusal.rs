@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 
 use super::Policy;
+use crate::cloud::Survey;
 use crate::hold::Held;
 use crate::ledger::Record;
 use crate::model::{ClusterName, names};
+use crate::protection::Exposure;
 use crate::view::View;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -29,6 +31,15 @@ pub enum Refusal {
     NotDeleting,
     #[error("its control-plane namespace is also that of {0}; sort the two out by hand")]
     SharedNamespace(ClusterName),
+    #[error(
+        "its controllers would delete {0}; if that may go, remove the tag, and if not, copy it or take it out of the cluster first"
+    )]
+    ControllersWouldTake(String),
+    #[error(
+        "it has opted in to the guest's clean-up, which would delete {0}; remove the tag or, to keep that, the annotation {key}",
+        key = names::CLEANUP_CLOUD_RESOURCES
+    )]
+    GuestWouldTake(String),
     #[error("cannot read its {kind} objects: {why}")]
     Unreadable { kind: String, why: String },
 }
@@ -81,4 +92,22 @@ pub fn refusal(
     holds.extend(view.displaced_holds(record, now));
     let held = view.held_by(&holds).or_else(|| record?.standing_hold(view));
     held.map(Refusal::Held)
+}
+
+/// The reasons that only the cloud shows.
+pub fn refusal_in_cloud(view: &View, survey: &Survey) -> Option<Refusal> {
+    if let Some(hold) = survey.hold() {
+        return Some(Refusal::Held(hold.in_view(view)));
+    }
+    match (
+        &survey.collateral.of_controllers,
+        &survey.collateral.of_guest,
+    ) {
+        _ if !view.is_live() => None,
+        (Exposure::Of(what), _) => Some(Refusal::ControllersWouldTake(what.clone())),
+        (_, Exposure::Of(what)) if view.opted_in_to_guest_cleanup() => {
+            Some(Refusal::GuestWouldTake(what.clone()))
+        }
+        _ => None,
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::finalizer::{self, Claims, Guard, Row};
-use crate::model::{Identity, Kind, Layer, Object, PodState, Spec, names};
+use crate::model::{ClusterName, Identity, Kind, Layer, Object, PodState, Spec, names};
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
 
@@ -81,6 +81,31 @@ pub(super) fn once_guarded_by_some(view: &View, is_meant: impl Fn(&Row) -> bool)
         resources.extend(rows.flat_map(|row| guarded_by(view, object, row)));
     }
     resources
+}
+
+/// A finalizer of the HostedCluster behind which the operator deletes what another cluster uses.
+#[derive(Debug, Clone)]
+pub struct Loan {
+    pub row: &'static Row,
+    pub user: ClusterName,
+}
+
+impl Loan {
+    /// The finalizer need not be in place: the operator puts it back on a live cluster.
+    pub fn find<'a>(view: &View, everyone: impl Iterator<Item = &'a Identity>) -> Option<Self> {
+        let (object, rules) = (view.hosted_cluster?, view.cluster.rules());
+        let own = rules.facts().finalizers.iter();
+        let own = own.filter(|row| row.kind == object.kind.name);
+        let guarded = Vec::from_iter(own.map(|row| (row, guarded_by(view, object, row))));
+        everyone
+            .filter(|it| !it.is(view.cluster))
+            .find_map(|other| {
+                let is_used = |it| rules.may_use(other, view.cluster, it);
+                let (row, _) = guarded.iter().find(|(_, all)| all.iter().any(is_used))?;
+                let user = other.name.clone();
+                Some(Self { row, user })
+            })
+    }
 }
 
 /// Whether no pod of the provider's can be at work. One that is starting may already be.

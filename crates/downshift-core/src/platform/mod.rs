@@ -15,7 +15,7 @@ pub(crate) mod stage;
 
 use jiff::Timestamp;
 
-pub use self::guarded::{all_guarded, finalizer_row, guarded_by};
+pub use self::guarded::{Loan, all_guarded, finalizer_row, guarded_by};
 pub(crate) use self::guarded::{rows_of, stripped};
 pub use self::hazard::Hazard;
 use crate::advice::Advice;

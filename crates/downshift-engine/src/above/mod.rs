@@ -126,9 +126,9 @@ impl Engine {
         let mut remedies = above.remedies(&consent, &sightings);
         if view.hosted_cluster.is_some()
             && !remedies.due.is_empty()
-            && let Some(hold) = self.hold_in_cloud(job, &view, record.as_ref()).await?
+            && let Some(refusal) = self.refusal_in_cloud(job, &view, record.as_ref()).await?
         {
-            remedies.bar(&hold.to_string());
+            remedies.bar(&refusal.to_string());
         }
         if !remedies.due.is_empty()
             && let Some(why) = above.held_namesake(&self.ledger.held_clusters().await?)

@@ -122,11 +122,14 @@ impl<K: ApiServer> Engine<K> {
         let overrides_hold = job.overrides_hold(stored.as_ref());
         let is_going = !view.is_live() || job.policy.destroy.is_some();
         let survey = match connection.cloud_of_machines().filter(|_| is_going) {
-            Some(cloud) => self.survey(cloud, &view, overrides_hold).await?,
+            Some(cloud) => {
+                self.survey(cloud, &view, &job.policy, overrides_hold)
+                    .await?
+            }
             None => Survey::default(),
         };
-        if let Some(hold) = survey.hold() {
-            return Ok(Err(Refusal::Held(hold.in_view(&view))));
+        if let Some(refusal) = plan::refusal_in_cloud(&view, &survey) {
+            return Ok(Err(refusal));
         }
         let mut record = stored.clone().unwrap_or_else(|| {
             Record::open(job.cluster.clone(), view.deleting_since().unwrap_or(now))
@@ -160,7 +163,7 @@ impl<K: ApiServer> Engine<K> {
             Some(cloud) => inspect_all(around, cloud, &view, &mut record).await,
             None => Findings::default(),
         };
-        findings.doubt = survey.doubt;
+        (findings.doubt, findings.collateral) = (survey.doubt, survey.collateral);
         Ok(Ok(Reading {
             inventory,
             stored,

@@ -10,6 +10,7 @@ use downshift_core::ledger::{Entry, NOT_ASKED, Record};
 use downshift_core::model::Identity;
 use downshift_core::plan::Forecast;
 use downshift_core::platform::all_guarded;
+use downshift_core::protection::Exposure;
 use downshift_core::resource::{CloudId, Due, Resource};
 use downshift_core::view::View;
 
@@ -43,17 +44,21 @@ impl Prospects<'_> {
 
     /// Whether the guest's own controllers may get to clean up after it.
     fn guest_cleans_up(&self) -> bool {
+        let is_asked = self.before.collateral.of_guest == Exposure::None
+            || (self.operator_runs && self.view.opted_in_to_guest_cleanup());
         self.record.guest_cleanup() == GuestCleanup::Unfinished
+            && is_asked
             && self.view.control_plane().is_some()
             && !self.view.guest_api_is_dead()
     }
 
-    /// Force does not stop the operator, which deletes what it published whoever else needs that.
+    /// Force does not stop the operator, which deletes what it published without a proof.
     fn operator_unpublishes(&self, resource: &Resource) -> bool {
         let Due::Unpublished(guard) = resource.kind().due else {
             return false;
         };
         self.operator_runs
+            && self.before.collateral.loan.is_none()
             && self.forecast.stops_at.is_none()
             && (self.view.hosted_cluster).is_some_and(|it| it.has_finalizer(guard))
     }

@@ -49,7 +49,7 @@ fn blank(view: &View, now: Timestamp) -> Record {
 
 impl Books {
     /// Finding credentials can take as long as the operator takes to drop every machine, so the
-    /// ledger is written first.
+    /// ledger is written first. A live cluster loses none meanwhile, and may yet be refused.
     pub async fn reach_cloud(
         &mut self,
         case: &Case<'_, impl ApiServer>,
@@ -57,7 +57,9 @@ impl Books {
         listener: &Listener,
     ) -> Result<(), KubeError> {
         if case.connection().sees_machines.is_none() {
-            self.write(case, view, listener).await?;
+            if !view.is_live() {
+                self.write(case, view, listener).await?;
+            }
             let signed_in = Connection::signed_in(&*case.engine.clouds, view.cluster).await;
             *case.connection.lock() = signed_in;
         }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
-use downshift_core::cloud::{Survey, Verdict};
+use downshift_core::cloud::Verdict;
 use downshift_core::diagnosis::{Clock, Watch};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::{Identity, Inventory, names};
@@ -234,8 +234,8 @@ impl<K: ApiServer> Run<'_, K> {
             return Ok(Next::Reread(Depth::Holds));
         }
         self.books.lifted = record.map(|it| (it.held, it.protected)).unwrap_or_default();
-        if let Some(hold) = self.survey_machines(&view, record, fresh).await? {
-            return self.refuse(hold, &view, fresh).await;
+        if let Some(refusal) = self.survey(&view, record, fresh).await? {
+            return self.refuse(refusal, &view, fresh).await;
         }
         let mut watch = (case.patience.lock().watch).unwrap_or_else(|| Watch::start(&view, now));
         watch.observe(&view, now);
@@ -346,8 +346,8 @@ impl<K: ApiServer> Run<'_, K> {
         Ok(self.follow(plan, fresh, machines_are_gone))
     }
 
-    /// Looks at the cluster's machines before its first step. Returns the hold that they show.
-    async fn survey_machines(
+    /// Looks at the cluster's cloud before its first step. Returns the reason that it shows to stop.
+    async fn survey(
         &mut self,
         view: &View<'_>,
         record: Option<&Record>,
@@ -362,7 +362,8 @@ impl<K: ApiServer> Run<'_, K> {
             None => fresh,
             Some(survey) => {
                 let is_needed = view.is_live() || view.has_workers();
-                survey.doubt.is_some() && is_needed && now >= self.survey_again.0
+                let is_in_doubt = survey.doubt.is_some() || survey.collateral.doubt().is_some();
+                is_in_doubt && is_needed && now >= self.survey_again.0
             }
         };
         if is_due && is_going {
@@ -371,25 +372,24 @@ impl<K: ApiServer> Run<'_, K> {
                 .await?;
             if let Some(cloud) = self.case.connection().cloud_of_machines() {
                 let overrides = self.case.job.overrides_hold(record);
-                let survey = self.case.engine.survey(cloud, view, overrides).await?;
-                self.case.findings.lock().doubt.clone_from(&survey.doubt);
+                let policy = &self.case.job.policy;
+                let survey = self.case.engine.survey(cloud, view, policy, overrides);
+                let survey = Box::pin(survey).await?;
+                let mut findings = self.case.findings.lock();
+                findings.doubt.clone_from(&survey.doubt);
+                findings.collateral.clone_from(&survey.collateral);
                 // A live cluster could yet get its group back, and make machines in it.
                 if let Some((home, absence)) =
                     survey.absent_home.clone().filter(|_| !view.is_live())
                 {
-                    (self.case.findings.lock()).inspected(home, Verdict::Absent(absence));
+                    findings.inspected(home, Verdict::Absent(absence));
                 }
                 self.books.survey = Some(survey);
                 let made = self.survey_again.1;
                 self.survey_again = (self.case.engine.now() + RESURVEY.after(made), made + 1);
             }
         }
-        Ok(self
-            .books
-            .survey
-            .as_ref()
-            .and_then(Survey::hold)
-            .map(|it| Refusal::Held(it.in_view(view))))
+        Ok((self.books.survey.as_ref()).and_then(|it| plan::refusal_in_cloud(view, it)))
     }
 
     fn follow(&mut self, plan: Plan, fresh: bool, machines_are_gone: bool) -> Next {

@@ -12,7 +12,7 @@ use super::{
     is_within, remains, short, user_of_role,
 };
 use crate::process::Process;
-use crate::scenario::Verb;
+use crate::scenario::{Sharing, Verb};
 use crate::world::controllers::finalizers::*;
 use crate::world::{Asset, Class, KARPENTERS_NODE, State, THIRD_PARTY, cluster_of};
 
@@ -72,6 +72,11 @@ pub fn writing(process: &Process, state: &mut State, object: &Object, change: &C
         Change::Delete | Change::DeleteNow => "action: an object is deleted",
         _ => "action: an object is edited",
     });
+    if let (Change::Delete, Layer::HostedCluster, Some(index)) =
+        (change, object.layer(), cluster_of(object))
+    {
+        state.clusters[index].was_started |= !object.is_deleting();
+    }
     if let (Change::Annotate(pairs), Some(index)) = (change, cluster_of(object)) {
         state.clusters[index].opted_in |= pairs
             .iter()
@@ -125,7 +130,11 @@ fn check_write(process: &Process, state: &State, object: &Object, change: &Chang
                 NoBystander,
                 "it takes --force",
             )?;
+            let lends_issuer =
+                process.world.scenario.shares(Sharing::Roles) || has_twin(state, index, usize::MAX);
             match layer {
+                // The documents stay, so the machines lose nothing.
+                Layer::HostedCluster if finalizer == OIDC && lends_issuer => Ok(()),
                 Layer::HostedCluster if finalizer == OIDC => is_clear_of(&WORKERS),
                 Layer::HostedCluster => is_clear_of(&WORKERS).and(is_clear_of(&[
                     Layer::NodePool,
@@ -155,7 +164,9 @@ fn check_write(process: &Process, state: &State, object: &Object, change: &Chang
             let guarded = remains(&process.world, state, index)
                 .filter(|it| guards(state, object, finalizer, it));
             match guarded.into_iter().find(|it| {
-                let may_stay = it.class == Class::Volume || aws::is_pinned(&process.world, it);
+                let may_stay = it.class == Class::Volume
+                    || (it.class == Class::Document && lends_issuer)
+                    || aws::is_pinned(&process.world, it);
                 !((command.force || may_stay) && is_in_ledger(state, it))
             }) {
                 Some(asset) => Err((NoSilentLeak, format!("{} is still there", short(asset)))),

@@ -132,3 +132,31 @@ pub fn revoking(process: &Process, state: &mut State, group: &str, holder: &str)
         process.world.broke(state, NoBystander, detail);
     }
 }
+
+/// Called once one of HyperShift's controllers has deleted an asset. downshift answers for a
+/// deletion that it began, and for a clean-up that it asked for.
+pub fn deleted_by_controller(world: &World, state: &mut State, index: usize, asset: &Asset) {
+    let cluster = &state.clusters[index];
+    let is_guests = matches!(asset.class, Class::Guest | Class::Volume);
+    if !(cluster.was_started || is_guests && !cluster.spec.guest_cleanup) {
+        return;
+    }
+    let (promise, why) = match asset {
+        _ if is_protected(world, asset) => (NoBystander, "it is protected"),
+        _ if is_shared(world, asset) => (NothingInUseDeleted, "a live cluster uses it"),
+        _ => return,
+    };
+    let detail = format!("a controller was set to delete {}, but {why}", asset.id);
+    world.broke(state, promise, detail);
+}
+
+/// Whether beginning the first cluster's deletion would cost a protected resource, whatever else is done.
+pub(super) fn may_not_start(world: &World, state: &State) -> bool {
+    let spec = &state.clusters[0].spec;
+    let is_exposed = |it: Estate| match it.protected {
+        Some(Profile) => it.karpenter,
+        Some(Balancer | ClassicBalancer | Volume | Bucket) => spec.guest_cleanup,
+        _ => false,
+    };
+    spec.deleted.is_none() && world.scenario.estate.is_some_and(is_exposed)
+}

@@ -123,6 +123,7 @@ pub fn can_finish(world: &World, state: &State, index: usize) -> bool {
         && !is_held
         && !is_held_or_protected
         && !cluster.displaced
+        && !(index == 0 && aws::may_not_start(world, state))
         && (command.force
             || (can_prove(world, state, index)
                 && spec.third_party.is_none()

@@ -16,7 +16,7 @@ use downshift_core::resource::Role;
 use downshift_engine::READ_FRESH_FOR;
 
 pub use self::acts::{deleting, recorded, writing};
-pub use self::aws::revoking;
+pub use self::aws::{deleted_by_controller, revoking};
 pub use self::endings::{can_finish, can_settle_all, ended, finally, settled};
 pub use self::plans::Promised;
 pub use self::sweeps::{destroyed_by_flags, swept};

@@ -67,11 +67,10 @@ impl Process {
                 }
             }
             Change::ScaleUp | Change::LimitNodeDeletion => {}
+            // `write` takes it apart.
+            Change::DeleteUnguarded(_) => {}
             // Only a handover makes these, and that needs a real API server.
-            Change::DeleteUnguarded(_)
-            | Change::DeleteBlank
-            | Change::ScaleDown
-            | Change::Pause => {}
+            Change::DeleteBlank | Change::ScaleDown | Change::Pause => {}
         });
         Written::Applied
     }
@@ -159,8 +158,24 @@ impl ApiServer for Process {
     }
 
     async fn write(&self, object: &Object, change: &Change) -> Result<Written, KubeError> {
-        self.request(true, |state| Ok(self.apply(state, object, change)))
-            .await
+        let Change::DeleteUnguarded(releases) = change else {
+            let apply = |state: &mut State| Ok(self.apply(state, object, change));
+            return self.request(true, apply).await;
+        };
+        // Each request is on condition that nothing came after the one before.
+        let mut read = object.clone();
+        let releases = releases.iter().cloned().map(Change::Release);
+        for change in Vec::from_iter(releases.chain([Change::Delete])) {
+            let apply = |state: &mut State| {
+                let written = self.apply(state, &read, &change);
+                Ok((written, state.store.current(&read).cloned()))
+            };
+            match self.request(true, apply).await? {
+                (Written::Applied, Some(result)) => read = Object::clone(&result),
+                (written, _) => return Ok(written),
+            }
+        }
+        Ok(Written::Applied)
     }
 
     async fn recreate_control_plane_namespace(&self, name: &str) -> Result<Written, KubeError> {

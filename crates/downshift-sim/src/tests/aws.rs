@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use downshift_core::aws::AwsKind;
 
-use super::{alone, holds};
+use super::{alone, holds, runs_as_planned};
 use crate::scenario::{
     ClusterSpec, Estate, Meddling, Provider, Scenario, Sharing, ThirdParty, Verb,
 };
@@ -72,18 +72,6 @@ fn what_others_use_outlasts_a_destroy() {
     holds(2, |scenario| sharing(scenario, Sharing::Roles));
 }
 
-#[track_caller]
-fn runs_as_planned(seeds: u64, focus: fn(&mut Scenario)) {
-    let options = Options {
-        plans: true,
-        focus: Some(focus),
-        ..Options::default()
-    };
-    let report = simulate_all(0..seeds, options, 1);
-    assert!(report.violations.is_empty(), "{:#?}", report.violations);
-    assert_eq!(report.tally["runs held against a plan"], seeds);
-}
-
 /// A live cluster, so that its nodes still run while the plan is made.
 fn live(scenario: &mut Scenario, estate: Estate) {
     in_aws(scenario, Verb::Destroy, estate).deleted = None;
@@ -110,13 +98,66 @@ fn a_plan_has_karpenters_profile_go_although_the_network_stays() {
 }
 
 #[test]
-fn a_plan_says_that_a_live_guest_does_not_heed_a_protection_tag() {
+fn a_plan_says_that_a_clean_up_under_way_does_not_heed_a_protection_tag() {
     runs_as_planned(2, |scenario| {
-        let estate = Estate {
-            protected: Some(AwsKind::Volume),
-            ..Estate::default()
-        };
-        live(scenario, estate);
+        let cluster = in_aws(scenario, Verb::Destroy, protecting(AwsKind::Volume));
+        cluster.guest_cleanup = true;
+    });
+}
+
+fn protecting(kind: AwsKind) -> Estate {
+    Estate {
+        protected: Some(kind),
+        karpenter: true,
+        ..Estate::default()
+    }
+}
+
+/// Each of the guest's kinds, in a cluster that is live or whose deletion has only just begun.
+fn with_protected_guest(scenario: &mut Scenario) {
+    let kind = match (scenario.pace, scenario.clusters[0].zoned) {
+        (100, _) => AwsKind::ClassicBalancer,
+        (900, _) => AwsKind::Balancer,
+        (_, true) => AwsKind::Bucket,
+        (_, false) => AwsKind::Volume,
+    };
+    let is_live = scenario.command.force;
+    let cluster = in_aws(scenario, Verb::Destroy, protecting(kind));
+    cluster.deleted.take_if(|_| is_live);
+}
+
+#[test]
+fn a_live_guest_is_not_asked_to_delete_what_is_protected() {
+    holds(16, with_protected_guest);
+    runs_as_planned(8, with_protected_guest);
+    holds(8, |scenario| {
+        with_protected_guest(scenario);
+        (scenario.weather.crash, scenario.weather.cloud_fault) = (100, 20);
+    });
+}
+
+#[test]
+fn no_deletion_is_begun_in_which_a_controller_would_take_what_is_protected() {
+    let focuses: [fn(&mut Scenario); 2] = [
+        |scenario| live(scenario, protecting(AwsKind::Profile)),
+        |scenario| {
+            live(scenario, protecting(AwsKind::Volume));
+            scenario.clusters[0].guest_cleanup = true;
+        },
+    ];
+    for focus in focuses {
+        let tally = holds(2, focus).tally;
+        let is_written = |it: &&&str| it.starts_with("action: ") || it.contains("writes");
+        assert_eq!(tally.keys().find(is_written), None);
+        assert!(tally["ending: left alone"] >= 2);
+    }
+}
+
+#[test]
+fn the_operator_is_kept_from_documents_that_a_neighbour_uses_through_any_kill() {
+    holds(12, |scenario| {
+        sharing(scenario, Sharing::Roles);
+        (scenario.clusters[0].deleted, scenario.weather.crash) = (None, 100);
     });
 }
 

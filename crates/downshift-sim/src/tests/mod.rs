@@ -6,7 +6,7 @@ mod races;
 use std::time::Duration;
 
 use crate::scenario::{ClusterSpec, Command, Scenario, Verb, Weather};
-use crate::{Options, Promise, Sabotage, simulate, simulate_all};
+use crate::{Options, Promise, Report, Sabotage, simulate, simulate_all};
 
 const SEEDS: u64 = 600;
 const CROWDED_SEEDS: u64 = 150;
@@ -87,13 +87,27 @@ fn the_auditor_notices_each_promise_being_broken() {
     }
 }
 
-fn holds(seeds: u64, focus: fn(&mut Scenario)) {
+#[track_caller]
+fn without_violation(seeds: u64, plans: bool, focus: fn(&mut Scenario)) -> Report {
     let options = Options {
+        plans,
         focus: Some(focus),
         ..Options::default()
     };
     let report = simulate_all(0..seeds, options, 1);
     assert!(report.violations.is_empty(), "{:#?}", report.violations);
+    report
+}
+
+#[track_caller]
+fn holds(seeds: u64, focus: fn(&mut Scenario)) -> Report {
+    without_violation(seeds, false, focus)
+}
+
+#[track_caller]
+fn runs_as_planned(seeds: u64, focus: fn(&mut Scenario)) {
+    let tally = without_violation(seeds, true, focus).tally;
+    assert_eq!(tally["runs held against a plan"], seeds);
 }
 
 /// One cluster in fine weather, with nobody else at work. Returns it to be made less healthy.

@@ -206,6 +206,7 @@ pub(super) fn admit(world: &World, state: &mut State, spec: &ClusterSpec, now: T
         spec: spec.clone(),
         namespace: format!("{HOME}-{}", spec.name),
         opted_in: spec.guest_cleanup,
+        was_started: false,
         recorded: false,
         recorded_destroy: false,
         link_is_nameless: false,

@@ -57,6 +57,8 @@ pub struct Cluster {
     pub namespace: String,
     /// Whether it has asked for the guest's resources to go.
     pub opted_in: bool,
+    /// Whether downshift began its deletion.
+    pub was_started: bool,
     /// Whether the ledger has had a record of it; and one that sets out to destroy it.
     pub recorded: bool,
     pub recorded_destroy: bool,

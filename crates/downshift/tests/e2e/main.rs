@@ -15,6 +15,8 @@ mod aws_controller;
 #[cfg(feature = "aws")]
 mod aws_deprovision;
 #[cfg(feature = "aws")]
+mod aws_exposure;
+#[cfg(feature = "aws")]
 mod aws_faults;
 #[cfg(feature = "aws")]
 mod aws_kills;
@@ -42,6 +44,7 @@ mod deprovision;
 mod destroy;
 mod diagnosis;
 mod dns;
+mod exposure;
 mod force;
 mod foresight;
 mod history;

@@ -66,25 +66,6 @@ fn another_run_that_writes_a_discarded_record_again_leaves_the_destroy_out() {
 }
 
 #[test]
-fn a_destroy_opts_in_and_adds_its_finalizer_before_it_deletes() {
-    let opts_in = ["Finish: opt in to the clean-up of the guest's resources"];
-    let deletes = ["Finish: delete HostedCluster demo"];
-    let start = live().destroying_with(true, true);
-    start.plans(&opts_in);
-    let opted_in = start.annotated("HostedCluster", CLEANUP_CLOUD_RESOURCES, "true");
-    opted_in.plans(&[&format!("Finish: add {DESTROY}")]);
-    opted_in
-        .held_by("HostedCluster", &[HYPERSHIFT, DESTROY])
-        .plans(&deletes);
-    live().destroying_with(false, false).plans(&deletes);
-
-    at_machine().destroying_with(true, true).plans(&opts_in);
-    at_machine()
-        .destroying_with(false, true)
-        .plans(&[AWAITS_PROVIDER]);
-}
-
-#[test]
 fn a_cluster_is_torn_down_when_at_most_the_destroy_finalizer_is_left() {
     let is = |world: World| world.with(|situation| is_torn_down(situation.view));
     assert!(is(gone()) && is(at_destroy_finalizer()));

@@ -16,7 +16,6 @@ const RELEASES_MACHINE: &str =
     "Finish: release AzureMachine m from azuremachine.infrastructure.cluster.x-k8s.io";
 const DELETES_GROUP: &str = "Finish: delete group demo-demo-x7k2p";
 /// Long enough for any controller to count as stalled.
-const DAY: i64 = 86_400;
 
 #[test]
 fn a_machine_is_released_only_when_every_resource_is_proved_absent() {

@@ -8,6 +8,7 @@ mod force;
 mod forecast;
 mod handover;
 mod objects;
+mod opening;
 mod promises;
 mod refusal;
 mod repair;

@@ -20,6 +20,7 @@ use crate::view::View;
 
 pub const GRACE: i64 = 600;
 pub const STALL: i64 = 120;
+pub const DAY: i64 = 86_400;
 pub const WORKERS: [&str; 4] = ["MachineDeployment", "MachineSet", "Machine", "AzureMachine"];
 
 /// Resources, by their labels.

@@ -2,6 +2,7 @@
 
 use super::{Attributes, AwsKind};
 use crate::model::Identity;
+use crate::protection::Deleter;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Maker {
@@ -61,5 +62,17 @@ impl Maker {
             | VpcEndpoint | Interface | Share => Self::Network,
             _ => Self::Unknown,
         }
+    }
+}
+
+/// Who, besides downshift, would delete a resource that has the cluster's tag.
+pub fn deleter(cluster: &Identity, kind: AwsKind, it: &Attributes) -> Option<Deleter> {
+    match (kind, Maker::of(cluster, kind, it)) {
+        _ if it.foreign_vpc(cluster).is_some() => None,
+        (AwsKind::Volume, _) if it.goes_with_parent => Some(Deleter::Controllers),
+        (AwsKind::Snapshot, _) if it.tag("CSIVolumeSnapshotName").is_none() => None,
+        (_, Maker::Controller) => Some(Deleter::Controllers),
+        (_, Maker::Guest | Maker::StorageDriver) => Some(Deleter::GuestCleanup),
+        _ => None,
     }
 }

@@ -17,7 +17,7 @@ mod warnings;
 pub use attributes::{Attributes, cluster_tag};
 pub use claims::{infrastructure, instance_search, shared_vpc_search};
 use jiff::Timestamp;
-pub use maker::Maker;
+pub use maker::{Maker, deleter};
 pub use namesakes::{NO_NAMESPACE, objection};
 pub use ownership::{Proof, guests_may_go, is_wanted, prove};
 pub use sharing::uses;

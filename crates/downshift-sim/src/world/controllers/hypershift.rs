@@ -2,22 +2,39 @@
 //!
 //! Sources are in openshift/hypershift.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::finalizer::{COMPONENT, HYPERSHIFT};
-use downshift_core::model::{Layer, Object, Spec, names};
+use downshift_core::model::{Finalizer, Layer, Object, Spec, names};
 
 use super::finalizers::*;
 use super::{Pass, is_paused};
+use crate::world::aws::has_documents;
 use crate::world::{Class, KARPENTERS_NODE};
 
 /// Ten minutes upstream, shortened like downshift's own periods.
 const GUEST_CLEANUP_TIMEOUT: Duration = Duration::from_secs(8);
 
 impl Pass<'_> {
+    /// `reconcileAWSOIDCDocuments`, in the same file as `delete` below.
+    fn guard_documents(&mut self) -> bool {
+        let is_bare = |it: &Arc<Object>| !it.is_deleting() && !it.has_finalizer(OIDC);
+        let publishes = has_documents(self.world, self.index) && !self.world.scenario.operator_down;
+        let cluster = self.first(Layer::HostedCluster).filter(is_bare);
+        let guard = |it: &mut Object| {
+            let (name, manager) = (OIDC.to_owned(), None);
+            it.finalizers.push(Finalizer { name, manager });
+        };
+        publishes && cluster.is_some_and(|it| self.state.store.update(&it, guard))
+    }
+
     /// `Reconcile` and `delete` in
-    /// `hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go`. The reason
+    /// `hypershift-operator/controllers/hostedcluster/hostedcluster_controller.go`.
     pub(super) fn operator(&mut self) -> bool {
+        if self.guard_documents() {
+            return true;
+        }
         let cluster = self.owing(Layer::HostedCluster, HYPERSHIFT).pop();
         let Some(cluster) = cluster.filter(|_| !self.world.scenario.operator_down) else {
             return false;

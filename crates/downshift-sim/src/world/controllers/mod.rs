@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::{Class, HOME, State, World, cluster_of};
+use crate::auditor;
 use crate::scenario::ClusterSpec;
 
 /// Each has its source in the lab's `names.rs`.
@@ -179,7 +180,7 @@ impl Pass<'_> {
         let assets = self.state.assets.iter().rev();
         let mut own = assets.filter(|it| it.cluster == Some(self.index) && it.class == *class);
         let world = self.world;
-        own.any(|asset| match world.scenario.on_aws {
+        let deleted = own.find(|asset| match world.scenario.on_aws {
             true => {
                 // The guest's cloud controller takes its rule out of the nodes' group, and the
                 // operator rejects its service's connections.
@@ -187,7 +188,12 @@ impl Pass<'_> {
                 world.exists(&asset.id) && world.aws.delete(&asset.id, Duration::ZERO).is_ok()
             }
             false => world.azure.remove(&asset.id),
-        })
+        });
+        let Some(asset) = deleted.cloned() else {
+            return false;
+        };
+        auditor::deleted_by_controller(world, self.state, self.index, &asset);
+        true
     }
 
     /// Whether AWS has refused to delete something of the guest's.

@@ -1,0 +1,106 @@
+//! The protected resources that HyperShift would delete. Lists show their tags, so none is proved.
+
+use std::sync::Arc;
+
+use downshift_core::aws::AwsKind::{self, *};
+use downshift_core::aws::{self, AwsSite, iam};
+use downshift_core::model::Identity;
+use downshift_core::protection::{Deleter, Exposure};
+use downshift_core::resource::Resource;
+use futures::future::join_all;
+
+use crate::place::Place;
+use crate::port::{By, Found};
+use crate::{Aws, AwsError, ErrorKind};
+
+#[derive(Clone, Copy)]
+enum Account {
+    Home,
+    Network,
+    Management,
+}
+
+fn kinds(deleter: Deleter, site: &AwsSite) -> Vec<(Account, AwsKind)> {
+    let at_home = |kinds: &[AwsKind]| Vec::from_iter(kinds.iter().map(|it| (Account::Home, *it)));
+    if deleter == Deleter::GuestCleanup {
+        let balancing = [ClassicBalancer, Balancer, TargetGroup, SecurityGroup];
+        return [at_home(&balancing), at_home(&[Volume, Snapshot, Bucket])].concat();
+    }
+    let mut kinds = at_home(&[Instance, Volume, SecurityGroup]);
+    if site.karpenter {
+        kinds.extend(at_home(&[LaunchTemplate, Profile]));
+    }
+    if site.private {
+        kinds.push((Account::Network, VpcEndpoint));
+        kinds.extend((site.shares_a_vpc()).then_some((Account::Network, SecurityGroup)));
+        kinds.push((Account::Management, EndpointService));
+    }
+    kinds
+}
+
+fn unread(error: AwsError) -> Exposure {
+    match error.kind() {
+        ErrorKind::Denied | ErrorKind::NoCredentials | ErrorKind::WrongAccount => {
+            Exposure::Denied(error.to_string())
+        }
+        _ => Exposure::Unknown(error.to_string()),
+    }
+}
+
+impl Aws {
+    pub(crate) async fn exposure_to(&self, deleter: Deleter, cluster: &Identity) -> Exposure {
+        let Some(site) = &cluster.location.aws else {
+            return Exposure::None;
+        };
+        let among = async |(account, kind): (Account, AwsKind)| {
+            self.1.as_ref().map_or(Ok(()), |it| it.check_home(site))?;
+            let at = match account {
+                Account::Home => self.account(site, &site.account).await?,
+                Account::Network => self.account(site, &site.network_account).await?,
+                Account::Management => self.management_account(&site.region).await?,
+            };
+            let exposure = |found: &Found| {
+                let tag = found.attributes.protection()?;
+                let id = site.id_in(&at.account, kind, &found.id)?;
+                let is_doomed = at.owns(found)
+                    && aws::deleter(cluster, kind, &found.attributes) == Some(deleter);
+                let label = Resource::new(id, kind.role(), "", None).label();
+                is_doomed.then(|| Exposure::tagged(&label, tag))
+            };
+            let all = self.with_tags(&at, kind, cluster).await?;
+            Ok(Exposure::worst(all.iter().filter_map(exposure)))
+        };
+        let answers = join_all(Vec::from_iter(kinds(deleter, site).into_iter().map(among))).await;
+        Exposure::worst(answers.into_iter().map(|it| it.unwrap_or_else(unread)))
+    }
+
+    /// What has the cluster's tag. S3 and IAM list no tags, so theirs are sought by name.
+    async fn with_tags(
+        &self,
+        at: &Place,
+        kind: AwsKind,
+        cluster: &Identity,
+    ) -> Result<Arc<[Found]>, AwsError> {
+        let infra_id = &cluster.infra_id;
+        let named = match kind {
+            Bucket => {
+                let prefix = format!("{infra_id}-image-registry");
+                let mut all = at.list(kind, By::Name, &prefix).await?;
+                all.retain(|it| it.attributes.values.iter().all(|it| *it == at.region));
+                all
+            }
+            Profile => {
+                let mut all = at.list(kind, By::Name, infra_id).await?;
+                all.retain(|it| iam::is_karpenters_profile(infra_id, &it.id));
+                all
+            }
+            _ => return self.recently_tagged(at, kind, cluster, false).await,
+        };
+        let mut owned = Vec::new();
+        for Found { id, .. } in named {
+            let found = at.get(kind, &id).await?;
+            owned.extend(found.filter(|it| it.attributes.is_owned_by(cluster)));
+        }
+        Ok(owned.into())
+    }
+}

@@ -1,0 +1,119 @@
+//! Starting a destroy, and what HyperShift is kept from.
+
+use super::world::*;
+use crate::cloud::{Collateral, Survey};
+use crate::finalizer::{DESTROY, HYPERSHIFT};
+use crate::model::names::CLEANUP_CLOUD_RESOURCES;
+use crate::plan::{Refusal, Rung, deleters_set_to_work, refusal_in_cloud};
+use crate::protection::Deleter::{Controllers, GuestCleanup};
+use crate::protection::Exposure;
+
+const OPTS_IN: &str = "Finish: opt in to the clean-up of the guest's resources";
+const DELETES: &str = "Finish: delete HostedCluster demo";
+
+fn opted_in(world: World, which: &str) -> World {
+    world.annotated(which, CLEANUP_CLOUD_RESOURCES, "true")
+}
+
+fn volume() -> Exposure {
+    Exposure::tagged("disk data", "DO-NOT-DELETE")
+}
+
+fn exposing(world: World, of_guest: Exposure) -> World {
+    world.but(|it| it.findings.collateral.of_guest = of_guest)
+}
+
+#[test]
+fn a_destroy_opts_in_and_adds_its_finalizer_before_it_deletes() {
+    let start = live().destroying_with(true, true);
+    start.plans(&[OPTS_IN]);
+    let opted_in = opted_in(start, "HostedCluster");
+    opted_in.plans(&[&format!("Finish: add {DESTROY}")]);
+    opted_in
+        .held_by("HostedCluster", &[HYPERSHIFT, DESTROY])
+        .plans(&[DELETES]);
+    live().destroying_with(false, false).plans(&[DELETES]);
+
+    at_machine().destroying_with(true, true).plans(&[OPTS_IN]);
+    at_machine()
+        .destroying_with(false, true)
+        .plans(&[AWAITS_PROVIDER]);
+}
+
+#[test]
+fn only_those_whom_the_run_would_set_to_work_are_looked_into() {
+    let of = |world: World| world.with(|it| deleters_set_to_work(it.view, it.policy));
+    let asking = |world: World| world.destroying_with(true, true);
+    let sparing = |world: World| world.destroying_with(false, true);
+    let own = |world| opted_in(world, "HostedCluster");
+    let heard = |world| opted_in(own(world), "HostedControlPlane");
+    assert_eq!(of(asking(live())), [Controllers, GuestCleanup]);
+    assert_eq!(of(sparing(live())), [Controllers]);
+    assert_eq!(of(sparing(heard(live()))), [Controllers, GuestCleanup]);
+    assert_eq!(of(asking(at_machine())), [GuestCleanup]);
+    assert_eq!(of(own(at_machine())), [GuestCleanup]);
+    for world in [
+        at_machine(),
+        asking(heard(at_machine())),
+        asking(at_namespace()),
+    ] {
+        assert_eq!(of(world), []);
+    }
+}
+
+#[test]
+fn an_exposed_guest_hears_of_no_opt_in_while_its_control_plane_exists() {
+    for of_guest in [volume(), Exposure::Denied("403".into())] {
+        let destroying = |it: World| exposing(it.destroying_with(true, false), of_guest.clone());
+        destroying(live()).plans(&[DELETES]);
+        destroying(at_machine()).plans(&[AWAITS_PROVIDER]);
+        let lingering = at_control_plane().held_by("HostedControlPlane", &["example.com/keep"]);
+        assert_eq!(destroying(lingering).step().rung, Rung::Wait);
+        let late = destroying(at_namespace()).step().summary;
+        assert!(late.contains("resources, now that the guest cannot delete"));
+    }
+}
+
+#[test]
+fn nor_is_its_own_opt_in_passed_on_for_a_dead_operator() {
+    let due = at_control_plane().not_deleting("HostedControlPlane");
+    let due = opted_in(due.after(DAY), "HostedCluster");
+    exposing(due, volume()).plans(&["Finish: delete HostedControlPlane demo"]);
+}
+
+#[test]
+fn a_live_cluster_waits_for_an_answer_about_its_tags() {
+    let world = exposing(live().destroying(), Exposure::Unknown("503".into()));
+    let step = world.step();
+    assert!(step.blocked && step.explained().contains("503"), "{step:?}");
+}
+
+#[test]
+fn a_deletion_that_would_cost_a_protected_resource_is_not_begun() {
+    let refusal = |world: World, of_controllers, of_guest| {
+        let collateral = Collateral {
+            of_controllers,
+            of_guest,
+            loan: None,
+        };
+        let survey = Survey {
+            collateral,
+            ..Survey::default()
+        };
+        world.with(|it| refusal_in_cloud(it.view, &survey))
+    };
+    let what = || "disk data, which is tagged DO-NOT-DELETE".to_owned();
+    let (none, denied) = (Exposure::default, || Exposure::Denied("403".into()));
+    let own = || opted_in(live(), "HostedCluster");
+    assert_eq!(
+        refusal(live(), volume(), none()),
+        Some(Refusal::ControllersWouldTake(what()))
+    );
+    assert_eq!(
+        refusal(own(), none(), volume()),
+        Some(Refusal::GuestWouldTake(what()))
+    );
+    assert_eq!(refusal(live(), none(), volume()), None);
+    assert_eq!(refusal(own(), denied(), denied()), None);
+    assert_eq!(refusal(at_machine(), volume(), volume()), None);
+}

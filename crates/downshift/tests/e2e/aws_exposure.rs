@@ -1,0 +1,138 @@
+//! What HyperShift would delete on AWS although it is protected, or another cluster uses it.
+
+use std::time::Duration;
+
+use downshift_lab::AwsPurpose::*;
+use downshift_lab::{AwsKind, ClusterSpec, Estate, Incident, Scene, Shared, names};
+use serde_json::json;
+
+use crate::aws::{allow_only_what_is_documented, creds, doomed, management, watch};
+use crate::aws_teardown::{dead, destroy, kinds_left, purposes};
+use crate::downshift;
+use crate::support::{assert_nothing_changed, assert_refused, audit, is_kept, leaked, part};
+
+fn healthy(name: &str) -> ClusterSpec {
+    ClusterSpec::new(name).estate(Estate::Public).machines(1)
+}
+
+#[test]
+fn a_live_guests_protected_volume_and_bucket_stay_and_all_else_goes() {
+    let scene = Scene::new();
+    allow_only_what_is_documented(&scene);
+    for (name, kind, purpose) in [
+        ("volume", AwsKind::Volume, Data),
+        ("bucket", AwsKind::Bucket, Guest),
+    ] {
+        let cluster = scene.create(healthy(name));
+        let id = cluster.aws.id(kind, purpose);
+        scene.protect_in_aws(id);
+
+        let outcome = destroy(&scene, &cluster, "--delete-guest-data");
+        let kept = part(outcome.assert_code(0), name)["kept"].to_string();
+        let mut left = kinds_left(&cluster);
+        left.retain(|it| *it != AwsKind::Object);
+        assert!(kept.contains(id) && left == [kind], "{left:?}: {outcome}");
+    }
+}
+
+#[test]
+fn a_guest_whose_tags_may_not_be_read_is_not_asked_to_clean_up() {
+    let scene = Scene::new();
+    let cluster = scene.create(healthy("blind"));
+    scene.aws().deny("ec2:DescribeVolumes");
+
+    let outcome = destroy(&scene, &cluster, "--force --cluster-grace-period 5s");
+    let why = "cannot delete a protected one";
+    assert!(outcome.assert_code(3).stderr.contains(why), "{outcome}");
+    assert!(purposes(&cluster).contains(&Data), "{outcome}");
+}
+
+#[test]
+fn a_stale_cluster_with_a_protected_node_is_left_alone_and_out_of_the_ledger() {
+    let scene = Scene::new();
+    let cluster = scene.create(healthy("evidence").age(Duration::from_hours(9)));
+    let node = cluster.aws.id(AwsKind::Instance, Operated);
+    scene.protect_in_aws(node);
+    let words = ["would delete", node, "do-not-delete"];
+
+    assert_refused(&destroy(&scene, &cluster, "--force"), &words);
+    let line = format!(
+        "deprovision aws -n {{ns}} --ttl 4h --base-domain {} -o json {}",
+        scene.base_domain(),
+        creds(&scene)
+    );
+    let outcome = downshift(&scene).run(&line);
+    let skipped = part(outcome.assert_code(0), "evidence");
+    let why = skipped["detail"].as_str().unwrap_or_default();
+    assert!(words.iter().all(|it| why.contains(it)), "{outcome}");
+    assert_eq!(skipped["result"], "Skipped");
+    assert_nothing_changed(&scene);
+    assert!(scene.aws().calls().iter().all(|it| !it.is_write()));
+}
+
+#[test]
+fn a_node_stays_while_a_protected_volume_would_go_with_it() {
+    let scene = Scene::new();
+    let cluster = scene.create(doomed("rooted").machines(2));
+    let node = cluster.aws.id(AwsKind::Instance, Operated);
+    let volume = scene.attach_in_aws(node, "/dev/xvdb", true);
+    let ours = format!("kubernetes.io/cluster/{}", cluster.infra_id);
+    scene.tag_in_aws(&volume, &ours, "owned");
+    scene.protect_in_aws(&volume);
+
+    let flags = format!("--delete-guest-data {}", creds(&scene));
+    let line = format!("unstick rooted -n {{ns}} {flags}");
+    let outcome = watch(&scene, &line, &[&cluster]).wait();
+    let mut nodes = kinds_left(&cluster);
+    nodes.retain(|it| *it == AwsKind::Instance);
+    assert!(scene.runs_in_aws(node) && nodes.len() == 1, "{outcome}");
+    let why = format!("volume {volume} would go with it, and is tagged");
+    assert!(outcome.assert_code(3).stdout.contains(&why), "{outcome}");
+}
+
+#[test]
+fn oidc_documents_that_a_neighbour_uses_outlast_a_running_operator_and_go_with_that_neighbour() {
+    let scene = Scene::new();
+    let lender = scene.create(dead("lender", Estate::Public).incident(Incident::Reconciled));
+    let lodger = scene.create(dead("lodger", Estate::Public).sharing(Shared::Provider, &lender));
+    let flags = management(&scene);
+
+    let plan = destroy(&scene, &lender, &format!("{flags} --dry-run"));
+    let resources = plan.assert_code(0).json()["resources"].take();
+    let mut documents = Vec::from_iter(resources.as_array().into_iter().flatten());
+    documents.retain(|it| it["type"] == "OIDC document");
+    let fates = Vec::from_iter(documents.iter().map(|it| &it["fate"]));
+    assert_eq!(fates, ["Keep"; 2], "{plan}");
+
+    let outcome = destroy(&scene, &lender, &flags);
+    audit(&scene, outcome.assert_code(0), [&lender]);
+    assert_eq!(purposes(&lender), [Documents, Iam].into(), "{outcome}");
+    for document in documents {
+        let id = document["id"].as_str().unwrap();
+        assert!(is_kept(&outcome, "lender", id), "{outcome}");
+    }
+    assert_eq!(leaked(&scene), [""; 0]);
+
+    let outcome = destroy(&scene, &lodger, &flags);
+    audit(&scene, outcome.assert_code(0), [&lender, &lodger]);
+    assert_eq!(kinds_left(&lender), [], "{outcome}");
+}
+
+#[test]
+fn so_they_do_in_a_deletion_that_someone_else_began() {
+    let scene = Scene::new();
+    let lender = scene.create(dead("begun", Estate::Public));
+    scene.create(dead("tenant", Estate::Public).sharing(Shared::Provider, &lender));
+    // It keeps the operator from the documents until downshift has begun.
+    let finalizers = [names::HYPERSHIFT_FINALIZER, names::FOREIGN_FINALIZER];
+    let held = json!({"metadata": {"finalizers": finalizers}});
+    scene.patch(&lender.hosted_control_plane(), held);
+    lender.delete();
+
+    let flags = format!("{} {}", creds(&scene), management(&scene));
+    let line = format!("unstick begun -n {{ns}} --force --cluster-grace-period 2s {flags}");
+    let outcome = downshift(&scene).run(&line);
+    let why = "so that the operator leaves what HostedCluster";
+    assert!(outcome.assert_code(0).stderr.contains(why), "{outcome}");
+    assert!(purposes(&lender).contains(&Documents), "{outcome}");
+}

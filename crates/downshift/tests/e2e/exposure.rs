@@ -1,0 +1,106 @@
+//! HyperShift reads no protection tag, so a destroy must not set it to delete what has one.
+
+use downshift_lab::{Cluster, ClusterSpec, Kind, Platform, Purpose, Scene};
+use serde_json::json;
+
+use crate::downshift;
+use crate::support::*;
+
+fn with_volume(name: &str) -> ClusterSpec {
+    let spec = ClusterSpec::new(name).machines(1);
+    spec.csi_volume().guest_resources().dns_records()
+}
+
+fn protect(scene: &Scene, id: &str) {
+    scene.azure().rewrite(id, |it| it.tag("DO-NOT-DELETE", ""));
+}
+
+fn volume(cluster: &Cluster) -> &str {
+    let mut all = cluster.resources().iter();
+    &all.find(|it| it.is_data()).unwrap().id
+}
+
+#[test]
+fn a_live_guests_protected_volume_stays_and_its_addresses_still_go() {
+    let scene = Scene::new();
+    let cluster = scene.create(with_volume("shop"));
+    protect(&scene, volume(&cluster));
+    let line = format!("{} --delete-guest-data -o json", destroy("shop"));
+
+    let plan = downshift(&scene).run(&format!("{line} --dry-run"));
+    let resources = plan.assert_code(0).json()["resources"].take();
+    let mut resources = resources.as_array().into_iter().flatten();
+    let is_it = |id: Option<&str>| id.is_some_and(|it| it.eq_ignore_ascii_case(volume(&cluster)));
+    let planned = resources.find(|it| is_it(it["id"].as_str()));
+    assert_eq!(
+        planned.map(|it| &it["fate"]),
+        Some(&json!("Keep")),
+        "{plan}"
+    );
+
+    let outcome = downshift(&scene).run(&line);
+    assert!(is_kept(outcome.assert_code(0), "shop", volume(&cluster)));
+    let left = cluster.surviving(|it| matches!(it, Purpose::Guest | Purpose::Wildcard));
+    assert_eq!(left, [volume(&cluster)], "{outcome}");
+    let why = "now that the guest cannot delete disk";
+    assert!(outcome.stderr.contains(why), "{outcome}");
+}
+
+#[test]
+fn a_tag_on_the_group_keeps_a_live_guests_data() {
+    let scene = Scene::new();
+    let cluster = scene.create(with_volume("shop"));
+    protect(&scene, &cluster.group_id(&cluster.main_group));
+
+    let outcome = downshift(&scene).run(&destroy("shop"));
+    assert!(scene.azure().exists(volume(&cluster)), "{outcome}");
+    assert!(!scene.exists(&cluster.hosted_cluster()), "{outcome}");
+    let is_listed = leaked(&scene).contains(&volume(&cluster).to_lowercase());
+    assert!(is_listed && outcome.assert_code(3).stdout.contains("DO-NOT-DELETE"));
+}
+
+#[test]
+fn a_live_guests_protected_record_stays() {
+    let scene = Scene::new();
+    let cluster = scene.create(with_volume("shop"));
+    let records = cluster.surviving(|it| *it == Purpose::Wildcard);
+    let metadata = json!({"DO-NOT-DELETE": "yes"});
+    (scene.azure()).rewrite(records[0], |it| it.property("metadata", metadata.clone()));
+
+    let outcome = downshift(&scene).run(&format!("{} -o json", destroy("shop")));
+    assert!(is_kept(outcome.assert_code(0), "shop", records[0]));
+    let left = cluster.surviving(|it| *it != Purpose::DnsRecord);
+    assert_eq!(left, records[..1], "{outcome}");
+}
+
+#[test]
+fn no_deletion_is_begun_that_would_take_a_protected_machine_or_an_opted_in_guests_volume() {
+    let scene = Scene::new();
+    let opted_in = scene.create(with_volume("opted-in").cleanup_opt_in());
+    protect(&scene, volume(&opted_in));
+    let evidence = scene.create(ClusterSpec::new("evidence").machines(2));
+    protect(&scene, &evidence.machines[1].vm);
+    let linked = scene.create(ClusterSpec::new("linked").machines(0).private_link());
+    protect(
+        &scene,
+        linked.surviving(|it| *it == Purpose::LinkService)[0],
+    );
+    let nested = scene.create(ClusterSpec::new("nested").on(Platform::KubeVirt));
+    let machine = nested.object(Kind::VIRTUAL_MACHINE, &nested.machines[0].name);
+    scene.patch(
+        &machine,
+        json!({"metadata": {"labels": {"DO-NOT-DELETE": ""}}}),
+    );
+
+    let on_kubevirt = "destroy cluster kubevirt --name nested -n {ns}".to_owned();
+    for (line, words) in [
+        (destroy("opted-in"), "cleanup-cloud-resources"),
+        (destroy("evidence"), &*evidence.machines[1].name),
+        (destroy("linked"), "private link service"),
+        (on_kubevirt, &*machine.name),
+    ] {
+        let outcome = downshift(&scene).run(&format!("{line} --force --override-hold"));
+        assert_refused(&outcome, &["would delete", "DO-NOT-DELETE", words]);
+    }
+    assert_nothing_changed(&scene);
+}
