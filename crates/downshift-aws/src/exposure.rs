@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use downshift_core::aws::AwsKind::{self, *};
-use downshift_core::aws::{self, AwsSite, iam};
+use downshift_core::aws::{self, Attributes, AwsSite, iam};
 use downshift_core::model::Identity;
 use downshift_core::protection::{Deleter, Exposure};
 use downshift_core::resource::Resource;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 
 use crate::place::Place;
 use crate::port::{By, Found};
@@ -26,7 +26,10 @@ fn kinds(deleter: Deleter, site: &AwsSite) -> Vec<(Account, AwsKind)> {
         let balancing = [ClassicBalancer, Balancer, TargetGroup, SecurityGroup];
         return [at_home(&balancing), at_home(&[Volume, Snapshot, Bucket])].concat();
     }
-    let mut kinds = at_home(&[Instance, Volume, SecurityGroup]);
+    if deleter == Deleter::Provider {
+        return at_home(&[Instance]);
+    }
+    let mut kinds = at_home(&[SecurityGroup]);
     if site.karpenter {
         kinds.extend(at_home(&[LaunchTemplate, Profile]));
     }
@@ -38,13 +41,14 @@ fn kinds(deleter: Deleter, site: &AwsSite) -> Vec<(Account, AwsKind)> {
     kinds
 }
 
-fn unread(error: AwsError) -> Exposure {
-    match error.kind() {
+fn worst(answers: Vec<Result<Exposure, AwsError>>) -> Exposure {
+    let unread = |error: AwsError| match error.kind() {
         ErrorKind::Denied | ErrorKind::NoCredentials | ErrorKind::WrongAccount => {
             Exposure::Denied(error.to_string())
         }
         _ => Exposure::Unknown(error.to_string()),
-    }
+    };
+    Exposure::worst(answers.into_iter().map(|it| it.unwrap_or_else(unread)))
 }
 
 impl Aws {
@@ -59,19 +63,46 @@ impl Aws {
                 Account::Network => self.account(site, &site.network_account).await?,
                 Account::Management => self.management_account(&site.region).await?,
             };
-            let exposure = |found: &Found| {
-                let tag = found.attributes.protection()?;
-                let id = site.id_in(&at.account, kind, &found.id)?;
-                let is_doomed = at.owns(found)
-                    && aws::deleter(cluster, kind, &found.attributes) == Some(deleter);
-                let label = Resource::new(id, kind.role(), "", None).label();
-                is_doomed.then(|| Exposure::tagged(&label, tag))
+            let exposure = async |Found { id, attributes, .. }: &Found| {
+                let known = site.id_in(&at.account, kind, id);
+                if let Some((id, tag)) = known.zip(attributes.protection()) {
+                    let label = Resource::new(id, kind.role(), "", None).label();
+                    return Ok(Exposure::tagged(&label, tag));
+                }
+                let volume = match kind {
+                    Instance => self.protected_volume(&at, cluster, id, attributes).await?,
+                    _ => None,
+                };
+                let tagged = |(id, tag)| Exposure::tagged(&format!("volume {id}"), tag);
+                Ok(volume.map(tagged).unwrap_or_default())
+            };
+            let is_doomed = |it: &&Found| {
+                at.owns(it) && aws::deleter(cluster, kind, &it.attributes) == Some(deleter)
             };
             let all = self.with_tags(&at, kind, cluster).await?;
-            Ok(Exposure::worst(all.iter().filter_map(exposure)))
+            let answers = Vec::from_iter(all.iter().filter(is_doomed).map(|it| exposure(it)));
+            Ok(worst(join_all(answers).await))
         };
-        let answers = join_all(Vec::from_iter(kinds(deleter, site).into_iter().map(among))).await;
-        Exposure::worst(answers.into_iter().map(|it| it.unwrap_or_else(unread)))
+        worst(join_all(Vec::from_iter(kinds(deleter, site).into_iter().map(among))).await)
+    }
+
+    /// The id and the tag of a protected volume that EC2 would delete with an instance. Its root has
+    /// the cluster's tag, and the others need not.
+    pub(crate) async fn protected_volume(
+        &self,
+        at: &Place,
+        cluster: &Identity,
+        id: &str,
+        instance: &Attributes,
+    ) -> Result<Option<(String, &'static str)>, AwsError> {
+        let tagged = self.recently_tagged(at, Volume, cluster, false).await?;
+        let is_its = |it: &&Found| {
+            it.attributes.goes_with_parent && it.attributes.linked(Instance).any(|it| it == id)
+        };
+        let others = (instance.doomed_volumes.iter()).map(|(id, _)| at.get(Volume, id));
+        let others = try_join_all(Vec::from_iter(others)).await?;
+        let mut all = tagged.iter().filter(is_its).chain(others.iter().flatten());
+        Ok(all.find_map(|it| Some((it.id.clone(), it.attributes.protection()?))))
     }
 
     /// What has the cluster's tag. S3 and IAM list no tags, so theirs are sought by name.

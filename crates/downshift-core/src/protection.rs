@@ -13,11 +13,13 @@ pub fn tag_on<'t>(tag: impl Fn(&str) -> Option<&'t str>) -> Option<&'static str>
     (tag(ANY_VALUE).map(|_| ANY_VALUE)).or_else(|| WHEN_TRUE.into_iter().find(is_true))
 }
 
-/// Who deletes a cluster's resources besides downshift. Neither reads these tags.
+/// Who deletes a cluster's resources besides downshift. None reads these tags.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Deleter {
-    /// They act in every deletion.
-    Controllers,
+    /// It takes the machines and their parts.
+    Provider,
+    /// They take the rest that goes in every deletion, such as a private link.
+    Operators,
     /// It acts if the cluster has opted in.
     GuestCleanup,
 }

@@ -44,20 +44,22 @@ impl<K: ApiServer> Engine<K> {
             }
             let answer = timeout(LIMIT, cloud.exposure(owner, deleter, guarded)).await;
             match answer.unwrap_or_else(|_| Exposure::Unknown(LATE.to_owned())) {
-                Exposure::Unknown(why) if overrides_hold => Exposure::Denied(why),
+                Exposure::Unknown(why) if policy.override_hold => Exposure::Denied(why),
                 answer => answer,
             }
         };
-        let (survey, of_controllers, of_guest) = tokio::join!(
+        let (survey, of_provider, of_operators, of_guest) = tokio::join!(
             biased;
             timeout(LIMIT, cloud::survey(cloud, owner, guarded, self.now())),
-            exposure(Deleter::Controllers),
+            exposure(Deleter::Provider),
+            exposure(Deleter::Operators),
             exposure(Deleter::GuestCleanup),
         );
         let mut survey = survey.unwrap_or_else(|_| Survey::doubting(LATE.to_owned()));
         survey.doubt.take_if(|_| overrides_hold);
         survey.collateral = Collateral {
-            of_controllers,
+            of_provider,
+            of_operators,
             of_guest,
             loan: Loan::find(view, everyone()),
         };

@@ -113,7 +113,7 @@ impl Cloud for KubeVirt {
             Err(error @ KubeError::Forbidden(_)) => Some(Exposure::Denied(error.to_string())),
             Err(error) => Some(Exposure::Unknown(error.to_string())),
         };
-        let doomed = guarded.iter().filter(|_| deleter == Deleter::Controllers);
+        let doomed = guarded.iter().filter(|_| deleter == Deleter::Provider);
         Exposure::worst(
             join_all(doomed.map(|it| exposure(it)))
                 .await

@@ -7,7 +7,7 @@ use downshift_core::approval::Approval;
 use downshift_core::diagnosis::Clock;
 use downshift_core::evidence::Evidence;
 use downshift_core::model::{ClusterName, Identity};
-use downshift_core::plan::{Destroy, Rung, Step};
+use downshift_core::plan::{Rung, Step};
 use downshift_core::view::View;
 use downshift_engine::{Errand, Purpose, Reached, Stripped};
 use downshift_kube::Hub;
@@ -261,10 +261,7 @@ impl Errands {
             let forces = |it: &Step| it.rung == Rung::Force && !it.blocked;
             if errand.purpose == Purpose::Release && errand.steps.iter().any(forces) {
                 let mut job = errand.job.clone();
-                job.policy.destroy = Some(Destroy {
-                    guest_cleanup: false,
-                    finalizer: false,
-                });
+                job.policy = job.policy.starting_deletion();
                 resources = engine.preview(&job, &Company::default()).await?.resources;
             }
             previews.push(Preview {

@@ -29,14 +29,14 @@ impl Inquiry<'_> {
             .describe(&at.region, id.kind(), By::Id, id.name())
             .await
         {
-            // The operator has most likely deleted it, so it holds nothing up.
-            Err(error)
-                if id.kind() == AwsKind::Document
-                    && self.resource.is_infrastructure()
-                    && self.is_out_of_reach(&error) =>
-            {
+            Err(error) if id.kind() == AwsKind::Document && self.is_out_of_reach(&error) => {
+                self.require_no_neighbour(None)?;
                 let why = "not checked: it would be in the management cluster's bucket; pass --aws-management-account and --aws-management-creds";
-                return stop(Sighting::Retained(why.to_owned()));
+                return stop(match self.resource.is_infrastructure() {
+                    // The operator has most likely deleted it, so it holds nothing up.
+                    true => Sighting::Retained(why.to_owned()),
+                    false => Sighting::Unknown(why.to_owned()),
+                });
             }
             Err(error) if error.kind() == ErrorKind::Denied && self.is_far_bucket() => {
                 return stop(self.far_bucket(&Attributes::default()));
@@ -157,11 +157,11 @@ impl Inquiry<'_> {
         if maker == Maker::Controller && !matches!(kind, LaunchTemplate | Profile) {
             let (namesake, volume) = tokio::join!(
                 self.require_no_namesake(&self.at),
-                self.require_no_protected_volume()
+                self.require_no_protected_volume(it)
             );
             return namesake.and(volume);
         }
-        self.require_no_protected_volume().await?;
+        self.require_no_protected_volume(it).await?;
         self.require_no_namesake(&self.home().await?).await?;
         if it.vpc.is_none() {
             self.require_no_second_cluster().await?;
@@ -211,25 +211,22 @@ impl Inquiry<'_> {
         aws::objection(self.owner, tagged, is_at_home).map_or(Ok(()), stop)
     }
 
-    /// EC2 deletes an instance's root volume with it. Credentials that may not list volumes still serve for instances.
-    async fn require_no_protected_volume(&self) -> Step {
+    /// Credentials that may not list volumes still serve for instances.
+    async fn require_no_protected_volume(&self, instance: &Attributes) -> Step {
         if self.id.kind() != AwsKind::Instance {
             return Ok(());
         }
-        let volumes = (self.aws).recently_tagged(&self.at, AwsKind::Volume, self.cluster, false);
-        let volumes = match volumes.await {
-            Err(error) if error.kind() == ErrorKind::Denied => return Ok(()),
-            volumes => volumes?,
-        };
-        let objection = |Found { id, attributes, .. }: &Found| {
-            let mut hosts = attributes.linked(AwsKind::Instance);
-            let goes = attributes.goes_with_parent && hosts.any(|it| it == self.id.name());
-            let tag = attributes.protection().filter(|_| goes)?;
-            Some(Sighting::Refused(format!(
-                "volume {id} would go with it, and is tagged {tag}; turn off that volume's DeleteOnTermination"
-            )))
-        };
-        volumes.iter().find_map(objection).map_or(Ok(()), stop)
+        let found = self
+            .aws
+            .protected_volume(&self.at, self.cluster, self.id.name(), instance);
+        match found.await {
+            Err(error) if error.kind() == ErrorKind::Denied => Ok(()),
+            found => found?.map_or(Ok(()), |(id, tag)| {
+                stop(Sighting::Refused(format!(
+                    "volume {id} would go with it, and is tagged {tag}; turn off that volume's DeleteOnTermination"
+                )))
+            }),
+        }
     }
 
     /// What lies in no VPC could as well belong to a cluster with the same infraID in another one.

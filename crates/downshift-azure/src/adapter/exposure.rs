@@ -13,6 +13,14 @@ use super::{Azure, wildcard};
 use crate::facts::guest::is_data;
 use crate::{ArmError, ArmResource, ErrorKind, Lookup};
 
+/// Of all that finalizers guard, what is not the provider's to delete.
+const LINKS: [Role; 4] = [
+    Role::PRIVATE_ENDPOINT,
+    Role::PRIVATE_ZONE,
+    Role::PRIVATE_ZONE_LINK,
+    Role::PRIVATE_LINK_SERVICE,
+];
+
 fn label(id: &ArmId) -> String {
     format!("{} {}", CloudId::from(id.clone()).noun(), id.name())
 }
@@ -35,19 +43,11 @@ impl Azure {
         owner: &Owner,
         guarded: &[Resource],
     ) -> Exposure {
-        let elsewhere = match deleter {
-            Deleter::GuestCleanup => azure::wildcards(owner.cluster(), None),
-            Deleter::Controllers => {
-                let is_service = |it: &&Resource| it.role == Role::PRIVATE_LINK_SERVICE;
-                guarded.iter().filter(is_service).cloned().collect()
-            }
-        };
         let (at_home, elsewhere) = tokio::join!(
             self.exposure_at_home(deleter, owner, guarded),
-            join_all(elsewhere.iter().map(|it| self.exposure_of(it))),
+            self.exposure_elsewhere(deleter, owner, guarded),
         );
-        let at_home = at_home.unwrap_or_else(unread);
-        Exposure::worst(elsewhere.into_iter().flatten().chain([at_home]))
+        Exposure::worst([at_home, elsewhere].map(|it| it.unwrap_or_else(unread)))
     }
 
     async fn exposure_at_home(
@@ -60,36 +60,76 @@ impl Azure {
             return Ok(Exposure::None);
         };
         let listed = self.contents(&site.group).await?.unwrap_or_default();
-        if deleter == Deleter::Controllers {
-            let parts = machine_parts(owner.cluster(), &listed);
-            let named = guarded.iter().filter_map(|it| it.id.azure());
+        if deleter != Deleter::GuestCleanup {
+            let named = guarded
+                .iter()
+                .filter_map(|it| Some((it.id.azure()?.clone(), it.role)));
+            let all = named.chain(machine_parts(owner.cluster(), &listed));
+            let doomed =
+                all.filter(|(_, role)| LINKS.contains(role) == (deleter == Deleter::Operators));
             let by_id = HashMap::<_, _>::from_iter(listed.iter().map(|it| (&it.id, it)));
-            let doomed = named.chain(parts.iter().map(|(id, _)| id));
             return Ok(Exposure::worst(
-                doomed.filter_map(|it| by_own_tag(by_id.get(it)?)),
+                doomed.filter_map(|(id, _)| by_own_tag(by_id.get(&id)?)),
             ));
         }
         let doomed = cleaned_up(owner, &listed);
         if let Some(exposure) = doomed.iter().find_map(|it| by_own_tag(it)) {
             return Ok(exposure);
         }
-        // A tag on the group is how its data is kept through a destroy.
-        let Some(data) = doomed.into_iter().find(|it| is_data(it)) else {
-            return Ok(Exposure::None);
+        match doomed.into_iter().find(|it| is_data(it)) {
+            Some(data) => self.by_groups_tag(&data.id).await,
+            None => Ok(Exposure::None),
+        }
+    }
+
+    /// A tag on a group is how its data is kept through a destroy.
+    async fn by_groups_tag(&self, data: &ArmId) -> Result<Exposure, ArmError> {
+        let why = self.group_protection(&data.group_id()).await?;
+        let exposed = |why| Exposure::Of(format!("{}, whose {why}", label(data)));
+        Ok(why.map(exposed).unwrap_or_default())
+    }
+
+    async fn exposure_elsewhere(
+        &self,
+        deleter: Deleter,
+        owner: &Owner,
+        guarded: &[Resource],
+    ) -> Result<Exposure, ArmError> {
+        let cluster = owner.cluster();
+        let of_all = async |all: Vec<Resource>| {
+            let answers = join_all(all.iter().map(|it| self.exposure_of(it))).await;
+            Exposure::worst(answers.into_iter().flatten())
         };
-        let why = self.group_protection(&site.group).await?;
-        let of_data = |why| Exposure::Of(format!("{}, whose {why}", label(&data.id)));
-        Ok(why.map_or(Exposure::None, of_data))
+        let is_service = |it: &&Resource| it.role == Role::PRIVATE_LINK_SERVICE;
+        Ok(match deleter {
+            Deleter::Provider => Exposure::None,
+            Deleter::Operators => {
+                of_all(guarded.iter().filter(is_service).cloned().collect()).await
+            }
+            Deleter::GuestCleanup => {
+                let volumes = async { Ok(of_all(self.far_volumes(cluster).await?).await) };
+                let (records, volumes) =
+                    tokio::join!(of_all(azure::wildcards(cluster, None)), volumes);
+                records.max(volumes?)
+            }
+        })
     }
 
     /// What lies where the credentials do not reach is left to HyperShift, as it is without any.
     async fn exposure_of(&self, resource: &Resource) -> Option<Exposure> {
-        match self.arm.get(resource.id.azure()?).await {
-            Ok(Lookup::Found(found)) => {
-                let tag = (found.protection()).or_else(|| wildcard::protection_of(&found))?;
-                Some(Exposure::tagged(&resource.label(), tag))
+        let id = resource.id.azure()?;
+        let read = async {
+            let Lookup::Found(found) = self.arm.get(id).await? else {
+                return Ok(Exposure::None);
+            };
+            match (found.protection()).or_else(|| wildcard::protection_of(&found)) {
+                Some(tag) => Ok(Exposure::tagged(&resource.label(), tag)),
+                None if resource.is_data() => self.by_groups_tag(id).await,
+                None => Ok(Exposure::None),
             }
-            Ok(_) => None,
+        };
+        match read.await {
+            Ok(exposure) => Some(exposure),
             Err(error) => matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Transient)
                 .then(|| unread(error)),
         }

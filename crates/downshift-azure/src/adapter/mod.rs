@@ -35,6 +35,8 @@ pub struct Azure {
 struct Shared {
     protection: Recent<ArmId, Option<String>>,
     contents: Recent<ArmId, Option<Arc<[ArmResource]>>>,
+    /// By group and infraID.
+    far_volumes: Recent<(ArmId, String), Vec<ArmId>>,
     principals: Principals,
 }
 
@@ -58,6 +60,7 @@ impl Azure {
         let shared = Arc::new(Shared {
             protection: Recent::new(TRUSTED_FOR),
             contents: Recent::new(TRUSTED_FOR),
+            far_volumes: Recent::new(TRUSTED_FOR),
             principals: Principals::default(),
         });
         Self { arm, shared }

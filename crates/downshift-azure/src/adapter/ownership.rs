@@ -271,6 +271,8 @@ impl Claim<'_> {
                 true
             }
         };
+        // Before the rule for data, by which it would be a leak.
+        self.unprotected()?;
         let consent = self.owner.consent();
         let is_backup = guest::is_backup(self.found);
         match consent.guest_cleanup {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use downshift_core::azure::{self, ArmId, types};
+use downshift_core::azure::{self, ArmId, AzureSite, types};
 use downshift_core::cloud::{GuestCleanup, Owner, Sighting, Survey};
 use downshift_core::model::Identity;
 use downshift_core::resource::{Resource, Role};
@@ -11,8 +11,8 @@ use super::Azure;
 use crate::facts::guest::{
     GuestTags, guest_tags, is_backup, is_internal_load_balancer, is_service_load_balancer,
 };
-use crate::facts::{has_owner_tag, id_in};
-use crate::{ArmError, ArmResource, Lookup};
+use crate::facts::{has_owner_tag, id_in, items};
+use crate::{ArmError, ArmResource, ErrorKind, Lookup};
 
 fn machine_part(cluster: &Identity, found: &ArmResource) -> Option<(ArmId, Role)> {
     let roles = [
@@ -128,7 +128,8 @@ impl Azure {
         let Some(site) = &cluster.location.azure else {
             return Ok(Survey::default());
         };
-        let Some(listed) = self.contents(&site.group).await? else {
+        let (listed, far) = tokio::join!(self.contents(&site.group), self.far_volumes(cluster));
+        let Some(listed) = listed? else {
             return Ok(Survey {
                 home_not_found: true,
                 ..Survey::default()
@@ -144,10 +145,35 @@ impl Azure {
             inherited: inherited(owner, &listed).and_then(Sighting::into_hold),
             attached_volumes: tied(|it| *it == Tie::Attached)
                 .filter_map(|disk| azure::attached_volume(cluster, disk))
+                .chain(far?)
                 .collect(),
             made_by_guest: tied(|it| *it != Tie::Possible).map(Into::into).collect(),
             ..Survey::default()
         })
+    }
+
+    /// The disks on the cluster's VMs that lie outside its group, where a StorageClass can put them.
+    pub(super) async fn far_volumes(&self, cluster: &Identity) -> Result<Vec<Resource>, ArmError> {
+        let Some(AzureSite { group, .. }) = &cluster.location.azure else {
+            return Ok(Vec::new());
+        };
+        let far_disks = |vm: ArmResource| {
+            let disks = items(&vm.properties["storageProfile"]["dataDisks"]);
+            let disks = disks.filter_map(|it| id_in(&it["managedDisk"]));
+            let far = Vec::from_iter(disks.filter(|it| it.group_id() != *group));
+            (!far.is_empty() && has_owner_tag(cluster, &vm)).then_some(far)
+        };
+        let read = async {
+            match self.arm.list_in_group(group, types::VM, far_disks).await {
+                Err(error) if error.kind() == ErrorKind::Forbidden => Ok(Vec::new()),
+                listed => Ok(listed?.concat()),
+            }
+        };
+        let key = (group.clone(), cluster.infra_id.clone());
+        let disks = self.shared.far_volumes.get(key, read).await?.into_iter();
+        Ok(Vec::from_iter(
+            disks.filter_map(|it| azure::attached_volume(cluster, it)),
+        ))
     }
 
     /// The group that holds the cluster's VMs or its load balancer, if its own does not exist.

@@ -167,6 +167,19 @@ impl Arm {
         self.collect(request.with(WITH_AGES), Some).await
     }
 
+    /// What `slim` keeps of a group's resources of one type, which have properties. Nothing if the
+    /// group has gone.
+    pub(crate) async fn list_in_group<T>(
+        &self,
+        group: &ArmId,
+        kind: &str,
+        slim: impl Fn(ArmResource) -> Option<T>,
+    ) -> Result<Vec<T>, ArmError> {
+        let version = versions::pinned(&kind.to_lowercase()).unwrap_or(versions::RESOURCES);
+        let request = self.list_below(group, &format!("providers/{kind}"), version);
+        Ok(self.collect(request, slim).await?.unwrap_or_default())
+    }
+
     /// How many top-level resources a group is listed with, if that can be read.
     pub(crate) async fn count_resources(&self, group: &ArmId) -> Option<usize> {
         let request = self.list_below(group, "resources", versions::RESOURCES);

@@ -11,7 +11,7 @@ use super::names::{self, KLUSTERLET_PREFIX};
 use super::{Above, Guest, Part, Target, Tier};
 use crate::ledger::Record;
 use crate::model::{self, Identity, ObjectRef};
-use crate::plan::{self, Destroy, Policy, Rung, Step};
+use crate::plan::{self, Policy, Rung, Step};
 
 /// What the user allows, and what else bears on it.
 #[derive(Clone, Copy)]
@@ -180,13 +180,7 @@ impl Above<'_> {
     /// Why nothing at all may be done above this cluster.
     pub fn refusal(&self, consent: &Consent) -> Option<String> {
         // That the HostedCluster is not deleting is judged for each remedy.
-        let policy = Policy {
-            destroy: Some(Destroy {
-                guest_cleanup: false,
-                finalizer: false,
-            }),
-            ..consent.policy.clone()
-        };
+        let policy = consent.policy.starting_deletion();
         let own = plan::refusal(self.view, &policy, consent.record, self.clock.now);
         let protected = self.stack.parts().find(|it| it.is_protected);
         let is_unread = Tier::LISTED.iter().any(|it| !self.layers.sees_all(*it));

@@ -45,6 +45,7 @@ fn delete(situation: &Situation, object: &Arc<Object>) -> Attempt {
     if view.has_workers() {
         situation.knows_its_machines()?;
     }
+    situation.may_reach_provider()?;
     if object.layer() == Layer::CapiCluster && !situation.policy.skip_drain {
         let blockers = diagnosis::blockers(&diagnosis::trees(view));
         if blockers

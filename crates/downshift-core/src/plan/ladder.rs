@@ -104,6 +104,7 @@ fn repair(situation: &Situation, analyzer: &Analyzer, blocker: &Blocker, cause: 
                 .and_then(|fitness| fitness.deployment)
                 .ok_or(NOTHING_TO_UNDO)?;
             may_revive(situation, deployment)?;
+            situation.has_no_protected_machine()?;
             let summary = format!("scale {deployment} back up");
             step(deployment, summary, Change::ScaleUp)
         }
@@ -269,12 +270,7 @@ fn force(
         }
         Obstacle::NodeStep(node_step) => Ok(skip(Rung::Force, blocker, node_step)),
         Obstacle::NotDeleted { .. } => {
-            let provider = analyzer.fitness(Controller::Provider).health;
-            if situation.view.has_workers()
-                && matches!(provider, Health::Running | Health::Starting)
-            {
-                situation.knows_its_machines()?;
-            }
+            situation.may_reach_provider()?;
             Ok(step(format!("delete {object}"), Change::Delete))
         }
         Obstacle::Lingering => Ok(step(

@@ -28,7 +28,7 @@ pub use refused_write::{Admission, refused_write};
 use serde::Serialize;
 
 use crate::cloud::{Findings, Verdict};
-use crate::diagnosis::{self, Analyzer, Clock, Obstacle};
+use crate::diagnosis::{self, Analyzer, Clock, Health, Obstacle};
 use crate::finalizer::Controller;
 use crate::ledger::{Receipt, Record};
 use crate::model::{Kind, Object, ObjectRef};
@@ -60,6 +60,18 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The same for an act by which someone else comes to delete the HostedCluster.
+    pub fn starting_deletion(&self) -> Self {
+        let destroy = Some(Destroy {
+            guest_cleanup: false,
+            finalizer: false,
+        });
+        Self {
+            destroy,
+            ..self.clone()
+        }
+    }
+
     /// What `unstick` may do with no flag. It goes past nothing.
     pub const PLAIN: Self = Self {
         ceiling: Rung::Finish,
@@ -147,7 +159,28 @@ impl<'s> Situation<'s, '_> {
     fn may_wake_provider(&self) -> Result<(), String> {
         match self.view.twin() {
             Some(twin) => Err(format!("{twin} has the same infraID")),
-            None => self.knows_its_machines(),
+            None => self
+                .knows_its_machines()
+                .and(self.has_no_protected_machine()),
+        }
+    }
+
+    fn has_no_protected_machine(&self) -> Result<(), String> {
+        match &self.findings.collateral.of_provider {
+            Exposure::None | Exposure::Denied(_) => Ok(()),
+            Exposure::Unknown(why) => Err(format!("a machine may be protected: {why}")),
+            Exposure::Of(what) => Err(format!("the provider would delete {what}")),
+        }
+    }
+
+    /// Whether an object may be deleted, for a provider that is at work then deletes the machines.
+    fn may_reach_provider(&self) -> Result<(), String> {
+        let provider = diagnosis::fitness_of(self.view, Controller::Provider, &self.clock).health;
+        match self.view.has_workers() && matches!(provider, Health::Running | Health::Starting) {
+            true => self
+                .knows_its_machines()
+                .and(self.has_no_protected_machine()),
+            false => Ok(()),
         }
     }
 

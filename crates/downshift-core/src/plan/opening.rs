@@ -13,7 +13,7 @@ use crate::{diagnosis, finalizer};
 
 const OPT_IN: &str = names::CLEANUP_CLOUD_RESOURCES;
 
-/// Those that would act because of what this run writes. A deletion that is under way has the rest.
+/// Those that may act because of what this run writes. A deletion that is under way has the rest.
 pub fn deleters_set_to_work(view: &View, policy: &Policy) -> Vec<Deleter> {
     let starts = view.is_live() && policy.destroy.is_some();
     let is_asked =
@@ -21,7 +21,8 @@ pub fn deleters_set_to_work(view: &View, policy: &Policy) -> Vec<Deleter> {
     let is_yet_to_hear = |it: &Arc<Object>| it.annotation(OPT_IN) != Some("true");
     let asks_guest = is_asked && (starts || view.control_plane().is_some_and(is_yet_to_hear));
     let all = [
-        (Deleter::Controllers, starts),
+        (Deleter::Provider, starts || view.has_workers()),
+        (Deleter::Operators, starts),
         (Deleter::GuestCleanup, asks_guest),
     ];
     Vec::from_iter(all.into_iter().filter_map(|(it, acts)| acts.then_some(it)))
@@ -61,8 +62,13 @@ fn start(situation: &Situation, cluster: &Arc<Object>, destroy: Destroy) -> Step
             let summary = format!("add {}", finalizer::DESTROY);
             return step(summary, Change::AddFinalizer(finalizer::DESTROY));
         }
-        spare_loan(situation, cluster)
-            .unwrap_or_else(|| step(format!("delete {cluster}"), Change::Delete))
+        let mut last = spare_loan(situation, cluster)
+            .unwrap_or_else(|| step(format!("delete {cluster}"), Change::Delete));
+        let has_opted_in = situation.view.opted_in_to_guest_cleanup();
+        if let Exposure::Denied(why) = situation.findings.collateral.at_start(has_opted_in) {
+            last.summary += &format!(", although not all protection tags could be read ({why})");
+        }
+        last
     })
 }
 

@@ -99,15 +99,11 @@ pub fn refusal_in_cloud(view: &View, survey: &Survey) -> Option<Refusal> {
     if let Some(hold) = survey.hold() {
         return Some(Refusal::Held(hold.in_view(view)));
     }
-    match (
-        &survey.collateral.of_controllers,
-        &survey.collateral.of_guest,
-    ) {
+    let at_start = |has_opted_in| survey.collateral.at_start(has_opted_in);
+    match (at_start(false), at_start(view.opted_in_to_guest_cleanup())) {
         _ if !view.is_live() => None,
         (Exposure::Of(what), _) => Some(Refusal::ControllersWouldTake(what.clone())),
-        (_, Exposure::Of(what)) if view.opted_in_to_guest_cleanup() => {
-            Some(Refusal::GuestWouldTake(what.clone()))
-        }
+        (_, Exposure::Of(what)) => Some(Refusal::GuestWouldTake(what.clone())),
         _ => None,
     }
 }

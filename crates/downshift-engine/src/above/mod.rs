@@ -19,7 +19,7 @@ pub use errand::{Errand, Purpose, Reached};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Engine, Event, Reporter};
+use crate::{Engine, Event, Job, Reporter};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// A large hub takes long to list, and is then left alone for this many times as long.
@@ -124,9 +124,16 @@ impl Engine {
             last_change: errand.last_change,
         };
         let mut remedies = above.remedies(&consent, &sightings);
+        // Once it is released, its owner deletes a live cluster.
+        let releasing = Job {
+            policy: job.policy.starting_deletion(),
+            ..job.clone()
+        };
         if view.hosted_cluster.is_some()
             && !remedies.due.is_empty()
-            && let Some(refusal) = self.refusal_in_cloud(job, &view, record.as_ref()).await?
+            && let Some(refusal) = self
+                .refusal_in_cloud(&releasing, &view, record.as_ref())
+                .await?
         {
             remedies.bar(&refusal.to_string());
         }

@@ -16,6 +16,7 @@ use std::time::Duration;
 use downshift_core::backoff::Backoff;
 use downshift_core::cloud::Verdict;
 use downshift_core::diagnosis::{Clock, Watch};
+use downshift_core::hold::HoldKind;
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::{Identity, Inventory, names};
 use downshift_core::plan::{self, Action, Plan, Refusal, Situation, Step};
@@ -448,6 +449,12 @@ impl<K: ApiServer> Run<'_, K> {
             _ if !fresh => return Ok(Next::Reread(Depth::Holds)),
             Refusal::NotDeleting if self.pools_only => {
                 return Ok(Next::End(Ending::NodePoolsGone, String::new()));
+            }
+            // Once this copy has been stripped by hand, a sweep would take what the other one runs on.
+            Refusal::Held(ref held)
+                if held.note.kind == HoldKind::Inherited && self.case.job.teardown.is_some() =>
+            {
+                self.case.engine.remember_hold(view, held).await?
             }
             _ => self.case.engine.remember(view, &refusal).await?,
         }

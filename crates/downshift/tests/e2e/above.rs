@@ -143,6 +143,11 @@ fn failed_hooks_hold_a_live_looking_cluster_until_it_is_named_and_forced() {
         assert_says(&refused.assert_code(2).stderr, &[words]);
         scene.patch(&cluster, undo);
     }
+    let (azure, vm) = (scene.azure(), &stuck.cluster.machines[0].vm);
+    azure.rewrite(vm, |it| it.tag("DO-NOT-DELETE", ""));
+    let barred = product.run(&format!("unstick hooked {force}"));
+    assert_says(&barred.assert_code(1).stdout, &["would delete VM"]);
+    azure.rewrite(vm, |it| it.without_tag("DO-NOT-DELETE"));
     let limited = product.kubeconfig(&rights_below_and(&scene, json!([])));
     assert_says(
         &limited.run("status -n {ns}").assert_code(0).stdout,

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use downshift_lab::AwsPurpose::*;
-use downshift_lab::{AwsKind, ClusterSpec, Estate, Incident, Scene, Shared, names};
-use serde_json::json;
+use downshift_lab::{
+    AwsKind, Cluster, ClusterSpec, Estate, Incident, Kind, Platform, Scene, Shared, names,
+};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
 use crate::aws::{allow_only_what_is_documented, creds, doomed, management, watch};
 use crate::aws_teardown::{dead, destroy, kinds_left, purposes};
@@ -13,6 +16,11 @@ use crate::support::{assert_nothing_changed, assert_refused, audit, is_kept, lea
 
 fn healthy(name: &str) -> ClusterSpec {
     ClusterSpec::new(name).estate(Estate::Public).machines(1)
+}
+
+fn deprovision(scene: &Scene) -> String {
+    let (domain, creds) = (scene.base_domain(), creds(scene));
+    format!("deprovision aws -n {{ns}} --ttl 4h --base-domain {domain} -o json {creds}")
 }
 
 #[test]
@@ -38,7 +46,7 @@ fn a_live_guests_protected_volume_and_bucket_stay_and_all_else_goes() {
 #[test]
 fn a_guest_whose_tags_may_not_be_read_is_not_asked_to_clean_up() {
     let scene = Scene::new();
-    let cluster = scene.create(healthy("blind"));
+    let cluster = scene.create(healthy("unread"));
     scene.aws().deny("ec2:DescribeVolumes");
 
     let outcome = destroy(&scene, &cluster, "--force --cluster-grace-period 5s");
@@ -56,12 +64,7 @@ fn a_stale_cluster_with_a_protected_node_is_left_alone_and_out_of_the_ledger() {
     let words = ["would delete", node, "do-not-delete"];
 
     assert_refused(&destroy(&scene, &cluster, "--force"), &words);
-    let line = format!(
-        "deprovision aws -n {{ns}} --ttl 4h --base-domain {} -o json {}",
-        scene.base_domain(),
-        creds(&scene)
-    );
-    let outcome = downshift(&scene).run(&line);
+    let outcome = downshift(&scene).run(&deprovision(&scene));
     let skipped = part(outcome.assert_code(0), "evidence");
     let why = skipped["detail"].as_str().unwrap_or_default();
     assert!(words.iter().all(|it| why.contains(it)), "{outcome}");
@@ -73,13 +76,21 @@ fn a_stale_cluster_with_a_protected_node_is_left_alone_and_out_of_the_ledger() {
 #[test]
 fn a_node_stays_while_a_protected_volume_would_go_with_it() {
     let scene = Scene::new();
-    let cluster = scene.create(doomed("rooted").machines(2));
-    let node = cluster.aws.id(AwsKind::Instance, Operated);
-    let volume = scene.attach_in_aws(node, "/dev/xvdb", true);
-    let ours = format!("kubernetes.io/cluster/{}", cluster.infra_id);
-    scene.tag_in_aws(&volume, &ours, "owned");
-    scene.protect_in_aws(&volume);
+    let attach = |cluster: &Cluster| {
+        let node = cluster.aws.id(AwsKind::Instance, Operated);
+        let volume = scene.attach_in_aws(node, "/dev/xvdb", true);
+        scene.protect_in_aws(&volume);
+        volume
+    };
+    let live = scene.create(ClusterSpec::new("laden").on(Platform::Aws).machines(1));
+    let volume = attach(&live);
+    assert_refused(&destroy(&scene, &live, ""), &["would delete", &volume]);
 
+    let cluster = scene.create(doomed("rooted").machines(2));
+    let (node, volume) = (
+        cluster.aws.id(AwsKind::Instance, Operated),
+        attach(&cluster),
+    );
     let flags = format!("--delete-guest-data {}", creds(&scene));
     let line = format!("unstick rooted -n {{ns}} {flags}");
     let outcome = watch(&scene, &line, &[&cluster]).wait();
@@ -93,8 +104,9 @@ fn a_node_stays_while_a_protected_volume_would_go_with_it() {
 #[test]
 fn oidc_documents_that_a_neighbour_uses_outlast_a_running_operator_and_go_with_that_neighbour() {
     let scene = Scene::new();
-    let lender = scene.create(dead("lender", Estate::Public).incident(Incident::Reconciled));
-    let lodger = scene.create(dead("lodger", Estate::Public).sharing(Shared::Provider, &lender));
+    let lender = scene.create(dead("publisher", Estate::Public).incident(Incident::Reconciled));
+    let lodger =
+        scene.create(dead("subscriber", Estate::Public).sharing(Shared::Provider, &lender));
     let flags = management(&scene);
 
     let plan = destroy(&scene, &lender, &format!("{flags} --dry-run"));
@@ -109,7 +121,7 @@ fn oidc_documents_that_a_neighbour_uses_outlast_a_running_operator_and_go_with_t
     assert_eq!(purposes(&lender), [Documents, Iam].into(), "{outcome}");
     for document in documents {
         let id = document["id"].as_str().unwrap();
-        assert!(is_kept(&outcome, "lender", id), "{outcome}");
+        assert!(is_kept(&outcome, "publisher", id), "{outcome}");
     }
     assert_eq!(leaked(&scene), [""; 0]);
 
@@ -122,17 +134,32 @@ fn oidc_documents_that_a_neighbour_uses_outlast_a_running_operator_and_go_with_t
 fn so_they_do_in_a_deletion_that_someone_else_began() {
     let scene = Scene::new();
     let lender = scene.create(dead("begun", Estate::Public));
-    scene.create(dead("tenant", Estate::Public).sharing(Shared::Provider, &lender));
+    scene.create(dead("follower", Estate::Public).sharing(Shared::Provider, &lender));
     // It keeps the operator from the documents until downshift has begun.
     let finalizers = [names::HYPERSHIFT_FINALIZER, names::FOREIGN_FINALIZER];
     let held = json!({"metadata": {"finalizers": finalizers}});
     scene.patch(&lender.hosted_control_plane(), held);
     lender.delete();
 
-    let flags = format!("{} {}", creds(&scene), management(&scene));
+    // Without the management account they cannot be read, and are kept all the same.
+    let flags = creds(&scene);
     let line = format!("unstick begun -n {{ns}} --force --cluster-grace-period 2s {flags}");
     let outcome = downshift(&scene).run(&line);
     let why = "so that the operator leaves what HostedCluster";
     assert!(outcome.assert_code(0).stderr.contains(why), "{outcome}");
     assert!(purposes(&lender).contains(&Documents), "{outcome}");
+}
+
+#[test]
+fn deprovision_notes_the_hold_of_a_live_copy_whose_nodes_are_older_than_it() {
+    let scene = Scene::new();
+    let copy = scene.create(healthy("replica").age(Duration::from_hours(9)));
+    let long_ago = Timestamp::now() - SignedDuration::from_hours(99);
+    scene.redate_in_aws(copy.aws.id(AwsKind::Instance, Operated), long_ago);
+
+    let outcome = downshift(&scene).run(&deprovision(&scene));
+    assert_eq!(part(outcome.assert_code(0), "replica")["result"], "Skipped");
+    let records = scene.list(Kind::CONFIG_MAP, scene.ledger_namespace());
+    let is_held = |it: &Value| it["data"].to_string().contains("Inherited");
+    assert!(records.iter().any(is_held), "{records:?}");
 }

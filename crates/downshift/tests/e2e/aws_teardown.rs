@@ -198,8 +198,9 @@ fn what_another_cluster_uses_stays_and_goes_with_its_last_user() {
     ] {
         assert!(kept.contains(id), "{id}: {outcome}");
     }
+    assert!(purposes(&first).contains(&Documents), "{outcome}");
 
-    let outcome = destroy(&scene, &second, "");
+    let outcome = destroy(&scene, &second, &management(&scene));
     assert_cleared(&scene, &outcome, [&first, &second]);
     assert_eq!(
         (purposes(&first), purposes(&second)),

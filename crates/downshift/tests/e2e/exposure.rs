@@ -1,6 +1,7 @@
 //! HyperShift reads no protection tag, so a destroy must not set it to delete what has one.
 
-use downshift_lab::{Cluster, ClusterSpec, Kind, Platform, Purpose, Scene};
+use downshift_lab::emulator::Resource;
+use downshift_lab::{Cluster, ClusterSpec, Identity, Kind, Platform, Purpose, Scene};
 use serde_json::json;
 
 use crate::downshift;
@@ -103,4 +104,37 @@ fn no_deletion_is_begun_that_would_take_a_protected_machine_or_an_opted_in_guest
         assert_refused(&outcome, &["would delete", "DO-NOT-DELETE", words]);
     }
     assert_nothing_changed(&scene);
+}
+
+#[test]
+fn a_volume_in_another_group_is_known_by_the_machine_that_has_it() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("spread").machines(1));
+    scene.azure().add(Resource::group("volumes"));
+    let [protected, plain] = ["pvc-1", "pvc-2"].map(|name| {
+        let disk = Resource::disk("volumes", name);
+        let id = (scene.azure()).add(disk.tag("k8s-azure-created-by", "kubernetes-azure-dd"));
+        (scene.azure()).rewrite(&cluster.machines[0].vm, |it| it.uses(&id));
+        id
+    });
+    protect(&scene, &protected);
+
+    let outcome = downshift(&scene).run(&format!("{} -o json", destroy("spread")));
+    let why = "now that the guest cannot delete";
+    assert!(outcome.assert_code(3).stderr.contains(why), "{outcome}");
+    assert!(is_kept(&outcome, "spread", &protected), "{outcome}");
+    assert_eq!(leaked(&scene), [plain.to_lowercase()]);
+}
+
+#[test]
+fn a_gate_is_not_lifted_for_a_provider_that_would_delete_a_protected_machine() {
+    let scene = Scene::new();
+    let cluster = scene.create(deadlocked("gated").machines(2).identity(Identity::Managed));
+    protect(&scene, &cluster.machines[0].vm);
+
+    let line = "unstick gated -n {ns} --azure-creds {creds} --cluster-grace-period 5s";
+    let outcome = downshift(&scene).run(line);
+    let exists = [0, 1].map(|it| scene.azure().exists(&cluster.machines[it].vm));
+    assert_eq!(exists, [true, false], "{outcome}");
+    assert!(outcome.assert_code(1).stdout.contains("DO-NOT-DELETE"));
 }

@@ -3,9 +3,9 @@
 use super::world::*;
 use crate::cloud::{Collateral, Survey};
 use crate::finalizer::{DESTROY, HYPERSHIFT};
-use crate::model::names::CLEANUP_CLOUD_RESOURCES;
+use crate::model::names::{CLEANUP_CLOUD_RESOURCES, PROVIDER};
 use crate::plan::{Refusal, Rung, deleters_set_to_work, refusal_in_cloud};
-use crate::protection::Deleter::{Controllers, GuestCleanup};
+use crate::protection::Deleter::{GuestCleanup, Operators, Provider};
 use crate::protection::Exposure;
 
 const OPTS_IN: &str = "Finish: opt in to the clean-up of the guest's resources";
@@ -47,18 +47,48 @@ fn only_those_whom_the_run_would_set_to_work_are_looked_into() {
     let sparing = |world: World| world.destroying_with(false, true);
     let own = |world| opted_in(world, "HostedCluster");
     let heard = |world| opted_in(own(world), "HostedControlPlane");
-    assert_eq!(of(asking(live())), [Controllers, GuestCleanup]);
-    assert_eq!(of(sparing(live())), [Controllers]);
-    assert_eq!(of(sparing(heard(live()))), [Controllers, GuestCleanup]);
-    assert_eq!(of(asking(at_machine())), [GuestCleanup]);
-    assert_eq!(of(own(at_machine())), [GuestCleanup]);
-    for world in [
-        at_machine(),
-        asking(heard(at_machine())),
-        asking(at_namespace()),
-    ] {
-        assert_eq!(of(world), []);
+    assert_eq!(of(asking(live())), [Provider, Operators, GuestCleanup]);
+    assert_eq!(of(sparing(live())), [Provider, Operators]);
+    assert_eq!(
+        of(sparing(heard(live()))),
+        [Provider, Operators, GuestCleanup]
+    );
+    assert_eq!(of(asking(at_machine())), [Provider, GuestCleanup]);
+    assert_eq!(of(own(at_machine())), [Provider, GuestCleanup]);
+    assert_eq!(of(at_machine()), [Provider]);
+    assert_eq!(of(asking(heard(at_machine()))), [Provider]);
+    assert_eq!(of(asking(at_namespace())), []);
+}
+
+#[test]
+fn no_repair_and_no_deletion_sets_the_provider_on_a_protected_machine() {
+    let protected = |world: World| {
+        let vm = Exposure::tagged("VM m", "DO-NOT-DELETE");
+        world.but(|it| it.findings.collateral.of_provider = vm)
+    };
+    let why = "the provider would delete VM m, which is tagged DO-NOT-DELETE";
+    let gated = || deadlocked().with_managed_identity();
+    let stopped = || at_machine().scaled_to_zero(PROVIDER).overriding_hold();
+    for world in [gated, stopped] as [fn() -> World; 2] {
+        assert_eq!(world().step().rung, Rung::Repair);
+        protected(world()).passes_over(Rung::Repair, why);
     }
+    let undeleted = || at_machine().not_deleting("AzureMachine").after(DAY);
+    undeleted().plans(&["Finish: delete AzureMachine m"]);
+    protected(undeleted()).passes_over(Rung::Finish, why);
+    protected(undeleted().forced()).passes_over(Rung::Force, why);
+    protected(deadlocked().not_deleting("AzureMachine").after(DAY))
+        .plans(&["Finish: delete AzureMachine m"]);
+}
+
+#[test]
+fn a_deletion_that_begins_with_tags_unread_says_so() {
+    let denied = Exposure::Denied("403".into());
+    let world = live().destroying_with(false, false);
+    let world = world.but(|it| it.findings.collateral.of_operators = denied);
+    world.plans(&[&format!(
+        "{DELETES}, although not all protection tags could be read (403)"
+    )]);
 }
 
 #[test]
@@ -90,11 +120,11 @@ fn a_live_cluster_waits_for_an_answer_about_its_tags() {
 
 #[test]
 fn a_deletion_that_would_cost_a_protected_resource_is_not_begun() {
-    let refusal = |world: World, of_controllers, of_guest| {
+    let refusal = |world: World, of_operators, of_guest| {
         let collateral = Collateral {
-            of_controllers,
+            of_operators,
             of_guest,
-            loan: None,
+            ..Collateral::default()
         };
         let survey = Survey {
             collateral,

@@ -65,13 +65,14 @@ impl Maker {
     }
 }
 
-/// Who, besides downshift, would delete a resource that has the cluster's tag.
+/// Who, besides downshift, would ask AWS to delete a resource that has the cluster's tag.
 pub fn deleter(cluster: &Identity, kind: AwsKind, it: &Attributes) -> Option<Deleter> {
     match (kind, Maker::of(cluster, kind, it)) {
         _ if it.foreign_vpc(cluster).is_some() => None,
-        (AwsKind::Volume, _) if it.goes_with_parent => Some(Deleter::Controllers),
+        _ if it.goes_with_parent => None,
+        (AwsKind::Instance, Maker::Controller) => Some(Deleter::Provider),
         (AwsKind::Snapshot, _) if it.tag("CSIVolumeSnapshotName").is_none() => None,
-        (_, Maker::Controller) => Some(Deleter::Controllers),
+        (_, Maker::Controller) => Some(Deleter::Operators),
         (_, Maker::Guest | Maker::StorageDriver) => Some(Deleter::GuestCleanup),
         _ => None,
     }

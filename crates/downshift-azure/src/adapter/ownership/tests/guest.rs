@@ -104,7 +104,7 @@ fn what_a_user_or_a_finished_clean_up_kept_stays_even_when_asked() {
     let cases = [
         (taken_over.clone().tagged(SERVICE_TAG, ""), Kept),
         (taken_over, Kept),
-        (volume().tagged("DO-NOT-DELETE", ""), Kept),
+        (volume().tagged("DO-NOT-DELETE", ""), Protected),
     ];
     check(&allowing_data(alone()), Role::GUEST, cases);
     let cleaned = alone().with(Consent {
