@@ -255,6 +255,7 @@ impl Api for Sdk {
             (AwsKind::Provider, By::Id) => return self.describe_provider(value).boxed().await,
             (AwsKind::Zone, By::Id) => route53::ZONES_AT_ONCE,
             (AwsKind::LaunchTemplate, By::Id) => 1,
+            (AwsKind::Bucket, By::Name) => usize::MAX,
             _ if matches!(kind.service(), "ec2" | "elasticloadbalancing") => 100,
             _ => 1,
         };

@@ -30,6 +30,14 @@ fn contents(page: &ListObjectVersionsOutput) -> Vec<ObjectIdentifier> {
     versions.chain(markers).filter_map(name).collect()
 }
 
+fn shared_start<'a>(one: &'a str, other: &str) -> &'a str {
+    let pairs = one.chars().zip(other.chars());
+    let length = pairs
+        .take_while(|(a, b)| a == b)
+        .map(|(it, _)| it.len_utf8());
+    one.get(..length.sum()).unwrap_or_default()
+}
+
 fn first_refusal(answer: &DeleteObjectsOutput) -> Option<AwsError> {
     let it = answer.errors().first()?;
     Some(AwsError::refusal(
@@ -99,13 +107,16 @@ impl Sdk {
                     },
                 )])
             }
-            // A name is sought in every region.
+            // A name is sought in every region, and one list serves all the names that it covers.
             (AwsKind::Bucket, By::Name | By::Nothing) => {
+                let prefix = values
+                    .iter()
+                    .fold(&**value, |all, it| shared_start(all, it));
                 let request = || {
                     clients
                         .s3
                         .list_buckets()
-                        .prefix(value)
+                        .prefix(prefix)
                         .set_bucket_region((by == By::Nothing).then(|| region.to_owned()))
                         .max_buckets(1000)
                 };

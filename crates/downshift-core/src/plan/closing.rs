@@ -11,7 +11,7 @@ use crate::diagnosis::{self, Node};
 use crate::graph::Place;
 use crate::ledger::Entry;
 use crate::model::{Layer, Object, names};
-use crate::resource::Resource;
+use crate::resource::{Resource, Role};
 use crate::view::View;
 use crate::{finalizer, platform};
 
@@ -80,19 +80,25 @@ fn settle_entries(situation: &Situation, may_try: impl Fn(&Resource) -> bool) ->
         |resource: &Resource| doomed.is_some() && resource.id.container() == doomed;
     let leaks = record.leaks(view).into_iter().map(|entry| &entry.resource);
     let leaks = leaks.filter(|it| !it.is_infrastructure() && !goes_with_group(it));
-    let mut leak_steps = steps(leaks.collect());
-    // With no object left to name them, the machines are found only with the infrastructure, and
-    // what the guest made has to wait for them.
-    if policy.destroy.is_some() && situation.home().is_none() && view.objects().next().is_none() {
+    let leaks = Vec::from_iter(leaks);
+    let in_use = view.has_workers()
+        || [Layer::CapiCluster, Layer::ControlPlane, Layer::PrivateLink]
+            .iter()
+            .any(|layer| !view.layer(*layer).is_empty());
+    // Where no group holds the infrastructure, one graph orders it with the leaks. Known machines go
+    // first, so that its search sees what they leave. With no object left to name them they are found
+    // only with it, and what the guest made has to wait for them.
+    let is_running = |it: &&Resource| it.role == Role::INSTANCE && !findings.is_final(&it.id);
+    let shares_graph = policy.destroy.is_some()
+        && situation.home().is_none()
+        && (view.objects().next().is_none() || !(in_use || leaks.iter().any(is_running)));
+    let mut leak_steps = steps(leaks);
+    if shares_graph {
         leak_steps.extend(steps(infrastructure(situation).collect()));
     }
     if !leak_steps.is_empty() {
         return inspect_home(situation).map_or(leak_steps, |look| vec![look]);
     }
-    let in_use = view.has_workers()
-        || [Layer::CapiCluster, Layer::ControlPlane, Layer::PrivateLink]
-            .iter()
-            .any(|layer| !view.layer(*layer).is_empty());
     // With the machines' own group gone, no controller has work left in the network's.
     let is_free = situation.home_is_gone();
     let is_due =

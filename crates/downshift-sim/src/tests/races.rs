@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use downshift_core::finalizer::DESTROY;
 
-use super::{alone, holds};
+use fastrand::Rng;
+
+use super::{MOST_SEEDS, alone, holds};
 use crate::scenario::{ClusterSpec, Command, Meddling, Provider, Safeguard, Scenario, Verb};
 use crate::world::controllers::finalizers::AZURE_MACHINE;
 use crate::{Options, Report, Sabotage, simulate};
@@ -405,11 +407,21 @@ fn an_endpoint_that_only_a_leftover_names_is_recorded_before_a_namesake_hides_it
 
 #[test]
 fn a_cluster_that_another_run_finds_held_is_not_said_to_be_gone() {
-    let trace = crowded(101_532).trace.join("\n");
-    assert!(
-        trace.contains("the ledger now says that it is held") && !trace.contains("VIOLATION"),
-        "{trace}"
-    );
+    // One seed's scenario, in which other dice bring the hold between the last read and the last write.
+    let options = Options {
+        focus: Some(|scenario| {
+            *scenario = Scenario::draw(&mut Rng::with_seed(101_532));
+            scenario.crowd();
+        }),
+        trace: true,
+        ..Options::default()
+    };
+    let reports = (0..MOST_SEEDS).map(|seed| simulate(seed, options));
+    let mut lines = reports.flat_map(|report| {
+        assert_eq!(report.violations, []);
+        report.trace
+    });
+    assert!(lines.any(|it| it.contains("the ledger now says that it is held")));
 }
 
 #[test]
