@@ -109,6 +109,8 @@ impl<'a, S: Surroundings> Settler<'a, S> {
     pub async fn settle(&self, batches: Vec<(Vec<Resource>, Intent)>) -> Vec<(Resource, usize)> {
         let intents = Vec::from_iter(batches.iter().map(|(_, intent)| *intent));
         let mut scheduler = Scheduler::new(usize::MAX);
+        let has_infrastructure =
+            (batches.iter().flat_map(|it| &it.0)).any(Resource::is_infrastructure);
         // The strongest claim on each resource that is in the graph.
         let claims = Mutex::new(HashMap::new());
         let mut batches = Vec::from_iter(batches.into_iter().enumerate());
@@ -135,7 +137,11 @@ impl<'a, S: Surroundings> Settler<'a, S> {
             let (id, (accepted, is_accepted)) = (resource.id.clone(), oneshot::channel());
             let mut whole = async move {
                 let settle = self.settle_one(&resource, intent, blocker.as_deref(), Some(accepted));
-                let (verdict, parts) = settle.await;
+                // All of a teardown waits for these, so they go before what other clusters have begun since.
+                let (verdict, parts) = match has_infrastructure && !resource.is_infrastructure() {
+                    true => self.rank.scope(settle).await,
+                    false => settle.await,
+                };
                 Progress::Settled(Box::new(resource), batch, verdict, parts)
             }
             .boxed();

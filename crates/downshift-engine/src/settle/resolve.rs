@@ -89,7 +89,7 @@ impl<S: Surroundings> Settler<'_, S> {
                 false => None,
             };
             let resolve = self.resolve(resource, may_delete, turn, on_accepted, &mut parts);
-            let verdict = Rank::last().scope(Box::pin(resolve)).await?;
+            let verdict = Rank::current().scope(Box::pin(resolve)).await?;
             // What was to go with a group that stays must now go by itself.
             let is_spared_whole = || self.around.reprieve(self.cluster, resource).is_some();
             if verdict.why_kept().is_some()

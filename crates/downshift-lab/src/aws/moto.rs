@@ -16,7 +16,12 @@ use crate::tether::Tethered;
 use crate::wait::PATIENCE;
 
 /// Of the lab's services only S3 has an extra, and only S3 Select needs it.
-const PACKAGES: [&str; 3] = ["moto[ec2]==5.2.7", "flask==3.1.3", "flask-cors==6.0.5"];
+const PACKAGES: [&str; 4] = [
+    "moto[ec2]==5.2.7",
+    "flask==3.1.3",
+    "flask-cors==6.0.5",
+    "waitress==3.0.2",
+];
 
 macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("moto/", $name)))),*] };
@@ -53,7 +58,7 @@ pub(super) struct Answer {
 pub struct Moto {
     log: PathBuf,
     server: OnceCell<Server>,
-    /// moto serves one request at a time. Waiting here keeps their order, and spares it threads.
+    /// moto serves one request at a time. Waiting here keeps their order.
     turn: Mutex<()>,
     /// Passages of its answers and what replaces them, since its clock cannot be set.
     forgeries: parking_lot::Mutex<Vec<(String, String)>>,
