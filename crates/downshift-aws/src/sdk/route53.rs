@@ -23,7 +23,7 @@ use crate::AwsError;
 use crate::port::{By, Found};
 
 /// More would share a call for their tags, and would make the first one's proof stale.
-pub const ZONES_AT_ONCE: usize = 8;
+pub const ZONES_AT_ONCE: usize = 6;
 /// How long a zone's proof waits for others to share that call, while the quota is busy anyway.
 pub const ZONES_GATHER_FOR: Duration = Duration::from_secs(1);
 /// For each page of zones. Networks wait for these, and IAM lies idle until some have gone.
