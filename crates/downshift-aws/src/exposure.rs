@@ -80,7 +80,7 @@ impl Aws {
                 at.owns(it) && aws::deleter(cluster, kind, &it.attributes) == Some(deleter)
             };
             let all = self.with_tags(&at, kind, cluster).await?;
-            let answers = Vec::from_iter(all.iter().filter(is_doomed).map(|it| exposure(it)));
+            let answers = Vec::from_iter(all.iter().filter(is_doomed).map(exposure));
             Ok(worst(join_all(answers).await))
         };
         worst(join_all(Vec::from_iter(kinds(deleter, site).into_iter().map(among))).await)

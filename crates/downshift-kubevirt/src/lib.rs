@@ -114,12 +114,7 @@ impl Cloud for KubeVirt {
             Err(error) => Some(Exposure::Unknown(error.to_string())),
         };
         let doomed = guarded.iter().filter(|_| deleter == Deleter::Provider);
-        Exposure::worst(
-            join_all(doomed.map(|it| exposure(it)))
-                .await
-                .into_iter()
-                .flatten(),
-        )
+        Exposure::worst(join_all(doomed.map(exposure)).await.into_iter().flatten())
     }
 
     async fn foresee(&self, doomed: &[CloudId]) -> Foresight {
