@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use downshift_core::aws::AwsKind::{self, *};
-use downshift_core::aws::{self, Attributes, AwsSite, iam};
+use downshift_core::aws::{self, Attributes, AwsSite};
 use downshift_core::model::Identity;
 use downshift_core::protection::{Deleter, Exposure};
 use downshift_core::resource::Resource;
 use futures::future::{join_all, try_join_all};
 
 use crate::place::Place;
-use crate::port::{By, Found};
+use crate::port::Found;
+use crate::proof::issuers_need;
+use crate::search::{GUESTS, karpenters_profiles, registries};
 use crate::{Aws, AwsError, ErrorKind};
 
 #[derive(Clone, Copy)]
@@ -22,12 +24,11 @@ enum Account {
 
 fn kinds(deleter: Deleter, site: &AwsSite) -> Vec<(Account, AwsKind)> {
     let at_home = |kinds: &[AwsKind]| Vec::from_iter(kinds.iter().map(|it| (Account::Home, *it)));
-    if deleter == Deleter::GuestCleanup {
-        let balancing = [ClassicBalancer, Balancer, TargetGroup, SecurityGroup];
-        return [at_home(&balancing), at_home(&[Volume, Snapshot, Bucket])].concat();
-    }
-    if deleter == Deleter::Provider {
-        return at_home(&[Instance]);
+    match deleter {
+        Deleter::GuestCleanup => return at_home(&[GUESTS, &[SecurityGroup, Bucket]].concat()),
+        Deleter::Provider => return at_home(&[Instance]),
+        Deleter::Publisher => return at_home(&[Provider]),
+        Deleter::Operators => {}
     }
     let mut kinds = at_home(&[SecurityGroup]);
     if site.karpenter {
@@ -43,9 +44,8 @@ fn kinds(deleter: Deleter, site: &AwsSite) -> Vec<(Account, AwsKind)> {
 
 fn worst(answers: Vec<Result<Exposure, AwsError>>) -> Exposure {
     let unread = |error: AwsError| match error.kind() {
-        ErrorKind::Denied | ErrorKind::NoCredentials | ErrorKind::WrongAccount => {
-            Exposure::Denied(error.to_string())
-        }
+        ErrorKind::NoCredentials | ErrorKind::WrongAccount => Exposure::Waived(error.to_string()),
+        ErrorKind::Denied => Exposure::Denied(error.to_string()),
         _ => Exposure::Unknown(error.to_string()),
     };
     Exposure::worst(answers.into_iter().map(|it| it.unwrap_or_else(unread)))
@@ -63,6 +63,11 @@ impl Aws {
                 Account::Network => self.account(site, &site.network_account).await?,
                 Account::Management => self.management_account(&site.region).await?,
             };
+            if kind == Provider {
+                let need = issuers_need(&at, cluster).await?;
+                let documents = |it| Exposure::Of(format!("its OIDC documents ({it})"));
+                return Ok(need.map(documents).unwrap_or_default());
+            }
             let exposure = async |Found { id, attributes, .. }: &Found| {
                 let known = site.id_in(&at.account, kind, id);
                 if let Some((id, tag)) = known.zip(attributes.protection()) {
@@ -112,19 +117,13 @@ impl Aws {
         kind: AwsKind,
         cluster: &Identity,
     ) -> Result<Arc<[Found]>, AwsError> {
-        let infra_id = &cluster.infra_id;
         let named = match kind {
             Bucket => {
-                let prefix = format!("{infra_id}-image-registry");
-                let mut all = at.list(kind, By::Name, &prefix).await?;
+                let mut all = registries(at, cluster).await?;
                 all.retain(|it| it.attributes.values.iter().all(|it| *it == at.region));
                 all
             }
-            Profile => {
-                let mut all = at.list(kind, By::Name, infra_id).await?;
-                all.retain(|it| iam::is_karpenters_profile(infra_id, &it.id));
-                all
-            }
+            Profile => karpenters_profiles(at, cluster).await?,
             _ => return self.recently_tagged(at, kind, cluster, false).await,
         };
         let mut owned = Vec::new();

@@ -22,6 +22,8 @@ pub enum Deleter {
     Operators,
     /// It acts if the cluster has opted in.
     GuestCleanup,
+    /// The operator, as it takes down what it published for the cluster. Another's use protects that too.
+    Publisher,
 }
 
 /// Whether a [`Deleter`] would take something that is protected. Of several answers, the greatest counts.
@@ -29,6 +31,8 @@ pub enum Deleter {
 pub enum Exposure {
     #[default]
     None,
+    /// No credentials were given for its account, or the user chose to go on without an answer.
+    Waived(String),
     /// The credentials may not read its tags, and waiting does not change that.
     Denied(String),
     Unknown(String),
@@ -39,6 +43,24 @@ pub enum Exposure {
 impl Exposure {
     pub fn tagged(label: &str, tag: &str) -> Self {
         Self::Of(format!("{label}, which is tagged {tag}"))
+    }
+
+    pub fn waived(self) -> Self {
+        match self {
+            Self::Denied(why) | Self::Unknown(why) => Self::Waived(why),
+            answer => answer,
+        }
+    }
+
+    /// `Err` ends a sentence that begins with the deleter's name.
+    pub(crate) fn lets_it_act(&self) -> Result<(), String> {
+        match self {
+            Self::None | Self::Waived(_) => Ok(()),
+            Self::Denied(why) | Self::Unknown(why) => Err(format!(
+                "may delete something protected, for its tags cannot be read ({why}); --override-hold goes on regardless"
+            )),
+            Self::Of(what) => Err(format!("would delete {what}")),
+        }
     }
 
     pub fn worst(all: impl IntoIterator<Item = Self>) -> Self {

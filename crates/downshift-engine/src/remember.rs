@@ -1,6 +1,6 @@
 //! Keeps a hold or a protection in the ledger, which outlasts the objects that show it.
 
-use downshift_core::hold::Held;
+use downshift_core::hold::{Held, HoldKind};
 use downshift_core::ledger::Record;
 use downshift_core::plan::Refusal;
 use downshift_core::view::View;
@@ -15,8 +15,13 @@ impl<K: ApiServer> Engine<K> {
         let page = self.ledger.page(view.cluster);
         page.reload().await?;
         let has_record = page.receipt().await.is_some();
+        // Once such a copy has been stripped by hand, a sweep would take what the other one runs on.
+        let is_copy = |held: &Held| {
+            use HoldKind::{Inherited, Migration, Restore};
+            matches!(held.note.kind, Inherited | Migration | Restore)
+        };
         match refusal {
-            Refusal::Held(held) if has_record || !view.is_live() => {
+            Refusal::Held(held) if has_record || !view.is_live() || is_copy(held) => {
                 self.write_hold(&page, view, held).await
             }
             Refusal::Protected if has_record => page

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use downshift_core::cloud::{self, Cloud, Collateral, Consent, Owner, Survey};
 use downshift_core::ledger::Record;
-use downshift_core::plan::{self, Policy, Refusal};
+use downshift_core::plan::{self, Policy};
 use downshift_core::platform::{Loan, all_guarded};
 use downshift_core::protection::{Deleter, Exposure};
 use downshift_core::view::View;
@@ -20,68 +20,90 @@ const LATE: &str = "the cloud did not answer in time";
 
 impl<K: ApiServer> Engine<K> {
     /// Lists the cluster's machines, and what a run with `policy` would have HyperShift delete.
+    /// Without a cloud, only the other HostedClusters can tell anything.
     pub(crate) async fn survey(
         &self,
-        cloud: &dyn Cloud,
+        cloud: Option<&dyn Cloud>,
         view: &View<'_>,
         policy: &Policy,
         overrides_hold: bool,
     ) -> Result<Survey, KubeError> {
-        let consent = Consent {
+        let deleters = plan::deleters_set_to_work(view, policy);
+        let everyone = match cloud.is_some() || deleters.contains(&Deleter::Publisher) {
+            true => Some(self.everyone().await?),
+            false => None,
+        };
+        let everyone = || everyone.iter().flat_map(|it| it.iter()).map(Arc::as_ref);
+        let owner = &Owner::new(view.cluster, everyone()).with(Consent {
             inherited_machines: overrides_hold,
             ..Consent::default()
+        });
+        let guarded = &all_guarded(view);
+        let settled = |answer: Exposure| match policy.override_hold {
+            true => answer.waived(),
+            false => answer,
         };
-        let everyone = self.everyone().await?;
-        let everyone = || everyone.iter().map(Arc::as_ref);
-        let owner = &Owner::new(view.cluster, everyone()).with(consent);
-        let (guarded, deleters) = (
-            &all_guarded(view),
-            &plan::deleters_set_to_work(view, policy),
-        );
         let exposure = async |deleter| {
-            if !deleters.contains(&deleter) {
+            let Some(cloud) = cloud.filter(|_| deleters.contains(&deleter)) else {
                 return Exposure::None;
-            }
+            };
             let answer = timeout(LIMIT, cloud.exposure(owner, deleter, guarded)).await;
-            match answer.unwrap_or_else(|_| Exposure::Unknown(LATE.to_owned())) {
-                Exposure::Unknown(why) if policy.override_hold => Exposure::Denied(why),
-                answer => answer,
+            settled(answer.unwrap_or_else(|_| Exposure::Unknown(LATE.to_owned())))
+        };
+        let machines = async {
+            match cloud {
+                Some(cloud) => cloud::survey(cloud, owner, guarded, self.now()).await,
+                None => Survey::default(),
             }
         };
-        let (survey, of_provider, of_operators, of_guest) = tokio::join!(
+        let (survey, of_provider, of_operators, mut of_guest, of_publisher) = tokio::join!(
             biased;
-            timeout(LIMIT, cloud::survey(cloud, owner, guarded, self.now())),
+            timeout(LIMIT, machines),
             exposure(Deleter::Provider),
             exposure(Deleter::Operators),
             exposure(Deleter::GuestCleanup),
+            exposure(Deleter::Publisher),
         );
         let mut survey = survey.unwrap_or_else(|_| Survey::doubting(LATE.to_owned()));
         survey.doubt.take_if(|_| overrides_hold);
+        // Only the guest knows all its volumes, and it is not going to be asked.
+        let is_spared = of_guest != Exposure::None && !view.opted_in_to_guest_cleanup();
+        if let Some(cloud) = cloud.filter(|_| is_spared) {
+            let listed = timeout(LIMIT, cloud.possible_volumes(owner)).await;
+            match listed.unwrap_or_else(|_| Err(LATE.to_owned())) {
+                Ok(volumes) => survey.volumes.extend(volumes),
+                Err(why) => of_guest = settled(Exposure::Unknown(why)),
+            }
+        }
         survey.collateral = Collateral {
+            deleters,
+            loan: Loan::find(view, everyone(), &of_publisher),
             of_provider,
-            of_operators,
+            of_operators: match of_publisher {
+                // The loan spares it.
+                Exposure::Of(_) => of_operators,
+                unread => of_operators.max(unread),
+            },
             of_guest,
-            loan: Loan::find(view, everyone()),
         };
         Ok(survey)
     }
 
     /// For a command to refuse a cluster before it starts.
-    pub async fn refusal_in_cloud(
+    pub async fn survey_ahead(
         &self,
         job: &Job,
         view: &View<'_>,
         record: Option<&Record>,
-    ) -> Result<Option<Refusal>, KubeError> {
+    ) -> Result<Survey, KubeError> {
         // For one that is deleting, the ledger comes before a slow sign-in.
         let connection = match view.is_live() {
             true => Connection::signed_in(&*self.clouds, &job.cluster).await,
             false => Connection::new(&*self.clouds, &job.cluster),
         };
-        let Some(cloud) = connection.cloud_of_machines() else {
-            return Ok(None);
-        };
-        let survey = self.survey(cloud, view, &job.policy, job.overrides_hold(record));
-        Ok(plan::refusal_in_cloud(view, &survey.await?))
+        match connection.cloud_of_machines() {
+            None => Ok(Survey::default()),
+            cloud => (self.survey(cloud, view, &job.policy, job.overrides_hold(record))).await,
+        }
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use downshift_core::approval::Unapproved;
-use downshift_core::hold::HoldKind;
 use downshift_core::ledger::Record;
 use downshift_core::model::{ClusterName, Identity, Kind};
 use downshift_core::plan::{self, Refusal};
@@ -152,18 +151,15 @@ impl Batch {
             let view = View::new(&inventory, &job.cluster);
             let mut refusal = plan::refusal(&view, &job.policy, record, Timestamp::now());
             if refusal.is_none() && is_named && (job.policy.destroy.is_some() || !view.is_live()) {
-                refusal = self.engine.refusal_in_cloud(&job, &view, record).await?;
+                let survey = self.engine.survey_ahead(&job, &view, record).await?;
+                refusal = plan::refusal_in_cloud(&view, &survey);
             }
             // A named cluster is refused with nothing changed, unless entries are at stake.
-            match (refusal.as_ref()).filter(|_| !dry_run && (!is_named || record.is_some())) {
-                // Once this copy has been stripped by hand, a sweep would take the other's groups.
-                Some(Refusal::Held(held))
-                    if matches!(held.note.kind, HoldKind::Migration | HoldKind::Restore) =>
-                {
-                    self.engine.remember_hold(&view, held).await?;
-                }
-                Some(refusal) => self.engine.remember(&view, refusal).await?,
-                None => {}
+            if let Some(refusal) = &refusal
+                && !dry_run
+                && (!is_named || record.is_some())
+            {
+                self.engine.remember(&view, refusal).await?;
             }
             let no_cloud = self.engine.clouds.of(&job.cluster).err();
             let mistake = no_cloud.as_ref().filter(|why| why.is_mistake());

@@ -2,7 +2,9 @@
 
 use downshift_core::aws::{self, Attributes, AwsKind};
 use downshift_core::cloud::Sighting;
+use downshift_core::model::Identity;
 
+use crate::AwsError;
 use crate::adapter::{Inquiry, Step, stop};
 use crate::place::Place;
 use crate::port::{By, Found};
@@ -13,8 +15,8 @@ impl Inquiry<'_> {
         match self.id.kind() {
             AwsKind::Profile => self.require_no_instance_with(self.id.name()).await,
             AwsKind::Provider => {
-                self.require_no_trusting_cluster(&self.at, self.id.name())
-                    .await
+                let need = trusting_role(&self.at, self.cluster, self.id.name()).await?;
+                need.map_or(Ok(()), Need::stop)
             }
             _ => self.require_no_profile(it).await,
         }
@@ -62,30 +64,6 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    /// A cluster of another management cluster shows itself only by its roles.
-    async fn require_no_trusting_cluster(&self, at: &Place, provider: &str) -> Step {
-        let principal = format!("oidc-provider/{provider}\"");
-        let mut roles = at.list(AwsKind::IamRole, By::Nothing, "").await?;
-        roles.retain(|role| {
-            let made_for = aws::iam::infra_id_in(AwsKind::IamRole, &role.id);
-            made_for.is_some_and(|it| it != self.cluster.infra_id)
-                && role
-                    .attributes
-                    .values
-                    .iter()
-                    .any(|it| it.contains(&principal))
-        });
-        for role in roles {
-            if at.get(AwsKind::IamRole, &role.id).await?.is_some() {
-                return stop(Sighting::Retained(format!(
-                    "another cluster's role, {}, trusts it",
-                    role.id
-                )));
-            }
-        }
-        Ok(())
-    }
-
     /// A document has no tags. It lies under the infraID, and is dated.
     pub(super) async fn prove_document(&self, it: &Attributes) -> Step {
         if it.name.split('/').next() != Some(&self.cluster.infra_id) {
@@ -102,28 +80,70 @@ impl Inquiry<'_> {
             ));
         }
         self.require_no_neighbour(None)?;
-        // Behind its finalizer, the operator would delete it whoever else needs it.
-        let is_found = self.resource.found_through.is_some() || self.resource.is_infrastructure();
-        if !is_found && self.cluster.gone_since.is_none() {
-            return Ok(());
-        }
         let home = self.home().await?;
-        self.require_no_namesake(&home).await?;
-        self.require_no_nodes().await?;
-        // A provider that stays is of no use without its documents.
-        for Found { id, .. } in home.list(AwsKind::Provider, By::Nothing, "").await? {
-            if self
-                .site
-                .documents(&id)
-                .is_some_and(|it| it.contains(self.id))
-            {
-                let provider = home.get(AwsKind::Provider, &id).await?;
-                if let Some(tag) = provider.and_then(|it| it.attributes.protection()) {
-                    return stop(Sighting::Protected(format!("its provider is tagged {tag}")));
-                }
-                self.require_no_trusting_cluster(&home, &id).await?;
-            }
+        // Behind its finalizer, the operator would delete it as the cluster ends.
+        let is_found = self.resource.found_through.is_some() || self.resource.is_infrastructure();
+        if is_found || self.cluster.gone_since.is_some() {
+            self.require_no_namesake(&home).await?;
+            self.require_no_nodes().await?;
         }
-        Ok(())
+        (issuers_need(&home, self.cluster).await?).map_or(Ok(()), Need::stop)
     }
+}
+
+/// Why an OIDC provider stays, of which no HostedCluster tells.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Need {
+    #[error("its provider is tagged {0}")]
+    Protected(&'static str),
+    #[error("another cluster's role, {0}, trusts it")]
+    Trusted(String),
+}
+
+impl Need {
+    fn stop(self) -> Step {
+        stop(match self {
+            Self::Protected(_) => Sighting::Protected(self.to_string()),
+            Self::Trusted(_) => Sighting::Retained(self.to_string()),
+        })
+    }
+}
+
+/// A cluster of another management cluster shows itself only by its roles.
+async fn trusting_role(
+    at: &Place,
+    cluster: &Identity,
+    provider: &str,
+) -> Result<Option<Need>, AwsError> {
+    let principal = format!("oidc-provider/{provider}\"");
+    let mut roles = at.list(AwsKind::IamRole, By::Nothing, "").await?;
+    roles.retain(|role| {
+        let made_for = aws::iam::infra_id_in(AwsKind::IamRole, &role.id);
+        made_for.is_some_and(|it| it != cluster.infra_id)
+            && (role.attributes.values.iter()).any(|it| it.contains(&principal))
+    });
+    for role in roles {
+        if at.get(AwsKind::IamRole, &role.id).await?.is_some() {
+            return Ok(Some(Need::Trusted(role.id)));
+        }
+    }
+    Ok(None)
+}
+
+/// A provider that stays is of no use without the cluster's documents.
+pub(crate) async fn issuers_need(
+    home: &Place,
+    cluster: &Identity,
+) -> Result<Option<Need>, AwsError> {
+    let mut providers = home.list(AwsKind::Provider, By::Nothing, "").await?;
+    providers.retain(|it| aws::is_issuer_of(cluster, &it.id));
+    for Found { id, .. } in providers {
+        let provider = home.get(AwsKind::Provider, &id).await?;
+        if let Some(tag) = provider.and_then(|it| it.attributes.protection()) {
+            return Ok(Some(Need::Protected(tag)));
+        } else if let Some(need) = trusting_role(home, cluster, &id).await? {
+            return Ok(Some(need));
+        }
+    }
+    Ok(None)
 }

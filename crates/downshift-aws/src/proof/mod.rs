@@ -12,6 +12,7 @@ use downshift_core::ledger::NOT_ASKED;
 use downshift_core::model::ClusterName;
 use jiff::SignedDuration;
 
+pub(crate) use self::iam::issuers_need;
 use crate::ErrorKind;
 use crate::adapter::{Inquiry, Step, stop};
 use crate::place::Place;
@@ -211,7 +212,6 @@ impl Inquiry<'_> {
         aws::objection(self.owner, tagged, is_at_home).map_or(Ok(()), stop)
     }
 
-    /// Credentials that may not list volumes still serve for instances.
     async fn require_no_protected_volume(&self, instance: &Attributes) -> Step {
         if self.id.kind() != AwsKind::Instance {
             return Ok(());
@@ -219,14 +219,11 @@ impl Inquiry<'_> {
         let found = self
             .aws
             .protected_volume(&self.at, self.cluster, self.id.name(), instance);
-        match found.await {
-            Err(error) if error.kind() == ErrorKind::Denied => Ok(()),
-            found => found?.map_or(Ok(()), |(id, tag)| {
-                stop(Sighting::Refused(format!(
-                    "volume {id} would go with it, and is tagged {tag}; turn off that volume's DeleteOnTermination"
-                )))
-            }),
-        }
+        found.await?.map_or(Ok(()), |(id, tag)| {
+            stop(Sighting::Refused(format!(
+                "volume {id} would go with it, and is tagged {tag}; turn off that volume's DeleteOnTermination"
+            )))
+        })
     }
 
     /// What lies in no VPC could as well belong to a cluster with the same infraID in another one.

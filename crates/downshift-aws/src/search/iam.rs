@@ -2,25 +2,29 @@
 
 use downshift_core::aws::{AwsKind, iam};
 use downshift_core::cloud::Sighting;
+use downshift_core::model::Identity;
 
 use super::Parts;
 use crate::adapter::{Inquiry, Step, stop};
-use crate::port::By;
+use crate::place::Place;
+use crate::port::{By, Found};
 use crate::{AwsError, ErrorKind};
+
+pub(crate) async fn karpenters_profiles(
+    at: &Place,
+    cluster: &Identity,
+) -> Result<Vec<Found>, AwsError> {
+    let mut all = (at.list(AwsKind::Profile, By::Name, &cluster.infra_id)).await?;
+    all.retain(|it| iam::is_karpenters_profile(&cluster.infra_id, &it.id));
+    Ok(all)
+}
 
 impl Inquiry<'_> {
     pub(super) async fn karpenters_profiles(&self) -> Step<Parts> {
         if self.is_in_vpc_owners_account() {
             return Ok(Vec::new());
         }
-        let infra_id = &self.cluster.infra_id;
-        let profiles = self
-            .at
-            .list(AwsKind::Profile, By::Name, infra_id)
-            .await?
-            .into_iter();
-        let profiles = profiles.filter(|it| iam::is_karpenters_profile(infra_id, &it.id));
-        profiles
+        (karpenters_profiles(&self.at, self.cluster).await?.iter())
             .map(|it| self.part(&self.at, AwsKind::Profile, &it.id))
             .collect()
     }

@@ -6,9 +6,12 @@ mod iam;
 
 use downshift_core::aws::{self, AwsId, AwsKind, AwsSite};
 use downshift_core::cloud::{GuestCleanup, Sighting};
+use downshift_core::model::Identity;
 use downshift_core::resource::{Resource, Role};
 use futures::future::try_join_all;
 
+pub(crate) use self::iam::karpenters_profiles;
+use crate::AwsError;
 use crate::ErrorKind;
 use crate::adapter::{Inquiry, Step, stop};
 use crate::place::Place;
@@ -17,7 +20,7 @@ use crate::port::{By, Found};
 use AwsKind::*;
 
 const CONTROLLERS: &[AwsKind] = &[Instance, VpcEndpoint, SecurityGroup];
-const GUESTS: &[AwsKind] = &[ClassicBalancer, Balancer, TargetGroup, Volume, Snapshot];
+pub(crate) const GUESTS: &[AwsKind] = &[ClassicBalancer, Balancer, TargetGroup, Volume, Snapshot];
 const NETWORK: &[AwsKind] = &[
     Subnet,
     RouteTable,
@@ -29,6 +32,12 @@ const NETWORK: &[AwsKind] = &[
 ];
 
 pub(crate) type Parts = Vec<Resource>;
+
+/// The buckets, in any region, that are named as the cluster's registry would be.
+pub(crate) async fn registries(at: &Place, cluster: &Identity) -> Result<Vec<Found>, AwsError> {
+    let prefix = format!("{}-image-registry", cluster.infra_id);
+    at.list(Bucket, By::Name, &prefix).await
+}
 
 impl Inquiry<'_> {
     pub async fn search(&self) -> Step<Sighting> {
@@ -161,13 +170,10 @@ impl Inquiry<'_> {
     }
 
     async fn buckets(&self) -> Step<Parts> {
-        let (prefix, mut parts) = (
-            format!("{}-image-registry", self.cluster.infra_id),
-            Vec::new(),
-        );
+        let mut parts = Vec::new();
         for Found {
             id, mut attributes, ..
-        } in self.at.list(Bucket, By::Name, &prefix).await?
+        } in registries(&self.at, self.cluster).await?
         {
             let region = attributes
                 .values

@@ -96,7 +96,7 @@ async fn an_orphans_documents_go_by_way_of_its_provider_if_that_is_tagged_and_no
 }
 
 #[tokio::test]
-async fn documents_that_no_finalizer_guards_stay_for_whoever_still_needs_them() {
+async fn documents_stay_for_whoever_still_needs_them() {
     let [document, _] = documents();
     let node = thing(Instance, "i-1").in_vpc(VPC).tag(OWNED);
     let node = node.tag(("karpenter.sh/nodepool", "default"));
@@ -111,7 +111,13 @@ async fn documents_that_no_finalizer_guards_stay_for_whoever_still_needs_them() 
         let mut destroy = Destroy::of(&[&provider(), &document, &beside]);
         let mut entry = destroy.resource(Document, &document.1.id);
         entry.holder = "HostedCluster demo".to_owned();
-        assert!(matches!(destroy.inspect(&entry).await, Sighting::Ours(_)));
+        // Behind the finalizer, the cluster's own nodes are no reason.
+        let guarded = if beside.0 == Instance {
+            "Ours"
+        } else {
+            verdict
+        };
+        assert_begins(format!("{:?}", destroy.inspect(&entry).await), guarded);
         destroy.cluster.gone_since = Some(NOW - jiff::SignedDuration::from_hours(1));
         assert_begins(format!("{:?}", destroy.inspect(&entry).await), verdict);
     }

@@ -58,6 +58,14 @@ impl Cloud for Azure {
         self.exposure_to(deleter, owner, guarded).await
     }
 
+    async fn possible_volumes(&self, owner: &Owner) -> Result<Vec<Resource>, String> {
+        match self.stray_volumes(owner).await {
+            // Credentials for the cluster's groups alone reach no other.
+            Err(error) if error.kind() == ErrorKind::Forbidden => Ok(Vec::new()),
+            found => found.map_err(|it| it.to_string()),
+        }
+    }
+
     async fn check_credentials(&self, cluster: &Identity) -> Result<(), String> {
         let subscription =
             (cluster.location.azure.as_ref()).map_or("", |site| site.group.subscription());

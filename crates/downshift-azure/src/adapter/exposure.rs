@@ -1,8 +1,8 @@
 //! The protected resources that HyperShift would delete. A group's list shows nearly all of them.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
-use downshift_core::azure::{self, ArmId};
+use downshift_core::azure::{self, ArmId, types};
 use downshift_core::cloud::Owner;
 use downshift_core::protection::{Deleter, Exposure};
 use downshift_core::resource::{CloudId, Resource, Role};
@@ -60,32 +60,31 @@ impl Azure {
             return Ok(Exposure::None);
         };
         let listed = self.contents(&site.group).await?.unwrap_or_default();
-        if deleter != Deleter::GuestCleanup {
-            let named = guarded
-                .iter()
-                .filter_map(|it| Some((it.id.azure()?.clone(), it.role)));
-            let all = named.chain(machine_parts(owner.cluster(), &listed));
-            let doomed =
-                all.filter(|(_, role)| LINKS.contains(role) == (deleter == Deleter::Operators));
-            let by_id = HashMap::<_, _>::from_iter(listed.iter().map(|it| (&it.id, it)));
-            return Ok(Exposure::worst(
-                doomed.filter_map(|(id, _)| by_own_tag(by_id.get(&id)?)),
-            ));
-        }
-        let doomed = cleaned_up(owner, &listed);
-        if let Some(exposure) = doomed.iter().find_map(|it| by_own_tag(it)) {
-            return Ok(exposure);
-        }
-        match doomed.into_iter().find(|it| is_data(it)) {
-            Some(data) => self.by_groups_tag(&data.id).await,
-            None => Ok(Exposure::None),
+        let doomed = match deleter {
+            Deleter::Publisher => Vec::new(),
+            Deleter::GuestCleanup => cleaned_up(owner, &listed),
+            Deleter::Provider | Deleter::Operators => {
+                let named =
+                    (guarded.iter()).filter_map(|it| Some((it.id.azure()?.clone(), it.role)));
+                let all = named.chain(machine_parts(owner.cluster(), &listed));
+                let own =
+                    all.filter(|(_, role)| LINKS.contains(role) == (deleter == Deleter::Operators));
+                let own = HashSet::<_>::from_iter(own.map(|(id, _)| id));
+                Vec::from_iter(listed.iter().filter(|it| own.contains(&it.id)))
+            }
+        };
+        let dearest = (doomed.iter()).max_by_key(|it| (is_data(it), it.id.is_a(types::VM)));
+        match (doomed.iter().find_map(|it| by_own_tag(it)), dearest) {
+            (Some(exposure), _) => Ok(exposure),
+            (None, Some(it)) => self.by_groups_tag(&it.id).await,
+            (None, None) => Ok(Exposure::None),
         }
     }
 
-    /// A tag on a group is how its data is kept through a destroy.
-    async fn by_groups_tag(&self, data: &ArmId) -> Result<Exposure, ArmError> {
-        let why = self.group_protection(&data.group_id()).await?;
-        let exposed = |why| Exposure::Of(format!("{}, whose {why}", label(data)));
+    /// A tag on a group protects all that is in it.
+    async fn by_groups_tag(&self, id: &ArmId) -> Result<Exposure, ArmError> {
+        let why = self.group_protection(&id.group_id()).await?;
+        let exposed = |why| Exposure::Of(format!("{}, whose {why}", label(id)));
         Ok(why.map(exposed).unwrap_or_default())
     }
 
@@ -102,7 +101,7 @@ impl Azure {
         };
         let is_service = |it: &&Resource| it.role == Role::PRIVATE_LINK_SERVICE;
         Ok(match deleter {
-            Deleter::Provider => Exposure::None,
+            Deleter::Provider | Deleter::Publisher => Exposure::None,
             Deleter::Operators => {
                 of_all(guarded.iter().filter(is_service).cloned().collect()).await
             }
@@ -115,7 +114,8 @@ impl Azure {
         })
     }
 
-    /// What lies where the credentials do not reach is left to HyperShift, as it is without any.
+    /// A DNS zone and the management cluster's group are often another team's, so what lies there out of
+    /// the credentials' reach is left to HyperShift, as it is without any. Data is not.
     async fn exposure_of(&self, resource: &Resource) -> Option<Exposure> {
         let id = resource.id.azure()?;
         let read = async {
@@ -130,8 +130,10 @@ impl Azure {
         };
         match read.await {
             Ok(exposure) => Some(exposure),
-            Err(error) => matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Transient)
-                .then(|| unread(error)),
+            Err(error) => {
+                let may_pass = matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Transient);
+                (may_pass || resource.is_data()).then(|| unread(error))
+            }
         }
     }
 }

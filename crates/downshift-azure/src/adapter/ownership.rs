@@ -86,13 +86,9 @@ impl Claim<'_> {
     }
 
     fn unprotected(&self) -> Result {
-        let Some(tag) = self.found.protection() else {
-            return Ok(());
-        };
-        let why = format!("it is tagged {tag}");
-        match self.resource.kind().is_guests {
-            true => Err(Sighting::Protected(why).into()),
-            false => Err(protected(self.resource, why).into()),
+        match self.found.protection() {
+            Some(tag) => Err(protected(self.resource, format!("it is tagged {tag}")).into()),
+            None => Ok(()),
         }
     }
 
@@ -248,12 +244,14 @@ impl Claim<'_> {
 
     fn guest(&self) -> Result {
         let was_attached = self.resource.role == Role::ATTACHED_VOLUME;
-        match was_attached {
-            true => self.of_type(types::DISK).and(self.in_own_subscription())?,
-            false => self.at_home()?,
+        match self.resource.role {
+            Role::ATTACHED_VOLUME => self.of_type(types::DISK).and(self.in_own_subscription())?,
+            Role::POSSIBLY_GUEST => self.in_own_subscription()?,
+            _ => self.at_home()?,
         }
+        let is_in_reach = was_attached || self.at_home().is_ok();
         let is_proved = match guest_tags(self.cluster(), self.found) {
-            GuestTags::Ours => true,
+            GuestTags::Ours => is_in_reach,
             GuestTags::Anonymous => {
                 was_attached || (self.resource.role == Role::GUEST && self.owner.has_own_group())
             }
@@ -268,11 +266,13 @@ impl Claim<'_> {
             GuestTags::None => {
                 let is_balancer = is_service_load_balancer(self.cluster(), self.id());
                 require(is_balancer, "it lacks the guest's tags")?;
-                true
+                is_in_reach
             }
         };
-        // Before the rule for data, by which it would be a leak.
-        self.unprotected()?;
+        // Here, since by the rule for data it would be a leak.
+        if let Some(tag) = self.found.protection() {
+            return Err(Sighting::Protected(format!("it is tagged {tag}")).into());
+        }
         let consent = self.owner.consent();
         let is_backup = guest::is_backup(self.found);
         match consent.guest_cleanup {

@@ -9,7 +9,7 @@ use downshift_core::resource::{Resource, Role};
 
 use super::Azure;
 use crate::facts::guest::{
-    GuestTags, guest_tags, is_backup, is_internal_load_balancer, is_service_load_balancer,
+    GuestTags, guest_tags, is_backup, is_data, is_internal_load_balancer, is_service_load_balancer,
 };
 use crate::facts::{has_owner_tag, id_in, items};
 use crate::{ArmError, ArmResource, ErrorKind, Lookup};
@@ -143,7 +143,7 @@ impl Azure {
         };
         Ok(Survey {
             inherited: inherited(owner, &listed).and_then(Sighting::into_hold),
-            attached_volumes: tied(|it| *it == Tie::Attached)
+            volumes: tied(|it| *it == Tie::Attached)
                 .filter_map(|disk| azure::attached_volume(cluster, disk))
                 .chain(far?)
                 .collect(),
@@ -174,6 +174,27 @@ impl Azure {
         Ok(Vec::from_iter(
             disks.filter_map(|it| azure::attached_volume(cluster, it)),
         ))
+    }
+
+    /// The volumes and snapshots outside its group that some guest made in the cluster's lifetime, and
+    /// that no machine and no other cluster's group accounts for.
+    pub(super) async fn stray_volumes(&self, owner: &Owner) -> Result<Vec<Resource>, ArmError> {
+        let cluster = owner.cluster();
+        let Some(AzureSite { group, .. }) = &cluster.location.azure else {
+            return Ok(Vec::new());
+        };
+        let sites = (owner.neighbours().iter()).filter_map(|it| it.location.azure.as_ref());
+        let homes = HashSet::<_>::from_iter(sites.map(|it| &it.group).chain([group]));
+        let is_stray = |it: &ArmResource| {
+            let is_older = (it.created.zip(cluster.created)).is_some_and(|(its, ours)| its < ours);
+            is_data(it)
+                && guest_tags(cluster, it) != GuestTags::None
+                && it.managed_by.is_none()
+                && !(is_older || is_backup(it) || homes.contains(&it.id.group_id()))
+        };
+        let found = (self.arm.list_subscription(group.subscription(), is_stray)).await?;
+        let entry = |it: ArmResource| azure::possible_volume(cluster, it.id);
+        Ok(found.into_iter().filter_map(entry).collect())
     }
 
     /// The group that holds the cluster's VMs or its load balancer, if its own does not exist.

@@ -416,7 +416,7 @@ async fn in_a_shared_group_a_volume_is_told_by_its_machine_and_its_age() {
     let adapter = Azure::new(court.cloud.arm.clone());
     let owner = Owner::new(&court.cluster, &court.neighbours);
     let survey = adapter.survey(&owner, &[]).await;
-    let attached = Vec::from_iter(survey.attached_volumes.into_iter().map(|it| it.id));
+    let attached = Vec::from_iter(survey.volumes.into_iter().map(|it| it.id));
     assert_eq!(
         [attached, survey.made_by_guest],
         [[ours.clone().into()], [ours.into()]]

@@ -1,10 +1,12 @@
 //! What HyperShift would delete once downshift sets it to work, although downshift would keep it.
 
 use crate::platform::Loan;
-use crate::protection::Exposure;
+use crate::protection::{Deleter, Exposure};
 
 #[derive(Debug, Clone, Default)]
 pub struct Collateral {
+    /// Those that were looked into. The others' answers are [`Exposure::None`].
+    pub deleters: Vec<Deleter>,
     pub of_provider: Exposure,
     pub of_operators: Exposure,
     pub of_guest: Exposure,

@@ -56,6 +56,11 @@ pub trait Cloud: Send + Sync {
     /// What `deleter` would take although a tag protects it. Nothing is changed.
     async fn exposure(&self, owner: &Owner, deleter: Deleter, guarded: &[Resource]) -> Exposure;
 
+    /// Volumes that may be the guest's, although no search for its resources would find them.
+    async fn possible_volumes(&self, _owner: &Owner) -> Result<Vec<Resource>, String> {
+        Ok(Vec::new())
+    }
+
     /// Fails only on credentials that can never work. A 403 or an outage is the cloud's "unknown".
     async fn check_credentials(&self, _cluster: &Identity) -> Result<(), String> {
         Ok(())
@@ -237,8 +242,8 @@ pub struct Survey {
     pub inherited: Option<String>,
     /// Why it did not show that the machines are this copy's alone.
     pub doubt: Option<String>,
-    /// Only the attachment shows whose a volume is, and it goes with the VM.
-    pub attached_volumes: Vec<Resource>,
+    /// The guest's volumes that no later search finds. Only the attachment shows whose one is, and it goes with the VM.
+    pub volumes: Vec<Resource>,
     /// What is surely the guest's.
     pub made_by_guest: Vec<CloudId>,
     /// The cloud answered that the cluster's own group does not exist.

@@ -114,7 +114,7 @@ impl Release {
     pub(super) fn lent(row: &Row, guarded: &[Resource], receipt: &Receipt) -> Option<Self> {
         receipt.covers(guarded).then(|| Self {
             finalizer: row.name.to_owned(),
-            grounds: "another HostedCluster uses what it guards, which is in the ledger",
+            grounds: "another cluster may need what it guards, which is in the ledger",
         })
     }
 

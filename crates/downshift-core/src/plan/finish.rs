@@ -41,11 +41,7 @@ fn write(object: &Arc<Object>, summary: String, change: Change) -> Attempt {
 
 fn delete(situation: &Situation, object: &Arc<Object>) -> Attempt {
     let view = situation.view;
-    // The deletion reaches the machines, and their provider proves nothing.
-    if view.has_workers() {
-        situation.knows_its_machines()?;
-    }
-    situation.may_reach_provider()?;
+    situation.may_reach_provider(Rung::Finish)?;
     if object.layer() == Layer::CapiCluster && !situation.policy.skip_drain {
         let blockers = diagnosis::blockers(&diagnosis::trees(view));
         if blockers
@@ -90,6 +86,7 @@ pub(super) fn delete_idle_namespace(situation: &Situation) -> Option<Step> {
         && view.layer(Layer::PrivateLink).is_empty()
         && machines_are_all_due(situation)
         && view.contents.iter().all(is_released_on_proof);
+    situation.may_approach_guest(Rung::Finish).ok()?;
     let mut step = is_idle.then(|| delete(situation, namespace))?.ok()?;
     if matches!(step.action, Some(Action::Write(_, Change::Delete))) {
         step.summary += ", whose controllers have nothing left to delete";

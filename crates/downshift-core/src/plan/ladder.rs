@@ -43,6 +43,7 @@ pub(super) fn climb(situation: &Situation, analyzer: &Analyzer, blocker: &Blocke
         && guest::owes_unguarded(situation.view, blocker.object);
     for rung in rungs {
         let attempt = match rung {
+            _ if let Err(why) = situation.may_approach_guest(rung) => Err(why),
             Rung::Force => force(situation, analyzer, blocker, &standing),
             _ if rung > situation.policy.ceiling => Err("it is turned off".to_owned()),
             // A release would cut off a clean-up that downshift cannot do in its place.
@@ -270,7 +271,7 @@ fn force(
         }
         Obstacle::NodeStep(node_step) => Ok(skip(Rung::Force, blocker, node_step)),
         Obstacle::NotDeleted { .. } => {
-            situation.may_reach_provider()?;
+            situation.may_reach_provider(Rung::Force)?;
             Ok(step(format!("delete {object}"), Change::Delete))
         }
         Obstacle::Lingering => Ok(step(

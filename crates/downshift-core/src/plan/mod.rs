@@ -22,7 +22,7 @@ pub use dead_end::dead_end;
 use derive_more::Display;
 pub use forecast::{Forecast, forecast};
 use jiff::{SignedDuration, Timestamp};
-pub use opening::deleters_set_to_work;
+pub use opening::{deleters_set_to_work, why_not_yet};
 pub use refusal::{Refusal, is_held_or_protected, refusal, refusal_in_cloud};
 pub use refused_write::{Admission, refused_write};
 use serde::Serialize;
@@ -31,7 +31,7 @@ use crate::cloud::{Findings, Verdict};
 use crate::diagnosis::{self, Analyzer, Clock, Health, Obstacle};
 use crate::finalizer::Controller;
 use crate::ledger::{Receipt, Record};
-use crate::model::{Kind, Object, ObjectRef};
+use crate::model::{Kind, Object, ObjectRef, names};
 use crate::protection::Exposure;
 use crate::resource::Resource;
 use crate::view::View;
@@ -166,21 +166,37 @@ impl<'s> Situation<'s, '_> {
     }
 
     fn has_no_protected_machine(&self) -> Result<(), String> {
-        match &self.findings.collateral.of_provider {
-            Exposure::None | Exposure::Denied(_) => Ok(()),
-            Exposure::Unknown(why) => Err(format!("a machine may be protected: {why}")),
-            Exposure::Of(what) => Err(format!("the provider would delete {what}")),
+        let answer = self.findings.collateral.of_provider.lets_it_act();
+        answer.map_err(|it| format!("the provider {it}"))
+    }
+
+    /// Whether the deletion may be helped on, towards a clean-up that the cluster has opted in to.
+    /// Once the control plane is deleting, only a repair can still set that to work.
+    fn may_approach_guest(&self, rung: Rung) -> Result<(), String> {
+        let is_due = self.view.control_plane().is_some_and(|it| it.is_deleting());
+        let leads_there = self.view.opted_in_to_guest_cleanup()
+            && opening::guest_can_clean_up(self.view)
+            && (!is_due || rung == Rung::Repair);
+        match self.findings.collateral.of_guest.lets_it_act() {
+            Err(it) if leads_there => Err(format!(
+                "the guest's clean-up {it}; to call that off, remove the annotation {} from the HostedCluster and then from its control plane",
+                names::CLEANUP_CLOUD_RESOURCES
+            )),
+            _ => Ok(()),
         }
     }
 
     /// Whether an object may be deleted, for a provider that is at work then deletes the machines.
-    fn may_reach_provider(&self) -> Result<(), String> {
+    /// Only Force counts on an idle one staying so.
+    fn may_reach_provider(&self, rung: Rung) -> Result<(), String> {
         let provider = diagnosis::fitness_of(self.view, Controller::Provider, &self.clock).health;
-        match self.view.has_workers() && matches!(provider, Health::Running | Health::Starting) {
-            true => self
-                .knows_its_machines()
-                .and(self.has_no_protected_machine()),
-            false => Ok(()),
+        match (provider, rung) {
+            _ if !self.view.has_workers() => Ok(()),
+            (Health::Running | Health::Starting, _) => {
+                (self.knows_its_machines()).and(self.has_no_protected_machine())
+            }
+            (_, Rung::Force) => Ok(()),
+            _ => self.knows_its_machines(),
         }
     }
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::finish::at_stake;
 use super::{Action, Change, Destroy, Policy, Release, Rung, Situation, Step};
+use crate::cloud::Collateral;
 use crate::model::{Kind, Object, ObjectRef, names};
-use crate::platform::{Loan, guarded_by};
+use crate::platform::{Loan, guarded_by, guest};
 use crate::protection::{Deleter, Exposure};
 use crate::view::View;
 use crate::{diagnosis, finalizer};
@@ -19,13 +20,34 @@ pub fn deleters_set_to_work(view: &View, policy: &Policy) -> Vec<Deleter> {
     let is_asked =
         view.opted_in_to_guest_cleanup() || policy.destroy.is_some_and(|it| it.guest_cleanup);
     let is_yet_to_hear = |it: &Arc<Object>| it.annotation(OPT_IN) != Some("true");
-    let asks_guest = is_asked && (starts || view.control_plane().is_some_and(is_yet_to_hear));
+    let may_come_to_it =
+        view.control_plane().is_some_and(is_yet_to_hear) || guest_can_clean_up(view);
+    let publishes = (starts || !view.is_live()) && Loan::guard(view).is_some();
     let all = [
         (Deleter::Provider, starts || view.has_workers()),
         (Deleter::Operators, starts),
-        (Deleter::GuestCleanup, asks_guest),
+        (
+            Deleter::GuestCleanup,
+            is_asked && (starts || may_come_to_it),
+        ),
+        (Deleter::Publisher, publishes),
     ];
     Vec::from_iter(all.into_iter().filter_map(|(it, acts)| acts.then_some(it)))
+}
+
+/// Whether the deletion is under way, and a guest that is asked would do its clean-up.
+pub(super) fn guest_can_clean_up(view: &View) -> bool {
+    let has_work = |it: &Arc<Object>| !guest::reports_clean(it);
+    !view.is_live() && view.control_plane().is_some_and(has_work) && !view.guest_api_is_dead()
+}
+
+/// Why a live cluster's deletion must wait for its cloud.
+pub fn why_not_yet(doubt: Option<&str>, collateral: &Collateral) -> Option<String> {
+    let why = match (doubt, collateral.doubt()) {
+        (Some(why), _) => format!("another copy of the cluster may have its machines: {why}"),
+        (None, why) => format!("HyperShift would delete a protected one too: {}", why?),
+    };
+    Some(format!("{why}; --override-hold goes on regardless"))
 }
 
 pub(super) fn first_step(situation: &Situation) -> Option<Step> {
@@ -45,15 +67,9 @@ pub(super) fn first_step(situation: &Situation) -> Option<Step> {
 }
 
 fn start(situation: &Situation, cluster: &Arc<Object>, destroy: Destroy) -> Step {
-    if let Err(why) = situation.knows_its_machines() {
-        let summary = format!("wait for the cloud to list the machines of {cluster}");
-        return Step::blocked(cluster, summary, why);
-    }
-    if let Some(why) = situation.findings.collateral.doubt() {
+    let findings = situation.findings;
+    if let Some(why) = why_not_yet(findings.doubt.as_deref(), &findings.collateral) {
         let summary = format!("wait for the cloud to list the resources of {cluster}");
-        let why = format!(
-            "HyperShift would delete a protected one too: {why}; --override-hold goes on regardless"
-        );
         return Step::blocked(cluster, summary, why);
     }
     let step = |summary, change| Step::write(Rung::Finish, cluster, summary, change);
@@ -65,7 +81,7 @@ fn start(situation: &Situation, cluster: &Arc<Object>, destroy: Destroy) -> Step
         let mut last = spare_loan(situation, cluster)
             .unwrap_or_else(|| step(format!("delete {cluster}"), Change::Delete));
         let has_opted_in = situation.view.opted_in_to_guest_cleanup();
-        if let Exposure::Denied(why) = situation.findings.collateral.at_start(has_opted_in) {
+        if let Exposure::Waived(why) = findings.collateral.at_start(has_opted_in) {
             last.summary += &format!(", although not all protection tags could be read ({why})");
         }
         last
@@ -82,7 +98,7 @@ fn opt_in(situation: &Situation, cluster: &Arc<Object>, destroy: Destroy) -> Opt
     let why_late = match &situation.findings.collateral.of_guest {
         Exposure::None => String::new(),
         Exposure::Of(what) => format!(", now that the guest cannot delete {what}"),
-        Exposure::Denied(why) | Exposure::Unknown(why) => {
+        Exposure::Waived(why) | Exposure::Denied(why) | Exposure::Unknown(why) => {
             format!(", now that the guest cannot delete a protected one ({why})")
         }
     };
@@ -94,7 +110,7 @@ fn opt_in(situation: &Situation, cluster: &Arc<Object>, destroy: Destroy) -> Opt
 /// Without its finalizer the operator leaves what another cluster uses. It puts that back on a live
 /// cluster, so there the deletion goes with the release.
 fn spare_loan(situation: &Situation, cluster: &Arc<Object>) -> Option<Step> {
-    let Loan { row, user } = situation.findings.collateral.loan.as_ref()?;
+    let Loan { row, what } = situation.findings.collateral.loan.as_ref()?;
     if situation.policy.ceiling < Rung::Finish || !cluster.has_finalizer(row.name) {
         return None;
     }
@@ -105,16 +121,13 @@ fn spare_loan(situation: &Situation, cluster: &Arc<Object>) -> Option<Step> {
             ..Step::record(cluster, guarded)
         });
     };
-    let (what, change) = match cluster.is_deleting() {
+    let (act, change) = match cluster.is_deleting() {
         true => (format!("release {cluster} from"), Change::Release(release)),
         false => (
             format!("delete {cluster} without"),
             Change::DeleteUnguarded(vec![release]),
         ),
     };
-    let summary = format!(
-        "{what} {}, so that the operator leaves what HostedCluster {user} uses",
-        row.name
-    );
+    let summary = format!("{act} {}, so that the operator leaves {what}", row.name);
     Some(Step::write(Rung::Finish, cluster, summary, change))
 }

@@ -40,6 +40,10 @@ pub enum Refusal {
         key = names::CLEANUP_CLOUD_RESOURCES
     )]
     GuestWouldTake(String),
+    #[error(
+        "HyperShift would delete a protected resource too, and the credentials may not read the tags ({0}); grant the documented permissions, or pass --override-hold"
+    )]
+    TagsDenied(String),
     #[error("cannot read its {kind} objects: {why}")]
     Unreadable { kind: String, why: String },
 }
@@ -104,6 +108,7 @@ pub fn refusal_in_cloud(view: &View, survey: &Survey) -> Option<Refusal> {
         _ if !view.is_live() => None,
         (Exposure::Of(what), _) => Some(Refusal::ControllersWouldTake(what.clone())),
         (_, Exposure::Of(what)) => Some(Refusal::GuestWouldTake(what.clone())),
+        (_, Exposure::Denied(why)) => Some(Refusal::TagsDenied(why.clone())),
         _ => None,
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::finalizer::{self, Claims, Guard, Row};
-use crate::model::{ClusterName, Identity, Kind, Layer, Object, PodState, Spec, names};
+use crate::model::{Identity, Kind, Layer, Object, PodState, Spec, names};
+use crate::protection::Exposure;
 use crate::resource::{CloudId, Resource, Role};
 use crate::view::View;
 
@@ -83,28 +84,39 @@ pub(super) fn once_guarded_by_some(view: &View, is_meant: impl Fn(&Row) -> bool)
     resources
 }
 
-/// A finalizer of the HostedCluster behind which the operator deletes what another cluster uses.
+/// A finalizer of the HostedCluster behind which the operator deletes what must stay.
 #[derive(Debug, Clone)]
 pub struct Loan {
     pub row: &'static Row,
-    pub user: ClusterName,
+    /// Such as `what HostedCluster clusters/b uses`.
+    pub what: String,
 }
 
 impl Loan {
-    /// The finalizer need not be in place: the operator puts it back on a live cluster.
-    pub fn find<'a>(view: &View, everyone: impl Iterator<Item = &'a Identity>) -> Option<Self> {
-        let (object, rules) = (view.hosted_cluster?, view.cluster.rules());
-        let own = rules.facts().finalizers.iter();
-        let own = own.filter(|row| row.kind == object.kind.name);
-        let guarded = Vec::from_iter(own.map(|row| (row, guarded_by(view, object, row))));
-        everyone
-            .filter(|it| !it.is(view.cluster))
-            .find_map(|other| {
-                let is_used = |it| rules.may_use(other, view.cluster, it);
-                let (row, _) = guarded.iter().find(|(_, all)| all.iter().any(is_used))?;
-                let user = other.name.clone();
-                Some(Self { row, user })
-            })
+    /// The finalizer behind which the operator has yet to delete what it published. On a live
+    /// cluster it need not be in place, since the operator puts it back.
+    pub fn guard(view: &View) -> Option<&'static Row> {
+        let object = view.hosted_cluster?;
+        let mut own = view.cluster.rules().facts().finalizers.iter();
+        own.find(|row| {
+            row.kind == object.kind.name && (view.is_live() || object.has_finalizer(row.name))
+        })
+    }
+
+    /// `in_cloud` is the cloud's answer for [`Deleter::Publisher`](crate::protection::Deleter).
+    pub fn find<'a>(
+        view: &View,
+        mut everyone: impl Iterator<Item = &'a Identity>,
+        in_cloud: &Exposure,
+    ) -> Option<Self> {
+        let (row, cluster) = (Self::guard(view)?, view.cluster);
+        let user = everyone.find(|it| !it.is(cluster) && cluster.rules().subscribes(it, cluster));
+        let what = match (user, in_cloud) {
+            (Some(user), _) => format!("what HostedCluster {} uses", user.name),
+            (None, Exposure::Of(what)) => what.clone(),
+            (None, _) => return None,
+        };
+        Some(Self { row, what })
     }
 }
 

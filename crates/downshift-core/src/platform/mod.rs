@@ -217,6 +217,11 @@ pub trait Rules: Sync {
         false
     }
 
+    /// Whether `other` relies on what the operator published for `maker`.
+    fn subscribes(&self, other: &Identity, maker: &Identity) -> bool {
+        false
+    }
+
     /// The cluster whose swept `group` led to `resource`, if their names prove which it is.
     fn maker_of(&self, sweep: &Identity, group: &CloudId, resource: &Resource) -> Option<Identity> {
         None

@@ -12,7 +12,7 @@ use downshift_core::diagnosis::Clock;
 use downshift_core::evidence::Evidence;
 use downshift_core::ledger::Record;
 use downshift_core::model::{Identity, Inventory, Kind, Object};
-use downshift_core::plan::Step;
+use downshift_core::plan::{self, Step};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, Hub, KubeError, Written};
 pub use errand::{Errand, Purpose, Reached};
@@ -129,13 +129,13 @@ impl Engine {
             policy: job.policy.starting_deletion(),
             ..job.clone()
         };
-        if view.hosted_cluster.is_some()
-            && !remedies.due.is_empty()
-            && let Some(refusal) = self
-                .refusal_in_cloud(&releasing, &view, record.as_ref())
-                .await?
-        {
-            remedies.bar(&refusal.to_string());
+        if view.hosted_cluster.is_some() && !remedies.due.is_empty() {
+            let survey = (self.survey_ahead(&releasing, &view, record.as_ref())).await?;
+            let refusal = plan::refusal_in_cloud(&view, &survey).map(|it| it.to_string());
+            let doubt = plan::why_not_yet(survey.doubt.as_deref(), &survey.collateral);
+            if let Some(why) = refusal.or(doubt.filter(|_| view.is_live())) {
+                remedies.bar(&why);
+            }
         }
         if !remedies.due.is_empty()
             && let Some(why) = above.held_namesake(&self.ledger.held_clusters().await?)

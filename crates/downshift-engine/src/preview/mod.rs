@@ -7,7 +7,7 @@ mod prospects;
 use std::collections::{BTreeSet, HashSet};
 
 use downshift_core::approval::Reach;
-use downshift_core::cloud::{Cloud, Findings, GuestCleanup, Survey};
+use downshift_core::cloud::{Cloud, Findings, GuestCleanup};
 use downshift_core::diagnosis::{self, Cause, Clock, Health};
 use downshift_core::finalizer::Controller;
 use downshift_core::ledger::Record;
@@ -121,13 +121,8 @@ impl<K: ApiServer> Engine<K> {
         let sees_machines = connection.sees_machines == Some(true);
         let overrides_hold = job.overrides_hold(stored.as_ref());
         let is_going = !view.is_live() || job.policy.destroy.is_some();
-        let survey = match connection.cloud_of_machines().filter(|_| is_going) {
-            Some(cloud) => {
-                self.survey(cloud, &view, &job.policy, overrides_hold)
-                    .await?
-            }
-            None => Survey::default(),
-        };
+        let cloud = connection.cloud_of_machines().filter(|_| is_going);
+        let survey = (self.survey(cloud, &view, &job.policy, overrides_hold)).await?;
         if let Some(refusal) = plan::refusal_in_cloud(&view, &survey) {
             return Ok(Err(refusal));
         }
@@ -153,7 +148,7 @@ impl<K: ApiServer> Engine<K> {
         }
         let mut unasked = Vec::new();
         match record.guest_cleanup() {
-            GuestCleanup::Unfinished => record.add(survey.attached_volumes),
+            GuestCleanup::Unfinished => record.add(survey.volumes),
             GuestCleanup::NotAsked if is_going => {
                 unasked = [survey.made_by_guest, record.unasked_guest()].concat();
             }

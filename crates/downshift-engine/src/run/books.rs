@@ -142,12 +142,7 @@ impl Books {
             }
             record.hold_overridden |= case.job.policy.override_hold;
             if record.guest_cleanup() == GuestCleanup::Unfinished {
-                record.add(
-                    self.survey
-                        .iter()
-                        .flat_map(|it| &it.attached_volumes)
-                        .cloned(),
-                );
+                record.add(self.survey.iter().flat_map(|it| &it.volumes).cloned());
             }
             record.apply(&findings);
             for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {

@@ -14,9 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
-use downshift_core::cloud::Verdict;
+use downshift_core::cloud::{Survey, Verdict};
 use downshift_core::diagnosis::{Clock, Watch};
-use downshift_core::hold::HoldKind;
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::{Identity, Inventory, names};
 use downshift_core::plan::{self, Action, Plan, Refusal, Situation, Step};
@@ -358,37 +357,37 @@ impl<K: ApiServer> Run<'_, K> {
             true => self.case.job.policy.destroy.is_some(),
             false => view.objects().next().is_some() || record.is_some(),
         };
-        let now = self.case.engine.now();
+        let (now, policy) = (self.case.engine.now(), &self.case.job.policy);
         let is_due = match &self.books.survey {
             None => fresh,
-            Some(survey) => {
-                let is_needed = view.is_live() || view.has_workers();
-                let is_in_doubt = survey.doubt.is_some() || survey.collateral.doubt().is_some();
-                is_in_doubt && is_needed && now >= self.survey_again.0
+            Some(Survey {
+                doubt, collateral, ..
+            }) => {
+                let deleters = plan::deleters_set_to_work(view, policy);
+                let is_in_doubt = doubt.is_some() || collateral.doubt().is_some();
+                // As when a dead guest comes back.
+                deleters.iter().any(|it| !collateral.deleters.contains(it))
+                    || (is_in_doubt && !deleters.is_empty() && now >= self.survey_again.0)
             }
         };
         if is_due && is_going {
             self.books
                 .reach_cloud(self.case, view, &self.listener)
                 .await?;
-            if let Some(cloud) = self.case.connection().cloud_of_machines() {
-                let overrides = self.case.job.overrides_hold(record);
-                let policy = &self.case.job.policy;
-                let survey = self.case.engine.survey(cloud, view, policy, overrides);
-                let survey = Box::pin(survey).await?;
-                let mut findings = self.case.findings.lock();
-                findings.doubt.clone_from(&survey.doubt);
-                findings.collateral.clone_from(&survey.collateral);
-                // A live cluster could yet get its group back, and make machines in it.
-                if let Some((home, absence)) =
-                    survey.absent_home.clone().filter(|_| !view.is_live())
-                {
-                    findings.inspected(home, Verdict::Absent(absence));
-                }
-                self.books.survey = Some(survey);
-                let made = self.survey_again.1;
-                self.survey_again = (self.case.engine.now() + RESURVEY.after(made), made + 1);
+            let (connection, overrides) =
+                (self.case.connection(), self.case.job.overrides_hold(record));
+            let cloud = connection.cloud_of_machines();
+            let survey = Box::pin(self.case.engine.survey(cloud, view, policy, overrides)).await?;
+            let mut findings = self.case.findings.lock();
+            findings.doubt.clone_from(&survey.doubt);
+            findings.collateral.clone_from(&survey.collateral);
+            // A live cluster could yet get its group back, and make machines in it.
+            if let Some((home, absence)) = survey.absent_home.clone().filter(|_| !view.is_live()) {
+                findings.inspected(home, Verdict::Absent(absence));
             }
+            self.books.survey = Some(survey);
+            let made = self.survey_again.1;
+            self.survey_again = (self.case.engine.now() + RESURVEY.after(made), made + 1);
         }
         Ok((self.books.survey.as_ref()).and_then(|it| plan::refusal_in_cloud(view, it)))
     }
@@ -449,12 +448,6 @@ impl<K: ApiServer> Run<'_, K> {
             _ if !fresh => return Ok(Next::Reread(Depth::Holds)),
             Refusal::NotDeleting if self.pools_only => {
                 return Ok(Next::End(Ending::NodePoolsGone, String::new()));
-            }
-            // Once this copy has been stripped by hand, a sweep would take what the other one runs on.
-            Refusal::Held(ref held)
-                if held.note.kind == HoldKind::Inherited && self.case.job.teardown.is_some() =>
-            {
-                self.case.engine.remember_hold(view, held).await?
             }
             _ => self.case.engine.remember(view, &refusal).await?,
         }

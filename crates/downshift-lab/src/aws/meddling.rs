@@ -52,6 +52,16 @@ impl Scene {
         volume
     }
 
+    /// For an instance with no other volume.
+    #[track_caller]
+    pub fn root_volume_in_aws(&self, instance: &str) -> String {
+        let filter = [
+            ("Filter.1.Name", "attachment.instance-id"),
+            ("Filter.1.Value.1", instance),
+        ];
+        self.in_aws("DescribeVolumes", &filter, "volumeId")
+    }
+
     #[track_caller]
     pub fn add_policy_to_role(&self, role: &str) {
         let policy = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}]}"#;

@@ -304,20 +304,19 @@ fn documents_and_karpenters_nodes_go_although_the_hosted_cluster_is_stripped() {
 
 #[test]
 fn karpenters_profile_is_recorded_although_a_namesake_hides_its_control_plane() {
-    for seed in [17_736, 29_547] {
-        let options = Options {
-            focus: Some(Scenario::with_estate),
-            trace: true,
-            ..Options::default()
+    holds(24, |scenario| {
+        let estate = Estate {
+            karpenter: true,
+            ..Estate::default()
         };
-        let trace = simulate(seed, options).trace.join("\n");
-        let says = |words| trace.contains(words);
-        assert!(
-            says("re-created under the same name") && says("Karpenter's launch templates"),
-            "{trace}"
-        );
-        assert!(!says("VIOLATION"), "{trace}");
-    }
+        let stripped_after = Duration::from_millis(scenario.pace + 1000);
+        let cluster = in_aws(scenario, Verb::Unstick, estate);
+        let successor = ClusterSpec::healthy(cluster.name, cluster.infra_id, false);
+        (cluster.cluster_api_down, cluster.deleted) = (true, Some((Duration::from_hours(24), 8)));
+        (scenario.operator_down, scenario.successor) = (true, Some(successor));
+        (scenario.command.credentials, scenario.command.force) = (false, true);
+        (scenario.meddling).push((stripped_after, Meddling::StripHostedCluster));
+    });
 }
 
 #[test]

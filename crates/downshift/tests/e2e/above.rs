@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 
+use downshift_lab::emulator::{ArmError, When};
 use downshift_lab::{
     ClusterSpec, Fault, Hub, Incident, Kind, Managed, Object, Outcome, Ref, Scene, WORK_SECRET,
     wait_until,
@@ -148,6 +149,10 @@ fn failed_hooks_hold_a_live_looking_cluster_until_it_is_named_and_forced() {
     let barred = product.run(&format!("unstick hooked {force}"));
     assert_says(&barred.assert_code(1).stdout, &["would delete VM"]);
     azure.rewrite(vm, |it| it.without_tag("DO-NOT-DELETE"));
+    let outage = azure.inject(When::list("/resources"), ArmError::UnknownNotFound);
+    let barred = product.run(&format!("unstick hooked {force}"));
+    assert_says(&barred.assert_code(1).stdout, &["--override-hold goes on"]);
+    outage.lift();
     let limited = product.kubeconfig(&rights_below_and(&scene, json!([])));
     assert_says(
         &limited.run("status -n {ns}").assert_code(0).stdout,

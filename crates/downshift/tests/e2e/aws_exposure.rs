@@ -48,8 +48,12 @@ fn a_guest_whose_tags_may_not_be_read_is_not_asked_to_clean_up() {
     let scene = Scene::new();
     let cluster = scene.create(healthy("unread"));
     scene.aws().deny("ec2:DescribeVolumes");
+    let words = ["may not read the tags", "DescribeVolumes"];
+    assert_refused(&destroy(&scene, &cluster, "--force"), &words);
+    assert_nothing_changed(&scene);
 
-    let outcome = destroy(&scene, &cluster, "--force --cluster-grace-period 5s");
+    let flags = "--override-hold --force --cluster-grace-period 5s";
+    let outcome = destroy(&scene, &cluster, flags);
     let why = "cannot delete a protected one";
     assert!(outcome.assert_code(3).stderr.contains(why), "{outcome}");
     assert!(purposes(&cluster).contains(&Data), "{outcome}");
@@ -102,6 +106,39 @@ fn a_node_stays_while_a_protected_volume_would_go_with_it() {
 }
 
 #[test]
+fn so_it_does_while_its_root_volume_is_protected_or_may_not_be_read() {
+    let scene = Scene::new();
+    let cluster = scene.create(doomed("anchored").machines(1).without_guest_data());
+    let node = cluster.aws.id(AwsKind::Instance, Operated);
+    let root = scene.root_volume_in_aws(node);
+    // The provider tags a node's volumes as it does the node.
+    let owner = format!("kubernetes.io/cluster/{}", cluster.infra_id);
+    scene.tag_in_aws(&root, &owner, "owned");
+    scene.protect_in_aws(&root);
+    let line = format!("unstick anchored -n {{ns}} {}", creds(&scene));
+    let outcome = watch(&scene, &line, &[&cluster]).wait();
+    let why = "would go with it, and is tagged";
+    assert!(outcome.assert_code(3).stdout.contains(why), "{outcome}");
+
+    scene.aws().deny("ec2:DescribeVolumes");
+    let outcome = downshift(&scene).run(&format!("leaks settle {}", creds(&scene)));
+    assert!(outcome.assert_code(3).stdout.contains("DescribeVolumes"));
+    assert!(scene.runs_in_aws(node), "{outcome}");
+}
+
+#[test]
+fn oidc_documents_outlast_the_operator_for_a_role_that_no_hosted_cluster_tells_of() {
+    let scene = Scene::new();
+    let lender = scene.create(dead("issuer", Estate::Public).incident(Incident::Reconciled));
+    let abroad = healthy("abroad").sharing(Shared::Provider, &lender);
+    scene.create(abroad.orphaned());
+
+    let outcome = destroy(&scene, &lender, &management(&scene));
+    assert!(outcome.assert_code(3).stdout.contains("trusts it"));
+    assert_eq!(purposes(&lender), [Documents, Iam].into(), "{outcome}");
+}
+
+#[test]
 fn oidc_documents_that_a_neighbour_uses_outlast_a_running_operator_and_go_with_that_neighbour() {
     let scene = Scene::new();
     let lender = scene.create(dead("publisher", Estate::Public).incident(Incident::Reconciled));
@@ -133,21 +170,23 @@ fn oidc_documents_that_a_neighbour_uses_outlast_a_running_operator_and_go_with_t
 #[test]
 fn so_they_do_in_a_deletion_that_someone_else_began() {
     let scene = Scene::new();
-    let lender = scene.create(dead("begun", Estate::Public));
-    scene.create(dead("follower", Estate::Public).sharing(Shared::Provider, &lender));
-    // It keeps the operator from the documents until downshift has begun.
-    let finalizers = [names::HYPERSHIFT_FINALIZER, names::FOREIGN_FINALIZER];
-    let held = json!({"metadata": {"finalizers": finalizers}});
-    scene.patch(&lender.hosted_control_plane(), held);
-    lender.delete();
+    // They cannot be read in either case, and are kept all the same.
+    for (name, flags, code) in [("begun", creds(&scene), 0), ("keyless", String::new(), 3)] {
+        let lender = scene.create(dead(name, Estate::Public));
+        let follower = dead(&format!("{name}-follower"), Estate::Public);
+        scene.create(follower.sharing(Shared::Provider, &lender));
+        // It keeps the operator from the documents until downshift has begun.
+        let finalizers = [names::HYPERSHIFT_FINALIZER, names::FOREIGN_FINALIZER];
+        let held = json!({"metadata": {"finalizers": finalizers}});
+        scene.patch(&lender.hosted_control_plane(), held);
+        lender.delete();
 
-    // Without the management account they cannot be read, and are kept all the same.
-    let flags = creds(&scene);
-    let line = format!("unstick begun -n {{ns}} --force --cluster-grace-period 2s {flags}");
-    let outcome = downshift(&scene).run(&line);
-    let why = "so that the operator leaves what HostedCluster";
-    assert!(outcome.assert_code(0).stderr.contains(why), "{outcome}");
-    assert!(purposes(&lender).contains(&Documents), "{outcome}");
+        let line = format!("unstick {name} -n {{ns}} --force --cluster-grace-period 2s {flags}");
+        let outcome = downshift(&scene).run(&line);
+        let why = "so that the operator leaves what HostedCluster";
+        assert!(outcome.assert_code(code).stderr.contains(why), "{outcome}");
+        assert!(purposes(&lender).contains(&Documents), "{outcome}");
+    }
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! HyperShift reads no protection tag, so a destroy must not set it to delete what has one.
 
-use downshift_lab::emulator::Resource;
-use downshift_lab::{Cluster, ClusterSpec, Identity, Kind, Platform, Purpose, Scene};
+use std::time::Duration;
+
+use downshift_lab::emulator::{ArmError, Resource, When};
+use downshift_lab::{
+    Cluster, ClusterSpec, Identity, Incident, Kind, Platform, Purpose, Scene, names,
+};
 use serde_json::json;
 
 use crate::downshift;
@@ -48,16 +52,51 @@ fn a_live_guests_protected_volume_stays_and_its_addresses_still_go() {
 }
 
 #[test]
-fn a_tag_on_the_group_keeps_a_live_guests_data() {
+fn a_tag_on_the_group_keeps_a_live_guests_data_and_addresses() {
     let scene = Scene::new();
-    let cluster = scene.create(with_volume("shop"));
+    let cluster = scene.create(with_volume("shop").machines(0));
     protect(&scene, &cluster.group_id(&cluster.main_group));
+    let guests = || cluster.surviving(|it| *it == Purpose::Guest);
+    let before = guests();
 
     let outcome = downshift(&scene).run(&destroy("shop"));
-    assert!(scene.azure().exists(volume(&cluster)), "{outcome}");
+    assert!(before.len() > 1 && guests() == before, "{outcome}");
     assert!(!scene.exists(&cluster.hosted_cluster()), "{outcome}");
-    let is_listed = leaked(&scene).contains(&volume(&cluster).to_lowercase());
-    assert!(is_listed && outcome.assert_code(3).stdout.contains("DO-NOT-DELETE"));
+    assert!(outcome.assert_code(3).stdout.contains("DO-NOT-DELETE"));
+}
+
+#[test]
+fn a_stuck_deletion_is_not_moved_on_to_a_clean_up_that_would_take_a_protected_volume() {
+    let scene = Scene::new();
+    let spec = with_volume("shop").cleanup_opt_in();
+    let cluster = scene.create(spec.incident(Incident::RoleRevoked).deleting());
+    protect(&scene, volume(&cluster));
+    let line =
+        "unstick shop -n {ns} --azure-creds {creds} --stall-after 1s --cluster-grace-period 4s";
+
+    let outcome = downshift(&scene).run(line);
+    let why = "the guest's clean-up would delete disk";
+    assert!(outcome.assert_code(1).stdout.contains(why), "{outcome}");
+    assert!(scene.azure().exists(&cluster.machines[0].vm), "{outcome}");
+
+    let withdrawn = json!({"metadata": {"annotations": {names::CLEANUP_ANNOTATION: null}}});
+    for object in [cluster.hosted_cluster(), cluster.hosted_control_plane()] {
+        scene.patch(&object, withdrawn.clone());
+    }
+    let outcome = downshift(&scene).run(&line.replace("4s", "1m"));
+    assert!(!scene.exists(&cluster.hosted_cluster()), "{outcome}");
+    assert!(scene.azure().exists(volume(&cluster)), "{outcome}");
+}
+
+#[test]
+fn a_deletion_is_not_begun_while_tags_may_not_be_read() {
+    let scene = Scene::new();
+    scene.create(ClusterSpec::new("shop").machines(1));
+    (scene.azure()).inject(When::list("/resources"), ArmError::AuthorizationFailed);
+
+    let outcome = downshift(&scene).run(&format!("{} --force", destroy("shop")));
+    assert_refused(&outcome, &["may not read the tags", "--override-hold"]);
+    assert_nothing_changed(&scene);
 }
 
 #[test]
@@ -81,6 +120,8 @@ fn no_deletion_is_begun_that_would_take_a_protected_machine_or_an_opted_in_guest
     protect(&scene, volume(&opted_in));
     let evidence = scene.create(ClusterSpec::new("evidence").machines(2));
     protect(&scene, &evidence.machines[1].vm);
+    let grouped = scene.create(ClusterSpec::new("grouped").machines(1));
+    protect(&scene, &grouped.group_id(&grouped.main_group));
     let linked = scene.create(ClusterSpec::new("linked").machines(0).private_link());
     protect(
         &scene,
@@ -97,6 +138,7 @@ fn no_deletion_is_begun_that_would_take_a_protected_machine_or_an_opted_in_guest
     for (line, words) in [
         (destroy("opted-in"), "cleanup-cloud-resources"),
         (destroy("evidence"), &*evidence.machines[1].name),
+        (destroy("grouped"), &*grouped.machines[0].name),
         (destroy("linked"), "private link service"),
         (on_kubevirt, &*machine.name),
     ] {
@@ -118,12 +160,21 @@ fn a_volume_in_another_group_is_known_by_the_machine_that_has_it() {
         id
     });
     protect(&scene, &protected);
+    // A guest that is not asked cannot tell of these, and the older one cannot be its own.
+    let [loose, _] = [("pvc-3", Duration::ZERO), ("pvc-4", DAY * 400)].map(|(name, age)| {
+        let disk = Resource::disk("volumes", name).aged(age);
+        (scene.azure()).add(disk.tag("k8s-azure-created-by", "kubernetes-azure-dd"))
+    });
 
-    let outcome = downshift(&scene).run(&format!("{} -o json", destroy("spread")));
+    let line = format!("{} -o json", destroy("spread"));
+    let outcome = downshift(&scene).run(&line);
     let why = "now that the guest cannot delete";
     assert!(outcome.assert_code(3).stderr.contains(why), "{outcome}");
     assert!(is_kept(&outcome, "spread", &protected), "{outcome}");
-    assert_eq!(leaked(&scene), [plain.to_lowercase()]);
+    assert_eq!(leaked(&scene), [&plain, &loose].map(|it| it.to_lowercase()));
+
+    downshift(&scene).run("leaks settle --azure-creds {creds} --delete-guest-data");
+    assert!(!scene.azure().exists(&plain) && scene.azure().exists(&loose));
 }
 
 #[test]

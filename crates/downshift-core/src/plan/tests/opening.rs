@@ -1,11 +1,13 @@
 //! Starting a destroy, and what HyperShift is kept from.
 
 use super::world::*;
+use crate::catalog::aws::OIDC_DISCOVERY;
 use crate::cloud::{Collateral, Survey};
 use crate::finalizer::{DESTROY, HYPERSHIFT};
-use crate::model::names::{CLEANUP_CLOUD_RESOURCES, PROVIDER};
-use crate::plan::{Refusal, Rung, deleters_set_to_work, refusal_in_cloud};
-use crate::protection::Deleter::{GuestCleanup, Operators, Provider};
+use crate::model::names::{CLEANUP_CLOUD_RESOURCES, CONTROL_PLANE_OPERATOR, GUEST_API, PROVIDER};
+use crate::plan::{Action, Refusal, Rung, deleters_set_to_work, refusal_in_cloud};
+use crate::platform::Loan;
+use crate::protection::Deleter::{GuestCleanup, Operators, Provider, Publisher};
 use crate::protection::Exposure;
 
 const OPTS_IN: &str = "Finish: opt in to the clean-up of the guest's resources";
@@ -13,6 +15,14 @@ const DELETES: &str = "Finish: delete HostedCluster demo";
 
 fn opted_in(world: World, which: &str) -> World {
     world.annotated(which, CLEANUP_CLOUD_RESOURCES, "true")
+}
+
+fn publishing(world: World) -> World {
+    (world.on_aws()).held_by("HostedCluster", &[HYPERSHIFT, OIDC_DISCOVERY])
+}
+
+fn denied() -> Exposure {
+    Exposure::Denied("403".into())
 }
 
 fn volume() -> Exposure {
@@ -56,7 +66,10 @@ fn only_those_whom_the_run_would_set_to_work_are_looked_into() {
     assert_eq!(of(asking(at_machine())), [Provider, GuestCleanup]);
     assert_eq!(of(own(at_machine())), [Provider, GuestCleanup]);
     assert_eq!(of(at_machine()), [Provider]);
-    assert_eq!(of(asking(heard(at_machine()))), [Provider]);
+    assert_eq!(of(heard(at_machine())), [Provider, GuestCleanup]);
+    assert_eq!(of(asking(heard(deadlocked()))), [Provider]);
+    assert_eq!(of(at_machine().on_aws()), [Provider]);
+    assert_eq!(of(publishing(at_machine())), [Provider, Publisher]);
     assert_eq!(of(asking(at_namespace())), []);
 }
 
@@ -72,6 +85,9 @@ fn no_repair_and_no_deletion_sets_the_provider_on_a_protected_machine() {
     for world in [gated, stopped] as [fn() -> World; 2] {
         assert_eq!(world().step().rung, Rung::Repair);
         protected(world()).passes_over(Rung::Repair, why);
+        let told = |answer| world().but(|it| it.findings.collateral.of_provider = answer);
+        told(denied()).passes_over(Rung::Repair, "its tags cannot be read (403)");
+        assert_eq!(told(denied().waived()).step().rung, Rung::Repair);
     }
     let undeleted = || at_machine().not_deleting("AzureMachine").after(DAY);
     undeleted().plans(&["Finish: delete AzureMachine m"]);
@@ -83,9 +99,8 @@ fn no_repair_and_no_deletion_sets_the_provider_on_a_protected_machine() {
 
 #[test]
 fn a_deletion_that_begins_with_tags_unread_says_so() {
-    let denied = Exposure::Denied("403".into());
     let world = live().destroying_with(false, false);
-    let world = world.but(|it| it.findings.collateral.of_operators = denied);
+    let world = world.but(|it| it.findings.collateral.of_operators = denied().waived());
     world.plans(&[&format!(
         "{DELETES}, although not all protection tags could be read (403)"
     )]);
@@ -93,7 +108,7 @@ fn a_deletion_that_begins_with_tags_unread_says_so() {
 
 #[test]
 fn an_exposed_guest_hears_of_no_opt_in_while_its_control_plane_exists() {
-    for of_guest in [volume(), Exposure::Denied("403".into())] {
+    for of_guest in [volume(), denied(), denied().waived()] {
         let destroying = |it: World| exposing(it.destroying_with(true, false), of_guest.clone());
         destroying(live()).plans(&[DELETES]);
         destroying(at_machine()).plans(&[AWAITS_PROVIDER]);
@@ -105,10 +120,62 @@ fn an_exposed_guest_hears_of_no_opt_in_while_its_control_plane_exists() {
 }
 
 #[test]
-fn nor_is_its_own_opt_in_passed_on_for_a_dead_operator() {
-    let due = at_control_plane().not_deleting("HostedControlPlane");
-    let due = opted_in(due.after(DAY), "HostedCluster");
-    exposing(due, volume()).plans(&["Finish: delete HostedControlPlane demo"]);
+fn a_deletion_is_not_helped_towards_a_clean_up_that_it_opted_in_to_itself() {
+    let own = |world: World| opted_in(world.after(DAY), "HostedCluster");
+    let stuck = || own(at_machine().down(PROVIDER));
+    let due = || own(at_control_plane().not_deleting("HostedControlPlane"));
+    for world in [&stuck as &dyn Fn() -> World, &due] {
+        assert!(world().step().action.is_some());
+        for (answer, why) in [(volume(), "would delete disk data"), (denied(), "(403)")] {
+            exposing(world(), answer.clone()).passes_over(Rung::Finish, why);
+            exposing(world().forced(), answer).passes_over(Rung::Force, why);
+        }
+        assert!(exposing(world(), denied().waived()).step().action.is_some());
+    }
+    // A dead guest deletes nothing, and one that is at it already is only cut short.
+    exposing(due().down(GUEST_API), volume()).plans(&["Finish: delete HostedControlPlane demo"]);
+    assert_eq!(
+        exposing(own(at_control_plane()), volume()).step().rung,
+        Rung::Finish
+    );
+    let stopped = || {
+        own(at_control_plane()
+            .scaled_to_zero(CONTROL_PLANE_OPERATOR)
+            .overriding_hold())
+    };
+    assert_eq!(stopped().step().rung, Rung::Repair);
+    exposing(stopped(), volume()).passes_over(Rung::Repair, "would delete disk data");
+}
+
+#[test]
+fn documents_that_another_may_need_are_recorded_and_then_taken_from_the_operator() {
+    let subscriber = |issuer: &str| {
+        let world = live().set("HostedCluster", "metadata name", "other".into());
+        let world = world.set("HostedCluster", "metadata uid", "other".into());
+        (world.set("HostedCluster", "spec issuerURL", issuer.into())).on_aws()
+    };
+    let world = publishing(at_machine());
+    let loan = |issuer: &str, in_cloud: Exposure| {
+        let other = subscriber(issuer).record.cluster;
+        world.with(|it| Loan::find(it.view, [&other].into_iter(), &in_cloud))
+    };
+    // The operator's bucket is unknown here.
+    let own = format!("https://cdn.example.com/{}", world.record.cluster.infra_id);
+    let other = format!("{own}-2");
+    assert!(loan(&other, Exposure::None).is_none());
+    assert!(loan(&other, volume()).is_some() && loan(&other, denied()).is_none());
+    let loan = loan(&own, Exposure::None);
+
+    let lent = world.but(|it| it.findings.collateral.loan = loan);
+    lent.plans(&["Finish: record what HostedCluster demo guards in the ledger"]);
+    let Some(Action::Record(documents)) = lent.step().action else {
+        panic!("{:?}", lent.step());
+    };
+    let summary = lent.but(|it| it.record.reopen(&documents)).step().summary;
+    assert!(
+        summary.ends_with("leaves what HostedCluster clusters/other uses"),
+        "{summary}"
+    );
 }
 
 #[test]
@@ -133,7 +200,7 @@ fn a_deletion_that_would_cost_a_protected_resource_is_not_begun() {
         world.with(|it| refusal_in_cloud(it.view, &survey))
     };
     let what = || "disk data, which is tagged DO-NOT-DELETE".to_owned();
-    let (none, denied) = (Exposure::default, || Exposure::Denied("403".into()));
+    let none = Exposure::default;
     let own = || opted_in(live(), "HostedCluster");
     assert_eq!(
         refusal(live(), volume(), none()),
@@ -144,6 +211,10 @@ fn a_deletion_that_would_cost_a_protected_resource_is_not_begun() {
         Some(Refusal::GuestWouldTake(what()))
     );
     assert_eq!(refusal(live(), none(), volume()), None);
-    assert_eq!(refusal(own(), denied(), denied()), None);
+    let unread = Some(Refusal::TagsDenied("403".into()));
+    assert_eq!(refusal(live(), denied(), none()), unread);
+    assert_eq!(refusal(own(), none(), denied()), unread);
+    assert_eq!(refusal(live(), none(), denied()), None);
+    assert_eq!(refusal(own(), denied().waived(), denied().waived()), None);
     assert_eq!(refusal(at_machine(), volume(), volume()), None);
 }

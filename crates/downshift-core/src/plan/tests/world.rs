@@ -384,7 +384,7 @@ impl World {
     pub fn passes_over(&self, rung: Rung, why: &str) {
         let step = self.step();
         assert!(
-            step.passed_over.contains(&(rung, why.to_owned())),
+            (step.passed_over.iter()).any(|it| it.0 == rung && it.1.contains(why)),
             "{step:#?}"
         );
     }

@@ -20,10 +20,10 @@ use jiff::Timestamp;
 pub use maker::{Maker, deleter};
 pub use namesakes::{NO_NAMESPACE, objection};
 pub use ownership::{Proof, guests_may_go, is_wanted, prove};
-pub use sharing::uses;
+pub use sharing::{is_issuer_of, uses};
 
 use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_instances};
-use self::sharing::Loan;
+use self::sharing::PoolsUse;
 use super::{Facts, Rules, Teardown, guest};
 use crate::advice::{Advice, command};
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
@@ -203,14 +203,18 @@ impl Rules for Aws {
         resource: &Resource,
     ) -> Vec<super::Borrower> {
         let pools = |it| sharing::borrowing_pools(fleet, cluster, it);
-        (resource.id.aws().and_then(Loan::of)).map_or_else(Vec::new, pools)
+        (resource.id.aws().and_then(PoolsUse::of)).map_or_else(Vec::new, pools)
     }
 
     fn can_be_borrowed(&self, resource: &Resource) -> bool {
-        resource.id.aws().and_then(Loan::of).is_some()
+        resource.id.aws().and_then(PoolsUse::of).is_some()
     }
 
     fn may_use(&self, other: &Identity, maker: &Identity, resource: &Resource) -> bool {
         (resource.id.aws()).is_some_and(|id| uses(other, maker, id, None))
+    }
+
+    fn subscribes(&self, other: &Identity, maker: &Identity) -> bool {
+        sharing::subscribes(other, maker)
     }
 }

@@ -25,7 +25,7 @@ pub fn uses(other: &Identity, maker: &Identity, id: &AwsId, vpc: Option<&str>) -
         IamRole | Provider => iam::is_named_by(other, id),
         Document => {
             let documents = theirs.issuer.as_ref().and_then(|it| theirs.documents(it));
-            documents.is_some_and(|all| all.contains(id))
+            documents.is_some_and(|all| all.contains(id)) || subscribes(other, maker)
         }
         Zone => theirs.zones.iter().any(|zone| zone == id.name()),
         Record => {
@@ -42,14 +42,28 @@ pub fn uses(other: &Identity, maker: &Identity, id: &AwsId, vpc: Option<&str>) -
     }
 }
 
+/// The operator publishes under the infraID. The host tells nothing: it may be a CDN before the bucket.
+pub fn is_issuer_of(cluster: &Identity, issuer: &str) -> bool {
+    (issuer.rsplit_once('/')).is_some_and(|(_, last)| !last.is_empty() && last == cluster.infra_id)
+}
+
+pub(super) fn subscribes(other: &Identity, maker: &Identity) -> bool {
+    let issuer = other
+        .location
+        .aws
+        .as_ref()
+        .and_then(|it| it.issuer.as_ref());
+    issuer.is_some_and(|it| is_issuer_of(maker, it))
+}
+
 /// What a NodePool would name to use a resource.
 #[derive(Clone, Copy)]
-pub(super) enum Loan<'a> {
+pub(super) enum PoolsUse<'a> {
     Profile(&'a str),
     Group(&'a str),
 }
 
-impl<'a> Loan<'a> {
+impl<'a> PoolsUse<'a> {
     pub fn of(id: &'a AwsId) -> Option<Self> {
         match id.kind() {
             AwsKind::SecurityGroup => Some(Self::Group(id.name())),
@@ -64,7 +78,11 @@ impl<'a> Loan<'a> {
 }
 
 /// Other clusters' NodePools that name it. AWS protects a group or a profile only while the pool has an instance.
-pub(super) fn borrowing_pools(fleet: &Inventory, cluster: &Identity, loan: Loan) -> Vec<Borrower> {
+pub(super) fn borrowing_pools(
+    fleet: &Inventory,
+    cluster: &Identity,
+    used: PoolsUse,
+) -> Vec<Borrower> {
     let borrowers = fleet.all_of(Layer::NodePool).filter_map(|pool| {
         let Spec::NodePool {
             cluster_name,
@@ -74,9 +92,9 @@ pub(super) fn borrowing_pools(fleet: &Inventory, cluster: &Identity, loan: Loan)
         else {
             return None;
         };
-        let names_it = match loan {
-            Loan::Profile(name) => platform.instance_profile.as_deref() == Some(name),
-            Loan::Group(id) => platform.security_groups.iter().any(|it| it == id),
+        let names_it = match used {
+            PoolsUse::Profile(name) => platform.instance_profile.as_deref() == Some(name),
+            PoolsUse::Group(id) => platform.security_groups.iter().any(|it| it == id),
         };
         let theirs = names_it.then(|| ClusterName::new(&pool.namespace, cluster_name))?;
         // One that has outlived its cluster launches nothing, and may be this cluster's own.

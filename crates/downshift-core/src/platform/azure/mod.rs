@@ -232,3 +232,11 @@ pub fn attached_volume(cluster: &Identity, disk: ArmId) -> Option<Resource> {
         found_through: Some(search(cluster, Role::GUEST_SEARCH)?.into()),
     })
 }
+
+/// Some guest's, outside the cluster's group.
+pub fn possible_volume(cluster: &Identity, volume: ArmId) -> Option<Resource> {
+    Some(Resource {
+        role: Role::POSSIBLY_GUEST,
+        ..attached_volume(cluster, volume)?
+    })
+}
