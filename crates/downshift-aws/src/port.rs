@@ -46,6 +46,11 @@ pub trait Api: Send + Sync {
         self.describe("", AwsKind::Record, By::Zone, zone).await
     }
 
+    /// A private zone's records as last listed, perhaps minutes ago, unless downshift has changed it since.
+    fn records_sighted(&self, _zone: &str) -> Option<Vec<Found>> {
+        None
+    }
+
     /// Their names. None if there is no such role.
     async fn inline_policies(&self, _role: &str) -> Result<Vec<String>, AwsError> {
         Ok(Vec::new())

@@ -305,6 +305,10 @@ impl Api for Sdk {
         Box::pin(self.describe_records_since(zone, since)).await
     }
 
+    fn records_sighted(&self, zone: &str) -> Option<Vec<Found>> {
+        self.dns.records_sighted(zone)
+    }
+
     async fn inline_policies(&self, role: &str) -> Answer<Vec<String>> {
         Ok(if_found(Box::pin(self.list_inline_policies(role)).await)?.unwrap_or_default())
     }

@@ -86,6 +86,11 @@ impl Memory {
         listed.insert(zone.to_owned(), Instant::now());
     }
 
+    pub fn records_sighted(&self, zone: &str) -> Option<Vec<Found>> {
+        let records = self.sighted.list_with(zone, |_| true)?;
+        Some(records.iter().map(|it| record(zone, it)).collect())
+    }
+
     pub fn forget_records(&self, zone: &str) {
         self.records.forget_one(&zone.to_owned());
         self.sighted.forget(zone);

@@ -19,6 +19,9 @@ pub(super) async fn records_for(
     began: Instant,
     is_complete: impl Fn(&[Found]) -> bool,
 ) -> Step<Vec<Found>> {
+    if let Some(sighted) = (at.api.records_sighted(&zone.id)).filter(|it| is_complete(it)) {
+        return Ok(sighted);
+    }
     let shared = at.list(Record, By::Zone, &zone.id).await?;
     Ok(match is_complete(&shared) {
         true => shared,
