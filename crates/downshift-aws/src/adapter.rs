@@ -196,8 +196,7 @@ impl Cloud for Aws {
                 .or(Err(error)),
             reached => reached,
         };
-        let lasting = [ErrorKind::NoCredentials, ErrorKind::WrongAccount];
-        match reached.err().filter(|it| lasting.contains(&it.kind())) {
+        match reached.err().filter(AwsError::is_for_lack_of_credentials) {
             None => Access::Full,
             // The management account's credentials alone still serve for endpoint services.
             Some(_) if self.knows_management_account() => Access::Partial,

@@ -186,6 +186,14 @@ impl AwsError {
         Self::new(kind, format!("{action}: {root}"))
     }
 
+    /// Whether none were given for the account.
+    pub(crate) fn is_for_lack_of_credentials(&self) -> bool {
+        matches!(
+            self.kind(),
+            ErrorKind::NoCredentials | ErrorKind::WrongAccount
+        )
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

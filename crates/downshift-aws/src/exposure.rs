@@ -44,7 +44,7 @@ fn kinds(deleter: Deleter, site: &AwsSite) -> Vec<(Account, AwsKind)> {
 
 fn worst(answers: Vec<Result<Exposure, AwsError>>) -> Exposure {
     let unread = |error: AwsError| match error.kind() {
-        ErrorKind::NoCredentials | ErrorKind::WrongAccount => Exposure::Waived(error.to_string()),
+        _ if error.is_for_lack_of_credentials() => Exposure::Waived(error.to_string()),
         ErrorKind::Denied => Exposure::Denied(error.to_string()),
         _ => Exposure::Unknown(error.to_string()),
     };

@@ -57,7 +57,7 @@ impl Exposure {
         match self {
             Self::None | Self::Waived(_) => Ok(()),
             Self::Denied(why) | Self::Unknown(why) => Err(format!(
-                "may delete something protected, for its tags cannot be read ({why}); --override-hold goes on regardless"
+                "may delete something that must stay, and the cloud has not said ({why})"
             )),
             Self::Of(what) => Err(format!("would delete {what}")),
         }

@@ -153,7 +153,13 @@ impl<K: ApiServer> Engine<K> {
             // A cluster that has only just gone must not count as a user.
             self.roster.forget();
         } else if !record.is_of_a_sweep() {
-            let survey = self.survey(Some(&*cloud), &view, &Policy::PLAIN, record.hold_overridden);
+            let survey = self.survey(
+                Some(&*cloud),
+                &view,
+                &Policy::PLAIN,
+                None,
+                record.hold_overridden,
+            );
             let survey = how.stop.run_until_cancelled(survey).await;
             if let Some(hold) = survey.ok_or_else(stopped)??.hold().map(Refusal::Held) {
                 if !how.dry_run {

@@ -8,6 +8,7 @@ use downshift_core::ledger::Record;
 use downshift_core::plan::{self, Policy};
 use downshift_core::platform::{Loan, all_guarded};
 use downshift_core::protection::{Deleter, Exposure};
+use downshift_core::resource::Role;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError};
 use tokio::time::timeout;
@@ -26,6 +27,7 @@ impl<K: ApiServer> Engine<K> {
         cloud: Option<&dyn Cloud>,
         view: &View<'_>,
         policy: &Policy,
+        record: Option<&Record>,
         overrides_hold: bool,
     ) -> Result<Survey, KubeError> {
         let deleters = plan::deleters_set_to_work(view, policy);
@@ -33,22 +35,28 @@ impl<K: ApiServer> Engine<K> {
             true => Some(self.everyone().await?),
             false => None,
         };
-        let everyone = || everyone.iter().flat_map(|it| it.iter()).map(Arc::as_ref);
+        let shared = || everyone.iter().flat_map(|it| it.iter());
+        let everyone = || shared().map(Arc::as_ref);
         let owner = &Owner::new(view.cluster, everyone()).with(Consent {
             inherited_machines: overrides_hold,
             ..Consent::default()
         });
-        let guarded = &all_guarded(view);
-        let settled = |answer: Exposure| match policy.override_hold {
-            true => answer.waived(),
-            false => answer,
-        };
+        // A volume's tie to the cluster goes with its machine.
+        let entries = record.into_iter().flat_map(|it| &it.entries);
+        let volumes = entries.filter(|it| it.resource.role == Role::ATTACHED_VOLUME);
+        let mut guarded = all_guarded(view);
+        guarded.extend(volumes.map(|it| it.resource.clone()));
+        let guarded = &guarded;
         let exposure = async |deleter| {
             let Some(cloud) = cloud.filter(|_| deleters.contains(&deleter)) else {
                 return Exposure::None;
             };
             let answer = timeout(LIMIT, cloud.exposure(owner, deleter, guarded)).await;
-            settled(answer.unwrap_or_else(|_| Exposure::Unknown(LATE.to_owned())))
+            let answer = answer.unwrap_or_else(|_| Exposure::Unknown(LATE.to_owned()));
+            match policy.override_hold {
+                true => answer.waived(),
+                false => answer,
+            }
         };
         let machines = async {
             match cloud {
@@ -56,7 +64,7 @@ impl<K: ApiServer> Engine<K> {
                 None => Survey::default(),
             }
         };
-        let (survey, of_provider, of_operators, mut of_guest, of_publisher) = tokio::join!(
+        let (survey, of_provider, of_operators, of_guest, of_publisher) = tokio::join!(
             biased;
             timeout(LIMIT, machines),
             exposure(Deleter::Provider),
@@ -67,24 +75,24 @@ impl<K: ApiServer> Engine<K> {
         let mut survey = survey.unwrap_or_else(|_| Survey::doubting(LATE.to_owned()));
         survey.doubt.take_if(|_| overrides_hold);
         // Only the guest knows all its volumes, and it is not going to be asked.
-        let is_spared = of_guest != Exposure::None && !view.opted_in_to_guest_cleanup();
+        let is_spared = match of_guest {
+            Exposure::None => false,
+            // A live cluster waits for the answer.
+            Exposure::Unknown(_) if view.is_live() => false,
+            _ => !view.opted_in_to_guest_cleanup(),
+        };
         if let Some(cloud) = cloud.filter(|_| is_spared) {
-            let listed = timeout(LIMIT, cloud.possible_volumes(owner)).await;
-            match listed.unwrap_or_else(|_| Err(LATE.to_owned())) {
-                Ok(volumes) => survey.volumes.extend(volumes),
-                Err(why) => of_guest = settled(Exposure::Unknown(why)),
-            }
+            let owner = Owner::among_all(view.cluster, shared().cloned());
+            survey.volumes.extend(cloud.possible_volumes(&owner).await);
         }
+        let loan = Loan::find(view, everyone(), &of_publisher);
         survey.collateral = Collateral {
             deleters,
-            loan: Loan::find(view, everyone(), &of_publisher),
             of_provider,
-            of_operators: match of_publisher {
-                // The loan spares it.
-                Exposure::Of(_) => of_operators,
-                unread => of_operators.max(unread),
-            },
+            of_operators,
             of_guest,
+            of_publisher: loan.as_ref().map_or(of_publisher, |_| Exposure::None),
+            loan,
         };
         Ok(survey)
     }
@@ -103,7 +111,9 @@ impl<K: ApiServer> Engine<K> {
         };
         match connection.cloud_of_machines() {
             None => Ok(Survey::default()),
-            cloud => (self.survey(cloud, view, &job.policy, job.overrides_hold(record))).await,
+            cloud => {
+                (self.survey(cloud, view, &job.policy, record, job.overrides_hold(record))).await
+            }
         }
     }
 }

@@ -80,10 +80,14 @@ impl Inquiry<'_> {
             ));
         }
         self.require_no_neighbour(None)?;
-        let home = self.home().await?;
         // Behind its finalizer, the operator would delete it as the cluster ends.
         let is_found = self.resource.found_through.is_some() || self.resource.is_infrastructure();
-        if is_found || self.cluster.gone_since.is_some() {
+        let is_guarded = !is_found && self.cluster.gone_since.is_none();
+        let home = match self.home().await {
+            Err(error) if is_guarded && error.is_for_lack_of_credentials() => return Ok(()),
+            home => home?,
+        };
+        if !is_guarded {
             self.require_no_namesake(&home).await?;
             self.require_no_nodes().await?;
         }

@@ -1,6 +1,7 @@
 //! Searches of Route 53.
 
 use downshift_core::aws::{Attributes, AwsId, AwsKind, dns};
+use downshift_core::cloud::GuestCleanup;
 use downshift_core::resource::{Resource, Role};
 use tokio::time::Instant;
 
@@ -19,9 +20,6 @@ pub(super) async fn records_for(
     began: Instant,
     is_complete: impl Fn(&[Found]) -> bool,
 ) -> Step<Vec<Found>> {
-    if let Some(sighted) = (at.api.records_sighted(&zone.id)).filter(|it| is_complete(it)) {
-        return Ok(sighted);
-    }
     let shared = at.list(Record, By::Zone, &zone.id).await?;
     Ok(match is_complete(&shared) {
         true => shared,
@@ -128,10 +126,20 @@ impl Inquiry<'_> {
                     .iter()
                     .any(|name| dns::is_under(name, &zone.attributes.name))
         });
+        // It had room for every zone of the account.
+        zones.shrink_to_fit();
         let is_wanted = |it: &Found| names.contains(&it.attributes.name);
+        let is_clean = self.owner.consent().guest_cleanup == GuestCleanup::Succeeded;
         let mut records = Vec::new();
         for (at, zone) in &zones {
-            let mut all = records_for(at, zone, began, |all| all.iter().any(is_wanted)).await?;
+            let is_complete = |all: &[Found]| all.iter().any(is_wanted);
+            // It was read ahead, and only a guest that has cleaned up will have changed it since.
+            let sighted = (at.api.records_sighted(&zone.id))
+                .filter(|all| is_own(zone) && !is_clean && is_complete(all));
+            let mut all = match sighted {
+                Some(all) => all,
+                None => records_for(at, zone, began, is_complete).await?,
+            };
             all.retain(is_wanted);
             records.extend(all.into_iter().map(|it| (at, is_own(zone), it)));
         }

@@ -1,5 +1,6 @@
 use downshift_core::aws::AwsKind::{HostnameRecords, Record, Vpc, WildcardRecords, Zone};
 use downshift_core::aws::NO_NAMESPACE;
+use downshift_core::cloud::GuestCleanup;
 use jiff::SignedDuration;
 
 use super::*;
@@ -173,4 +174,24 @@ async fn without_the_hosted_cluster_what_external_dns_left_is_reported_and_stays
         destroy.neighbours.push(successor);
         assert_eq!(destroy.parts(HostnameRecords).await, []);
     }
+}
+
+#[tokio::test]
+async fn a_list_that_was_read_ahead_serves_only_for_its_own_zone_until_the_guest_cleans_up() {
+    let wildcard = thing(Record, "Z1/A/*.apps.demo.test").named("*.apps.demo.test");
+    let found = async |zone: Thing, guest_cleanup| {
+        let mut destroy = Destroy::of(&[&zone, &own_vpc()]);
+        destroy.cluster.base_domain = "test".to_owned();
+        destroy.site().zones = vec!["Z1".to_owned()];
+        (destroy.sighted, destroy.consent.guest_cleanup) =
+            (vec![wildcard.1.clone()], guest_cleanup);
+        destroy.found(WildcardRecords, Record).await.len()
+    };
+    let (own, lent) = (
+        || zone("demo.test", &[VPC]),
+        thing(Zone, "Z1").named("demo.test"),
+    );
+    assert_eq!(found(own(), GuestCleanup::Unfinished).await, 1);
+    assert_eq!(found(own(), GuestCleanup::Succeeded).await, 0);
+    assert_eq!(found(lent, GuestCleanup::Unfinished).await, 0);
 }

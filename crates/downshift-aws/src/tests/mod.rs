@@ -80,6 +80,8 @@ struct Account {
     things: Vec<Thing>,
     /// The zone whose list is from before it had any record.
     outdated_zone: Mutex<Option<&'static str>>,
+    /// Records that were read ahead.
+    sighted: Mutex<Vec<Found>>,
 }
 
 impl Account {
@@ -89,6 +91,7 @@ impl Account {
             id,
             things,
             outdated_zone,
+            sighted: Mutex::default(),
         })
     }
 }
@@ -127,6 +130,12 @@ impl Api for Account {
         self.describe("", AwsKind::Record, By::Zone, zone).await
     }
 
+    fn records_sighted(&self, zone: &str) -> Option<Vec<Found>> {
+        let mut all = self.sighted.lock().clone();
+        all.retain(|it| By::Zone.selects(zone, it));
+        Some(all)
+    }
+
     async fn delete(&self, _: &Ownership, _: Recheck<'_>) -> Result<Removal, AwsError> {
         panic!("an inspection deleted something")
     }
@@ -158,6 +167,7 @@ struct Destroy {
     consent: Consent,
     kept_vpcs: Vec<String>,
     outdated_zone: Option<&'static str>,
+    sighted: Vec<Found>,
     things: Vec<Thing>,
 }
 
@@ -172,6 +182,7 @@ impl Destroy {
             },
             kept_vpcs: Vec::new(),
             outdated_zone: None,
+            sighted: Vec::new(),
             things: things.iter().copied().cloned().collect(),
         }
     }
@@ -190,6 +201,7 @@ impl Destroy {
     async fn inspect(&self, resource: &Resource) -> Sighting {
         let account = Account::new(ACCOUNT, self.things.clone());
         *account.outdated_zone.lock() = self.outdated_zone;
+        account.sighted.lock().clone_from(&self.sighted);
         let aws = Aws::over(account, None, None);
         aws.keep_vpcs(&self.kept_vpcs);
         let everyone = self.neighbours.iter().cloned().map(Arc::new);

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use downshift_audit::Cause;
 use downshift_core::approval::Reach;
+use downshift_core::azure;
 use downshift_core::cloud::{
     Cloud, DnsRecord, ListClusters, Owner, Ownership, Recheck, Removal, Sighting, Survey,
 };
@@ -58,12 +59,9 @@ impl Cloud for Azure {
         self.exposure_to(deleter, owner, guarded).await
     }
 
-    async fn possible_volumes(&self, owner: &Owner) -> Result<Vec<Resource>, String> {
-        match self.stray_volumes(owner).await {
-            // Credentials for the cluster's groups alone reach no other.
-            Err(error) if error.kind() == ErrorKind::Forbidden => Ok(Vec::new()),
-            found => found.map_err(|it| it.to_string()),
-        }
+    async fn possible_volumes(&self, owner: &Owner) -> Vec<Resource> {
+        let unlisted = |_| vec![azure::unlisted_volumes(owner.cluster())];
+        self.stray_volumes(owner).await.unwrap_or_else(unlisted)
     }
 
     async fn check_credentials(&self, cluster: &Identity) -> Result<(), String> {

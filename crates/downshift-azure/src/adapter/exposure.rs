@@ -7,6 +7,7 @@ use downshift_core::cloud::Owner;
 use downshift_core::protection::{Deleter, Exposure};
 use downshift_core::resource::{CloudId, Resource, Role};
 use futures::future::join_all;
+use itertools::Itertools;
 
 use super::search::{cleaned_up, machine_parts};
 use super::{Azure, wildcard};
@@ -64,8 +65,8 @@ impl Azure {
             Deleter::Publisher => Vec::new(),
             Deleter::GuestCleanup => cleaned_up(owner, &listed),
             Deleter::Provider | Deleter::Operators => {
-                let named =
-                    (guarded.iter()).filter_map(|it| Some((it.id.azure()?.clone(), it.role)));
+                let named = guarded.iter().filter(|it| !it.kind().is_guests);
+                let named = named.filter_map(|it| Some((it.id.azure()?.clone(), it.role)));
                 let all = named.chain(machine_parts(owner.cluster(), &listed));
                 let own =
                     all.filter(|(_, role)| LINKS.contains(role) == (deleter == Deleter::Operators));
@@ -101,12 +102,22 @@ impl Azure {
         };
         let is_service = |it: &&Resource| it.role == Role::PRIVATE_LINK_SERVICE;
         Ok(match deleter {
-            Deleter::Provider | Deleter::Publisher => Exposure::None,
+            // A group's list hides the machines from one who may not read them, and their own is refused.
+            Deleter::Provider => self.far_volumes(cluster).await.map(|_| Exposure::None)?,
+            Deleter::Publisher => Exposure::None,
             Deleter::Operators => {
                 of_all(guarded.iter().filter(is_service).cloned().collect()).await
             }
             Deleter::GuestCleanup => {
-                let volumes = async { Ok(of_all(self.far_volumes(cluster).await?).await) };
+                let volumes = async {
+                    let attached = self.far_volumes(cluster).await?;
+                    let home = cluster.rules().home(cluster).map(|it| it.id);
+                    let recorded = (guarded.iter())
+                        .filter(|it| it.role == Role::ATTACHED_VOLUME && it.id.container() != home);
+                    let all = attached.iter().chain(recorded).unique_by(|it| &it.id);
+                    let all = Vec::from_iter(all.cloned());
+                    Ok(of_all(all).await)
+                };
                 let (records, volumes) =
                     tokio::join!(of_all(azure::wildcards(cluster, None)), volumes);
                 records.max(volumes?)

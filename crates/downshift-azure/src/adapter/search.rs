@@ -135,6 +135,10 @@ impl Azure {
                 ..Survey::default()
             });
         };
+        let far = match far {
+            Err(error) if error.kind() == ErrorKind::Forbidden => Vec::new(),
+            far => far?,
+        };
         let ties = guest_ties(owner, &listed);
         let tied = |wanted: fn(&Tie) -> bool| {
             ties.iter()
@@ -145,7 +149,7 @@ impl Azure {
             inherited: inherited(owner, &listed).and_then(Sighting::into_hold),
             volumes: tied(|it| *it == Tie::Attached)
                 .filter_map(|disk| azure::attached_volume(cluster, disk))
-                .chain(far?)
+                .chain(far)
                 .collect(),
             made_by_guest: tied(|it| *it != Tie::Possible).map(Into::into).collect(),
             ..Survey::default()
@@ -164,10 +168,8 @@ impl Azure {
             (!far.is_empty() && has_owner_tag(cluster, &vm)).then_some(far)
         };
         let read = async {
-            match self.arm.list_in_group(group, types::VM, far_disks).await {
-                Err(error) if error.kind() == ErrorKind::Forbidden => Ok(Vec::new()),
-                listed => Ok(listed?.concat()),
-            }
+            let listed = self.arm.list_in_group(group, types::VM, far_disks).await?;
+            Ok(listed.concat())
         };
         let key = (group.clone(), cluster.infra_id.clone());
         let disks = self.shared.far_volumes.get(key, read).await?.into_iter();

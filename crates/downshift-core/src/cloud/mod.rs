@@ -57,8 +57,9 @@ pub trait Cloud: Send + Sync {
     async fn exposure(&self, owner: &Owner, deleter: Deleter, guarded: &[Resource]) -> Exposure;
 
     /// Volumes that may be the guest's, although no search for its resources would find them.
-    async fn possible_volumes(&self, _owner: &Owner) -> Result<Vec<Resource>, String> {
-        Ok(Vec::new())
+    /// If it cannot look, the answer is one unverifiable resource. `owner` has every other cluster.
+    async fn possible_volumes(&self, _owner: &Owner) -> Vec<Resource> {
+        Vec::new()
     }
 
     /// Fails only on credentials that can never work. A 403 or an outage is the cloud's "unknown".

@@ -86,7 +86,7 @@ pub(super) fn delete_idle_namespace(situation: &Situation) -> Option<Step> {
         && view.layer(Layer::PrivateLink).is_empty()
         && machines_are_all_due(situation)
         && view.contents.iter().all(is_released_on_proof);
-    situation.may_approach_guest(Rung::Finish).ok()?;
+    situation.may_help_on(Rung::Finish).ok()?;
     let mut step = is_idle.then(|| delete(situation, namespace))?.ok()?;
     if matches!(step.action, Some(Action::Write(_, Change::Delete))) {
         step.summary += ", whose controllers have nothing left to delete";

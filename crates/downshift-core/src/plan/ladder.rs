@@ -43,7 +43,7 @@ pub(super) fn climb(situation: &Situation, analyzer: &Analyzer, blocker: &Blocke
         && guest::owes_unguarded(situation.view, blocker.object);
     for rung in rungs {
         let attempt = match rung {
-            _ if let Err(why) = situation.may_approach_guest(rung) => Err(why),
+            _ if let Err(why) = situation.may_help_on(rung) => Err(why),
             Rung::Force => force(situation, analyzer, blocker, &standing),
             _ if rung > situation.policy.ceiling => Err("it is turned off".to_owned()),
             // A release would cut off a clean-up that downshift cannot do in its place.
@@ -68,7 +68,8 @@ pub(super) fn climb(situation: &Situation, analyzer: &Analyzer, blocker: &Blocke
     Step {
         passed_over,
         blocked,
-        dead_end: super::dead_end::of(situation, analyzer, blocker, &standing),
+        dead_end: super::dead_end::of(situation, analyzer, blocker, &standing)
+            .filter(|_| situation.may_help_on(Rung::Force).is_ok()),
         ..wait("")
     }
 }

@@ -170,14 +170,27 @@ impl<'s> Situation<'s, '_> {
         answer.map_err(|it| format!("the provider {it}"))
     }
 
-    /// Whether the deletion may be helped on, towards a clean-up that the cluster has opted in to.
-    /// Once the control plane is deleting, only a repair can still set that to work.
-    fn may_approach_guest(&self, rung: Rung) -> Result<(), String> {
-        let is_due = self.view.control_plane().is_some_and(|it| it.is_deleting());
+    /// Force goes on without the cloud's word, here as elsewhere, but past no tag.
+    fn lets_it_act(&self, exposure: &Exposure) -> Result<(), String> {
+        match self.is_forcing() {
+            true => exposure.clone().waived().lets_it_act(),
+            false => exposure.lets_it_act(),
+        }
+    }
+
+    /// Whether the deletion may be helped on, towards what the operator and a guest that has opted in
+    /// do by themselves. Once the control plane is deleting, only a repair can still set the guest to work.
+    fn may_help_on(&self, rung: Rung) -> Result<(), String> {
+        let collateral = &self.findings.collateral;
+        if !self.view.is_live() {
+            (self.lets_it_act(&collateral.of_publisher))
+                .map_err(|it| format!("the operator {it}"))?;
+        }
+        let is_due = (self.view.control_plane()).is_some_and(|it| it.is_deleting());
         let leads_there = self.view.opted_in_to_guest_cleanup()
             && opening::guest_can_clean_up(self.view)
             && (!is_due || rung == Rung::Repair);
-        match self.findings.collateral.of_guest.lets_it_act() {
+        match self.lets_it_act(&collateral.of_guest) {
             Err(it) if leads_there => Err(format!(
                 "the guest's clean-up {it}; to call that off, remove the annotation {} from the HostedCluster and then from its control plane",
                 names::CLEANUP_CLOUD_RESOURCES
@@ -193,7 +206,9 @@ impl<'s> Situation<'s, '_> {
         match (provider, rung) {
             _ if !self.view.has_workers() => Ok(()),
             (Health::Running | Health::Starting, _) => {
-                (self.knows_its_machines()).and(self.has_no_protected_machine())
+                self.knows_its_machines()?;
+                let answer = self.lets_it_act(&self.findings.collateral.of_provider);
+                answer.map_err(|it| format!("the provider {it}"))
             }
             (_, Rung::Force) => Ok(()),
             _ => self.knows_its_machines(),

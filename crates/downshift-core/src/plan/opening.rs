@@ -45,7 +45,7 @@ pub(super) fn guest_can_clean_up(view: &View) -> bool {
 pub fn why_not_yet(doubt: Option<&str>, collateral: &Collateral) -> Option<String> {
     let why = match (doubt, collateral.doubt()) {
         (Some(why), _) => format!("another copy of the cluster may have its machines: {why}"),
-        (None, why) => format!("HyperShift would delete a protected one too: {}", why?),
+        (None, why) => format!("HyperShift may delete a protected one too: {}", why?),
     };
     Some(format!("{why}; --override-hold goes on regardless"))
 }

@@ -41,7 +41,7 @@ pub enum Refusal {
     )]
     GuestWouldTake(String),
     #[error(
-        "HyperShift would delete a protected resource too, and the credentials may not read the tags ({0}); grant the documented permissions, or pass --override-hold"
+        "HyperShift may delete something protected, and the credentials may not read the tags ({0}); grant them the documented permissions, or pass --override-hold, which also goes past any hold"
     )]
     TagsDenied(String),
     #[error("cannot read its {kind} objects: {why}")]

@@ -6,6 +6,7 @@ use downshift_core::cloud::{Findings, GuestCleanup, Survey, Verdict};
 use downshift_core::ledger::{Conclusion, DestroyIntent, NOT_ASKED, Receipt, Record};
 use downshift_core::model::{Inventory, Object};
 use downshift_core::plan::{self, Rung};
+use downshift_core::protection::Exposure;
 use downshift_core::resource::{Resource, Role};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Listener};
@@ -141,7 +142,9 @@ impl Books {
                 record.add_guest_of_destroyed(view);
             }
             record.hold_overridden |= case.job.policy.override_hold;
-            if record.guest_cleanup() == GuestCleanup::Unfinished {
+            // A later run must know what the guest is kept from, even once the machines have gone.
+            let is_exposed = findings.collateral.of_guest != Exposure::None;
+            if is_exposed || record.guest_cleanup() == GuestCleanup::Unfinished {
                 record.add(self.survey.iter().flat_map(|it| &it.volumes).cloned());
             }
             record.apply(&findings);

@@ -22,6 +22,7 @@ use downshift_core::plan::{self, Action, Plan, Refusal, Situation, Step};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Listener};
 use futures::future::{Fuse, FutureExt};
+use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -30,6 +31,7 @@ use self::books::Books;
 use self::case::{Case, Work};
 use crate::outcome::{Ending, Event, Outcome, Reporter};
 use crate::reading::{self, Depth, Reading};
+use crate::settle::Surroundings;
 use crate::{Engine, Job};
 
 /// Plans depend on the time as well as on objects, so they are made at least this often.
@@ -364,7 +366,8 @@ impl<K: ApiServer> Run<'_, K> {
                 doubt, collateral, ..
             }) => {
                 let deleters = plan::deleters_set_to_work(view, policy);
-                let is_in_doubt = doubt.is_some() || collateral.doubt().is_some();
+                let is_in_doubt =
+                    doubt.is_some() || collateral.may_hold_up(view.opted_in_to_guest_cleanup());
                 // As when a dead guest comes back.
                 deleters.iter().any(|it| !collateral.deleters.contains(it))
                     || (is_in_doubt && !deleters.is_empty() && now >= self.survey_again.0)
@@ -377,7 +380,17 @@ impl<K: ApiServer> Run<'_, K> {
             let (connection, overrides) =
                 (self.case.connection(), self.case.job.overrides_hold(record));
             let cloud = connection.cloud_of_machines();
-            let survey = Box::pin(self.case.engine.survey(cloud, view, policy, overrides)).await?;
+            let turns = self.case.engine.turns();
+            let _turn = match cloud.and_then(|it| it.clusters_at_once()) {
+                Some(at_once) => Some(turns.among_surveys(self.case.rank, at_once).await),
+                None => None,
+            };
+            let mut survey = Box::pin(
+                self.case
+                    .engine
+                    .survey(cloud, view, policy, record, overrides),
+            )
+            .await?;
             let mut findings = self.case.findings.lock();
             findings.doubt.clone_from(&survey.doubt);
             findings.collateral.clone_from(&survey.collateral);
@@ -385,6 +398,14 @@ impl<K: ApiServer> Run<'_, K> {
             if let Some((home, absence)) = survey.absent_home.clone().filter(|_| !view.is_live()) {
                 findings.inspected(home, Verdict::Absent(absence));
             }
+            let earlier = self
+                .books
+                .survey
+                .take()
+                .into_iter()
+                .flat_map(|it| it.volumes);
+            survey.volumes =
+                (earlier.chain(survey.volumes).unique_by(|it| it.id.clone())).collect();
             self.books.survey = Some(survey);
             let made = self.survey_again.1;
             self.survey_again = (self.case.engine.now() + RESURVEY.after(made), made + 1);

@@ -1,4 +1,4 @@
-//! When the settling of a resource may begin.
+//! When the settling of a resource, or the survey of a cluster, may begin.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +13,8 @@ use super::resolve::PROOF_FRESH_FOR;
 const PROOFS_AHEAD: usize = 16;
 /// Longer than the clusters in the window keep each other waiting for a quota.
 const SEAT_KEPT_FOR: Duration = Duration::from_secs(30);
+/// Longer than a survey takes in a cloud that answers.
+const SURVEY_KEPT_FOR: Duration = Duration::from_secs(5);
 
 /// Ends when it is dropped, or after a while, so that a request which hangs holds up nobody.
 pub type Turn = oneshot::Sender<()>;
@@ -20,6 +22,7 @@ pub type Turn = oneshot::Sender<()>;
 pub struct Turns {
     proofs: Arc<Semaphore>,
     clusters: Window,
+    surveys: Window,
     /// Of all who take these turns.
     pub pulse: Pulse,
 }
@@ -29,6 +32,7 @@ impl Default for Turns {
         Self {
             proofs: Arc::new(Semaphore::new(PROOFS_AHEAD)),
             clusters: Window::default(),
+            surveys: Window::default(),
             pulse: Pulse::default(),
         }
     }
@@ -52,5 +56,10 @@ impl Turns {
     /// Waits until fewer than `at_once` earlier clusters have something to prove or to search for.
     pub async fn among_clusters(&self, cluster: Rank, at_once: usize) -> Turn {
         hold(self.clusters.enter(cluster, at_once).await, SEAT_KEPT_FOR)
+    }
+
+    /// A survey is many requests at once, and a whole fleet's would set the run's peak of memory.
+    pub async fn among_surveys(&self, cluster: Rank, at_once: usize) -> Turn {
+        hold(self.surveys.enter(cluster, at_once).await, SURVEY_KEPT_FOR)
     }
 }

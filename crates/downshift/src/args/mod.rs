@@ -167,7 +167,7 @@ pub struct LadderArgs {
     pub cluster_grace_period: Option<SignedDuration>,
     #[command(flatten)]
     pub stall: StallArgs,
-    /// Go on despite evidence of a migration, a restore or a backup. If another copy of the cluster runs, this deletes its machines
+    /// Go on despite evidence of a migration, a restore or a backup, or tags that cannot be read. If another copy of the cluster runs, this deletes its machines
     #[arg(global = true, long)]
     pub override_hold: bool,
     /// Let machines go without waiting for their nodes to drain or their volumes to detach

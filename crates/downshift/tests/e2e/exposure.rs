@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use downshift_lab::emulator::{ArmError, Resource, When};
 use downshift_lab::{
-    Cluster, ClusterSpec, Identity, Incident, Kind, Platform, Purpose, Scene, names,
+    Cluster, ClusterSpec, Identity, Incident, Kind, Platform, Purpose, Scene, names, wait_until,
 };
 use serde_json::json;
 
@@ -92,10 +92,12 @@ fn a_stuck_deletion_is_not_moved_on_to_a_clean_up_that_would_take_a_protected_vo
 fn a_deletion_is_not_begun_while_tags_may_not_be_read() {
     let scene = Scene::new();
     scene.create(ClusterSpec::new("shop").machines(1));
-    (scene.azure()).inject(When::list("/resources"), ArmError::AuthorizationFailed);
-
-    let outcome = downshift(&scene).run(&format!("{} --force", destroy("shop")));
-    assert_refused(&outcome, &["may not read the tags", "--override-hold"]);
+    for list in ["/resources", "/virtualMachines"] {
+        let denial = (scene.azure()).inject(When::list(list), ArmError::AuthorizationFailed);
+        let outcome = downshift(&scene).run(&format!("{} --force", destroy("shop")));
+        assert_refused(&outcome, &["may not read the tags", "--override-hold"]);
+        denial.lift();
+    }
     assert_nothing_changed(&scene);
 }
 
@@ -166,11 +168,31 @@ fn a_volume_in_another_group_is_known_by_the_machine_that_has_it() {
         (scene.azure()).add(disk.tag("k8s-azure-created-by", "kubernetes-azure-dd"))
     });
 
+    let neighbour = scene.create(ClusterSpec::new("beside").machines(0));
+    let theirs = Resource::disk(&neighbour.main_group, "pvc-5").aged(Duration::ZERO);
+    (scene.azure()).add(theirs.tag("k8s-azure-created-by", "kubernetes-azure-dd"));
+
+    // The first run ends with the machine gone and the guest still able to hear.
     let line = format!("{} -o json", destroy("spread"));
+    let hold = |finalizers: &[&str]| {
+        let held = json!({"metadata": {"finalizers": finalizers}});
+        scene.patch(&cluster.hosted_control_plane(), held);
+    };
+    hold(&[names::HYPERSHIFT_FINALIZER, names::FOREIGN_FINALIZER]);
+    for _ in 0..2 {
+        let outcome = downshift(&scene).run(&format!("{line} --cluster-grace-period 5s"));
+        assert!(
+            !outcome.assert_code(1).stderr.contains("opt in"),
+            "{outcome}"
+        );
+        wait_until("the machine goes", || {
+            !scene.azure().exists(&cluster.machines[0].vm)
+        });
+    }
+    hold(&[]);
     let outcome = downshift(&scene).run(&line);
-    let why = "now that the guest cannot delete";
-    assert!(outcome.assert_code(3).stderr.contains(why), "{outcome}");
-    assert!(is_kept(&outcome, "spread", &protected), "{outcome}");
+    assert!(scene.azure().exists(&protected), "{outcome}");
+    outcome.assert_code(3);
     assert_eq!(leaked(&scene), [&plain, &loose].map(|it| it.to_lowercase()));
 
     downshift(&scene).run("leaks settle --azure-creds {creds} --delete-guest-data");
@@ -188,4 +210,19 @@ fn a_gate_is_not_lifted_for_a_provider_that_would_delete_a_protected_machine() {
     let exists = [0, 1].map(|it| scene.azure().exists(&cluster.machines[it].vm));
     assert_eq!(exists, [true, false], "{outcome}");
     assert!(outcome.assert_code(1).stdout.contains("DO-NOT-DELETE"));
+}
+
+#[test]
+fn a_run_goes_on_once_the_tag_that_held_it_up_has_gone() {
+    let scene = Scene::new();
+    let spec = with_volume("shop").cleanup_opt_in();
+    let cluster = scene.create(spec.incident(Incident::RoleRevoked).deleting());
+    protect(&scene, volume(&cluster));
+
+    let line = "unstick shop -n {ns} --azure-creds {creds} --stall-after 1s";
+    let run = downshift(&scene).spawn(line);
+    run.wait_for_stderr("clean-up would delete");
+    (scene.azure()).rewrite(volume(&cluster), |it| it.without_tag("DO-NOT-DELETE"));
+    let outcome = run.wait();
+    assert!(!scene.exists(&cluster.hosted_cluster()), "{outcome}");
 }

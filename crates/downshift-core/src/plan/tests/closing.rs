@@ -450,3 +450,25 @@ fn a_kept_namespace_is_not_waited_for() {
     let kept = world.annotated("HostedCluster", names::SKIP_NAMESPACE_DELETION, "true");
     assert!(kept.with(|situation| is_torn_down(situation.view)));
 }
+
+#[test]
+fn on_aws_the_network_is_settled_with_the_leaks_once_no_known_machine_runs() {
+    use crate::platform::aws::{self, AwsKind};
+    let settles_network_beside = |kind: AwsKind, name: &str| {
+        let world = at_namespace().on_aws().destroying_with(false, true);
+        let world = world.but(|it| {
+            let cluster = it.record.cluster.clone();
+            let id = cluster.location.aws.as_ref().unwrap().id(kind, name);
+            let leak =
+                crate::resource::Resource::new(id.unwrap(), kind.role(), "AWSMachine m", None);
+            it.record.entries.clear();
+            it.record.add([leak]);
+            (it.record).add(aws::infrastructure(&cluster, AwsKind::TaggedInfrastructure));
+        });
+        let plan = lines(&world.with(planned).unwrap()).join("\n");
+        assert!(plan.contains(name), "{plan}");
+        plan.contains("the network of")
+    };
+    assert!(settles_network_beside(AwsKind::SecurityGroup, "sg-1"));
+    assert!(!settles_network_beside(AwsKind::Instance, "i-1"));
+}

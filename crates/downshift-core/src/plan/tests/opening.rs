@@ -86,7 +86,7 @@ fn no_repair_and_no_deletion_sets_the_provider_on_a_protected_machine() {
         assert_eq!(world().step().rung, Rung::Repair);
         protected(world()).passes_over(Rung::Repair, why);
         let told = |answer| world().but(|it| it.findings.collateral.of_provider = answer);
-        told(denied()).passes_over(Rung::Repair, "its tags cannot be read (403)");
+        told(denied()).passes_over(Rung::Repair, "the cloud has not said (403)");
         assert_eq!(told(denied().waived()).step().rung, Rung::Repair);
     }
     let undeleted = || at_machine().not_deleting("AzureMachine").after(DAY);
@@ -127,9 +127,13 @@ fn a_deletion_is_not_helped_towards_a_clean_up_that_it_opted_in_to_itself() {
     for world in [&stuck as &dyn Fn() -> World, &due] {
         assert!(world().step().action.is_some());
         for (answer, why) in [(volume(), "would delete disk data"), (denied(), "(403)")] {
-            exposing(world(), answer.clone()).passes_over(Rung::Finish, why);
-            exposing(world().forced(), answer).passes_over(Rung::Force, why);
+            exposing(world(), answer).passes_over(Rung::Finish, why);
         }
+        exposing(world().forced(), volume()).passes_over(Rung::Force, "would delete");
+        assert!(exposing(world().forced(), denied()).step().action.is_some());
+        let unpublishing = |it: World| it.but(|it| it.findings.collateral.of_publisher = denied());
+        unpublishing(world()).passes_over(Rung::Finish, "the operator may delete");
+        assert!(unpublishing(world().forced()).step().action.is_some());
         assert!(exposing(world(), denied().waived()).step().action.is_some());
     }
     // A dead guest deletes nothing, and one that is at it already is only cut short.

@@ -233,6 +233,12 @@ pub fn attached_volume(cluster: &Identity, disk: ArmId) -> Option<Resource> {
     })
 }
 
+/// Stands for those that could not be looked for.
+pub fn unlisted_volumes(cluster: &Identity) -> Resource {
+    let what = format!("any volume of {} outside its group", cluster.infra_id);
+    super::guarded::of_cluster(cluster, CloudId::opaque(&what), Role::UNVERIFIABLE)
+}
+
 /// Some guest's, outside the cluster's group.
 pub fn possible_volume(cluster: &Identity, volume: ArmId) -> Option<Resource> {
     Some(Resource {
