@@ -54,7 +54,7 @@ pub(super) fn climb(situation: &Situation, analyzer: &Analyzer, blocker: &Blocke
                 None => Err("no fault is known that could be undone".to_owned()),
             },
         };
-        match attempt {
+        match attempt.and_then(|step| situation.sparing_loans(step)) {
             Ok(step) => {
                 return Step {
                     passed_over,

@@ -178,19 +178,24 @@ impl<'s> Situation<'s, '_> {
         }
     }
 
-    /// Whether the deletion may be helped on, towards what the operator and a guest that has opted in
-    /// do by themselves. Once the control plane is deleting, only a repair can still set the guest to work.
-    fn may_help_on(&self, rung: Rung) -> Result<(), String> {
-        let collateral = &self.findings.collateral;
-        if !self.view.is_live() {
-            (self.lets_it_act(&collateral.of_publisher))
-                .map_err(|it| format!("the operator {it}"))?;
+    /// No object is moved on towards the operator's last step while that may cost another cluster its
+    /// issuer. Machines need not run on for that.
+    fn sparing_loans(&self, step: Step) -> Result<Step, String> {
+        let moves_on = !self.view.is_live() && matches!(step.action, Some(Action::Write(..)));
+        match self.lets_it_act(&self.findings.collateral.of_publisher) {
+            Err(it) if moves_on => Err(format!("the operator {it}")),
+            _ => Ok(step),
         }
+    }
+
+    /// Whether the deletion may be helped on, towards a clean-up that the cluster has opted in to.
+    /// Once the control plane is deleting, only a repair can still set that to work.
+    fn may_help_on(&self, rung: Rung) -> Result<(), String> {
         let is_due = (self.view.control_plane()).is_some_and(|it| it.is_deleting());
         let leads_there = self.view.opted_in_to_guest_cleanup()
             && opening::guest_can_clean_up(self.view)
             && (!is_due || rung == Rung::Repair);
-        match self.lets_it_act(&collateral.of_guest) {
+        match self.lets_it_act(&self.findings.collateral.of_guest) {
             Err(it) if leads_there => Err(format!(
                 "the guest's clean-up {it}; to call that off, remove the annotation {} from the HostedCluster and then from its control plane",
                 names::CLEANUP_CLOUD_RESOURCES

@@ -131,9 +131,6 @@ fn a_deletion_is_not_helped_towards_a_clean_up_that_it_opted_in_to_itself() {
         }
         exposing(world().forced(), volume()).passes_over(Rung::Force, "would delete");
         assert!(exposing(world().forced(), denied()).step().action.is_some());
-        let unpublishing = |it: World| it.but(|it| it.findings.collateral.of_publisher = denied());
-        unpublishing(world()).passes_over(Rung::Finish, "the operator may delete");
-        assert!(unpublishing(world().forced()).step().action.is_some());
         assert!(exposing(world(), denied().waived()).step().action.is_some());
     }
     // A dead guest deletes nothing, and one that is at it already is only cut short.
@@ -149,6 +146,20 @@ fn a_deletion_is_not_helped_towards_a_clean_up_that_it_opted_in_to_itself() {
     };
     assert_eq!(stopped().step().rung, Rung::Repair);
     exposing(stopped(), volume()).passes_over(Rung::Repair, "would delete disk data");
+}
+
+#[test]
+fn while_it_is_unknown_who_needs_the_documents_machines_go_and_no_object_does() {
+    let unread = |world: World| world.but(|it| it.findings.collateral.of_publisher = denied());
+    let step = unread(deadlocked()).step();
+    assert!(matches!(step.action, Some(Action::Settle(_))), "{step:?}");
+    let due = || {
+        at_control_plane()
+            .not_deleting("HostedControlPlane")
+            .after(DAY)
+    };
+    unread(due()).passes_over(Rung::Finish, "the operator may delete");
+    unread(due().forced()).plans(&["Finish: delete HostedControlPlane demo"]);
 }
 
 #[test]
