@@ -75,15 +75,14 @@ impl<K: ApiServer> Engine<K> {
         let mut survey = survey.unwrap_or_else(|_| Survey::doubting(LATE.to_owned()));
         survey.doubt.take_if(|_| overrides_hold);
         // Only the guest knows all its volumes, and it is not going to be asked.
-        let is_spared = match of_guest {
-            Exposure::None => false,
-            // A live cluster waits for the answer.
-            Exposure::Unknown(_) if view.is_live() => false,
-            _ => !view.opted_in_to_guest_cleanup(),
-        };
+        let is_spared = of_guest != Exposure::None
+            && !(view.opted_in_to_guest_cleanup() || view.guest_api_is_dead());
         if let Some(cloud) = cloud.filter(|_| is_spared) {
             let owner = Owner::among_all(view.cluster, shared().cloned());
-            survey.volumes.extend(cloud.possible_volumes(&owner).await);
+            let mut volumes = cloud.possible_volumes(&owner).await;
+            // An outage must not leave an entry that nothing closes. The guest may yet be asked.
+            volumes.retain(|it| it.is_verifiable() || matches!(of_guest, Exposure::Of(_)));
+            survey.volumes.extend(volumes);
         }
         let loan = Loan::find(view, everyone(), &of_publisher);
         survey.collateral = Collateral {

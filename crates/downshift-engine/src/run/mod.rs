@@ -7,6 +7,7 @@ mod patience;
 mod progress;
 mod record_read;
 mod refusals;
+mod surveying;
 
 use std::mem::{replace, take};
 use std::pin::pin;
@@ -14,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
-use downshift_core::cloud::{Survey, Verdict};
 use downshift_core::diagnosis::{Clock, Watch};
 use downshift_core::ledger::{Receipt, Record};
 use downshift_core::model::{Identity, Inventory, names};
@@ -22,7 +22,6 @@ use downshift_core::plan::{self, Action, Plan, Refusal, Situation, Step};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError, Listener};
 use futures::future::{Fuse, FutureExt};
-use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -31,7 +30,6 @@ use self::books::Books;
 use self::case::{Case, Work};
 use crate::outcome::{Ending, Event, Outcome, Reporter};
 use crate::reading::{self, Depth, Reading};
-use crate::settle::Surroundings;
 use crate::{Engine, Job};
 
 /// Plans depend on the time as well as on objects, so they are made at least this often.
@@ -45,14 +43,13 @@ const LONGEST_ECHO: Duration = Duration::from_secs(1);
 /// After rounds that achieved nothing: the wait for a change, and then for more of them.
 const IDLE: Backoff = Backoff::new(TICK, Duration::from_secs(15));
 const BURST: Backoff = Backoff::new(SETTLE_DOWN, Duration::from_millis(1600));
-const RESURVEY: Backoff = Backoff::new(TICK, Duration::from_mins(5));
 
 struct Run<'c, K> {
     case: &'c Case<'c, K>,
     books: Books,
     listener: Arc<Listener>,
     reading: Reading,
-    /// When a survey that left a doubt is made again, and how many were made.
+    /// When a survey that holds the run up is made again, and how many were made.
     survey_again: (Timestamp, u32),
     pools_only: bool,
     waiting_for: String,
@@ -346,71 +343,6 @@ impl<K: ApiServer> Run<'_, K> {
             return Ok(Next::End(Ending::Destroyed, detail));
         }
         Ok(self.follow(plan, fresh, machines_are_gone))
-    }
-
-    /// Looks at the cluster's cloud before its first step. Returns the reason that it shows to stop.
-    async fn survey(
-        &mut self,
-        view: &View<'_>,
-        record: Option<&Record>,
-        fresh: bool,
-    ) -> Result<Option<Refusal>, KubeError> {
-        let is_going = match view.is_live() {
-            true => self.case.job.policy.destroy.is_some(),
-            false => view.objects().next().is_some() || record.is_some(),
-        };
-        let (now, policy) = (self.case.engine.now(), &self.case.job.policy);
-        let is_due = match &self.books.survey {
-            None => fresh,
-            Some(Survey {
-                doubt, collateral, ..
-            }) => {
-                let deleters = plan::deleters_set_to_work(view, policy);
-                let is_in_doubt =
-                    doubt.is_some() || collateral.may_hold_up(view.opted_in_to_guest_cleanup());
-                // As when a dead guest comes back.
-                deleters.iter().any(|it| !collateral.deleters.contains(it))
-                    || (is_in_doubt && !deleters.is_empty() && now >= self.survey_again.0)
-            }
-        };
-        if is_due && is_going {
-            self.books
-                .reach_cloud(self.case, view, &self.listener)
-                .await?;
-            let (connection, overrides) =
-                (self.case.connection(), self.case.job.overrides_hold(record));
-            let cloud = connection.cloud_of_machines();
-            let turns = self.case.engine.turns();
-            let _turn = match cloud.and_then(|it| it.clusters_at_once()) {
-                Some(at_once) => Some(turns.among_surveys(self.case.rank, at_once).await),
-                None => None,
-            };
-            let mut survey = Box::pin(
-                self.case
-                    .engine
-                    .survey(cloud, view, policy, record, overrides),
-            )
-            .await?;
-            let mut findings = self.case.findings.lock();
-            findings.doubt.clone_from(&survey.doubt);
-            findings.collateral.clone_from(&survey.collateral);
-            // A live cluster could yet get its group back, and make machines in it.
-            if let Some((home, absence)) = survey.absent_home.clone().filter(|_| !view.is_live()) {
-                findings.inspected(home, Verdict::Absent(absence));
-            }
-            let earlier = self
-                .books
-                .survey
-                .take()
-                .into_iter()
-                .flat_map(|it| it.volumes);
-            survey.volumes =
-                (earlier.chain(survey.volumes).unique_by(|it| it.id.clone())).collect();
-            self.books.survey = Some(survey);
-            let made = self.survey_again.1;
-            self.survey_again = (self.case.engine.now() + RESURVEY.after(made), made + 1);
-        }
-        Ok((self.books.survey.as_ref()).and_then(|it| plan::refusal_in_cloud(view, it)))
     }
 
     fn follow(&mut self, plan: Plan, fresh: bool, machines_are_gone: bool) -> Next {

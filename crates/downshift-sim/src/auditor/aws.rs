@@ -150,13 +150,16 @@ pub fn deleted_by_controller(world: &World, state: &mut State, index: usize, ass
     world.broke(state, promise, detail);
 }
 
-/// Whether beginning the first cluster's deletion would cost a protected resource, whatever else is done.
-pub(super) fn may_not_start(world: &World, state: &State) -> bool {
+/// Whether beginning the first cluster's deletion, or helping it on, would cost a protected resource.
+pub(super) fn is_barred(world: &World, state: &State) -> bool {
     let spec = &state.clusters[0].spec;
+    let is_live = spec.deleted.is_none();
     let is_exposed = |it: Estate| match it.protected {
-        Some(Profile) => it.karpenter,
-        Some(Balancer | ClassicBalancer | Volume | Bucket) => spec.guest_cleanup,
+        Some(Profile) => it.karpenter && is_live,
+        Some(Balancer | ClassicBalancer | Volume | Bucket) => {
+            spec.guest_cleanup && (is_live || !spec.guest_dead)
+        }
         _ => false,
     };
-    spec.deleted.is_none() && world.scenario.estate.is_some_and(is_exposed)
+    world.scenario.estate.is_some_and(is_exposed)
 }

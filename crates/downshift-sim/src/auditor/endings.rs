@@ -118,7 +118,7 @@ pub fn can_finish(world: &World, state: &State, index: usize) -> bool {
     // A young cluster takes its twin's machines for those of the copy that it was restored from.
     // In AWS a twin leaves any cluster in doubt of them.
     let is_held = (spec.young || world.scenario.on_aws) && has_twin(state, index, usize::MAX);
-    let is_refused = index == 0 && aws::may_not_start(world, state);
+    let is_refused = index == 0 && aws::is_barred(world, state);
     is_meant
         && command.verb != Verb::Sweep
         && !is_held

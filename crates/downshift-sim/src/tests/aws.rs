@@ -303,23 +303,6 @@ fn documents_and_karpenters_nodes_go_although_the_hosted_cluster_is_stripped() {
 }
 
 #[test]
-fn karpenters_profile_is_recorded_although_a_namesake_hides_its_control_plane() {
-    holds(24, |scenario| {
-        let estate = Estate {
-            karpenter: true,
-            ..Estate::default()
-        };
-        let stripped_after = Duration::from_millis(scenario.pace + 1000);
-        let cluster = in_aws(scenario, Verb::Unstick, estate);
-        let successor = ClusterSpec::healthy(cluster.name, cluster.infra_id, false);
-        (cluster.cluster_api_down, cluster.deleted) = (true, Some((Duration::from_hours(24), 8)));
-        (scenario.operator_down, scenario.successor) = (true, Some(successor));
-        (scenario.command.credentials, scenario.command.force) = (false, true);
-        (scenario.meddling).push((stripped_after, Meddling::StripHostedCluster));
-    });
-}
-
-#[test]
 fn no_run_without_a_ledger_exits_0_on_what_an_earlier_one_left() {
     let options = Options {
         focus: Some(|scenario| {

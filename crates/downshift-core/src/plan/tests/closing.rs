@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::objects::*;
 use super::world::*;
-use crate::aws::AwsId;
+use crate::aws::{self, AwsId, AwsKind};
 use crate::azure::ArmId;
 use crate::cloud::{Owner, Verdict};
 use crate::finalizer::{DESTROY, HYPERSHIFT};
@@ -453,14 +453,12 @@ fn a_kept_namespace_is_not_waited_for() {
 
 #[test]
 fn on_aws_the_network_is_settled_with_the_leaks_once_no_known_machine_runs() {
-    use crate::platform::aws::{self, AwsKind};
     let settles_network_beside = |kind: AwsKind, name: &str| {
         let world = at_namespace().on_aws().destroying_with(false, true);
         let world = world.but(|it| {
             let cluster = it.record.cluster.clone();
             let id = cluster.location.aws.as_ref().unwrap().id(kind, name);
-            let leak =
-                crate::resource::Resource::new(id.unwrap(), kind.role(), "AWSMachine m", None);
+            let leak = Resource::new(id.unwrap(), kind.role(), "AWSMachine m", None);
             it.record.entries.clear();
             it.record.add([leak]);
             (it.record).add(aws::infrastructure(&cluster, AwsKind::TaggedInfrastructure));
@@ -471,4 +469,21 @@ fn on_aws_the_network_is_settled_with_the_leaks_once_no_known_machine_runs() {
     };
     assert!(settles_network_beside(AwsKind::SecurityGroup, "sg-1"));
     assert!(!settles_network_beside(AwsKind::Instance, "i-1"));
+}
+
+#[test]
+fn karpenters_leftovers_are_recorded_if_the_cluster_goes_before_its_nodes_are_accounted_for() {
+    let seeks_them = |has_open_nodes: bool| {
+        let world = at_hosted_cluster().on_aws().without(&["HostedCluster"]);
+        let world = world.without_credentials().but(|it| {
+            it.record.cluster.location.aws.as_mut().unwrap().karpenter = true;
+            it.record.entries.clear();
+            let nodes = aws::instance_search(&it.record.cluster);
+            it.record.add(nodes.filter(|_| has_open_nodes));
+        });
+        let entries = world.recorded().record.entries;
+        let mut ids = entries.iter().filter_map(|it| it.resource.id.aws());
+        ids.any(|it| it.kind() == AwsKind::TaggedByKarpenter)
+    };
+    assert!(seeks_them(true) && !seeks_them(false));
 }
