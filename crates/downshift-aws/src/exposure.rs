@@ -28,6 +28,8 @@ fn kinds(deleter: Deleter, site: &AwsSite) -> Vec<(Account, AwsKind)> {
         Deleter::GuestCleanup => return at_home(&[GUESTS, &[SecurityGroup, Bucket]].concat()),
         Deleter::Provider => return at_home(&[Instance]),
         Deleter::Publisher => return at_home(&[Provider]),
+        // A record has no tags.
+        Deleter::Ingress => return Vec::new(),
         Deleter::Operators => {}
     }
     let mut kinds = at_home(&[SecurityGroup]);

@@ -22,6 +22,8 @@ pub enum Deleter {
     Operators,
     /// It acts if the cluster has opted in.
     GuestCleanup,
+    /// The part of that which takes DNS records. They cost a read each, so a dead guest's are not looked into.
+    Ingress,
     /// The operator, as it takes down what it published for the cluster. Another's use protects that too.
     Publisher,
 }

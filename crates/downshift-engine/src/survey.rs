@@ -64,14 +64,16 @@ impl<K: ApiServer> Engine<K> {
                 None => Survey::default(),
             }
         };
-        let (survey, of_provider, of_operators, of_guest, of_publisher) = tokio::join!(
+        let (survey, of_provider, of_operators, of_guest, of_ingress, of_publisher) = tokio::join!(
             biased;
             timeout(LIMIT, machines),
             exposure(Deleter::Provider),
             exposure(Deleter::Operators),
             exposure(Deleter::GuestCleanup),
+            exposure(Deleter::Ingress),
             exposure(Deleter::Publisher),
         );
+        let of_guest = of_guest.max(of_ingress);
         let mut survey = survey.unwrap_or_else(|_| Survey::doubting(LATE.to_owned()));
         survey.doubt.take_if(|_| overrides_hold);
         // Only the guest knows all its volumes, and it is not going to be asked.

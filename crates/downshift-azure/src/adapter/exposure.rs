@@ -62,7 +62,7 @@ impl Azure {
         };
         let listed = self.contents(&site.group).await?.unwrap_or_default();
         let doomed = match deleter {
-            Deleter::Publisher => Vec::new(),
+            Deleter::Publisher | Deleter::Ingress => Vec::new(),
             Deleter::GuestCleanup => cleaned_up(owner, &listed),
             Deleter::Provider | Deleter::Operators => {
                 let named = guarded.iter().filter(|it| !it.kind().is_guests);
@@ -84,7 +84,7 @@ impl Azure {
 
     /// A tag on a group protects all that is in it.
     async fn by_groups_tag(&self, id: &ArmId) -> Result<Exposure, ArmError> {
-        let why = self.group_protection(&id.group_id()).await?;
+        let why = self.surveyed_protection(&id.group_id()).await?;
         let exposed = |why| Exposure::Of(format!("{}, whose {why}", label(id)));
         Ok(why.map(exposed).unwrap_or_default())
     }
@@ -108,19 +108,15 @@ impl Azure {
             Deleter::Operators => {
                 of_all(guarded.iter().filter(is_service).cloned().collect()).await
             }
+            Deleter::Ingress => of_all(azure::wildcards(cluster, None)).await,
             Deleter::GuestCleanup => {
-                let volumes = async {
-                    let attached = self.far_volumes(cluster).await?;
-                    let home = cluster.rules().home(cluster).map(|it| it.id);
-                    let recorded = (guarded.iter())
-                        .filter(|it| it.role == Role::ATTACHED_VOLUME && it.id.container() != home);
-                    let all = attached.iter().chain(recorded).unique_by(|it| &it.id);
-                    let all = Vec::from_iter(all.cloned());
-                    Ok(of_all(all).await)
-                };
-                let (records, volumes) =
-                    tokio::join!(of_all(azure::wildcards(cluster, None)), volumes);
-                records.max(volumes?)
+                let attached = self.far_volumes(cluster).await?;
+                let home = cluster.rules().home(cluster).map(|it| it.id);
+                let recorded = (guarded.iter())
+                    .filter(|it| it.role == Role::ATTACHED_VOLUME && it.id.container() != home);
+                let all = attached.iter().chain(recorded).unique_by(|it| &it.id);
+                let all = Vec::from_iter(all.cloned());
+                of_all(all).await
             }
         })
     }

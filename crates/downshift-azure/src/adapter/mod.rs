@@ -5,6 +5,7 @@ mod dns;
 mod exposure;
 mod foresight;
 mod groups;
+mod overview;
 mod ownership;
 mod roles;
 mod search;
@@ -18,6 +19,7 @@ use downshift_core::cloud::{Evidence, Owner, Ownership, Recheck, Removal, Sighti
 use downshift_core::resource::{Resource, Role};
 use downshift_schedule::Recent;
 
+use self::overview::Overview;
 use self::ownership::Claim;
 pub use self::search::PrivateZones;
 use crate::arm::{End, Follow};
@@ -37,6 +39,7 @@ struct Shared {
     contents: Recent<ArmId, Option<Arc<[ArmResource]>>>,
     /// By group and infraID.
     far_volumes: Recent<(ArmId, String), Vec<ArmId>>,
+    overview: Overview,
     principals: Principals,
 }
 
@@ -61,6 +64,7 @@ impl Azure {
             protection: Recent::new(TRUSTED_FOR),
             contents: Recent::new(TRUSTED_FOR),
             far_volumes: Recent::new(TRUSTED_FOR),
+            overview: Overview::default(),
             principals: Principals::default(),
         });
         Self { arm, shared }

@@ -11,7 +11,7 @@ use super::Azure;
 use crate::facts::guest::{
     GuestTags, guest_tags, is_backup, is_data, is_internal_load_balancer, is_service_load_balancer,
 };
-use crate::facts::{has_owner_tag, id_in, items};
+use crate::facts::{has_owner_tag, id_in};
 use crate::{ArmError, ArmResource, ErrorKind, Lookup};
 
 fn machine_part(cluster: &Identity, found: &ArmResource) -> Option<(ArmId, Role)> {
@@ -56,7 +56,7 @@ pub(super) fn inherited(owner: &Owner, listed: &[ArmResource]) -> Option<Sightin
     own_vms(owner.cluster(), listed).find_map(|vm| owner.inherited(vm.id.name(), vm.created))
 }
 
-fn own_vms<'a>(
+pub(super) fn own_vms<'a>(
     cluster: &'a Identity,
     listed: &'a [ArmResource],
 ) -> impl Iterator<Item = &'a ArmResource> {
@@ -154,28 +154,6 @@ impl Azure {
             made_by_guest: tied(|it| *it != Tie::Possible).map(Into::into).collect(),
             ..Survey::default()
         })
-    }
-
-    /// The disks on the cluster's VMs that lie outside its group, where a StorageClass can put them.
-    pub(super) async fn far_volumes(&self, cluster: &Identity) -> Result<Vec<Resource>, ArmError> {
-        let Some(AzureSite { group, .. }) = &cluster.location.azure else {
-            return Ok(Vec::new());
-        };
-        let far_disks = |vm: ArmResource| {
-            let disks = items(&vm.properties["storageProfile"]["dataDisks"]);
-            let disks = disks.filter_map(|it| id_in(&it["managedDisk"]));
-            let far = Vec::from_iter(disks.filter(|it| it.group_id() != *group));
-            (!far.is_empty() && has_owner_tag(cluster, &vm)).then_some(far)
-        };
-        let read = async {
-            let listed = self.arm.list_in_group(group, types::VM, far_disks).await?;
-            Ok(listed.concat())
-        };
-        let key = (group.clone(), cluster.infra_id.clone());
-        let disks = self.shared.far_volumes.get(key, read).await?.into_iter();
-        Ok(Vec::from_iter(
-            disks.filter_map(|it| azure::attached_volume(cluster, it)),
-        ))
     }
 
     /// The volumes and snapshots outside its group that some guest made in the cluster's lifetime, and

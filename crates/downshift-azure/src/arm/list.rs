@@ -152,9 +152,19 @@ impl Arm {
         subscription: &str,
         kind: &str,
     ) -> Result<Vec<ArmResource>, ArmError> {
+        self.list_in_subscription(subscription, kind, Some).await
+    }
+
+    /// What `slim` keeps of the same.
+    pub(crate) async fn list_in_subscription<T>(
+        &self,
+        subscription: &str,
+        kind: &str,
+        slim: impl Fn(ArmResource) -> Option<T>,
+    ) -> Result<Vec<T>, ArmError> {
         let version = versions::pinned(&kind.to_lowercase()).unwrap_or(versions::RESOURCES);
         let request = self.list_across(subscription, &format!("providers/{kind}"), version)?;
-        let listed = self.collect(request, Some).await?;
+        let listed = self.collect(request, slim).await?;
         listed.ok_or_else(|| no_list_of(kind))
     }
 

@@ -22,14 +22,13 @@ pub fn deleters_set_to_work(view: &View, policy: &Policy) -> Vec<Deleter> {
     let is_yet_to_hear = |it: &Arc<Object>| it.annotation(OPT_IN) != Some("true");
     let may_come_to_it =
         view.control_plane().is_some_and(is_yet_to_hear) || guest_can_clean_up(view);
+    let asks_guest = is_asked && (starts || may_come_to_it);
     let publishes = (starts || !view.is_live()) && Loan::guard(view).is_some();
     let all = [
         (Deleter::Provider, starts || view.has_workers()),
         (Deleter::Operators, starts),
-        (
-            Deleter::GuestCleanup,
-            is_asked && (starts || may_come_to_it),
-        ),
+        (Deleter::GuestCleanup, asks_guest),
+        (Deleter::Ingress, asks_guest && !view.guest_api_is_dead()),
         (Deleter::Publisher, publishes),
     ];
     Vec::from_iter(all.into_iter().filter_map(|(it, acts)| acts.then_some(it)))

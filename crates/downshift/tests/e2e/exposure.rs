@@ -226,3 +226,38 @@ fn a_run_goes_on_once_the_tag_that_held_it_up_has_gone() {
     let outcome = run.wait();
     assert!(!scene.exists(&cluster.hosted_cluster()), "{outcome}");
 }
+
+#[test]
+fn surveys_that_share_the_subscriptions_lists_find_what_each_would_alone() {
+    let scene = Scene::new();
+    let stale = |it| ClusterSpec::new(format!("crowd-{it}")).machines(1).age(DAY);
+    let crowd = scene.create_all((0..8).map(stale));
+    scene.azure().add(Resource::group("volumes"));
+    let (grouped, spread) = crowd.split_at(4);
+    for cluster in grouped {
+        protect(&scene, &cluster.group_id(&cluster.main_group));
+    }
+    let volumes = Vec::from_iter(spread.iter().map(|cluster| {
+        let disk = Resource::disk("volumes", &cluster.name).tag("DO-NOT-DELETE", "");
+        let id = (scene.azure()).add(disk.tag("k8s-azure-created-by", "kubernetes-azure-dd"));
+        (scene.azure()).rewrite(&cluster.machines[0].vm, |it| it.uses(&id));
+        id
+    }));
+
+    let line = "deprovision azure -n {ns} --ttl 4h --azure-creds {creds} --dns-zone-rg-name os4-common -o json";
+    let outcome = downshift(&scene).run(line);
+    for cluster in grouped {
+        assert_eq!(part(&outcome, &cluster.name)["result"], "Skipped");
+    }
+    for (cluster, volume) in spread.iter().zip(&volumes) {
+        assert!(is_kept(&outcome, &cluster.name, volume), "{outcome}");
+    }
+    let journal = scene.azure().journal();
+    let lists = |ending| {
+        journal
+            .iter()
+            .filter(|it| it.path.ends_with(ending))
+            .count()
+    };
+    assert!(lists("/resourcegroups") > 0 && lists("/virtualMachines") < crowd.len());
+}

@@ -7,7 +7,7 @@ use crate::finalizer::{DESTROY, HYPERSHIFT};
 use crate::model::names::{CLEANUP_CLOUD_RESOURCES, CONTROL_PLANE_OPERATOR, GUEST_API, PROVIDER};
 use crate::plan::{Action, Refusal, Rung, deleters_set_to_work, refusal_in_cloud};
 use crate::platform::Loan;
-use crate::protection::Deleter::{GuestCleanup, Operators, Provider, Publisher};
+use crate::protection::Deleter::{GuestCleanup, Ingress, Operators, Provider, Publisher};
 use crate::protection::Exposure;
 
 const OPTS_IN: &str = "Finish: opt in to the clean-up of the guest's resources";
@@ -57,16 +57,20 @@ fn only_those_whom_the_run_would_set_to_work_are_looked_into() {
     let sparing = |world: World| world.destroying_with(false, true);
     let own = |world| opted_in(world, "HostedCluster");
     let heard = |world| opted_in(own(world), "HostedControlPlane");
-    assert_eq!(of(asking(live())), [Provider, Operators, GuestCleanup]);
+    assert_eq!(
+        of(asking(live())),
+        [Provider, Operators, GuestCleanup, Ingress]
+    );
     assert_eq!(of(sparing(live())), [Provider, Operators]);
     assert_eq!(
         of(sparing(heard(live()))),
-        [Provider, Operators, GuestCleanup]
+        [Provider, Operators, GuestCleanup, Ingress]
     );
-    assert_eq!(of(asking(at_machine())), [Provider, GuestCleanup]);
-    assert_eq!(of(own(at_machine())), [Provider, GuestCleanup]);
+    assert_eq!(of(asking(at_machine())), [Provider, GuestCleanup, Ingress]);
+    assert_eq!(of(own(at_machine())), [Provider, GuestCleanup, Ingress]);
     assert_eq!(of(at_machine()), [Provider]);
-    assert_eq!(of(heard(at_machine())), [Provider, GuestCleanup]);
+    assert_eq!(of(asking(deadlocked())), [Provider, GuestCleanup]);
+    assert_eq!(of(heard(at_machine())), [Provider, GuestCleanup, Ingress]);
     assert_eq!(of(asking(heard(deadlocked()))), [Provider]);
     assert_eq!(of(at_machine().on_aws()), [Provider]);
     assert_eq!(of(publishing(at_machine())), [Provider, Publisher]);
