@@ -11,6 +11,7 @@ mod aws;
 mod aws_borrowing;
 #[cfg(feature = "aws")]
 mod aws_by_flags;
+#[cfg(feature = "aws")]
 mod aws_controller;
 #[cfg(feature = "aws")]
 mod aws_deprovision;
