@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use crate::mapped::{Grants, Seat};
 use crate::place::Place;
 use crate::port::{Api, Found};
-use crate::sdk::{Counter, Sdk, Session};
+use crate::sdk::{Counter, LIST_TRUSTED_FOR, Sdk, Session};
 use crate::{AwsError, ErrorKind, Login, Settings};
 
 /// A cluster's resources are proved in bursts, and each asks about the same instances and VPC.
@@ -34,6 +34,10 @@ pub(crate) struct Shared {
     listings: Recent<(AwsKind, [String; 3]), Arc<[Found]>>,
     /// The VPCs in which nothing was found that needs the network, each with the infraID that asked.
     pub vacant_vpcs: Recent<(String, String), ()>,
+    /// The ids of a cluster's zones that have no tag, by account, VPC and infraID. Only searches use it.
+    pub untagged_zones: Recent<[String; 3], Arc<[String]>>,
+    /// By account and name. A fleet often shares one, and no deletion rests on its being nobody's.
+    pub borrowed_providers: Recent<[String; 2], Found>,
     /// The ids and names of VPCs to treat as protected.
     pub kept_vpcs: Mutex<Vec<String>>,
     /// The account in which an endpoint service was seen, which is therefore its own.
@@ -58,6 +62,8 @@ impl Aws {
             seats: Mutex::default(),
             listings: Recent::new(LISTING_TRUSTED_FOR),
             vacant_vpcs: Recent::new(LISTING_TRUSTED_FOR),
+            untagged_zones: Recent::new(LIST_TRUSTED_FOR),
+            borrowed_providers: Recent::new(LIST_TRUSTED_FOR),
             kept_vpcs: Mutex::default(),
             service_homes: Mutex::default(),
             calls: Counter::default(),

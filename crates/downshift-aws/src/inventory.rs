@@ -40,13 +40,14 @@ fn tagged(
     region: Option<&str>,
     Found { id, attributes, .. }: Found,
 ) -> Option<Tagged> {
-    let has_owner = attributes.owners().next().is_some();
-    has_owner.then(|| Tagged {
+    let it = Tagged {
         kind,
         id,
         region: region.map(str::to_owned),
         attributes,
-    })
+    };
+    let has_owner = it.attributes.owners().chain(it.made_for()).next().is_some();
+    has_owner.then_some(it)
 }
 
 impl Place {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use downshift_core::aws::{AwsKind, AwsSite, iam};
+use downshift_core::aws::{AwsKind, AwsSite, iam, untagged};
 use downshift_core::model::{Identity, Platform};
 use futures::future::join_all;
 
@@ -94,6 +94,28 @@ impl Place {
             }
         }
         Ok(regions)
+    }
+
+    /// One of `denied` that an untagged zone with the cluster's name serves. It may be a namesake's.
+    async fn hidden_region(
+        &self,
+        cluster: &Identity,
+        denied: &BTreeSet<String>,
+    ) -> Result<Option<String>, AwsError> {
+        for Found { id, attributes, .. } in self.list(AwsKind::Zone, By::Nothing, "").await? {
+            if untagged::may_be_from_create(&attributes)
+                && untagged::has_derived_name(cluster, &attributes)
+                && let Some(whole) = self.get(AwsKind::Zone, &id).await?
+                && let Some(region) = whole
+                    .attributes
+                    .values
+                    .iter()
+                    .find(|it| denied.contains(*it))
+            {
+                return Ok(Some(region.clone()));
+            }
+        }
+        Ok(None)
     }
 
     /// Another region that has any of `kinds`. Those that may not be read are added to `denied`.
@@ -190,6 +212,11 @@ async fn bearings(places: &[&Place], cluster: &Identity) -> Result<Bearings, Aws
     let kinds = [NETWORK, if is_here { &[] } else { LOOSE }].concat();
     for at in places {
         if let Some(other) = at.other_region_with(&kinds, cluster, &mut denied).await? {
+            return Ok(Bearings::In(other));
+        }
+    }
+    for at in places.iter().filter(|_| !is_here && !denied.is_empty()) {
+        if let Some(other) = at.hidden_region(cluster, &denied).await? {
             return Ok(Bearings::In(other));
         }
     }

@@ -1,4 +1,4 @@
-//! A zone is proved by its tag and its VPCs. A record has no tags, so it is proved by what it points at.
+//! A zone is proved by its mark and its VPCs. A record has no tags, so it is proved by what it points at.
 
 use downshift_core::aws::{self, Attributes, AwsKind, AwsSite, dns};
 use downshift_core::cloud::Sighting;
@@ -13,26 +13,6 @@ fn keep(why: impl Into<String>) -> Step {
 }
 
 impl Inquiry<'_> {
-    pub(super) fn require_zones_tag(&self, it: &Attributes) -> Step {
-        let has_only_our_vpc = it.linked(AwsKind::Vpc).eq(self.site.vpc.as_deref());
-        let has_our_name = it.name == dns::local_zone(self.cluster)
-            || self.cluster.apps_domain() == Some(format!("apps.{}", it.name));
-        match it.owners().next() {
-            _ if it.is_taken => keep("it is a public zone"),
-            _ if it.is_owned_by(self.cluster) => Ok(()),
-            Some(other) => keep(format!("it is tagged for {other}")),
-            // `create infra` tags a zone with a second call, and older ones did not at all.
-            None if has_only_our_vpc && has_our_name => stop(Sighting::Retained(format!(
-                "{} has the cluster's name but not its tag; delete it by hand if it is unused",
-                it.name
-            ))),
-            None => keep(format!(
-                "{} is not tagged as the cluster's, and serving its VPC is no proof",
-                it.name
-            )),
-        }
-    }
-
     pub(super) async fn prove_zone(&self, it: &Attributes) -> Step {
         self.require_no_neighbour(None)?;
         // `create infra` takes any private zone of the right name, and a spec names no local zone.
@@ -77,7 +57,7 @@ impl Inquiry<'_> {
             return Ok(());
         };
         // The service makes the zones of a ROSA cluster, in the customer's VPC, and removes them.
-        let made_by_cli = it.tag("hypershift.openshift.io/infra-id").is_some()
+        let made_by_cli = it.is_from_create(self.cluster)
             || self.own_vpc(&network, Some(vpc)).await?.is_some()
             || network.get(AwsKind::Vpc, vpc).await?.is_none();
         if made_by_cli {

@@ -5,7 +5,7 @@ use downshift_core::cloud::Sighting;
 use downshift_core::model::Identity;
 
 use crate::AwsError;
-use crate::adapter::{Inquiry, Step, stop};
+use crate::adapter::{Inquiry, Step, Stop, stop};
 use crate::place::Place;
 use crate::port::{By, Found};
 
@@ -19,6 +19,14 @@ impl Inquiry<'_> {
                 need.map_or(Ok(()), Need::stop)
             }
             _ => self.require_no_profile(it).await,
+        }
+    }
+
+    /// Whether it was made for the cluster.
+    pub async fn has_iam(&self, kind: AwsKind, it: &Attributes) -> Step<bool> {
+        match Box::pin(self.mark_of_iam(kind, it)).await {
+            Err(Stop::Seen(_)) => Ok(false),
+            marked => marked.map(|_| true),
         }
     }
 
@@ -52,8 +60,7 @@ impl Inquiry<'_> {
                 continue;
             };
             let it = profile.attributes;
-            if it.protection().is_some() || it.owners().all(|owner| owner != self.cluster.infra_id)
-            {
+            if it.protection().is_some() || !self.has_iam(AwsKind::Profile, &it).await? {
                 return stop(Sighting::Retained(format!(
                     "instance profile {name} has it, and stays"
                 )));
@@ -113,18 +120,21 @@ impl Need {
     }
 }
 
+pub(super) fn trusts(role: &Attributes, provider: &str) -> bool {
+    let principal = format!("oidc-provider/{provider}\"");
+    role.values.iter().any(|it| it.contains(&principal))
+}
+
 /// A cluster of another management cluster shows itself only by its roles.
 async fn trusting_role(
     at: &Place,
     cluster: &Identity,
     provider: &str,
 ) -> Result<Option<Need>, AwsError> {
-    let principal = format!("oidc-provider/{provider}\"");
     let mut roles = at.list(AwsKind::IamRole, By::Nothing, "").await?;
     roles.retain(|role| {
         let made_for = aws::iam::infra_id_in(AwsKind::IamRole, &role.id);
-        made_for.is_some_and(|it| it != cluster.infra_id)
-            && (role.attributes.values.iter()).any(|it| it.contains(&principal))
+        made_for.is_some_and(|it| it != cluster.infra_id) && trusts(&role.attributes, provider)
     });
     for role in roles {
         if at.get(AwsKind::IamRole, &role.id).await?.is_some() {

@@ -1,9 +1,9 @@
 //! Without a ledger a second run has only what is left to go by. So the last thing that leads to a
 //! resource stays until that resource is known to have gone.
 
-use downshift_core::aws::{Attributes, AwsId, AwsKind, dns};
+use downshift_core::aws::{Attributes, AwsId, AwsKind, dns, untagged};
 use downshift_core::cloud::Sighting;
-use downshift_core::resource::Role;
+use downshift_core::resource::{Resource, Role};
 use tokio::time::Instant;
 
 use crate::adapter::{Inquiry, Step, Stop, stop};
@@ -24,6 +24,7 @@ impl Inquiry<'_> {
         let name = self.id.name();
         let ends = match self.id.kind() {
             AwsKind::VpcEndpoint => return self.require_recorded_service(it).await,
+            AwsKind::Vpc => return self.require_no_untagged_zone().await,
             AwsKind::Record => Vec::from_iter(dns::service_behind(it, self.site)),
             AwsKind::Zone => {
                 self.require_name_known(it).await?;
@@ -42,13 +43,52 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    async fn whereabouts(&self, id: &AwsId) -> Step<Whereabouts> {
-        let there = Inquiry {
-            resource: &self.resource.reveals(id.clone(), id.kind().role()),
-            at: self.aws.enter(self.site, id).await?,
+    /// Only the VPC shows whose such a zone is.
+    async fn require_no_untagged_zone(&self) -> Step {
+        let mut alike = Vec::new();
+        for account in Vec::from_iter(self.site.accounts()) {
+            let at = self.aws.account(self.site, account).await?;
+            let mut zones = at.list(AwsKind::Zone, By::Nothing, "").await?;
+            zones.retain(|it| untagged::may_be_from_create(&it.attributes));
+            let id = |it: &Found| self.site.id_in(account, AwsKind::Zone, &it.id);
+            alike.extend(zones.iter().filter_map(id));
+        }
+        if !alike.is_empty() {
+            let serving = self.zones_serving_vpc().await?;
+            alike.retain(|it| serving.iter().any(|id| id == it.name()));
+        }
+        for id in alike {
+            let resource = self.resource.reveals(id.clone(), id.kind().role());
+            let zone = self.about(&resource, &id).await?;
+            let seen = match Box::pin(zone.look()).await {
+                Err(Stop::Seen(seen)) => *seen,
+                seen => seen?,
+            };
+            match seen {
+                Sighting::Ours(_) | Sighting::Attached(_) => self.goes_after(id)?,
+                Sighting::NotFound | Sighting::Kept(_) | Sighting::Protected(_) => {}
+                _ => {
+                    let why = format!("only it shows whose zone {} is, which stays", id.name());
+                    return stop(Sighting::Retained(why));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn about<'a>(&'a self, resource: &'a Resource, id: &'a AwsId) -> Step<Inquiry<'a>> {
+        let at = self.aws.enter(self.site, id).await?;
+        Ok(Inquiry {
+            resource,
+            at,
             id,
             ..*self
-        };
+        })
+    }
+
+    async fn whereabouts(&self, id: &AwsId) -> Step<Whereabouts> {
+        let resource = self.resource.reveals(id.clone(), id.kind().role());
+        let there = self.about(&resource, id).await?;
         match Box::pin(there.read()).await {
             Ok(_) => Ok(Whereabouts::There),
             Err(Stop::Seen(seen)) => Ok(match *seen {
@@ -103,7 +143,7 @@ impl Inquiry<'_> {
     /// search proved has been deleted by now, except in a plan.
     async fn unproved_wildcards(&self, zone: &Attributes) -> Step<Vec<Found>> {
         let (name, began) = (format!("*.apps.{}", zone.name), Instant::now());
-        if dns::wildcard(self.cluster).as_ref() == Some(&name) {
+        if dns::likely_wildcards(self.cluster).contains(&name) {
             return Ok(Vec::new());
         }
         let (home, mut left) = (self.home().await?, Vec::new());

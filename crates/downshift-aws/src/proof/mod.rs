@@ -5,31 +5,45 @@ mod iam;
 mod leads;
 mod network;
 mod shared_vpc;
+mod untagged;
 
-use downshift_core::aws::{self, Attributes, AwsId, AwsKind, Maker};
+use downshift_core::aws::{self, Attributes, AwsId, AwsKind, Maker, Mark};
 use downshift_core::cloud::{Evidence, Sighting};
 use downshift_core::ledger::NOT_ASKED;
 use downshift_core::model::ClusterName;
 use jiff::SignedDuration;
 
 pub(crate) use self::iam::issuers_need;
-use crate::ErrorKind;
 use crate::adapter::{Inquiry, Step, stop};
 use crate::place::Place;
 use crate::port::{By, Found, Life};
+use crate::{AwsError, ErrorKind};
 
 /// How long AWS tells callers to allow for a new resource to show in every answer.
 const PROPAGATION: SignedDuration = SignedDuration::from_mins(5);
 
 impl Inquiry<'_> {
+    async fn describe(&self) -> Result<Option<Found>, AwsError> {
+        let (at, kind, name) = (&self.at, self.id.kind(), self.id.name());
+        let read = async { Ok(at.api.describe(&at.region, kind, By::Id, name).await?.pop()) };
+        if kind != AwsKind::Provider || aws::is_issuer_of(self.cluster, name) {
+            return read.await;
+        }
+        let if_ownerless = async {
+            match read.await {
+                Ok(Some(it)) if it.attributes.owners().next().is_none() => Ok(it),
+                other => Err(other),
+            }
+        };
+        let key = [at.account.clone(), name.to_owned()];
+        let remembered = (self.aws.0.borrowed_providers).get(key, Box::pin(if_ownerless));
+        remembered.await.map(Some).or_else(|fresh| fresh)
+    }
+
     /// What AWS shows of it. Stops unless it is there, and not yet being deleted.
     async fn read(&self) -> Step<Attributes> {
         let (id, at) = (self.id, &self.at);
-        let found = match at
-            .api
-            .describe(&at.region, id.kind(), By::Id, id.name())
-            .await
-        {
+        let found = match self.describe().await {
             Err(error) if id.kind() == AwsKind::Document && self.is_out_of_reach(&error) => {
                 self.require_no_neighbour(None)?;
                 let why = "not checked: it would be in the management cluster's bucket; pass --aws-management-account and --aws-management-creds";
@@ -42,7 +56,7 @@ impl Inquiry<'_> {
             Err(error) if error.kind() == ErrorKind::Denied && self.is_far_bucket() => {
                 return stop(self.far_bucket(&Attributes::default()));
             }
-            found => found?.pop(),
+            found => found?,
         };
         let Some(found) = found else {
             return stop(self.explain_silence());
@@ -138,18 +152,18 @@ impl Inquiry<'_> {
             ));
         }
         self.require_no_resident().await?;
-        match kind {
+        let mark = match kind {
             Record => return self.prove_record(it).await,
             Document => return self.prove_document(it).await,
             RouteTable | Interface if it.owners().next().is_none() => {
                 return self.prove_untagged(it).await;
             }
-            IamRole | Profile | Provider => aws::iam::require_tag(self.cluster, self.id, it)?,
-            Zone => self.require_zones_tag(it)?,
+            IamRole | Profile | Provider => Box::pin(self.mark_of_iam(kind, it)).await?,
+            Zone => Box::pin(self.mark_of_zone(it)).await?,
             Vpc if !it.is_owned_by(self.cluster) => return self.prove_network(it).await,
-            _ => {}
-        }
-        let maker = aws::prove(self.owner, self.resource, it)?;
+            _ => Mark::Tag,
+        };
+        let maker = aws::prove(self.owner, self.resource, it, mark)?;
         if !self.may_be_here(kind, self.id.name(), it) {
             return stop(Sighting::Refused(
                 "HyperShift makes no such thing in the account that owns a shared VPC".to_owned(),
@@ -184,6 +198,10 @@ impl Inquiry<'_> {
         match kind {
             Volume => self.require_detached(it).await,
             TargetGroup => self.require_no_lasting_balancer(it).await,
+            Zone if mark == Mark::Form => {
+                self.prove_zone(it).await?;
+                self.require_no_strangers_record(it).await
+            }
             Zone => self.prove_zone(it).await,
             IamRole | Profile | Provider => self.prove_unused_iam(it).await,
             _ => Ok(()),
@@ -301,7 +319,7 @@ impl Inquiry<'_> {
             };
             let balancer = self.part(&self.at, kind, id)?;
             if !matches!(
-                aws::prove(self.owner, &balancer, &found.attributes),
+                aws::prove(self.owner, &balancer, &found.attributes, Mark::Tag),
                 Ok(Maker::Guest)
             ) {
                 return stop(Sighting::Retained(format!(

@@ -87,7 +87,7 @@ impl Inquiry<'_> {
     }
 
     /// For a part that lies in no VPC, and so may have outlived the cluster's own.
-    async fn serves_a_customer(&self, part: &Attributes, vpc: &str) -> Step<bool> {
+    pub(super) async fn serves_a_customer(&self, part: &Attributes, vpc: &str) -> Step<bool> {
         if part.is_from_create(self.cluster) {
             return Ok(false);
         }

@@ -1,7 +1,7 @@
 //! The account that owns a shared VPC. A cluster's owner names it, and chooses the infraID too, so the
 //! tag there could be that of a cluster which lives in that account.
 
-use downshift_core::aws::{Attributes, AwsKind, Maker, trust};
+use downshift_core::aws::{Attributes, AwsKind, Maker, iam, trust};
 use downshift_core::cloud::Sighting;
 
 use crate::adapter::{Inquiry, Step, stop};
@@ -27,7 +27,8 @@ impl Inquiry<'_> {
     }
 
     fn is_lent_role(&self, name: &str) -> bool {
-        name.starts_with(&format!("{}-shared-vpc-", self.cluster.infra_id))
+        iam::is_lent(name)
+            && iam::infra_id_in(AwsKind::IamRole, name) == Some(&self.cluster.infra_id)
     }
 
     /// That the owner lent its network to the cluster's account, which no spec can bring about: that

@@ -137,16 +137,8 @@ impl Sdk {
         }
     }
 
-    /// Only one that has no cluster's tag is remembered.
     pub(super) async fn describe_provider(&self, name: &str) -> Answer {
-        let read = async {
-            match if_found(self.read_provider(name).await) {
-                Ok(Some(it)) if it.attributes.owners().next().is_none() => Ok(vec![it]),
-                other => Err(other.map(Vec::from_iter)),
-            }
-        };
-        let remembered = self.ownerless_providers.get(name.to_owned(), read);
-        remembered.await.or_else(|fresh| fresh)
+        if_found(self.read_provider(name).await).map(Vec::from_iter)
     }
 
     async fn read_provider(&self, name: &str) -> Answer<Found> {
@@ -164,6 +156,7 @@ impl Sdk {
             .await?;
         let rest = Attributes {
             made: time(it.create_date()),
+            values: it.thumbprint_list().to_vec(),
             ..Attributes::default()
         };
         Ok(found(name, it.tags(), rest))

@@ -40,7 +40,7 @@ use crate::port::{Api, By, Found, Life};
 use crate::{AwsError, ErrorKind};
 
 /// Zones, records and IAM are made long before a cluster's deletion, and are slow to list.
-const LIST_TRUSTED_FOR: Duration = Duration::from_secs(30);
+pub(crate) const LIST_TRUSTED_FOR: Duration = Duration::from_secs(30);
 
 type Answer<T = Vec<Found>> = Result<T, AwsError>;
 /// The size of the batch, and its answer.
@@ -59,8 +59,6 @@ pub(crate) struct Sdk {
     reads: Reads,
     deletions: Departures<String>,
     lists: Recent<AwsKind, Arc<[Found]>>,
-    /// By name. A fleet often shares one, and no deletion rests on its being nobody's.
-    ownerless_providers: Recent<String, Vec<Found>>,
     dns: route53::Memory,
     ahead: ahead::Memory,
     principal: Recent<(), String>,
@@ -130,7 +128,6 @@ impl Sdk {
             reads: Batches::default(),
             deletions: Batches::default(),
             lists: Recent::new(LIST_TRUSTED_FOR),
-            ownerless_providers: Recent::new(LIST_TRUSTED_FOR),
             dns: route53::Memory::new(LIST_TRUSTED_FOR),
             ahead: ahead::Memory::default(),
             principal: Recent::new(LIST_TRUSTED_FOR),

@@ -11,7 +11,7 @@ use downshift_core::aws::{Attributes, AwsId, AwsKind};
 use downshift_core::cloud::Recheck;
 use downshift_schedule::Rank;
 use downshift_schedule::Recent;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, timeout};
@@ -140,6 +140,12 @@ fn zone(it: &HostedZone) -> Found {
     present(zone_id(it.id()), attributes)
 }
 
+/// A zone is tagged by a second call, so a new one without tags may get them yet.
+fn has_its_tags(zone: &Attributes) -> bool {
+    let is_old = |made| Timestamp::now().duration_since(made) > SignedDuration::from_mins(10);
+    !zone.is_taken && (!zone.tags.is_empty() || zone.made.is_some_and(is_old))
+}
+
 fn record_id(zone: &str, it: &ResourceRecordSet) -> String {
     format!("{zone}/{}/{}", it.r#type().as_str(), domain(it.name()))
 }
@@ -250,9 +256,8 @@ impl Sdk {
                     .await?;
                 let known = self.dns.tags.lock().clone();
                 let zones = Box::pin(self.add_tags(zones, known)).await?;
-                // A zone is tagged by a second call, so one without tags may get them yet.
-                let tagged = zones.iter().filter(|it| !it.attributes.tags.is_empty());
-                *self.dns.tags.lock() = tagged
+                let settled = zones.iter().filter(|it| has_its_tags(&it.attributes));
+                *self.dns.tags.lock() = settled
                     .map(|it| (it.id.clone(), it.attributes.tags.clone()))
                     .collect();
                 Ok(zones)

@@ -61,9 +61,12 @@ impl Inquiry<'_> {
             let mut zones = Vec::new();
             for account in Vec::from_iter(self.site.accounts()) {
                 let at = self.aws.account(self.site, account).await?;
-                zones.extend(at.list(Zone, By::Nothing, "").await?);
+                for zone in at.list(Zone, By::Nothing, "").await? {
+                    if self.has_zone(&at, &zone.id, &zone.attributes).await? {
+                        zones.push(zone);
+                    }
+                }
             }
-            zones.retain(|it| it.attributes.is_owned_by(self.cluster));
             let mut names = dns::likely_names(self.cluster);
             names.extend((zones.iter()).filter_map(|it| dns::cluster_of_zone(&it.attributes)));
             let records = self.published_as(&names).await?;

@@ -92,9 +92,10 @@ impl Inquiry<'_> {
         else {
             return Ok(Vec::new());
         };
-        let found = self.at.get(AwsKind::Provider, provider).await?;
-        let is_ours =
-            found.is_some_and(|it| it.attributes.owners().any(|it| it == self.cluster.infra_id));
+        let is_ours = match self.at.get(AwsKind::Provider, provider).await? {
+            Some(it) => self.has_iam(AwsKind::Provider, &it.attributes).await?,
+            None => false,
+        };
         let documents = documents.into_iter().filter(|_| is_ours);
         Ok(documents
             .map(|id| self.resource.reveals(id, AwsKind::Document.role()))

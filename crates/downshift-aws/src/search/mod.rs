@@ -3,6 +3,7 @@
 mod dns;
 mod hostnames;
 mod iam;
+mod wildcards;
 
 use downshift_core::aws::{self, AwsId, AwsKind, AwsSite};
 use downshift_core::cloud::{GuestCleanup, Sighting};

@@ -7,6 +7,7 @@ mod leads;
 mod network;
 mod plans;
 mod shared_vpc;
+mod untagged;
 
 use std::sync::Arc;
 

@@ -37,6 +37,8 @@ pub struct Estate {
     pub by_flags: bool,
     /// Until the weather is calm, those lack `--name` and the management account.
     pub lacks_flags: bool,
+    /// The command line that made it, before 4.23, tagged no IAM and no zones.
+    pub is_untagged: bool,
 }
 
 impl Scenario {
@@ -105,6 +107,7 @@ impl Scenario {
             first.private |= rng.percent(30);
             estate.lacks_flags = rng.bool();
         }
+        estate.is_untagged = rng.percent(30);
         self.estate = Some(estate);
     }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use downshift_lab::{
-    Account, AwsDelays, AwsKind, Cluster, ClusterSpec, Estate, Lab, Options, Outcome, Platform,
-    Scene, wait_until,
+    Account, AwsDelays, AwsKind, Cluster, ClusterSpec, Estate, Lab, Object, Options, Outcome,
+    Platform, Scene, wait_until,
 };
 use serde_json::Value;
 
@@ -41,6 +41,7 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
         ci("stale", DAY),
         ci("far-orphan", DAY).region("eu-west-1").orphaned(),
         ci("remains", DAY).orphaned_without_vpc(),
+        ci("older-orphan", DAY).from_older_cli().orphaned(),
     ];
     let doomed = doomed.map(|spec| scene.create(spec));
     let just_now = (jiff::Timestamp::now() - HOUR / 60)
@@ -59,6 +60,10 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
     let [_, _, young, untimed, protected, _] = &spared;
     let elsewhere = ClusterSpec::new("other-job").on(Platform::Aws).pools(0);
     scene.create(profiled(elsewhere.age(DAY), "aws-2"));
+    let on_azure = scene.create(profiled(
+        ClusterSpec::new("on-azure").pools(0).age(DAY),
+        "aws",
+    ));
     scene.protect_in_aws(&protected.aws.subnet);
     scene.look_alikes(untimed);
     let bucket = scene.create(ci("bucket", DAY).orphaned_without_vpc());
@@ -134,6 +139,7 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
         assert_eq!(part(&outcome, name)["result"], "Skipped");
     }
     assert!(scene.dir().join("logs/junit_deprovision.xml").exists());
+    assert!(!scene.get(&on_azure.hosted_cluster()).unwrap().is_deleting());
     let other = part(&outcome, "other-job").to_string();
     assert!(other.contains("cluster-profile is not aws"), "{outcome}");
 

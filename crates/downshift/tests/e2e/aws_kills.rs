@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use downshift_lab::{AwsDelays, Estate, Outcome, Scene};
+use downshift_lab::{AwsDelays, ClusterSpec, Estate, Outcome, Scene};
 
 use crate::aws::{allow_only_what_is_documented, creds, management};
 use crate::aws_teardown::{assert_gone, dead, line, owners};
@@ -76,8 +76,18 @@ fn a_shared_vpcs_cluster_is_destroyed_with_a_kill_after_every_write() {
 
 #[test]
 fn infra_and_iam_go_with_a_kill_after_every_write_though_they_have_no_ledger() {
+    goes_by_flags_despite_kills(dead("killed-alone", Estate::Ci));
+}
+
+#[test]
+fn an_older_clusters_untagged_zones_and_iam_go_likewise_by_a_chosen_infra_id() {
+    let spec = dead("killed-older", Estate::Ci).from_older_cli();
+    goes_by_flags_despite_kills(spec.infra_id("unlike-its-name"));
+}
+
+fn goes_by_flags_despite_kills(spec: ClusterSpec) {
     let scene = Scene::new();
-    let orphan = scene.create(dead("killed-alone", Estate::Ci).orphaned());
+    let orphan = scene.create(spec.orphaned());
     scene.look_alikes(&orphan);
     allow_only_what_is_documented(&scene);
     let (infra_id, domain) = (&orphan.infra_id, scene.base_domain());

@@ -235,8 +235,13 @@ fn iam_stays_if_a_deletion_before_it_was_accepted_and_then_failed() {
 fn a_customers_network_and_iam_are_never_torn_down() {
     let scene = Scene::new();
     let cluster = scene.create(dead("rosa", Estate::Rosa));
-    // Not even if the customer has given their VPC the cluster's tag.
-    for id in [&cluster.aws.vpc, &cluster.aws.subnet] {
+    // Not even if the customer has given them the cluster's tag.
+    let aws = &cluster.aws;
+    let roles = aws.resources.iter().filter(|it| it.kind == AwsKind::Role);
+    for id in roles
+        .map(|it| &it.id)
+        .chain([&aws.vpc, &aws.subnet, &aws.provider])
+    {
         scene.tag_in_aws(
             id,
             &format!("kubernetes.io/cluster/{}", cluster.infra_id),
@@ -290,6 +295,41 @@ fn a_stranger_in_the_vpc_keeps_its_network_is_named_and_holds_back_iam() {
     outcome.assert_code(0);
     assert_eq!(purposes(&cluster), [Guest, Iam].into(), "{outcome}");
     assert!(scene.exists_in_aws(&record));
+}
+
+#[test]
+fn no_rule_is_taken_out_of_a_strangers_group_and_it_is_named() {
+    let scene = Scene::new();
+    let orphan = scene.create(dead("admitted", Estate::Ci).orphaned());
+    let group = scene.intrude(&orphan, Intruder::ForeignRule);
+    let (infra_id, domain) = (&orphan.infra_id, scene.base_domain());
+    let line = format!("destroy infra aws --infra-id {infra_id} --base-domain {domain}");
+    let outcome = downshift(&scene).run(&format!("{line} {}", creds(&scene)));
+    let said = &outcome.assert_code(1).stdout;
+    assert!(said.contains(&format!("a rule of {group}")), "{outcome}");
+    let mut calls = scene.aws().calls().into_iter();
+    assert!(!calls.any(|it| it.is_write() && it.ids.contains(&group)));
+    assert!(scene.exists_in_aws(&orphan.aws.node_group));
+}
+
+#[test]
+fn a_tagged_zone_is_emptied_of_every_page_and_of_a_delegation() {
+    let scene = Scene::new();
+    let cluster = scene.create(dead("delegating", Estate::Ci));
+    scene.add_private_record(&cluster, "labs", "NS", "ns.example.test.");
+    for host in ["git", "wiki", "zoo"] {
+        scene.add_private_record(&cluster, host, "A", "10.9.0.1");
+    }
+    scene.aws().set_fault(Some(AwsFault::ShortPages));
+    assert_gone(&scene, &destroy(&scene, &cluster, ""), &cluster);
+}
+
+#[test]
+fn a_cluster_of_another_platform_is_refused_before_any_change() {
+    let scene = Scene::new();
+    let cluster = scene.create(ClusterSpec::new("on-azure").machines(0));
+    assert_refused(&destroy(&scene, &cluster, ""), &["destroy cluster azure"]);
+    assert_no_write(&scene);
 }
 
 #[test]

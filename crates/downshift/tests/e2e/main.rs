@@ -27,6 +27,8 @@ mod aws_neighbours;
 mod aws_teardown;
 #[cfg(feature = "aws")]
 mod aws_traces;
+#[cfg(feature = "aws")]
+mod aws_untagged;
 mod bad_input;
 mod bystanders;
 mod chaos;

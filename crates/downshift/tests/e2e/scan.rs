@@ -264,6 +264,7 @@ fn the_documented_policy_finds_what_clusters_left_in_aws_and_the_printed_command
     let [running, remains, live] = [
         old("running", Estate::Public)
             .machines(1)
+            .from_older_cli()
             .domain_prefix("shop"),
         old("remains", Estate::Ci)
             .region("eu-west-1")
@@ -312,6 +313,8 @@ fn the_documented_policy_finds_what_clusters_left_in_aws_and_the_printed_command
         after.assert_code(0).stdout.starts_with("No leaks found."),
         "{after}"
     );
+    let left = crate::aws_teardown::purposes(&running);
+    assert_eq!(left, [downshift_lab::AwsPurpose::Documents].into());
     let mut bystanders = strangers.resources.iter().chain(&live.aws.resources);
     assert!(bystanders.all(|it| scene.exists_in_aws(&it.id)));
 }

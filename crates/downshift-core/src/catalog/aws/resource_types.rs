@@ -88,7 +88,7 @@ const GUESTS: &str =
     "it has the cluster's tag and the guest's marks, and no node of the cluster is left";
 const NETWORK: &str = "it has the cluster's tag, and is part of a network that was made for the cluster and that nobody else uses";
 const POINTS_AT_OURS: &str = "it points at the cluster's load balancer or at a VPC endpoint that has gone, or external-dns wrote it for this control plane";
-const UNUSED_IAM: &str = "it is tagged with the cluster's infraID, and nothing else uses it";
+const UNUSED_IAM: &str = "it has the cluster's infraID as a tag, or the name and form that `create iam` gave before 4.23, and nothing else uses it";
 
 resource_types! {
     TAGGED = search("any instance, endpoint or security group left with the cluster's tag", &[Role::MACHINE_SEARCH], TaggedResources, Due::ServicesGone);
@@ -136,7 +136,7 @@ resource_types! {
     RECORD = Type { pins: Pins::Never, ..shareable("DNS record {}", Record, &[Any(&BALANCER), Any(&SERVICE), Any(&HOSTNAMES), Any(&ENDPOINT_RECORDS), Any(&RECORD_BEHIND)]) }
         .on(POINTS_AT_OURS);
     ZONE = shareable("private zone {}", Zone, &[Any(&RECORD), Any(&ZONES)])
-        .on("it is private, has the cluster's tag, and serves no other VPC or HostedCluster");
+        .on("it is private, serves no other VPC or HostedCluster, and has the cluster's tag, or the form that `create infra` gave before 4.23 and only the cluster's records");
 
     // A private link's that only a destroy found may still serve a node that stays.
     LEFT_ENDPOINT = row("", &[], &[Any(&BALANCER)]);
@@ -163,17 +163,22 @@ resource_types! {
         .on("it has the cluster's tag, was made for the cluster, and nobody else uses it");
     DHCP = shareable("DHCP options {}", DhcpOptions, &[Any(&VPC)])
         .on(NETWORK);
+    // Without a HostedCluster, only the VPC shows whose an untagged zone is.
+    LEADING_VPC = pinning(row("", &[], &[Any(&VPC), Any(&ZONE)]));
+    LEADING_DHCP = pinning(row("", &[], &[Any(&LEADING_VPC)]));
 
     // It guards the control plane, so it cannot wait for the network.
-    KARPENTERS_PROFILE = Type { pins: Pins::IfPresentOrUnknown, ..row("", &[], &[Any(&TEMPLATE)]) };
+    KARPENTERS_PROFILE = pinning(row("", &[], &[Any(&TEMPLATE)]));
     PROFILE = shareable("instance profile {}", Profile, &[
-        Any(&IAM), Any(&DHCP), Any(&ADDRESS), Any(&ZONE), Any(&BUCKET), Any(&VOLUME), Any(&SNAPSHOT), Any(&KARPENTERS_PROFILE), Any(&KEY_PAIR),
+        Any(&IAM), Any(&DHCP), Any(&LEADING_DHCP), Any(&ADDRESS), Any(&ZONE), Any(&BUCKET), Any(&VOLUME), Any(&SNAPSHOT), Any(&KARPENTERS_PROFILE), Any(&KEY_PAIR),
     ])
         .on(UNUSED_IAM);
-    ROLE = shareable("role {}", IamRole, &[Any(&PROFILE)])
+    // If it has no tag, the components' roles show whose it is.
+    WORKERS_ROLE = pinning(row("", &[], &[Any(&PROFILE)]));
+    ROLE = shareable("role {}", IamRole, &[Any(&WORKERS_ROLE)])
         .on(UNUSED_IAM);
     // While the cluster's roles say that it had a shared VPC, these show whose.
-    LENT_ROLE = Type { pins: Pins::IfPresentOrUnknown, ..row("", &[], &[Any(&ROLE)]) };
+    LENT_ROLE = pinning(row("", &[], &[Any(&ROLE)]));
     // One that the operator was to delete guards the HostedCluster, and does not wait for the network.
     OPERATORS_DOCUMENT = row("", &[], &[Any(&DOCUMENTS), Any(&INSTANCE)]);
     // The provider is all that leads to its documents, and every role that trusts it needs it.

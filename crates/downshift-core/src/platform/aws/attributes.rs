@@ -27,7 +27,7 @@ pub struct Attributes {
     pub doomed_volumes: Vec<(String, Option<Timestamp>)>,
     /// What it is attached to, lies in or refers to.
     pub links: Vec<(AwsKind, String)>,
-    /// A record's values, a role's trust policy, a profile's role, a document's etag, the region of each of a
+    /// A record's values, a role's trust policy, a profile's role, a provider's thumbprints, a document's etag, the region of each of a
     /// zone's VPCs or of a listed bucket, an endpoint's service, an instance's running vCPUs, or a volume's GiB.
     pub values: Vec<String>,
     /// The account that it belongs to, for what a shared VPC shows in another.

@@ -24,7 +24,9 @@ pub fn cluster_of_zone(zone: &Attributes) -> Option<&str> {
 /// and a generated one is the name and five more characters.
 pub fn likely_names(cluster: &Identity) -> Vec<&str> {
     let name = cluster.name.name.as_str();
-    let parts = name.rsplit_once('-').filter(|_| name == cluster.infra_id);
+    let parts = name
+        .rsplit_once('-')
+        .filter(|_| cluster.uid.is_none() && name == cluster.infra_id);
     let stem = parts.filter(|(_, drawn)| drawn.len() == 5).map(|it| it.0);
     [name].into_iter().chain(stem).collect()
 }
@@ -33,6 +35,17 @@ pub fn likely_names(cluster: &Identity) -> Vec<&str> {
 pub fn wildcard(cluster: &Identity) -> Option<String> {
     let chosen = cluster.location.aws.as_ref()?.ingress_domain.clone();
     Some(format!("*.{}", chosen.or_else(|| cluster.apps_domain())?))
+}
+
+/// That, and those of the other names that the cluster may have had.
+pub fn likely_wildcards(cluster: &Identity) -> Vec<String> {
+    let as_if_named = |name: &str| {
+        let mut cluster = cluster.clone();
+        name.clone_into(&mut cluster.name.name);
+        wildcard(&cluster)
+    };
+    let names = likely_names(cluster).into_iter();
+    names.filter_map(as_if_named).collect()
 }
 
 pub fn is_under(name: &str, zone: &str) -> bool {

@@ -12,6 +12,7 @@ pub mod scan;
 mod sharing;
 pub mod sweep;
 pub mod trust;
+pub mod untagged;
 mod warnings;
 
 pub use attributes::{Attributes, cluster_tag};
@@ -19,7 +20,7 @@ pub use claims::{infrastructure, instance_search, shared_vpc_search};
 use jiff::Timestamp;
 pub use maker::{Maker, deleter};
 pub use namesakes::{NO_NAMESPACE, objection};
-pub use ownership::{Proof, guests_may_go, is_wanted, prove};
+pub use ownership::{Mark, Proof, guests_may_go, is_wanted, prove};
 pub use sharing::{is_issuer_of, uses};
 
 use self::claims::{documents, endpoint, endpoint_service, instance, karpenter_instances};
@@ -28,7 +29,8 @@ use super::{Facts, Rules, Teardown, guest};
 use crate::advice::{Advice, command};
 pub use crate::catalog::aws::{AwsId, AwsKind, AwsSite};
 use crate::catalog::aws::{
-    KARPENTERS_PROFILE, LEFT_ENDPOINT, LENT_ROLE, OIDC_DISCOVERY, OPERATORS_DOCUMENT,
+    KARPENTERS_PROFILE, LEADING_DHCP, LEADING_VPC, LEFT_ENDPOINT, LENT_ROLE, OIDC_DISCOVERY,
+    OPERATORS_DOCUMENT, WORKERS_ROLE,
 };
 use crate::cloud::Owner;
 use crate::evidence::{Symptom, Trail};
@@ -180,9 +182,12 @@ impl Rules for Aws {
             _ if resource.role == Role::VPC_ENDPOINT && resource.is_infrastructure() => {
                 &LEFT_ENDPOINT
             }
-            Some(id) if id.kind() == AwsKind::IamRole && id.name().contains("-shared-vpc-") => {
-                &LENT_ROLE
+            Some(id) if id.kind() == AwsKind::IamRole && iam::is_lent(id.name()) => &LENT_ROLE,
+            Some(id) if id.kind() == AwsKind::IamRole && iam::is_workers(id.name()) => {
+                &WORKERS_ROLE
             }
+            Some(id) if id.kind() == AwsKind::Vpc && cluster.uid.is_none() => &LEADING_VPC,
+            Some(id) if id.kind() == AwsKind::DhcpOptions && cluster.uid.is_none() => &LEADING_DHCP,
             Some(id)
                 if id.kind() == AwsKind::Profile
                     && iam::is_karpenters_profile(&cluster.infra_id, id.name()) =>

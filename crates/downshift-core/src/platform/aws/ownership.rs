@@ -11,15 +11,15 @@ use crate::resource::{CloudId, Resource};
 /// `Err` says why the resource is not to be deleted.
 pub type Proof<T = ()> = Result<T, Box<Sighting>>;
 
-pub(super) fn refuse<T>(why: impl Into<String>) -> Proof<T> {
+fn refuse<T>(why: impl Into<String>) -> Proof<T> {
     Err(Box::new(Sighting::Refused(why.into())))
 }
 
-pub(super) fn keep<T>(why: impl Into<String>) -> Proof<T> {
+fn keep<T>(why: impl Into<String>) -> Proof<T> {
     Err(Box::new(Sighting::Kept(why.into())))
 }
 
-pub(super) fn retain<T>(why: impl Into<String>) -> Proof<T> {
+fn retain<T>(why: impl Into<String>) -> Proof<T> {
     Err(Box::new(Sighting::Retained(why.into())))
 }
 
@@ -39,8 +39,16 @@ pub fn is_wanted(cluster: &Identity, search: &AwsId, kind: AwsKind, it: &Attribu
     }
 }
 
-/// For a resource that is known by its tags. Returns who made it.
-pub fn prove(owner: &Owner, resource: &Resource, it: &Attributes) -> Proof<Maker> {
+/// What shows that a resource was made for the cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    Tag,
+    /// See [`super::untagged`]. It takes further reads, which the adapter has made.
+    Form,
+}
+
+/// Returns who made it.
+pub fn prove(owner: &Owner, resource: &Resource, it: &Attributes, mark: Mark) -> Proof<Maker> {
     let cluster = owner.cluster();
     let place = cluster.location.aws.as_ref().zip(resource.id.aws());
     let Some((site, id)) = place.filter(|(site, id)| site.holds(id)) else {
@@ -48,7 +56,7 @@ pub fn prove(owner: &Owner, resource: &Resource, it: &Attributes) -> Proof<Maker
     };
     let maker = Maker::of(cluster, id.kind(), it);
     let is_tagged_iam = id.kind().service() == "iam" && it.is_from_create(cluster);
-    if !it.is_owned_by(cluster) && !is_tagged_iam {
+    if mark == Mark::Tag && !it.is_owned_by(cluster) && !is_tagged_iam {
         return refuse(format!("it is not tagged {}=owned", cluster_tag(cluster)));
     }
     // `create infra` makes a second VPC outside a shared VPC's account, to start the zones in.

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 
 use super::attributes::INFRA_ID_TAG;
 use super::namesakes::{NO_NAMESPACE, other_kind_of_cluster};
-use super::{Attributes, AwsKind, AwsSite, dns};
+use super::{Attributes, AwsKind, AwsSite, dns, untagged};
 use crate::model::{ClusterName, Identity, Platform};
 
-/// One tagged resource of an account. Zones and IAM have no region.
+/// One resource of an account that names a cluster. Zones and IAM have no region.
 pub struct Tagged {
     pub kind: AwsKind,
     pub id: String,
@@ -20,6 +20,12 @@ pub struct Tagged {
 }
 
 impl Tagged {
+    /// The infraID of a role that has no cluster's tag, if its form gives one.
+    pub fn made_for(&self) -> Option<&str> {
+        let is_untagged = self.attributes.owners().next().is_none();
+        untagged::made_for(self.kind, &self.attributes).filter(|_| is_untagged)
+    }
+
     /// A registry's bucket may be in another region than the cluster's nodes.
     fn clusters_region(&self) -> Option<&String> {
         self.region
@@ -69,7 +75,7 @@ pub fn has_expired(tag: &str, moment: Timestamp) -> bool {
 pub fn by_infra_id(all: &[Tagged]) -> BTreeMap<&str, Vec<&Tagged>> {
     let mut clusters = BTreeMap::<_, Vec<_>>::new();
     for it in all {
-        for infra_id in BTreeSet::from_iter(it.attributes.owners()) {
+        for infra_id in BTreeSet::from_iter(it.attributes.owners().chain(it.made_for())) {
             clusters.entry(infra_id).or_default().push(it);
         }
     }
@@ -117,9 +123,10 @@ pub fn assess(
         return Err(Keep::InUse(user.name.clone()));
     }
     let attributes = || parts.iter().map(|it| &it.attributes);
-    // Standalone OpenShift and EKS use the same cluster tag, but neither of these marks.
+    // Standalone OpenShift and EKS use the same cluster tag, but none of these marks.
     let is_marked = |it: &&Tagged| {
         it.attributes.tag(INFRA_ID_TAG) == Some(infra_id)
+            || it.made_for() == Some(infra_id)
             || (it.kind == AwsKind::Zone && dns::is_under(&it.attributes.name, dns::LOCAL_DOMAIN))
     };
     if !parts.iter().any(is_marked)

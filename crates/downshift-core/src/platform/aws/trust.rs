@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// Wherever the grammar has a list, one value may stand alone.
-fn each(value: &Value) -> &[Value] {
+pub(super) fn each(value: &Value) -> &[Value] {
     value
         .as_array()
         .map_or(std::slice::from_ref(value), Vec::as_slice)

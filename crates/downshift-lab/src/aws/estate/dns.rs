@@ -12,7 +12,11 @@ impl Seeder<'_> {
                 self.controller_tags(),
                 self.hex("zone"),
             ),
-            false => (AwsPurpose::Zone, self.infra_tags(), String::new()),
+            false => (
+                AwsPurpose::Zone,
+                self.if_recent(self.infra_tags()),
+                String::new(),
+            ),
         };
         self.plan.begin(self.zone_account(), purpose);
         let (name, is_whole) = (&self.layout.name, self.spec.estate.is_some());

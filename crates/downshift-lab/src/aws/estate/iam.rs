@@ -9,11 +9,11 @@ use super::{AwsKind, AwsPurpose, Estate, OIDC_BUCKET, Seeder, Shared};
 use crate::aws::{AWS_REGION, Account};
 use crate::names::OIDC_FINALIZER;
 
-/// Each with its service account and its ROSA policy.
+/// Each with its service accounts and its ROSA policy.
 #[rustfmt::skip]
 const COMPONENTS: [(&str, &str, &str); 9] = [
     ("openshift-ingress", "openshift-ingress-operator:ingress-operator", "ROSAIngressOperatorPolicy"),
-    ("openshift-image-registry", "openshift-image-registry:registry", "ROSAImageRegistryOperatorPolicy"),
+    ("openshift-image-registry", "openshift-image-registry:cluster-image-registry-operator openshift-image-registry:registry", "ROSAImageRegistryOperatorPolicy"),
     ("aws-ebs-csi-driver-controller", "openshift-cluster-csi-drivers:aws-ebs-csi-driver-controller-sa", "ROSAAmazonEBSCSIDriverOperatorPolicy"),
     ("cloud-controller", "kube-system:kube-controller-manager", "ROSAKubeControllerPolicy"),
     ("node-pool", "kube-system:capa-controller-manager", "ROSANodePoolManagementPolicy"),
@@ -46,7 +46,8 @@ pub(super) fn trusting(principal: Value) -> Value {
 
 pub(super) fn trusting_tokens(issuer: &str, accounts: &[&str]) -> Value {
     let subject = |account| json!(format!("system:serviceaccount:{account}"));
-    let subjects = match accounts {
+    let accounts = Vec::from_iter(accounts.iter().flat_map(|it| it.split(' ')));
+    let subjects = match accounts.as_slice() {
         [only] => subject(only),
         _ => accounts.iter().map(subject).collect(),
     };

@@ -131,16 +131,26 @@ impl Seeder<'_> {
         Tags::owned_by(&self.layout.infra_id).with(&self.additional)
     }
 
+    /// For the tags that came with commit 50e6267c1e, after release-4.22.
+    fn if_recent(&self, tags: Tags) -> Tags {
+        match self.spec.is_before_tags {
+            true => Tags::NONE,
+            false => tags,
+        }
+    }
+
     /// The keys are in support/awsutil.
     fn identity_tags(&self) -> Tags {
-        Tags::NONE
+        let tags = Tags::NONE
             .and("hypershift.openshift.io/infra-id", &self.layout.infra_id)
-            .and("hypershift.openshift.io/cluster-name", &self.layout.name)
+            .and("hypershift.openshift.io/cluster-name", &self.layout.name);
+        self.if_recent(tags)
     }
 
     /// `CreateIAMOptions` in cmd/cluster/aws/create.go.
     fn iam_tags(&self) -> Tags {
-        (self.identity_tags().with(&self.additional)).and("hypershift.openshift.io/source", "cli")
+        let source = self.if_recent(Tags::NONE.and("hypershift.openshift.io/source", "cli"));
+        self.identity_tags().with(&self.additional).with(&source)
     }
 
     /// `ec2Tags` in cmd/infra/aws/ec2.go.

@@ -35,6 +35,8 @@ pub enum Intruder {
     ForeignInterface,
     /// An untagged security group of the customer's.
     ForeignGroup,
+    /// The same, with a rule that admits the nodes' group.
+    ForeignRule,
     /// Another account's endpoint of a private cluster's endpoint service.
     ForeignEndpoint,
 }
@@ -98,6 +100,25 @@ impl Scene {
         })
     }
 
+    /// Someone adds `host` to the cluster's private zone, with which it is to go. Returns the record's id.
+    #[track_caller]
+    pub fn add_private_record(
+        &self,
+        cluster: &Cluster,
+        host: &str,
+        kind: &str,
+        value: &str,
+    ) -> String {
+        let (aws, name) = (&cluster.aws, format!("{host}.{}", cluster.aws.domain()));
+        let id = self.make_one(cluster, |plan| {
+            plan.purpose = AwsPurpose::Zone;
+            plan.record(&aws.private_zone, &name, kind, value)
+        });
+        let mut owners = self.tenancy.owners.lock();
+        owners.insert(id.clone(), cluster.built.uid.clone());
+        id
+    }
+
     /// A cluster of the same name and namespace on another management cluster has the API's hostname.
     /// Returns the ids of the records that say so.
     #[track_caller]
@@ -135,10 +156,14 @@ impl Scene {
                 let step = interface(&[&group], "RDSNetworkInterface");
                 plan.add(AwsKind::Interface, &Tags::NONE, step)
             }
-            Intruder::ForeignGroup => {
+            Intruder::ForeignGroup | Intruder::ForeignRule => {
                 let name = format!("office-{}", uuid::Uuid::new_v4());
                 let group = plan.group(&aws.vpc, &name, "office", &Tags::NONE);
-                plan.rule(&group, "192.0.2.0/24", Some(22), "");
+                let source = match intruder {
+                    Intruder::ForeignRule => &aws.node_group,
+                    _ => "192.0.2.0/24",
+                };
+                plan.rule(&group, source, Some(22), "");
                 group
             }
             Intruder::ForeignEndpoint => {

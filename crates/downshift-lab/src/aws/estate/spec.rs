@@ -42,6 +42,7 @@ pub struct AwsSpec {
     pub proxy: bool,
     pub proxy_is_endpoint: bool,
     pub kms: bool,
+    pub is_before_tags: bool,
     pub domain_prefix: Option<String>,
     pub without_data: bool,
     pub is_orphan: bool,
@@ -114,6 +115,12 @@ impl ClusterSpec {
     /// `--kms-key-arn`, which adds a role.
     pub fn kms(mut self) -> Self {
         self.aws.kms = true;
+        self
+    }
+
+    /// Made by the CLI of 4.22 or earlier, which sets no `hypershift.openshift.io/` tag, and none at all on a zone.
+    pub fn from_older_cli(mut self) -> Self {
+        self.aws.is_before_tags = true;
         self
     }
 

@@ -63,12 +63,16 @@ impl Maker<'_> {
 
     fn own(&mut self, class: Class, mut draft: Draft) {
         let (infra_id, kind) = (self.spec.infra_id, draft.1.kind);
-        if matches!(class, Class::Network | Class::Zone | Class::Iam) {
-            draft = (draft.tag("hypershift.openshift.io/infra-id", infra_id))
-                .tag("hypershift.openshift.io/cluster-name", self.spec.name)
-                .tag("expirationDate", "2026-08-22T16:05+00:00");
+        let is_untagged = self.world.scenario.has(|it| it.is_untagged);
+        let is_bare = is_untagged && class == Class::Zone;
+        if matches!(class, Class::Network | Class::Zone | Class::Iam) && !is_bare {
+            draft = draft.tag("expirationDate", "2026-08-22T16:05+00:00");
+            if !is_untagged {
+                draft = (draft.tag("hypershift.openshift.io/infra-id", infra_id))
+                    .tag("hypershift.openshift.io/cluster-name", self.spec.name);
+            }
         }
-        if class != Class::Iam && !matches!(kind, Record | Document) {
+        if class != Class::Iam && !matches!(kind, Record | Document) && !is_bare {
             draft = draft.tag(&format!("kubernetes.io/cluster/{infra_id}"), "owned");
         }
         let estate = self.world.scenario.estate;
@@ -147,11 +151,12 @@ impl Maker<'_> {
             format!("{infra_id}-worker"),
             format!("{infra_id}-worker-role"),
         );
-        let trust = format!(
-            "\"arn:aws:iam::{ACCOUNT}:oidc-provider/{}\"",
-            issuer(infra_id)
-        );
-        for role in ROLES {
+        let issuer = issuer(infra_id);
+        let accounts = ["capa-controller-manager", "control-plane-operator"];
+        for (role, account) in ROLES.into_iter().zip(accounts) {
+            let trust = format!(
+                r#"{{"Statement":[{{"Effect":"Allow","Principal":{{"Federated":"arn:aws:iam::{ACCOUNT}:oidc-provider/{issuer}"}},"Action":"sts:AssumeRoleWithWebIdentity","Condition":{{"StringEquals":{{"{issuer}:sub":"system:serviceaccount:kube-system:{account}"}}}}}}]}}"#
+            );
             let role = new(IamRole, format!("{infra_id}-{role}"));
             self.own(Class::Iam, role.value(&trust));
         }
@@ -171,9 +176,13 @@ impl Maker<'_> {
             let document = new(Document, format!("oidc/{key}")).named(&key);
             self.own(Class::Document, document.of(MANAGEMENT));
         }
-        self.own(Class::Iam, new(Provider, issuer(infra_id)));
-        self.own(Class::Iam, new(IamRole, &worker).link(Profile, &profile));
-        self.own(Class::Iam, new(Profile, profile).uses(IamRole, &worker));
+        let thumbprint = "a9d53002e97e00e043244f3d170d6f4c414104fd";
+        self.own(Class::Iam, new(Provider, issuer).value(thumbprint));
+        let trust = r#"{"Statement":[{"Effect":"Allow","Principal":{"Service":"ec2.amazonaws.com"},"Action":"sts:AssumeRole"}]}"#;
+        let role = new(IamRole, &worker).value(trust);
+        self.own(Class::Iam, role.link(Profile, &profile));
+        let profile = new(Profile, profile).value(&worker);
+        self.own(Class::Iam, profile.uses(IamRole, &worker));
     }
 
     /// Returns the balancer's security group, if it has one.

@@ -51,7 +51,7 @@ fn resource(arn: &str) -> Resource {
 }
 
 fn check(owner: &Owner, resource: &Resource, attributes: &Attributes) -> &'static str {
-    match prove(owner, resource, attributes).map_err(|it| *it) {
+    match prove(owner, resource, attributes, Mark::Tag).map_err(|it| *it) {
         Ok(_) => "ours",
         Err(Sighting::Kept(_)) => "kept",
         Err(Sighting::Refused(_)) => "refused",
@@ -165,7 +165,8 @@ fn only_what_is_the_clusters_alone_and_at_home_is_proved() {
         prove(
             &Owner::new(&homeless, []),
             &resource(service),
-            &attributes(&[OURS], "")
+            &attributes(&[OURS], ""),
+            Mark::Tag
         )
         .is_err()
     );

@@ -47,6 +47,7 @@ fn hosted(infra_id: &str, part: &Tagged) -> Option<&'static str> {
     match part.kind {
         _ if is_tenants(part) => None,
         _ if it.tag(INFRA_ID_TAG) == Some(infra_id) => Some("has HyperShift's infra-id tag"),
+        _ if part.made_for() == Some(infra_id) => Some("is a role as HyperShift makes one"),
         AwsKind::Zone if dns::is_under(&it.name, dns::LOCAL_DOMAIN) => {
             Some("is a hypershift.local zone")
         }

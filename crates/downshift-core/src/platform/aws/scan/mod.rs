@@ -81,6 +81,10 @@ impl<'a> Scan<'a> {
         let (vcpus, gib) = (amount(AwsKind::Instance), amount(AwsKind::Volume));
         let region = part.region.as_ref().or(region_of(cluster));
         let id = self.listing.id(part.kind, &part.id, region);
+        let evidence = match part.made_for() {
+            Some(_) => "it has the name and the trust policy that `create iam` gives",
+            None => "its tags name the cluster",
+        };
         Part {
             created: it.made,
             running_vcpus: vcpus.flatten(),
@@ -88,7 +92,7 @@ impl<'a> Scan<'a> {
             unmeasured: vcpus.or(gib) == Some(None),
             data: matches!(part.kind, AwsKind::Volume | AwsKind::Snapshot) && !it.goes_with_parent,
             stays: why_it_stays(cluster, part),
-            ..Part::new(id, "its tags name the cluster")
+            ..Part::new(id, evidence)
         }
     }
 
@@ -247,7 +251,8 @@ impl<'a> Scan<'a> {
 pub fn classify(listing: &Listing, known: &Known) -> Harvest {
     let mut by_owner = BTreeMap::<_, Vec<_>>::new();
     for part in &listing.tagged {
-        let owners = owners(&part.attributes);
+        let mut owners = owners(&part.attributes);
+        owners.extend(part.made_for());
         // The operator adds the management cluster's tag to every endpoint service.
         if part.kind == AwsKind::EndpointService || !owners.iter().any(|it| known.has(it)) {
             for owner in owners.into_iter().filter(|it| !known.has(it)) {
