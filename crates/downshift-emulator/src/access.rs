@@ -20,6 +20,8 @@ pub enum Role {
     Reader,
     /// Reads everything; deletes only role assignments and locks.
     UserAccessAdministrator,
+    /// Not built in. Reads and deletes groups, role assignments, and only these providers or types.
+    Custom(&'static [&'static str]),
 }
 
 impl Role {
@@ -29,12 +31,36 @@ impl Role {
             Role::Contributor => "b24988ac-6180-42a0-ab88-20f7382dd24c",
             Role::Reader => "acdd72a7-3385-48ef-bd42-f606fba81ae7",
             Role::UserAccessAdministrator => "18d7d88d-d35e-4fb5-a5c3-7773c20a72d9",
+            Role::Custom(_) => "00000000-0000-4000-8000-000000000001",
         };
         format!("{subscription}/providers/Microsoft.Authorization/roleDefinitions/{name}")
     }
 
+    /// What a custom role's actions begin with.
+    fn prefixes(self) -> Option<impl Iterator<Item = &'static str>> {
+        let Role::Custom(types) = self else {
+            return None;
+        };
+        let always = ["Microsoft.Resources", "Microsoft.Authorization"];
+        Some(types.iter().copied().chain(always))
+    }
+
+    fn reaches(self, target: &str) -> bool {
+        let kind = id::type_of(target).to_lowercase();
+        let has = |prefix: &str| kind.starts_with(&prefix.to_lowercase());
+        kind == "subscriptions" || self.prefixes().is_none_or(|mut it| it.any(has))
+    }
+
     fn permissions(self) -> Value {
+        let custom = Vec::from_iter(
+            self.prefixes()
+                .into_iter()
+                .flatten()
+                .map(|it| format!("{it}/*")),
+        );
+        let custom = Vec::from_iter(custom.iter().map(String::as_str));
         let (actions, not_actions): (&[&str], &[&str]) = match self {
+            Role::Custom(_) => (&custom, &[]),
             Role::Owner => (&["*"], &[]),
             Role::Contributor => (
                 &["*"],
@@ -51,7 +77,7 @@ impl Role {
 
     fn may_change(self, kind: Kind) -> bool {
         match self {
-            Role::Owner => true,
+            Role::Owner | Role::Custom(_) => true,
             Role::Contributor => !kind.is_extension(),
             Role::Reader => false,
             Role::UserAccessAdministrator => kind.is_extension(),
@@ -75,7 +101,7 @@ impl Grants {
     fn roles_at(&self, target: &str) -> impl Iterator<Item = Role> {
         self.0
             .iter()
-            .filter(move |(scope, _)| id::within(target, scope))
+            .filter(move |(scope, role)| id::within(target, scope) && role.reaches(target))
             .map(|(_, role)| *role)
     }
 

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::cloud::{self, Cloud, Collateral, Consent, Owner, Survey};
+use downshift_core::cloud::{self, Cloud, Collateral, Consent, Owner, Strays, Survey};
 use downshift_core::ledger::Record;
 use downshift_core::plan::{self, Policy};
 use downshift_core::platform::{Loan, all_guarded};
 use downshift_core::protection::{Deleter, Exposure};
-use downshift_core::resource::Role;
+use downshift_core::resource::{Resource, Role};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError};
+use itertools::Itertools;
 use tokio::time::timeout;
 
 use crate::clouds::Connection;
@@ -29,6 +30,7 @@ impl<K: ApiServer> Engine<K> {
         policy: &Policy,
         record: Option<&Record>,
         overrides_hold: bool,
+        earlier: Option<&Survey>,
     ) -> Result<Survey, KubeError> {
         let deleters = plan::deleters_set_to_work(view, policy);
         let everyone = match cloud.is_some() || deleters.contains(&Deleter::Publisher) {
@@ -76,16 +78,6 @@ impl<K: ApiServer> Engine<K> {
         let of_guest = of_guest.max(of_ingress);
         let mut survey = survey.unwrap_or_else(|_| Survey::doubting(LATE.to_owned()));
         survey.doubt.take_if(|_| overrides_hold);
-        // Only the guest knows all its volumes, and it is not going to be asked.
-        let is_spared = of_guest != Exposure::None
-            && !(view.opted_in_to_guest_cleanup() || view.guest_api_is_dead());
-        if let Some(cloud) = cloud.filter(|_| is_spared) {
-            let owner = Owner::among_all(view.cluster, shared().cloned());
-            let mut volumes = cloud.possible_volumes(&owner).await;
-            // An outage must not leave an entry that nothing closes. The guest may yet be asked.
-            volumes.retain(|it| it.is_verifiable() || matches!(of_guest, Exposure::Of(_)));
-            survey.volumes.extend(volumes);
-        }
         let loan = Loan::find(view, everyone(), &of_publisher);
         survey.collateral = Collateral {
             deleters,
@@ -95,6 +87,31 @@ impl<K: ApiServer> Engine<K> {
             of_publisher: loan.as_ref().map_or(of_publisher, |_| Exposure::None),
             loan,
         };
+        if let Some(earlier) = earlier {
+            survey.collateral.recall(&earlier.collateral);
+            survey.strays = earlier.strays;
+            let both = earlier.volumes.iter().cloned().chain(survey.volumes);
+            survey.volumes = both.unique_by(|it| it.id.clone()).collect();
+        }
+        // Only the guest knows all its volumes.
+        let is_past_asking = survey.strays == Strays::Owed && view.control_plane().is_none();
+        let is_spared = is_past_asking || survey.collateral.spares_guest(view);
+        match cloud {
+            _ if survey.strays == Strays::Noted => {}
+            Some(cloud) if is_spared => {
+                let owner = Owner::among_all(view.cluster, shared().cloned());
+                let strays = cloud.possible_volumes(&owner).await;
+                // An outage must not leave an entry that nothing closes, while the guest may yet be asked.
+                let may_be_asked = matches!(survey.collateral.of_guest, Exposure::Unknown(_));
+                if may_be_asked && !is_past_asking && !strays.iter().all(Resource::is_verifiable) {
+                    survey.strays = Strays::Owed;
+                } else {
+                    survey.strays = Strays::Noted;
+                    survey.volumes.extend(strays);
+                }
+            }
+            _ => survey.strays = Strays::NotSought,
+        }
         Ok(survey)
     }
 
@@ -113,7 +130,8 @@ impl<K: ApiServer> Engine<K> {
         match connection.cloud_of_machines() {
             None => Ok(Survey::default()),
             cloud => {
-                (self.survey(cloud, view, &job.policy, record, job.overrides_hold(record))).await
+                let overrides = job.overrides_hold(record);
+                (self.survey(cloud, view, &job.policy, record, overrides, None)).await
             }
         }
     }

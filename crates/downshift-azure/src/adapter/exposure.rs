@@ -9,8 +9,9 @@ use downshift_core::resource::{CloudId, Resource, Role};
 use futures::future::join_all;
 use itertools::Itertools;
 
-use super::search::{cleaned_up, machine_parts};
+use super::search::{GUESTS, MACHINES, cleaned_up, machine_parts};
 use super::{Azure, wildcard};
+use crate::arm::Sought;
 use crate::facts::guest::is_data;
 use crate::{ArmError, ArmResource, ErrorKind, Lookup};
 
@@ -21,6 +22,8 @@ const LINKS: [Role; 4] = [
     Role::PRIVATE_ZONE_LINK,
     Role::PRIVATE_LINK_SERVICE,
 ];
+
+const LINK_TYPES: Sought = Sought::These(&[types::PRIVATE_ENDPOINT, types::PRIVATE_ZONE]);
 
 fn label(id: &ArmId) -> String {
     format!("{} {}", CloudId::from(id.clone()).noun(), id.name())
@@ -60,7 +63,9 @@ impl Azure {
         let Some(site) = &owner.cluster().location.azure else {
             return Ok(Exposure::None);
         };
-        let listed = self.contents(&site.group).await?.unwrap_or_default();
+        let Some(listed) = self.contents(&site.group).await? else {
+            return Ok(Exposure::None);
+        };
         let doomed = match deleter {
             Deleter::Publisher | Deleter::Ingress => Vec::new(),
             Deleter::GuestCleanup => cleaned_up(owner, &listed),
@@ -75,11 +80,21 @@ impl Azure {
             }
         };
         let dearest = (doomed.iter()).max_by_key(|it| (is_data(it), it.id.is_a(types::VM)));
-        match (doomed.iter().find_map(|it| by_own_tag(it)), dearest) {
-            (Some(exposure), _) => Ok(exposure),
-            (None, Some(it)) => self.by_groups_tag(&it.id).await,
-            (None, None) => Ok(Exposure::None),
-        }
+        let seen = match (doomed.iter().find_map(|it| by_own_tag(it)), dearest) {
+            (Some(exposure), _) => exposure,
+            (None, Some(it)) => self.by_groups_tag(&it.id).await?,
+            (None, None) => Exposure::None,
+        };
+        let has_links = guarded.iter().any(|it| LINKS.contains(&it.role));
+        let sought = match deleter {
+            _ if seen != Exposure::None => return Ok(seen),
+            Deleter::Provider => MACHINES,
+            Deleter::GuestCleanup => GUESTS,
+            Deleter::Operators if has_links => LINK_TYPES,
+            _ => return Ok(seen),
+        };
+        self.arm.require_sight(&site.group, sought).await?;
+        Ok(seen)
     }
 
     /// A tag on a group protects all that is in it.
@@ -121,8 +136,9 @@ impl Azure {
         })
     }
 
-    /// A DNS zone and the management cluster's group are often another team's, so what lies there out of
-    /// the credentials' reach is left to HyperShift, as it is without any. Data is not.
+    /// A DNS zone and the management cluster's group serve every cluster, and are often another team's.
+    /// So a tag on those groups speaks for nothing of one cluster's, and what lies there out of the
+    /// credentials' reach is left to HyperShift, as it is without any. Neither holds for data.
     async fn exposure_of(&self, resource: &Resource) -> Option<Exposure> {
         let id = resource.id.azure()?;
         let read = async {

@@ -10,6 +10,7 @@ use downshift_core::resource::CloudId;
 use super::Azure;
 use super::ownership::SUCCESSORS;
 use super::search::inherited;
+use crate::arm::Sought;
 use crate::facts::guest::is_data;
 use crate::facts::signs_in_as;
 use crate::{ArmError, ArmResource, Lookup};
@@ -103,6 +104,7 @@ impl Azure {
                 new.id.name()
             )));
         }
+        self.arm.require_sight(&found.id, Sought::All).await?;
         let data = contents.iter().filter(|it| is_data(it));
         let contents = Contents {
             all: contents.iter().map(|it| it.id.clone().into()).collect(),

@@ -8,11 +8,17 @@ use downshift_core::model::Identity;
 use downshift_core::resource::{Resource, Role};
 
 use super::Azure;
+use crate::arm::Sought;
 use crate::facts::guest::{
     GuestTags, guest_tags, is_backup, is_data, is_internal_load_balancer, is_service_load_balancer,
 };
 use crate::facts::{has_owner_tag, id_in};
 use crate::{ArmError, ArmResource, ErrorKind, Lookup};
+
+#[rustfmt::skip]
+pub(super) const MACHINES: Sought = Sought::These(&[types::VM, types::NIC, types::DISK, types::PUBLIC_IP, types::AVAILABILITY_SET]);
+#[rustfmt::skip]
+pub(super) const GUESTS: Sought = Sought::These(&[types::DISK, types::SNAPSHOT, types::STORAGE_ACCOUNT, types::PUBLIC_IP, types::LOAD_BALANCER]);
 
 fn machine_part(cluster: &Identity, found: &ArmResource) -> Option<(ArmId, Role)> {
     let roles = [
@@ -247,10 +253,11 @@ impl Azure {
         if !matches!(self.arm.get(&id.group_id()).await?, Lookup::Found(_)) {
             return Ok(Sighting::NotFound);
         }
-        let found = match search.role {
-            Role::GUEST_SEARCH => self.guest_resources(owner, &listed).await?,
-            _ => machine_parts(cluster, &listed),
+        let (found, sought) = match search.role {
+            Role::GUEST_SEARCH => (self.guest_resources(owner, &listed).await?, GUESTS),
+            _ => (machine_parts(cluster, &listed), MACHINES),
         };
+        self.arm.require_sight(&id.group_id(), sought).await?;
         if let Some(inherited) = inherited(owner, &listed) {
             return Ok(inherited);
         }

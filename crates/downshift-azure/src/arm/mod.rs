@@ -10,6 +10,7 @@ mod pace;
 mod quota;
 mod resource;
 mod routes;
+mod sight;
 mod throttle;
 mod token;
 mod transport;
@@ -33,6 +34,7 @@ use self::quota::Verb;
 pub use self::resource::{ArmResource, Lookup};
 pub use self::routes::Router;
 use self::routes::Switch;
+pub(crate) use self::sight::Sought;
 pub use self::transport::CallCount;
 use self::transport::{Request, Transport};
 use crate::setup::{Credentials, Endpoints, SetupError};
@@ -43,6 +45,7 @@ pub struct Arm {
     transport: Arc<Switch>,
     /// Versions that were looked up, by provider and then by type.
     versions: Arc<tokio::sync::Mutex<HashMap<String, HashMap<String, String>>>>,
+    sight: Arc<sight::Memory>,
 }
 
 impl Arm {
@@ -59,6 +62,7 @@ impl Arm {
         Self {
             transport: Arc::new(transport.into()),
             versions: Arc::default(),
+            sight: Arc::default(),
         }
     }
 

@@ -136,6 +136,7 @@ impl Arm {
                 routes: Some(routes),
             }),
             versions: Arc::default(),
+            sight: Arc::default(),
         }
     }
 

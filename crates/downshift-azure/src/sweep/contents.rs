@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Settings;
+use crate::arm::Sought;
 use crate::facts::guest::is_data;
 use crate::facts::{read_addresses, signs_in_as};
 use crate::{Arm, ArmError, ArmResource, Lookup};
@@ -180,7 +181,11 @@ pub(super) async fn inspect(arm: &Arm, group: &ArmResource) -> Option<Keep> {
             });
         }
     }
-    match arm.list_locks(&group.id).await {
+    let locks = async {
+        arm.require_sight(&group.id, Sought::All).await?;
+        arm.list_locks(&group.id).await
+    };
+    match locks.await {
         Ok(locks) => Some(Keep::Locked {
             lock: locks?.pop()?.name,
         }),

@@ -211,7 +211,11 @@ async fn the_destroy_role_is_what_infrastructure_and_sweeps_add() {
     let stop = super::sweep_world::stop();
     assert!(sweep.groups(&stop).await.succeeded() && sweep.dns(&stop).await.succeeded());
     let added = &taken(cloud) - &documented("downshift unstick");
-    assert_eq!(added, documented("downshift destroy"));
+    let (reads, mut deletes): (BTreeSet<_>, _) =
+        added.into_iter().partition(|it| it.ends_with("/read"));
+    assert!(!reads.is_empty());
+    deletes.insert("*/read".to_owned());
+    assert_eq!(deletes, documented("downshift destroy"));
 }
 
 #[tokio::test]
@@ -228,4 +232,23 @@ async fn a_role_on_the_group_is_enough_for_a_storage_account() {
             .await,
         Ok(())
     );
+}
+
+#[tokio::test]
+async fn a_sweep_keeps_a_group_of_which_its_role_sees_only_a_part() {
+    let world = World::new();
+    let cloud = &world.cloud;
+    let [group, ..] = world.orphan(DEAD, DEAD).groups;
+    let vault = Resource::generic(group.name(), "Microsoft.KeyVault/vaults", "etcd");
+    let vault = cloud.add(vault.tag("DO-NOT-DELETE", ""));
+    cloud.azure.revoke(&cloud.caller);
+    let role = emulator::Role::Custom(&["Microsoft.Compute", "Microsoft.Network"]);
+    let subscription = format!("/subscriptions/{}", cloud.azure.id());
+    cloud.azure.grant(&cloud.caller, role, &subscription);
+
+    let phase = (world.prepare().await)
+        .groups(&super::sweep_world::stop())
+        .await;
+    assert!(cloud.exists(&vault));
+    assert!(format!("{phase:?}").contains("add */read"), "{phase:?}");
 }

@@ -6,12 +6,12 @@ mod tests;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::ledger::Record;
+use crate::ledger::{Entry, Record};
 use crate::model::{Layer, Object};
 use crate::platform;
 use crate::platform::guest;
 use crate::platform::stage::guest_is_gone;
-use crate::resource::Resource;
+use crate::resource::{Due, Resource, Role};
 use crate::view::View;
 
 /// How often the ledger is written only to say that the HostedCluster is still there.
@@ -49,7 +49,25 @@ impl Record {
                 self.cluster.gone_since = Some(self.gone_by(now));
             }
         }
+        self.heed_withdrawal(view);
         (view.cluster.rules()).observe(self, view, can_ask_cloud, now);
+    }
+
+    /// Until the guest has gone, taking the annotation off calls off its clean-up, and so downshift's.
+    fn heed_withdrawal(&mut self, view: &View) {
+        let is_withdrawn = view.hosted_cluster.is_some()
+            && view.control_plane().is_some()
+            && !(view.opted_in_to_guest_cleanup() || guest_is_gone(view) || self.guest_cleaned)
+            && (self.destroy.as_ref()).is_none_or(|it| it.keeps_guest_resources);
+        let is_request = |it: &Resource| it.role == Role::GUEST_SEARCH || guest::is_entry(it);
+        if !is_withdrawn || !self.has(is_request) {
+            return;
+        }
+        self.entries.retain(|it| !is_request(&it.resource));
+        let is_guests = |it: &Resource| it.kind().due == Due::GuestGone || it.kind().is_guests;
+        let open = self.entries.iter_mut().filter(|it| it.is_open());
+        open.filter(|it| is_guests(&it.resource) && !it.resource.is_infrastructure())
+            .for_each(Entry::close_unasked);
     }
 
     /// For a HostedCluster that has gone: the time after which what is made is a successor's. If

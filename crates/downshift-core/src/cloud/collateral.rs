@@ -2,6 +2,7 @@
 
 use crate::platform::Loan;
 use crate::protection::{Deleter, Exposure};
+use crate::view::View;
 
 #[derive(Debug, Clone, Default)]
 pub struct Collateral {
@@ -41,8 +42,59 @@ impl Collateral {
         })
     }
 
+    /// Only an answer takes back what an earlier survey saw, since Force goes on without one.
+    pub fn recall(&mut self, earlier: &Self) {
+        if self.of_publisher != Exposure::None && earlier.loan.is_some() {
+            (self.of_publisher, self.loan) = (Exposure::None, earlier.loan.clone());
+        }
+        for (now, before) in [
+            (&mut self.of_provider, &earlier.of_provider),
+            (&mut self.of_operators, &earlier.of_operators),
+            (&mut self.of_guest, &earlier.of_guest),
+        ] {
+            if matches!(before, Exposure::Of(_)) && !matches!(now, Exposure::None | Exposure::Of(_))
+            {
+                now.clone_from(before);
+            }
+        }
+    }
+
+    /// Whether a guest that could clean up is not going to be asked.
+    pub fn spares_guest(&self, view: &View) -> bool {
+        self.of_guest != Exposure::None
+            && !(view.opted_in_to_guest_cleanup() || view.guest_api_is_dead())
+    }
+
     /// Whether a run may be waiting for an answer, a permission or a tag to change.
     pub fn may_hold_up(&self, has_opted_in: bool) -> bool {
         self.doubt().is_some() || self.at_start(has_opted_in).lets_it_act().is_err()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_that_was_seen_stands_until_the_cloud_says_that_it_has_gone() {
+        let of = |answer: &Exposure| Collateral {
+            of_provider: answer.clone(),
+            of_guest: answer.clone(),
+            ..Collateral::default()
+        };
+        let (seen, other) = (Exposure::Of("a".into()), Exposure::Of("b".into()));
+        let silent = Exposure::Unknown("503".into());
+        for (before, now, kept) in [
+            (&seen, &silent, &seen),
+            (&seen, &Exposure::Denied("403".into()), &seen),
+            (&seen, &silent.clone().waived(), &seen),
+            (&seen, &other, &other),
+            (&seen, &Exposure::None, &Exposure::None),
+            (&Exposure::None, &silent, &silent),
+        ] {
+            let mut both = of(now);
+            both.recall(&of(before));
+            assert_eq!([&both.of_provider, &both.of_guest], [kept; 2]);
+        }
     }
 }

@@ -253,6 +253,19 @@ pub struct Survey {
     pub absent_home: Option<(CloudId, Absence)>,
     /// No adapter sets this: it takes the run's policy and the other clusters.
     pub collateral: Collateral,
+    /// Nor this.
+    pub strays: Strays,
+}
+
+/// The volumes that only a spared guest could have told of. See [`Cloud::possible_volumes`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Strays {
+    #[default]
+    NotSought,
+    /// The cloud did not answer, and the guest may yet be asked after all.
+    Owed,
+    /// They are among the survey's volumes, or an entry that stands for them is.
+    Noted,
 }
 
 impl Survey {

@@ -136,6 +136,10 @@ impl Entry {
         self.reason = REPORTED.to_owned();
     }
 
+    pub(crate) fn close_unasked(&mut self) {
+        (self.state, self.reason) = (EntryState::Closed, NOT_ASKED.to_owned());
+    }
+
     pub fn forget(&mut self) {
         (self.state, self.forgotten) = (EntryState::Closed, true);
         self.reason = "forgotten".to_owned();
@@ -345,6 +349,16 @@ impl Record {
         }
         let mut stays = (0..).map(|at| !moved.contains(&at));
         self.entries.retain(|_| stays.next() == Some(true));
+    }
+
+    /// Adds closed entries for the guest's resources that have none. An opt-in opens them.
+    pub fn keep_in_mind(&mut self, resources: impl IntoIterator<Item = Resource>) {
+        let known = self.entries.len();
+        self.add(resources);
+        self.entries
+            .iter_mut()
+            .skip(known)
+            .for_each(Entry::close_unasked);
     }
 
     /// As [`add`](Self::add), and opens the entries that were closed.

@@ -32,6 +32,7 @@ use crate::diagnosis::{self, Analyzer, Clock, Health, Obstacle};
 use crate::finalizer::Controller;
 use crate::ledger::{Receipt, Record};
 use crate::model::{Kind, Object, ObjectRef, names};
+use crate::platform::Loan;
 use crate::protection::Exposure;
 use crate::resource::Resource;
 use crate::view::View;
@@ -181,7 +182,8 @@ impl<'s> Situation<'s, '_> {
     /// No object is moved on towards the operator's last step while that may cost another cluster its
     /// issuer. Machines need not run on for that.
     fn sparing_loans(&self, step: Step) -> Result<Step, String> {
-        let moves_on = !self.view.is_live() && matches!(step.action, Some(Action::Write(..)));
+        let is_owed = !self.view.is_live() && Loan::guard(self.view).is_some();
+        let moves_on = is_owed && matches!(step.action, Some(Action::Write(..)));
         match self.lets_it_act(&self.findings.collateral.of_publisher) {
             Err(it) if moves_on => Err(format!("the operator {it}")),
             _ => Ok(step),

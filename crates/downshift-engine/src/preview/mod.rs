@@ -122,8 +122,15 @@ impl<K: ApiServer> Engine<K> {
         let overrides_hold = job.overrides_hold(stored.as_ref());
         let is_going = !view.is_live() || job.policy.destroy.is_some();
         let cloud = connection.cloud_of_machines().filter(|_| is_going);
-        let survey =
-            (self.survey(cloud, &view, &job.policy, stored.as_ref(), overrides_hold)).await?;
+        let survey = (self.survey(
+            cloud,
+            &view,
+            &job.policy,
+            stored.as_ref(),
+            overrides_hold,
+            None,
+        ))
+        .await?;
         if let Some(refusal) = plan::refusal_in_cloud(&view, &survey) {
             return Ok(Err(refusal));
         }

@@ -144,8 +144,14 @@ impl Books {
             record.hold_overridden |= case.job.policy.override_hold;
             // A later run must know what the guest is kept from, even once the machines have gone.
             let is_exposed = findings.collateral.of_guest != Exposure::None;
-            if is_exposed || record.guest_cleanup() == GuestCleanup::Unfinished {
-                record.add(self.survey.iter().flat_map(|it| &it.volumes).cloned());
+            let volumes = self.survey.iter().flat_map(|it| &it.volumes).cloned();
+            let is_to_be_asked = is_exposed && case.job.destroys_guest();
+            if is_to_be_asked || record.guest_cleanup() == GuestCleanup::Unfinished {
+                record.add(volumes);
+            } else {
+                // A later destroy's search of the cluster's own group finds the rest.
+                let home = view.cluster.rules().home(view.cluster).map(|it| it.id);
+                record.keep_in_mind(volumes.filter(|it| it.id.container() != home));
             }
             record.apply(&findings);
             for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::aws::{allow_only_what_is_documented, creds, doomed, management, watch};
 use crate::aws_teardown::{dead, destroy, kinds_left, purposes};
 use crate::downshift;
+use crate::exposure::withdraw_opt_in;
 use crate::support::{assert_nothing_changed, assert_refused, audit, is_kept, leaked, part};
 
 fn healthy(name: &str) -> ClusterSpec {
@@ -201,4 +202,31 @@ fn deprovision_notes_the_hold_of_a_live_copy_whose_nodes_are_older_than_it() {
     let records = scene.list(Kind::CONFIG_MAP, scene.ledger_namespace());
     let is_held = |it: &Value| it["data"].to_string().contains("Inherited");
     assert!(records.iter().any(is_held), "{records:?}");
+}
+
+#[test]
+fn what_the_guest_made_stays_once_its_opt_in_is_withdrawn_in_mid_deletion() {
+    let scene = Scene::new();
+    let cluster = scene.create(healthy("relented").cleanup_opt_in());
+    let held = json!({"metadata": {"finalizers": [names::FOREIGN_FINALIZER]}});
+    scene.patch(&cluster.node_pool(0), held);
+    cluster.delete();
+    let unstick = format!("unstick relented -n {{ns}} {}", creds(&scene));
+    let stuck = downshift(&scene).run(&format!("{unstick} --cluster-grace-period 3s"));
+    stuck.assert_code(1);
+
+    withdraw_opt_in(&scene, &cluster);
+    let guests = || {
+        cluster
+            .left_in_aws()
+            .into_iter()
+            .filter(|it| it.purpose == Guest)
+            .count()
+    };
+    let before = guests();
+    let outcome = downshift(&scene).run(&format!(
+        "{unstick} --force --cluster-grace-period 3s --stall-after 3s"
+    ));
+    outcome.assert_code(0);
+    assert!(before > 0 && guests() == before, "{outcome}");
 }

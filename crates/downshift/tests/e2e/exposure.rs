@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use downshift_lab::emulator::{ArmError, Resource, When};
+use downshift_lab::emulator::{ArmError, Resource, Role, When};
 use downshift_lab::{
     Cluster, ClusterSpec, Identity, Incident, Kind, Platform, Purpose, Scene, names, wait_until,
 };
@@ -79,13 +79,102 @@ fn a_stuck_deletion_is_not_moved_on_to_a_clean_up_that_would_take_a_protected_vo
     assert!(outcome.assert_code(1).stdout.contains(why), "{outcome}");
     assert!(scene.azure().exists(&cluster.machines[0].vm), "{outcome}");
 
+    let guests = || cluster.surviving(|it| matches!(it, Purpose::Guest | Purpose::Wildcard));
+    let before = guests();
+    withdraw_opt_in(&scene, &cluster);
+    let outcome = downshift(&scene).run(&line.replace("4s", "1m"));
+    assert!(!scene.exists(&cluster.hosted_cluster()), "{outcome}");
+    outcome.assert_code(0);
+    assert_eq!(guests(), before, "{outcome}");
+}
+
+#[test]
+fn nothing_goes_that_a_custom_role_hides_from_the_lists() {
+    let scene = Scene::new();
+    let cluster = scene.create(with_volume("shop"));
+    let vault = Resource::generic(&cluster.main_group, "Microsoft.KeyVault/vaults", "etcd");
+    let vault = scene.azure().add(vault.tag("DO-NOT-DELETE", ""));
+    let destroy_with = |types| {
+        let (azure, principal) = (scene.azure(), scene.principal());
+        azure.revoke(principal);
+        let subscription = format!("/subscriptions/{}", azure.id());
+        azure.grant(principal, Role::Custom(types), &subscription);
+        downshift(&scene).run(&format!("{} --cluster-grace-period 20s", destroy("shop")))
+    };
+    let outcome = destroy_with(&["Microsoft.Compute/virtualMachines", "Microsoft.Network"]);
+    assert_refused(&outcome, &["add Microsoft.Compute/disks/read"]);
+
+    let outcome = destroy_with(&[
+        "Microsoft.Compute",
+        "Microsoft.Network",
+        "Microsoft.Storage",
+    ]);
+    assert!(
+        outcome.assert_code(1).stdout.contains("add */read"),
+        "{outcome}"
+    );
+    assert!(scene.azure().exists(&vault), "{outcome}");
+}
+
+fn far_volume(scene: &Scene, name: &str) -> String {
+    let disk = Resource::disk("volumes", name).aged(Duration::ZERO);
+    (scene.azure()).add(disk.tag("k8s-azure-created-by", "kubernetes-azure-dd"))
+}
+
+pub fn withdraw_opt_in(scene: &Scene, cluster: &Cluster) {
     let withdrawn = json!({"metadata": {"annotations": {names::CLEANUP_ANNOTATION: null}}});
     for object in [cluster.hosted_cluster(), cluster.hosted_control_plane()] {
         scene.patch(&object, withdrawn.clone());
     }
-    let outcome = downshift(&scene).run(&line.replace("4s", "1m"));
-    assert!(!scene.exists(&cluster.hosted_cluster()), "{outcome}");
-    assert!(scene.azure().exists(volume(&cluster)), "{outcome}");
+}
+
+#[test]
+fn a_far_volume_that_only_unstick_saw_on_its_machine_is_kept_from_the_guest_by_a_later_destroy() {
+    let scene = Scene::new();
+    let spec = ClusterSpec::new("spread").machines(1);
+    let cluster = scene.create(spec.incident(Incident::RoleRevoked));
+    scene.azure().add(Resource::group("volumes"));
+    let far = far_volume(&scene, "pvc-1");
+    protect(&scene, &far);
+    (scene.azure()).rewrite(&cluster.machines[0].vm, |it| it.uses(&far));
+    let held = [names::HYPERSHIFT_FINALIZER, names::FOREIGN_FINALIZER];
+    let held = json!({"metadata": {"finalizers": held}});
+    scene.patch(&cluster.hosted_control_plane(), held);
+    cluster.delete();
+
+    let limits = "--stall-after 1s --cluster-grace-period 5s";
+    downshift(&scene).run(&format!(
+        "unstick spread -n {{ns}} --azure-creds {{creds}} {limits}"
+    ));
+    assert!(!scene.azure().exists(&cluster.machines[0].vm));
+    let outcome = downshift(&scene).run(&format!("{} {limits}", destroy("spread")));
+    assert!(
+        !outcome.assert_code(1).stderr.contains("opt in"),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn a_guest_that_is_spared_in_mid_run_has_its_loose_volumes_listed_or_an_entry_for_them() {
+    for may_list in [true, false] {
+        let scene = Scene::new();
+        let spec = with_volume("shop").cleanup_opt_in();
+        let cluster = scene.create(spec.incident(Incident::RoleRevoked).deleting());
+        protect(&scene, volume(&cluster));
+        scene.azure().add(Resource::group("volumes"));
+        let mut leak = far_volume(&scene, "pvc-1").to_lowercase();
+        if !may_list {
+            let list = When::list(&format!("{}/resources", scene.azure().id()));
+            scene.azure().inject(list, ArmError::AuthorizationFailed);
+            leak = format!("any volume of {} outside its group", cluster.infra_id);
+        }
+        let run = downshift(&scene).spawn(&format!("{} --stall-after 1s", destroy("shop")));
+        run.wait_for_stderr("clean-up would delete");
+        withdraw_opt_in(&scene, &cluster);
+        let outcome = run.wait();
+        outcome.assert_code(3);
+        assert!(leaked(&scene).contains(&leak), "{outcome}");
+    }
 }
 
 #[test]
@@ -156,8 +245,7 @@ fn a_volume_in_another_group_is_known_by_the_machine_that_has_it() {
     let cluster = scene.create(ClusterSpec::new("spread").machines(1));
     scene.azure().add(Resource::group("volumes"));
     let [protected, plain] = ["pvc-1", "pvc-2"].map(|name| {
-        let disk = Resource::disk("volumes", name);
-        let id = (scene.azure()).add(disk.tag("k8s-azure-created-by", "kubernetes-azure-dd"));
+        let id = far_volume(&scene, name);
         (scene.azure()).rewrite(&cluster.machines[0].vm, |it| it.uses(&id));
         id
     });

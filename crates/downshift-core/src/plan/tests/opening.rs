@@ -162,8 +162,11 @@ fn while_it_is_unknown_who_needs_the_documents_machines_go_and_no_object_does() 
             .not_deleting("HostedControlPlane")
             .after(DAY)
     };
-    unread(due()).passes_over(Rung::Finish, "the operator may delete");
-    unread(due().forced()).plans(&["Finish: delete HostedControlPlane demo"]);
+    let deletes = ["Finish: delete HostedControlPlane demo"];
+    unread(publishing(due())).passes_over(Rung::Finish, "the operator may delete");
+    unread(publishing(due()).forced()).plans(&deletes);
+    // Without their finalizer, nothing is left to spare.
+    unread(due().on_aws()).plans(&deletes);
 }
 
 #[test]
