@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use downshift_core::aws::sweep::{Criteria, Tagged};
-use downshift_core::aws::{AwsKind, AwsSite, dns, iam};
+use downshift_core::aws::{AwsKind, AwsSite, dns, iam, untagged};
 use downshift_core::model::Identity;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -47,7 +47,7 @@ fn tagged(
         attributes,
     };
     let has_owner = it.attributes.owners().chain(it.made_for()).next().is_some();
-    has_owner.then_some(it)
+    (has_owner || it.may_keep_its_cluster()).then_some(it)
 }
 
 impl Place {
@@ -76,7 +76,10 @@ impl Place {
                 Bucket => it.id.split_once("-image-registry").map(|(it, _)| it),
                 _ => iam::infra_id_in(kind, &it.id),
             };
-            it.attributes.owners().chain(named).any(|it| !exists(it))
+            let is_protected = untagged::may_be_from_create(&it.attributes)
+                && it.attributes.protection().is_some();
+            (kind == Zone && is_protected)
+                || it.attributes.owners().chain(named).any(|it| !exists(it))
         });
         let reads = Vec::from_iter(all.iter().map(|it| self.get(kind, &it.id)));
         let read: Vec<_> = stream::iter(reads)

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use downshift_core::aws::{AwsKind, AwsSite, iam, untagged};
+use downshift_core::aws::{Attributes, AwsKind, AwsSite, dns, iam, untagged};
 use downshift_core::model::{Identity, Platform};
 use futures::future::join_all;
 
@@ -96,15 +96,15 @@ impl Place {
         Ok(regions)
     }
 
-    /// One of `denied` that an untagged zone with the cluster's name serves. It may be a namesake's.
+    /// One of `denied` that an untagged zone serves, which may be a namesake's.
     async fn hidden_region(
         &self,
-        cluster: &Identity,
+        is_meant: impl Fn(&Attributes) -> bool,
         denied: &BTreeSet<String>,
     ) -> Result<Option<String>, AwsError> {
         for Found { id, attributes, .. } in self.list(AwsKind::Zone, By::Nothing, "").await? {
             if untagged::may_be_from_create(&attributes)
-                && untagged::has_derived_name(cluster, &attributes)
+                && is_meant(&attributes)
                 && let Some(whole) = self.get(AwsKind::Zone, &id).await?
                 && let Some(region) = whole
                     .attributes
@@ -116,6 +116,24 @@ impl Place {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a command line made its roles that tagged neither them nor its zones.
+    async fn has_untagged_roles(&self, cluster: &Identity) -> Result<bool, AwsError> {
+        let kind = AwsKind::IamRole;
+        let is_its =
+            |it: &&Found| untagged::made_for(kind, &it.attributes) == Some(&cluster.infra_id);
+        let Some(role) = self
+            .list(kind, By::Nothing, "")
+            .await?
+            .iter()
+            .find(is_its)
+            .cloned()
+        else {
+            return Ok(false);
+        };
+        let role = self.get(kind, &role.id).await?;
+        Ok(role.is_some_and(|it| !it.attributes.is_from_create(cluster)))
     }
 
     /// Another region that has any of `kinds`. Those that may not be read are added to `denied`.
@@ -215,8 +233,9 @@ async fn bearings(places: &[&Place], cluster: &Identity) -> Result<Bearings, Aws
             return Ok(Bearings::In(other));
         }
     }
+    let is_named = |zone: &Attributes| untagged::has_derived_name(cluster, zone);
     for at in places.iter().filter(|_| !is_here && !denied.is_empty()) {
-        if let Some(other) = at.hidden_region(cluster, &denied).await? {
+        if let Some(other) = at.hidden_region(is_named, &denied).await? {
             return Ok(Bearings::In(other));
         }
     }
@@ -299,6 +318,21 @@ impl Aws {
                     "nothing of {infra_id} is in {region}, and the credentials may not read {}; check --region, and give `destroy` --skip-denied-regions if the cluster cannot be there",
                     Vec::from_iter(denied).join(", ")
                 ));
+            }
+            // An infraID need not contain the name that its zones have.
+            Bearings::Nowhere { denied }
+                if wanted == Wanted::IamOnly
+                    && !denied.is_empty()
+                    && home.has_untagged_roles(&cluster).await? =>
+            {
+                let is_local = |zone: &Attributes| dns::cluster_of_zone(zone).is_some();
+                for at in places {
+                    if let Some(hidden) = at.hidden_region(is_local, &denied).await? {
+                        return mistake(format!(
+                            "{infra_id} may still run in {hidden}, which has a cluster with untagged zones; pass credentials that may read that region"
+                        ));
+                    }
+                }
             }
             Bearings::Nowhere { .. } => {}
         }

@@ -10,14 +10,19 @@ use downshift_core::cloud::Sighting;
 use tokio::time::Instant;
 
 use super::iam::trusts;
+use crate::ErrorKind;
 use crate::adapter::{Inquiry, Step, stop};
 use crate::place::Place;
 use crate::port::{By, Found};
 
-fn doubt<T>(why: impl std::fmt::Display) -> Step<T> {
-    stop(Sighting::Retained(format!(
-        "it is not tagged as the cluster's, and {why}; delete it by hand if it is unused"
-    )))
+/// A leak, unless its owner has said that it is to stay.
+fn doubt<T>(it: &Attributes, why: impl std::fmt::Display) -> Step<T> {
+    stop(match it.protection() {
+        Some(tag) => Sighting::Protected(format!("it is tagged {tag}")),
+        None => Sighting::Retained(format!(
+            "it is not tagged as the cluster's, and {why}; delete it by hand if it is unused"
+        )),
+    })
 }
 
 impl Inquiry<'_> {
@@ -40,40 +45,41 @@ impl Inquiry<'_> {
                 let why = "nothing shows that `create iam` made it for the cluster, so it may be shared or the customer's";
                 return stop(Sighting::Kept(why.to_owned()));
             }
-            _ => return doubt("has the name that `create iam` gives but not the form"),
+            _ => return doubt(it, "has the name that `create iam` gives but not the form"),
         }
         if let Some(vpc) = &self.site.vpc
             && self.serves_a_customer(it, vpc).await?
         {
-            return doubt(format!("whoever brought {vpc} may have made it too"));
+            return doubt(it, format!("whoever brought {vpc} may have made it too"));
         }
         if kind == Provider {
-            self.require_no_customers_role(&it.name).await?;
-        } else if kind == Profile || iam::is_workers(&it.name) {
+            self.require_no_customers_role(it).await?;
+        } else if (kind == Profile || iam::is_workers(&it.name)) && !self.was_left_for_others() {
             let roles = self.at.list(IamRole, By::Nothing, "").await?;
             let dates_it =
                 |role: &Found| untagged::was_made_with(self.cluster, &role.attributes, it);
             if !roles.iter().any(dates_it) {
-                return doubt("no role that `create iam` made with it is left");
+                return doubt(it, "no role that `create iam` made with it is left");
             }
         }
         Ok(Mark::Form)
     }
 
     /// Whoever made the components' roles made their provider.
-    async fn require_no_customers_role(&self, provider: &str) -> Step {
+    async fn require_no_customers_role(&self, provider: &Attributes) -> Step {
         let mut roles = self.at.list(IamRole, By::Nothing, "").await?;
         roles.retain(|Found { attributes: it, .. }| {
-            trusts(it, provider)
+            trusts(it, &provider.name)
                 && untagged::serves_a_component(it)
                 && untagged::made_for(IamRole, it).is_none()
         });
         for Found { id, .. } in roles {
             let role = self.at.get(IamRole, &id).await?;
             if role.is_some_and(|it| !it.attributes.is_from_create(self.cluster)) {
-                return doubt(format!(
-                    "{id}, which `create iam` did not make so, trusts it"
-                ));
+                return doubt(
+                    provider,
+                    format!("{id}, which `create iam` did not make so, trusts it"),
+                );
             }
         }
         Ok(())
@@ -90,32 +96,65 @@ impl Inquiry<'_> {
             None => {}
         }
         let is_named = untagged::has_derived_name(self.cluster, zone);
-        let vpcs = Vec::from_iter(zone.linked(Vpc).zip(&zone.values));
-        match (vpcs.as_slice(), &self.site.vpc) {
-            ([(vpc, _)], Some(own)) if vpc == own && (is_named || zone.made.is_some()) => doubt(
-                format!("nothing else shows that `create infra` made {name}"),
+        // Then no name can be told from the cluster's.
+        let lacks_domain = self.cluster.uid.is_none() && self.cluster.base_domain.is_empty();
+        let may_be_ours = match self.site.vpc.as_deref() {
+            Some(own) if is_named => zone.linked(Vpc).any(|it| it == own),
+            Some(own) => lacks_domain && zone.made.is_some() && zone.linked(Vpc).eq([own]),
+            None => is_named && !self.serves_another_cluster(zone).await?,
+        };
+        match may_be_ours {
+            true => doubt(
+                zone,
+                format!("nothing else shows that {name} is the cluster's alone"),
             ),
-            ([(vpc, region)], None)
-                if is_named
-                    && **region == self.site.region
-                    && self.network().await?.get(Vpc, vpc).await?.is_none() =>
-            {
-                doubt(format!("{vpc}, which would show whose {name} is, has gone"))
-            }
-            _ => keep(format!(
+            false => keep(format!(
                 "{name} is not tagged as the cluster's, and neither its name nor serving its VPC is proof"
             )),
         }
     }
 
+    async fn serves_another_cluster(&self, zone: &Attributes) -> Step<bool> {
+        let mut there = self.network().await?;
+        for (vpc, region) in zone.linked(Vpc).zip(&zone.values) {
+            there.region.clone_from(region);
+            let found = match there.get(Vpc, vpc).await {
+                Err(error) if error.kind() == ErrorKind::Denied => None,
+                found => found?,
+            };
+            let is_anothers = |owner: &str| owner != self.cluster.infra_id;
+            if found.is_some_and(|it| it.attributes.owners().any(is_anothers)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Such a record has only what was proved before, and lacks the names and roles that proved it.
+    fn was_left_for_others(&self) -> bool {
+        self.cluster.maker_namespace.is_some()
+    }
+
     /// Whether a whole zone has the form, and serves only the VPC that was made for the cluster.
     async fn is_untagged_zone(&self, zone: &Attributes) -> Step<bool> {
-        let Some(vpc) = self.site.vpc.as_deref() else {
+        let Some(vpc) = self.site.vpc.as_ref() else {
             return Ok(false);
         };
-        Ok(untagged::may_be_zone_of(self.cluster, zone)
-            && zone.linked(Vpc).eq([vpc])
-            && !self.serves_a_customer(zone, vpc).await?)
+        if !untagged::may_be_from_create(zone) || !zone.linked(Vpc).eq([vpc]) {
+            return Ok(false);
+        } else if self.was_left_for_others() || untagged::has_derived_name(self.cluster, zone) {
+            return Ok(!self.serves_a_customer(zone, vpc).await?);
+        } else if !untagged::may_be_zone_of(self.cluster, zone) {
+            return Ok(false);
+        }
+        // A command line that tags the VPC so would have tagged its zones.
+        let network = self.network().await?;
+        Ok(network
+            .get(Vpc, vpc)
+            .await?
+            .is_none_or(|Found { attributes: it, .. }| {
+                it.is_vpc_of(self.cluster) && !it.is_from_create(self.cluster)
+            }))
     }
 
     /// With only the cluster's records in it, nothing of anyone's is lost even if the form misleads.
@@ -130,9 +169,10 @@ impl Inquiry<'_> {
         };
         records.iter().find(is_strange).map_or(Ok(()), |it| {
             let name = &it.attributes.name;
-            doubt(format!(
-                "holds {name}, which no controller of the cluster writes"
-            ))
+            doubt(
+                zone,
+                format!("holds {name}, which no controller of the cluster writes"),
+            )
         })
     }
 

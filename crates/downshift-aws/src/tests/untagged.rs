@@ -169,9 +169,9 @@ async fn a_zone_goes_if_it_serves_only_the_clusters_own_vpc_and_has_only_its_rec
         (private.clone(), of("NS", "labs.demo.test"), own_vpc(), DOUBT),
         (private.clone(), of("NS", "demo.test"), customers, DOUBT),
         (private.clone().with(|it| it.made = None), of("NS", "demo.test"), own_vpc(), DOUBT),
-        (private.link(Vpc, "vpc-2").value(REGION), of("NS", "demo.test"), own_vpc(), "Kept"),
-        (zone("corp.test"), of("NS", "corp.test"), own_vpc(), DOUBT),
-        (zone("corp.test").with(|it| it.made = None), of("NS", "corp.test"), own_vpc(), "Kept"),
+        (private.link(Vpc, "vpc-2").value(REGION), of("NS", "demo.test"), own_vpc(), DOUBT),
+        (zone("demo.test").tag(PROTECTED), of("A", "git.demo.test"), own_vpc(), "Protected"),
+        (zone("corp.test"), of("NS", "corp.test"), own_vpc(), "Kept"),
     ];
     for (zone, record, vpc, expected) in cases {
         let verdict = in_test_domain(&[&zone, &record, &vpc]).verdict(&zone).await;
@@ -195,6 +195,7 @@ async fn without_a_ledger_the_vpc_stays_until_its_untagged_zone_has_gone() {
             "Retained: only it shows whose zone Z1",
         ),
         (&[&zone.clone().tag(PROTECTED)], "Ours"),
+        (&[&zone.clone().named("corp.internal")], "Ours"),
         (&[], "Ours"),
     ] {
         let mut destroy = by_infra_id(&[beside, &[&vpc]].concat());
@@ -207,8 +208,13 @@ async fn without_a_ledger_the_vpc_stays_until_its_untagged_zone_has_gone() {
 #[tokio::test]
 async fn a_zone_that_has_outlived_its_vpc_is_reported_by_its_name() {
     let zone = zone("demo.hypershift.local");
-    let namesakes = thing(Vpc, VPC).in_vpc(VPC);
-    for (beside, expected) in [(&[][..], DOUBT), (&[&namesakes], "Kept")] {
+    let customers = thing(Vpc, VPC).in_vpc(VPC);
+    let namesakes = (customers.clone()).tag(("kubernetes.io/cluster/demo-k2", "owned"));
+    for (beside, expected) in [
+        (&[][..], DOUBT),
+        (&[&customers], DOUBT),
+        (&[&namesakes], "Kept"),
+    ] {
         let mut destroy = by_infra_id(&[beside, &[&zone]].concat());
         (destroy.site().vpc, destroy.cluster.name.name) = (None, "demo".to_owned());
         assert_eq!(destroy.found(TaggedZones, Zone).await, ["Z1"]);
@@ -246,5 +252,23 @@ async fn with_no_zone_to_name_it_the_wildcard_is_the_one_that_points_at_the_clus
         let destroy = by_infra_id(&[records, &[&public, &reused, &balancer]].concat());
         let expected = Vec::from_iter(expected.iter().map(|it| it.1.id.clone()));
         assert_eq!(destroy.found(WildcardRecords, Record).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_zone_of_another_name_is_never_that_of_a_cluster_whose_command_line_tags_zones() {
+    let zone = zone("shop.test");
+    for (vpc, expected) in [(own_vpc(), "Ours"), (own_vpc().tag(MADE_BY_CLI), "Kept")] {
+        assert_begins(by_infra_id(&[&zone, &vpc]).verdict(&zone).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn what_was_proved_and_left_for_others_goes_without_the_names_and_roles_that_proved_it() {
+    for it in [zone("shop.test"), made(thing(Profile, "demo-x7-worker"), 0)] {
+        let mut destroy = Destroy::of(&[&it]);
+        assert_ne!(destroy.verdict(&it).await, "Ours");
+        destroy.cluster.maker_namespace = Some("clusters".to_owned());
+        assert_eq!(destroy.verdict(&it).await, "Ours");
     }
 }

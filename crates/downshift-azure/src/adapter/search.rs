@@ -178,6 +178,8 @@ impl Azure {
                 && it.managed_by.is_none()
                 && !(is_older || is_backup(it) || homes.contains(&it.id.group_id()))
         };
+        let data = Sought::These(&[types::DISK, types::SNAPSHOT, types::STORAGE_ACCOUNT]);
+        (self.arm.require_sight_across(group.subscription(), data)).await?;
         let found = (self.arm.list_subscription(group.subscription(), is_stray)).await?;
         let entry = |it: ArmResource| azure::possible_volume(cluster, it.id);
         Ok(found.into_iter().filter_map(entry).collect())

@@ -60,6 +60,13 @@ impl Actions {
         let has = |list: &Option<Vec<String>>| list.iter().flatten().any(|it| matches(it, action));
         has(&self.actions) && !has(&self.not_actions)
     }
+
+    pub fn cover_all_reads(&self) -> bool {
+        let may_bar_one = |it: &String| it.ends_with('*') || it.to_lowercase().ends_with("/read");
+        // Only a wildcard covers this one.
+        self.cover("Any.Provider/anyType/read")
+            && !self.not_actions.iter().flatten().any(may_bar_one)
+    }
 }
 
 impl Arm {
@@ -105,13 +112,15 @@ impl Arm {
         &self,
         scope: &ArmId,
     ) -> Result<Option<Vec<Actions>>, ArmError> {
-        self.authorization(
-            scope.subscription(),
-            Some(scope),
-            "permissions",
-            versions::ROLES,
-        )
-        .await
+        self.permissions_in(scope.subscription(), Some(scope)).await
+    }
+
+    pub(super) async fn permissions_in(
+        &self,
+        subscription: &str,
+        scope: Option<&ArmId>,
+    ) -> Result<Option<Vec<Actions>>, ArmError> {
+        (self.authorization(subscription, scope, "permissions", versions::ROLES)).await
     }
 
     async fn authorization<T: DeserializeOwned>(

@@ -238,13 +238,20 @@ async fn a_role_on_the_group_is_enough_for_a_storage_account() {
 async fn a_sweep_keeps_a_group_of_which_its_role_sees_only_a_part() {
     let world = World::new();
     let cloud = &world.cloud;
-    let [group, ..] = world.orphan(DEAD, DEAD).groups;
+    let [group, _, seen_whole] = world.orphan(DEAD, DEAD).groups;
     let vault = Resource::generic(group.name(), "Microsoft.KeyVault/vaults", "etcd");
     let vault = cloud.add(vault.tag("DO-NOT-DELETE", ""));
     cloud.azure.revoke(&cloud.caller);
     let role = emulator::Role::Custom(&["Microsoft.Compute", "Microsoft.Network"]);
     let subscription = format!("/subscriptions/{}", cloud.azure.id());
     cloud.azure.grant(&cloud.caller, role, &subscription);
+    // What it sees of one group says nothing of the next.
+    (cloud.azure).grant(&cloud.caller, emulator::Role::Reader, seen_whole.as_str());
+    (cloud
+        .arm
+        .require_sight(&seen_whole, crate::arm::Sought::All)
+        .await)
+        .unwrap();
 
     let phase = (world.prepare().await)
         .groups(&super::sweep_world::stop())

@@ -26,8 +26,10 @@ impl Record {
         let guarded = self.with_discoveries(all_guarded(view));
         let guarded: HashSet<_> = guarded.iter().map(|resource| &resource.id).collect();
         let (control_plane, has_workers) = (view.control_plane(), view.has_workers());
+        let is_unasked = self.is_guest_unasked(view);
         let is_leak = |Entry { resource, .. }: &&Entry| match resource.kind().due {
             _ if resource.is_infrastructure() => view.hosted_cluster.is_none(),
+            _ if is_unasked && resource.kind().is_guests => false,
             _ if guest::is_entry(resource) => !guest::is_pending(view),
             Due::Unguarded => !guarded.contains(&resource.id),
             _ if has_workers => false,

@@ -49,25 +49,31 @@ impl Record {
                 self.cluster.gone_since = Some(self.gone_by(now));
             }
         }
-        self.heed_withdrawal(view);
         (view.cluster.rules()).observe(self, view, can_ask_cloud, now);
     }
 
-    /// Until the guest has gone, taking the annotation off calls off its clean-up, and so downshift's.
-    fn heed_withdrawal(&mut self, view: &View) {
-        let is_withdrawn = view.hosted_cluster.is_some()
-            && view.control_plane().is_some()
-            && !(view.opted_in_to_guest_cleanup() || guest_is_gone(view) || self.guest_cleaned)
-            && (self.destroy.as_ref()).is_none_or(|it| it.keeps_guest_resources);
-        let is_request = |it: &Resource| it.role == Role::GUEST_SEARCH || guest::is_entry(it);
-        if !is_withdrawn || !self.has(is_request) {
+    /// Drops the request for a clean-up that has been called off. A watch may not show an opt-in yet,
+    /// so `view` must be a fresh read.
+    pub fn heed_withdrawal(&mut self, view: &View) {
+        if !self.is_guest_unasked(view) {
             return;
         }
+        let is_request = |it: &Resource| it.role == Role::GUEST_SEARCH || guest::is_entry(it);
+        let was_asked = self.has(is_request);
         self.entries.retain(|it| !is_request(&it.resource));
-        let is_guests = |it: &Resource| it.kind().due == Due::GuestGone || it.kind().is_guests;
+        // A destroy that asks no guest still records a DNS record before it frees the address.
+        let is_guests =
+            |it: &Resource| it.kind().is_guests || (was_asked && it.kind().due == Due::GuestGone);
         let open = self.entries.iter_mut().filter(|it| it.is_open());
         open.filter(|it| is_guests(&it.resource) && !it.resource.is_infrastructure())
             .for_each(Entry::close_unasked);
+    }
+
+    /// Until the guest has gone, taking the annotation off calls off its clean-up, and so downshift's.
+    fn is_guest_unasked(&self, view: &View) -> bool {
+        view.hosted_cluster.is_some()
+            && view.control_plane().is_some()
+            && !(view.opted_in_to_guest_cleanup() || guest_is_gone(view) || self.guest_cleaned)
     }
 
     /// For a HostedCluster that has gone: the time after which what is made is a successor's. If

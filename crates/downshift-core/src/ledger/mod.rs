@@ -399,9 +399,13 @@ impl Record {
     pub fn apply(&mut self, findings: &Findings) {
         use EntryState::*;
         let was_asked = self.guest_cleanup() == GuestCleanup::Unfinished;
+        let is_unwanted = !was_asked && !self.has_infrastructure();
         for entry in self.entries.iter_mut().filter(|it| !it.forgotten) {
             if was_asked && entry.reason == NOT_ASKED {
                 (entry.state, entry.reason) = (Unverified, String::new());
+            } else if is_unwanted && entry.reason == NOT_ASKED && entry.resource.kind().is_guests {
+                // The verdict is from before the clean-up was called off.
+                continue;
             }
             let Some(verdict) = findings.verdict(&entry.resource.id) else {
                 continue;

@@ -145,6 +145,7 @@ impl<K: ApiServer> Engine<K> {
             record.drop_stand_in(&job.cluster);
             record.set_out_to_destroy(infrastructure, intent);
         }
+        record.heed_withdrawal(&view);
         record.observe(&view, sees_machines, now);
         record.hold_overridden = overrides_hold;
         // A run opens this search only once the guest has gone.

@@ -32,6 +32,8 @@ pub struct Books {
     pub survey: Option<Survey>,
     /// Whether this round found lifted the hold, and the protection, that the record had.
     pub lifted: (bool, bool),
+    /// Whether this round's view was read from the API server, and not taken from the watches.
+    pub is_fresh: bool,
     /// Objects that have gone, as they were last seen.
     departed: Vec<Object>,
     /// What a failed write was to record. The objects that told of it may go before the next.
@@ -137,21 +139,22 @@ impl Books {
             }
             record.restored &= !case.job.outdates_copy(view);
             record.add(self.unwritten.iter().cloned());
+            if self.is_fresh {
+                record.heed_withdrawal(view);
+            }
             record.observe(view, asks_cloud, now);
             if case.job.destroys_guest() {
                 record.add_guest_of_destroyed(view);
             }
             record.hold_overridden |= case.job.policy.override_hold;
-            // A later run must know what the guest is kept from, even once the machines have gone.
-            let is_exposed = findings.collateral.of_guest != Exposure::None;
             let volumes = self.survey.iter().flat_map(|it| &it.volumes).cloned();
-            let is_to_be_asked = is_exposed && case.job.destroys_guest();
-            if is_to_be_asked || record.guest_cleanup() == GuestCleanup::Unfinished {
+            if record.guest_cleanup() == GuestCleanup::Unfinished {
                 record.add(volumes);
             } else {
-                // A later destroy's search of the cluster's own group finds the rest.
+                // After a later opt-in, no search would find those outside its group.
+                let is_spared = findings.collateral.of_guest != Exposure::None;
                 let home = view.cluster.rules().home(view.cluster).map(|it| it.id);
-                record.keep_in_mind(volumes.filter(|it| it.id.container() != home));
+                record.keep_in_mind(volumes.filter(|it| is_spared || it.id.container() != home));
             }
             record.apply(&findings);
             for object in view.objects().map(AsRef::as_ref).chain(&self.departed) {

@@ -233,6 +233,7 @@ impl<K: ApiServer> Run<'_, K> {
             return Ok(Next::Reread(Depth::Holds));
         }
         self.books.lifted = record.map(|it| (it.held, it.protected)).unwrap_or_default();
+        self.books.is_fresh = fresh;
         if let Some(refusal) = self.survey(&view, record, fresh).await? {
             return self.refuse(refusal, &view, fresh).await;
         }

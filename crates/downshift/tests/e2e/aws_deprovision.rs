@@ -65,6 +65,10 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
         "aws",
     ));
     scene.protect_in_aws(&protected.aws.subnet);
+    let older = ["older-zone", "older-role"]
+        .map(|it| scene.create(ci(it, DAY).from_older_cli().orphaned()));
+    scene.protect_in_aws(&older[0].aws.private_zone);
+    scene.protect_in_aws(&older[1].aws.worker_role);
     scene.look_alikes(untimed);
     let bucket = scene.create(ci("bucket", DAY).orphaned_without_vpc());
     let others = bucket.left_in_aws().into_iter().rev();
@@ -128,6 +132,10 @@ fn the_ci_jobs_variables_clear_what_has_expired_and_nothing_younger_or_foreign()
     assert_eq!(
         [young, untimed, protected, &bucket].map(|it| code_of(&outcome, it)),
         ["TooYoung", "NoExpiry", "Protected", "NotHyperShift"]
+    );
+    assert_eq!(
+        older.each_ref().map(|it| code_of(&outcome, it)),
+        ["Protected"; 2]
     );
     let page = std::fs::read_to_string(scene.dir().join("logs/deprovision.html")).unwrap();
     assert!(page.contains("What the sweeps kept is still there"));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use downshift_lab::AwsPurpose::*;
 use downshift_lab::{
-    AwsKind, Cluster, ClusterSpec, Estate, Incident, Kind, Platform, Scene, Shared, names,
+    AwsKind, Cluster, ClusterSpec, Estate, Incident, Kind, Platform, Scene, Shared, StandIn, names,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -208,8 +208,7 @@ fn deprovision_notes_the_hold_of_a_live_copy_whose_nodes_are_older_than_it() {
 fn what_the_guest_made_stays_once_its_opt_in_is_withdrawn_in_mid_deletion() {
     let scene = Scene::new();
     let cluster = scene.create(healthy("relented").cleanup_opt_in());
-    let held = json!({"metadata": {"finalizers": [names::FOREIGN_FINALIZER]}});
-    scene.patch(&cluster.node_pool(0), held);
+    cluster.switch_off(StandIn::Operator);
     cluster.delete();
     let unstick = format!("unstick relented -n {{ns}} {}", creds(&scene));
     let stuck = downshift(&scene).run(&format!("{unstick} --cluster-grace-period 3s"));
@@ -224,9 +223,7 @@ fn what_the_guest_made_stays_once_its_opt_in_is_withdrawn_in_mid_deletion() {
             .count()
     };
     let before = guests();
-    let outcome = downshift(&scene).run(&format!(
-        "{unstick} --force --cluster-grace-period 3s --stall-after 3s"
-    ));
+    let outcome = downshift(&scene).run(&format!("{unstick} --stall-after 3s"));
     outcome.assert_code(0);
     assert!(before > 0 && guests() == before, "{outcome}");
 }

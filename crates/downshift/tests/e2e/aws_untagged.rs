@@ -6,7 +6,7 @@ use downshift_lab::{ClusterSpec, Estate, Scene};
 use crate::aws::{allow_only_what_is_documented, creds, management};
 use crate::aws_teardown::{assert_gone, dead, destroy, owners, purposes};
 use crate::downshift;
-use crate::support::{assert_refused, audit, part};
+use crate::support::{assert_refused, part};
 
 fn older(name: &str, estate: Estate) -> ClusterSpec {
     dead(name, estate).from_older_cli()
@@ -66,14 +66,18 @@ fn an_older_zone_stays_with_a_record_of_somebodys_and_is_a_leak() {
 #[test]
 fn an_older_clusters_iam_stays_while_its_zone_names_a_region_that_may_not_be_read() {
     let scene = Scene::new();
-    let orphan = scene.create(older("far-off", Estate::Ci).region("eu-west-1").orphaned());
     scene.aws().deny_region("eu-west-1");
-    let line = format!(
-        "destroy iam aws --infra-id {} {}",
-        orphan.infra_id,
-        creds(&scene)
-    );
-    let outcome = downshift(&scene).run(&line);
-    assert_refused(&outcome, &["denied"]);
-    audit(&scene, &outcome, []);
+    let far = |name| older(name, Estate::Ci).region("eu-west-1").orphaned();
+    for (spec, words) in [
+        (far("far-off"), "denied"),
+        (
+            far("far-out").infra_id("unlike-far-out"),
+            "may still run in eu-west-1",
+        ),
+    ] {
+        let infra_id = &scene.create(spec).infra_id;
+        let line = format!("destroy iam aws --infra-id {infra_id} {}", creds(&scene));
+        assert_refused(&downshift(&scene).run(&line), &[words]);
+    }
+    assert!(scene.aws().calls().iter().all(|it| !it.is_write()));
 }

@@ -67,25 +67,33 @@ fn a_tag_on_the_group_keeps_a_live_guests_data_and_addresses() {
 
 #[test]
 fn a_stuck_deletion_is_not_moved_on_to_a_clean_up_that_would_take_a_protected_volume() {
-    let scene = Scene::new();
-    let spec = with_volume("shop").cleanup_opt_in();
-    let cluster = scene.create(spec.incident(Incident::RoleRevoked).deleting());
-    protect(&scene, volume(&cluster));
-    let line =
-        "unstick shop -n {ns} --azure-creds {creds} --stall-after 1s --cluster-grace-period 4s";
+    let unstick = "unstick shop -n {ns} --azure-creds {creds}";
+    for first in [unstick, &destroy("shop")] {
+        let scene = Scene::new();
+        let spec = with_volume("shop").cleanup_opt_in();
+        let cluster = scene.create(spec.incident(Incident::RoleRevoked).deleting());
+        protect(&scene, volume(&cluster));
+        let guests = || cluster.surviving(|it| matches!(it, Purpose::Guest | Purpose::Wildcard));
+        let before = guests();
 
-    let outcome = downshift(&scene).run(line);
-    let why = "the guest's clean-up would delete disk";
-    assert!(outcome.assert_code(1).stdout.contains(why), "{outcome}");
-    assert!(scene.azure().exists(&cluster.machines[0].vm), "{outcome}");
+        let outcome = downshift(&scene).run(&format!(
+            "{first} --stall-after 1s --cluster-grace-period 4s"
+        ));
+        let why = "the guest's clean-up would delete disk";
+        assert!(outcome.assert_code(1).stdout.contains(why), "{outcome}");
+        assert!(scene.azure().exists(&cluster.machines[0].vm), "{outcome}");
 
-    let guests = || cluster.surviving(|it| matches!(it, Purpose::Guest | Purpose::Wildcard));
-    let before = guests();
-    withdraw_opt_in(&scene, &cluster);
-    let outcome = downshift(&scene).run(&line.replace("4s", "1m"));
-    assert!(!scene.exists(&cluster.hosted_cluster()), "{outcome}");
-    outcome.assert_code(0);
-    assert_eq!(guests(), before, "{outcome}");
+        withdraw_opt_in(&scene, &cluster);
+        let settled =
+            downshift(&scene).run("leaks settle --azure-creds {creds} --delete-guest-data");
+        assert_eq!(guests(), before, "{settled}");
+        let outcome = downshift(&scene).run(&format!("{unstick} --stall-after 1s"));
+        assert!(!scene.exists(&cluster.hosted_control_plane()), "{outcome}");
+        assert_eq!(guests(), before, "{outcome}");
+        if first == unstick {
+            outcome.assert_code(0);
+        }
+    }
 }
 
 #[test]

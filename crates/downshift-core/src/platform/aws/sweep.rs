@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::attributes::INFRA_ID_TAG;
 use super::namesakes::{NO_NAMESPACE, other_kind_of_cluster};
-use super::{Attributes, AwsKind, AwsSite, dns, untagged};
+use super::{Attributes, AwsKind, AwsSite, dns, iam, untagged};
 use crate::model::{ClusterName, Identity, Platform};
 
 /// One resource of an account that names a cluster. Zones and IAM have no region.
@@ -24,6 +24,16 @@ impl Tagged {
     pub fn made_for(&self) -> Option<&str> {
         let is_untagged = self.attributes.owners().next().is_none();
         untagged::made_for(self.kind, &self.attributes).filter(|_| is_untagged)
+    }
+
+    /// Whether it names no cluster, and has a tag that would keep the one that it is part of.
+    pub fn may_keep_its_cluster(&self) -> bool {
+        let it = &self.attributes;
+        let may_be_part = iam::infra_id_in(self.kind, &self.id).is_some()
+            || (self.kind == AwsKind::Zone && untagged::may_be_from_create(it));
+        may_be_part
+            && it.owners().chain(self.made_for()).next().is_none()
+            && (it.protection().is_some() || it.tag("expirationDate").is_some())
     }
 
     /// A registry's bucket may be in another region than the cluster's nodes.
@@ -77,6 +87,15 @@ pub fn by_infra_id(all: &[Tagged]) -> BTreeMap<&str, Vec<&Tagged>> {
     for it in all {
         for infra_id in BTreeSet::from_iter(it.attributes.owners().chain(it.made_for())) {
             clusters.entry(infra_id).or_default().push(it);
+        }
+    }
+    let vpcs = all.iter().filter(|it| it.kind == AwsKind::Vpc);
+    let owners = BTreeMap::from_iter(vpcs.map(|it| (it.id.as_str(), &it.attributes)));
+    for it in all.iter().filter(|it| it.may_keep_its_cluster()) {
+        let served = (it.attributes.linked(AwsKind::Vpc)).filter_map(|id| owners.get(id));
+        let named = iam::infra_id_in(it.kind, &it.id);
+        for infra_id in served.flat_map(|vpc| vpc.owners().next()).chain(named) {
+            clusters.entry(infra_id).and_modify(|parts| parts.push(it));
         }
     }
     clusters
