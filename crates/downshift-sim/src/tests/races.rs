@@ -405,14 +405,17 @@ fn an_endpoint_that_only_a_leftover_names_is_recorded_before_a_namesake_hides_it
     );
 }
 
-#[test]
-fn a_cluster_that_another_run_finds_held_is_not_said_to_be_gone() {
-    // One seed's scenario, in which other dice bring the hold between the last read and the last write.
+/// Takes one seed's scenario. Other dice then bring about its race, whatever requests are added.
+fn crowd_like(seed: u64, scenario: &mut Scenario) {
+    *scenario = Scenario::draw(&mut Rng::with_seed(seed));
+    scenario.crowd();
+}
+
+/// That some seed's trace has `words`, and that no promise is broken up to it.
+#[track_caller]
+fn assert_happens(focus: fn(&mut Scenario), words: &str) {
     let options = Options {
-        focus: Some(|scenario| {
-            *scenario = Scenario::draw(&mut Rng::with_seed(101_532));
-            scenario.crowd();
-        }),
+        focus: Some(focus),
         trace: true,
         ..Options::default()
     };
@@ -421,7 +424,14 @@ fn a_cluster_that_another_run_finds_held_is_not_said_to_be_gone() {
         assert_eq!(report.violations, []);
         report.trace
     });
-    assert!(lines.any(|it| it.contains("the ledger now says that it is held")));
+    assert!(lines.any(|it| it.contains(words)));
+}
+
+#[test]
+fn a_cluster_that_another_run_finds_held_is_not_said_to_be_gone() {
+    // The hold has to come between the last read and the last write.
+    let focus: fn(&mut Scenario) = |scenario| crowd_like(101_532, scenario);
+    assert_happens(focus, "the ledger now says that it is held");
 }
 
 #[test]
@@ -436,12 +446,8 @@ fn a_cluster_with_two_records_is_not_gone_while_either_has_a_leak() {
 
 #[test]
 fn a_destroy_that_chose_by_leftovers_takes_up_the_record_that_knows_more() {
-    let trace = crowded(518_602).trace.join("\n");
-    assert!(
-        trace.contains(r#"takes on clusters/demo "demo-x7" None"#),
-        "{trace}"
-    );
-    assert!(!trace.contains("VIOLATION"), "{trace}");
+    let focus: fn(&mut Scenario) = |scenario| crowd_like(518_602, scenario);
+    assert_happens(focus, r#"takes on clusters/demo "demo-x7" None"#);
 }
 
 #[test]

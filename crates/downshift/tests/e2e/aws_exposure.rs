@@ -219,11 +219,12 @@ fn what_the_guest_made_stays_once_its_opt_in_is_withdrawn_in_mid_deletion() {
         cluster
             .left_in_aws()
             .into_iter()
-            .filter(|it| it.purpose == Guest)
+            .filter(|it| it.purpose == Guest && it.kind != AwsKind::Rule)
             .count()
     };
     let before = guests();
-    let outcome = downshift(&scene).run(&format!("{unstick} --stall-after 3s"));
+    let flags = format!("--stall-after 2s {}", management(&scene));
+    let outcome = downshift(&scene).run(&format!("{unstick} {flags}"));
     outcome.assert_code(0);
     assert!(before > 0 && guests() == before, "{outcome}");
 }

@@ -99,7 +99,14 @@ fn a_public_cluster_goes_whole_by_the_documented_policy_and_its_look_alikes_stay
         creds(&scene)
     ));
     assert_gone(&scene, &outcome, &cluster);
-    assert_eq!(scene.aws().throttled(), 0);
+    let calls = scene.aws().calls();
+    let throttled = calls.iter().position(|it| it.was_throttled());
+    let lead_up = throttled.map(|at| &calls[at.saturating_sub(25)..=at]);
+    let lines = lead_up
+        .into_iter()
+        .flatten()
+        .map(|it| format!("{} {}", it.time, it.action));
+    assert_eq!(Vec::from_iter(lines), [""; 0]);
 }
 
 #[test]
