@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use downshift_lab::AwsPurpose::*;
 use downshift_lab::{
-    Account, AwsFault, AwsKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident, Intruder,
-    Launch, Outcome, Scene, Shared, wait_until,
+    AWS_QUOTAS, Account, AwsFault, AwsKind, AwsPurpose, Cluster, ClusterSpec, Estate, Incident,
+    Intruder, Launch, Outcome, Scene, Shared, wait_until,
 };
 use serde_json::json;
 
@@ -84,6 +84,8 @@ fn a_public_cluster_goes_whole_by_the_documented_policy_and_its_look_alikes_stay
     );
     assert_no_write(&scene);
 
+    // A run knows nothing of the quota that the last one has just spent.
+    scene.aws().set_quotas(AWS_QUOTAS);
     let outcome = destroy(&scene, &cluster, "");
     audit(&scene, outcome.assert_code(3), [&cluster]);
     assert_eq!(purposes(&cluster), [Data].into(), "{outcome}");
@@ -99,14 +101,7 @@ fn a_public_cluster_goes_whole_by_the_documented_policy_and_its_look_alikes_stay
         creds(&scene)
     ));
     assert_gone(&scene, &outcome, &cluster);
-    let calls = scene.aws().calls();
-    let throttled = calls.iter().position(|it| it.was_throttled());
-    let lead_up = throttled.map(|at| &calls[at.saturating_sub(25)..=at]);
-    let lines = lead_up
-        .into_iter()
-        .flatten()
-        .map(|it| format!("{} {}", it.time, it.action));
-    assert_eq!(Vec::from_iter(lines), [""; 0]);
+    assert_eq!(scene.aws().throttled(), 0);
 }
 
 #[test]
