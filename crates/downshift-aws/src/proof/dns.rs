@@ -71,17 +71,12 @@ impl Inquiry<'_> {
         if let Some(name) = self.neighbour_using(None) {
             return keep(format!("HostedCluster {name} uses the same name"));
         }
-        // With no ledger to edit, a record can only have come from this run's search.
-        let local = match self.owner.consent().has_no_ledger {
-            true => dns::LOCAL_DOMAIN.to_owned(),
-            false => dns::local_zone(self.cluster),
-        };
         let is_hosts =
             |host: &&String| **host == it.name || dns::is_owner_record_of(&it.name, host);
         if let Some(hostname) = self.site.hostnames.iter().find(is_hosts) {
             self.prove_hostname(hostname).await?;
-        } else if let Some(endpoint) =
-            dns::endpoint_behind(it, &self.site.region).filter(|_| dns::is_under(&it.name, &local))
+        } else if let Some(endpoint) = dns::endpoint_behind(it, &self.site.region)
+            && self.is_in_local_zone(it).await?
         {
             return self.prove_endpoints(&endpoint).await;
         } else if it.name.starts_with("*.") {
@@ -94,6 +89,20 @@ impl Inquiry<'_> {
         }
         self.require_no_namesake(&self.home().await?).await?;
         self.require_no_nodes().await
+    }
+
+    /// By the cluster's name or, since only a HostedCluster is sure to give that, by the zone's own proof.
+    async fn is_in_local_zone(&self, record: &Attributes) -> Step<bool> {
+        if dns::is_under(&record.name, &dns::local_zone(self.cluster)) {
+            return Ok(true);
+        } else if self.cluster.uid.is_some() || !dns::is_under(&record.name, dns::LOCAL_DOMAIN) {
+            return Ok(false);
+        }
+        let zones = self.at.list(AwsKind::Zone, By::Nothing, "").await?;
+        match zones.iter().find(|it| Some(&*it.id) == self.id.zone()) {
+            Some(zone) => self.has_zone(&self.at, &zone.id, &zone.attributes).await,
+            None => Ok(false),
+        }
     }
 
     /// What the search saw to prove the record, which may have been deleted since.

@@ -7,6 +7,7 @@ use downshift_core::aws::AwsKind::*;
 use downshift_core::aws::untagged::{self, Form};
 use downshift_core::aws::{Attributes, AwsKind, Mark, iam};
 use downshift_core::cloud::Sighting;
+use downshift_core::model::Identity;
 use tokio::time::Instant;
 
 use super::iam::trusts;
@@ -144,7 +145,11 @@ impl Inquiry<'_> {
             return Ok(false);
         } else if self.was_left_for_others() || untagged::has_derived_name(self.cluster, zone) {
             return Ok(!self.serves_a_customer(zone, vpc).await?);
-        } else if !untagged::may_be_zone_of(self.cluster, zone) {
+        }
+        let is_lodgers = |it: &Arc<Identity>| untagged::has_derived_name(it, zone);
+        if !untagged::may_be_zone_of(self.cluster, zone)
+            || self.owner.neighbours().iter().any(is_lodgers)
+        {
             return Ok(false);
         }
         // A command line that tags the VPC so would have tagged its zones.

@@ -132,9 +132,9 @@ impl Inquiry<'_> {
         let (name, mut parts) = (dns::local_zone(self.cluster), Vec::new());
         let began = Instant::now();
         for (at, zone) in self.all_zones().await? {
-            // Flags need not say what the cluster was called.
+            // Flags and tags need not say what the cluster was called.
             let it = &zone.attributes;
-            let is_own = self.owner.consent().has_no_ledger
+            let is_own = self.cluster.uid.is_none()
                 && dns::cluster_of_zone(it).is_some()
                 && self.has_zone(&at, &zone.id, it).await?;
             if it.name != name && !is_own {

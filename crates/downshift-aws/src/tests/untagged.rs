@@ -272,3 +272,12 @@ async fn what_was_proved_and_left_for_others_goes_without_the_names_and_roles_th
         assert_eq!(destroy.verdict(&it).await, "Ours");
     }
 }
+
+#[tokio::test]
+async fn the_zone_of_another_cluster_in_the_vpc_is_not_taken_for_the_orphans() {
+    let zone = zone("lodger.hypershift.local");
+    let mut destroy = by_infra_id(&[&zone, &own_vpc()]);
+    assert_eq!(destroy.verdict(&zone).await, "Ours");
+    (destroy.neighbours).push(cluster("clusters", "lodger", "lodger-k2", VPC));
+    assert_begins(destroy.verdict(&zone).await, "Kept");
+}
