@@ -159,7 +159,6 @@ impl<K: ApiServer> Engine<K> {
                 &Policy::PLAIN,
                 None,
                 record.hold_overridden,
-                None,
             );
             let survey = how.stop.run_until_cancelled(survey).await;
             if let Some(hold) = survey.ok_or_else(stopped)??.hold().map(Refusal::Held) {

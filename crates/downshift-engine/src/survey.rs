@@ -3,15 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use downshift_core::cloud::{self, Cloud, Collateral, Consent, Owner, Strays, Survey};
+use downshift_core::cloud::{self, Cloud, Collateral, Consent, Owner, Survey};
 use downshift_core::ledger::Record;
 use downshift_core::plan::{self, Policy};
 use downshift_core::platform::{Loan, all_guarded};
 use downshift_core::protection::{Deleter, Exposure};
-use downshift_core::resource::{Resource, Role};
+use downshift_core::resource::Role;
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError};
-use itertools::Itertools;
 use tokio::time::timeout;
 
 use crate::clouds::Connection;
@@ -30,15 +29,13 @@ impl<K: ApiServer> Engine<K> {
         policy: &Policy,
         record: Option<&Record>,
         overrides_hold: bool,
-        earlier: Option<&Survey>,
     ) -> Result<Survey, KubeError> {
         let deleters = plan::deleters_set_to_work(view, policy);
         let everyone = match cloud.is_some() || deleters.contains(&Deleter::Publisher) {
             true => Some(self.everyone().await?),
             false => None,
         };
-        let shared = || everyone.iter().flat_map(|it| it.iter());
-        let everyone = || shared().map(Arc::as_ref);
+        let everyone = || everyone.iter().flat_map(|it| it.iter()).map(Arc::as_ref);
         let owner = &Owner::new(view.cluster, everyone()).with(Consent {
             inherited_machines: overrides_hold,
             ..Consent::default()
@@ -87,31 +84,6 @@ impl<K: ApiServer> Engine<K> {
             of_publisher: loan.as_ref().map_or(of_publisher, |_| Exposure::None),
             loan,
         };
-        if let Some(earlier) = earlier {
-            survey.collateral.recall(&earlier.collateral);
-            survey.strays = earlier.strays;
-            let both = earlier.volumes.iter().cloned().chain(survey.volumes);
-            survey.volumes = both.unique_by(|it| it.id.clone()).collect();
-        }
-        // Only the guest knows all its volumes.
-        let is_past_asking = survey.strays == Strays::Owed && view.control_plane().is_none();
-        let is_spared = is_past_asking || survey.collateral.spares_guest(view);
-        match cloud {
-            _ if survey.strays == Strays::Noted => {}
-            Some(cloud) if is_spared => {
-                let owner = Owner::among_all(view.cluster, shared().cloned());
-                let strays = cloud.possible_volumes(&owner).await;
-                // An outage must not leave an entry that nothing closes, while the guest may yet be asked.
-                let may_be_asked = matches!(survey.collateral.of_guest, Exposure::Unknown(_));
-                if may_be_asked && !is_past_asking && !strays.iter().all(Resource::is_verifiable) {
-                    survey.strays = Strays::Owed;
-                } else {
-                    survey.strays = Strays::Noted;
-                    survey.volumes.extend(strays);
-                }
-            }
-            _ => survey.strays = Strays::NotSought,
-        }
         Ok(survey)
     }
 
@@ -131,7 +103,7 @@ impl<K: ApiServer> Engine<K> {
             None => Ok(Survey::default()),
             cloud => {
                 let overrides = job.overrides_hold(record);
-                (self.survey(cloud, view, &job.policy, record, overrides, None)).await
+                (self.survey(cloud, view, &job.policy, record, overrides)).await
             }
         }
     }

@@ -3,7 +3,6 @@
 use async_trait::async_trait;
 use downshift_audit::Cause;
 use downshift_core::approval::Reach;
-use downshift_core::azure;
 use downshift_core::cloud::{
     Cloud, DnsRecord, ListClusters, Owner, Ownership, Recheck, Removal, Sighting, Survey,
 };
@@ -26,6 +25,7 @@ impl Cloud for Azure {
             return Sighting::Unknown(why.to_owned());
         }
         let sighting = match resource.role {
+            Role::STRAY_SEARCH => self.stray_volumes(owner, resource).await,
             _ if resource.is_search() => self.search(owner, resource, id).await,
             Role::ROLE_ASSIGNMENT => self.inspect_role_assignment(owner, resource, id).await,
             Role::WILDCARD => self.inspect_wildcard(owner, resource, id).await,
@@ -57,11 +57,6 @@ impl Cloud for Azure {
 
     async fn exposure(&self, owner: &Owner, deleter: Deleter, guarded: &[Resource]) -> Exposure {
         self.exposure_to(deleter, owner, guarded).await
-    }
-
-    async fn possible_volumes(&self, owner: &Owner) -> Vec<Resource> {
-        let unlisted = |_| vec![azure::unlisted_volumes(owner.cluster())];
-        self.stray_volumes(owner).await.unwrap_or_else(unlisted)
     }
 
     async fn check_credentials(&self, cluster: &Identity) -> Result<(), String> {

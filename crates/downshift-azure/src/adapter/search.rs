@@ -164,10 +164,16 @@ impl Azure {
 
     /// The volumes and snapshots outside its group that some guest made in the cluster's lifetime, and
     /// that no machine and no other cluster's group accounts for.
-    pub(super) async fn stray_volumes(&self, owner: &Owner) -> Result<Vec<Resource>, ArmError> {
+    pub(super) async fn stray_volumes(
+        &self,
+        owner: &Owner,
+        search: &Resource,
+    ) -> Result<Sighting, ArmError> {
         let cluster = owner.cluster();
-        let Some(AzureSite { group, .. }) = &cluster.location.azure else {
-            return Ok(Vec::new());
+        let is_clean = owner.consent().guest_cleanup == GuestCleanup::Succeeded;
+        let Some(AzureSite { group, .. }) = cluster.location.azure.as_ref().filter(|_| !is_clean)
+        else {
+            return Ok(Sighting::Listed(Vec::new()));
         };
         let sites = (owner.neighbours().iter()).filter_map(|it| it.location.azure.as_ref());
         let homes = HashSet::<_>::from_iter(sites.map(|it| &it.group).chain([group]));
@@ -176,13 +182,14 @@ impl Azure {
             is_data(it)
                 && guest_tags(cluster, it) != GuestTags::None
                 && it.managed_by.is_none()
+                && !cluster.was_gone_by(it.created)
                 && !(is_older || is_backup(it) || homes.contains(&it.id.group_id()))
         };
         let data = Sought::These(&[types::DISK, types::SNAPSHOT, types::STORAGE_ACCOUNT]);
         (self.arm.require_sight_across(group.subscription(), data)).await?;
         let found = (self.arm.list_subscription(group.subscription(), is_stray)).await?;
-        let entry = |it: ArmResource| azure::possible_volume(cluster, it.id);
-        Ok(found.into_iter().filter_map(entry).collect())
+        let entry = |it: ArmResource| search.reveals(it.id, Role::POSSIBLY_GUEST);
+        Ok(Sighting::Listed(found.into_iter().map(entry).collect()))
     }
 
     /// The group that holds the cluster's VMs or its load balancer, if its own does not exist.

@@ -2,6 +2,7 @@
 
 use crate::platform::Loan;
 use crate::protection::{Deleter, Exposure};
+use crate::resource::Resource;
 use crate::view::View;
 
 #[derive(Debug, Clone, Default)]
@@ -59,10 +60,15 @@ impl Collateral {
         }
     }
 
-    /// Whether a guest that could clean up is not going to be asked.
-    pub fn spares_guest(&self, view: &View) -> bool {
-        self.of_guest != Exposure::None
-            && !(view.opted_in_to_guest_cleanup() || view.guest_api_is_dead())
+    /// What makes up for not asking a guest that could have cleaned up.
+    pub fn stray_search(&self, view: &View) -> Option<Resource> {
+        let is_spared = match self.of_guest {
+            Exposure::None => false,
+            // The deletion waits for the answer.
+            Exposure::Unknown(_) if view.is_live() => false,
+            _ => !(view.opted_in_to_guest_cleanup() || view.guest_api_is_dead()),
+        };
+        is_spared.then(|| view.cluster.rules().stray_search(view.cluster))?
     }
 
     /// Whether a run may be waiting for an answer, a permission or a tag to change.

@@ -56,12 +56,6 @@ pub trait Cloud: Send + Sync {
     /// What `deleter` would take although a tag protects it. Nothing is changed.
     async fn exposure(&self, owner: &Owner, deleter: Deleter, guarded: &[Resource]) -> Exposure;
 
-    /// Volumes that may be the guest's, although no search for its resources would find them.
-    /// If it cannot look, the answer is one unverifiable resource. `owner` has every other cluster.
-    async fn possible_volumes(&self, _owner: &Owner) -> Vec<Resource> {
-        Vec::new()
-    }
-
     /// Fails only on credentials that can never work. A 403 or an outage is the cloud's "unknown".
     async fn check_credentials(&self, _cluster: &Identity) -> Result<(), String> {
         Ok(())
@@ -253,19 +247,6 @@ pub struct Survey {
     pub absent_home: Option<(CloudId, Absence)>,
     /// No adapter sets this: it takes the run's policy and the other clusters.
     pub collateral: Collateral,
-    /// Nor this.
-    pub strays: Strays,
-}
-
-/// The volumes that only a spared guest could have told of. See [`Cloud::possible_volumes`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Strays {
-    #[default]
-    NotSought,
-    /// The cloud did not answer, and the guest may yet be asked after all.
-    Owed,
-    /// They are among the survey's volumes, or an entry that stands for them is.
-    Noted,
 }
 
 impl Survey {

@@ -159,6 +159,11 @@ pub trait Rules: Sync {
         Vec::new()
     }
 
+    /// The entry that looks for volumes which those miss, and which only the guest knows to be its own.
+    fn stray_search(&self, cluster: &Identity) -> Option<Resource> {
+        None
+    }
+
     /// What the control plane's finalizer guards in a cluster that opted in to the guest's clean-up.
     fn guest_claims(&self, view: &View, control_plane: &Object) -> Claims {
         guest::claims(view, control_plane)

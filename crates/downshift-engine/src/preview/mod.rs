@@ -122,15 +122,8 @@ impl<K: ApiServer> Engine<K> {
         let overrides_hold = job.overrides_hold(stored.as_ref());
         let is_going = !view.is_live() || job.policy.destroy.is_some();
         let cloud = connection.cloud_of_machines().filter(|_| is_going);
-        let survey = (self.survey(
-            cloud,
-            &view,
-            &job.policy,
-            stored.as_ref(),
-            overrides_hold,
-            None,
-        ))
-        .await?;
+        let survey =
+            (self.survey(cloud, &view, &job.policy, stored.as_ref(), overrides_hold)).await?;
         if let Some(refusal) = plan::refusal_in_cloud(&view, &survey) {
             return Ok(Err(refusal));
         }
@@ -157,7 +150,10 @@ impl<K: ApiServer> Engine<K> {
         }
         let mut unasked = Vec::new();
         match record.guest_cleanup() {
-            GuestCleanup::Unfinished => record.add(survey.volumes),
+            GuestCleanup::Unfinished => {
+                record.add(survey.volumes);
+                record.add(survey.collateral.stray_search(&view));
+            }
             GuestCleanup::NotAsked if is_going => {
                 unasked = [survey.made_by_guest, record.unasked_guest()].concat();
             }

@@ -148,6 +148,7 @@ impl Books {
             }
             record.hold_overridden |= case.job.policy.override_hold;
             let volumes = self.survey.iter().flat_map(|it| &it.volumes).cloned();
+            let volumes = volumes.chain(findings.collateral.stray_search(view));
             if record.guest_cleanup() == GuestCleanup::Unfinished {
                 record.add(volumes);
             } else {

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use downshift_core::backoff::Backoff;
-use downshift_core::cloud::{Strays, Survey, Verdict};
+use downshift_core::cloud::{Survey, Verdict};
 use downshift_core::ledger::Record;
 use downshift_core::plan::{self, Refusal};
 use downshift_core::view::View;
 use downshift_kube::{ApiServer, KubeError};
+use itertools::Itertools;
 
 use super::{Run, TICK};
 use crate::settle::Surroundings;
@@ -30,22 +31,13 @@ impl<K: ApiServer> Run<'_, K> {
         let is_due = match &self.books.survey {
             None => fresh,
             Some(Survey {
-                doubt,
-                collateral,
-                strays,
-                ..
+                doubt, collateral, ..
             }) => {
                 let deleters = plan::deleters_set_to_work(view, policy);
                 let is_in_doubt =
                     doubt.is_some() || collateral.may_hold_up(view.opted_in_to_guest_cleanup());
-                let lacks_strays = match strays {
-                    Strays::NotSought => collateral.spares_guest(view),
-                    Strays::Owed => view.control_plane().is_none(),
-                    Strays::Noted => false,
-                };
                 // As when a dead guest comes back.
                 deleters.iter().any(|it| !collateral.deleters.contains(it))
-                    || lacks_strays
                     || (is_in_doubt && !deleters.is_empty() && now >= self.survey_again.0)
             }
         };
@@ -61,9 +53,13 @@ impl<K: ApiServer> Run<'_, K> {
                 Some(at_once) => Some(turns.among_surveys(self.case.rank, at_once).await),
                 None => None,
             };
-            let (engine, earlier) = (self.case.engine, self.books.survey.as_ref());
-            let survey = engine.survey(cloud, view, policy, record, overrides, earlier);
-            let survey = Box::pin(survey).await?;
+            let survey = (self.case.engine).survey(cloud, view, policy, record, overrides);
+            let mut survey = Box::pin(survey).await?;
+            if let Some(earlier) = self.books.survey.take() {
+                survey.collateral.recall(&earlier.collateral);
+                let both = earlier.volumes.into_iter().chain(survey.volumes);
+                survey.volumes = both.unique_by(|it| it.id.clone()).collect();
+            }
             let mut findings = self.case.findings.lock();
             findings.doubt.clone_from(&survey.doubt);
             findings.collateral.clone_from(&survey.collateral);

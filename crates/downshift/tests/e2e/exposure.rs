@@ -163,26 +163,27 @@ fn a_far_volume_that_only_unstick_saw_on_its_machine_is_kept_from_the_guest_by_a
 }
 
 #[test]
-fn a_guest_that_is_spared_in_mid_run_has_its_loose_volumes_listed_or_an_entry_for_them() {
-    for may_list in [true, false] {
-        let scene = Scene::new();
-        let spec = with_volume("shop").cleanup_opt_in();
-        let cluster = scene.create(spec.incident(Incident::RoleRevoked).deleting());
-        protect(&scene, volume(&cluster));
-        scene.azure().add(Resource::group("volumes"));
-        let mut leak = far_volume(&scene, "pvc-1").to_lowercase();
-        if !may_list {
-            let list = When::list(&format!("{}/resources", scene.azure().id()));
-            scene.azure().inject(list, ArmError::AuthorizationFailed);
-            leak = format!("any volume of {} outside its group", cluster.infra_id);
-        }
-        let run = downshift(&scene).spawn(&format!("{} --stall-after 1s", destroy("shop")));
-        run.wait_for_stderr("clean-up would delete");
-        withdraw_opt_in(&scene, &cluster);
-        let outcome = run.wait();
-        outcome.assert_code(3);
-        assert!(leaked(&scene).contains(&leak), "{outcome}");
-    }
+fn a_guest_that_is_spared_in_mid_run_leaves_a_search_for_its_loose_volumes_until_that_is_made() {
+    let scene = Scene::new();
+    let spec = with_volume("shop").cleanup_opt_in();
+    let cluster = scene.create(spec.incident(Incident::RoleRevoked).deleting());
+    protect(&scene, volume(&cluster));
+    scene.azure().add(Resource::group("volumes"));
+    let loose = far_volume(&scene, "pvc-1").to_lowercase();
+    let list = When::list(&format!("{}/resources", scene.azure().id()));
+    let denial = scene.azure().inject(list, ArmError::AuthorizationFailed);
+
+    let run = downshift(&scene).spawn(&format!("{} --stall-after 1s", destroy("shop")));
+    run.wait_for_stderr("clean-up would delete");
+    withdraw_opt_in(&scene, &cluster);
+    let outcome = run.wait();
+    outcome.assert_code(3);
+    let has_search = || leaked(&scene).concat().contains("strayvolumes");
+    assert!(has_search(), "{outcome}");
+
+    denial.lift();
+    let outcome = downshift(&scene).run("leaks settle --azure-creds {creds} --delete-guest-data");
+    assert_eq!(leaked(&scene), [loose], "{outcome}");
 }
 
 #[test]

@@ -22,6 +22,8 @@ impl Role {
     pub const POSSIBLY_GUEST: Self = Self("PossiblyGuest");
     /// A volume of the guest's that was seen attached to one of the cluster's VMs.
     pub const ATTACHED_VOLUME: Self = Self("AttachedVolume");
+    /// Stands for the volumes in other groups, of which only a guest that was not asked could have told.
+    pub const STRAY_SEARCH: Self = Self("StraySearch");
     /// The ingress's `*.apps` record. It is found through the address that it should point at.
     pub const WILDCARD: Self = Self("Wildcard");
     /// Something that `create cluster` names after the cluster.
@@ -96,6 +98,7 @@ resource_types! {
     WILDCARD = Type { due: Due::GuestGone, is_shareable: true, supersedes: &[Role::WILDCARD], ..row("DNS record {}", &[Role::WILDCARD], &[]) }
         .on("it is the cluster's *.apps record, and points at the cluster's address or, in a --dns-zone, was written by its ingress");
     GUEST = Type { class: Class::Search, is_guests: true, ..row("what the guest made", &[Role::GUEST_SEARCH], &[Any(&VM)]) };
+    STRAYS = Type { class: Class::Search, is_guests: true, is_shareable: true, due: Due::GuestGone, ..row("any volume of the guest's in another group", &[Role::STRAY_SEARCH], &[Any(&VM)]) };
     GUEST_BALANCER = guests("load balancer {}", Some(types::LOAD_BALANCER), &[Any(&GUEST), Any(&NIC), Any(&WILDCARD)])
         .on("it is in the HostedCluster's group, and has the guest's tags or the name of the guest's balancer");
     GUEST_IP = guests("public IP {}", Some(types::PUBLIC_IP), &[Any(&GUEST_BALANCER), Any(&BALANCER)])

@@ -93,6 +93,14 @@ impl Rules for Azure {
         search.chain(wildcards(cluster, None)).collect()
     }
 
+    fn stray_search(&self, cluster: &Identity) -> Option<Resource> {
+        // Not in the cluster's group, whose absence would answer it.
+        let anywhere =
+            ArmId::group(site_of(cluster)?.group.subscription(), "downshift-any").ok()?;
+        let id = anywhere.resource("downshift/strayVolumes", &cluster.infra_id);
+        Some(of_cluster(cluster, id.ok()?, Role::STRAY_SEARCH))
+    }
+
     fn guest_claims(&self, view: &View, control_plane: &Object) -> Claims {
         let search = search(view.cluster, Role::GUEST_SEARCH).map(|id| [(id, Role::GUEST_SEARCH)]);
         claims(search, control_plane, "guest load balancers and volumes")
@@ -230,19 +238,5 @@ pub fn attached_volume(cluster: &Identity, disk: ArmId) -> Option<Resource> {
         holder: format!("HostedControlPlane {}", cluster.name.name),
         since: cluster.created,
         found_through: Some(search(cluster, Role::GUEST_SEARCH)?.into()),
-    })
-}
-
-/// Stands for those that could not be looked for.
-pub fn unlisted_volumes(cluster: &Identity) -> Resource {
-    let what = format!("any volume of {} outside its group", cluster.infra_id);
-    super::guarded::of_cluster(cluster, CloudId::opaque(&what), Role::UNVERIFIABLE)
-}
-
-/// Some guest's, outside the cluster's group.
-pub fn possible_volume(cluster: &Identity, volume: ArmId) -> Option<Resource> {
-    Some(Resource {
-        role: Role::POSSIBLY_GUEST,
-        ..attached_volume(cluster, volume)?
     })
 }
