@@ -15,8 +15,11 @@ use crate::resource::{self, After, Resource, ResourceType, Role};
 pub struct Graph<K, T, B> {
     classes: HashMap<K, Class<K, T, B>>,
     /// The nodes that nothing is known to hold up.
-    candidates: VecDeque<(T, Place<K>)>,
+    candidates: VecDeque<Node<K, T>>,
 }
+
+/// Boxed, since it moves from queue to queue, and each keeps the room that it once needed.
+type Node<K, T> = Box<(T, Place<K>)>;
 
 /// Where a node stands in its graph.
 #[derive(Default)]
@@ -28,7 +31,7 @@ pub struct Place<K> {
 
 struct Class<K, T, B> {
     unfinished: usize,
-    waiting: Vec<(T, Place<K>)>,
+    waiting: Vec<Node<K, T>>,
     blocker: Option<B>,
 }
 
@@ -42,7 +45,9 @@ impl<K, T, B> Default for Graph<K, T, B> {
 }
 
 impl<K: Clone + Eq + Hash, T, B: Clone> Graph<K, T, B> {
-    pub fn add(&mut self, node: T, place: Place<K>) {
+    pub fn add(&mut self, node: T, mut place: Place<K>) {
+        place.classes.shrink_to_fit();
+        place.after.shrink_to_fit();
         for key in &place.classes {
             let empty = Class {
                 unfinished: 0,
@@ -51,16 +56,17 @@ impl<K: Clone + Eq + Hash, T, B: Clone> Graph<K, T, B> {
             };
             self.classes.entry(key.clone()).or_insert(empty).unfinished += 1;
         }
-        self.candidates.push_back((node, place));
+        self.candidates.push_back(Box::new((node, place)));
     }
 
     /// A node that waits for nothing, with what blocks it if one before it was to go and did not.
     pub fn take_ready(&mut self) -> Option<(T, Place<K>, Option<B>)> {
-        while let Some((node, place)) = self.candidates.pop_front() {
+        while let Some(node) = self.candidates.pop_front() {
             let is_busy = |key: &&K| self.classes.get(*key).is_some_and(|it| it.unfinished > 0);
-            match (place.after.iter().find(is_busy)).and_then(|key| self.classes.get_mut(key)) {
-                Some(class) => class.waiting.push((node, place)),
+            match (node.1.after.iter().find(is_busy)).and_then(|key| self.classes.get_mut(key)) {
+                Some(class) => class.waiting.push(node),
                 None => {
+                    let (node, place) = *node;
                     let blocker =
                         (place.after.iter()).find_map(|key| self.classes.get(key)?.blocker.clone());
                     return Some((node, place, blocker));

@@ -58,7 +58,8 @@ struct Index {
 }
 
 impl Receipt {
-    fn of(record: Record) -> Self {
+    fn of(mut record: Record) -> Self {
+        record.entries.shrink_to_fit();
         let index = OnceLock::new();
         Self(Arc::new(Confirmed { record, index }))
     }

@@ -23,6 +23,9 @@ use tokio::sync::oneshot;
 pub(crate) use self::surroundings::{Reprieve, Surroundings};
 pub(crate) use self::turns::Turns;
 
+/// In place of a batch's number. A fleet's graphs hold many keys, and an `Option` makes each a quarter larger.
+const ALL_BATCHES: usize = usize::MAX;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Intent {
     Inspect,
@@ -97,9 +100,9 @@ impl<'a, S: Surroundings> Settler<'a, S> {
 
     /// Order holds across batches, but a resource that stays blocks only the batches that name it.
     /// So each class comes once for all batches, and once for each of those.
-    fn place(&self, resource: &Resource, batches: &[usize]) -> Place<(TypeKey, Option<usize>)> {
+    fn place(&self, resource: &Resource, batches: &[usize]) -> Place<(TypeKey, usize)> {
         let Place { classes, after } = Place::of(self.cluster, resource);
-        let scopes = batches.iter().copied().map(Some).chain([None]);
+        let scopes = batches.iter().copied().chain([ALL_BATCHES]);
         let scoped = |key: TypeKey| scopes.clone().map(move |scope| (key.clone(), scope));
         let [classes, after] = [classes, after].map(|it| it.into_iter().flat_map(scoped).collect());
         Place { classes, after }
@@ -196,7 +199,7 @@ impl<'a, S: Surroundings> Settler<'a, S> {
             scheduler.graph.finish(&place.classes);
             let mut classes = unconfirmed.remove(&resource.id).unwrap_or(place.classes);
             if pins {
-                classes.retain(|(_, batch)| batch.is_some());
+                classes.retain(|(_, batch)| *batch != ALL_BATCHES);
                 scheduler.graph.block(&classes, &resource.label());
             }
         }
