@@ -12,7 +12,7 @@ pub struct Resource {
     pub role: Role,
     /// The object that guards it, such as `HostedControlPlane demo`, or [`INFRASTRUCTURE`].
     pub holder: String,
-    /// When the holder was created. A young resource can be missing from one read of the cloud.
+    /// When the holder was created, or the resource if that is known to be later. A young resource can be missing from one read of the cloud.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
     /// The search, the VM or the address through which it was found, if its name could not be derived.
@@ -72,6 +72,14 @@ impl Resource {
             found_through: Some(self.id.clone()),
             ..self.clone()
         }
+    }
+
+    /// It may be far younger than its holder, and then one not-found does not prove it gone.
+    pub fn made_at(mut self, made: Option<Timestamp>) -> Self {
+        self.since = self
+            .since
+            .map(|since| made.map_or(since, |it| it.max(since)));
+        self
     }
 
     /// Takes over `seen` if it proves what this only claims.

@@ -112,7 +112,9 @@ impl Inquiry<'_> {
 
     fn parts_of(&self, found: &[(AwsKind, Found)]) -> Step<Parts> {
         let part = |(kind, it): &(AwsKind, Found)| {
-            let mut part = self.part(&self.at, *kind, &it.id)?;
+            let mut part = self
+                .part(&self.at, *kind, &it.id)?
+                .made_at(it.attributes.made);
             // Its id does not show that it is the network's, and so has another place in the order.
             if *kind == VpcEndpoint && !it.attributes.is_operators_endpoint() {
                 part.role = Role::FOUND;

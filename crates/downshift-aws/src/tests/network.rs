@@ -196,3 +196,13 @@ async fn a_share_goes_only_by_the_name_that_create_infra_gives() {
         );
     }
 }
+
+#[tokio::test]
+async fn what_a_search_finds_is_as_young_as_it_is_and_not_as_old_as_its_cluster() {
+    let volume = thing(AwsKind::Volume, "vol-1").tag(OWNED);
+    let mut destroy = Destroy::of(&[&volume.with(|it| it.made = Some(NOW))]);
+    destroy.cluster.created = Some(NOW - jiff::SignedDuration::from_hours(24));
+    let parts = destroy.parts(AwsKind::TaggedInfrastructure).await;
+    let found = parts.iter().find(|it| it.id.name() == "vol-1");
+    assert_eq!(found.and_then(|it| it.since), Some(NOW));
+}

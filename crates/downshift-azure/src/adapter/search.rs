@@ -1,6 +1,6 @@
 //! Finds a cluster's resources whose names cannot be derived. Each is then proved on its own.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use downshift_core::azure::{self, ArmId, AzureSite, types};
 use downshift_core::cloud::{GuestCleanup, Owner, Sighting, Survey};
@@ -188,7 +188,11 @@ impl Azure {
         let data = Sought::These(&[types::DISK, types::SNAPSHOT, types::STORAGE_ACCOUNT]);
         (self.arm.require_sight_across(group.subscription(), data)).await?;
         let found = (self.arm.list_subscription(group.subscription(), is_stray)).await?;
-        let entry = |it: ArmResource| search.reveals(it.id, Role::POSSIBLY_GUEST);
+        let entry = |it: ArmResource| {
+            search
+                .reveals(it.id, Role::POSSIBLY_GUEST)
+                .made_at(it.created)
+        };
         Ok(Sighting::Listed(found.into_iter().map(entry).collect()))
     }
 
@@ -276,12 +280,12 @@ impl Azure {
                 twin.name
             )));
         }
-        Ok(Sighting::Listed(
-            found
-                .into_iter()
-                .map(|(id, role)| search.reveals(id, role))
-                .collect(),
-        ))
+        let ages = HashMap::<_, _>::from_iter(listed.iter().map(|it| (&it.id, it.created)));
+        let entry = |(id, role): (ArmId, Role)| {
+            let created = ages.get(&id).copied().flatten();
+            search.reveals(id, role).made_at(created)
+        };
+        Ok(Sighting::Listed(found.into_iter().map(entry).collect()))
     }
 
     async fn guest_resources(

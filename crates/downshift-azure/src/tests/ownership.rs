@@ -478,3 +478,22 @@ async fn a_clusters_machines_in_another_group_show_that_its_own_was_mistyped() {
         .add(Resource::vm("customers", "c").tag(OURS, "owned"));
     assert_eq!(misplaced().await, Some(vm.group_id()));
 }
+
+#[tokio::test]
+async fn what_a_search_finds_is_as_young_as_it_is_and_not_as_old_as_its_cluster() {
+    let court = Court::in_group(HOME);
+    let vm = Resource::vm(HOME, "a").aged(std::time::Duration::ZERO);
+    court.cloud.add(vm.tag(OURS, "owned"));
+    let home = court.cloud.id(Resource::group(HOME));
+    let search = home.resource(types::MACHINE_SEARCH, "demo-x7k2p").unwrap();
+    let long_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24);
+    let search = Claim::new(search, Role::MACHINE_SEARCH, "a test", Some(long_ago));
+    let (azure, owner) = (
+        Azure::new(court.cloud.arm.clone()),
+        Owner::new(&court.cluster, []),
+    );
+    let Sighting::Listed(found) = azure.inspect(&owner, &search).await else {
+        panic!("the search failed");
+    };
+    assert!(found[0].since > search.since, "{found:?}");
+}
